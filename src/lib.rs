@@ -1,0 +1,2 @@
+//! Timeouts and retries for any future or stream.
+#![forbid(unsafe_code)]
