@@ -1,0 +1,102 @@
+//! How long to wait before each retry, and when to stop.
+//!
+//! Start from a shape, then limit it. Every shape goes on for ever until it is limited.
+//!
+//! ```
+//! use persevere::schedule::{Backoff, exponential};
+//! use std::time::Duration;
+//!
+//! static HOUSE: Backoff =
+//!     exponential(Duration::from_millis(100)).max_delay(Duration::from_millis(500)).retries(4);
+//!
+//! let waits: Vec<_> = HOUSE.preview().map(|wait| wait.as_millis()).collect();
+//! assert_eq!(waits, [100, 200, 400, 500]);
+//! ```
+//!
+//! | To | Write |
+//! |---|---|
+//! | Pick a shape | [`immediate`], [`fixed`], [`linear`], [`exponential`], [`fibonacci`], [`decorrelated`], [`delays`], [`from_fn`], [`never()`] |
+//! | Stop | [`retries`](Backoff::retries), [`within`](Backoff::within) |
+//! | Bound each wait | [`max_delay`](Backoff::max_delay), [`min_delay`](Backoff::min_delay) |
+//! | Spread clients out | [`jitter`](Backoff::jitter), [`full_jitter`](Backoff::full_jitter), [`seed`](Backoff::seed) |
+//! | Combine | [`and`](Backoff::and), [`or`](Backoff::or), [`then`](Backoff::then) |
+//! | Bring your own | implement [`Schedule`], and wrap it in [`Backoff::new`] for all of the above |
+//!
+//! A schedule is a pure description. The count and the clock live in each call, so one schedule
+//! can be a `static`, serve concurrent calls, or compute the next due time of a database row.
+
+mod backoff;
+mod combine;
+mod curve;
+mod custom;
+mod jitter;
+mod preview;
+mod random;
+mod step;
+
+use std::{sync::Arc, time::Duration};
+
+pub use backoff::Backoff;
+pub use combine::{And, Or, Then};
+pub use curve::{Curve, decorrelated, exponential, fibonacci, fixed, immediate, linear, never};
+pub use custom::{Delays, FromFn, delays, from_fn};
+pub use preview::Preview;
+pub(crate) use random::fresh_seed;
+pub use step::Step;
+
+/// Decides the wait before a retry, or that there is none.
+///
+/// ```
+/// use persevere::schedule::{Backoff, Schedule, Step};
+/// use std::time::Duration;
+///
+/// /// Waits 1 s, 4 s, 9 s and so on.
+/// struct Squares;
+///
+/// impl Schedule for Squares {
+///     fn delay(&self, step: &Step) -> Option<Duration> {
+///         Some(Duration::from_secs(u64::from(step.retry()).pow(2)))
+///     }
+/// }
+///
+/// let limited = Backoff::new(Squares).retries(3);
+/// assert_eq!(limited.preview().map(|wait| wait.as_secs()).collect::<Vec<_>>(), [1, 4, 9]);
+/// ```
+#[diagnostic::on_unimplemented(
+    message = "`{Self}` is not a schedule",
+    note = "for a constant wait write `schedule::fixed(duration)`, for a list `schedule::delays(list)`, and for a closure `schedule::from_fn(closure)`"
+)]
+pub trait Schedule {
+    /// The wait before the retry that `step` describes, or `None` to stop.
+    ///
+    /// The answer should depend on `step` alone: a chain may ask about one retry more than once.
+    fn delay(&self, step: &Step) -> Option<Duration>;
+
+    /// Iterates the waits, as if every attempt failed at once.
+    ///
+    /// An unlimited schedule never ends, so `take` what you need.
+    fn preview(&self) -> Preview<&Self>
+    where
+        Self: Sized,
+    {
+        Preview::new(self)
+    }
+}
+
+impl<S: Schedule + ?Sized> Schedule for &S {
+    fn delay(&self, step: &Step) -> Option<Duration> {
+        (**self).delay(step)
+    }
+}
+
+impl<S: Schedule + ?Sized> Schedule for Box<S> {
+    fn delay(&self, step: &Step) -> Option<Duration> {
+        (**self).delay(step)
+    }
+}
+
+impl<S: Schedule + ?Sized> Schedule for Arc<S> {
+    fn delay(&self, step: &Step) -> Option<Duration> {
+        (**self).delay(step)
+    }
+}

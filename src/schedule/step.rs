@@ -1,0 +1,78 @@
+use std::time::Duration;
+
+use super::random;
+
+/// What a [`Schedule`](super::Schedule) knows about the retry it is asked about.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub struct Step {
+    pub(super) retry: u32,
+    pub(super) elapsed: Duration,
+    pub(super) previous: Duration,
+    pub(super) seed: u64,
+    /// The tightest cap written after this schedule. Jitter draws below it, to stay spread out.
+    pub(super) cap: Duration,
+    /// The caller waits this long whatever the answer, so it is this that must fit `within`.
+    pub(super) at_least: Duration,
+}
+
+impl Step {
+    /// Describes retry number `retry`, counted from 1; a 0 counts as 1.
+    ///
+    /// Chains build their own steps. Build one to test a schedule, or to drive it from stored
+    /// state. `seed` and `retry` together fix the [random draw](Self::random).
+    ///
+    /// ```
+    /// use persevere::schedule::{Schedule, Step, linear};
+    /// use std::time::Duration;
+    ///
+    /// let third = Step::new(3, Duration::from_secs(30), Duration::from_secs(20), 0);
+    /// assert_eq!(linear(Duration::from_secs(10)).delay(&third), Some(Duration::from_secs(30)));
+    /// ```
+    #[inline]
+    pub const fn new(retry: u32, elapsed: Duration, previous: Duration, seed: u64) -> Self {
+        let retry = if retry == 0 { 1 } else { retry };
+        Self { retry, elapsed, previous, seed, cap: Duration::MAX, at_least: Duration::ZERO }
+    }
+
+    /// Which retry this is. The first, which is the second attempt, is 1.
+    #[inline]
+    pub const fn retry(&self) -> u32 {
+        self.retry
+    }
+
+    /// The time since the first attempt began.
+    #[inline]
+    pub const fn elapsed(&self) -> Duration {
+        self.elapsed
+    }
+
+    /// The wait before the previous retry; zero for the first.
+    #[inline]
+    pub const fn previous(&self) -> Duration {
+        self.previous
+    }
+
+    /// A uniform draw from `0.0..1.0`. One step always gives the same draw.
+    pub const fn random(&self) -> f64 {
+        const BITS: u32 = f64::MANTISSA_DIGITS;
+        (random::nth(self.seed, self.retry as u64) >> (u64::BITS - BITS)) as f64
+            / (1u64 << BITS) as f64
+    }
+
+    #[inline]
+    pub(crate) const fn waiting_at_least(self, at_least: Duration) -> Self {
+        Self { at_least, ..self }
+    }
+
+    /// The same step for one part of a schedule, with draws of its own.
+    #[inline]
+    pub(super) const fn for_part(&self, part: u64) -> Self {
+        Self { seed: random::nth(!self.seed, part), ..*self }
+    }
+
+    /// A uniform draw from `low..=high`.
+    pub(super) fn draw(&self, low: u128, high: u128) -> u128 {
+        let choices = (high - low + 1) as f64;
+        high.min(low + (choices * self.random()) as u128)
+    }
+}

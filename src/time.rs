@@ -1,0 +1,147 @@
+//! Time arithmetic that saturates instead of panicking or wrapping.
+//!
+//! Running code counts nanoseconds in 64 bits, which is cheaper and smaller than `Duration` and
+//! `Instant`. Whatever does not fit, from about 584 years on, is "for ever".
+
+use std::{fmt, num::NonZeroU64, time::Duration};
+
+use tokio::time::Instant;
+
+const NANOS_PER_SEC: u32 = 1_000_000_000;
+pub(crate) const NANOS_PER_MILLI: u32 = 1_000_000;
+
+/// A length of time.
+#[derive(Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct Span(u64);
+
+impl Span {
+    pub(crate) const ZERO: Self = Self(0);
+    /// The resolution of tokio's timer.
+    pub(crate) const TIMER_TICK: Self = Self(NANOS_PER_MILLI as u64);
+    pub(crate) const FOREVER: Self = Self(u64::MAX);
+
+    #[inline]
+    pub(crate) const fn of(duration: Duration) -> Self {
+        let whole = duration.as_secs().saturating_mul(NANOS_PER_SEC as u64);
+        Self(whole.saturating_add(duration.subsec_nanos() as u64))
+    }
+
+    /// `None` is no limit.
+    #[inline]
+    pub(crate) fn limit(limit: Option<Duration>) -> Self {
+        limit.map_or(Self::FOREVER, Self::of)
+    }
+
+    #[inline]
+    pub(crate) const fn nanos(self) -> u64 {
+        self.0
+    }
+
+    #[inline]
+    pub(crate) const fn duration(self) -> Duration {
+        match self {
+            Self::FOREVER => Duration::MAX,
+            Self(nanos) => Duration::from_nanos(nanos),
+        }
+    }
+}
+
+impl fmt::Debug for Span {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        if *self == Self::FOREVER { f.write_str("forever") } else { self.duration().fmt(f) }
+    }
+}
+
+/// A point in time, counted from an origin that its owner keeps.
+///
+/// It is never zero, so that an `Option<Tick>` takes no more room.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Tick(NonZeroU64);
+
+impl Tick {
+    pub(crate) const ORIGIN: Self = Self(NonZeroU64::MIN);
+    pub(crate) const NEVER: Self = Self(NonZeroU64::MAX);
+
+    /// An instant before the origin counts as the origin.
+    #[inline]
+    pub(crate) fn at(origin: Instant, instant: Instant) -> Self {
+        Self::ORIGIN.plus(Span::of(instant.saturating_duration_since(origin)))
+    }
+
+    #[inline]
+    pub(crate) const fn plus(self, span: Span) -> Self {
+        Self(self.0.saturating_add(span.0))
+    }
+
+    /// Zero if `earlier` is not earlier.
+    #[inline]
+    pub(crate) const fn since(self, earlier: Self) -> Span {
+        match self {
+            Self::NEVER => Span::FOREVER,
+            Self(nanos) => Span(nanos.get().saturating_sub(earlier.0.get())),
+        }
+    }
+
+    /// `None` if the point never comes, or lies beyond what this platform's `Instant` can hold.
+    #[inline]
+    pub(crate) fn instant(self, origin: Instant) -> Option<Instant> {
+        origin.checked_add(self.since(Self::ORIGIN).duration()).filter(|_| self != Self::NEVER)
+    }
+}
+
+/// A `Duration` without its padding, for settings that must stay exact at any size.
+#[derive(Clone, Copy, PartialEq, Eq)]
+#[repr(Rust, packed(4))]
+pub(crate) struct PackedDuration {
+    secs: u64,
+    nanos: u32,
+}
+
+impl PackedDuration {
+    pub(crate) const ZERO: Self = Self::new(Duration::ZERO);
+    pub(crate) const MAX: Self = Self::new(Duration::MAX);
+
+    pub(crate) const fn new(duration: Duration) -> Self {
+        Self { secs: duration.as_secs(), nanos: duration.subsec_nanos() }
+    }
+
+    #[inline]
+    pub(crate) const fn get(self) -> Duration {
+        Duration::new(self.secs, self.nanos)
+    }
+
+    pub(crate) const fn min(self, other: Duration) -> Self {
+        if other.as_nanos() < self.get().as_nanos() { Self::new(other) } else { self }
+    }
+
+    pub(crate) const fn max(self, other: Duration) -> Self {
+        if other.as_nanos() > self.get().as_nanos() { Self::new(other) } else { self }
+    }
+}
+
+impl fmt::Debug for PackedDuration {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        if *self == Self::MAX { f.write_str("forever") } else { self.get().fmt(f) }
+    }
+}
+
+/// `Duration::MAX` if the nanoseconds do not fit.
+fn saturating_from_nanos(nanos: u128) -> Duration {
+    let per_sec = u128::from(NANOS_PER_SEC);
+    u64::try_from(nanos / per_sec)
+        .map_or(Duration::MAX, |secs| Duration::new(secs, (nanos % per_sec) as u32))
+}
+
+pub(crate) fn saturating_from_millis(millis: u128) -> Duration {
+    saturating_from_nanos(millis.saturating_mul(NANOS_PER_MILLI.into()))
+}
+
+/// Multiplies by a factor that is not negative, to the nearest nanosecond.
+pub(crate) fn saturating_scale(duration: Duration, factor: f64) -> Duration {
+    if factor == 1.0 {
+        // A float cannot hold every duration.
+        return duration;
+    }
+    // The cast saturates, and turns the NaN of zero times infinity into zero.
+    saturating_from_nanos((duration.as_nanos() as f64 * factor).round() as u128)
+}
