@@ -1,0 +1,4 @@
+mod rejection;
+
+pub(crate) use rejection::Opening;
+pub use rejection::Rejection;
