@@ -36,7 +36,8 @@ struct Shared {
     settings: RetryBudgetBuilder,
     /// The floor over a whole window.
     reserve: u128,
-    recent: Mutex<(Stopwatch, Window)>,
+    clock: Stopwatch,
+    recent: Mutex<Window>,
 }
 
 impl RetryBudget {
@@ -72,9 +73,10 @@ impl RetryBudget {
     }
 
     fn with_window<T>(&self, action: impl FnOnce(&mut Window) -> T) -> T {
-        let (stopwatch, window) = &mut *lock(&self.shared.recent);
-        window.slide_to(stopwatch.read());
-        action(window)
+        let now = self.shared.clock.read();
+        let mut window = lock(&self.shared.recent);
+        window.slide_to(now);
+        action(&mut window)
     }
 
     fn left(&self, window: &Window) -> u128 {
@@ -139,8 +141,15 @@ impl RetryBudgetBuilder {
         let window = u128::from(Span::of(self.window).nanos());
         let reserve = (window * u128::from(self.floor_per_second))
             .div_ceil(Duration::from_secs(1).as_nanos());
-        let recent = Mutex::new((Stopwatch::default(), Window::new(self.window)));
-        RetryBudget { shared: Arc::new(Shared { settings: self, reserve, recent }) }
+        let recent = Mutex::new(Window::new(self.window));
+        RetryBudget {
+            shared: Arc::new(Shared {
+                settings: self,
+                reserve,
+                clock: Stopwatch::default(),
+                recent,
+            }),
+        }
     }
 }
 

@@ -1,5 +1,6 @@
 //! Counting calls over a sliding period in fixed memory, for the guards.
 
+use std::sync::OnceLock;
 use std::time::Duration;
 
 use tokio::time::Instant;
@@ -9,13 +10,13 @@ use crate::time::Span;
 /// Nanoseconds since its first reading, so that building a guard reads no clock.
 #[derive(Debug, Default)]
 pub(crate) struct Stopwatch {
-    origin: Option<Instant>,
+    origin: OnceLock<Instant>,
 }
 
 impl Stopwatch {
-    pub(crate) fn read(&mut self) -> u64 {
+    pub(crate) fn read(&self) -> u64 {
         let now = Instant::now();
-        Span::of(now.saturating_duration_since(*self.origin.get_or_insert(now))).nanos()
+        Span::of(now.saturating_duration_since(*self.origin.get_or_init(|| now))).nanos()
     }
 }
 
@@ -83,6 +84,11 @@ impl Window {
             sum.calls += counts.calls;
             sum.setbacks += counts.setbacks;
         }
+    }
+
+    /// The first time at which sliding would change anything.
+    pub(crate) fn still_until(&self) -> u64 {
+        self.newest_ends
     }
 
     pub(crate) fn total(&self) -> Counts {

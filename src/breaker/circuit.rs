@@ -14,12 +14,18 @@ use crate::window::Stopwatch;
 /// The part of a breaker that is read without the lock.
 pub(super) struct Frame {
     pub(super) gate: Gate,
+    pub(super) clock: Stopwatch,
     pub(super) settings: CircuitBreakerBuilder,
+}
+
+impl Frame {
+    fn time_since(&self, earlier: u64) -> Duration {
+        Duration::from_nanos(self.clock.read().saturating_sub(earlier))
+    }
 }
 
 pub(super) struct Circuit {
     phase: Phase,
-    clock: Stopwatch,
     pub(super) outbox: Outbox,
 }
 
@@ -59,8 +65,12 @@ impl Phase {
 impl Circuit {
     pub(super) fn new(settings: CircuitBreakerBuilder) -> (Self, Frame) {
         let phase = Phase::closed(&settings);
-        let frame = Frame { gate: Gate::new(phase.counts_successes()), settings };
-        (Self { phase, clock: Stopwatch::default(), outbox: Outbox::default() }, frame)
+        let frame = Frame {
+            gate: Gate::new(phase.counts_successes()),
+            clock: Stopwatch::default(),
+            settings,
+        };
+        (Self { phase, outbox: Outbox::default() }, frame)
     }
 
     pub(super) fn admit(&mut self, frame: &Frame) -> Result<Ticket, Rejection> {
@@ -82,7 +92,7 @@ impl Circuit {
         }
         match (&mut self.phase, cause) {
             (Phase::Closed { tally, last_cause }, cause) => {
-                let tripped = tally.record(cause.is_some(), &frame.gate, &mut self.clock);
+                let tripped = tally.record(cause.is_some(), &frame.gate, &frame.clock);
                 if cause.is_some() {
                     *last_cause = cause;
                 }
@@ -126,7 +136,7 @@ impl Circuit {
     pub(super) fn snapshot(&mut self, frame: &Frame) -> Snapshot {
         let remaining = self.catch_up(frame);
         let (open_since, failures) = match &mut self.phase {
-            Phase::Closed { tally, .. } => (None, tally.failures(&frame.gate, &mut self.clock)),
+            Phase::Closed { tally, .. } => (None, tally.failures(&frame.gate, &frame.clock)),
             Phase::Open { opening, .. } | Phase::HalfOpen { opening, .. } => {
                 (Some(opening.since), opening.failures)
             }
@@ -141,10 +151,10 @@ impl Circuit {
     }
 
     /// How long the circuit has been ready for a probe without closing or opening again. Zero while one is out.
-    pub(super) fn unprobed_for(&mut self, frame: &Frame) -> Duration {
+    pub(super) fn unprobed_for(&self, frame: &Frame) -> Duration {
         match self.phase {
             Phase::Open { at, .. } | Phase::HalfOpen { at, out: 0, .. } => {
-                self.time_since(at).saturating_sub(frame.settings.open_for)
+                frame.time_since(at).saturating_sub(frame.settings.open_for)
             }
             _ => Duration::ZERO,
         }
@@ -157,15 +167,11 @@ impl Circuit {
             return Duration::MAX;
         }
         let (opening, at) = (Arc::clone(opening), *at);
-        let remaining = frame.settings.open_for.saturating_sub(self.time_since(at));
+        let remaining = frame.settings.open_for.saturating_sub(frame.time_since(at));
         if remaining.is_zero() {
             self.enter(frame, Phase::HalfOpen { opening, at, out: 0, successes: 0 });
         }
         remaining
-    }
-
-    fn time_since(&mut self, earlier: u64) -> Duration {
-        Duration::from_nanos(self.clock.read().saturating_sub(earlier))
     }
 
     fn open(&mut self, frame: &Frame, failures: u32, last_cause: Arc<str>) {
@@ -175,7 +181,7 @@ impl Circuit {
             failures,
             last_cause,
         };
-        let at = self.clock.read();
+        let at = frame.clock.read();
         self.enter(frame, Phase::Open { opening: Arc::new(opening), at });
     }
 

@@ -75,7 +75,7 @@ impl CircuitBreaker {
     /// If the circuit is open, or half-open with all its probes out.
     #[inline]
     pub fn try_acquire(&self) -> Result<Permit<'_>, Rejection> {
-        self.admit().map(|ticket| Permit { breaker: self, ticket: Some(ticket) })
+        self.admit().map(|ticket| Permit { breaker: self, ticket })
     }
 
     /// The state now. An open circuit whose period is over is half-open.
@@ -113,8 +113,8 @@ impl CircuitBreaker {
 
     #[inline]
     pub(crate) fn record_success(&self, ticket: Ticket) {
-        if !self.shared.frame.gate.absorb_success(ticket) {
-            self.record_locked(ticket, None);
+        if !self.shared.frame.gate.ignores_successes() {
+            self.count_success(ticket);
         }
     }
 
@@ -132,7 +132,7 @@ impl CircuitBreaker {
     #[inline]
     pub(crate) fn release(&self, ticket: Ticket) {
         if self.shared.frame.gate.is_probe(ticket) {
-            self.update(|circuit, frame| circuit.release(frame, ticket));
+            self.release_locked(ticket);
         }
     }
 
@@ -169,6 +169,17 @@ impl CircuitBreaker {
             self.announce(&notice);
         }
         admission
+    }
+
+    fn release_locked(&self, ticket: Ticket) {
+        self.update(|circuit, frame| circuit.release(frame, ticket));
+    }
+
+    fn count_success(&self, ticket: Ticket) {
+        let Frame { gate, clock, .. } = &self.shared.frame;
+        if !gate.absorb_success(ticket, clock) {
+            self.record_locked(ticket, None);
+        }
     }
 
     fn record_locked(&self, ticket: Ticket, cause: Option<Arc<str>>) {

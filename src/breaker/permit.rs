@@ -1,6 +1,7 @@
 //! Leave to make one call.
 
 use std::fmt::Display;
+use std::mem::ManuallyDrop;
 
 use super::{CircuitBreaker, Ticket};
 
@@ -13,24 +14,19 @@ use super::{CircuitBreaker, Ticket};
 #[must_use = "a permit that is dropped records nothing"]
 pub struct Permit<'a> {
     pub(super) breaker: &'a CircuitBreaker,
-    /// `None` once it is spent.
-    pub(super) ticket: Option<Ticket>,
+    pub(super) ticket: Ticket,
 }
 
 impl Permit<'_> {
     /// Records that the service answered. A valid answer such as "not found" is a success too.
     #[inline]
-    pub fn success(mut self) {
-        if let Some(ticket) = self.ticket.take() {
-            self.breaker.record_success(ticket);
-        }
+    pub fn success(self) {
+        self.breaker.record_success(self.spend());
     }
 
     /// Records that the service failed. The text of `cause` is kept on one line, and cut to 256 bytes.
-    pub fn failure(mut self, cause: impl Display) {
-        if let Some(ticket) = self.ticket.take() {
-            self.breaker.record_failure(ticket, &cause);
-        }
+    pub fn failure(self, cause: impl Display) {
+        self.breaker.record_failure(self.spend(), &cause);
     }
 
     /// Stops borrowing the breaker, so that the permit can be stored or moved into a task.
@@ -43,17 +39,21 @@ impl Permit<'_> {
     /// std::thread::spawn(move || permit.success()).join().unwrap();
     /// # Ok::<(), persevere::breaker::Rejection>(())
     /// ```
-    pub fn into_owned(mut self) -> OwnedPermit {
-        OwnedPermit { breaker: self.breaker.clone(), ticket: self.ticket.take() }
+    pub fn into_owned(self) -> OwnedPermit {
+        OwnedPermit { breaker: self.breaker.clone(), ticket: Some(self.spend()) }
+    }
+
+    /// Takes the ticket without releasing it.
+    #[inline]
+    fn spend(self) -> Ticket {
+        ManuallyDrop::new(self).ticket
     }
 }
 
 impl Drop for Permit<'_> {
     #[inline]
     fn drop(&mut self) {
-        if let Some(ticket) = self.ticket {
-            self.breaker.release(ticket);
-        }
+        self.breaker.release(self.ticket);
     }
 }
 
@@ -62,22 +62,27 @@ impl Drop for Permit<'_> {
 #[must_use = "a permit that is dropped records nothing"]
 pub struct OwnedPermit {
     breaker: CircuitBreaker,
+    /// `None` once it is spent.
     ticket: Option<Ticket>,
 }
 
 impl OwnedPermit {
     /// As [`Permit::success`].
     pub fn success(mut self) {
-        self.take().success();
+        if let Some(permit) = self.take() {
+            permit.success();
+        }
     }
 
     /// As [`Permit::failure`].
     pub fn failure(mut self, cause: impl Display) {
-        self.take().failure(cause);
+        if let Some(permit) = self.take() {
+            permit.failure(cause);
+        }
     }
 
-    fn take(&mut self) -> Permit<'_> {
-        Permit { breaker: &self.breaker, ticket: self.ticket.take() }
+    fn take(&mut self) -> Option<Permit<'_>> {
+        self.ticket.take().map(|ticket| Permit { breaker: &self.breaker, ticket })
     }
 }
 

@@ -54,12 +54,7 @@ impl Tally {
     }
 
     /// Counts a result. If the circuit must open, gives the number of failures that did it.
-    pub(super) fn record(
-        &mut self,
-        failed: bool,
-        gate: &Gate,
-        clock: &mut Stopwatch,
-    ) -> Option<u32> {
+    pub(super) fn record(&mut self, failed: bool, gate: &Gate, clock: &Stopwatch) -> Option<u32> {
         match self {
             Self::Consecutive { limit, streak } => {
                 *streak = if !failed {
@@ -77,29 +72,39 @@ impl Tally {
             }
             Self::InPeriod { recent } => recent.record(failed, clock.read()),
             Self::Rate { percent, min_calls, window } => {
-                window.slide_to(clock.read());
+                catch_up(window, gate, clock);
                 window.add(Counts { calls: 1, setbacks: failed.into() });
                 let Counts { calls, setbacks: failures } = window.total();
                 let too_many =
                     u128::from(failures) * 100 >= u128::from(calls) * u128::from(*percent);
+                if !too_many {
+                    // Until the window slides, successes can only lower the rate.
+                    gate.start_batch(window.still_until());
+                }
                 (too_many && calls >= u64::from(*min_calls)).then(|| saturate(failures))
             }
         }
     }
 
     /// The failures that count towards the trip right now.
-    pub(super) fn failures(&mut self, gate: &Gate, clock: &mut Stopwatch) -> u32 {
+    pub(super) fn failures(&mut self, gate: &Gate, clock: &Stopwatch) -> u32 {
         match self {
             Self::Consecutive { streak, .. } if gate.in_streak() => *streak,
             Self::Consecutive { .. } => 0,
             Self::InLast { recent, call } => recent.count_at(*call),
             Self::InPeriod { recent } => recent.count_at(clock.read()),
             Self::Rate { window, .. } => {
-                window.slide_to(clock.read());
+                catch_up(window, gate, clock);
                 saturate(window.total().setbacks)
             }
         }
     }
+}
+
+/// Counts the batched successes in the bucket they belong to, and only then slides.
+fn catch_up(window: &mut Window, gate: &Gate, clock: &Stopwatch) {
+    window.add(Counts { calls: gate.collect_batch(), setbacks: 0 });
+    window.slide_to(clock.read());
 }
 
 /// The positions of the latest failures, in calls or in nanoseconds. Never more than `limit` of them.
