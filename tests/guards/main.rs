@@ -1,4 +1,10 @@
 //! Circuit breakers and retry budgets, on their own and in chains.
 
+mod budget;
+mod listeners;
+mod permits;
+mod registry;
+mod rejections;
 mod support;
 mod traces;
+mod trips;

@@ -1,5 +1,83 @@
+use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::sync::{Arc, Mutex};
 use std::time::Duration;
+
+use persevere::RetryBudget;
+use persevere::breaker::{CircuitBreaker, CircuitBreakerBuilder, Event, Trip};
 
 pub const fn ms(millis: u64) -> Duration {
     Duration::from_millis(millis)
+}
+
+pub const fn secs(seconds: u64) -> Duration {
+    Duration::from_secs(seconds)
+}
+
+pub fn breaker(trip: Trip) -> CircuitBreaker {
+    CircuitBreaker::builder(trip).build()
+}
+
+/// Settings that open on the first failure, for the default minute.
+pub fn touchy() -> CircuitBreakerBuilder {
+    CircuitBreaker::builder(Trip::consecutive(1))
+}
+
+/// A breaker that has just turned half-open, and stays open for a minute if a probe fails.
+pub async fn half_open(probes: u32) -> CircuitBreaker {
+    let breaker = touchy().probes(probes).build();
+    fail(&breaker, 1);
+    tokio::time::advance(secs(60)).await;
+    breaker
+}
+
+#[track_caller]
+pub fn fail(breaker: &CircuitBreaker, times: u32) {
+    for _ in 0..times {
+        breaker.try_acquire().unwrap().failure("boom");
+    }
+}
+
+#[track_caller]
+pub fn succeed(breaker: &CircuitBreaker, times: u32) {
+    for _ in 0..times {
+        breaker.try_acquire().unwrap().success();
+    }
+}
+
+/// A budget of exactly `retries`, which calls do not add to.
+pub fn budget_of(retries: u32) -> RetryBudget {
+    RetryBudget::builder().percent(0).floor_per_second(retries).window(secs(1)).build()
+}
+
+#[track_caller]
+pub fn panic_message<T>(action: impl FnOnce() -> T) -> String {
+    let panic = catch_unwind(AssertUnwindSafe(action)).err().expect("it should have panicked");
+    panic
+        .downcast::<String>()
+        .map_or_else(|other| (*other.downcast::<&str>().unwrap()).to_owned(), |text| *text)
+}
+
+/// What a listener heard, a line for each event.
+#[derive(Clone, Default)]
+pub struct Log(Arc<Mutex<Vec<String>>>);
+
+impl Log {
+    pub fn listener(&self) -> impl Fn(&Event<'_>) + Send + Sync + use<> {
+        let log = self.clone();
+        move |event| {
+            let line = match event {
+                Event::StateChanged { from, to, .. } => format!("{} {from}>{to}", event.name()),
+                _ => format!("{} rejected", event.name()),
+            };
+            log.push(line.trim_start());
+        }
+    }
+
+    pub fn push(&self, line: impl Into<String>) {
+        self.0.lock().unwrap().push(line.into());
+    }
+
+    pub fn lines(&self) -> Vec<String> {
+        self.0.lock().unwrap().clone()
+    }
 }

@@ -1,0 +1,235 @@
+//! Breakers by key.
+
+use std::fmt;
+use std::ops::Range;
+use std::sync::Arc;
+use std::thread;
+use std::time::Duration;
+
+use persevere::breaker::{CircuitBreaker, CircuitBreakers, State, Trip};
+use tokio::time::advance;
+
+use crate::support::*;
+
+fn registry_of(capacity: u32) -> CircuitBreakers<u32> {
+    CircuitBreakers::with_capacity(touchy(), capacity)
+}
+
+fn visit(registry: &CircuitBreakers<u32>, keys: Range<u32>) {
+    keys.for_each(|key| succeed(&registry.get(&key), 1));
+}
+
+fn trip(registry: &CircuitBreakers<u32>, keys: Range<u32>) {
+    keys.for_each(|key| fail(&registry.get(&key), 1));
+}
+
+fn keys(registry: &CircuitBreakers<u32>) -> Vec<u32> {
+    let mut keys: Vec<_> = registry.list().into_iter().map(|(key, _)| key).collect();
+    keys.sort_unstable();
+    keys
+}
+
+#[test]
+fn each_key_has_one_breaker_named_after_it() {
+    let registry = CircuitBreakers::<String>::new(touchy().name("unused"));
+    assert!(registry.is_empty());
+    fail(&registry.get("a"), 1);
+    assert_eq!(registry.clone().get(&"a".to_owned()).try_acquire().unwrap_err().name(), "a");
+    assert_eq!((registry.get("b").state(), registry.len()), (State::Closed, 2));
+}
+
+#[test]
+fn keys_whose_names_are_cut_alike_stay_apart() {
+    let registry = CircuitBreakers::<String>::new(touchy());
+    let [one, other] = ["1", "2"].map(|end| registry.get(&("k".repeat(10_000) + end)));
+    fail(&one, 1);
+    assert_eq!((one.name().len(), one.name(), other.state()), (256, other.name(), State::Closed));
+}
+
+#[test]
+fn threads_that_meet_a_new_key_together_share_its_breaker() {
+    let registry = CircuitBreakers::<u32>::new(CircuitBreaker::builder(Trip::consecutive(5)));
+    thread::scope(|scope| {
+        for _ in 0..4 {
+            scope.spawn(|| trip(&registry, 0..2000));
+        }
+    });
+    let failures: Vec<_> =
+        registry.list().iter().map(|(_, snapshot)| snapshot.failures()).collect();
+    assert_eq!(failures, [4; 2000]);
+}
+
+#[tokio::test(start_paused = true)]
+async fn list_gives_the_story_of_each_key() {
+    let registry = CircuitBreakers::<u32>::new(CircuitBreaker::builder(Trip::consecutive(2)));
+    fail(&registry.get(&3), 2);
+    advance(secs(50)).await;
+    fail(&registry.get(&2), 2);
+    fail(&registry.get(&1), 1);
+    visit(&registry, 0..1);
+    advance(secs(18)).await;
+
+    let mut list = registry.list();
+    list.sort_by_key(|(key, _)| *key);
+    let rows: Vec<_> = list
+        .iter()
+        .map(|(key, it)| (*key, it.state(), it.remaining(), it.failures(), it.last_cause()))
+        .collect();
+    let expected = [
+        (0, State::Closed, secs(0), 0, None),
+        (1, State::Closed, secs(0), 1, Some("boom")),
+        (2, State::Open, secs(42), 2, Some("boom")),
+        (3, State::HalfOpen, secs(0), 2, Some("boom")),
+    ];
+    assert_eq!(rows, expected);
+    let since = registry.get(&2).try_acquire().unwrap_err().open_since();
+    assert_eq!((list[1].1.open_since(), list[2].1.open_since()), (None, Some(since)));
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_breaker_keeps_its_settings_until_it_is_reset() {
+    let registry = registry_of(10);
+    visit(&registry, 0..1);
+    registry.set_settings(registry.settings().open_for(secs(5)));
+    let open_period = |key| {
+        fail(&registry.get(&key), 1);
+        registry.get(&key).snapshot().remaining()
+    };
+    assert_eq!([open_period(0), open_period(1)], [secs(60), secs(5)]);
+    assert_eq!([registry.reset(&0), registry.reset(&0)], [true, false]);
+    assert_eq!(keys(&registry), [1]);
+    assert_eq!(open_period(0), secs(5));
+}
+
+#[test]
+fn listeners_hear_every_key_whatever_the_settings_become() {
+    let (registry, log) = (registry_of(10), Log::default());
+    let held = registry.get(&1);
+    registry.add_listener(log.listener());
+    registry.set_settings(touchy().open_for(Duration::MAX));
+    trip(&registry, 1..3);
+    registry.get(&2).try_acquire().unwrap_err();
+    registry.reset(&1);
+    assert_eq!(log.lines(), ["1 closed>open", "2 closed>open", "2 rejected", "1 open>closed"]);
+    assert_eq!(held.state(), State::Closed);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_listener_may_use_the_registry() {
+    let registry = registry_of(10);
+    let own = registry.clone();
+    registry.add_listener(move |_| visit(&own, 100 + own.list().len() as u32..101 + own.len()));
+    trip(&registry, 0..1);
+    advance(secs(60)).await;
+    registry.list();
+    registry.reset(&0);
+    assert_eq!(keys(&registry), [101, 102]);
+}
+
+#[tokio::test(start_paused = true)]
+async fn open_and_half_open_breakers_survive_a_flood_of_one_off_keys() {
+    let registry = registry_of(1000);
+    trip(&registry, 0..1);
+    advance(secs(60)).await;
+    trip(&registry, 1..2);
+    visit(&registry, 2..100_002);
+    assert_eq!((registry.len(), keys(&registry).len()), (1000, 1000));
+    assert_eq!([0, 1].map(|key| registry.get(&key).state()), [State::HalfOpen, State::Open]);
+}
+
+#[test]
+fn closed_breakers_in_use_outlast_one_off_keys() {
+    let registry =
+        CircuitBreakers::with_capacity(CircuitBreaker::builder(Trip::consecutive(2)), 100);
+    trip(&registry, 0..2);
+    let _held = registry.get(&1);
+    for batch in 1..100 {
+        visit(&registry, batch * 50..batch * 50 + 50);
+        registry.get(&0);
+    }
+    assert_eq!([0, 1].map(|key| registry.get(&key).snapshot().failures()), [1, 1]);
+}
+
+#[test]
+fn the_capacity_holds_even_if_every_breaker_is_held() {
+    let registry = registry_of(100);
+    let held: Vec<_> = (0..1000).map(|key| registry.get(&key)).collect();
+    assert_eq!((held.len(), registry.len()), (1000, 100));
+}
+
+#[tokio::test(start_paused = true)]
+async fn when_all_are_open_a_flood_costs_only_one_of_them() {
+    let registry = registry_of(100);
+    trip(&registry, 0..100);
+    visit(&registry, 100..10_000);
+    let open =
+        registry.list().iter().filter(|(_, snapshot)| snapshot.state() == State::Open).count();
+    assert_eq!((open, registry.len()), (99, 100));
+
+    trip(&registry, 10_000..20_000);
+    assert_eq!((registry.get(&19_999).state(), registry.len()), (State::Open, 100));
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_breaker_that_has_recovered_goes_before_any_open_one() {
+    for position in 0..9 {
+        let registry = registry_of(10);
+        trip(&registry, 0..11);
+        let mut expected = keys(&registry);
+        registry.get(&expected.remove(position)).reset();
+        visit(&registry, 99..100);
+        expected.push(99);
+        assert_eq!(keys(&registry), expected);
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn keys_that_tripped_and_never_came_back_make_room_after_an_hour() {
+    let registry = registry_of(10);
+    trip(&registry, 0..9);
+    advance(secs(60)).await;
+    let _probe = registry.get(&0).try_acquire().unwrap().into_owned();
+
+    advance(secs(3599)).await;
+    visit(&registry, 100..200);
+    assert_eq!(keys(&registry), [0, 1, 2, 3, 4, 5, 6, 7, 8, 199]);
+
+    advance(secs(1)).await;
+    visit(&registry, 200..300);
+    assert_eq!(keys(&registry).into_iter().filter(|key| *key < 200).collect::<Vec<_>>(), [0]);
+}
+
+#[test]
+fn forgotten_keys_and_breakers_are_freed() {
+    #[derive(Clone, PartialEq, Eq, Hash)]
+    struct Key(u32, Arc<()>);
+    impl fmt::Display for Key {
+        fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+            self.0.fmt(f)
+        }
+    }
+
+    let (live_keys, live_breakers) = (Arc::new(()), Arc::new(()));
+    let registry = CircuitBreakers::with_capacity(touchy(), 50);
+    for number in 0..30_000 {
+        let token = Arc::clone(&live_breakers);
+        registry.set_settings(touchy().listener(move |_| drop(Arc::clone(&token))));
+        let key = Key(number, Arc::clone(&live_keys));
+        fail(&registry.get(&key), number % 2);
+        if number % 3 == 0 {
+            registry.reset(&key);
+        }
+    }
+    // The registry keeps a key twice: to find its breaker, and to forget it.
+    assert_eq!([&live_keys, &live_breakers].map(|token| Arc::strong_count(token) - 1), [100, 50]);
+}
+
+#[test]
+fn the_capacity_may_be_anything_but_zero() {
+    assert_eq!(panic_message(|| registry_of(0)), "`capacity` must be at least 1");
+    for (capacity, kept) in [(1, 1), (u32::MAX, 5)] {
+        let registry = registry_of(capacity);
+        trip(&registry, 0..5);
+        assert_eq!(registry.len(), kept);
+    }
+}

@@ -1,0 +1,108 @@
+//! What a rejection says.
+
+use std::fmt;
+use std::time::{Duration, SystemTime};
+
+use persevere::breaker::{CircuitBreaker, Rejection, Trip};
+use tokio::time::advance;
+
+use crate::support::*;
+
+/// The message, with each digit of its date as `#`.
+fn message(breaker: &CircuitBreaker) -> String {
+    let error: Box<dyn std::error::Error + Send + Sync> = breaker.try_acquire().unwrap_err().into();
+    let text = error.to_string();
+    let date = text.split_once("since ").unwrap().1.split_once(',').unwrap().0;
+    text.replace(date, &date.replace(|c: char| c.is_ascii_digit(), "#"))
+}
+
+fn rejection_after(cause: impl fmt::Display) -> Rejection {
+    let breaker = touchy().name(&cause).build();
+    breaker.try_acquire().unwrap().failure(&cause);
+    breaker.try_acquire().unwrap_err()
+}
+
+#[tokio::test(start_paused = true)]
+async fn the_message_tells_the_whole_story() {
+    let breaker = CircuitBreaker::builder(Trip::consecutive(5)).name("smp.example.org").build();
+    fail(&breaker, 4);
+    breaker.try_acquire().unwrap().failure("read timed out");
+    advance(secs(18)).await;
+    assert_eq!(
+        message(&breaker),
+        "circuit 'smp.example.org' open since ####-##-##T##:##:##Z, 42s remaining, after 5 failures; \
+         last failure: read timed out"
+    );
+}
+
+#[tokio::test(start_paused = true)]
+async fn the_remaining_time_is_rounded_up_and_its_extremes_are_worded() {
+    for (open_for, wording) in [
+        (ms(41_001), "42s remaining"),
+        (ms(1000), "1s remaining"),
+        (ms(999), "999ms remaining"),
+        (Duration::from_nanos(1), "1ms remaining"),
+        (Duration::ZERO, "now half-open with every probe in use"),
+        (Duration::MAX, "until it is reset"),
+    ] {
+        let breaker = touchy().open_for(open_for).build();
+        fail(&breaker, 1);
+        let _probe = breaker.try_acquire();
+        let expected = format!(
+            "circuit open since ####-##-##T##:##:##Z, {wording}, after 1 failure; last failure: boom"
+        );
+        assert_eq!(message(&breaker), expected);
+    }
+}
+
+#[test]
+fn open_since_is_the_wall_clock_time_of_the_trip() {
+    let before = SystemTime::now();
+    let since = rejection_after("boom").open_since();
+    assert!((before..=SystemTime::now()).contains(&since));
+}
+
+#[test]
+fn names_and_causes_stay_on_one_line() {
+    let rejection = rejection_after("a\r\nERROR forged\t\u{1b}[0m\u{85}\u{2028}é 'q' C:\\dir");
+    let escaped = r"a\r\nERROR forged\t\u{1b}[0m\u{85}\u{2028}é 'q' C:\dir";
+    assert_eq!((rejection.name(), rejection.last_cause()), (escaped, escaped));
+}
+
+#[test]
+fn names_and_causes_are_cut_to_256_bytes_between_characters() {
+    for (text, kept) in [
+        ("x".repeat(256), "x".repeat(256)),
+        ("x".repeat(257), "x".repeat(253) + "…"),
+        ("🦀".repeat(1_000_000), "🦀".repeat(63) + "…"),
+    ] {
+        let rejection = rejection_after(text);
+        assert_eq!((rejection.name(), rejection.last_cause()), (&*kept, &*kept));
+    }
+}
+
+#[test]
+fn a_cause_is_stopped_at_the_limit_and_may_fail_to_format() {
+    struct Words(u64);
+    impl fmt::Display for Words {
+        fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+            for written in 0..self.0 {
+                assert!(written < 100, "it should have been stopped");
+                f.write_str("word")?;
+            }
+            Err(fmt::Error)
+        }
+    }
+    assert_eq!(rejection_after(Words(2)).last_cause(), "wordword");
+    assert_eq!(rejection_after(Words(u64::MAX)).last_cause().len(), 256);
+}
+
+#[test]
+fn rejections_are_two_words_and_share_their_text() {
+    assert!(size_of::<Rejection>() <= 16);
+    let breaker = touchy().open_for(Duration::MAX).build();
+    fail(&breaker, 1);
+    let [first, second] = [(); 2].map(|()| breaker.try_acquire().unwrap_err());
+    assert_eq!(first, second);
+    assert!(std::ptr::eq(first.last_cause(), second.last_cause()));
+}
