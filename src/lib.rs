@@ -1,12 +1,104 @@
-//! Timeouts and retries for any future or stream.
+//! Timeouts and retries for any future or stream, in the nested style of Project Reactor.
+//!
+//! An operator governs everything written above it, so the place of each deadline is plain to see,
+//! and the compiler refuses one in the wrong place.
+//!
+//! ```
+//! use persevere::{prelude::*, schedule::fixed};
+//! use std::time::Duration;
+//!
+//! # async fn get_value() -> Result<&'static str, u16> { Ok("ok") }
+//! # #[tokio::main(flavor = "current_thread")] async fn main() -> Result<(), persevere::Error<u16>> {
+//! let body = defer(|| get_value())
+//!     .timeout_each(Duration::from_millis(500))
+//!     .retry_when(
+//!         |error| error.failed_with(|&status| status == 503),
+//!         fixed(Duration::from_millis(200)).retries(2),
+//!     )
+//!     .timeout_total(Duration::from_secs(2))
+//!     .await?;
+//! # assert_eq!(body, "ok"); Ok(()) }
+//! ```
+//!
+//! # Which one do I want?
+//!
+//! | To | Write |
+//! |---|---|
+//! | Make something retryable | [`defer`], [`defer_with`], [`defer_mut`]; for streams [`defer_stream`], [`defer_connect`], [`resume_stream`] |
+//! | Limit one attempt, or the wait for one item | [`timeout_each`](Chain::timeout_each) |
+//! | Limit the whole | [`timeout_total`](Chain::timeout_total), [`timeout_total_at`](Chain::timeout_total_at) |
+//! | Try again after an error | [`retry_when`](Chain::retry_when), with a [`schedule`] |
+//! | Try again after an unwanted value | [`check`](Chain::check), then `retry_when` |
+//! | Run again after a success | [`repeat`](Chain::repeat) |
+//! | Cut tail latency | [`hedge`](Chain::hedge) |
+//! | Answer something else | [`fallback`](Chain::fallback) |
+//! | Spare a callee that is down | [`circuit_breaker`](Chain::circuit_breaker), [`budget`](Chain::budget) |
+//! | Stop on shutdown | [`cancel_on`](Chain::cancel_on) |
+//! | Nest one tier in another | [`as_attempt`](Chain::as_attempt), [`flatten_errors`](Chain::flatten_errors) |
+//! | Log or count | [`on_retry`](Chain::on_retry), [`observe`](Chain::observe) |
+//! | Get my own error type back | [`Error::into_inner`], [`Error::into_failure`] |
 #![forbid(unsafe_code)]
 
 pub mod breaker;
 pub mod budget;
+mod chain;
+#[expect(missing_debug_implementations, reason = "users can neither name nor hold these types")]
+mod engine;
+mod entry;
 mod error;
+mod ext;
+pub mod observe;
+#[expect(missing_debug_implementations, reason = "users can neither name nor hold these types")]
+mod ops;
 pub mod schedule;
+#[expect(missing_debug_implementations, reason = "users can neither name nor hold these types")]
+mod source;
 mod sync;
 mod time;
 mod window;
 
 pub use budget::RetryBudget;
+pub use chain::Chain;
+pub use entry::{
+    defer, defer_connect, defer_mut, defer_stream, defer_stream_with, defer_with, resume_stream,
+};
+pub use error::{Error, ErrorKind, Interrupted, StopReason};
+pub use ext::{PersevereFutureExt, PersevereStreamExt};
+pub use ops::Verdict;
+pub use source::{AlwaysOk, Attempt, Lent, Resubscribe};
+
+/// The extension traits, the `defer` family and [`Schedule`](schedule::Schedule).
+pub mod prelude {
+    #[doc(no_inline)]
+    pub use crate::{
+        PersevereFutureExt, PersevereStreamExt, defer, defer_connect, defer_mut, defer_stream,
+        defer_stream_with, defer_with, resume_stream, schedule::Schedule,
+    };
+}
+
+/// Names for the operators of a chain, to write functions that take or return one.
+///
+/// The traits are sealed: they can be used as bounds, but not implemented.
+///
+/// ```
+/// use persevere::{Chain, op::*, prelude::*, schedule::exponential};
+/// use std::time::Duration;
+///
+/// fn house_policy<T, E>(
+///     call: Chain<impl FutureOp<T, E> + Restart + NoTotal + SingleAttempt, T, E>,
+/// ) -> Chain<impl FutureOp<T, E>, T, E> {
+///     call.timeout_each(Duration::from_secs(1))
+///         .retry_when(|error| error.is_timeout(), exponential(Duration::from_millis(100)))
+///         .timeout_total(Duration::from_secs(10))
+/// }
+///
+/// # #[tokio::main(flavor = "current_thread")] async fn main() {
+/// assert_eq!(house_policy(defer(|| async { "ok" })).await, Ok("ok"));
+/// # }
+/// ```
+pub mod op {
+    pub use crate::{
+        engine::{Fork, FutureOp, Many, NoTotal, One, Restart, SingleAttempt, StreamOp},
+        source::IntoResult,
+    };
+}

@@ -29,6 +29,7 @@
 
 mod builder;
 mod circuit;
+mod class;
 mod eviction;
 mod gate;
 mod handle;
@@ -41,6 +42,7 @@ mod text;
 pub(crate) mod trip;
 
 pub use builder::CircuitBreakerBuilder;
+pub use class::Class;
 pub(crate) use gate::Ticket;
 pub use handle::CircuitBreaker;
 pub use listen::Event;

@@ -1,4 +1,209 @@
+//! Why a chain failed.
+
+mod cause;
+mod interrupted;
 mod rejection;
 
+use std::{fmt, time::Duration};
+
+pub(crate) use cause::{Cause, Deadline};
+pub use cause::{ErrorKind, StopReason};
+pub use interrupted::Interrupted;
 pub(crate) use rejection::Opening;
 pub use rejection::Rejection;
+
+use crate::time::Span;
+
+/// The error of a [`Chain`](crate::Chain): what ended it, and the operation's own last error `E`.
+///
+/// However many operators a chain has, its error is this one flat type.
+///
+/// ```
+/// use persevere::{ErrorKind, prelude::*, schedule::fixed};
+/// use std::time::Duration;
+///
+/// # #[tokio::main(flavor = "current_thread", start_paused = true)] async fn main() {
+/// let error = defer(|| async { Err::<(), _>("HTTP 503") })
+///     .retry_when(|_| true, fixed(Duration::from_secs(1)))
+///     .timeout_total(Duration::from_millis(1500))
+///     .await
+///     .unwrap_err();
+///
+/// assert_eq!(error.kind(), ErrorKind::TotalTimeout);
+/// assert_eq!(error.last_failure(), Some(&"HTTP 503"));
+/// assert_eq!(
+///     error.to_string(),
+///     "total deadline of 1.5s passed after 2 attempts; last failure: HTTP 503",
+/// );
+/// # }
+/// ```
+#[derive(Clone, PartialEq, Eq)]
+pub struct Error<E> {
+    pub(crate) cause: Cause,
+    pub(crate) attempts: u32,
+    pub(crate) elapsed: Span,
+    pub(crate) stop_reason: Option<StopReason>,
+    pub(crate) retry_after: Option<Duration>,
+    pub(crate) last_failure: Option<E>,
+}
+
+impl<E> Error<E> {
+    /// What ended the attempt or the chain.
+    pub fn kind(&self) -> ErrorKind {
+        self.cause.kind()
+    }
+
+    /// How often the operation really started, over all tiers. A rejected call is not counted.
+    pub fn attempts(&self) -> u32 {
+        self.attempts
+    }
+
+    /// The time from the chain's first poll to this error.
+    pub fn elapsed(&self) -> Duration {
+        self.elapsed.duration()
+    }
+
+    /// Why there was no further retry; `None` if no retry or total deadline has decided that.
+    pub fn stop_reason(&self) -> Option<StopReason> {
+        self.stop_reason
+    }
+
+    /// Whether one of the chain's own deadlines passed.
+    ///
+    /// A timeout that the operation itself reports is a failure like any other: test for it with
+    /// [`failed_with`](Self::failed_with).
+    pub fn is_timeout(&self) -> bool {
+        matches!(self.cause, Cause::Timeout(_))
+    }
+
+    /// Whether a guard refused the call before it started.
+    pub fn is_rejected(&self) -> bool {
+        matches!(self.cause, Cause::Rejected(_))
+    }
+
+    /// How long to stay away, if an open circuit or a [`Verdict`](crate::Verdict) said so.
+    pub fn retry_after(&self) -> Option<Duration> {
+        self.retry_after
+    }
+
+    /// Whether this very failure is the operation's own and passes `test`.
+    ///
+    /// It is false for a timeout, whatever an earlier attempt failed with, so it is the usual way
+    /// to write a filter: `|error| error.failed_with(|e| e.status() == 503)`.
+    pub fn failed_with(&self, test: impl FnOnce(&E) -> bool) -> bool {
+        matches!(self.cause, Cause::Failed) && self.last_failure.as_ref().is_some_and(test)
+    }
+
+    /// The operation's latest own error, also when a deadline cut a later attempt.
+    pub fn last_failure(&self) -> Option<&E> {
+        self.last_failure.as_ref()
+    }
+
+    /// The operation's error as it was.
+    ///
+    /// # Errors
+    ///
+    /// Gives `self` back if the kind is not [`Failed`](ErrorKind::Failed).
+    pub fn into_failure(self) -> Result<E, Self> {
+        match self {
+            Self { cause: Cause::Failed, last_failure: Some(failure), .. } => Ok(failure),
+            other => Err(other),
+        }
+    }
+
+    /// The operation's error as it was, or any other kind converted from [`Interrupted`].
+    ///
+    /// This suits `anyhow::Error`, `Box<dyn Error>`, `io::Error` and enums with a
+    /// `#[from] Interrupted` variant. The original error can still be matched or downcast.
+    ///
+    /// ```
+    /// use persevere::{Error, prelude::*};
+    /// use std::{future::pending, io, time::Duration};
+    ///
+    /// async fn read() -> io::Result<String> {
+    ///     let silent = pending::<io::Result<String>>();
+    ///     silent.timeout_total(Duration::from_secs(1)).await.map_err(Error::into_inner)
+    /// }
+    /// # #[tokio::main(flavor = "current_thread", start_paused = true)] async fn main() {
+    /// assert_eq!(read().await.unwrap_err().kind(), io::ErrorKind::TimedOut);
+    /// # }
+    /// ```
+    pub fn into_inner(self) -> E
+    where
+        E: From<Interrupted> + fmt::Display,
+    {
+        self.into_failure().unwrap_or_else(|error| Interrupted::new(error).into())
+    }
+
+    pub(crate) fn map_last<F>(self, map: impl FnOnce(E) -> Option<F>) -> Error<F> {
+        let Self { cause, attempts, elapsed, stop_reason, retry_after, last_failure } = self;
+        let last_failure = last_failure.and_then(map);
+        Error { cause, attempts, elapsed, stop_reason, retry_after, last_failure }
+    }
+
+    pub(crate) fn as_ref(&self) -> Error<&E> {
+        let Self { ref cause, attempts, elapsed, stop_reason, retry_after, ref last_failure } =
+            *self;
+        let (cause, last_failure) = (cause.clone(), last_failure.as_ref());
+        Error { cause, attempts, elapsed, stop_reason, retry_after, last_failure }
+    }
+
+    /// Keeps a failure from an earlier attempt, unless this error has a later one.
+    #[inline]
+    pub(crate) fn remember(&mut self, earlier: Option<E>) {
+        if self.last_failure.is_none() {
+            self.last_failure = earlier;
+        }
+    }
+}
+
+impl<E> Error<Error<E>> {
+    pub(crate) fn flatten(mut self) -> Error<E> {
+        if let (Cause::Failed, Some(inner)) = (&self.cause, &self.last_failure) {
+            self.cause = inner.cause.clone();
+            self.stop_reason = self.stop_reason.or(inner.stop_reason);
+            self.retry_after = self.retry_after.max(inner.retry_after);
+        }
+        self.map_last(|inner| inner.last_failure)
+    }
+}
+
+/// Names the last failure although `source()` has it too, because most logs print one line.
+impl<E: fmt::Display> fmt::Display for Error<E> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let attempts = self.attempts;
+        let plural = if attempts == 1 { "" } else { "s" };
+        match &self.cause {
+            Cause::Failed => write!(f, "failed after {attempts} attempt{plural}")?,
+            Cause::Timeout(deadline) => write!(f, "{deadline} after {attempts} attempt{plural}")?,
+            Cause::Cancelled => write!(f, "cancelled after {attempts} attempt{plural}")?,
+            Cause::Rejected(rejection) => write!(f, "{rejection}")?,
+        }
+        match (&self.cause, &self.last_failure) {
+            (_, None) => Ok(()),
+            (Cause::Failed, Some(failure)) => write!(f, ": {failure}"),
+            // The rejection has just named the circuit's last failure, which may be another call's.
+            (Cause::Rejected(_), Some(failure)) => write!(f, "; this call last saw: {failure}"),
+            (_, Some(failure)) => write!(f, "; last failure: {failure}"),
+        }
+    }
+}
+
+impl<E: fmt::Debug> fmt::Debug for Error<E> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Error")
+            .field("kind", &self.kind())
+            .field("attempts", &self.attempts)
+            .field("elapsed", &self.elapsed)
+            .field("stop_reason", &self.stop_reason)
+            .field("retry_after", &self.retry_after)
+            .field("last_failure", &self.last_failure)
+            .finish()
+    }
+}
+
+impl<E: std::error::Error + 'static> std::error::Error for Error<E> {
+    fn source(&self) -> Option<&(dyn std::error::Error + 'static)> {
+        self.last_failure.as_ref().map(|failure| failure as _)
+    }
+}

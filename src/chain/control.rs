@@ -1,0 +1,100 @@
+use std::fmt::Display;
+
+use super::Chain;
+use crate::{
+    engine::{Many, Operator, Restart},
+    observe::Observer,
+    ops::{CancelOn, Observe, Repeat},
+    schedule::Schedule,
+};
+
+/// # Long-lived chains
+impl<O: Operator<Ok = T, Err = E, Shape = S>, T, E, S> Chain<O, T, E, S> {
+    /// Runs everything above again after each success, with waits from `schedule`.
+    ///
+    /// A future becomes a stream of its values, and a stream reconnects after a clean end. The
+    /// first error ends it, and so does the schedule: `.retries(2)` gives three rounds.
+    ///
+    /// Each round starts afresh: its counts, its elapsed time and a total written above. A wait
+    /// runs from the end of a round, and the next round starts only when the stream is polled.
+    ///
+    /// ```
+    /// # use {persevere::{ErrorKind, prelude::*, schedule::*}, std::time::Duration};
+    /// # fn secs(n: u64) -> Duration { Duration::from_secs(n) }
+    /// # #[tokio::main(flavor = "current_thread", start_paused = true)] async fn main() {
+    /// use futures::TryStreamExt;
+    ///
+    /// let began = tokio::time::Instant::now();
+    /// let polls = defer(|| async { began.elapsed().as_secs() }).repeat(fixed(secs(5)).retries(2));
+    ///
+    /// assert_eq!(polls.try_collect::<Vec<_>>().await, Ok(vec![0, 5, 10]));
+    /// # }
+    /// ```
+    pub fn repeat<W: Schedule>(self, schedule: W) -> Chain<Repeat<O, W>, T, E, Many>
+    where
+        O: Restart,
+    {
+        Chain::new(Repeat::new(self.op, schedule))
+    }
+
+    /// Ends the chain with [`Cancelled`](crate::ErrorKind::Cancelled) when `signal` completes,
+    /// also in the middle of an attempt or a wait.
+    ///
+    /// The signal is polled first, so one that has already come runs nothing. Nothing below can
+    /// start the chain again: write this after `retry_when` and `repeat`.
+    ///
+    /// ```
+    /// # use {persevere::{ErrorKind, prelude::*, schedule::*}, std::time::Duration};
+    /// # fn secs(n: u64) -> Duration { Duration::from_secs(n) }
+    /// # #[tokio::main(flavor = "current_thread", start_paused = true)] async fn main() {
+    /// let shutdown = tokio::time::sleep(secs(3));
+    ///
+    /// let error = defer(|| async { Err::<(), _>(503) })
+    ///     .retry_when(|_| true, fixed(secs(60)))
+    ///     .cancel_on(shutdown)
+    ///     .await
+    ///     .unwrap_err();
+    ///
+    /// assert_eq!((error.kind(), error.elapsed()), (ErrorKind::Cancelled, secs(3)));
+    /// # }
+    /// ```
+    pub fn cancel_on<C: IntoFuture>(self, signal: C) -> Chain<CancelOn<O, C::IntoFuture>, T, E, S> {
+        Chain::new(CancelOn { inner: self.op, signal: signal.into_future() })
+    }
+
+    /// Sends the [events](crate::observe::Event) of everything above to `observer`, under `name`.
+    ///
+    /// A run that has been polled always ends with
+    /// [`Finished`](crate::observe::Event::Finished), also when the chain is dropped. Write it last
+    /// to see the whole chain: above a retry, each of that retry's attempts is a run of its own.
+    ///
+    /// ```
+    /// # use {persevere::{ErrorKind, prelude::*, schedule::*}, std::time::Duration};
+    /// # fn secs(n: u64) -> Duration { Duration::from_secs(n) }
+    /// # #[tokio::main(flavor = "current_thread", start_paused = true)] async fn main() {
+    /// use persevere::observe::Event;
+    ///
+    /// let log = std::cell::RefCell::new(Vec::new());
+    /// let _ = defer(|| async { Err::<(), _>("HTTP 503") })
+    ///     .retry_when(|_| true, fixed(secs(1)).retries(1))
+    ///     .observe("prices", |name: &str, event: &Event| {
+    ///         if let Event::RetryScheduled { wait, cause, .. } = event {
+    ///             log.borrow_mut().push(format!("{name} {cause}; again in {wait:?}"));
+    ///         }
+    ///     })
+    ///     .await;
+    ///
+    /// assert_eq!(log.take(), ["prices failed after 1 attempt: HTTP 503; again in 1s"]);
+    /// # }
+    /// ```
+    pub fn observe<N: AsRef<str>, B: Observer>(
+        self,
+        name: N,
+        observer: B,
+    ) -> Chain<Observe<O, N, B>, T, E, S>
+    where
+        E: Display,
+    {
+        Chain::new(Observe::new(self.op, name, observer))
+    }
+}

@@ -1,0 +1,103 @@
+use super::Chain;
+use crate::{
+    engine::{One, Operator},
+    error::Error,
+    ops::{Check, Fallback, FlattenErrors, MapFailure},
+};
+
+/// # Failures
+impl<O: Operator<Ok = T, Err = E, Shape = S>, T, E, S> Chain<O, T, E, S> {
+    /// Changes the operation's error type. The kind, the counts and the times stay.
+    ///
+    /// ```
+    /// # use {persevere::{ErrorKind, prelude::*, schedule::*}, std::time::Duration};
+    /// # fn secs(n: u64) -> Duration { Duration::from_secs(n) }
+    /// # #[tokio::main(flavor = "current_thread", start_paused = true)] async fn main() {
+    /// let error = defer(|| async { Err::<(), _>(503) })
+    ///     .map_failure(|status| format!("HTTP {status}"))
+    ///     .await
+    ///     .unwrap_err();
+    ///
+    /// assert_eq!(error.into_failure().unwrap(), "HTTP 503");
+    /// # }
+    /// ```
+    pub fn map_failure<F: FnMut(E) -> M, M>(self, map: F) -> Chain<MapFailure<O, F>, T, M, S> {
+        Chain::new(MapFailure::new(self.op, map))
+    }
+
+    /// Turns an unwanted value into a failure, so that a retry below can match it.
+    ///
+    /// On a stream an unwanted item is dropped and ends its connection, like any failure. The
+    /// cursor of a [`resume_stream`](crate::resume_stream) has already moved past it.
+    ///
+    /// ```
+    /// # use {persevere::{ErrorKind, prelude::*, schedule::*}, std::time::Duration};
+    /// # fn secs(n: u64) -> Duration { Duration::from_secs(n) }
+    /// # #[tokio::main(flavor = "current_thread", start_paused = true)] async fn main() {
+    /// let mut states = ["queued", "running", "done"].into_iter();
+    ///
+    /// let state = defer(|| std::future::ready(Ok(states.next().unwrap())))
+    ///     .check(|&state| if state == "done" { Ok(()) } else { Err("not yet") })
+    ///     .retry_when(|_| true, fixed(secs(1)))
+    ///     .await;
+    ///
+    /// assert_eq!(state, Ok("done"));
+    /// # }
+    /// ```
+    pub fn check<F: FnMut(&T) -> Result<(), E>>(self, test: F) -> Chain<Check<O, F>, T, E, S> {
+        Chain::new(Check::new(self.op, test))
+    }
+}
+
+impl<O: Operator<Ok = T, Err = Error<E>, Shape = S>, T, E, S> Chain<O, T, Error<E>, S> {
+    /// Merges the `Error<Error<E>>` of a chain within a chain into an `Error<E>`.
+    ///
+    /// When the inner chain fails, the error takes its kind and its last failure. The count and
+    /// the elapsed time are this chain's, to which a whole run of the inner one is one attempt.
+    ///
+    /// ```
+    /// # use {persevere::{ErrorKind, prelude::*, schedule::*}, std::time::Duration};
+    /// # fn secs(n: u64) -> Duration { Duration::from_secs(n) }
+    /// # #[tokio::main(flavor = "current_thread", start_paused = true)] async fn main() {
+    /// let error = defer(|| tokio::time::sleep(secs(60)).timeout_each(secs(1)))
+    ///     .flatten_errors()
+    ///     .retry_when(|error| error.is_timeout(), immediate().retries(2))
+    ///     .await
+    ///     .unwrap_err();
+    ///
+    /// assert_eq!((error.kind(), error.attempts()), (ErrorKind::AttemptTimeout, 3));
+    /// # }
+    /// ```
+    pub fn flatten_errors(self) -> Chain<FlattenErrors<O>, T, E, S> {
+        Chain::new(FlattenErrors { inner: self.op })
+    }
+}
+
+impl<O: Operator<Ok = T, Err = E, Shape = One>, T, E> Chain<O, T, E> {
+    /// Gives another answer when everything above gives up with an error that `filter` matches.
+    ///
+    /// The answer runs under the deadlines written below, and is not counted as an attempt. If it
+    /// fails, the chain fails with the answer's error.
+    ///
+    /// ```
+    /// # use {persevere::{ErrorKind, prelude::*, schedule::*}, std::time::Duration};
+    /// # fn secs(n: u64) -> Duration { Duration::from_secs(n) }
+    /// # #[tokio::main(flavor = "current_thread", start_paused = true)] async fn main() {
+    /// let price = defer(std::future::pending::<Result<&str, ()>>)
+    ///     .timeout_total(secs(1))
+    ///     .fallback(|error| error.is_timeout(), |_| async { Ok("yesterday's price") })
+    ///     .await;
+    ///
+    /// assert_eq!(price, Ok("yesterday's price"));
+    /// # }
+    /// ```
+    pub fn fallback<P, F, I, R>(self, filter: P, answer: F) -> Chain<Fallback<O, P, F, R, E>, T, E>
+    where
+        P: FnMut(&Error<E>) -> bool,
+        F: FnMut(&Error<E>) -> I,
+        I: IntoFuture<Output = Result<T, E>, IntoFuture = R>,
+        R: Future<Output = Result<T, E>>,
+    {
+        Chain::new(Fallback::new(self.op, filter, answer))
+    }
+}

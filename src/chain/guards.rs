@@ -1,0 +1,133 @@
+use std::{fmt::Display, time::Duration};
+
+use super::Chain;
+use crate::{
+    breaker::{CircuitBreaker, Class},
+    budget::RetryBudget,
+    engine::{Fork, NoTotal, One, Operator},
+    ops::{Guarded, Hedge},
+    time::Span,
+};
+
+/// # Guards and hedges
+impl<O: Operator<Ok = T, Err = E, Shape = One>, T, E> Chain<O, T, E> {
+    /// Asks `breaker` before everything above starts, and records how it ends.
+    ///
+    /// A refusal is a [`CircuitOpen`](crate::ErrorKind::CircuitOpen) error that is not counted as
+    /// an attempt and has the remaining open time as its
+    /// [`retry_after`](crate::Error::retry_after). Above a retry the breaker sees each attempt;
+    /// below it, each whole call.
+    ///
+    /// Every error counts as a failure unless [`classify`](Self::classify) says otherwise. So does
+    /// a deadline that cuts a started attempt, on whichever side it is written. A cancellation, a
+    /// drop, a lost hedge and a total that ends a `repeat` count as nothing.
+    ///
+    /// ```
+    /// # use {persevere::{ErrorKind, prelude::*, schedule::*}, std::time::Duration};
+    /// # fn secs(n: u64) -> Duration { Duration::from_secs(n) }
+    /// # #[tokio::main(flavor = "current_thread", start_paused = true)] async fn main() {
+    /// use persevere::breaker::{CircuitBreaker, Trip};
+    ///
+    /// let breaker = CircuitBreaker::builder(Trip::consecutive(2)).open_for(secs(60)).build();
+    /// let error = defer(|| async { Err::<(), _>("HTTP 503") })
+    ///     .circuit_breaker(&breaker)
+    ///     .retry_when(|error| !error.is_rejected(), immediate())
+    ///     .await
+    ///     .unwrap_err();
+    ///
+    /// assert_eq!((error.kind(), error.attempts()), (ErrorKind::CircuitOpen, 2));
+    /// assert_eq!(error.retry_after(), Some(secs(60)));
+    /// # }
+    /// ```
+    pub fn circuit_breaker(self, breaker: &CircuitBreaker) -> Chain<Guarded<O>, T, E>
+    where
+        E: Display,
+    {
+        self.optional_breaker(Some(breaker.clone()))
+    }
+
+    #[inline]
+    pub(crate) fn optional_breaker(self, breaker: Option<CircuitBreaker>) -> Chain<Guarded<O>, T, E>
+    where
+        E: Display,
+    {
+        Chain::new(Guarded::new(self.op, breaker))
+    }
+
+    /// Starts up to `extra` more attempts, one each `delay`, while none has succeeded.
+    ///
+    /// The first success wins, and the other attempts are dropped. It fails as soon as no attempt
+    /// is left running: trying again after a failure is the business of a retry below. The
+    /// attempts share the closures above, so one that picks the next replica picks a new one each
+    /// time. Hedge only what is safe to do twice.
+    ///
+    /// ```
+    /// # use {persevere::{ErrorKind, prelude::*, schedule::*}, std::time::Duration};
+    /// # fn secs(n: u64) -> Duration { Duration::from_secs(n) }
+    /// # #[tokio::main(flavor = "current_thread", start_paused = true)] async fn main() {
+    /// let mut replicas = [("slow", secs(60)), ("fast", secs(1))].into_iter();
+    ///
+    /// let answer = defer(|| {
+    ///     let (name, latency) = replicas.next().unwrap();
+    ///     async move {
+    ///         tokio::time::sleep(latency).await;
+    ///         name
+    ///     }
+    /// })
+    /// .hedge(secs(2), 1)
+    /// .await;
+    ///
+    /// assert_eq!(answer, Ok("fast"));
+    /// # }
+    /// ```
+    pub fn hedge(self, delay: Duration, extra: u32) -> Chain<Hedge<O, E>, T, E>
+    where
+        O: Fork + NoTotal,
+    {
+        Chain::new(Hedge::new(self.op, Span::of(delay), extra))
+    }
+}
+
+impl<O: Operator<Ok = T, Err = E, Shape = One>, T, E: Display> Chain<Guarded<O>, T, E> {
+    /// Tells the [`circuit_breaker`](Self::circuit_breaker) directly above which of the
+    /// operation's errors count against it. The caller gets the error whatever its class.
+    ///
+    /// ```
+    /// # use {persevere::{ErrorKind, prelude::*, schedule::*}, std::time::Duration};
+    /// # fn secs(n: u64) -> Duration { Duration::from_secs(n) }
+    /// # #[tokio::main(flavor = "current_thread", start_paused = true)] async fn main() {
+    /// use persevere::breaker::{CircuitBreaker, Class, State, Trip};
+    ///
+    /// let breaker = CircuitBreaker::builder(Trip::consecutive(1)).build();
+    /// let result = defer(|| async { Err::<(), _>(404) })
+    ///     .circuit_breaker(&breaker)
+    ///     .classify(|&status| if status == 404 { Class::Success } else { Class::Failure })
+    ///     .await;
+    ///
+    /// assert_eq!(result.unwrap_err().into_failure(), Ok(404));
+    /// assert_eq!(breaker.state(), State::Closed);
+    /// # }
+    /// ```
+    pub fn classify<C: FnMut(&E) -> Class>(self, classifier: C) -> Chain<Guarded<O, C>, T, E> {
+        Chain::new(self.op.with_classifier(classifier))
+    }
+}
+
+impl<O: Operator<Ok = T, Err = E, Shape = One> + Fork, T, E> Chain<Hedge<O, E>, T, E> {
+    /// Draws each extra attempt of the [`hedge`](Self::hedge) directly above from a shared
+    /// allowance. One that falls due while the allowance is spent is left out.
+    ///
+    /// ```
+    /// # use {persevere::{ErrorKind, prelude::*, schedule::*}, std::time::Duration};
+    /// # fn secs(n: u64) -> Duration { Duration::from_secs(n) }
+    /// # #[tokio::main(flavor = "current_thread", start_paused = true)] async fn main() {
+    /// let budget = persevere::RetryBudget::builder().percent(0).floor_per_second(0).build();
+    /// let slow = defer(|| tokio::time::sleep(secs(60))).hedge(secs(1), 2).budget(&budget);
+    ///
+    /// assert_eq!(slow.timeout_total(secs(5)).await.unwrap_err().attempts(), 1);
+    /// # }
+    /// ```
+    pub fn budget(self, budget: &RetryBudget) -> Chain<Hedge<O, E, Option<RetryBudget>>, T, E> {
+        Chain::new(self.op.with_budget(budget.clone()))
+    }
+}

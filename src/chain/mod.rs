@@ -1,0 +1,110 @@
+//! The root of a chain, and its methods by topic.
+
+mod control;
+mod failures;
+mod guards;
+mod retry;
+mod timeouts;
+
+use std::{
+    fmt,
+    marker::PhantomData,
+    pin::Pin,
+    task::{Context, Poll},
+};
+
+use futures_core::{FusedFuture, FusedStream, Stream};
+use pin_project::pin_project;
+
+use crate::{
+    engine::{Driver, Many, One, Operator, Signal},
+    error::Error,
+};
+
+/// A future or stream with its operators. It yields `Result<T, Error<E>>`.
+///
+/// Begin one with [`defer`](crate::defer) or an [extension trait](crate::prelude). Each method adds
+/// an operator that governs everything written above it. The result is a real `Future` or
+/// `Stream`: await it, spawn it, join it, select on it or box it.
+///
+/// `O` is the operators so far, which a helper names through the traits in [`op`](crate::op). `S`
+/// is [`One`] for a future and [`Many`] for a stream.
+///
+/// Building a chain reads no clock and needs no runtime; its budgets start at the first poll. All
+/// its operators share one timer, which is armed only when the chain has to wait.
+///
+/// # Streams
+///
+/// An error is a stream's last item. Like tokio's `Sleep`, a chain is not `Unpin`, so
+/// [`pin!`](std::pin::pin) it before calling `next()`.
+///
+/// # Cancel safety
+///
+/// Dropping a chain drops its running attempts. Dropping a stream's `next()` loses no item, and
+/// its deadlines and waits run on.
+///
+/// # Panics
+///
+/// A chain that has to wait panics outside a tokio runtime with its timer enabled. A future panics
+/// if it is polled after it has finished.
+#[pin_project]
+#[must_use = "a chain does nothing until it is awaited or polled"]
+pub struct Chain<O, T, E, S = One> {
+    #[pin]
+    op: O,
+    #[pin]
+    driver: Driver,
+    /// Polling through a pointer keeps all bounds off the `Future` and `Stream` impls. With bounds,
+    /// the compiler cannot prove that a task which borrows into a chain is `Send`.
+    poll: fn(Pin<&mut Self>, &mut Context<'_>) -> Signal<T, E>,
+    shape: PhantomData<S>,
+}
+
+impl<O: Operator<Ok = T, Err = E, Shape = S>, T, E, S> Chain<O, T, E, S> {
+    #[inline]
+    pub(crate) fn new(op: O) -> Self {
+        Self { op, driver: Driver::new(), poll: Self::poll_signal, shape: PhantomData }
+    }
+
+    #[inline]
+    fn poll_signal(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Signal<T, E> {
+        let this = self.project();
+        this.driver.poll(this.op, cx)
+    }
+}
+
+impl<O, T, E> Future for Chain<O, T, E, One> {
+    type Output = Result<T, Error<E>>;
+
+    #[inline]
+    fn poll(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Self::Output> {
+        (self.poll)(self, cx).map(|result| result.expect("a chain was polled after it finished"))
+    }
+}
+
+impl<O, T, E> FusedFuture for Chain<O, T, E, One> {
+    fn is_terminated(&self) -> bool {
+        self.driver.is_finished()
+    }
+}
+
+impl<O, T, E> Stream for Chain<O, T, E, Many> {
+    type Item = Result<T, Error<E>>;
+
+    #[inline]
+    fn poll_next(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Option<Self::Item>> {
+        (self.poll)(self, cx)
+    }
+}
+
+impl<O, T, E> FusedStream for Chain<O, T, E, Many> {
+    fn is_terminated(&self) -> bool {
+        self.driver.is_finished()
+    }
+}
+
+impl<O, T, E, S> fmt::Debug for Chain<O, T, E, S> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.driver.fmt(f)
+    }
+}

@@ -1,0 +1,261 @@
+#![expect(clippy::type_complexity, reason = "a chain's type is the list of its operators")]
+
+use std::time::Duration;
+
+use super::Chain;
+use crate::{
+    budget::RetryBudget,
+    engine::{Many, NoTotal, Operator, Restart},
+    error::Error,
+    ops::{Arm, Arms, Hook, Hooks, Options, Reset, Retry, Setting, Unset, Verdict},
+    schedule::Schedule,
+    time::Span,
+};
+
+/// A chain whose last operator is a retry, with its hooks, budget and reset rules.
+type Retrying<O, A, H, B, R, T, E, S> = Chain<Retry<O, A, E, Options<H, B, R>>, T, E, S>;
+
+/// # Retries
+impl<O: Operator<Ok = T, Err = E, Shape = S>, T, E, S> Chain<O, T, E, S> {
+    /// Starts everything above again when it fails with an error that `filter` matches, after a
+    /// wait from `schedule`.
+    ///
+    /// The filter sees the whole [`Error`], so it can match timeouts and rejections too. It
+    /// answers with a `bool` or a [`Verdict`]. The wait is the longest of the schedule's, the
+    /// verdict's and the error's own [`retry_after`](Error::retry_after). A stream reconnects, and
+    /// its items so far stay delivered.
+    ///
+    /// When the filter or the schedule says stop, the chain fails with that last error.
+    ///
+    /// ```
+    /// # use {persevere::{ErrorKind, prelude::*, schedule::*}, std::time::Duration};
+    /// # fn secs(n: u64) -> Duration { Duration::from_secs(n) }
+    /// # #[tokio::main(flavor = "current_thread", start_paused = true)] async fn main() {
+    /// let mut answers = [Err(503), Err(503), Ok("ok")].into_iter();
+    ///
+    /// let body = defer(|| std::future::ready(answers.next().unwrap()))
+    ///     .retry_when(|error| error.failed_with(|&status| status == 503), fixed(secs(1)).retries(2))
+    ///     .await;
+    ///
+    /// assert_eq!(body, Ok("ok"));
+    /// # }
+    /// ```
+    #[inline]
+    pub fn retry_when<F, V, W>(
+        self,
+        filter: F,
+        schedule: W,
+    ) -> Chain<Retry<O, Arm<F, W>, E>, T, E, S>
+    where
+        O: Restart + NoTotal,
+        F: FnMut(&Error<E>) -> V,
+        V: Into<Verdict>,
+        W: Schedule,
+    {
+        Chain::new(Retry::new(self.op, Arm::new(filter, schedule)))
+    }
+}
+
+/// # Settings of a retry
+///
+/// These are written directly after [`retry_when`](Self::retry_when), in any order.
+impl<O, A, H, B, R, T, E, S> Retrying<O, A, H, B, R, T, E, S>
+where
+    O: Operator<Ok = T, Err = E, Shape = S>,
+    A: Arms<E>,
+    H: Hooks<E>,
+    B: Setting<RetryBudget>,
+    R: Setting<Reset>,
+{
+    /// Adds another filter with its own schedule and count. The first that matches decides.
+    ///
+    /// ```
+    /// # use {persevere::{ErrorKind, prelude::*, schedule::*}, std::time::Duration};
+    /// # fn secs(n: u64) -> Duration { Duration::from_secs(n) }
+    /// # #[tokio::main(flavor = "current_thread", start_paused = true)] async fn main() {
+    /// let mut statuses = [429, 503, 429, 503].into_iter();
+    ///
+    /// let error = defer(|| std::future::ready(Err::<(), _>(statuses.next().unwrap())))
+    ///     .retry_when(|error| error.failed_with(|&status| status == 429), fixed(secs(30)))
+    ///     .or_when(|error| error.failed_with(|&status| status == 503), fixed(secs(1)).retries(1))
+    ///     .await
+    ///     .unwrap_err();
+    ///
+    /// assert_eq!(error.elapsed(), secs(30 + 1 + 30));
+    /// # }
+    /// ```
+    #[inline]
+    pub fn or_when<F, V, W>(
+        self,
+        filter: F,
+        schedule: W,
+    ) -> Retrying<O, (A, Arm<F, W>), H, B, R, T, E, S>
+    where
+        F: FnMut(&Error<E>) -> V,
+        V: Into<Verdict>,
+        W: Schedule,
+    {
+        Chain::new(self.op.or(Arm::new(filter, schedule)))
+    }
+
+    /// Fails at once with the last error if the next wait would reach a deadline.
+    ///
+    /// Without it the chain waits for the deadline and fails with a timeout, as Reactor does.
+    ///
+    /// ```
+    /// # use {persevere::{ErrorKind, prelude::*, schedule::*}, std::time::Duration};
+    /// # fn secs(n: u64) -> Duration { Duration::from_secs(n) }
+    /// # #[tokio::main(flavor = "current_thread", start_paused = true)] async fn main() {
+    /// let error = defer(|| async { Err::<(), _>(503) })
+    ///     .retry_when(|_| true, fixed(secs(2)))
+    ///     .give_up_early()
+    ///     .timeout_total(secs(5))
+    ///     .await
+    ///     .unwrap_err();
+    ///
+    /// assert_eq!((error.kind(), error.elapsed()), (ErrorKind::Failed, secs(4)));
+    /// # }
+    /// ```
+    #[inline]
+    pub fn give_up_early(self) -> Self {
+        Chain::new(self.op.with_options(|options| Options { give_up_early: true, ..options }))
+    }
+
+    /// Calls `hook` before each wait, with the error and the wait. Several hooks run in order.
+    ///
+    /// ```
+    /// # use {persevere::{ErrorKind, prelude::*, schedule::*}, std::time::Duration};
+    /// # fn secs(n: u64) -> Duration { Duration::from_secs(n) }
+    /// # #[tokio::main(flavor = "current_thread", start_paused = true)] async fn main() {
+    /// let mut log = Vec::new();
+    ///
+    /// let _ = defer(|| async { Err::<(), _>("HTTP 503") })
+    ///     .retry_when(|_| true, fixed(secs(1)).retries(1))
+    ///     .on_retry(|error, wait| log.push(format!("{error}; again in {wait:?}")))
+    ///     .await;
+    ///
+    /// assert_eq!(log, ["failed after 1 attempt: HTTP 503; again in 1s"]);
+    /// # }
+    /// ```
+    #[inline]
+    pub fn on_retry<F>(self, hook: F) -> Retrying<O, A, (H, Hook<F>), B, R, T, E, S>
+    where
+        F: FnMut(&Error<E>, Duration),
+    {
+        Chain::new(self.op.with_options(|Options { hooks, budget, reset, give_up_early }| {
+            Options { hooks: (hooks, Hook::new(hook)), budget, reset, give_up_early }
+        }))
+    }
+}
+
+impl<O, A, H, R, T, E, S> Retrying<O, A, H, Unset, R, T, E, S>
+where
+    O: Operator<Ok = T, Err = E, Shape = S>,
+    A: Arms<E>,
+    H: Hooks<E>,
+    R: Setting<Reset>,
+{
+    /// Draws each retry from an allowance that is shared with other chains, and stops when it is
+    /// spent. The call itself counts towards the allowance once, however many tiers share it.
+    ///
+    /// ```
+    /// # use {persevere::{ErrorKind, prelude::*, schedule::*}, std::time::Duration};
+    /// # fn secs(n: u64) -> Duration { Duration::from_secs(n) }
+    /// # #[tokio::main(flavor = "current_thread", start_paused = true)] async fn main() {
+    /// use persevere::{RetryBudget, StopReason};
+    ///
+    /// let budget = RetryBudget::builder().percent(0).floor_per_second(2).window(secs(1)).build();
+    /// let error = defer(|| async { Err::<(), _>(503) })
+    ///     .retry_when(|_| true, immediate())
+    ///     .budget(&budget)
+    ///     .await
+    ///     .unwrap_err();
+    ///
+    /// assert_eq!((error.attempts(), error.stop_reason()), (3, Some(StopReason::BudgetSpent)));
+    /// # }
+    /// ```
+    pub fn budget(
+        self,
+        budget: &RetryBudget,
+    ) -> Retrying<O, A, H, Option<RetryBudget>, R, T, E, S> {
+        self.optional_budget(Some(budget.clone()))
+    }
+
+    #[inline]
+    pub(crate) fn optional_budget(
+        self,
+        budget: Option<RetryBudget>,
+    ) -> Retrying<O, A, H, Option<RetryBudget>, R, T, E, S> {
+        Chain::new(self.op.with_options(|Options { hooks, reset, give_up_early, .. }| Options {
+            hooks,
+            budget,
+            reset,
+            give_up_early,
+        }))
+    }
+}
+
+/// # Settings of a stream's retry
+impl<O, A, H, B, R, T, E> Retrying<O, A, H, B, R, T, E, Many>
+where
+    O: Operator<Ok = T, Err = E, Shape = Many>,
+    A: Arms<E>,
+    H: Hooks<E>,
+    B: Setting<RetryBudget>,
+    R: Setting<Reset>,
+{
+    /// Starts the schedules' counts and elapsed time again after any item.
+    ///
+    /// A source that gives one item and then fails is retried for ever. To guard against that,
+    /// use [`reset_after`](Self::reset_after) instead.
+    ///
+    /// ```
+    /// # use {persevere::{ErrorKind, prelude::*, schedule::*}, std::time::Duration};
+    /// # fn secs(n: u64) -> Duration { Duration::from_secs(n) }
+    /// # #[tokio::main(flavor = "current_thread", start_paused = true)] async fn main() {
+    /// use futures::{StreamExt, stream};
+    ///
+    /// let items = defer_stream(|| stream::iter([Ok("item"), Err("dropped")]))
+    ///     .retry_when(|_| true, fixed(secs(1)).retries(1))
+    ///     .reset_on_item();
+    ///
+    /// assert_eq!(items.take(5).collect::<Vec<_>>().await, vec![Ok("item"); 5]);
+    /// # }
+    /// ```
+    pub fn reset_on_item(self) -> Retrying<O, A, H, B, Option<Reset>, T, E, Many> {
+        self.with_reset(|reset| reset.on_item = true)
+    }
+
+    /// Starts the schedules' counts and elapsed time again when a connection fails that had stayed
+    /// up for `uptime`. The time that it took to connect does not count.
+    ///
+    /// ```
+    /// # use {persevere::{ErrorKind, prelude::*, schedule::*}, std::time::Duration};
+    /// # fn secs(n: u64) -> Duration { Duration::from_secs(n) }
+    /// # #[tokio::main(flavor = "current_thread", start_paused = true)] async fn main() {
+    /// use futures::{StreamExt, stream};
+    ///
+    /// // Each connection fails at once, so its one item does not make it healthy.
+    /// let items = defer_stream(|| stream::iter([Ok("item"), Err("dropped")]))
+    ///     .retry_when(|_| true, fixed(secs(1)).retries(2))
+    ///     .reset_after(secs(30));
+    ///
+    /// let last = items.collect::<Vec<_>>().await.pop().unwrap();
+    /// assert_eq!(last.unwrap_err().attempts(), 3);
+    /// # }
+    /// ```
+    pub fn reset_after(self, uptime: Duration) -> Retrying<O, A, H, B, Option<Reset>, T, E, Many> {
+        self.with_reset(|reset| reset.after = Some(Span::of(uptime)))
+    }
+
+    fn with_reset(
+        self,
+        change: impl FnOnce(&mut Reset),
+    ) -> Retrying<O, A, H, B, Option<Reset>, T, E, Many> {
+        Chain::new(self.op.with_options(|Options { hooks, budget, reset, give_up_early }| {
+            let mut reset = reset.get().cloned().unwrap_or_default();
+            change(&mut reset);
+            Options { hooks, budget, reset: Some(reset), give_up_early }
+        }))
+    }
+}

@@ -1,0 +1,131 @@
+use std::time::Duration;
+
+use tokio::time::Instant;
+
+use super::Chain;
+use crate::{
+    engine::{Operator, SingleAttempt},
+    ops::{AsAttempt, TimeoutEach, TimeoutTotal},
+    time::Span,
+};
+
+/// # Deadlines
+impl<O: Operator<Ok = T, Err = E, Shape = S>, T, E, S> Chain<O, T, E, S> {
+    /// Limits each attempt of a future, or the wait for each item of a stream.
+    ///
+    /// When the limit passes, the attempt is dropped and fails with
+    /// [`AttemptTimeout`](crate::ErrorKind::AttemptTimeout), which a retry below may match. An
+    /// attempt that is found finished wins, however late the poll.
+    ///
+    /// On a stream the limit runs from the first poll that finds nothing, so a slow consumer does
+    /// not trip it. `None` and `Duration::MAX` are no limit, and zero runs nothing.
+    ///
+    /// ```
+    /// # use {persevere::{ErrorKind, prelude::*, schedule::*}, std::time::Duration};
+    /// # fn secs(n: u64) -> Duration { Duration::from_secs(n) }
+    /// # #[tokio::main(flavor = "current_thread", start_paused = true)] async fn main() {
+    /// let error = defer(|| tokio::time::sleep(secs(60)))
+    ///     .timeout_each(secs(1))
+    ///     .retry_when(|error| error.is_timeout(), fixed(secs(2)).retries(1))
+    ///     .await
+    ///     .unwrap_err();
+    ///
+    /// assert_eq!(error.kind(), ErrorKind::AttemptTimeout);
+    /// assert_eq!((error.attempts(), error.elapsed()), (2, secs(1 + 2 + 1)));
+    /// # }
+    /// ```
+    #[inline]
+    pub fn timeout_each(self, limit: impl Into<Option<Duration>>) -> Chain<TimeoutEach<O>, T, E, S>
+    where
+        O: SingleAttempt,
+    {
+        Chain::new(TimeoutEach::new(self.op, Span::limit(limit.into())))
+    }
+
+    /// Limits everything above: all attempts, all waits, a stream's whole life.
+    ///
+    /// When the limit passes, a running attempt is dropped, no other starts, and the chain fails
+    /// with [`TotalTimeout`](crate::ErrorKind::TotalTimeout) and the last failure. An attempt that
+    /// is found finished wins, and so does a stream's item that was already being waited for.
+    ///
+    /// The limit runs from the first poll. `None` and `Duration::MAX` are no limit, and zero runs
+    /// nothing.
+    ///
+    /// ```
+    /// # use {persevere::{ErrorKind, prelude::*, schedule::*}, std::time::Duration};
+    /// # fn secs(n: u64) -> Duration { Duration::from_secs(n) }
+    /// # #[tokio::main(flavor = "current_thread", start_paused = true)] async fn main() {
+    /// let error = defer(|| async { Err::<(), _>(503) })
+    ///     .retry_when(|_| true, fixed(secs(2)))
+    ///     .timeout_total(secs(5))
+    ///     .await
+    ///     .unwrap_err();
+    ///
+    /// assert_eq!((error.kind(), error.elapsed()), (ErrorKind::TotalTimeout, secs(5)));
+    /// assert_eq!((error.attempts(), error.last_failure()), (3, Some(&503)));
+    /// # }
+    /// ```
+    #[inline]
+    pub fn timeout_total(
+        self,
+        limit: impl Into<Option<Duration>>,
+    ) -> Chain<TimeoutTotal<O>, T, E, S> {
+        Chain::new(TimeoutTotal::new(self.op, Span::limit(limit.into())))
+    }
+
+    /// [`timeout_total`](Self::timeout_total) with a point in time. A past one runs nothing.
+    ///
+    /// A deadline does not reach a chain that is hidden in an attempt's future. Pass it in:
+    ///
+    /// ```
+    /// # use {persevere::{ErrorKind, prelude::*, schedule::*}, std::time::Duration};
+    /// # fn secs(n: u64) -> Duration { Duration::from_secs(n) }
+    /// # #[tokio::main(flavor = "current_thread", start_paused = true)] async fn main() {
+    /// let result = defer_with(|attempt| {
+    ///     defer(|| async { Err::<(), _>(503) })
+    ///         .retry_when(|_| true, fixed(secs(2)))
+    ///         .give_up_early()
+    ///         .timeout_total_at(attempt.deadline())
+    /// })
+    /// .flatten_errors()
+    /// .timeout_total(secs(5))
+    /// .await;
+    ///
+    /// assert_eq!(result.unwrap_err().elapsed(), secs(4)); // the wait to 6 s was never begun
+    /// # }
+    /// ```
+    #[inline]
+    pub fn timeout_total_at(
+        self,
+        deadline: impl Into<Option<Instant>>,
+    ) -> Chain<TimeoutTotal<O, Option<Instant>>, T, E, S> {
+        Chain::new(TimeoutTotal::new(self.op, deadline.into()))
+    }
+
+    /// Declares that all of the above is one attempt of an outer tier.
+    ///
+    /// `timeout_each` and `retry_when` may then follow, whatever is above. To them an inner
+    /// `TotalTimeout` is an [`AttemptTimeout`](crate::ErrorKind::AttemptTimeout).
+    ///
+    /// ```
+    /// # use {persevere::{ErrorKind, prelude::*, schedule::*}, std::time::Duration};
+    /// # fn secs(n: u64) -> Duration { Duration::from_secs(n) }
+    /// # #[tokio::main(flavor = "current_thread", start_paused = true)] async fn main() {
+    /// // Bursts of 3 s, a minute apart.
+    /// let error = defer(|| async { Err::<(), _>(503) })
+    ///     .retry_when(|_| true, fixed(secs(1)))
+    ///     .timeout_total(secs(3))
+    ///     .as_attempt()
+    ///     .retry_when(|error| error.is_timeout(), fixed(secs(60)).retries(1))
+    ///     .await
+    ///     .unwrap_err();
+    ///
+    /// assert_eq!(error.kind(), ErrorKind::AttemptTimeout);
+    /// assert_eq!((error.attempts(), error.elapsed()), (6, secs(3 + 60 + 3)));
+    /// # }
+    /// ```
+    #[inline]
+    pub fn as_attempt(self) -> Chain<AsAttempt<O>, T, E, S> {
+        Chain::new(AsAttempt { inner: self.op })
+    }
+}

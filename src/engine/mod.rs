@@ -1,0 +1,88 @@
+//! What every operator is built on.
+//!
+//! The module is private, so its `pub` items cannot be named or implemented outside the crate.
+
+mod audience;
+mod driver;
+mod markers;
+mod pace;
+mod run;
+mod scope;
+mod share;
+
+use std::{
+    pin::Pin,
+    task::{Context, Poll},
+};
+
+pub(crate) use audience::{Audience, Listener};
+pub(crate) use driver::Driver;
+pub(crate) use markers::inherit;
+pub use markers::{Fork, FutureOp, Many, NoTotal, One, Restart, SingleAttempt, StreamOp};
+pub(crate) use markers::{Forkable, Restartable, Sealed, Shape};
+pub(crate) use run::Run;
+pub(crate) use scope::Scope;
+pub(crate) use share::Share;
+
+use crate::error::{Deadline, Error, ErrorKind};
+
+/// A future's result, or a stream's item, error or end.
+pub(crate) type Signal<T, E> = Poll<Option<Result<T, Error<E>>>>;
+
+/// One link of a chain. It owns the links written above it, as `inner`.
+///
+/// An operator is idle until it is polled. Once it has given its last signal (a future's result,
+/// a stream's error or end) or has been stopped, it holds no attempt and is idle again, so polling
+/// it once more starts it afresh. That is all there is to a retry.
+pub trait Operator {
+    type Ok;
+    type Err;
+    type Shape: Shape;
+
+    /// Operators own no timer: they ask `run` whether a time has come, and it arranges the wake-up.
+    #[doc(hidden)]
+    fn poll_op(
+        self: Pin<&mut Self>,
+        cx: &mut Context<'_>,
+        run: &mut Run,
+        scope: Scope<'_, Self::Err>,
+    ) -> Signal<Self::Ok, Self::Err>;
+
+    /// Drops whatever is running, and hands over the latest failure held for a retry.
+    #[doc(hidden)]
+    fn stop(
+        self: Pin<&mut Self>,
+        why: Stop,
+        audience: Audience<'_, Self::Err>,
+    ) -> Option<Self::Err>;
+}
+
+/// Whether `signal` ends a run of `O`, which is all but a stream's item and `Pending`.
+#[inline]
+pub(crate) fn is_last<O: Operator>(signal: &Signal<O::Ok, O::Err>) -> bool {
+    match signal {
+        Poll::Pending => false,
+        Poll::Ready(Some(Ok(_))) => !O::Shape::MANY,
+        Poll::Ready(_) => true,
+    }
+}
+
+/// Why an operator is stopped before its last signal.
+#[derive(Debug, Clone, Copy)]
+pub enum Stop {
+    /// It was too slow, which a circuit breaker holds against the callee.
+    Overdue(Deadline),
+    /// The chain ends with this kind, through no fault of the running attempt.
+    Excused(ErrorKind),
+    /// Its result is no longer wanted.
+    Dropped,
+}
+
+impl Stop {
+    pub(crate) fn excused(self) -> Self {
+        match self {
+            Self::Overdue(deadline) => Self::Excused(deadline.kind()),
+            other => other,
+        }
+    }
+}

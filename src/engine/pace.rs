@@ -1,0 +1,53 @@
+use crate::time::{Span, Tick};
+
+/// How many restarts in a row may follow each other with no real wait.
+const MOST_INSTANT_RESTARTS: u8 = 32;
+
+/// Keeps a chain from spinning. There is one for the whole chain, across tiers and items.
+///
+/// A real wait has two parts: the chain returned `Pending`, and time moved. Either alone is not
+/// enough, since blocking code starves other tasks and `yield_now` leaves paused time standing.
+#[derive(Clone, Copy, Default)]
+pub(super) struct Pace {
+    instant_restarts: u8,
+    pending: Pending,
+    /// The low bits of the timer tick of the last restart. A false match costs one tick in 33.
+    restarted_in: u16,
+}
+
+/// When the chain last returned `Pending`.
+#[derive(Clone, Copy, Default, PartialEq)]
+enum Pending {
+    #[default]
+    NotSinceRestart,
+    SinceRestart,
+    LastPoll,
+}
+
+impl Pace {
+    /// Counts a restart with no wait. False if it has to wait a timer tick after all.
+    #[inline]
+    pub(super) fn may_restart(&mut self, now: Tick) -> bool {
+        let tick = (now.since(Tick::ORIGIN).nanos() / Span::TIMER_TICK.nanos()) as u16;
+        if self.pending != Pending::NotSinceRestart && tick != self.restarted_in {
+            self.instant_restarts = 0;
+        }
+        (self.pending, self.restarted_in) = (Pending::NotSinceRestart, tick);
+        self.instant_restarts = (self.instant_restarts + 1) % (MOST_INSTANT_RESTARTS + 1);
+        self.instant_restarts != 0
+    }
+
+    #[inline]
+    pub(super) fn end_poll(&mut self, pending: bool) {
+        if pending {
+            self.pending = Pending::LastPoll;
+        } else if self.was_pending() {
+            self.pending = Pending::SinceRestart;
+        }
+    }
+
+    #[inline]
+    pub(super) fn was_pending(self) -> bool {
+        self.pending == Pending::LastPoll
+    }
+}

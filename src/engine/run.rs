@@ -1,0 +1,122 @@
+use tokio::time::Instant;
+
+use super::{Audience, Scope, pace::Pace};
+use crate::{
+    error::{Cause, Error},
+    observe::Event,
+    time::{Span, Tick},
+};
+
+/// What all the operators of a chain share during one poll: the clock, the timer and the counts.
+pub struct Run {
+    /// The time of the chain's first poll.
+    pub(crate) origin: Instant,
+    /// The latest reading of the clock, until user code runs: that may block.
+    pub(super) now: Option<Tick>,
+    /// Deadlines and waits up to here are over.
+    ///
+    /// It moves when the timer fires, not whenever the clock is read, because only then has the
+    /// runtime also delivered the answers that arrived in time.
+    pub(super) reached: Tick,
+    /// The earliest time that an operator is waiting for.
+    pub(super) wake_at: Tick,
+    pub(super) pace: Pace,
+    pub(crate) attempts: u32,
+    /// A stream's source was starting or connecting in this poll, so it was not up before now.
+    pub(crate) connecting: bool,
+}
+
+impl Run {
+    #[inline]
+    pub(crate) fn now(&mut self) -> Tick {
+        *self.now.get_or_insert_with(|| Tick::at(self.origin, Instant::now()))
+    }
+
+    /// Call after anything of the user's has run: a closure, a poll, a destructor.
+    #[inline]
+    pub(crate) fn user_code_ran(&mut self) {
+        self.now = None;
+    }
+
+    /// The time `span` from now. No limit needs no clock.
+    #[inline]
+    pub(crate) fn after(&mut self, span: Span) -> Tick {
+        if span == Span::FOREVER { Tick::NEVER } else { self.now().plus(span) }
+    }
+
+    /// Whether `time` has come. If not, the chain is woken when it does.
+    #[inline]
+    pub(crate) fn has_reached(&mut self, time: Tick) -> bool {
+        let reached = time <= self.reached;
+        if !reached {
+            self.wake_at = self.wake_at.min(time);
+        }
+        reached
+    }
+
+    /// Whether there is time left to start something.
+    ///
+    /// If not, return `Pending`: the operator whose deadline has passed ends you in this same poll.
+    #[inline]
+    pub(crate) fn may_start<E>(&mut self, scope: Scope<'_, E>) -> bool {
+        self.is_before(scope.cutoff)
+    }
+
+    /// Asks the clock itself, not the timer, so it is for when no answer can be on its way.
+    #[inline]
+    pub(crate) fn is_before(&mut self, time: Tick) -> bool {
+        let before = time == Tick::NEVER || self.now() < time;
+        if !before {
+            self.reached = self.now();
+        }
+        before
+    }
+
+    /// When to start again after `wait`. For a zero wait that is usually a time already reached.
+    #[inline]
+    pub(crate) fn restart_after(&mut self, wait: Span) -> Tick {
+        let now = self.now();
+        match wait {
+            Span::ZERO if self.pace.may_restart(now) => Tick::ORIGIN,
+            Span::ZERO => now.plus(Span::TIMER_TICK),
+            wait => now.plus(wait),
+        }
+    }
+
+    /// Whether the chain's previous poll returned `Pending`.
+    #[inline]
+    pub(crate) fn was_pending(&self) -> bool {
+        self.pace.was_pending()
+    }
+
+    #[inline]
+    pub(crate) fn tell<'e, E>(
+        &mut self,
+        audience: Audience<'_, E>,
+        event: impl FnOnce() -> Event<'e>,
+    ) {
+        if audience.listeners.is_some() {
+            audience.tell(event);
+            self.user_code_ran();
+        }
+    }
+
+    /// An error that happens now. The clock is read afresh, since user code led to it.
+    #[inline]
+    pub(crate) fn error<E>(
+        &mut self,
+        scope: Scope<'_, E>,
+        cause: Cause,
+        last: Option<E>,
+    ) -> Error<E> {
+        self.user_code_ran();
+        Error {
+            cause,
+            attempts: self.attempts,
+            elapsed: self.now().since(scope.began),
+            stop_reason: None,
+            retry_after: None,
+            last_failure: last,
+        }
+    }
+}

@@ -1,0 +1,81 @@
+use std::{fmt, io, time::Duration};
+
+use super::{Error, ErrorKind};
+
+/// A deadline, a guard or a cancellation ended a chain, rather than the operation's own error.
+///
+/// It is an [`Error`] without the type parameter, so that the operation's error type can hold it.
+/// [`Error::into_inner`] makes one.
+///
+/// ```
+/// use persevere::{Error, ErrorKind, Interrupted, prelude::*};
+/// use std::{future::pending, time::Duration};
+///
+/// #[derive(Debug, thiserror::Error)]
+/// enum ApiError {
+///     #[error("HTTP {0}")]
+///     Status(u16),
+///     #[error(transparent)]
+///     Interrupted(#[from] Interrupted),
+/// }
+///
+/// # #[tokio::main(flavor = "current_thread", start_paused = true)] async fn main() {
+/// let call = pending::<Result<(), ApiError>>().timeout_total(Duration::from_secs(1));
+/// let error = call.await.map_err(Error::into_inner).unwrap_err();
+/// assert!(matches!(error, ApiError::Interrupted(e) if e.kind() == ErrorKind::TotalTimeout));
+/// # }
+/// ```
+#[derive(Debug, Clone, PartialEq, Eq)]
+// Boxed, to keep the users' error enums that hold it small.
+pub struct Interrupted(Box<Error<String>>);
+
+impl Interrupted {
+    pub(super) fn new(error: Error<impl fmt::Display>) -> Self {
+        Self(Box::new(error.map_last(|failure| Some(failure.to_string()))))
+    }
+
+    /// What ended the chain. It is never [`Failed`](ErrorKind::Failed).
+    pub fn kind(&self) -> ErrorKind {
+        self.0.kind()
+    }
+
+    /// How often the operation really started.
+    pub fn attempts(&self) -> u32 {
+        self.0.attempts()
+    }
+
+    /// The time from the chain's first poll to its end.
+    pub fn elapsed(&self) -> Duration {
+        self.0.elapsed()
+    }
+
+    /// How long to stay away, if an open circuit or a [`Verdict`](crate::Verdict) said so.
+    pub fn retry_after(&self) -> Option<Duration> {
+        self.0.retry_after()
+    }
+
+    /// The text of the operation's latest own error.
+    pub fn last_failure(&self) -> Option<&str> {
+        self.0.last_failure().map(String::as_str)
+    }
+}
+
+impl fmt::Display for Interrupted {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.0.fmt(f)
+    }
+}
+
+impl std::error::Error for Interrupted {}
+
+/// A timeout is `TimedOut`, and anything else `Other`. None is `io::ErrorKind::Interrupted`, which
+/// std's own loops take as a request to try again at once.
+impl From<Interrupted> for io::Error {
+    fn from(interrupted: Interrupted) -> Self {
+        let timed_out = interrupted.0.is_timeout();
+        Self::new(
+            if timed_out { io::ErrorKind::TimedOut } else { io::ErrorKind::Other },
+            interrupted,
+        )
+    }
+}

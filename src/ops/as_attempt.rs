@@ -1,0 +1,55 @@
+use std::{pin::Pin, task::Context};
+
+use pin_project::pin_project;
+
+use crate::{
+    engine::{
+        Audience, Fork, Forkable, NoTotal, Operator, Run, Scope, Signal, SingleAttempt, Stop,
+        inherit,
+    },
+    error::{Cause, Deadline},
+};
+
+#[pin_project]
+pub struct AsAttempt<O> {
+    #[pin]
+    pub(crate) inner: O,
+}
+
+inherit!(AsAttempt[O]: Restart, Fork);
+#[diagnostic::do_not_recommend]
+impl<O> NoTotal for AsAttempt<O> {}
+#[diagnostic::do_not_recommend]
+impl<O> SingleAttempt for AsAttempt<O> {}
+
+impl<O: Operator> Operator for AsAttempt<O> {
+    type Ok = O::Ok;
+    type Err = O::Err;
+    type Shape = O::Shape;
+
+    #[inline]
+    fn poll_op(
+        self: Pin<&mut Self>,
+        cx: &mut Context<'_>,
+        run: &mut Run,
+        scope: Scope<'_, O::Err>,
+    ) -> Signal<O::Ok, O::Err> {
+        self.project().inner.poll_op(cx, run, scope).map_err(|mut error| {
+            if let Cause::Timeout(Deadline::Total(limit)) = error.cause {
+                // The outer tier may have time left; that is for it to say.
+                (error.cause, error.stop_reason) = (Cause::Timeout(Deadline::Attempt(limit)), None);
+            }
+            error
+        })
+    }
+
+    fn stop(self: Pin<&mut Self>, why: Stop, audience: Audience<'_, O::Err>) -> Option<O::Err> {
+        self.project().inner.stop(why, audience)
+    }
+}
+
+impl<O: Fork> Forkable for AsAttempt<O> {
+    fn fork(self: Pin<&mut Self>) -> Self {
+        Self { inner: self.project().inner.fork() }
+    }
+}

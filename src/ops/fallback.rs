@@ -1,0 +1,90 @@
+use std::{
+    pin::Pin,
+    task::{Context, Poll, ready},
+};
+
+use pin_project::pin_project;
+
+use crate::{
+    engine::{Audience, Fork, Forkable, One, Operator, Run, Scope, Share, Signal, Stop, inherit},
+    error::{Cause, Error},
+    observe::Event,
+};
+
+#[pin_project]
+pub struct Fallback<O, P, F, R, E> {
+    #[pin]
+    inner: O,
+    #[pin]
+    answer: Option<R>,
+    rule: Share<(P, F)>,
+    /// The failure that the answer stands in for, in case a deadline cuts the answer too.
+    last_failure: Option<E>,
+}
+
+inherit!(Fallback[O, P, F, R, E]: Restart, NoTotal, SingleAttempt, Fork);
+
+impl<O, P, F, R, E> Fallback<O, P, F, R, E> {
+    pub(crate) fn new(inner: O, filter: P, make: F) -> Self {
+        Self { inner, answer: None, rule: Share::Owned((filter, make)), last_failure: None }
+    }
+}
+
+impl<O, P, F, I, R, E> Operator for Fallback<O, P, F, R, E>
+where
+    O: Operator<Err = E, Shape = One>,
+    P: FnMut(&Error<E>) -> bool,
+    F: FnMut(&Error<E>) -> I,
+    I: IntoFuture<IntoFuture = R>,
+    R: Future<Output = Result<O::Ok, E>>,
+{
+    type Ok = O::Ok;
+    type Err = E;
+    type Shape = One;
+
+    #[inline]
+    fn poll_op(
+        self: Pin<&mut Self>,
+        cx: &mut Context<'_>,
+        run: &mut Run,
+        scope: Scope<'_, E>,
+    ) -> Signal<O::Ok, E> {
+        let mut this = self.project();
+        if this.answer.is_none() {
+            let error = match ready!(this.inner.poll_op(cx, run, scope)) {
+                Some(Err(error)) => error,
+                value => return Poll::Ready(value),
+            };
+            run.user_code_ran();
+            if !this.rule.with(|(filter, _)| filter(&error)) {
+                return Poll::Ready(Some(Err(error)));
+            }
+            if run.may_start(scope) {
+                let audience = scope.audience;
+                run.tell(audience, || Event::FallbackStarted { cause: audience.view(&error) });
+                this.answer.set(Some(this.rule.with(|(_, make)| make(&error)).into_future()));
+            }
+            *this.last_failure = error.last_failure;
+        }
+        let Some(answer) = this.answer.as_mut().as_pin_mut() else { return Poll::Pending };
+        let polled = answer.poll(cx);
+        run.user_code_ran();
+        let result = ready!(polled);
+        this.answer.set(None);
+        *this.last_failure = None;
+        Poll::Ready(Some(result.map_err(|failure| run.error(scope, Cause::Failed, Some(failure)))))
+    }
+
+    fn stop(self: Pin<&mut Self>, why: Stop, audience: Audience<'_, E>) -> Option<E> {
+        let mut this = self.project();
+        this.answer.set(None);
+        this.inner.stop(why, audience).or(this.last_failure.take())
+    }
+}
+
+impl<O: Fork, P, F, R, E> Forkable for Fallback<O, P, F, R, E> {
+    fn fork(self: Pin<&mut Self>) -> Self {
+        let this = self.project();
+        Self { inner: this.inner.fork(), answer: None, rule: this.rule.fork(), last_failure: None }
+    }
+}

@@ -1,0 +1,172 @@
+use std::{
+    pin::Pin,
+    task::{Context, Poll},
+};
+
+use pin_project::pin_project;
+
+use super::{Setting, Unset};
+use crate::{
+    budget::RetryBudget,
+    engine::{Audience, Fork, Forkable, One, Operator, Run, Scope, Signal, Stop, inherit},
+    observe::Event,
+    time::{Span, Tick},
+};
+
+#[pin_project]
+pub struct Hedge<O, E, B = Unset> {
+    /// The first attempt runs in place, so nothing is allocated until a hedge fires.
+    #[pin]
+    inner: O,
+    delay: Span,
+    extra: u32,
+    budget: B,
+    race: Option<Race<O, E>>,
+}
+
+inherit!(Hedge[O, E, B]: Restart, NoTotal, SingleAttempt);
+
+struct Race<O, E> {
+    first_is_running: bool,
+    /// The running hedges, oldest first.
+    hedges: Vec<Pin<Box<O>>>,
+    /// How many of the extra attempts have fallen due.
+    turns: u32,
+    next_turn: Option<Tick>,
+    last_failure: Option<E>,
+}
+
+impl<O: Fork, E> Hedge<O, E> {
+    pub(crate) fn new(mut inner: O, delay: Span, extra: u32) -> Self {
+        inner.expect_restarts();
+        Self { inner, delay, extra, budget: Unset, race: None }
+    }
+}
+
+impl<O, E> Hedge<O, E> {
+    pub(crate) fn with_budget(self, budget: RetryBudget) -> Hedge<O, E, Option<RetryBudget>> {
+        let Self { inner, delay, extra, .. } = self;
+        Hedge { inner, delay, extra, budget: Some(budget), race: None }
+    }
+}
+
+impl<O: Operator<Err = E>, E> Race<O, E> {
+    fn new() -> Self {
+        Self {
+            first_is_running: true,
+            hedges: Vec::new(),
+            turns: 0,
+            next_turn: None,
+            last_failure: None,
+        }
+    }
+
+    /// The `index`th oldest attempt that is still running.
+    fn runner<'a>(&'a mut self, first: Pin<&'a mut O>, index: usize) -> Option<Pin<&'a mut O>> {
+        match index.checked_sub(self.first_is_running.into()) {
+            None => Some(first),
+            Some(hedge) => self.hedges.get_mut(hedge).map(Pin::as_mut),
+        }
+    }
+
+    /// Takes a finished attempt out of the race, and tells whether any is left.
+    fn retire(&mut self, index: usize) -> bool {
+        match index.checked_sub(self.first_is_running.into()) {
+            None => self.first_is_running = false,
+            Some(hedge) => drop(self.hedges.remove(hedge)),
+        }
+        self.first_is_running || !self.hedges.is_empty()
+    }
+
+    fn stop(
+        mut self,
+        mut first: Pin<&mut O>,
+        mut why: Stop,
+        audience: Audience<'_, E>,
+    ) -> Option<E> {
+        let mut index = 0;
+        while let Some(runner) = self.runner(first.as_mut(), index) {
+            self.last_failure = runner.stop(why, audience).or(self.last_failure);
+            // Only the oldest has had the whole of the time.
+            (why, index) = (why.excused(), index + 1);
+        }
+        self.last_failure
+    }
+}
+
+impl<O, E, B> Operator for Hedge<O, E, B>
+where
+    O: Operator<Err = E, Shape = One> + Fork,
+    B: Setting<RetryBudget>,
+{
+    type Ok = O::Ok;
+    type Err = E;
+    type Shape = One;
+
+    #[inline]
+    fn poll_op(
+        self: Pin<&mut Self>,
+        cx: &mut Context<'_>,
+        run: &mut Run,
+        scope: Scope<'_, E>,
+    ) -> Signal<O::Ok, E> {
+        let mut this = self.project();
+        let budget = this.budget.get();
+        let race = this.race.get_or_insert_with(|| {
+            scope.record_call(budget);
+            Race::new()
+        });
+        let credit = scope.credit(budget);
+        let mut index = 0;
+        let last = loop {
+            if let Some(runner) = race.runner(this.inner.as_mut(), index) {
+                let Poll::Ready(last) = runner.poll_op(cx, run, scope.with_credit(&credit)) else {
+                    index += 1;
+                    continue;
+                };
+                let any_left = race.retire(index);
+                let Some(Err(mut error)) = last else { break last };
+                error.remember(race.last_failure.take());
+                if !any_left {
+                    break Some(Err(error));
+                }
+                race.last_failure = error.last_failure;
+                continue;
+            }
+
+            if race.turns == *this.extra {
+                return Poll::Pending;
+            }
+            let turn = *race.next_turn.get_or_insert_with(|| run.restart_after(*this.delay));
+            if !run.has_reached(turn) || !run.may_start(scope) {
+                return Poll::Pending;
+            }
+            (race.turns, race.next_turn) = (race.turns + 1, None);
+            if budget.is_none_or(RetryBudget::try_retry) {
+                run.tell(scope.audience, || Event::Hedged { hedge: race.turns });
+                race.hedges.push(Box::pin(this.inner.as_mut().fork()));
+            }
+        };
+        if let Some(race) = this.race.take() {
+            race.stop(this.inner, Stop::Dropped, scope.audience);
+            run.user_code_ran();
+        }
+        Poll::Ready(last)
+    }
+
+    fn stop(self: Pin<&mut Self>, why: Stop, audience: Audience<'_, E>) -> Option<E> {
+        let this = self.project();
+        this.race.take()?.stop(this.inner, why, audience)
+    }
+}
+
+#[diagnostic::do_not_recommend]
+impl<O: Fork, E, B: Clone> Fork for Hedge<O, E, B> {}
+
+impl<O: Fork, E, B: Clone> Forkable for Hedge<O, E, B> {
+    fn fork(self: Pin<&mut Self>) -> Self {
+        let this = self.project();
+        let (delay, extra, budget) = (*this.delay, *this.extra, this.budget.clone());
+        Self { inner: this.inner.fork(), delay, extra, budget, race: None }
+    }
+}

@@ -1,0 +1,34 @@
+//! The operators. Their docs and examples are on the methods of [`Chain`](crate::Chain).
+
+mod as_attempt;
+mod cancel_on;
+mod check;
+mod circuit_breaker;
+mod count;
+mod deadline;
+mod fallback;
+mod flatten_errors;
+mod hedge;
+mod map_failure;
+mod observe;
+mod repeat;
+mod retry;
+mod setting;
+mod timeout_each;
+mod timeout_total;
+
+pub(crate) use as_attempt::AsAttempt;
+pub(crate) use cancel_on::CancelOn;
+pub(crate) use check::Check;
+pub(crate) use circuit_breaker::Guarded;
+pub(crate) use fallback::Fallback;
+pub(crate) use flatten_errors::FlattenErrors;
+pub(crate) use hedge::Hedge;
+pub(crate) use map_failure::MapFailure;
+pub(crate) use observe::Observe;
+pub(crate) use repeat::Repeat;
+pub use retry::Verdict;
+pub(crate) use retry::{Arm, Arms, Hook, Hooks, Options, Reset, Retry};
+pub(crate) use setting::{Setting, Unset};
+pub(crate) use timeout_each::TimeoutEach;
+pub(crate) use timeout_total::TimeoutTotal;

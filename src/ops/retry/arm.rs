@@ -1,0 +1,131 @@
+//! The filters of a retry, each with its schedule and its own count.
+
+use std::time::Duration;
+
+use super::Twin;
+use crate::{
+    engine::{Run, Share},
+    error::{Error, StopReason},
+    ops::count::Count,
+    schedule::Schedule,
+    time::{Span, Tick},
+};
+
+/// What a retry filter answers when yes or no is not enough. A `bool` converts into it.
+///
+/// ```
+/// use persevere::{Verdict, prelude::*, schedule::immediate};
+/// use std::time::Duration;
+///
+/// enum Refusal { Busy { retry_after: Duration }, Forbidden }
+///
+/// # #[tokio::main(flavor = "current_thread", start_paused = true)] async fn main() {
+/// let busy = || async { Err::<(), _>(Refusal::Busy { retry_after: Duration::from_secs(30) }) };
+/// let result = defer(busy)
+///     .retry_when(
+///         |error| match error.last_failure() {
+///             Some(Refusal::Busy { retry_after }) => Verdict::RetryAfter(*retry_after),
+///             _ => Verdict::Stop,
+///         },
+///         immediate().retries(1),
+///     )
+///     .await;
+/// assert!(result.is_err_and(|error| error.elapsed() == Duration::from_secs(30)));
+/// # }
+/// ```
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+pub enum Verdict {
+    /// This filter does not match, like `false`.
+    Stop,
+    /// Retry after the schedule's wait, like `true`.
+    Retry,
+    /// Retry after this long or the schedule's wait, whichever is longer.
+    ///
+    /// If it would reach the deadline, pass the schedule's `within` or never end, the chain fails
+    /// at once and the error's [`retry_after`](Error::retry_after) has it.
+    RetryAfter(Duration),
+}
+
+impl From<bool> for Verdict {
+    #[inline]
+    fn from(retry: bool) -> Self {
+        if retry { Self::Retry } else { Self::Stop }
+    }
+}
+
+/// One arm, or a pair of the earlier arms and one more.
+pub trait Arms<E> {
+    /// The wait that the first matching arm asks for. A wait that is demanded goes into `error`.
+    fn next_wait(
+        &mut self,
+        error: &mut Error<E>,
+        times: (Tick, Tick),
+        run: &mut Run,
+    ) -> Result<Span, StopReason>;
+
+    fn reset(&mut self);
+}
+
+pub struct Arm<F, S> {
+    rule: Share<(F, S)>,
+    count: Count,
+}
+
+impl<F, S> Arm<F, S> {
+    #[inline]
+    pub(crate) fn new(filter: F, schedule: S) -> Self {
+        Self { rule: Share::Owned((filter, schedule)), count: Count::default() }
+    }
+}
+
+impl<F: FnMut(&Error<E>) -> V, V: Into<Verdict>, S: Schedule, E> Arms<E> for Arm<F, S> {
+    #[inline]
+    fn next_wait(
+        &mut self,
+        error: &mut Error<E>,
+        times: (Tick, Tick),
+        run: &mut Run,
+    ) -> Result<Span, StopReason> {
+        self.rule.with(|(filter, schedule)| {
+            match filter(error).into() {
+                Verdict::Stop => return Err(StopReason::NotRetryable),
+                Verdict::Retry => {}
+                Verdict::RetryAfter(wait) => error.retry_after = error.retry_after.max(Some(wait)),
+            }
+            self.count.next_wait(schedule, error.retry_after.unwrap_or_default(), times, run)
+        })
+    }
+
+    #[inline]
+    fn reset(&mut self) {
+        self.count = Count::default();
+    }
+}
+
+impl<A: Arms<E>, B: Arms<E>, E> Arms<E> for (A, B) {
+    #[inline]
+    fn next_wait(
+        &mut self,
+        error: &mut Error<E>,
+        times: (Tick, Tick),
+        run: &mut Run,
+    ) -> Result<Span, StopReason> {
+        match self.0.next_wait(error, times, run) {
+            Err(StopReason::NotRetryable) => self.1.next_wait(error, times, run),
+            decided => decided,
+        }
+    }
+
+    #[inline]
+    fn reset(&mut self) {
+        self.0.reset();
+        self.1.reset();
+    }
+}
+
+impl<F, S> Twin for Arm<F, S> {
+    fn twin(&mut self) -> Self {
+        Self { rule: self.rule.fork(), count: Count::default() }
+    }
+}

@@ -1,0 +1,239 @@
+//! The retry loop. There is no other: every way to retry in memory comes through here.
+
+mod arm;
+mod options;
+
+use std::{
+    pin::Pin,
+    task::{Context, Poll},
+};
+
+pub use arm::Verdict;
+pub(crate) use arm::{Arm, Arms};
+pub(crate) use options::{Hook, Hooks, Options, Reset};
+use pin_project::pin_project;
+
+use super::{Setting, Unset};
+use crate::{
+    budget::RetryBudget,
+    engine::{
+        Audience, Fork, Forkable, Operator, Restart, Run, Scope, Signal, Stop, inherit, is_last,
+    },
+    error::{Cause, Error, StopReason},
+    observe::Event,
+    time::{Span, Tick},
+};
+
+#[pin_project]
+pub struct Retry<O, A, E, X = Options> {
+    #[pin]
+    inner: O,
+    tier: Tier<A, E, X>,
+}
+
+inherit!(Retry[O, A, E, X]: Restart, NoTotal);
+
+/// All of a retry that is not pinned.
+struct Tier<A, E, X> {
+    arms: A,
+    options: X,
+    /// When the first attempt began; `None` while idle.
+    began: Option<Tick>,
+    waiting_until: Option<Tick>,
+    last_failure: Option<E>,
+}
+
+impl<O: Restart, A, E> Retry<O, A, E> {
+    #[inline]
+    pub(crate) fn new(mut inner: O, arm: A) -> Self {
+        inner.expect_restarts();
+        Self::idle(inner, arm, Options::NONE)
+    }
+}
+
+impl<O, A, E, X> Retry<O, A, E, X> {
+    #[inline]
+    fn idle(inner: O, arms: A, options: X) -> Self {
+        let tier = Tier { arms, options, began: None, waiting_until: None, last_failure: None };
+        Self { inner, tier }
+    }
+
+    #[inline]
+    pub(crate) fn or<B>(self, arm: B) -> Retry<O, (A, B), E, X> {
+        Retry::idle(self.inner, (self.tier.arms, arm), self.tier.options)
+    }
+
+    #[inline]
+    pub(crate) fn with_options<Y>(self, change: impl FnOnce(X) -> Y) -> Retry<O, A, E, Y> {
+        Retry::idle(self.inner, self.tier.arms, change(self.tier.options))
+    }
+}
+
+impl<A, E, H, B, R> Tier<A, E, Options<H, B, R>>
+where
+    A: Arms<E>,
+    H: Hooks<E>,
+    B: Setting<RetryBudget>,
+    R: Setting<Reset>,
+{
+    /// Starts counting again if a stream has earned it.
+    #[inline]
+    fn track<T>(&mut self, signal: &Signal<T, E>, run: &mut Run) {
+        let Some(reset) = self.options.reset.get_mut() else { return };
+        if let Poll::Ready(Some(Ok(_))) = signal {
+            reset.item(run);
+        } else if reset.gap(signal.is_ready(), run) {
+            self.arms.reset();
+            self.began = Some(run.now());
+        }
+    }
+
+    /// Begins the wait before the next attempt, or gives the error back with its stop reason.
+    fn retry(
+        &mut self,
+        mut error: Error<E>,
+        run: &mut Run,
+        scope: Scope<'_, E>,
+    ) -> Result<(), Error<E>> {
+        error.remember(self.last_failure.take());
+        let wait = match self.next_wait(&mut error, run, scope) {
+            Ok(wait) => wait,
+            Err(reason) => {
+                run.user_code_ran();
+                return Err(Error { stop_reason: Some(reason), ..error });
+            }
+        };
+        // Past the deadline there is no coming wait to announce.
+        if run.may_start(scope) {
+            self.options.hooks.call(&error, wait, run);
+            let audience = scope.audience;
+            run.tell(audience, || Event::RetryScheduled {
+                wait: wait.duration(),
+                cause: audience.view(&error),
+            });
+        }
+        self.waiting_until = Some(run.restart_after(wait));
+        self.last_failure = error.last_failure;
+        Ok(())
+    }
+
+    #[inline]
+    fn next_wait(
+        &mut self,
+        error: &mut Error<E>,
+        run: &mut Run,
+        scope: Scope<'_, E>,
+    ) -> Result<Span, StopReason> {
+        // A cancellation can reach a retry from a chain within the chain.
+        if error.cause == Cause::Cancelled {
+            return Err(StopReason::NotRetryable);
+        }
+        let now = run.now();
+        let wait = self.arms.next_wait(error, (self.began.unwrap_or(now), now), run)?;
+
+        let mut fits = |wait| run.now().plus(wait) < scope.cutoff;
+        if fits(wait) {
+            let allowed = self.options.budget.get().is_none_or(RetryBudget::try_retry);
+            return if allowed { Ok(wait) } else { Err(StopReason::BudgetSpent) };
+        }
+        let demand_fits = error.retry_after.is_none_or(|demand| fits(Span::of(demand)));
+        // A wait that the deadline will cut leads to no retry, so it costs the budget nothing.
+        if demand_fits && !self.options.give_up_early {
+            Ok(wait)
+        } else {
+            Err(StopReason::NoTimeLeft)
+        }
+    }
+
+    #[inline]
+    fn become_idle(&mut self) -> Option<E> {
+        self.arms.reset();
+        if let Some(reset) = self.options.reset.get_mut() {
+            reset.forget();
+        }
+        (self.began, self.waiting_until) = (None, None);
+        self.last_failure.take()
+    }
+}
+
+impl<O, A, E, H, B, R> Operator for Retry<O, A, E, Options<H, B, R>>
+where
+    O: Operator<Err = E>,
+    A: Arms<E>,
+    H: Hooks<E>,
+    B: Setting<RetryBudget>,
+    R: Setting<Reset>,
+{
+    type Ok = O::Ok;
+    type Err = E;
+    type Shape = O::Shape;
+
+    #[inline]
+    fn poll_op(
+        self: Pin<&mut Self>,
+        cx: &mut Context<'_>,
+        run: &mut Run,
+        scope: Scope<'_, E>,
+    ) -> Signal<O::Ok, E> {
+        let this = self.project();
+        let (mut inner, tier) = (this.inner, this.tier);
+        if tier.began.is_none() {
+            tier.began = Some(run.now());
+            scope.record_call(tier.options.budget.get());
+        }
+        loop {
+            if let Some(until) = tier.waiting_until {
+                if !run.has_reached(until) || !run.may_start(scope) {
+                    return Poll::Pending;
+                }
+                tier.waiting_until = None;
+            }
+            let credit = scope.credit(tier.options.budget.get());
+            let mut signal = inner.as_mut().poll_op(cx, run, scope.with_credit(&credit));
+            tier.track(&signal, run);
+            if let Poll::Ready(Some(Err(error))) = signal {
+                match tier.retry(error, run, scope) {
+                    Ok(()) => continue,
+                    Err(error) => signal = Poll::Ready(Some(Err(error))),
+                }
+            }
+            if is_last::<O>(&signal) {
+                tier.become_idle();
+            }
+            return signal;
+        }
+    }
+
+    fn stop(self: Pin<&mut Self>, why: Stop, audience: Audience<'_, E>) -> Option<E> {
+        let this = self.project();
+        let earlier = this.tier.become_idle();
+        this.inner.stop(why, audience).or(earlier)
+    }
+}
+
+/// A part of a retry that a hedge can make an idle twin of.
+pub trait Twin {
+    fn twin(&mut self) -> Self;
+}
+
+impl Twin for Unset {
+    fn twin(&mut self) -> Self {
+        Self
+    }
+}
+
+impl<A: Twin, B: Twin> Twin for (A, B) {
+    fn twin(&mut self) -> Self {
+        (self.0.twin(), self.1.twin())
+    }
+}
+
+#[diagnostic::do_not_recommend]
+impl<O: Fork, A: Twin, E, X: Twin> Fork for Retry<O, A, E, X> {}
+
+impl<O: Fork, A: Twin, E, X: Twin> Forkable for Retry<O, A, E, X> {
+    fn fork(self: Pin<&mut Self>) -> Self {
+        let this = self.project();
+        Self::idle(this.inner.fork(), this.tier.arms.twin(), this.tier.options.twin())
+    }
+}

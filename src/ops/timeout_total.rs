@@ -1,0 +1,115 @@
+use std::{pin::Pin, task::Context};
+
+use pin_project::pin_project;
+use tokio::time::Instant;
+
+use super::deadline::{announce, expire};
+use crate::{
+    engine::{
+        Audience, Fork, Forkable, Operator, Run, Scope, Shape, Signal, Stop, inherit, is_last,
+    },
+    error::{Deadline, ErrorKind},
+    time::{Span, Tick},
+};
+
+#[pin_project]
+pub struct TimeoutTotal<O, L = Span> {
+    #[pin]
+    inner: O,
+    limit: L,
+    due: Option<Tick>,
+}
+
+inherit!(TimeoutTotal[O, L]: Restart);
+
+impl<O, L> TimeoutTotal<O, L> {
+    #[inline]
+    pub(crate) fn new(inner: O, limit: L) -> Self {
+        Self { inner, limit, due: None }
+    }
+}
+
+/// A length of time, or a point in it.
+pub trait Limit: Copy {
+    fn due(self, run: &mut Run) -> Tick;
+
+    /// The length that an error's message names.
+    fn length(self, began: Tick, due: Tick) -> Span;
+}
+
+impl Limit for Span {
+    #[inline]
+    fn due(self, run: &mut Run) -> Tick {
+        run.after(self)
+    }
+
+    fn length(self, _: Tick, _: Tick) -> Span {
+        self
+    }
+}
+
+impl Limit for Option<Instant> {
+    #[inline]
+    fn due(self, run: &mut Run) -> Tick {
+        self.map_or(Tick::NEVER, |instant| Tick::at(run.origin, instant))
+    }
+
+    fn length(self, began: Tick, due: Tick) -> Span {
+        due.since(began)
+    }
+}
+
+impl<O: Operator, L: Limit> Operator for TimeoutTotal<O, L> {
+    type Ok = O::Ok;
+    type Err = O::Err;
+    type Shape = O::Shape;
+
+    #[inline]
+    fn poll_op(
+        self: Pin<&mut Self>,
+        cx: &mut Context<'_>,
+        run: &mut Run,
+        scope: Scope<'_, O::Err>,
+    ) -> Signal<O::Ok, O::Err> {
+        let mut this = self.project();
+        let limit = *this.limit;
+        let due = *this
+            .due
+            .get_or_insert_with(|| announce(limit.due(run), ErrorKind::TotalTimeout, run, scope));
+        let within = scope.with_deadline(due);
+        let deadline = Deadline::Total(limit.length(scope.began, due));
+
+        // A stream that is always ready would outlive its deadline. Only an item that was already
+        // being waited for may still come out.
+        let signal = if O::Shape::MANY && !run.was_pending() && !run.is_before(due) {
+            expire(this.inner, deadline, run, scope)
+        } else {
+            let signal = this.inner.as_mut().poll_op(cx, run, within);
+            if signal.is_pending() && run.has_reached(due) {
+                expire(this.inner, deadline, run, scope)
+            } else {
+                signal
+            }
+        };
+        if is_last::<O>(&signal) {
+            *this.due = None;
+        }
+        signal
+    }
+
+    fn stop(self: Pin<&mut Self>, why: Stop, audience: Audience<'_, O::Err>) -> Option<O::Err> {
+        let this = self.project();
+        *this.due = None;
+        this.inner.stop(why, audience)
+    }
+}
+
+#[diagnostic::do_not_recommend]
+impl<O: Fork, L: Copy> Fork for TimeoutTotal<O, L> {}
+
+impl<O: Fork, L: Copy> Forkable for TimeoutTotal<O, L> {
+    fn fork(self: Pin<&mut Self>) -> Self {
+        let this = self.project();
+        Self::new(this.inner.fork(), *this.limit)
+    }
+}

@@ -1,0 +1,21 @@
+//! The top of a chain: where attempts are made, counted and dropped.
+
+mod attempt;
+mod body;
+mod defer;
+mod lend;
+mod once;
+mod resume;
+mod slot;
+mod value;
+
+pub use attempt::Attempt;
+pub(crate) use body::{Call, Connect, Feed};
+pub(crate) use defer::{Defer, Plain, Template, WithAttempt};
+pub(crate) use lend::Lend;
+pub use lend::Lent;
+pub(crate) use once::Once;
+pub use once::Resubscribe;
+pub(crate) use resume::Resume;
+pub(crate) use value::Item;
+pub use value::{AlwaysOk, IntoResult};

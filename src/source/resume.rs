@@ -1,0 +1,25 @@
+use super::{Attempt, body::Begin, defer::Factory};
+
+/// Connects from a cursor that follows the delivered items.
+pub struct Resume<C, F, A> {
+    pub(crate) cursor: C,
+    pub(crate) connect: F,
+    pub(crate) advance: A,
+}
+
+impl<C, F, R, A, B> Factory<B> for Resume<C, F, A>
+where
+    C: Clone,
+    F: FnMut(C) -> R,
+    A: FnMut(&mut C, &B::Ok),
+    B: Begin<R>,
+{
+    fn make(&mut self, _: impl FnOnce() -> Attempt) -> B {
+        B::begin((self.connect)(self.cursor.clone()))
+    }
+
+    #[inline]
+    fn saw_item(&mut self, item: &B::Ok) {
+        (self.advance)(&mut self.cursor, item);
+    }
+}

@@ -1,0 +1,157 @@
+//! How an output or an item splits into a value and a failure.
+
+use std::{
+    borrow::Cow,
+    collections::{BTreeMap, BTreeSet, BinaryHeap, HashMap, HashSet, LinkedList, VecDeque},
+    convert::Infallible,
+    pin::Pin,
+    task::{Context, Poll},
+};
+
+use futures_core::Stream;
+use pin_project::pin_project;
+
+use super::Resubscribe;
+
+/// An output or an item that a chain can take as it is.
+///
+/// A `Result` is split into its value and its failure. `()`, `bool`, `char`, numbers, `Option`,
+/// strings, references, tuples, arrays and std's collections are values that cannot fail. Any
+/// other type takes [`infallible`](crate::PersevereFutureExt::infallible) first.
+#[diagnostic::on_unimplemented(
+    message = "`{Self}` is not a `Result`, so a chain cannot tell its values from its failures",
+    label = "this yields `{Self}`",
+    note = "if it cannot fail, write `.infallible()` on the future or stream first"
+)]
+pub trait IntoResult: Sealed {
+    /// The value.
+    type Ok;
+    /// The failure.
+    type Err;
+
+    #[doc(hidden)]
+    fn into_result(self) -> Result<Self::Ok, Self::Err>;
+}
+
+/// An item of a stream whose connection fails with `E`: a `Result` with that error, or a value.
+#[diagnostic::on_unimplemented(
+    message = "a stream of `{Self}` does not fail with `{E}`, as its connection does",
+    note = "make each item a `Result<_, {E}>`, with `.map(Ok)` or `.map_err(..)` on the stream"
+)]
+pub trait Item<E> {
+    type Ok;
+
+    fn into_result(self) -> Result<Self::Ok, E>;
+}
+
+pub trait Sealed {}
+
+/// A type that is plainly not a failure.
+pub trait Value {}
+
+impl<T, E> Sealed for Result<T, E> {}
+
+impl<V: Value> Sealed for V {}
+
+#[diagnostic::do_not_recommend]
+impl<T, E> IntoResult for Result<T, E> {
+    type Ok = T;
+    type Err = E;
+
+    #[inline]
+    fn into_result(self) -> Self {
+        self
+    }
+}
+
+#[diagnostic::do_not_recommend]
+impl<V: Value> IntoResult for V {
+    type Ok = V;
+    type Err = Infallible;
+
+    #[inline]
+    fn into_result(self) -> Result<V, Infallible> {
+        Ok(self)
+    }
+}
+
+#[diagnostic::do_not_recommend]
+impl<T, E> Item<E> for Result<T, E> {
+    type Ok = T;
+
+    #[inline]
+    fn into_result(self) -> Self {
+        self
+    }
+}
+
+#[diagnostic::do_not_recommend]
+impl<V: Value, E> Item<E> for V {
+    type Ok = V;
+
+    #[inline]
+    fn into_result(self) -> Result<V, E> {
+        Ok(self)
+    }
+}
+
+macro_rules! values {
+    ($($name:ident $(<$($param:ident),*>)?),*) => {
+        $(impl$(<$($param),*>)? Value for $name$(<$($param),*>)? {})*
+    };
+}
+
+values!(bool, char, f32, f64, i8, i16, i32, i64, i128, isize, u8, u16, u32, u64, u128, usize);
+values!(String, Option<T>, Vec<T>, VecDeque<T>, LinkedList<T>, BinaryHeap<T>);
+values!(BTreeSet<T>, BTreeMap<K, V>, HashSet<T, S>, HashMap<K, V, S>);
+
+macro_rules! tuples {
+    () => { impl Value for () {} };
+    ($first:ident $($rest:ident)*) => {
+        impl<$first, $($rest),*> Value for ($first, $($rest),*) {}
+        tuples!($($rest)*);
+    };
+}
+
+tuples!(A B C D E F G H I J K L);
+
+impl<T: ?Sized> Value for &T {}
+impl<T: ?Sized> Value for &mut T {}
+impl<T, const N: usize> Value for [T; N] {}
+impl<T> Value for Box<[T]> {}
+impl Value for Box<str> {}
+impl Value for Cow<'_, str> {}
+
+/// The future or stream that [`infallible`](crate::PersevereFutureExt::infallible) returns.
+#[pin_project]
+#[derive(Debug, Clone)]
+#[must_use = "futures and streams do nothing until they are polled"]
+pub struct AlwaysOk<I>(#[pin] pub(crate) I);
+
+impl<F: Future> Future for AlwaysOk<F> {
+    type Output = Result<F::Output, Infallible>;
+
+    #[inline]
+    fn poll(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Self::Output> {
+        self.project().0.poll(cx).map(Ok)
+    }
+}
+
+impl<S: Stream> Stream for AlwaysOk<S> {
+    type Item = Result<S::Item, Infallible>;
+
+    #[inline]
+    fn poll_next(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Option<Self::Item>> {
+        self.project().0.poll_next(cx).map(|item| item.map(Ok))
+    }
+
+    fn size_hint(&self) -> (usize, Option<usize>) {
+        self.0.size_hint()
+    }
+}
+
+impl<I: Resubscribe> Resubscribe for AlwaysOk<I> {
+    fn resubscribe(&self) -> Self {
+        Self(self.0.resubscribe())
+    }
+}
