@@ -1,0 +1,4 @@
+//! Chains on the paused clock, one module for each operator or topic.
+
+mod everyday_shapes;
+mod reactor_traces;
