@@ -67,7 +67,6 @@ impl RetryBudget {
     }
 
     /// Whether both are handles to one allowance.
-    #[allow(dead_code)]
     pub(crate) fn is_same(&self, other: &Self) -> bool {
         Arc::ptr_eq(&self.shared, &other.shared)
     }

@@ -1,6 +1,7 @@
 //! Circuit breakers and retry budgets, on their own and in chains.
 
 mod budget;
+mod chains;
 mod listeners;
 mod permits;
 mod registry;

@@ -22,7 +22,12 @@ mod sync {
     pub(crate) use loom::sync::atomic::AtomicU64;
     pub(crate) use loom::thread_local;
 
+    std::thread_local! {
+        pub(crate) static LOCKS_TAKEN: std::cell::Cell<u32> = const { std::cell::Cell::new(0) };
+    }
+
     pub(crate) fn lock<T>(mutex: &Mutex<T>) -> loom::sync::MutexGuard<'_, T> {
+        LOCKS_TAKEN.set(LOCKS_TAKEN.get() + 1);
         mutex.lock().unwrap()
     }
 }

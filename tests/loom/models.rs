@@ -6,6 +6,7 @@ use std::time::Duration;
 
 use crate::breaker::{CircuitBreaker, Event, OwnedPermit, State, Trip};
 use crate::budget::RetryBudget;
+use crate::sync::LOCKS_TAKEN;
 
 /// Asserts that the interleavings of `model` end in exactly these outcomes: none that is wrong,
 /// and each that is right, which shows that the race was really explored.
@@ -211,6 +212,27 @@ fn changes_and_rejections_are_heard_in_the_order_they_happened() {
         assert_eq!(heard().contains("rejected"), rejected);
         heard()
     });
+}
+
+#[test]
+fn successes_on_a_closed_circuit_take_no_lock_even_after_a_failure() {
+    for (trip, locks) in [
+        (Trip::consecutive(5), 0),
+        (Trip::in_period(5, Duration::MAX), 0),
+        (Trip::rate(50, 5, Duration::MAX), 0),
+        // Until the failure has left the window.
+        (Trip::in_last(2, 3), 3),
+    ] {
+        loom::model(move || {
+            let breaker = open_until_reset(trip);
+            let succeed = |times| (0..times).for_each(|_| permit(&breaker).success());
+            succeed(2);
+            permit(&breaker).failure("down");
+            LOCKS_TAKEN.set(0);
+            succeed(10);
+            assert_eq!(LOCKS_TAKEN.get(), locks, "{trip:?}");
+        });
+    }
 }
 
 fn budget_of_a_retry_a_call() -> RetryBudget {
