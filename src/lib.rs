@@ -102,3 +102,7 @@ pub mod op {
         source::IntoResult,
     };
 }
+
+#[cfg(doctest)]
+#[doc = include_str!("../docs/guards.md")]
+struct GuardsPage;
