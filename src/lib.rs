@@ -35,6 +35,7 @@
 //! | Spare a callee that is down | [`circuit_breaker`](Chain::circuit_breaker), [`budget`](Chain::budget) |
 //! | Stop on shutdown | [`cancel_on`](Chain::cancel_on) |
 //! | Nest one tier in another | [`as_attempt`](Chain::as_attempt), [`flatten_errors`](Chain::flatten_errors) |
+//! | Set one house rule for many calls | [`Policy`] |
 //! | Log or count | [`on_retry`](Chain::on_retry), [`observe`](Chain::observe) |
 //! | Get my own error type back | [`Error::into_inner`], [`Error::into_failure`] |
 #![forbid(unsafe_code)]
@@ -50,6 +51,7 @@ mod ext;
 pub mod observe;
 #[expect(missing_debug_implementations, reason = "users can neither name nor hold these types")]
 mod ops;
+pub mod policy;
 pub mod schedule;
 #[expect(missing_debug_implementations, reason = "users can neither name nor hold these types")]
 mod source;
@@ -65,6 +67,7 @@ pub use entry::{
 pub use error::{Error, ErrorKind, Interrupted, StopReason};
 pub use ext::{PersevereFutureExt, PersevereStreamExt};
 pub use ops::Verdict;
+pub use policy::Policy;
 pub use source::{AlwaysOk, Attempt, Lent, Resubscribe};
 
 /// The extension traits, the `defer` family and [`Schedule`](schedule::Schedule).

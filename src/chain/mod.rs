@@ -67,6 +67,11 @@ impl<O: Operator<Ok = T, Err = E, Shape = S>, T, E, S> Chain<O, T, E, S> {
     }
 
     #[inline]
+    pub(crate) fn into_op(self) -> O {
+        self.op
+    }
+
+    #[inline]
     fn poll_signal(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Signal<T, E> {
         let this = self.project();
         this.driver.poll(this.op, cx)

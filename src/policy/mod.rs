@@ -1,0 +1,173 @@
+//! A whole house policy in one value, and what it says about itself.
+
+mod apply;
+#[expect(missing_debug_implementations, reason = "users can neither name nor hold these types")]
+mod observers;
+mod waits;
+
+use std::{fmt, sync::Arc, time::Duration};
+
+use observers::Observers;
+pub(crate) use waits::{AnySchedule, Waits};
+
+use crate::{breaker::CircuitBreaker, budget::RetryBudget, observe::Observer, schedule::Schedule};
+
+/// Deadlines, waits, guards and telemetry for a whole class of calls.
+///
+/// One setting is enough: the longest that a call may take, with all its attempts and waits.
+///
+/// ```
+/// use persevere::Policy;
+/// use std::time::Duration;
+///
+/// # async fn get_value() -> Result<&'static str, std::io::Error> { Ok("ok") }
+/// # #[tokio::main(flavor = "current_thread")] async fn main() -> Result<(), Box<dyn std::error::Error>> {
+/// let policy = Policy::new(Duration::from_secs(10));
+/// let body = policy.run(|| get_value()).await?;
+/// # assert_eq!(body, "ok"); Ok(()) }
+/// ```
+///
+/// | Part | Unless it is set |
+/// |---|---|
+/// | [`total`](Self::total) | 60 s |
+/// | [`attempt_limit`](Self::attempt_limit) | An attempt may take whatever is left of the total. |
+/// | [`schedule`](Self::schedule) | Waits double from a twentieth of the total (at most 250 ms) to a fifth of it (at most a minute). Jitter takes up to half off each. |
+/// | [`breaker`](Self::breaker), [`budget`](Self::budget), [`observe`](Self::observe) | None |
+///
+/// A policy is this chain, so it never begins a wait that the total would cut short:
+///
+/// ```text
+/// call.timeout_each(attempt_limit)
+///     .circuit_breaker(&breaker)
+///     .retry_when(filter, schedule).budget(&budget).give_up_early()
+///     .timeout_total(total)
+///     .observe(name, observer)
+/// ```
+///
+/// Cloning allocates nothing, and clones share the breaker, the budget and the observers.
+#[derive(Clone)]
+#[must_use = "a policy does nothing until it is applied to a call"]
+pub struct Policy {
+    pub(crate) total: Duration,
+    pub(crate) attempt_limit: Option<Duration>,
+    pub(crate) schedule: Option<Arc<dyn AnySchedule>>,
+    pub(crate) retry: bool,
+    pub(crate) breaker: Option<CircuitBreaker>,
+    pub(crate) budget: Option<RetryBudget>,
+    observers: Option<Observers>,
+}
+
+impl Policy {
+    pub(crate) const DEFAULT_TOTAL: Duration = Duration::from_secs(60);
+
+    /// A policy whose calls take at most `total`. See [`total`](Self::total) for zero.
+    pub const fn new(total: Duration) -> Self {
+        Self {
+            total,
+            attempt_limit: None,
+            schedule: None,
+            retry: true,
+            breaker: None,
+            budget: None,
+            observers: None,
+        }
+    }
+
+    /// Sets the longest that a call may take, with all its attempts and waits.
+    ///
+    /// Zero means one attempt with no retry and no total deadline. [`Duration::MAX`] means no
+    /// deadline either, and retries for as long as the schedule goes on.
+    pub fn total(mut self, total: Duration) -> Self {
+        self.total = total;
+        self
+    }
+
+    /// Sets the longest that one attempt may take, so that a hung attempt leaves time for another.
+    ///
+    /// What is left of the total still caps it. Zero and [`Duration::MAX`] mean no limit.
+    pub fn attempt_limit(mut self, limit: Duration) -> Self {
+        self.attempt_limit = Some(limit).filter(|limit| !limit.is_zero() && *limit < Duration::MAX);
+        self
+    }
+
+    /// Replaces the derived waits. To limit the number of attempts, limit the schedule's
+    /// [`retries`](crate::schedule::Backoff::retries).
+    pub fn schedule(mut self, schedule: impl Schedule + Send + Sync + 'static) -> Self {
+        self.schedule = Some(Arc::new(schedule));
+        self
+    }
+
+    /// Asks `breaker` before each attempt, and records how the attempt ends.
+    ///
+    /// The filter decides about a rejection as about any error. If it says retry, the call waits
+    /// until the circuit lets a probe through, or fails at once if the total does not allow that.
+    pub fn breaker(mut self, breaker: &CircuitBreaker) -> Self {
+        self.breaker = Some(breaker.clone());
+        self
+    }
+
+    /// Draws each retry from `budget`, and stops when it is spent.
+    pub fn budget(mut self, budget: &RetryBudget) -> Self {
+        self.budget = Some(budget.clone());
+        self
+    }
+
+    /// Makes one attempt only. The deadlines, the guards and the observers stay.
+    ///
+    /// ```
+    /// # #[tokio::main(flavor = "current_thread", start_paused = true)] async fn main() {
+    /// let house = persevere::Policy::default();
+    /// let error = house.clone().no_retry().run(|| async { Err::<(), _>(503) }).await.unwrap_err();
+    /// assert_eq!(error.attempts(), 1);
+    /// # }
+    /// ```
+    pub fn no_retry(mut self) -> Self {
+        self.retry = false;
+        self
+    }
+
+    /// Sends the [events](crate::observe::Event) of every call to `observer`, under `name`.
+    /// Several observers hear each event in the order that they were added.
+    pub fn observe(
+        mut self,
+        name: impl AsRef<str>,
+        observer: impl Observer + Send + Sync + 'static,
+    ) -> Self {
+        self.observers = Some(Observers::and(self.observers.as_ref(), name.as_ref(), observer));
+        self
+    }
+
+    #[inline]
+    fn deadline(&self) -> Option<Duration> {
+        Some(self.total).filter(|total| !total.is_zero())
+    }
+
+    #[inline]
+    fn waits(&self) -> Waits {
+        match &self.schedule {
+            _ if !self.retry || self.total.is_zero() => Waits::None,
+            Some(schedule) => Waits::Given(Arc::clone(schedule)),
+            None => Waits::Derived { total: self.total },
+        }
+    }
+}
+
+/// A total of 60 seconds.
+impl Default for Policy {
+    fn default() -> Self {
+        Self::new(Self::DEFAULT_TOTAL)
+    }
+}
+
+impl fmt::Debug for Policy {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Policy")
+            .field("total", &self.total)
+            .field("attempt_limit", &self.attempt_limit)
+            .field("schedule", &self.waits())
+            .field("breaker", &self.breaker)
+            .field("budget", &self.budget)
+            .field("observers", &self.observers)
+            .finish()
+    }
+}

@@ -1,0 +1,3 @@
+//! Policies, and the features that are built on them.
+
+mod shapes;
