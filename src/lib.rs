@@ -56,6 +56,8 @@ pub mod schedule;
 #[expect(missing_debug_implementations, reason = "users can neither name nor hold these types")]
 mod source;
 mod sync;
+#[cfg(feature = "test-util")]
+pub mod testing;
 mod time;
 mod window;
 
