@@ -62,7 +62,10 @@ impl Future for Tiny {
     }
 }
 
-fn ours(mut work: Work, schedule: Backoff) -> impl Future<Output = Result<u32, persevere::Error<u32>>> {
+fn ours(
+    mut work: Work,
+    schedule: Backoff,
+) -> impl Future<Output = Result<u32, persevere::Error<u32>>> {
     defer(move || work.attempt())
         .timeout_each(ATTEMPT)
         .retry_when(|_| true, schedule.retries(RETRIES))
@@ -85,7 +88,11 @@ fn until_ready<T>(waker: &Waker, mut poll: impl FnMut(&mut Context<'_>) -> Poll<
     }
 }
 
-fn calls<'a, E, F>(name: &'a str, waker: &'a Waker, mut call: impl FnMut() -> F + 'a) -> Contender<'a>
+fn calls<'a, E, F>(
+    name: &'a str,
+    waker: &'a Waker,
+    mut call: impl FnMut() -> F + 'a,
+) -> Contender<'a>
 where
     F: Future<Output = Result<u32, E>>,
 {
@@ -111,7 +118,11 @@ fn compare_calls(title: &str, work: Work, waker: &Waker) {
     compare(title, CALLS_A_ROUND, vec![chain], peers);
 }
 
-fn items<'a, E>(name: &'a str, waker: &'a Waker, stream: impl Stream<Item = Result<u32, E>> + 'a) -> Contender<'a> {
+fn items<'a, E>(
+    name: &'a str,
+    waker: &'a Waker,
+    stream: impl Stream<Item = Result<u32, E>> + 'a,
+) -> Contender<'a> {
     let mut stream = Box::pin(stream);
     Contender::new(name, move || {
         let item = until_ready(waker, |cx| black_box(stream.as_mut()).poll_next(cx));
@@ -140,7 +151,11 @@ fn main() {
 
     compare_calls("Ready at once", ready, &waker);
     compare_calls("Pending once", Work { pending: true, ..ready }, &waker);
-    compare_calls("Two instant failures, zero wait, then success", Work { failures: 2, ..ready }, &waker);
+    compare_calls(
+        "Two instant failures, zero wait, then success",
+        Work { failures: 2, ..ready },
+        &waker,
+    );
     compare_items("A ready stream item", false, &waker);
     compare_items("A stream item that is pending once", true, &waker);
 
@@ -152,7 +167,10 @@ fn main() {
 
     println!("\nBytes");
     for (name, bytes) in [
-        ("persevere, with an exponential schedule", size_of_val(&ours(ready, exponential(ATTEMPT)))),
+        (
+            "persevere, with an exponential schedule",
+            size_of_val(&ours(ready, exponential(ATTEMPT))),
+        ),
         ("hand-written loop", size_of_val(&peers::by_hand(ready))),
         ("tower", size_of_val(&tower::Service::call(&mut peers::tower_stack(), ready))),
         ("backon", size_of_val(&peers::backon(ready))),

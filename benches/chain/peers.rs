@@ -66,6 +66,11 @@ impl Policy<Work, u32, BoxError> for RetriesLeft {
 
 pub fn tower_stack() -> impl Service<Work, Response = u32, Error = BoxError> {
     // An error of no size, so that boxing it allocates nothing.
-    let operation = |mut work: Work| work.attempt().map(|outcome| outcome.map_err(|_| std::fmt::Error));
-    ServiceBuilder::new().timeout(TOTAL).retry(RetriesLeft(RETRIES)).timeout(ATTEMPT).service_fn(operation)
+    let operation =
+        |mut work: Work| work.attempt().map(|outcome| outcome.map_err(|_| std::fmt::Error));
+    ServiceBuilder::new()
+        .timeout(TOTAL)
+        .retry(RetriesLeft(RETRIES))
+        .timeout(ATTEMPT)
+        .service_fn(operation)
 }
