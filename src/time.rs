@@ -85,7 +85,11 @@ impl Tick {
     /// `None` if the point never comes, or lies beyond what this platform's `Instant` can hold.
     #[inline]
     pub(crate) fn instant(self, origin: Instant) -> Option<Instant> {
-        origin.checked_add(self.since(Self::ORIGIN).duration()).filter(|_| self != Self::NEVER)
+        match self {
+            Self::ORIGIN => Some(origin),
+            Self::NEVER => None,
+            _ => origin.checked_add(self.since(Self::ORIGIN).duration()),
+        }
     }
 }
 
@@ -101,6 +105,7 @@ impl PackedDuration {
     pub(crate) const ZERO: Self = Self::new(Duration::ZERO);
     pub(crate) const MAX: Self = Self::new(Duration::MAX);
 
+    #[inline]
     pub(crate) const fn new(duration: Duration) -> Self {
         Self { secs: duration.as_secs(), nanos: duration.subsec_nanos() }
     }
@@ -110,10 +115,12 @@ impl PackedDuration {
         Duration::new(self.secs, self.nanos)
     }
 
+    #[inline]
     pub(crate) const fn min(self, other: Duration) -> Self {
         if other.as_nanos() < self.get().as_nanos() { Self::new(other) } else { self }
     }
 
+    #[inline]
     pub(crate) const fn max(self, other: Duration) -> Self {
         if other.as_nanos() > self.get().as_nanos() { Self::new(other) } else { self }
     }

@@ -17,7 +17,7 @@ use futures_core::{FusedFuture, FusedStream, Stream};
 use pin_project::pin_project;
 
 use crate::{
-    engine::{Driver, Many, One, Operator, Signal},
+    engine::{Driver, Many, One, Operator},
     error::Error,
 };
 
@@ -56,7 +56,7 @@ pub struct Chain<O, T, E, S = One> {
     driver: Driver,
     /// Polling through a pointer keeps all bounds off the `Future` and `Stream` impls. With bounds,
     /// the compiler cannot prove that a task which borrows into a chain is `Send`.
-    poll: fn(Pin<&mut Self>, &mut Context<'_>) -> Signal<T, E>,
+    poll: fn(Pin<&mut Self>, &mut Context<'_>) -> Poll<Option<Result<T, Error<E>>>>,
     shape: PhantomData<S>,
 }
 
@@ -72,7 +72,10 @@ impl<O: Operator<Ok = T, Err = E, Shape = S>, T, E, S> Chain<O, T, E, S> {
     }
 
     #[inline]
-    fn poll_signal(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Signal<T, E> {
+    fn poll_signal(
+        self: Pin<&mut Self>,
+        cx: &mut Context<'_>,
+    ) -> Poll<Option<Result<T, Error<E>>>> {
         let this = self.project();
         this.driver.poll(this.op, cx)
     }
@@ -83,7 +86,13 @@ impl<O, T, E> Future for Chain<O, T, E, One> {
 
     #[inline]
     fn poll(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Self::Output> {
-        (self.poll)(self, cx).map(|result| result.expect("a chain was polled after it finished"))
+        // Spelled out, so that a value is not copied at the size of an error.
+        match (self.poll)(self, cx) {
+            Poll::Pending => Poll::Pending,
+            Poll::Ready(Some(Ok(value))) => Poll::Ready(Ok(value)),
+            Poll::Ready(Some(Err(error))) => Poll::Ready(Err(error)),
+            Poll::Ready(None) => panic!("a chain was polled after it finished"),
+        }
     }
 }
 

@@ -1,6 +1,6 @@
 use std::{fmt::Display, iter};
 
-use super::Stop;
+use super::{Fault, Signal, Stop};
 use crate::{
     error::Error,
     observe::{Event, Failure, Observer, Outcome},
@@ -11,6 +11,15 @@ pub(crate) struct Listener<'a> {
     pub(crate) name: &'a str,
     pub(crate) observer: &'a dyn Observer,
     pub(crate) next: Option<&'a Listener<'a>>,
+}
+
+impl Listener<'_> {
+    #[cold]
+    fn tell_all(&self, event: Event<'_>) {
+        for listener in iter::successors(Some(self), |listener| listener.next) {
+            listener.observer.on_event(listener.name, &event);
+        }
+    }
 }
 
 /// The observers below an operator whose failures are `E`.
@@ -37,13 +46,10 @@ impl<'a, E> Audience<'a, E> {
     }
 
     /// Builds the event only if somebody listens.
-    #[inline]
+    #[inline(always)]
     pub(crate) fn tell<'e>(self, event: impl FnOnce() -> Event<'e>) {
-        if self.listeners.is_some() {
-            let event = event();
-            for listener in iter::successors(self.listeners, |listener| listener.next) {
-                listener.observer.on_event(listener.name, &event);
-            }
+        if let Some(listener) = self.listeners {
+            listener.tell_all(event());
         }
     }
 
@@ -52,10 +58,10 @@ impl<'a, E> Audience<'a, E> {
     }
 
     /// The outcome that an operator's last signal stands for.
-    pub(crate) fn outcome<T>(self, last: &Option<Result<T, Error<E>>>) -> Outcome<'_> {
+    pub(crate) fn outcome<'e, T>(self, last: &Signal<T>, fault: &'e mut Fault<E>) -> Outcome<'e> {
         match last {
-            Some(Err(error)) => Outcome::Failed(self.view(error)),
-            Some(Ok(_)) | None => Outcome::Succeeded,
+            Signal::Failed => Outcome::Failed(self.view(fault.error())),
+            _ => Outcome::Succeeded,
         }
     }
 }

@@ -10,8 +10,8 @@ use tokio::{
     time::{Instant, Sleep, sleep_until},
 };
 
-use super::{Operator, Run, Scope, Signal, is_last, pace::Pace};
-use crate::time::Tick;
+use super::{Fault, Operator, Run, Scope, Signal, is_last, pace::Pace};
+use crate::{error::Error, time::Tick};
 
 /// Polls a chain's operators, and owns what outlives a poll: above all their one timer.
 #[pin_project]
@@ -41,12 +41,12 @@ impl Driver {
     }
 
     /// Polls `op` exactly once. A finished chain gives `None`.
-    #[inline]
+    #[inline(always)]
     pub(crate) fn poll<O: Operator>(
         self: Pin<&mut Self>,
         op: Pin<&mut O>,
         cx: &mut Context<'_>,
-    ) -> Signal<O::Ok, O::Err> {
+    ) -> Poll<Option<Result<O::Ok, Error<O::Err>>>> {
         let mut this = self.project();
         let (origin, now) = match *this.life {
             Life::Unpolled => {
@@ -62,8 +62,8 @@ impl Driver {
             now,
             reached: Tick::ORIGIN,
             wake_at: Tick::NEVER,
-            pace: *this.pace,
-            attempts: *this.attempts,
+            pace: this.pace,
+            attempts: this.attempts,
             connecting: false,
         };
         // With no cooperative budget left, an answered call would look pending and time out.
@@ -72,17 +72,26 @@ impl Driver {
             run.reached = run.now();
         }
 
-        let signal = op.poll_op(cx, &mut run, Scope::ROOT);
+        let mut fault = Fault::NONE;
+        let signal = op.poll_op(cx, &mut run, Scope::ROOT, &mut fault);
 
-        run.pace.end_poll(signal.is_pending());
-        (*this.pace, *this.attempts) = (run.pace, run.attempts);
-        if signal.is_pending() {
-            arm(this.timer, run.wake_at.instant(origin), cx);
-        } else if is_last::<O>(&signal) {
+        run.pace.end_poll(matches!(signal, Signal::Pending));
+        if is_last::<O>(&signal) {
             *this.life = Life::Finished;
             this.timer.set(None);
         }
-        signal
+        match signal {
+            Signal::Pending => {
+                arm(this.timer, run.wake_at.instant(origin), cx);
+                Poll::Pending
+            }
+            Signal::Value(value) => Poll::Ready(Some(Ok(value))),
+            Signal::Failed => {
+                let error = fault.take();
+                Poll::Ready(Some(Err(Error { elapsed: error.elapsed.fixed(), ..error })))
+            }
+            Signal::End => Poll::Ready(None),
+        }
     }
 }
 
@@ -96,9 +105,13 @@ fn arm(mut timer: Pin<&mut Option<Sleep>>, wake_at: Option<Instant>, cx: &mut Co
         Some(_) => {}
     }
     // Unconstrained, so that an operation that uses up the budget cannot hold off its deadline.
-    if let Some(sleep) = timer.as_pin_mut()
-        && pin!(coop::unconstrained(sleep)).poll(cx).is_ready()
-    {
+    let Some(sleep) = timer.as_pin_mut() else { return };
+    let fired = if coop::has_budget_remaining() {
+        sleep.poll(cx)
+    } else {
+        pin!(coop::unconstrained(sleep)).poll(cx)
+    };
+    if fired.is_ready() {
         cx.waker().wake_by_ref();
     }
 }

@@ -9,11 +9,9 @@ mod pace;
 mod run;
 mod scope;
 mod share;
+mod signal;
 
-use std::{
-    pin::Pin,
-    task::{Context, Poll},
-};
+use std::{pin::Pin, task::Context};
 
 pub(crate) use audience::{Audience, Listener};
 pub(crate) use driver::Driver;
@@ -23,11 +21,9 @@ pub(crate) use markers::{Forkable, Restartable, Sealed, Shape};
 pub(crate) use run::Run;
 pub(crate) use scope::Scope;
 pub(crate) use share::Share;
+pub(crate) use signal::{Fault, Signal, is_last};
 
-use crate::error::{Deadline, Error, ErrorKind};
-
-/// A future's result, or a stream's item, error or end.
-pub(crate) type Signal<T, E> = Poll<Option<Result<T, Error<E>>>>;
+use crate::error::{Deadline, ErrorKind};
 
 /// One link of a chain. It owns the links written above it, as `inner`.
 ///
@@ -46,7 +42,8 @@ pub trait Operator {
         cx: &mut Context<'_>,
         run: &mut Run,
         scope: Scope<'_, Self::Err>,
-    ) -> Signal<Self::Ok, Self::Err>;
+        fault: &mut Fault<Self::Err>,
+    ) -> Signal<Self::Ok>;
 
     /// Drops whatever is running, and hands over the latest failure held for a retry.
     #[doc(hidden)]
@@ -55,16 +52,6 @@ pub trait Operator {
         why: Stop,
         audience: Audience<'_, Self::Err>,
     ) -> Option<Self::Err>;
-}
-
-/// Whether `signal` ends a run of `O`, which is all but a stream's item and `Pending`.
-#[inline]
-pub(crate) fn is_last<O: Operator>(signal: &Signal<O::Ok, O::Err>) -> bool {
-    match signal {
-        Poll::Pending => false,
-        Poll::Ready(Some(Ok(_))) => !O::Shape::MANY,
-        Poll::Ready(_) => true,
-    }
 }
 
 /// Why an operator is stopped before its last signal.

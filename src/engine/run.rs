@@ -2,13 +2,13 @@ use tokio::time::Instant;
 
 use super::{Audience, Scope, pace::Pace};
 use crate::{
-    error::{Cause, Error},
+    error::{Cause, Elapsed, Error},
     observe::Event,
     time::{Span, Tick},
 };
 
 /// What all the operators of a chain share during one poll: the clock, the timer and the counts.
-pub struct Run {
+pub struct Run<'a> {
     /// The time of the chain's first poll.
     pub(crate) origin: Instant,
     /// The latest reading of the clock, until user code runs: that may block.
@@ -20,14 +20,14 @@ pub struct Run {
     pub(super) reached: Tick,
     /// The earliest time that an operator is waiting for.
     pub(super) wake_at: Tick,
-    pub(super) pace: Pace,
-    pub(crate) attempts: u32,
+    pub(super) pace: &'a mut Pace,
+    pub(crate) attempts: &'a mut u32,
     /// A stream's source was starting or connecting in this poll, so it was not up before now.
     pub(crate) connecting: bool,
 }
 
-impl Run {
-    #[inline]
+impl Run<'_> {
+    #[inline(always)]
     pub(crate) fn now(&mut self) -> Tick {
         *self.now.get_or_insert_with(|| Tick::at(self.origin, Instant::now()))
     }
@@ -39,7 +39,7 @@ impl Run {
     }
 
     /// The time `span` from now. No limit needs no clock.
-    #[inline]
+    #[inline(always)]
     pub(crate) fn after(&mut self, span: Span) -> Tick {
         if span == Span::FOREVER { Tick::NEVER } else { self.now().plus(span) }
     }
@@ -54,16 +54,22 @@ impl Run {
         reached
     }
 
+    /// Whether to act on `time`: it has come, and no deadline further down has, which would win.
+    #[inline(always)]
+    pub(crate) fn is_turn<E>(&mut self, time: Tick, scope: Scope<'_, E>) -> bool {
+        self.has_reached(time) && self.may_start(scope)
+    }
+
     /// Whether there is time left to start something.
     ///
     /// If not, return `Pending`: the operator whose deadline has passed ends you in this same poll.
-    #[inline]
+    #[inline(always)]
     pub(crate) fn may_start<E>(&mut self, scope: Scope<'_, E>) -> bool {
         self.is_before(scope.cutoff)
     }
 
     /// Asks the clock itself, not the timer, so it is for when no answer can be on its way.
-    #[inline]
+    #[inline(always)]
     pub(crate) fn is_before(&mut self, time: Tick) -> bool {
         let before = time == Tick::NEVER || self.now() < time;
         if !before {
@@ -89,7 +95,7 @@ impl Run {
         self.pace.was_pending()
     }
 
-    #[inline]
+    #[inline(always)]
     pub(crate) fn tell<'e, E>(
         &mut self,
         audience: Audience<'_, E>,
@@ -101,8 +107,8 @@ impl Run {
         }
     }
 
-    /// An error that happens now. The clock is read afresh, since user code led to it.
-    #[inline]
+    /// An error that happens now. User code has led to it, if only a destructor.
+    #[inline(always)]
     pub(crate) fn error<E>(
         &mut self,
         scope: Scope<'_, E>,
@@ -112,8 +118,8 @@ impl Run {
         self.user_code_ran();
         Error {
             cause,
-            attempts: self.attempts,
-            elapsed: self.now().since(scope.began),
+            attempts: *self.attempts,
+            elapsed: Elapsed::RunningSince(scope.began.instant(self.origin).unwrap_or(self.origin)),
             stop_reason: None,
             retry_after: None,
             last_failure: last,

@@ -1,6 +1,7 @@
 //! Why a chain failed.
 
 mod cause;
+mod elapsed;
 mod interrupted;
 mod rejection;
 
@@ -8,11 +9,10 @@ use std::{fmt, time::Duration};
 
 pub(crate) use cause::{Cause, Deadline};
 pub use cause::{ErrorKind, StopReason};
+pub(crate) use elapsed::Elapsed;
 pub use interrupted::Interrupted;
 pub(crate) use rejection::Opening;
 pub use rejection::Rejection;
-
-use crate::time::Span;
 
 /// The error of a [`Chain`](crate::Chain): what ended it, and the operation's own last error `E`.
 ///
@@ -41,7 +41,7 @@ use crate::time::Span;
 pub struct Error<E> {
     pub(crate) cause: Cause,
     pub(crate) attempts: u32,
-    pub(crate) elapsed: Span,
+    pub(crate) elapsed: Elapsed,
     pub(crate) stop_reason: Option<StopReason>,
     pub(crate) retry_after: Option<Duration>,
     pub(crate) last_failure: Option<E>,
@@ -58,9 +58,9 @@ impl<E> Error<E> {
         self.attempts
     }
 
-    /// The time from the chain's first poll to this error.
+    /// The time from the chain's first poll to its end, or, inside a filter or a hook, to now.
     pub fn elapsed(&self) -> Duration {
-        self.elapsed.duration()
+        self.elapsed.get()
     }
 
     /// Why there was no further retry; `None` if no retry or total deadline has decided that.
@@ -142,9 +142,10 @@ impl<E> Error<E> {
     }
 
     pub(crate) fn as_ref(&self) -> Error<&E> {
-        let Self { ref cause, attempts, elapsed, stop_reason, retry_after, ref last_failure } =
+        let Self { ref cause, attempts, ref elapsed, stop_reason, retry_after, ref last_failure } =
             *self;
-        let (cause, last_failure) = (cause.clone(), last_failure.as_ref());
+        let (cause, elapsed, last_failure) =
+            (cause.clone(), elapsed.clone(), last_failure.as_ref());
         Error { cause, attempts, elapsed, stop_reason, retry_after, last_failure }
     }
 
@@ -194,7 +195,7 @@ impl<E: fmt::Debug> fmt::Debug for Error<E> {
         f.debug_struct("Error")
             .field("kind", &self.kind())
             .field("attempts", &self.attempts)
-            .field("elapsed", &self.elapsed)
+            .field("elapsed", &self.elapsed())
             .field("stop_reason", &self.stop_reason)
             .field("retry_after", &self.retry_after)
             .field("last_failure", &self.last_failure)

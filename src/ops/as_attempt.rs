@@ -4,8 +4,8 @@ use pin_project::pin_project;
 
 use crate::{
     engine::{
-        Audience, Fork, Forkable, NoTotal, Operator, Run, Scope, Signal, SingleAttempt, Stop,
-        inherit,
+        Audience, Fault, Fork, Forkable, NoTotal, Operator, Run, Scope, Signal, SingleAttempt,
+        Stop, inherit,
     },
     error::{Cause, Deadline},
 };
@@ -27,20 +27,23 @@ impl<O: Operator> Operator for AsAttempt<O> {
     type Err = O::Err;
     type Shape = O::Shape;
 
-    #[inline]
+    #[inline(always)]
     fn poll_op(
         self: Pin<&mut Self>,
         cx: &mut Context<'_>,
         run: &mut Run,
         scope: Scope<'_, O::Err>,
-    ) -> Signal<O::Ok, O::Err> {
-        self.project().inner.poll_op(cx, run, scope).map_err(|mut error| {
-            if let Cause::Timeout(Deadline::Total(limit)) = error.cause {
-                // The outer tier may have time left; that is for it to say.
-                (error.cause, error.stop_reason) = (Cause::Timeout(Deadline::Attempt(limit)), None);
-            }
-            error
-        })
+        fault: &mut Fault<O::Err>,
+    ) -> Signal<O::Ok> {
+        let signal = self.project().inner.poll_op(cx, run, scope, fault);
+        if let Signal::Failed = signal
+            && let error = fault.error()
+            && let Cause::Timeout(Deadline::Total(limit)) = error.cause
+        {
+            // The outer tier may have time left; that is for it to say.
+            (error.cause, error.stop_reason) = (Cause::Timeout(Deadline::Attempt(limit)), None);
+        }
+        signal
     }
 
     fn stop(self: Pin<&mut Self>, why: Stop, audience: Audience<'_, O::Err>) -> Option<O::Err> {

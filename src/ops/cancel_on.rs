@@ -1,12 +1,9 @@
-use std::{
-    pin::Pin,
-    task::{Context, Poll},
-};
+use std::{pin::Pin, task::Context};
 
 use pin_project::pin_project;
 
 use crate::{
-    engine::{Audience, Operator, Run, Scope, Signal, Stop, inherit},
+    engine::{Audience, Fault, Operator, Run, Scope, Signal, Stop, inherit},
     error::{Cause, ErrorKind},
 };
 
@@ -26,22 +23,23 @@ impl<O: Operator, C: Future> Operator for CancelOn<O, C> {
     type Err = O::Err;
     type Shape = O::Shape;
 
-    #[inline]
+    #[inline(always)]
     fn poll_op(
         self: Pin<&mut Self>,
         cx: &mut Context<'_>,
         run: &mut Run,
         scope: Scope<'_, O::Err>,
-    ) -> Signal<O::Ok, O::Err> {
+        fault: &mut Fault<O::Err>,
+    ) -> Signal<O::Ok> {
         let this = self.project();
         // The signal goes first, or a stream that is always ready could never be cancelled.
         let cancelled = this.signal.poll(cx).is_ready();
         run.user_code_ran();
         if !cancelled {
-            return this.inner.poll_op(cx, run, scope);
+            return this.inner.poll_op(cx, run, scope, fault);
         }
         let last_failure = this.inner.stop(Stop::Excused(ErrorKind::Cancelled), scope.audience);
-        Poll::Ready(Some(Err(run.error(scope, Cause::Cancelled, last_failure))))
+        fault.raise(run.error(scope, Cause::Cancelled, last_failure))
     }
 
     fn stop(self: Pin<&mut Self>, why: Stop, audience: Audience<'_, O::Err>) -> Option<O::Err> {

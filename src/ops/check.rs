@@ -1,12 +1,9 @@
-use std::{
-    pin::Pin,
-    task::{Context, Poll},
-};
+use std::{pin::Pin, task::Context};
 
 use pin_project::pin_project;
 
 use crate::{
-    engine::{Audience, Fork, Forkable, Operator, Run, Scope, Share, Signal, Stop, inherit},
+    engine::{Audience, Fault, Fork, Forkable, Operator, Run, Scope, Share, Signal, Stop, inherit},
     error::Cause,
 };
 
@@ -30,21 +27,22 @@ impl<O: Operator, F: FnMut(&O::Ok) -> Result<(), O::Err>> Operator for Check<O, 
     type Err = O::Err;
     type Shape = O::Shape;
 
-    #[inline]
+    #[inline(always)]
     fn poll_op(
         self: Pin<&mut Self>,
         cx: &mut Context<'_>,
         run: &mut Run,
         scope: Scope<'_, O::Err>,
-    ) -> Signal<O::Ok, O::Err> {
+        fault: &mut Fault<O::Err>,
+    ) -> Signal<O::Ok> {
         let mut this = self.project();
-        let signal = this.inner.as_mut().poll_op(cx, run, scope);
-        let Poll::Ready(Some(Ok(value))) = &signal else { return signal };
+        let signal = this.inner.as_mut().poll_op(cx, run, scope, fault);
+        let Signal::Value(value) = &signal else { return signal };
         run.user_code_ran();
         let Err(failure) = this.test.with(|test| test(value)) else { return signal };
         drop(signal);
         this.inner.stop(Stop::Dropped, scope.audience);
-        Poll::Ready(Some(Err(run.error(scope, Cause::Failed, Some(failure)))))
+        fault.raise(run.error(scope, Cause::Failed, Some(failure)))
     }
 
     fn stop(self: Pin<&mut Self>, why: Stop, audience: Audience<'_, O::Err>) -> Option<O::Err> {

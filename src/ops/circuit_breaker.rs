@@ -1,14 +1,12 @@
-use std::{
-    fmt::Display,
-    pin::Pin,
-    task::{Context, Poll, ready},
-};
+use std::{fmt::Display, pin::Pin, task::Context};
 
 use pin_project::pin_project;
 
 use crate::{
     breaker::{CircuitBreaker, Class, Ticket},
-    engine::{Audience, Fork, Forkable, One, Operator, Run, Scope, Share, Signal, Stop, inherit},
+    engine::{
+        Audience, Fault, Fork, Forkable, One, Operator, Run, Scope, Share, Signal, Stop, inherit,
+    },
     error::{Cause, Error},
     observe::Event,
 };
@@ -99,18 +97,19 @@ impl<O: Operator<Shape = One, Err: Display>, C: Classifier<O::Err>> Operator for
     type Err = O::Err;
     type Shape = One;
 
-    #[inline]
+    #[inline(always)]
     fn poll_op(
         self: Pin<&mut Self>,
         cx: &mut Context<'_>,
         run: &mut Run,
         scope: Scope<'_, O::Err>,
-    ) -> Signal<O::Ok, O::Err> {
+        fault: &mut Fault<O::Err>,
+    ) -> Signal<O::Ok> {
         let this = self.project();
-        let Some(gate) = this.gate else { return this.inner.poll_op(cx, run, scope) };
+        let Some(gate) = this.gate else { return this.inner.poll_op(cx, run, scope, fault) };
         let call = match &mut gate.call {
             Some(call) => call,
-            None if !run.may_start(scope) => return Poll::Pending,
+            None if !run.may_start(scope) => return Signal::Pending,
             None => match gate.breaker.admit() {
                 Ok(ticket) => {
                     // The breaker may have called its listeners.
@@ -121,23 +120,23 @@ impl<O: Operator<Shape = One, Err: Display>, C: Classifier<O::Err>> Operator for
                     run.tell(scope.audience, || Event::Rejected { rejection: &rejection });
                     let retry_after = Some(rejection.retry_after());
                     let error = run.error(scope, Cause::Rejected(rejection), None);
-                    return Poll::Ready(Some(Err(Error { retry_after, ..error })));
+                    return fault.raise(Error { retry_after, ..error });
                 }
             },
         };
 
-        let attempts = run.attempts;
-        let signal = this.inner.poll_op(cx, run, scope);
-        call.started |= run.attempts != attempts;
-        let last = ready!(signal);
-        match &last {
-            Some(Err(error)) => {
-                this.classifier.with(|classifier| gate.record_error(error, classifier))
+        let attempts = *run.attempts;
+        let signal = this.inner.poll_op(cx, run, scope, fault);
+        call.started |= *run.attempts != attempts;
+        match signal {
+            Signal::Pending => return signal,
+            Signal::Failed => {
+                this.classifier.with(|classifier| gate.record_error(fault.error(), classifier))
             }
-            _ => gate.record(Class::Success, &""),
+            Signal::Value(_) | Signal::End => gate.record(Class::Success, &""),
         }
         run.user_code_ran();
-        Poll::Ready(last)
+        signal
     }
 
     fn stop(self: Pin<&mut Self>, why: Stop, audience: Audience<'_, O::Err>) -> Option<O::Err> {

@@ -1,16 +1,16 @@
 //! What the two timeouts have in common.
 
-use std::{pin::Pin, task::Poll};
+use std::pin::Pin;
 
 use crate::{
-    engine::{Operator, Run, Scope, Signal, Stop},
-    error::{Cause, Deadline, ErrorKind, StopReason},
+    engine::{Operator, Run, Scope, Stop},
+    error::{Cause, Deadline, Error, ErrorKind, StopReason},
     observe::Event,
     time::Tick,
 };
 
 /// Tells observers of a deadline that begins to run, and gives it back.
-#[inline]
+#[inline(always)]
 pub(super) fn announce<E>(due: Tick, kind: ErrorKind, run: &mut Run, scope: Scope<'_, E>) -> Tick {
     if scope.audience.listeners.is_some() && due != Tick::NEVER {
         let remaining = due.since(run.now()).duration();
@@ -20,20 +20,15 @@ pub(super) fn announce<E>(due: Tick, kind: ErrorKind, run: &mut Run, scope: Scop
 }
 
 /// Ends `inner` for a deadline that has passed.
-///
-/// If a deadline further down has passed too, that one wins: this gives `Pending` and leaves it.
+#[cold]
 pub(super) fn expire<O: Operator>(
     inner: Pin<&mut O>,
     deadline: Deadline,
     run: &mut Run,
     scope: Scope<'_, O::Err>,
-) -> Signal<O::Ok, O::Err> {
-    if !run.may_start(scope) {
-        return Poll::Pending;
-    }
+) -> Error<O::Err> {
     run.tell(scope.audience, || Event::DeadlinePassed { kind: deadline.kind() });
     let last_failure = inner.stop(Stop::Overdue(deadline), scope.audience);
-    let mut error = run.error(scope, Cause::Timeout(deadline), last_failure);
-    error.stop_reason = matches!(deadline, Deadline::Total(_)).then_some(StopReason::NoTimeLeft);
-    Poll::Ready(Some(Err(error)))
+    let stop_reason = matches!(deadline, Deadline::Total(_)).then_some(StopReason::NoTimeLeft);
+    Error { stop_reason, ..run.error(scope, Cause::Timeout(deadline), last_failure) }
 }

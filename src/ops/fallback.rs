@@ -1,12 +1,14 @@
 use std::{
     pin::Pin,
-    task::{Context, Poll, ready},
+    task::{Context, Poll},
 };
 
 use pin_project::pin_project;
 
 use crate::{
-    engine::{Audience, Fork, Forkable, One, Operator, Run, Scope, Share, Signal, Stop, inherit},
+    engine::{
+        Audience, Fault, Fork, Forkable, One, Operator, Run, Scope, Share, Signal, Stop, inherit,
+    },
     error::{Cause, Error},
     observe::Event,
 };
@@ -42,37 +44,40 @@ where
     type Err = E;
     type Shape = One;
 
-    #[inline]
+    #[inline(always)]
     fn poll_op(
         self: Pin<&mut Self>,
         cx: &mut Context<'_>,
         run: &mut Run,
         scope: Scope<'_, E>,
-    ) -> Signal<O::Ok, E> {
+        fault: &mut Fault<E>,
+    ) -> Signal<O::Ok> {
         let mut this = self.project();
         if this.answer.is_none() {
-            let error = match ready!(this.inner.poll_op(cx, run, scope)) {
-                Some(Err(error)) => error,
-                value => return Poll::Ready(value),
-            };
+            let signal = this.inner.poll_op(cx, run, scope, fault);
+            let Signal::Failed = signal else { return signal };
+            let error = &*fault.error();
             run.user_code_ran();
-            if !this.rule.with(|(filter, _)| filter(&error)) {
-                return Poll::Ready(Some(Err(error)));
+            if !this.rule.with(|(filter, _)| filter(error)) {
+                return Signal::Failed;
             }
             if run.may_start(scope) {
                 let audience = scope.audience;
-                run.tell(audience, || Event::FallbackStarted { cause: audience.view(&error) });
-                this.answer.set(Some(this.rule.with(|(_, make)| make(&error)).into_future()));
+                run.tell(audience, || Event::FallbackStarted { cause: audience.view(error) });
+                this.answer.set(Some(this.rule.with(|(_, make)| make(error)).into_future()));
             }
-            *this.last_failure = error.last_failure;
+            *this.last_failure = fault.recover();
         }
-        let Some(answer) = this.answer.as_mut().as_pin_mut() else { return Poll::Pending };
+        let Some(answer) = this.answer.as_mut().as_pin_mut() else { return Signal::Pending };
         let polled = answer.poll(cx);
         run.user_code_ran();
-        let result = ready!(polled);
+        let Poll::Ready(result) = polled else { return Signal::Pending };
         this.answer.set(None);
         *this.last_failure = None;
-        Poll::Ready(Some(result.map_err(|failure| run.error(scope, Cause::Failed, Some(failure)))))
+        match result {
+            Ok(value) => Signal::Value(value),
+            Err(failure) => fault.raise(run.error(scope, Cause::Failed, Some(failure))),
+        }
     }
 
     fn stop(self: Pin<&mut Self>, why: Stop, audience: Audience<'_, E>) -> Option<E> {

@@ -3,7 +3,7 @@ use std::{pin::Pin, task::Context};
 use pin_project::pin_project;
 
 use crate::{
-    engine::{Audience, Fork, Forkable, Operator, Run, Scope, Signal, Stop, inherit},
+    engine::{Audience, Fault, Fork, Forkable, Operator, Run, Scope, Signal, Stop, inherit},
     error::Error,
 };
 
@@ -20,14 +20,19 @@ impl<O: Operator<Err = Error<E>>, E> Operator for FlattenErrors<O> {
     type Err = E;
     type Shape = O::Shape;
 
-    #[inline]
+    #[inline(always)]
     fn poll_op(
         self: Pin<&mut Self>,
         cx: &mut Context<'_>,
         run: &mut Run,
         scope: Scope<'_, E>,
-    ) -> Signal<O::Ok, E> {
-        self.project().inner.poll_op(cx, run, scope.retyped()).map_err(Error::flatten)
+        fault: &mut Fault<E>,
+    ) -> Signal<O::Ok> {
+        let mut nested = Fault::NONE;
+        match self.project().inner.poll_op(cx, run, scope.retyped(), &mut nested) {
+            Signal::Failed => fault.raise(nested.take().flatten()),
+            signal => signal,
+        }
     }
 
     fn stop(self: Pin<&mut Self>, why: Stop, audience: Audience<'_, E>) -> Option<E> {

@@ -1,14 +1,11 @@
-use std::{
-    pin::Pin,
-    task::{Context, Poll},
-};
+use std::{pin::Pin, task::Context};
 
 use pin_project::pin_project;
 
 use super::{Setting, Unset};
 use crate::{
     budget::RetryBudget,
-    engine::{Audience, Fork, Forkable, One, Operator, Run, Scope, Signal, Stop, inherit},
+    engine::{Audience, Fault, Fork, Forkable, One, Operator, Run, Scope, Signal, Stop, inherit},
     observe::Event,
     time::{Span, Tick},
 };
@@ -103,13 +100,14 @@ where
     type Err = E;
     type Shape = One;
 
-    #[inline]
+    #[inline(always)]
     fn poll_op(
         self: Pin<&mut Self>,
         cx: &mut Context<'_>,
         run: &mut Run,
         scope: Scope<'_, E>,
-    ) -> Signal<O::Ok, E> {
+        fault: &mut Fault<E>,
+    ) -> Signal<O::Ok> {
         let mut this = self.project();
         let budget = this.budget.get();
         let race = this.race.get_or_insert_with(|| {
@@ -120,26 +118,29 @@ where
         let mut index = 0;
         let last = loop {
             if let Some(runner) = race.runner(this.inner.as_mut(), index) {
-                let Poll::Ready(last) = runner.poll_op(cx, run, scope.with_credit(&credit)) else {
-                    index += 1;
-                    continue;
-                };
-                let any_left = race.retire(index);
-                let Some(Err(mut error)) = last else { break last };
-                error.remember(race.last_failure.take());
-                if !any_left {
-                    break Some(Err(error));
+                match runner.poll_op(cx, run, scope.with_credit(&credit), fault) {
+                    Signal::Pending => index += 1,
+                    Signal::Failed => {
+                        fault.error().remember(race.last_failure.take());
+                        if !race.retire(index) {
+                            break Signal::Failed;
+                        }
+                        race.last_failure = fault.recover();
+                    }
+                    won => {
+                        race.retire(index);
+                        break won;
+                    }
                 }
-                race.last_failure = error.last_failure;
                 continue;
             }
 
             if race.turns == *this.extra {
-                return Poll::Pending;
+                return Signal::Pending;
             }
             let turn = *race.next_turn.get_or_insert_with(|| run.restart_after(*this.delay));
-            if !run.has_reached(turn) || !run.may_start(scope) {
-                return Poll::Pending;
+            if !run.is_turn(turn, scope) {
+                return Signal::Pending;
             }
             (race.turns, race.next_turn) = (race.turns + 1, None);
             if budget.is_none_or(RetryBudget::try_retry) {
@@ -151,7 +152,7 @@ where
             race.stop(this.inner, Stop::Dropped, scope.audience);
             run.user_code_ran();
         }
-        Poll::Ready(last)
+        last
     }
 
     fn stop(self: Pin<&mut Self>, why: Stop, audience: Audience<'_, E>) -> Option<E> {

@@ -2,7 +2,9 @@ use std::{pin::Pin, task::Context};
 
 use pin_project::pin_project;
 
-use crate::engine::{Audience, Fork, Forkable, Operator, Run, Scope, Share, Signal, Stop, inherit};
+use crate::engine::{
+    Audience, Fault, Fork, Forkable, Operator, Run, Scope, Share, Signal, Stop, inherit,
+};
 
 #[pin_project]
 pub struct MapFailure<O, F> {
@@ -24,18 +26,25 @@ impl<O: Operator, F: FnMut(O::Err) -> E, E> Operator for MapFailure<O, F> {
     type Err = E;
     type Shape = O::Shape;
 
-    #[inline]
+    #[inline(always)]
     fn poll_op(
         self: Pin<&mut Self>,
         cx: &mut Context<'_>,
         run: &mut Run,
         scope: Scope<'_, E>,
-    ) -> Signal<O::Ok, E> {
+        fault: &mut Fault<E>,
+    ) -> Signal<O::Ok> {
         let this = self.project();
-        this.inner.poll_op(cx, run, scope.retyped()).map_err(|error| {
-            run.user_code_ran();
-            error.map_last(|failure| Some(this.map.with(|map| map(failure))))
-        })
+        let mut unmapped = Fault::NONE;
+        match this.inner.poll_op(cx, run, scope.retyped(), &mut unmapped) {
+            Signal::Failed => {
+                run.user_code_ran();
+                fault.raise(
+                    unmapped.take().map_last(|failure| Some(this.map.with(|map| map(failure)))),
+                )
+            }
+            signal => signal,
+        }
     }
 
     fn stop(self: Pin<&mut Self>, why: Stop, audience: Audience<'_, E>) -> Option<E> {

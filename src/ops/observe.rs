@@ -2,7 +2,7 @@ use std::{
     fmt::Display,
     panic::{AssertUnwindSafe, catch_unwind},
     pin::Pin,
-    task::{Context, Poll},
+    task::Context,
     thread,
 };
 
@@ -11,8 +11,8 @@ use tokio::time::Instant;
 
 use crate::{
     engine::{
-        Audience, Fork, Forkable, Listener, Operator, Run, Scope, Share, Signal, Stop, inherit,
-        is_last,
+        Audience, Fault, Fork, Forkable, Listener, Operator, Run, Scope, Share, Signal, Stop,
+        inherit, is_last,
     },
     observe::{Event, Observer, Outcome},
 };
@@ -52,13 +52,14 @@ impl<O: Operator<Err: Display>, N: AsRef<str>, B: Observer> Operator for Observe
     type Err = O::Err;
     type Shape = O::Shape;
 
-    #[inline]
+    #[inline(always)]
     fn poll_op(
         self: Pin<&mut Self>,
         cx: &mut Context<'_>,
         run: &mut Run,
         scope: Scope<'_, O::Err>,
-    ) -> Signal<O::Ok, O::Err> {
+        fault: &mut Fault<O::Err>,
+    ) -> Signal<O::Ok> {
         let this = self.project();
         let watched = this.watched;
         this.observer.with(|(name, observer)| {
@@ -71,14 +72,14 @@ impl<O: Operator<Err: Display>, N: AsRef<str>, B: Observer> Operator for Observe
                 attempts: 0,
                 on_drop: |this| drop(this.stop(Stop::Dropped, Audience::NOBODY)),
             });
-            let attempts = run.attempts;
-            let signal = this.inner.poll_op(cx, run, Scope { audience, ..scope });
-            so_far.attempts = so_far.attempts.saturating_add(run.attempts - attempts);
+            let attempts = *run.attempts;
+            let signal = this.inner.poll_op(cx, run, Scope { audience, ..scope }, fault);
+            so_far.attempts = so_far.attempts.saturating_add(*run.attempts - attempts);
 
             // Only to this observer: one further down reports its own items and its own end.
-            if let Poll::Ready(next) = &signal {
+            if !matches!(signal, Signal::Pending) {
                 let event = match watched.take_if(|_| is_last::<O>(&signal)) {
-                    Some(watched) => watched.finished(audience.outcome(next)),
+                    Some(watched) => watched.finished(audience.outcome(&signal, fault)),
                     None => Event::Item {},
                 };
                 observer.on_event(name, &event);

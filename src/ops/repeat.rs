@@ -1,7 +1,7 @@
 use std::{
     mem,
     pin::Pin,
-    task::{Context, Poll, ready},
+    task::{Context, Poll},
     time::Duration,
 };
 
@@ -11,7 +11,7 @@ use tokio::task::coop;
 use super::count::Count;
 use crate::{
     engine::{
-        Audience, Many, NoTotal, Operator, Restart, Run, Scope, Shape, Signal, Stop, inherit,
+        Audience, Fault, Many, NoTotal, Operator, Restart, Run, Scope, Shape, Signal, Stop, inherit,
     },
     error::Deadline,
     observe::Event,
@@ -68,8 +68,7 @@ impl<S: Schedule> Rounds<S> {
     }
 
     fn end_round<E>(&mut self, began: Tick, run: &mut Run, scope: Scope<'_, E>) {
-        let times = (began, run.now());
-        let Ok(wait) = self.count.next_wait(&self.schedule, Duration::ZERO, times, run) else {
+        let Ok(wait) = self.count.next_wait(&self.schedule, Duration::ZERO, began, run) else {
             self.state = State::Spent;
             return;
         };
@@ -93,13 +92,14 @@ impl<O: Operator, S: Schedule> Operator for Repeat<O, S> {
     type Err = O::Err;
     type Shape = Many;
 
-    #[inline]
+    #[inline(always)]
     fn poll_op(
         self: Pin<&mut Self>,
         cx: &mut Context<'_>,
         run: &mut Run,
         scope: Scope<'_, O::Err>,
-    ) -> Signal<O::Ok, O::Err> {
+        fault: &mut Fault<O::Err>,
+    ) -> Signal<O::Ok> {
         let this = self.project();
         let (mut inner, rounds) = (this.inner, this.rounds);
         loop {
@@ -113,16 +113,17 @@ impl<O: Operator, S: Schedule> Operator for Repeat<O, S> {
                     // The wait may have passed while the consumer was busy with the item.
                     let over = run.has_reached(until) || (rounds.yielded() && run.now() >= until);
                     if !over || !run.may_start(scope) {
-                        return Poll::Pending;
+                        return Signal::Pending;
                     }
-                    ready!(coop::poll_proceed(cx)).made_progress();
+                    let Poll::Ready(turn) = coop::poll_proceed(cx) else { return Signal::Pending };
+                    turn.made_progress();
                     rounds.current = None;
                     began
                 }
                 State::Spent => {
                     rounds.current = None;
                     rounds.become_idle();
-                    return Poll::Ready(None);
+                    return Signal::End;
                 }
             };
             rounds.state = State::Running { began };
@@ -133,23 +134,25 @@ impl<O: Operator, S: Schedule> Operator for Repeat<O, S> {
                 attempts: 0,
                 yielded: false,
             });
-            let overall = mem::replace(&mut run.attempts, round.attempts);
-            let signal = inner.as_mut().poll_op(cx, run, Scope { began: round.began, ..scope });
-            let started = run.attempts - round.attempts;
-            round.attempts = mem::replace(&mut run.attempts, overall.saturating_add(started));
+            let overall = mem::replace(run.attempts, round.attempts);
+            let signal =
+                inner.as_mut().poll_op(cx, run, Scope { began: round.began, ..scope }, fault);
+            let started = *run.attempts - round.attempts;
+            round.attempts = mem::replace(run.attempts, overall.saturating_add(started));
 
-            match ready!(signal) {
-                None => rounds.end_round(began, run, scope),
-                Some(Ok(item)) => {
+            match signal {
+                Signal::Pending => return signal,
+                Signal::End => rounds.end_round(began, run, scope),
+                Signal::Value(_) => {
                     round.yielded = true;
                     if !O::Shape::MANY {
                         rounds.end_round(began, run, scope);
                     }
-                    return Poll::Ready(Some(Ok(item)));
+                    return signal;
                 }
-                Some(Err(error)) => {
+                Signal::Failed => {
                     rounds.become_idle();
-                    return Poll::Ready(Some(Err(error)));
+                    return signal;
                 }
             }
         }

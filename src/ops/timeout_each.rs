@@ -4,7 +4,7 @@ use pin_project::pin_project;
 
 use super::deadline::{announce, expire};
 use crate::{
-    engine::{Audience, Fork, Forkable, Operator, Run, Scope, Shape, Signal, Stop, inherit},
+    engine::{Audience, Fault, Fork, Forkable, Operator, Run, Scope, Shape, Signal, Stop, inherit},
     error::{Deadline, ErrorKind},
     time::{Span, Tick},
 };
@@ -26,40 +26,45 @@ impl<O> TimeoutEach<O> {
     }
 }
 
+#[inline(always)]
+fn begin<E>(limit: Span, run: &mut Run, scope: Scope<'_, E>) -> Tick {
+    announce(run.after(limit), ErrorKind::AttemptTimeout, run, scope)
+}
+
 impl<O: Operator> Operator for TimeoutEach<O> {
     type Ok = O::Ok;
     type Err = O::Err;
     type Shape = O::Shape;
 
-    #[inline]
+    #[inline(always)]
     fn poll_op(
         self: Pin<&mut Self>,
         cx: &mut Context<'_>,
         run: &mut Run,
         scope: Scope<'_, O::Err>,
-    ) -> Signal<O::Ok, O::Err> {
+        fault: &mut Fault<O::Err>,
+    ) -> Signal<O::Ok> {
         let mut this = self.project();
         let limit = *this.limit;
-        let begin =
-            |run: &mut Run| announce(run.after(limit), ErrorKind::AttemptTimeout, run, scope);
-
         // A stream's limit begins only once a poll finds nothing, but a zero limit runs nothing.
         if this.due.is_none() && (!O::Shape::MANY || limit == Span::ZERO) {
-            *this.due = Some(begin(run));
+            *this.due = Some(begin(limit, run, scope));
         }
         let due = this.due.unwrap_or(Tick::NEVER);
         let within = if O::Shape::MANY { scope.with_cutoff(due) } else { scope.with_deadline(due) };
-        let mut signal = this.inner.as_mut().poll_op(cx, run, within);
+        let mut signal = this.inner.as_mut().poll_op(cx, run, within, fault);
 
-        if signal.is_pending() {
-            let due = *this.due.get_or_insert_with(|| begin(run));
-            if run.has_reached(due) {
-                signal = expire(this.inner, Deadline::Attempt(limit), run, scope);
+        if let Signal::Pending = signal {
+            let due = match *this.due {
+                Some(due) => due,
+                None => *this.due.insert(begin(limit, run, scope)),
+            };
+            if !run.is_turn(due, scope) {
+                return Signal::Pending;
             }
+            signal = fault.raise(expire(this.inner, Deadline::Attempt(limit), run, scope));
         }
-        if signal.is_ready() {
-            *this.due = None;
-        }
+        *this.due = None;
         signal
     }
 

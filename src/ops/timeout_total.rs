@@ -6,7 +6,8 @@ use tokio::time::Instant;
 use super::deadline::{announce, expire};
 use crate::{
     engine::{
-        Audience, Fork, Forkable, Operator, Run, Scope, Shape, Signal, Stop, inherit, is_last,
+        Audience, Fault, Fork, Forkable, Operator, Run, Scope, Shape, Signal, Stop, inherit,
+        is_last,
     },
     error::{Deadline, ErrorKind},
     time::{Span, Tick},
@@ -64,33 +65,37 @@ impl<O: Operator, L: Limit> Operator for TimeoutTotal<O, L> {
     type Err = O::Err;
     type Shape = O::Shape;
 
-    #[inline]
+    #[inline(always)]
     fn poll_op(
         self: Pin<&mut Self>,
         cx: &mut Context<'_>,
         run: &mut Run,
         scope: Scope<'_, O::Err>,
-    ) -> Signal<O::Ok, O::Err> {
+        fault: &mut Fault<O::Err>,
+    ) -> Signal<O::Ok> {
         let mut this = self.project();
         let limit = *this.limit;
-        let due = *this
-            .due
-            .get_or_insert_with(|| announce(limit.due(run), ErrorKind::TotalTimeout, run, scope));
-        let within = scope.with_deadline(due);
-        let deadline = Deadline::Total(limit.length(scope.began, due));
+        let due = match *this.due {
+            Some(due) => due,
+            None => *this.due.insert(announce(limit.due(run), ErrorKind::TotalTimeout, run, scope)),
+        };
 
         // A stream that is always ready would outlive its deadline. Only an item that was already
         // being waited for may still come out.
-        let signal = if O::Shape::MANY && !run.was_pending() && !run.is_before(due) {
-            expire(this.inner, deadline, run, scope)
+        let overdue = O::Shape::MANY && !run.was_pending() && !run.is_before(due);
+        let mut signal = if overdue {
+            Signal::Pending
         } else {
-            let signal = this.inner.as_mut().poll_op(cx, run, within);
-            if signal.is_pending() && run.has_reached(due) {
-                expire(this.inner, deadline, run, scope)
-            } else {
-                signal
-            }
+            this.inner.as_mut().poll_op(cx, run, scope.with_deadline(due), fault)
         };
+
+        if let Signal::Pending = signal {
+            if !run.is_turn(due, scope) {
+                return Signal::Pending;
+            }
+            let deadline = Deadline::Total(limit.length(scope.began, due));
+            signal = fault.raise(expire(this.inner, deadline, run, scope));
+        }
         if is_last::<O>(&signal) {
             *this.due = None;
         }

@@ -5,7 +5,7 @@ use std::{fmt, pin::Pin, sync::Arc, task::Context};
 use pin_project::pin_project;
 
 use crate::{
-    engine::{Audience, Operator, Restart, Restartable, Run, Scope, Sealed, Signal, Stop},
+    engine::{Audience, Fault, Operator, Restart, Restartable, Run, Scope, Sealed, Signal, Stop},
     observe::{Event, Observer},
     ops::Observe,
 };
@@ -74,10 +74,11 @@ impl<O: Operator<Err: fmt::Display>> Operator for MaybeObserved<O> {
         cx: &mut Context<'_>,
         run: &mut Run,
         scope: Scope<'_, O::Err>,
-    ) -> Signal<O::Ok, O::Err> {
+        fault: &mut Fault<O::Err>,
+    ) -> Signal<O::Ok> {
         match self.project() {
-            Projection::Unobserved(op) => op.poll_op(cx, run, scope),
-            Projection::Observed(op) => op.poll_op(cx, run, scope),
+            Projection::Unobserved(op) => op.poll_op(cx, run, scope, fault),
+            Projection::Observed(op) => op.poll_op(cx, run, scope, fault),
         }
     }
 

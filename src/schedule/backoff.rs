@@ -1,6 +1,6 @@
 use std::{num::NonZeroU32, time::Duration};
 
-use super::{Curve, Preview, Schedule, Step, jitter::Jitter, random};
+use super::{Curve, Internal, Preview, Schedule, Step, jitter::Jitter, random};
 use crate::time::PackedDuration;
 
 /// A shape with its limits and jitter. Every shape function returns one.
@@ -21,6 +21,7 @@ pub struct Backoff<S = Curve> {
 
 impl<S> Backoff<S> {
     /// Gives a [`Schedule`] of your own the modifiers below.
+    #[inline]
     pub const fn new(schedule: S) -> Self {
         Self {
             shape: schedule,
@@ -39,6 +40,7 @@ impl<S> Backoff<S> {
     /// # use persevere::schedule::immediate;
     /// assert_eq!(immediate().retries(2).preview().count(), 2);
     /// ```
+    #[inline]
     pub const fn retries(mut self, retries: u32) -> Self {
         if retries < self.retries {
             self.retries = retries;
@@ -57,6 +59,7 @@ impl<S> Backoff<S> {
     /// let schedule = fixed(Duration::from_secs(4)).within(Duration::from_secs(10));
     /// assert_eq!(schedule.preview().count(), 2); // attempts at 0, 4 and 8 s
     /// ```
+    #[inline]
     pub const fn within(mut self, limit: Duration) -> Self {
         self.within = self.within.min(limit);
         self
@@ -69,6 +72,7 @@ impl<S> Backoff<S> {
     /// let schedule = exponential(Duration::from_secs(1)).max_delay(Duration::from_secs(3));
     /// assert!(schedule.preview().map(|wait| wait.as_secs()).take(4).eq([1, 2, 3, 3]));
     /// ```
+    #[inline]
     pub const fn max_delay(mut self, cap: Duration) -> Self {
         self.max_delay = self.max_delay.min(cap);
         self
@@ -82,6 +86,7 @@ impl<S> Backoff<S> {
     /// let schedule = fixed(Duration::from_secs(1)).full_jitter().min_delay(floor);
     /// assert!(schedule.preview().take(100).all(|wait| wait >= floor));
     /// ```
+    #[inline]
     pub const fn min_delay(mut self, floor: Duration) -> Self {
         self.min_delay = self.min_delay.max(floor);
         self
@@ -103,12 +108,14 @@ impl<S> Backoff<S> {
     ///
     /// If `fraction` is not from 0 to 1.
     #[track_caller]
+    #[inline]
     pub const fn jitter(mut self, fraction: f64) -> Self {
         self.jitter = Jitter::new(fraction);
         self
     }
 
     /// [`jitter(1.0)`](Self::jitter): each wait is anywhere from zero to its full length.
+    #[inline]
     pub const fn full_jitter(self) -> Self {
         self.jitter(1.0)
     }
@@ -122,6 +129,7 @@ impl<S> Backoff<S> {
     /// let schedule = fixed(Duration::from_secs(1)).full_jitter().retries(5).seed(7);
     /// assert!(schedule.preview().eq(schedule.preview()));
     /// ```
+    #[inline]
     pub const fn seed(mut self, seed: u64) -> Self {
         // 32 well-mixed bits are plenty, and every chain that holds a schedule is smaller for it.
         self.seed = Some(NonZeroU32::MIN.saturating_add(random::nth(seed, 1) as u32));
@@ -156,5 +164,10 @@ impl<S: Schedule> Schedule for Backoff<S> {
         let wait = self.jitter.shorten(capped, &step).max(floor);
         let ends = step.elapsed.saturating_add(wait.max(step.at_least));
         (ends <= self.within.get()).then_some(wait)
+    }
+
+    #[inline]
+    fn runs_user_code(&self, internal: Internal) -> bool {
+        self.shape.runs_user_code(internal)
     }
 }

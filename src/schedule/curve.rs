@@ -2,7 +2,7 @@
 
 use std::{fmt, time::Duration};
 
-use super::{Backoff, Schedule, Step};
+use super::{Backoff, Internal, Schedule, Step};
 use crate::time::{PackedDuration, saturating_from_millis, saturating_scale};
 
 /// The shape inside the [`Backoff`] that [`fixed`], [`exponential`] and their like return.
@@ -32,6 +32,7 @@ impl fmt::Debug for Factor {
     }
 }
 
+#[inline]
 const fn curve(first: Duration, growth: Growth) -> Backoff {
     Backoff::new(Curve { first: PackedDuration::new(first), growth })
 }
@@ -41,6 +42,7 @@ const fn curve(first: Duration, growth: Growth) -> Backoff {
 /// ```
 /// assert_eq!(persevere::schedule::never().preview().count(), 0);
 /// ```
+#[inline]
 pub const fn never() -> Backoff {
     immediate().retries(0)
 }
@@ -52,6 +54,7 @@ pub const fn never() -> Backoff {
 /// ```
 /// assert!(persevere::schedule::immediate().retries(3).preview().all(|wait| wait.is_zero()));
 /// ```
+#[inline]
 pub const fn immediate() -> Backoff {
     fixed(Duration::ZERO)
 }
@@ -63,6 +66,7 @@ pub const fn immediate() -> Backoff {
 /// let waits = fixed(Duration::from_secs(2)).preview().map(|wait| wait.as_secs());
 /// assert!(waits.take(3).eq([2, 2, 2]));
 /// ```
+#[inline]
 pub const fn fixed(wait: Duration) -> Backoff {
     curve(wait, Growth::Fixed)
 }
@@ -74,6 +78,7 @@ pub const fn fixed(wait: Duration) -> Backoff {
 /// let waits = linear(Duration::from_secs(2)).preview().map(|wait| wait.as_secs());
 /// assert!(waits.take(3).eq([2, 4, 6]));
 /// ```
+#[inline]
 pub const fn linear(step: Duration) -> Backoff {
     curve(step, Growth::Linear)
 }
@@ -85,6 +90,7 @@ pub const fn linear(step: Duration) -> Backoff {
 /// let waits = exponential(Duration::from_secs(1)).preview().map(|wait| wait.as_secs());
 /// assert!(waits.take(4).eq([1, 2, 4, 8]));
 /// ```
+#[inline]
 pub const fn exponential(first: Duration) -> Backoff {
     curve(first, Growth::Exponential(Factor(2.0)))
 }
@@ -96,6 +102,7 @@ pub const fn exponential(first: Duration) -> Backoff {
 /// let waits = fibonacci(Duration::from_secs(1)).preview().map(|wait| wait.as_secs());
 /// assert!(waits.take(6).eq([1, 1, 2, 3, 5, 8]));
 /// ```
+#[inline]
 pub const fn fibonacci(first: Duration) -> Backoff {
     curve(first, Growth::Fibonacci)
 }
@@ -110,6 +117,7 @@ pub const fn fibonacci(first: Duration) -> Backoff {
 /// let (base, cap) = (Duration::from_millis(100), Duration::from_secs(5));
 /// assert!(decorrelated(base, cap).preview().take(100).all(|wait| base <= wait && wait <= cap));
 /// ```
+#[inline]
 pub const fn decorrelated(base: Duration, cap: Duration) -> Backoff {
     curve(base, Growth::Decorrelated).max_delay(cap)
 }
@@ -127,6 +135,7 @@ impl Backoff {
     ///
     /// If `factor` is negative, infinite or NaN, or the shape is not [`exponential`].
     #[track_caller]
+    #[inline]
     pub const fn factor(mut self, factor: f64) -> Self {
         assert!(factor >= 0.0 && factor.is_finite(), "`factor` must be finite and not negative");
         assert!(
@@ -151,6 +160,11 @@ impl Schedule for Curve {
             Growth::Fibonacci => nth_fibonacci(first, step.retry),
             Growth::Decorrelated => draw_decorrelated(first, step),
         })
+    }
+
+    #[inline]
+    fn runs_user_code(&self, _: Internal) -> bool {
+        false
     }
 }
 

@@ -42,6 +42,7 @@ pub use curve::{Curve, decorrelated, exponential, fibonacci, fixed, immediate, l
 pub use custom::{Delays, FromFn, delays, from_fn};
 pub use preview::Preview;
 pub(crate) use random::fresh_seed;
+pub(crate) use step::Internal;
 pub use step::Step;
 
 /// Decides the wait before a retry, or that there is none.
@@ -81,11 +82,21 @@ pub trait Schedule {
     {
         Preview::new(self)
     }
+
+    /// User code may block, so a chain reads the clock again after it.
+    #[doc(hidden)]
+    fn runs_user_code(&self, _: Internal) -> bool {
+        true
+    }
 }
 
 impl<S: Schedule + ?Sized> Schedule for &S {
     fn delay(&self, step: &Step) -> Option<Duration> {
         (**self).delay(step)
+    }
+
+    fn runs_user_code(&self, internal: Internal) -> bool {
+        (**self).runs_user_code(internal)
     }
 }
 
@@ -93,10 +104,18 @@ impl<S: Schedule + ?Sized> Schedule for Box<S> {
     fn delay(&self, step: &Step) -> Option<Duration> {
         (**self).delay(step)
     }
+
+    fn runs_user_code(&self, internal: Internal) -> bool {
+        (**self).runs_user_code(internal)
+    }
 }
 
 impl<S: Schedule + ?Sized> Schedule for Arc<S> {
     fn delay(&self, step: &Step) -> Option<Duration> {
         (**self).delay(step)
+    }
+
+    fn runs_user_code(&self, internal: Internal) -> bool {
+        (**self).runs_user_code(internal)
     }
 }

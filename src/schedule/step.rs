@@ -76,3 +76,7 @@ impl Step {
         high.min(low + (choices * self.random()) as u128)
     }
 }
+
+/// Cannot be named outside the crate, so a method that takes it can be neither called nor replaced.
+#[derive(Debug, Clone, Copy)]
+pub struct Internal;

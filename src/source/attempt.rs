@@ -16,7 +16,7 @@ impl Attempt {
     pub(super) fn new(run: &mut Run, deadline: Tick) -> Self {
         let instant = deadline.instant(run.origin);
         let remaining = instant.map(|_| deadline.since(run.now()).duration());
-        Self { number: run.attempts, remaining, deadline: instant }
+        Self { number: *run.attempts, remaining, deadline: instant }
     }
 
     /// Which attempt this is, from 1, over all tiers. Each round of a `repeat` counts afresh.

@@ -38,7 +38,7 @@ impl<F: Future<Output: IntoResult>> Body for Call<F> {
     type Err = <F::Output as IntoResult>::Err;
     type Shape = One;
 
-    #[inline]
+    #[inline(always)]
     fn poll_body(
         self: Pin<&mut Self>,
         cx: &mut Context<'_>,
@@ -70,7 +70,7 @@ impl<S: Stream<Item: IntoResult>> Body for Feed<S> {
     type Err = <S::Item as IntoResult>::Err;
     type Shape = Many;
 
-    #[inline]
+    #[inline(always)]
     fn poll_body(
         self: Pin<&mut Self>,
         cx: &mut Context<'_>,
@@ -105,7 +105,7 @@ impl<F: Future<Output = Result<S, E>>, S: Stream<Item: Item<E>>, E> Body for Con
     type Err = E;
     type Shape = Many;
 
-    #[inline]
+    #[inline(always)]
     fn poll_body(
         mut self: Pin<&mut Self>,
         cx: &mut Context<'_>,

@@ -2,7 +2,7 @@
 
 use std::{
     pin::Pin,
-    task::{Context, Poll, ready},
+    task::{Context, Poll},
 };
 
 use pin_project::pin_project;
@@ -13,8 +13,8 @@ use super::{
     slot::Slot,
 };
 use crate::engine::{
-    Audience, Fork, Forkable, NoTotal, Operator, Restart, Restartable, Run, Scope, Sealed, Shape,
-    Share, Signal, SingleAttempt, Stop,
+    Audience, Fault, Fork, Forkable, NoTotal, Operator, Restart, Restartable, Run, Scope, Sealed,
+    Shape, Share, Signal, SingleAttempt, Stop,
 };
 
 /// A way to make attempts.
@@ -90,28 +90,29 @@ impl<F: Factory<B>, B: Body> Operator for Defer<F, B> {
     type Err = B::Err;
     type Shape = B::Shape;
 
-    #[inline]
+    #[inline(always)]
     fn poll_op(
         self: Pin<&mut Self>,
         cx: &mut Context<'_>,
         run: &mut Run,
         scope: Scope<'_, B::Err>,
-    ) -> Signal<B::Ok, B::Err> {
+        fault: &mut Fault<B::Err>,
+    ) -> Signal<B::Ok> {
         let mut this = self.project();
         if !this.slot.is_running() {
             let ready = this.factory.with(|factory| factory.poll_ready(cx));
-            if !run.may_start(scope) {
-                return Poll::Pending;
+            if !run.may_start(scope) || ready.is_pending() {
+                return Signal::Pending;
             }
-            ready!(ready);
+
             this.slot.as_mut().count_attempt(run, scope);
             let body =
                 this.factory.with(|factory| factory.make(|| Attempt::new(run, scope.deadline)));
             this.slot.as_mut().fill(body);
         }
-        let signal = this.slot.poll(cx, run, scope);
+        let signal = this.slot.poll(cx, run, scope, fault);
         if B::Shape::MANY
-            && let Poll::Ready(Some(Ok(item))) = &signal
+            && let Signal::Value(item) = &signal
         {
             this.factory.with(|factory| factory.saw_item(item));
         }

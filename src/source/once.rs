@@ -3,15 +3,15 @@
 use std::{
     pin::Pin,
     sync::{Arc, Mutex, PoisonError},
-    task::{Context, Poll},
+    task::Context,
 };
 
 use pin_project::pin_project;
 
 use super::{body::Body, slot::Slot};
 use crate::engine::{
-    Audience, Fork, Forkable, NoTotal, Operator, Restart, Restartable, Run, Scope, Sealed, Signal,
-    SingleAttempt, Stop,
+    Audience, Fault, Fork, Forkable, NoTotal, Operator, Restart, Restartable, Run, Scope, Sealed,
+    Signal, SingleAttempt, Stop,
 };
 
 /// A future or stream that can make a fresh one of itself, and so be retried without
@@ -89,24 +89,25 @@ impl<B: Body> Operator for Once<B> {
     type Err = B::Err;
     type Shape = B::Shape;
 
-    #[inline]
+    #[inline(always)]
     fn poll_op(
         self: Pin<&mut Self>,
         cx: &mut Context<'_>,
         run: &mut Run,
         scope: Scope<'_, B::Err>,
-    ) -> Signal<B::Ok, B::Err> {
+        fault: &mut Fault<B::Err>,
+    ) -> Signal<B::Ok> {
         let mut this = self.project();
         if !this.slot.is_running() {
             if !run.may_start(scope) {
-                return Poll::Pending;
+                return Signal::Pending;
             }
             this.slot.as_mut().count_attempt(run, scope);
             if let Some(original) = this.original {
                 this.slot.as_mut().fill(original.fresh());
             }
         }
-        this.slot.poll(cx, run, scope)
+        this.slot.poll(cx, run, scope, fault)
     }
 
     fn stop(self: Pin<&mut Self>, why: Stop, audience: Audience<'_, B::Err>) -> Option<B::Err> {

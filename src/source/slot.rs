@@ -1,14 +1,14 @@
 use std::{
     num::NonZeroU32,
     pin::Pin,
-    task::{Context, Poll, ready},
+    task::{Context, Poll},
 };
 
 use pin_project::pin_project;
 
 use super::body::Body;
 use crate::{
-    engine::{Audience, Run, Scope, Shape, Signal, Stop},
+    engine::{Audience, Fault, Run, Scope, Shape, Signal, Stop},
     error::Cause,
     observe::Event,
 };
@@ -39,7 +39,7 @@ impl<B> Slot<B> {
     }
 
     /// Drops the attempt, and gives its number if it had started.
-    #[inline]
+    #[inline(always)]
     fn clear(self: Pin<&mut Self>) -> Option<u32> {
         let mut this = self.project();
         this.body.set(None);
@@ -48,36 +48,43 @@ impl<B> Slot<B> {
 }
 
 impl<B: Body> Slot<B> {
-    #[inline]
+    #[inline(always)]
     pub(super) fn count_attempt(self: Pin<&mut Self>, run: &mut Run, scope: Scope<'_, B::Err>) {
-        let number = NonZeroU32::MIN.saturating_add(run.attempts);
+        let number = NonZeroU32::MIN.saturating_add(*run.attempts);
         *self.project().running = Some(number);
-        run.attempts = number.get();
+        *run.attempts = number.get();
         run.connecting |= B::Shape::MANY;
         run.tell(scope.audience, || Event::AttemptStarted { attempt: number.get() });
     }
 
-    #[inline]
+    #[inline(always)]
     pub(super) fn poll(
         mut self: Pin<&mut Self>,
         cx: &mut Context<'_>,
         run: &mut Run,
         scope: Scope<'_, B::Err>,
-    ) -> Signal<B::Ok, B::Err> {
+        fault: &mut Fault<B::Err>,
+    ) -> Signal<B::Ok> {
         let body = self.as_mut().project().body.as_pin_mut().expect("a source fills its slot");
         let polled = body.poll_body(cx, run);
         run.user_code_ran();
-        let next = ready!(polled);
-        let ended = if B::Shape::MANY && matches!(next, Some(Ok(_))) { None } else { self.clear() };
-        let next = next.map(|result| result.map_err(|e| run.error(scope, Cause::Failed, Some(e))));
-        if let Some(attempt) = ended {
+        let signal = match polled {
+            Poll::Pending => return Signal::Pending,
+            Poll::Ready(Some(Ok(item))) if B::Shape::MANY => return Signal::Value(item),
+            Poll::Ready(Some(Ok(value))) => Signal::Value(value),
+            Poll::Ready(Some(Err(failure))) => {
+                fault.raise(run.error(scope, Cause::Failed, Some(failure)))
+            }
+            Poll::Ready(None) => Signal::End,
+        };
+        if let Some(attempt) = self.clear() {
             let audience = scope.audience;
             run.tell(audience, || Event::AttemptEnded {
                 attempt,
-                outcome: audience.outcome(&next),
+                outcome: audience.outcome(&signal, fault),
             });
         }
-        Poll::Ready(next)
+        signal
     }
 
     pub(super) fn stop(self: Pin<&mut Self>, why: Stop, audience: Audience<'_, B::Err>) {

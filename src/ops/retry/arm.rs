@@ -60,7 +60,7 @@ pub trait Arms<E> {
     fn next_wait(
         &mut self,
         error: &mut Error<E>,
-        times: (Tick, Tick),
+        began: Tick,
         run: &mut Run,
     ) -> Result<Span, StopReason>;
 
@@ -84,16 +84,18 @@ impl<F: FnMut(&Error<E>) -> V, V: Into<Verdict>, S: Schedule, E> Arms<E> for Arm
     fn next_wait(
         &mut self,
         error: &mut Error<E>,
-        times: (Tick, Tick),
+        began: Tick,
         run: &mut Run,
     ) -> Result<Span, StopReason> {
         self.rule.with(|(filter, schedule)| {
-            match filter(error).into() {
+            let verdict = filter(error).into();
+            run.user_code_ran();
+            match verdict {
                 Verdict::Stop => return Err(StopReason::NotRetryable),
                 Verdict::Retry => {}
                 Verdict::RetryAfter(wait) => error.retry_after = error.retry_after.max(Some(wait)),
             }
-            self.count.next_wait(schedule, error.retry_after.unwrap_or_default(), times, run)
+            self.count.next_wait(schedule, error.retry_after.unwrap_or_default(), began, run)
         })
     }
 
@@ -108,11 +110,11 @@ impl<A: Arms<E>, B: Arms<E>, E> Arms<E> for (A, B) {
     fn next_wait(
         &mut self,
         error: &mut Error<E>,
-        times: (Tick, Tick),
+        began: Tick,
         run: &mut Run,
     ) -> Result<Span, StopReason> {
-        match self.0.next_wait(error, times, run) {
-            Err(StopReason::NotRetryable) => self.1.next_wait(error, times, run),
+        match self.0.next_wait(error, began, run) {
+            Err(StopReason::NotRetryable) => self.1.next_wait(error, began, run),
             decided => decided,
         }
     }

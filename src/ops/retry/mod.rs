@@ -3,10 +3,7 @@
 mod arm;
 mod options;
 
-use std::{
-    pin::Pin,
-    task::{Context, Poll},
-};
+use std::{pin::Pin, task::Context};
 
 pub use arm::Verdict;
 pub(crate) use arm::{Arm, Arms};
@@ -17,7 +14,8 @@ use super::{Setting, Unset};
 use crate::{
     budget::RetryBudget,
     engine::{
-        Audience, Fork, Forkable, Operator, Restart, Run, Scope, Signal, Stop, inherit, is_last,
+        Audience, Fault, Fork, Forkable, Operator, Restart, Run, Scope, Signal, Stop, inherit,
+        is_last,
     },
     error::{Cause, Error, StopReason},
     observe::Event,
@@ -77,44 +75,41 @@ where
     R: Setting<Reset>,
 {
     /// Starts counting again if a stream has earned it.
-    #[inline]
-    fn track<T>(&mut self, signal: &Signal<T, E>, run: &mut Run) {
+    #[inline(always)]
+    fn track<T>(&mut self, signal: &Signal<T>, run: &mut Run) {
         let Some(reset) = self.options.reset.get_mut() else { return };
-        if let Poll::Ready(Some(Ok(_))) = signal {
+        if let Signal::Value(_) = signal {
             reset.item(run);
-        } else if reset.gap(signal.is_ready(), run) {
+        } else if reset.gap(!matches!(signal, Signal::Pending), run) {
             self.arms.reset();
             self.began = Some(run.now());
         }
     }
 
-    /// Begins the wait before the next attempt, or gives the error back with its stop reason.
-    fn retry(
-        &mut self,
-        mut error: Error<E>,
-        run: &mut Run,
-        scope: Scope<'_, E>,
-    ) -> Result<(), Error<E>> {
+    /// Begins the wait before the next attempt, or leaves the error with its stop reason.
+    #[inline]
+    fn retry(&mut self, fault: &mut Fault<E>, run: &mut Run, scope: Scope<'_, E>) -> bool {
+        let error = fault.error();
         error.remember(self.last_failure.take());
-        let wait = match self.next_wait(&mut error, run, scope) {
+        let wait = match self.next_wait(error, run, scope) {
             Ok(wait) => wait,
             Err(reason) => {
-                run.user_code_ran();
-                return Err(Error { stop_reason: Some(reason), ..error });
+                error.stop_reason = Some(reason);
+                return false;
             }
         };
         // Past the deadline there is no coming wait to announce.
         if run.may_start(scope) {
-            self.options.hooks.call(&error, wait, run);
+            self.options.hooks.call(error, wait, run);
             let audience = scope.audience;
             run.tell(audience, || Event::RetryScheduled {
                 wait: wait.duration(),
-                cause: audience.view(&error),
+                cause: audience.view(error),
             });
         }
         self.waiting_until = Some(run.restart_after(wait));
-        self.last_failure = error.last_failure;
-        Ok(())
+        self.last_failure = fault.recover();
+        true
     }
 
     #[inline]
@@ -125,11 +120,11 @@ where
         scope: Scope<'_, E>,
     ) -> Result<Span, StopReason> {
         // A cancellation can reach a retry from a chain within the chain.
-        if error.cause == Cause::Cancelled {
+        if matches!(error.cause, Cause::Cancelled) {
             return Err(StopReason::NotRetryable);
         }
-        let now = run.now();
-        let wait = self.arms.next_wait(error, (self.began.unwrap_or(now), now), run)?;
+        let began = self.began.expect("a tier that has failed has begun");
+        let wait = self.arms.next_wait(error, began, run)?;
 
         let mut fits = |wait| run.now().plus(wait) < scope.cutoff;
         if fits(wait) {
@@ -145,7 +140,7 @@ where
         }
     }
 
-    #[inline]
+    #[inline(always)]
     fn become_idle(&mut self) -> Option<E> {
         self.arms.reset();
         if let Some(reset) = self.options.reset.get_mut() {
@@ -168,13 +163,14 @@ where
     type Err = E;
     type Shape = O::Shape;
 
-    #[inline]
+    #[inline(always)]
     fn poll_op(
         self: Pin<&mut Self>,
         cx: &mut Context<'_>,
         run: &mut Run,
         scope: Scope<'_, E>,
-    ) -> Signal<O::Ok, E> {
+        fault: &mut Fault<E>,
+    ) -> Signal<O::Ok> {
         let this = self.project();
         let (mut inner, tier) = (this.inner, this.tier);
         if tier.began.is_none() {
@@ -183,19 +179,18 @@ where
         }
         loop {
             if let Some(until) = tier.waiting_until {
-                if !run.has_reached(until) || !run.may_start(scope) {
-                    return Poll::Pending;
+                if !run.is_turn(until, scope) {
+                    return Signal::Pending;
                 }
                 tier.waiting_until = None;
             }
             let credit = scope.credit(tier.options.budget.get());
-            let mut signal = inner.as_mut().poll_op(cx, run, scope.with_credit(&credit));
+            let signal = inner.as_mut().poll_op(cx, run, scope.with_credit(&credit), fault);
             tier.track(&signal, run);
-            if let Poll::Ready(Some(Err(error))) = signal {
-                match tier.retry(error, run, scope) {
-                    Ok(()) => continue,
-                    Err(error) => signal = Poll::Ready(Some(Err(error))),
-                }
+            if let Signal::Failed = signal
+                && tier.retry(fault, run, scope)
+            {
+                continue;
             }
             if is_last::<O>(&signal) {
                 tier.become_idle();

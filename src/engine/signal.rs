@@ -1,0 +1,56 @@
+use super::{Operator, Shape};
+use crate::error::Error;
+
+/// What an operator answers to a poll.
+pub enum Signal<T> {
+    Pending,
+    /// A future's value, or a stream's item.
+    Value(T),
+    /// The error is in the [`Fault`].
+    Failed,
+    /// A stream's clean end.
+    End,
+}
+
+/// Whether `signal` ends a run of `O`, which is all but a stream's item and `Pending`.
+#[inline(always)]
+pub(crate) fn is_last<O: Operator>(signal: &Signal<O::Ok>) -> bool {
+    match signal {
+        Signal::Pending => false,
+        Signal::Value(_) => !O::Shape::MANY,
+        Signal::Failed | Signal::End => true,
+    }
+}
+
+/// Where an error stays while its signal travels down the chain.
+///
+/// An error is large. Inside the signal it would be copied by every operator, also on success.
+pub struct Fault<E>(Option<Error<E>>);
+
+impl<E> Fault<E> {
+    pub(crate) const NONE: Self = Self(None);
+
+    #[inline(always)]
+    pub(crate) fn raise<T>(&mut self, error: Error<E>) -> Signal<T> {
+        self.0 = Some(error);
+        Signal::Failed
+    }
+
+    #[inline(always)]
+    pub(crate) fn error(&mut self) -> &mut Error<E> {
+        self.0.as_mut().expect("a signal has said that there is an error")
+    }
+
+    #[inline(always)]
+    pub(crate) fn take(&mut self) -> Error<E> {
+        self.0.take().expect("a signal has said that there is an error")
+    }
+
+    /// Drops the error but for its last failure, which is to outlive a recovery.
+    #[inline(always)]
+    pub(crate) fn recover(&mut self) -> Option<E> {
+        let last_failure = self.error().last_failure.take();
+        self.0 = None;
+        last_failure
+    }
+}
