@@ -1,0 +1,77 @@
+use std::time::{Duration, Instant, SystemTime};
+
+use tokio::sync::watch;
+
+use crate::time::Time;
+
+/// A clock that moves only when it is told to, for tests.
+///
+/// Paused tokio time cannot serve here, because it jumps ahead whenever a task waits for the
+/// database. Give this clock to [`Store::with_clock`](crate::Store::with_clock) instead, and move
+/// it yourself or with [`Scheduler::fast_forward`](crate::Scheduler::fast_forward). Clones share
+/// one time, kept in whole milliseconds between the years 1970 and 9999.
+///
+/// ```
+/// use persevere_durable::ManualClock;
+/// use std::time::{Duration, UNIX_EPOCH};
+///
+/// let clock = ManualClock::new(UNIX_EPOCH);
+/// clock.advance(Duration::from_secs(90));
+/// assert_eq!(clock.now(), UNIX_EPOCH + Duration::from_secs(90));
+/// ```
+#[derive(Debug, Clone)]
+pub struct ManualClock(watch::Sender<Time>);
+
+impl ManualClock {
+    /// A clock that stands at `start`.
+    pub fn new(start: SystemTime) -> Self {
+        Self(watch::Sender::new(Time::floor(start)))
+    }
+
+    /// The time it shows.
+    pub fn now(&self) -> SystemTime {
+        self.time().into()
+    }
+
+    /// Moves it to `time`, forwards or back.
+    pub fn set(&self, time: SystemTime) {
+        self.0.send_replace(Time::floor(time));
+    }
+
+    /// Moves it forwards. Running schedulers look for due work at once.
+    pub fn advance(&self, by: Duration) {
+        self.0.send_modify(|time| *time = *time + by);
+    }
+
+    pub(crate) fn time(&self) -> Time {
+        *self.0.borrow()
+    }
+
+    pub(crate) fn changes(&self) -> watch::Receiver<Time> {
+        self.0.subscribe()
+    }
+}
+
+/// Tells the store's time without asking the database again.
+#[derive(Debug, Clone)]
+pub(crate) enum Clock {
+    Manual(ManualClock),
+    /// An embedded database reads this machine's clock.
+    System,
+    /// A server's clock, read once and carried on by the monotonic clock. `asked` is from before
+    /// the reading, so this runs ahead by the way to the server and no wait comes out short.
+    Server {
+        read: Time,
+        asked: Instant,
+    },
+}
+
+impl Clock {
+    pub fn now(&self) -> Time {
+        match self {
+            Self::Manual(clock) => clock.time(),
+            Self::System => Time::floor(SystemTime::now()),
+            Self::Server { read, asked } => Time::floor(SystemTime::from(*read) + asked.elapsed()),
+        }
+    }
+}

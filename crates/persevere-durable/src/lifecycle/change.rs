@@ -1,0 +1,171 @@
+//! The moves that a job can make.
+
+use std::fmt::Display;
+use std::hash::{DefaultHasher, Hash, Hasher};
+use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::time::Duration;
+
+use persevere::schedule::Step;
+
+use super::{Lease, Phase, Run, State};
+use crate::setback::Kind;
+use crate::settings::Settings;
+use crate::time::Time;
+use crate::{AttemptOutcome, Setback, Status, text};
+
+/// A job's next state, and the rows to write in the same transaction.
+#[derive(Debug)]
+pub(crate) struct Change {
+    pub job: State,
+    pub attempt: Option<AttemptRow>,
+    /// The job as it ended, for the hook. A replay may have moved `job` on already.
+    pub notice: Option<State>,
+    pub now: Time,
+}
+
+#[derive(Debug)]
+pub(crate) struct AttemptRow {
+    pub lease: Lease,
+    pub run: u32,
+    pub outcome: AttemptOutcome,
+    pub error: Option<String>,
+}
+
+impl Change {
+    pub(super) fn record(&mut self, lease: &Lease, outcome: AttemptOutcome, error: Option<&str>) {
+        let job = &mut self.job;
+        job.attempts = job.attempts.saturating_add(1);
+        job.run.first_attempt_at.get_or_insert(lease.started_at);
+        job.message = error.map(str::to_owned);
+        let (run, error) = (job.run.number, job.message.clone());
+        self.attempt = Some(AttemptRow { lease: lease.clone(), run, outcome, error });
+    }
+
+    pub(super) fn finish(&mut self, status: Status, message: Option<String>) {
+        self.job.phase = Phase::Final { status, at: self.now };
+        self.job.message = message;
+        self.notice = self.job.hooked.then(|| self.job.clone());
+    }
+
+    /// Ends the job for `reason`, keeping what it last said.
+    fn finish_because(&mut self, status: Status, reason: impl Display) {
+        let message = match &self.job.message {
+            Some(last) => text::message(format_args!("{reason}; last failure: {last}")),
+            None => text::message(reason),
+        };
+        self.finish(status, Some(message));
+    }
+
+    pub(super) fn give_up(&mut self, reason: impl Display) {
+        let attempts = self.job.attempts_in_run();
+        let plural = if attempts == 1 { "" } else { "s" };
+        self.finish_because(Status::Failed, format!("{reason} after {attempts} attempt{plural}"));
+    }
+
+    pub(super) fn reject(&mut self) {
+        self.finish_because(Status::Rejected, "still deferred at its deadline");
+    }
+
+    pub(super) fn fall_back(&mut self) {
+        self.finish(Status::Unconfirmed, Some("no confirmation came in time".to_owned()));
+    }
+
+    pub(super) fn succeed(&mut self, lease: &Lease, settings: &Settings) {
+        self.record(lease, AttemptOutcome::Done, None);
+        let until = self.job.receipt() + settings.confirm_within;
+        match self.job.run.confirmation.clone() {
+            _ if !self.job.needs_confirmation => self.finish(Status::Done, None),
+            Some(note) => self.finish(Status::Confirmed, Some(note)),
+            None if self.now >= until => self.fall_back(),
+            None => self.job.phase = Phase::AwaitingConfirmation { until },
+        }
+    }
+
+    pub(super) fn suffer(
+        &mut self,
+        setback: &Setback,
+        lease: &Lease,
+        deferrals: u32,
+        settings: &Settings,
+    ) {
+        let (now, receipt) = (self.now, self.job.receipt());
+        let demanded = setback.wait_from(now);
+        let free_until = receipt + settings.free_rejections_for;
+        self.job.message = Some(setback.message.clone());
+        let outcome = match setback.kind {
+            Kind::Defer => return self.defer(deferrals, receipt + settings.defer_within, settings),
+            Kind::CircuitOpen if now < free_until => {
+                // A breaker that stays open until it is reset names no time, so keep asking it.
+                let open = if now + demanded == Time::NEVER { Duration::ZERO } else { demanded };
+                self.job.phase = Phase::Waiting { due: now + open.max(settings.interval) };
+                return;
+            }
+            Kind::CircuitOpen => AttemptOutcome::CircuitOpen,
+            Kind::Retry => AttemptOutcome::Retry,
+            Kind::Panic => AttemptOutcome::Panicked,
+            Kind::Fail => AttemptOutcome::Failed,
+        };
+        self.record(lease, outcome, Some(&setback.message));
+        if setback.kind == Kind::Fail {
+            self.finish(Status::Failed, Some(setback.message.clone()));
+        } else {
+            self.retry(settings, |wait| now + wait.max(demanded));
+        }
+    }
+
+    fn defer(&mut self, deferrals: u32, deadline: Time, settings: &Settings) {
+        if self.now >= deadline {
+            return self.reject();
+        }
+        self.job.deferrals = deferrals.saturating_add(1);
+        self.job.phase = Phase::Deferred { due: deadline.min(self.now + settings.defer_every) };
+    }
+
+    /// Asks the schedule for a wait, which `due` turns into a time, or fails the job.
+    pub(super) fn retry(&mut self, settings: &Settings, due: impl FnOnce(Duration) -> Time) {
+        let job = &self.job;
+        if job.attempts_in_run() >= settings.max_attempts() {
+            return self.give_up("no attempts left");
+        }
+        // Each job has a seed of its own, so jobs that failed together do not return together.
+        let mut seed = DefaultHasher::new();
+        (job.seq, job.receipt().millis()).hash(&mut seed);
+        let elapsed = self.now - job.run.first_attempt_at.unwrap_or(self.now);
+        let step = Step::new(job.attempts_in_run(), elapsed, job.run.last_wait, seed.finish());
+        // A schedule that panicked would do so at every takeover, and the job would never end.
+        let wait = match catch_unwind(AssertUnwindSafe(|| settings.schedule().delay(&step))) {
+            Ok(Some(wait)) => wait,
+            Ok(None) => return self.give_up("no attempts left"),
+            Err(panic) => return self.give_up(text::panic_message("schedule", &*panic)),
+        };
+        match due(wait) {
+            Time::NEVER => self.give_up("the next wait would never end"),
+            due => {
+                self.job.run.last_wait = wait.max(due - self.now);
+                self.job.phase = Phase::Waiting { due };
+            }
+        }
+    }
+
+    pub(super) fn replay(&mut self) {
+        let (job, now) = (&mut self.job, self.now);
+        match &mut job.phase {
+            // Two runs at once would break the promise of the lease.
+            Phase::Running(lease) => return lease.replay_asked = true,
+            Phase::Waiting { due } | Phase::Deferred { due } => {
+                job.phase = Phase::Waiting { due: now.min(*due) };
+            }
+            Phase::AwaitingConfirmation { .. } | Phase::Final { .. } => {
+                job.phase = Phase::Waiting { due: now };
+                job.message = None;
+                job.run = Run {
+                    number: job.run.number.saturating_add(1),
+                    replayed_at: Some(now),
+                    earlier_attempts: job.attempts,
+                    ..Run::default()
+                };
+            }
+        }
+        job.deferrals = 0;
+    }
+}

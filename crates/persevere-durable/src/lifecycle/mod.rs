@@ -1,0 +1,180 @@
+//! The rules of a job's life, as functions from one state to the next. Nothing here does IO, so
+//! both stores behave alike, and a write that loses a race is simply worked out again.
+
+mod change;
+
+use std::time::Duration;
+
+pub(crate) use self::change::Change;
+use crate::settings::Settings;
+use crate::time::Time;
+use crate::{AttemptOutcome, Confirmation, Setback, Status, text};
+
+/// A job's row, without its payload and progress.
+#[derive(Debug, Clone)]
+pub(crate) struct State {
+    pub seq: i64,
+    pub id: String,
+    /// Grows with every claim and change. A write holds only if this is still as it was read.
+    pub revision: i64,
+    pub phase: Phase,
+    pub received_at: Time,
+    pub attempts: u32,
+    /// Deferrals in a row. This outlasts a claim, which overwrites the status.
+    pub deferrals: u32,
+    pub run: Run,
+    pub needs_confirmation: bool,
+    /// Whether the scheduler that last answered has a hook.
+    pub hooked: bool,
+    pub message: Option<String>,
+}
+
+#[derive(Debug, Clone)]
+pub(crate) enum Phase {
+    Waiting { due: Time },
+    Deferred { due: Time },
+    Running(Lease),
+    AwaitingConfirmation { until: Time },
+    Final { status: Status, at: Time },
+}
+
+#[derive(Debug, Clone)]
+pub(crate) struct Lease {
+    pub token: String,
+    pub until: Time,
+    pub attempt_id: String,
+    pub started_at: Time,
+    pub replay_asked: bool,
+}
+
+/// What a replay starts afresh.
+#[derive(Debug, Clone, Default)]
+pub(crate) struct Run {
+    pub number: u32,
+    pub replayed_at: Option<Time>,
+    pub earlier_attempts: u32,
+    pub first_attempt_at: Option<Time>,
+    pub last_wait: Duration,
+    pub confirmation: Option<String>,
+}
+
+/// How a claim ended.
+#[derive(Debug)]
+pub(crate) enum Ending {
+    Answered(Result<(), Setback>),
+    /// The claim found an attempt that an earlier worker left open.
+    Lost,
+    NoAttemptsLeft,
+    PastDeadline,
+    Unreadable(String),
+}
+
+impl Phase {
+    pub fn status(&self) -> Status {
+        match self {
+            Self::Waiting { .. } => Status::Waiting,
+            Self::Deferred { .. } => Status::Deferred,
+            Self::Running(_) => Status::Running,
+            Self::AwaitingConfirmation { .. } => Status::AwaitingConfirmation,
+            Self::Final { status, .. } => *status,
+        }
+    }
+}
+
+impl State {
+    /// Deadlines count from here.
+    fn receipt(&self) -> Time {
+        self.run.replayed_at.unwrap_or(self.received_at)
+    }
+
+    fn attempts_in_run(&self) -> u32 {
+        self.attempts.saturating_sub(self.run.earlier_attempts)
+    }
+
+    fn change(self, now: Time) -> Change {
+        Change { job: self, attempt: None, notice: None, now }
+    }
+
+    /// How a claim ends if the handler must not run.
+    pub fn obstacle(&self, lease: &Lease, settings: &Settings) -> Option<Ending> {
+        if self.attempts_in_run() >= settings.max_attempts() {
+            Some(Ending::NoAttemptsLeft)
+        } else if self.deferrals > 0 && lease.started_at >= self.receipt() + settings.defer_within {
+            Some(Ending::PastDeadline)
+        } else if !lease.attempt_id.starts_with(&lease.token) {
+            Some(Ending::Lost)
+        } else {
+            None
+        }
+    }
+
+    /// Ends the claim made with `token`, unless the job has been taken over since.
+    pub fn end_claim(
+        self,
+        token: &str,
+        ending: &Ending,
+        settings: &Settings,
+        hooked: bool,
+        now: Time,
+    ) -> Option<Change> {
+        let lease = match &self.phase {
+            Phase::Running(lease) if lease.token == token => lease.clone(),
+            _ => return None,
+        };
+        let deferrals = self.deferrals;
+        let mut change = Self { hooked, deferrals: 0, ..self }.change(now.max(lease.started_at));
+        match ending {
+            Ending::Answered(Ok(())) => change.succeed(&lease, settings),
+            Ending::Answered(Err(setback)) => change.suffer(setback, &lease, deferrals, settings),
+            Ending::Lost => {
+                let error = "the lease ran out before the worker answered";
+                change.record(&lease, AttemptOutcome::Lost, Some(error));
+                // The lease was the wait, so the job goes back to the head of the line.
+                change.retry(settings, |_| lease.started_at);
+            }
+            Ending::NoAttemptsLeft => change.give_up("no attempts left"),
+            Ending::PastDeadline => change.reject(),
+            Ending::Unreadable(why) => change.finish(Status::Failed, Some(text::message(why))),
+        }
+        if lease.replay_asked {
+            change.replay();
+        }
+        Some(change)
+    }
+
+    pub fn confirm(self, note: &str, now: Time) -> (Option<Change>, Confirmation) {
+        let status = self.phase.status();
+        if status == Status::Unconfirmed {
+            return (None, Confirmation::TooLate);
+        }
+        if !self.needs_confirmation || matches!(status, Status::Failed | Status::Rejected) {
+            return (None, Confirmation::NotAwaited);
+        }
+        if self.run.confirmation.is_some() {
+            return (None, Confirmation::Repeated);
+        }
+        let mut change = self.change(now);
+        change.job.run.confirmation = Some(note.to_owned());
+        // One that overtakes the handler's answer is kept until the work is done.
+        if status == Status::AwaitingConfirmation {
+            change.finish(Status::Confirmed, Some(note.to_owned()));
+        }
+        (Some(change), Confirmation::Accepted)
+    }
+
+    /// The watchdog's move, if the job still awaits its confirmation and the time is up.
+    pub fn time_out(self, now: Time) -> Option<Change> {
+        let Phase::AwaitingConfirmation { until } = self.phase else { return None };
+        (now >= until).then(|| {
+            let mut change = self.change(now);
+            change.fall_back();
+            change
+        })
+    }
+
+    pub fn replay(self, now: Time) -> Change {
+        let mut change = self.change(now);
+        change.replay();
+        change
+    }
+}

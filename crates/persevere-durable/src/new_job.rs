@@ -1,0 +1,136 @@
+use serde::Serialize;
+use serde::de::DeserializeOwned;
+use uuid::Uuid;
+
+use crate::error::Result;
+use crate::store::{Driver, NewRow, Patience, reconnecting};
+use crate::{Queue, text};
+
+/// A job on its way into a queue, from [`Queue::job`].
+#[derive(Debug)]
+#[must_use = "the job is stored only by `enqueue` or `enqueue_in`"]
+pub struct NewJob<'a, T> {
+    queue: &'a Queue<T>,
+    payload: &'a T,
+    id: Option<String>,
+    needs_confirmation: bool,
+}
+
+/// The receipt for a job that is now in its queue.
+#[derive(Debug, Clone, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Enqueued {
+    /// The id that you gave, or a new UUID.
+    pub id: String,
+    /// False if your id was there already. That job stays as it is, with its first payload.
+    ///
+    /// It is also false when this very call stored the job, lost its connection and asked again.
+    pub is_new: bool,
+}
+
+impl<'a, T> NewJob<'a, T> {
+    pub(crate) fn new(queue: &'a Queue<T>, payload: &'a T) -> Self {
+        Self { queue, payload, id: None, needs_confirmation: false }
+    }
+
+    /// Names the job, so that enqueueing it twice stores it once.
+    ///
+    /// An id is 1 to 255 bytes of any text but NUL, and is taken until the job is purged.
+    pub fn id(self, id: impl Into<String>) -> Self {
+        Self { id: Some(id.into()), ..self }
+    }
+
+    /// Once its work is done, the job awaits [`Queue::confirm`] for
+    /// [a limited time](crate::Scheduler::confirm_within).
+    pub fn needs_confirmation(self) -> Self {
+        Self { needs_confirmation: true, ..self }
+    }
+}
+
+impl<T: Serialize + DeserializeOwned> NewJob<'_, T> {
+    /// Stores the job, due now. It is on disk when this returns.
+    ///
+    /// # Errors
+    /// [`TooLarge`](crate::ErrorKind::TooLarge) past the queue's [limit](Queue::max_payload),
+    /// [`Invalid`](crate::ErrorKind::Invalid) for a bad id or a payload that does not survive a
+    /// round trip through JSON, or the database's. After
+    /// [`Unavailable`](crate::ErrorKind::Unavailable) the job may have been stored: an
+    /// [`id`](Self::id) makes it safe to try again.
+    pub async fn enqueue(self) -> Result<Enqueued> {
+        let (row, queue) = (self.row()?, self.queue);
+        let inserted = reconnecting(Patience::Caller, |_| async {
+            row.insert(&mut queue.store.writer().await?).await
+        })
+        .await?;
+        queue.bells.jobs.send_replace(());
+        Ok(Enqueued { id: row.id, is_new: inserted || self.id.is_none() })
+    }
+
+    /// Stores the job as part of your own transaction on the store's database, so that it exists
+    /// only if that commits. Schedulers find it at their next poll.
+    ///
+    /// ```
+    /// # #[cfg(not(feature = "sqlite"))] fn main() {}
+    /// # #[cfg(feature = "sqlite")] #[tokio::main] async fn main() -> Result<(), Box<dyn std::error::Error>> {
+    /// use persevere_durable::{Store, sqlx};
+    ///
+    /// let pool = sqlx::SqlitePool::connect("sqlite::memory:").await?;
+    /// let receipts = Store::from_sqlite_pool(pool.clone()).await?.queue::<u32>("receipts")?;
+    /// # sqlx::query("CREATE TABLE orders (id INTEGER)").execute(&pool).await?;
+    ///
+    /// let mut transaction = pool.begin().await?;
+    /// sqlx::query("INSERT INTO orders VALUES (7)").execute(&mut *transaction).await?;
+    /// receipts.job(&7).enqueue_in(&mut transaction).await?;
+    /// transaction.commit().await?;
+    /// # Ok(()) }
+    /// ```
+    ///
+    /// # Errors
+    /// As for [`enqueue`](Self::enqueue), but nothing is tried again, because a lost connection
+    /// ends your transaction.
+    pub async fn enqueue_in(self, connection: &mut impl Connection) -> Result<Enqueued> {
+        let row = self.row()?;
+        let is_new = row.insert_on(&self.queue.store, connection.driver()).await?;
+        Ok(Enqueued { id: row.id, is_new })
+    }
+
+    fn row(&self) -> Result<NewRow<'_>> {
+        let id = self.id.clone().unwrap_or_else(|| Uuid::now_v7().to_string());
+        text::check_name("job's id", &id)?;
+        let payload = text::to_json("payload", self.payload, self.queue.max_payload)?;
+        let needs_confirmation = self.needs_confirmation;
+        Ok(NewRow { queue: &self.queue.name, id, payload, needs_confirmation })
+    }
+}
+
+/// What [`NewJob::enqueue_in`] takes: sqlx's transactions, pooled connections and plain
+/// connections, to SQLite or PostgreSQL. It is sealed.
+pub trait Connection: sealed::Sealed {}
+
+impl<C: sealed::Sealed> Connection for C {}
+
+mod sealed {
+    use super::Driver;
+
+    pub trait Sealed: Send {
+        fn driver(&mut self) -> &mut dyn Driver;
+    }
+
+    impl<D: Driver> Sealed for D {
+        fn driver(&mut self) -> &mut dyn Driver {
+            self
+        }
+    }
+
+    impl<DB: sqlx::Database<Connection: Driver>> Sealed for sqlx::Transaction<'_, DB> {
+        fn driver(&mut self) -> &mut dyn Driver {
+            &mut **self
+        }
+    }
+
+    impl<DB: sqlx::Database<Connection: Driver>> Sealed for sqlx::pool::PoolConnection<DB> {
+        fn driver(&mut self) -> &mut dyn Driver {
+            &mut **self
+        }
+    }
+}

@@ -1,0 +1,211 @@
+use std::collections::BTreeMap;
+use std::fmt;
+use std::marker::PhantomData;
+use std::sync::Arc;
+use std::time::Duration;
+
+use serde::Serialize;
+use serde::de::DeserializeOwned;
+
+use crate::error::{Error, ErrorKind, Result};
+use crate::lifecycle::{Change, State};
+use crate::store::{Bells, Patience, reconnecting};
+use crate::time::Time;
+use crate::{Confirmation, JobRecord, JobSummary, NewJob, Status, Store, text};
+
+/// A named queue of jobs whose payloads are `T`s, from [`Store::queue`]. Clones are cheap.
+///
+/// A call that finds the database [unavailable](ErrorKind::Unavailable) is tried again for 30
+/// seconds before it fails.
+///
+/// ```
+/// # #[cfg(not(feature = "sqlite"))] fn main() {}
+/// # #[cfg(feature = "sqlite")] #[tokio::main] async fn main() -> Result<(), persevere_durable::Error> {
+/// use persevere_durable::{Status, Store};
+///
+/// let invoices = Store::open(":memory:").await?.queue::<u32>("invoices")?;
+/// invoices.job(&1042).id("invoice-1042").enqueue().await?;
+/// let again = invoices.job(&1042).id("invoice-1042").enqueue().await?;
+///
+/// assert!(!again.is_new);
+/// assert_eq!(invoices.counts().await?[&Status::Waiting], 1);
+/// # Ok(()) }
+/// ```
+pub struct Queue<T> {
+    pub(crate) store: Store,
+    pub(crate) name: Arc<str>,
+    pub(crate) bells: Arc<Bells>,
+    pub(crate) max_payload: u32,
+    payload: PhantomData<fn(T) -> T>,
+}
+
+impl<T> Queue<T> {
+    pub(crate) fn new(store: Store, name: &str, bells: Arc<Bells>) -> Self {
+        Self { store, name: name.into(), bells, max_payload: 1 << 20, payload: PhantomData }
+    }
+
+    /// The name that it is stored under.
+    pub fn name(&self) -> &str {
+        &self.name
+    }
+
+    /// Refuses payloads and progress of more than `bytes` of JSON. The default is 1 MiB.
+    #[must_use]
+    pub fn max_payload(self, bytes: u32) -> Self {
+        Self { max_payload: bytes, ..self }
+    }
+
+    /// Begins a job that has an id of your own, needs a confirmation or joins a transaction.
+    pub fn job<'a>(&'a self, payload: &'a T) -> NewJob<'a, T> {
+        NewJob::new(self, payload)
+    }
+
+    /// Stores a job that is due now, and gives its new id.
+    ///
+    /// # Errors
+    /// As for [`NewJob::enqueue`].
+    pub async fn enqueue(&self, payload: &T) -> Result<String>
+    where
+        T: Serialize + DeserializeOwned,
+    {
+        Ok(self.job(payload).enqueue().await?.id)
+    }
+
+    /// Confirms a job that [needs it](NewJob::needs_confirmation). The hook gets `note` as the
+    /// message, cut to 2,000 bytes.
+    ///
+    /// Of the confirmation and the fallback, exactly one wins, on whichever instances they run. A
+    /// confirmation that comes before the work is done is kept until it is.
+    ///
+    /// # Errors
+    /// [`NotFound`](ErrorKind::NotFound), or the database's.
+    pub async fn confirm(&self, id: &str, note: &str) -> Result<Confirmation> {
+        let note = text::message(note);
+        let confirmation = self.change(id, |job, now| job.confirm(&note, now)).await?;
+        self.bells.notices.send_replace(());
+        Ok(confirmation)
+    }
+
+    /// Sends any job through its handler again, with breakers, attempt rows and hook as usual.
+    ///
+    /// | The job | What happens |
+    /// |---|---|
+    /// | is waiting or deferred | It is due now, and goes on where it stopped. |
+    /// | has finished, or awaits its confirmation | A new [run](JobSummary::run) starts, with all its attempts, no progress, and deadlines that count from now. |
+    /// | is running | The attempt ends first, and then one of the above applies. |
+    ///
+    /// # Errors
+    /// [`NotFound`](ErrorKind::NotFound), or the database's.
+    pub async fn replay(&self, id: &str) -> Result<()> {
+        self.change(id, |job, now| (Some(job.replay(now)), ())).await?;
+        self.bells.jobs.send_replace(());
+        Ok(())
+    }
+
+    async fn change<A>(
+        &self,
+        id: &str,
+        decide: impl Fn(State, Time) -> (Option<Change>, A),
+    ) -> Result<A> {
+        let not_found = || {
+            let message = format_args!("queue {:?} has no job {id:?}", self.name);
+            Error::new(ErrorKind::NotFound, text::message(message))
+        };
+        text::check_name("id", id).map_err(|_| not_found())?;
+        reconnecting(Patience::Caller, |_| async {
+            let mut session = self.store.writer().await?;
+            // Someone else may write first, or purge the job, so read until a decision holds.
+            loop {
+                let (job, clock) = session.find(&self.name, id).await?.ok_or_else(not_found)?;
+                match decide(job, clock.now()) {
+                    (Some(change), _) if !session.write(&self.name, &change).await? => {}
+                    (_, answer) => return Ok(answer),
+                }
+            }
+        })
+        .await
+    }
+
+    /// Looks up a job, with its payload and every attempt.
+    ///
+    /// # Errors
+    /// The database's.
+    pub async fn get(&self, id: &str) -> Result<Option<JobRecord<T>>>
+    where
+        T: DeserializeOwned,
+    {
+        if text::check_name("id", id).is_err() {
+            return Ok(None);
+        }
+        reconnecting(Patience::Caller, |_| async {
+            self.store.reader().await?.record(&self.name, id).await
+        })
+        .await
+    }
+
+    /// Up to `limit` jobs that have `status`, oldest first. For the next page, pass the last job
+    /// of this one as `after`.
+    ///
+    /// # Errors
+    /// The database's.
+    pub async fn list(
+        &self,
+        status: Status,
+        after: Option<&JobSummary>,
+        limit: u32,
+    ) -> Result<Vec<JobSummary>> {
+        let after = after.map_or(i64::MIN, |job| job.seq);
+        reconnecting(Patience::Scan, |_| async {
+            self.store.reader().await?.list(&self.name, status, after, limit).await
+        })
+        .await
+    }
+
+    /// How many jobs have each status, all at one moment. Every status has an entry.
+    ///
+    /// # Errors
+    /// The database's.
+    pub async fn counts(&self) -> Result<BTreeMap<Status, u32>> {
+        reconnecting(Patience::Scan, |_| async {
+            self.store.reader().await?.counts(&self.name).await
+        })
+        .await
+    }
+
+    /// Deletes the jobs that have been final for at least `age`, with their history, and says how
+    /// many. Their ids can then be enqueued anew. A job stays while the hook is owed a call for it.
+    ///
+    /// # Errors
+    /// The database's. It works in small transactions, so some jobs may be gone by then.
+    pub async fn purge(&self, age: Duration) -> Result<u32> {
+        const BATCH: u32 = 1_000;
+        let mut total = 0_u32;
+        loop {
+            let purged = reconnecting(Patience::Scan, |_| async {
+                self.store.writer().await?.purge(&self.name, age, BATCH).await
+            })
+            .await?;
+            total = total.saturating_add(purged);
+            if purged < BATCH {
+                return Ok(total);
+            }
+        }
+    }
+}
+
+impl<T> Clone for Queue<T> {
+    fn clone(&self) -> Self {
+        let (store, name, bells) = (self.store.clone(), self.name.clone(), self.bells.clone());
+        Self { store, name, bells, ..*self }
+    }
+}
+
+impl<T> fmt::Debug for Queue<T> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Queue")
+            .field("name", &self.name)
+            .field("store", &self.store)
+            .field("max_payload", &self.max_payload)
+            .finish()
+    }
+}

@@ -1,0 +1,181 @@
+//! A scheduler's settings. `run` drives it, `lane` holds its leases, and `work` does what it claims.
+
+mod lane;
+mod run;
+mod work;
+
+use std::fmt;
+use std::sync::Arc;
+use std::time::Duration;
+
+use futures_util::future::BoxFuture;
+use persevere::schedule::Schedule;
+use serde::de::DeserializeOwned;
+
+use crate::error::BoxError;
+use crate::settings::Settings;
+use crate::{Finished, Job, Queue, Setback};
+
+type Callback<A, E> = Arc<dyn Fn(A) -> BoxFuture<'static, Result<(), E>> + Send + Sync>;
+
+/// Runs one queue's jobs through a handler.
+///
+/// Any number of schedulers, in any number of processes, may serve one queue. There is no leader,
+/// and each attempt is run by exactly one of them. Give them all the same settings and hook.
+///
+/// ```
+/// # #[cfg(not(feature = "sqlite"))] fn main() {}
+/// # #[cfg(feature = "sqlite")] #[tokio::main] async fn main() -> Result<(), persevere_durable::Error> {
+/// use persevere::schedule::exponential;
+/// use persevere_durable::{Scheduler, Setback, Store};
+/// use std::time::Duration;
+///
+/// # async fn send_mail(_: &str) -> std::io::Result<()> { Ok(()) }
+/// # let shutdown = async {};
+/// let mails = Store::open(":memory:").await?.queue::<String>("mails")?;
+///
+/// Scheduler::new(&mails, |job| async move { send_mail(&job.payload).await.map_err(Setback::retry) })
+///     .schedule(exponential(Duration::from_secs(60)).max_delay(Duration::from_secs(3600)))
+///     .max_attempts(10)
+///     .on_final(|mail| async move {
+///         println!("{}: {}", mail.id, mail.status);
+///         Ok(())
+///     })
+///     .run_until(shutdown)
+///     .await?;
+/// # Ok(()) }
+/// ```
+#[must_use = "a scheduler does nothing until it is run"]
+pub struct Scheduler<T> {
+    queue: Queue<T>,
+    handler: Callback<Job<T>, Setback>,
+    hook: Option<Callback<Finished<T>, BoxError>>,
+    settings: Settings,
+}
+
+impl<T: DeserializeOwned + Send + 'static> Scheduler<T> {
+    /// A scheduler whose `handler` answers `Ok(())` for done, or else a [`Setback`].
+    ///
+    /// Each call runs in a task of its own, and a panic is a failed attempt. A call may take as
+    /// long as it likes, so bound it with a timeout. It is dropped if its lease is lost, or if it
+    /// outlasts the [grace](Self::shutdown_grace) of a shutdown.
+    pub fn new<H, F>(queue: &Queue<T>, handler: H) -> Self
+    where
+        H: Fn(Job<T>) -> F + Send + Sync + 'static,
+        F: Future<Output = Result<(), Setback>> + Send + 'static,
+    {
+        let handler: Callback<_, _> = Arc::new(move |job| Box::pin(handler(job)));
+        Self { queue: queue.clone(), handler, hook: None, settings: Settings::default() }
+    }
+
+    /// Calls `hook` with each final outcome. It is also the watchdog's fallback, which it knows by
+    /// [`Status::Unconfirmed`](crate::Status::Unconfirmed).
+    ///
+    /// The call is stored in the same transaction as the outcome, and forgotten only once the hook
+    /// has succeeded. So it is made at least once, on some instance, whatever crashes. If the hook
+    /// fails or panics it is called again after each [interval](Self::interval), with no backoff
+    /// and no limit. There is one hook, and a later one replaces it.
+    pub fn on_final<H, F>(mut self, hook: H) -> Self
+    where
+        H: Fn(Finished<T>) -> F + Send + Sync + 'static,
+        F: Future<Output = Result<(), Box<dyn std::error::Error + Send + Sync>>> + Send + 'static,
+    {
+        self.hook = Some(Arc::new(move |finished| Box::pin(hook(finished))));
+        self
+    }
+
+    /// The waits between attempts. When it ends, the job has failed for good.
+    ///
+    /// The default begins at 10 seconds and doubles up to an hour, with 20% jitter.
+    pub fn schedule(mut self, schedule: impl Schedule + Send + Sync + 'static) -> Self {
+        self.settings.schedule = Some(Arc::new(schedule));
+        self
+    }
+
+    /// The most attempts in one run of a job, the first included.
+    ///
+    /// Unless this is set, the default schedule allows 25, and your own allows what it says.
+    pub fn max_attempts(mut self, attempts: u32) -> Self {
+        self.settings.max_attempts = Some(attempts);
+        self
+    }
+
+    /// The most handler calls that this scheduler runs at once, and as many hook calls beside
+    /// them. The default is 10.
+    pub fn concurrency(mut self, calls: u32) -> Self {
+        self.settings.concurrency = calls;
+        self
+    }
+
+    /// How often an idle scheduler looks for due work. The default is 1 second.
+    ///
+    /// It also looks whenever a call ends, and when a job is enqueued through the same
+    /// [`Store`](crate::Store).
+    pub fn interval(mut self, interval: Duration) -> Self {
+        self.settings.interval = interval;
+        self
+    }
+
+    /// How long after its last sign of life a worker's jobs are taken over. The default is 1
+    /// minute. A living worker renews its leases each time a third of this has passed.
+    pub fn lease(mut self, lease: Duration) -> Self {
+        self.settings.lease = lease;
+        self
+    }
+
+    /// How long a [deferred](Setback::defer) job waits each time. The default is 5 minutes.
+    pub fn defer_every(mut self, wait: Duration) -> Self {
+        self.settings.defer_every = wait;
+        self
+    }
+
+    /// How long after its receipt a job that is still deferred is
+    /// [rejected](crate::Status::Rejected). The default is 12 hours.
+    pub fn defer_within(mut self, deadline: Duration) -> Self {
+        self.settings.defer_within = deadline;
+        self
+    }
+
+    /// How long after a job's receipt a breaker's rejection is not an attempt. From then on it
+    /// counts like any failure. The default is 12 hours.
+    pub fn free_rejections_for(mut self, age: Duration) -> Self {
+        self.settings.free_rejections_for = age;
+        self
+    }
+
+    /// How long after its receipt, not after its work is done, a job that
+    /// [needs a confirmation](crate::NewJob::needs_confirmation) gives up on it. The default is 5
+    /// minutes.
+    pub fn confirm_within(mut self, timeout: Duration) -> Self {
+        self.settings.confirm_within = timeout;
+        self
+    }
+
+    /// How long a shutdown waits for running calls. The default is 30 seconds.
+    pub fn shutdown_grace(mut self, grace: Duration) -> Self {
+        self.settings.shutdown_grace = grace;
+        self
+    }
+}
+
+impl<T> Clone for Scheduler<T> {
+    fn clone(&self) -> Self {
+        Self {
+            queue: self.queue.clone(),
+            handler: self.handler.clone(),
+            hook: self.hook.clone(),
+            settings: self.settings.clone(),
+        }
+    }
+}
+
+impl<T> fmt::Debug for Scheduler<T> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Scheduler")
+            .field("queue", &self.queue)
+            .field("concurrency", &self.settings.concurrency)
+            .field("interval", &self.settings.interval)
+            .field("lease", &self.settings.lease)
+            .finish_non_exhaustive()
+    }
+}

@@ -1,0 +1,69 @@
+use std::sync::Arc;
+use std::time::Duration;
+
+use persevere::schedule::{Schedule, exponential};
+
+use crate::error::{Error, Result};
+
+const DEFAULT_MAX_ATTEMPTS: u32 = 25;
+
+/// A scheduler's settings. [`Scheduler`](crate::Scheduler) documents each.
+#[derive(Clone)]
+pub(crate) struct Settings {
+    pub schedule: Option<Arc<dyn Schedule + Send + Sync>>,
+    pub max_attempts: Option<u32>,
+    pub concurrency: u32,
+    pub interval: Duration,
+    pub lease: Duration,
+    pub defer_every: Duration,
+    pub defer_within: Duration,
+    pub free_rejections_for: Duration,
+    pub confirm_within: Duration,
+    pub shutdown_grace: Duration,
+}
+
+impl Default for Settings {
+    fn default() -> Self {
+        Self {
+            schedule: None,
+            max_attempts: None,
+            concurrency: 10,
+            interval: Duration::from_secs(1),
+            lease: Duration::from_mins(1),
+            defer_every: Duration::from_mins(5),
+            defer_within: Duration::from_hours(12),
+            free_rejections_for: Duration::from_hours(12),
+            confirm_within: Duration::from_mins(5),
+            shutdown_grace: Duration::from_secs(30),
+        }
+    }
+}
+
+impl Settings {
+    pub fn schedule(&self) -> Arc<dyn Schedule + Send + Sync> {
+        self.schedule.clone().unwrap_or_else(|| {
+            let doubling = exponential(Duration::from_secs(10));
+            Arc::new(doubling.max_delay(Duration::from_hours(1)).jitter(0.2))
+        })
+    }
+
+    /// The default limit belongs to the default schedule, so it never cuts a user's own short.
+    pub fn max_attempts(&self) -> u32 {
+        let unset = if self.schedule.is_some() { u32::MAX } else { DEFAULT_MAX_ATTEMPTS };
+        self.max_attempts.unwrap_or(unset)
+    }
+
+    pub fn check(&self) -> Result<()> {
+        let zeros = [
+            ("max_attempts", self.max_attempts() == 0),
+            ("concurrency", self.concurrency == 0),
+            ("interval", self.interval.is_zero()),
+            ("lease", self.lease.is_zero()),
+            ("defer_every", self.defer_every.is_zero()),
+        ];
+        match zeros.into_iter().find(|&(_, is_zero)| is_zero) {
+            Some((name, _)) => Err(Error::invalid(format!("`{name}` must be more than zero"))),
+            None => Ok(()),
+        }
+    }
+}

@@ -1,0 +1,195 @@
+//! Writing jobs: a new row, and a change to one.
+
+use super::session::{self, Session};
+use super::sql::{Arg, Driver, Row};
+use super::{Store, notices};
+use crate::clock::Clock;
+use crate::error::{Error, Result};
+use crate::lifecycle::{Change, Lease, Phase, Run, State};
+use crate::time::{self, Time};
+use crate::{ManualClock, Status};
+
+/// The columns behind a [`State`].
+pub(super) const STATE: &str = "seq, id, status, revision, received_at, due_at, finished_at, \
+    attempts, deferrals, run, replayed_at, replay_asked, earlier_attempts, first_attempt_at, \
+    last_wait, lease, attempt_id, attempt_started_at, needs_confirmation, confirm_by, \
+    confirmation, hooked, message";
+
+pub(crate) fn read_state(row: &Row) -> Result<State> {
+    let phase = match row.parse("status", Status::from_name)? {
+        Status::Waiting => Phase::Waiting { due: row.time("due_at")? },
+        Status::Deferred => Phase::Deferred { due: row.time("due_at")? },
+        Status::Running => Phase::Running(Lease {
+            token: row.text("lease")?,
+            until: row.time("due_at")?,
+            attempt_id: row.text("attempt_id")?,
+            started_at: row.time("attempt_started_at")?,
+            replay_asked: row.flag("replay_asked")?,
+        }),
+        Status::AwaitingConfirmation => {
+            Phase::AwaitingConfirmation { until: row.time("confirm_by")? }
+        }
+        status => Phase::Final { status, at: row.time("finished_at")? },
+    };
+    Ok(State {
+        seq: row.int("seq")?,
+        id: row.text("id")?,
+        revision: row.int("revision")?,
+        phase,
+        received_at: row.time("received_at")?,
+        attempts: row.count("attempts")?,
+        deferrals: row.count("deferrals")?,
+        run: Run {
+            number: row.count("run")?,
+            replayed_at: row.maybe_time("replayed_at")?,
+            earlier_attempts: row.count("earlier_attempts")?,
+            first_attempt_at: row.maybe_time("first_attempt_at")?,
+            last_wait: time::duration(row.int("last_wait")?),
+            confirmation: row.maybe_text("confirmation")?,
+        },
+        needs_confirmation: row.flag("needs_confirmation")?,
+        hooked: row.flag("hooked")?,
+        message: row.maybe_text("message")?,
+    })
+}
+
+pub(crate) struct NewRow<'a> {
+    pub queue: &'a str,
+    pub id: String,
+    pub payload: String,
+    pub needs_confirmation: bool,
+}
+
+impl NewRow<'_> {
+    fn statement(&self, now: &str) -> (String, [Arg<'_>; 4]) {
+        let sql = format!(
+            "INSERT INTO persevere_jobs (queue, id, payload, needs_confirmation, received_at, due_at)
+             VALUES ($2, $3, $4, $5, {now}, {now})
+             ON CONFLICT (id, queue) DO NOTHING RETURNING seq"
+        );
+        let [queue, id, payload] = [self.queue, &self.id, &self.payload].map(Arg::text);
+        (sql, [queue, id, payload, Arg::Flag(self.needs_confirmation)])
+    }
+
+    /// Whether the id was new.
+    pub async fn insert(&self, session: &mut Session<'_>) -> Result<bool> {
+        let (sql, args) = self.statement(session.dialect.now);
+        Ok(!session.fetch(sql, &args).await?.is_empty())
+    }
+
+    /// The same, on the user's own connection.
+    pub async fn insert_on(&self, store: &Store, driver: &mut dyn Driver) -> Result<bool> {
+        let (ours, theirs) = (store.backend.dialect.name, driver.dialect().name);
+        if ours != theirs {
+            let message = format!("the queue is in {ours}, but the connection is to {theirs}");
+            return Err(Error::invalid(message));
+        }
+        let (sql, args) = self.statement(driver.dialect().now);
+        let manual_now = store.clock.as_ref().map(ManualClock::time);
+        Ok(!session::fetch(driver, manual_now, sql, &args).await?.is_empty())
+    }
+}
+
+impl Session<'_> {
+    /// The jobs that `filter` picks, each with the store's clock.
+    async fn states(&mut self, filter: &str, args: &[Arg<'_>]) -> Result<Vec<(State, Clock)>> {
+        let now = self.dialect.now;
+        let sql = format!("SELECT {STATE}, {now} AS now FROM persevere_jobs WHERE {filter}");
+        let rows = self.fetch(sql, args).await?;
+        rows.iter().map(|row| Ok((read_state(row)?, self.clock(row)?))).collect()
+    }
+
+    pub async fn find(&mut self, queue: &str, id: &str) -> Result<Option<(State, Clock)>> {
+        Ok(self.states("queue = $2 AND id = $3", &[Arg::text(queue), Arg::text(id)]).await?.pop())
+    }
+
+    /// Some of the jobs whose confirmation is overdue.
+    pub async fn overdue(&mut self, queue: &str) -> Result<Vec<(State, Clock)>> {
+        let filter = format!(
+            "queue = $2 AND confirm_by <= {}
+             ORDER BY confirm_by LIMIT 100",
+            self.dialect.now
+        );
+        self.states(&filter, &[Arg::text(queue)]).await
+    }
+
+    /// Writes all of `change`, or nothing if the job is no longer at the revision it was made from.
+    pub async fn write(&mut self, queue: &str, change: &Change) -> Result<bool> {
+        self.begin().await?;
+        let current = self.update(&change.job).await?;
+        if current {
+            self.insert_attempt(change).await?;
+            if let Some(ended) = &change.notice {
+                notices::insert(self, queue, ended, change.now).await?;
+            }
+        }
+        self.commit().await?;
+        Ok(current)
+    }
+
+    async fn update(&mut self, job: &State) -> Result<bool> {
+        // Renewals and progress do not count as revisions, so their columns are kept from the row.
+        const SQL: &str = "UPDATE persevere_jobs SET
+                revision = revision + 1, status = $4,
+                due_at = CASE WHEN $4 = 'running' THEN due_at ELSE $5 END,
+                lease = CASE WHEN $4 = 'running' THEN lease END,
+                attempt_id = CASE WHEN $4 = 'running' THEN attempt_id END,
+                attempt_started_at = CASE WHEN $4 = 'running' THEN attempt_started_at END,
+                confirm_by = $6, finished_at = $7, replay_asked = $8, attempts = $9,
+                deferrals = $10, progress = CASE WHEN run = $11 THEN progress END, run = $11,
+                replayed_at = $12, earlier_attempts = $13, first_attempt_at = $14,
+                last_wait = $15, confirmation = $16, hooked = $17, message = $18
+            WHERE seq = $2 AND revision = $3 RETURNING seq";
+        let (due_at, confirm_by, finished_at): (Option<Time>, _, _) = match job.phase {
+            Phase::Waiting { due } | Phase::Deferred { due } => (Some(due), None, None),
+            Phase::Running(_) => (None, None, None),
+            Phase::AwaitingConfirmation { until } => (None, Some(until), None),
+            Phase::Final { at, .. } => (None, None, Some(at)),
+        };
+        let args = [
+            Arg::int(job.seq),
+            Arg::int(job.revision),
+            Arg::text(job.phase.status().name()),
+            Arg::time(due_at),
+            Arg::time(confirm_by),
+            Arg::time(finished_at),
+            Arg::Flag(matches!(job.phase, Phase::Running(Lease { replay_asked: true, .. }))),
+            Arg::int(job.attempts),
+            Arg::int(job.deferrals),
+            Arg::int(job.run.number),
+            Arg::time(job.run.replayed_at),
+            Arg::int(job.run.earlier_attempts),
+            Arg::time(job.run.first_attempt_at),
+            Arg::int(time::millis(job.run.last_wait)),
+            Arg::Text(job.run.confirmation.as_deref()),
+            Arg::Flag(job.hooked),
+            Arg::Text(job.message.as_deref()),
+        ];
+        Ok(!self.fetch(SQL, &args).await?.is_empty())
+    }
+
+    async fn insert_attempt(&mut self, change: &Change) -> Result<()> {
+        const SQL: &str = "INSERT INTO persevere_attempts
+            (job, number, id, run, started_at, finished_at, outcome, error)
+            VALUES ($2, $3, $4, $5, $6, $7, $8, $9)";
+        let Some(attempt) = &change.attempt else { return Ok(()) };
+        let args = [
+            Arg::int(change.job.seq),
+            Arg::int(change.job.attempts),
+            Arg::text(&attempt.lease.attempt_id),
+            Arg::int(attempt.run),
+            Arg::time(attempt.lease.started_at),
+            Arg::time(change.now),
+            Arg::text(attempt.outcome.name()),
+            Arg::Text(attempt.error.as_deref()),
+        ];
+        self.fetch(SQL, &args).await.map(drop)
+    }
+
+    /// Whether the lease was still held.
+    pub async fn save_progress(&mut self, seq: i64, token: &str, json: &str) -> Result<bool> {
+        let sql =
+            "UPDATE persevere_jobs SET progress = $4 WHERE seq = $2 AND lease = $3 RETURNING seq";
+        Ok(!self.fetch(sql, &[Arg::int(seq), Arg::text(token), Arg::text(json)]).await?.is_empty())
+    }
+}

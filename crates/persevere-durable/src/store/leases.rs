@@ -1,0 +1,147 @@
+//! Claiming rows and holding on to them. While a row is leased, its `due_at` is the end of the
+//! lease, so one index finds both new work and the work of dead workers.
+
+use std::time::Duration;
+
+use super::jobs::STATE;
+use super::session::Session;
+use super::sql::{Arg, Row};
+use crate::clock::Clock;
+use crate::error::Result;
+use crate::time;
+
+/// The tables whose rows are leased.
+#[derive(Debug, Clone, Copy)]
+pub(crate) enum Table {
+    Jobs,
+    Notices,
+}
+
+/// A lease on one row.
+#[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) struct Held {
+    pub seq: i64,
+    pub token: String,
+}
+
+pub(crate) struct Claim {
+    pub held: Held,
+    pub row: Row,
+    pub clock: Clock,
+}
+
+impl Table {
+    fn name(self) -> &'static str {
+        match self {
+            Self::Jobs => "persevere_jobs",
+            Self::Notices => "persevere_notices",
+        }
+    }
+
+    /// What a claim sets besides the lease.
+    fn on_claim(self, now: &str) -> String {
+        match self {
+            // An attempt left open keeps its id, by which the new holder knows it was lost.
+            Self::Jobs => format!(
+                ", status = 'running', revision = revision + 1,
+                 attempt_id = COALESCE(attempt_id, $3 || '-' || seq),
+                 attempt_started_at = COALESCE(attempt_started_at, {now})"
+            ),
+            Self::Notices => String::new(),
+        }
+    }
+
+    fn columns(self, now: &str) -> String {
+        match self {
+            Self::Jobs => format!("{STATE}, payload, progress, {now} AS now"),
+            Self::Notices => format!(
+                "seq, run, status, attempts, finished_at, message, {now} AS now,
+                 (SELECT id FROM persevere_jobs j WHERE j.seq = job) AS id,
+                 (SELECT payload FROM persevere_jobs j WHERE j.seq = job) AS payload"
+            ),
+        }
+    }
+}
+
+impl Session<'_> {
+    /// Leases up to `limit` of the rows that have been due the longest.
+    pub async fn claim(
+        &mut self,
+        table: Table,
+        queue: &str,
+        token: &str,
+        lease: Duration,
+        limit: u32,
+    ) -> Result<Vec<Claim>> {
+        let (name, dialect) = (table.name(), self.dialect);
+        let (now, skip_locked, is_picked) = (dialect.now, dialect.skip_locked, dialect.is_picked);
+        // Unless it is materialized, PostgreSQL may run the pick once a row and pass the limit.
+        let sql = format!(
+            "WITH picked AS MATERIALIZED (
+                 SELECT seq FROM {name} WHERE queue = $2 AND due_at <= {now}
+                 ORDER BY due_at, seq LIMIT $5 {skip_locked}
+             )
+             UPDATE {name} SET lease = $3, due_at = {now} + $4 {} WHERE {is_picked} RETURNING {}",
+            table.on_claim(now),
+            table.columns(now),
+        );
+        let args =
+            [Arg::text(queue), Arg::text(token), Arg::int(time::millis(lease)), Arg::int(limit)];
+        let rows = self.fetch(sql, &args).await?;
+        self.claims(rows, token)
+    }
+
+    /// Finds and renews what a claim leased, when its answer was lost with the connection.
+    pub async fn recover(
+        &mut self,
+        table: Table,
+        queue: &str,
+        token: &str,
+        lease: Duration,
+    ) -> Result<Vec<Claim>> {
+        let now = self.dialect.now;
+        let sql = format!(
+            "UPDATE {} SET due_at = {now} + $4
+             WHERE queue = $2 AND due_at <= {now} + $4 AND lease = $3 RETURNING {}",
+            table.name(),
+            table.columns(now),
+        );
+        let args = [Arg::text(queue), Arg::text(token), Arg::int(time::millis(lease))];
+        let rows = self.fetch(sql, &args).await?;
+        self.claims(rows, token)
+    }
+
+    fn claims(&self, rows: Vec<Row>, token: &str) -> Result<Vec<Claim>> {
+        let claim = |row: Row| {
+            let held = Held { seq: row.int("seq")?, token: token.to_owned() };
+            Ok(Claim { held, clock: self.clock(&row)?, row })
+        };
+        let mut claims = rows.into_iter().map(claim).collect::<Result<Vec<_>>>()?;
+        claims.sort_by_key(|claim| claim.held.seq);
+        Ok(claims)
+    }
+
+    /// Makes each lease end `lease` from now, and gives those that are no longer held.
+    pub async fn renew(
+        &mut self,
+        table: Table,
+        all: &[Held],
+        lease: Duration,
+    ) -> Result<Vec<Held>> {
+        let sql = format!(
+            "UPDATE {} SET due_at = {} + $4 WHERE seq = $2 AND lease = $3 RETURNING seq",
+            table.name(),
+            self.dialect.now,
+        );
+        let mut lost = Vec::new();
+        self.begin().await?;
+        for held in all {
+            let args = [Arg::int(held.seq), Arg::text(&held.token), Arg::int(time::millis(lease))];
+            if self.fetch(&sql, &args).await?.is_empty() {
+                lost.push(held.clone());
+            }
+        }
+        self.commit().await?;
+        Ok(lost)
+    }
+}

@@ -1,0 +1,47 @@
+use super::Store;
+use super::session::{Patience, Session, reconnecting};
+use super::sql::Arg;
+use crate::error::{Error, ErrorKind, Result};
+
+const CREATE_MIGRATIONS: &str = "CREATE TABLE IF NOT EXISTS persevere_migrations \
+                                 (format BIGINT PRIMARY KEY, applied_at BIGINT NOT NULL)";
+
+impl Store {
+    /// Brings the database to the latest format, all the way or not at all.
+    pub(super) async fn migrate(&self) -> Result<()> {
+        reconnecting(Patience::Scan, |_| async {
+            let mut session = self.writer().await?;
+            let dialect = session.dialect;
+            // Only read at first: a role that may not create tables can open a current database.
+            let exists = !session.fetch(dialect.find_migrations, &[]).await?.is_empty();
+            if exists && stored_format(&mut session).await? == dialect.migrations.len() {
+                return Ok(());
+            }
+            session.begin_with(dialect.begin_migration).await?;
+            session.script(CREATE_MIGRATIONS).await?;
+            let applied = stored_format(&mut session).await?;
+            for (format, script) in (1_u32..).zip(dialect.migrations).skip(applied) {
+                session.script(script).await?;
+                let record =
+                    format!("INSERT INTO persevere_migrations VALUES ($2, {})", dialect.now);
+                session.fetch(record, &[Arg::int(format)]).await?;
+            }
+            session.commit().await
+        })
+        .await
+    }
+}
+
+async fn stored_format(session: &mut Session<'_>) -> Result<usize> {
+    let sql = "SELECT COALESCE(max(format), 0) AS format FROM persevere_migrations";
+    let stored = session.fetch(sql, &[]).await?[0].count("format")? as usize;
+    let known = session.dialect.migrations.len();
+    if stored > known {
+        let message = format!(
+            "the database has format {stored}, and this version of persevere-durable knows only \
+             formats up to {known}: upgrade it"
+        );
+        return Err(Error::new(ErrorKind::NewerFormat, message));
+    }
+    Ok(stored)
+}

@@ -1,0 +1,192 @@
+//! Everything that speaks SQL. The statements are written once, over a [`Dialect`].
+
+mod inspect;
+mod jobs;
+mod leases;
+mod migrate;
+mod notices;
+#[cfg(feature = "postgres")]
+mod postgres;
+mod session;
+mod sql;
+#[cfg(feature = "sqlite")]
+mod sqlite;
+
+use std::collections::HashMap;
+use std::fmt;
+use std::path::Path;
+use std::sync::{Arc, PoisonError, Weak};
+
+use tokio::sync::{Mutex, watch};
+
+pub(crate) use self::jobs::{NewRow, read_state};
+pub(crate) use self::leases::{Claim, Held, Table};
+pub(crate) use self::notices::read_notice;
+use self::session::Connections;
+pub(crate) use self::session::{Patience, Session, reconnecting};
+use self::sql::Dialect;
+pub(crate) use self::sql::Driver;
+use crate::error::{Error, Result};
+use crate::{ManualClock, Queue, text};
+
+/// A database that holds queues. Clones are cheap and share their connections.
+///
+/// ```
+/// # #[cfg(not(feature = "sqlite"))] fn main() {}
+/// # #[cfg(feature = "sqlite")] #[tokio::main] async fn main() -> Result<(), persevere_durable::Error> {
+/// use persevere_durable::Store;
+///
+/// let store = Store::open(":memory:").await?; // or "jobs.db", or "postgres://localhost/app"
+/// let greetings = store.queue::<String>("greetings")?;
+/// greetings.enqueue(&"hello".to_owned()).await?;
+/// # Ok(()) }
+/// ```
+#[derive(Clone)]
+pub struct Store {
+    backend: Arc<Backend>,
+    pub(crate) clock: Option<ManualClock>,
+}
+
+struct Backend {
+    dialect: &'static Dialect,
+    readers: Box<dyn Connections>,
+    writers: Box<dyn Connections>,
+    /// SQLite's own wait for its write lock sleeps and is unfair, so writers line up here first.
+    write_turn: Mutex<()>,
+    keep_alive: Mutex<Option<Box<dyn Driver>>>,
+    bells: std::sync::Mutex<HashMap<String, Weak<Bells>>>,
+}
+
+/// Tells this process's schedulers of one queue that there is work, sooner than their next poll.
+#[derive(Default)]
+pub(crate) struct Bells {
+    pub jobs: watch::Sender<()>,
+    pub notices: watch::Sender<()>,
+}
+
+impl Backend {
+    fn new(
+        dialect: &'static Dialect,
+        readers: impl Connections + 'static,
+        writers: impl Connections + 'static,
+    ) -> Self {
+        Self {
+            dialect,
+            readers: Box::new(readers),
+            writers: Box::new(writers),
+            write_turn: Mutex::default(),
+            keep_alive: Mutex::default(),
+            bells: Default::default(),
+        }
+    }
+}
+
+impl Store {
+    /// Opens a database and brings its tables up to date. Many instances may do so at once.
+    ///
+    /// | `location` | Database | Feature |
+    /// |---|---|---|
+    /// | `jobs.db`, `sqlite://jobs.db` | a SQLite file, created if it is missing | `sqlite` |
+    /// | `:memory:` | SQLite in memory, for tests | `sqlite` |
+    /// | `postgres://..`, `postgresql://..` | a PostgreSQL server | `postgres` |
+    ///
+    /// # Errors
+    /// [`NewerFormat`](crate::ErrorKind::NewerFormat) if a newer version has migrated the
+    /// database, [`Invalid`](crate::ErrorKind::Invalid) if the location is empty or needs a feature
+    /// that is off, and the database's own error if it cannot be reached or refuses.
+    pub async fn open(location: impl AsRef<Path>) -> Result<Self> {
+        let path = location.as_ref();
+        let path = path.to_str().map_or(path, |text| Path::new(text.trim()));
+        let text = path.to_str().unwrap_or("?");
+        let (scheme, rest) = text.split_once(':').unwrap_or_default();
+        #[cfg(not(all(feature = "sqlite", feature = "postgres")))]
+        let needs = |feature| {
+            Err(Error::invalid(format!("this database needs the crate's feature `{feature}`")))
+        };
+        match &*scheme.to_ascii_lowercase() {
+            _ if text.is_empty() => Err(Error::invalid("the database's location is empty")),
+            // This would otherwise become the name of a SQLite file.
+            _ if text
+                .split(' ')
+                .any(|word| word.starts_with("host=") || word.starts_with("dbname=")) =>
+            {
+                Err(Error::invalid("write PostgreSQL's settings as a URL: postgres://user@host/db"))
+            }
+            #[cfg(feature = "postgres")]
+            "postgres" | "postgresql" => postgres::open_url(rest).await,
+            #[cfg(not(feature = "postgres"))]
+            "postgres" | "postgresql" => needs("postgres"),
+            #[cfg(feature = "sqlite")]
+            "sqlite" => sqlite::open_url(rest).await,
+            // Say only the scheme, because the rest may hold a password.
+            scheme if scheme != "sqlite" && rest.contains("//") => {
+                Err(Error::invalid(format!("{scheme:?} is neither \"sqlite\" nor \"postgres\"")))
+            }
+            #[cfg(feature = "sqlite")]
+            _ if text == ":memory:" => sqlite::open_url(text).await,
+            #[cfg(feature = "sqlite")]
+            _ => sqlite::open_path(path).await,
+            #[cfg(not(feature = "sqlite"))]
+            _ => needs("sqlite"),
+        }
+    }
+
+    fn new(backend: Backend) -> Self {
+        Self { backend: Arc::new(backend), clock: None }
+    }
+
+    /// The same store, with all its times taken from `clock` rather than from the database.
+    #[must_use]
+    pub fn with_clock(&self, clock: &ManualClock) -> Self {
+        Self { clock: Some(clock.clone()), ..self.clone() }
+    }
+
+    /// The queue called `name`, whose payloads are `T`s, stored as JSON. It needs no creating.
+    ///
+    /// # Errors
+    /// If the name is empty, longer than 255 bytes, or contains NUL.
+    pub fn queue<T>(&self, name: &str) -> Result<Queue<T>> {
+        text::check_name("queue's name", name)?;
+        let mut all = self.backend.bells.lock().unwrap_or_else(PoisonError::into_inner);
+        let bells = all.get(name).and_then(Weak::upgrade).unwrap_or_else(|| {
+            if all.len() == all.capacity() {
+                all.retain(|_, bells| bells.strong_count() > 0);
+            }
+            let bells = Arc::default();
+            all.insert(name.to_owned(), Arc::downgrade(&bells));
+            bells
+        });
+        Ok(Queue::new(self.clone(), name, bells))
+    }
+
+    /// Closes the connections, also those of a pool that you passed in, once they are idle.
+    ///
+    /// Stop the schedulers first. Dropping a store without closing it loses nothing.
+    pub async fn close(&self) {
+        self.backend.keep_alive.lock().await.take();
+        self.backend.readers.close().await;
+        self.backend.writers.close().await;
+    }
+
+    pub(crate) async fn reader(&self) -> Result<Session<'_>> {
+        let connection = self.backend.readers.acquire().await;
+        let connection = connection.map_err(|error| self.backend.dialect.error(error))?;
+        Ok(Session::new(connection, self.clock.as_ref(), None))
+    }
+
+    pub(crate) async fn writer(&self) -> Result<Session<'_>> {
+        let Backend { dialect, writers, write_turn, .. } = &*self.backend;
+        let turn = if dialect.embedded { Some(write_turn.lock().await) } else { None };
+        let connection = writers.acquire().await.map_err(|error| dialect.error(error))?;
+        Ok(Session::new(connection, self.clock.as_ref(), turn))
+    }
+}
+
+impl fmt::Debug for Store {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Store")
+            .field("database", &self.backend.dialect.name)
+            .field("clock", &self.clock)
+            .finish_non_exhaustive()
+    }
+}

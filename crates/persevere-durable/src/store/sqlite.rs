@@ -1,0 +1,105 @@
+use std::path::Path;
+
+use futures_util::future::BoxFuture;
+use futures_util::{FutureExt, TryFutureExt};
+use sqlx::sqlite::{SqliteConnectOptions, SqlitePoolOptions, SqliteSynchronous};
+use sqlx::{ConnectOptions, Executor, Sqlite, SqliteConnection, SqlitePool};
+
+use super::session::{Patience, reconnecting};
+use super::sql::{self, Arg, Dialect, Driver, Row};
+use super::{Backend, Store};
+use crate::error::{Error, ErrorKind, Result};
+
+static DIALECT: Dialect = Dialect {
+    name: "SQLite",
+    embedded: true,
+    now: "COALESCE($1, CAST(round(unixepoch('subsec') * 1000) AS INTEGER))",
+    // A plain BEGIN that goes on to write fails at once if another connection has written since.
+    begin: "BEGIN IMMEDIATE",
+    skip_locked: "",
+    is_picked: "seq IN picked",
+    find_migrations: "SELECT 1 FROM sqlite_schema WHERE name = 'persevere_migrations'",
+    begin_migration: "BEGIN IMMEDIATE",
+    migrations: &[include_str!("../../migrations/sqlite/0001.sql")],
+    is_transient,
+};
+
+fn is_transient(code: &str) -> bool {
+    const BUSY: u8 = 5;
+    const LOCKED: u8 = 6;
+    const IO_ERROR: u8 = 10;
+    const FULL: u8 = 13;
+    const LOCKING_PROTOCOL: u8 = 15;
+    // The low byte of an extended code is its primary code.
+    code.parse::<u32>()
+        .is_ok_and(|code| matches!(code as u8, BUSY | LOCKED | IO_ERROR | FULL | LOCKING_PROTOCOL))
+}
+
+impl Driver for SqliteConnection {
+    fn dialect(&self) -> &'static Dialect {
+        &DIALECT
+    }
+
+    fn fetch<'a>(
+        &'a mut self,
+        sql: String,
+        args: &'a [Arg<'a>],
+    ) -> BoxFuture<'a, sqlx::Result<Vec<Row>>> {
+        sql::fetch::<Sqlite>(self, sql, args).boxed()
+    }
+
+    fn script(&mut self, sql: &'static str) -> BoxFuture<'_, sqlx::Result<()>> {
+        self.execute(sql).map_ok(drop).boxed()
+    }
+}
+
+impl Store {
+    /// Keeps jobs in the SQLite database behind your own pool, and migrates it.
+    ///
+    /// The pool's settings stay as they are. Turn on WAL, and keep `synchronous=FULL`.
+    ///
+    /// # Errors
+    /// As for [`open`](Self::open).
+    pub async fn from_sqlite_pool(pool: SqlitePool) -> Result<Self> {
+        let store = Self::new(Backend::new(&DIALECT, pool.clone(), pool));
+        store.migrate().await?;
+        Ok(store)
+    }
+}
+
+pub(super) async fn open_path(path: &Path) -> Result<Store> {
+    let context = format!("cannot open {}", path.display());
+    open(SqliteConnectOptions::new().filename(path)).await.map_err(|error| error.context(context))
+}
+
+pub(super) async fn open_url(rest: &str) -> Result<Store> {
+    let url = format!("sqlite:{rest}");
+    let options: SqliteConnectOptions = url
+        .parse()
+        .map_err(|error| Error::caused_by(ErrorKind::Invalid, "the SQLite URL is wrong", error))?;
+    if options.get_filename().as_os_str().is_empty() {
+        return Err(Error::invalid("the SQLite URL names no file"));
+    }
+    open(options).await.map_err(|error| error.context(format_args!("cannot open {url}")))
+}
+
+async fn open(options: SqliteConnectOptions) -> Result<Store> {
+    let options = options.create_if_missing(true).synchronous(SqliteSynchronous::Full);
+    // A database in memory lasts only while some connection to it does.
+    let first = options.connect().await.map_err(|error| DIALECT.error(error))?;
+    let pool = |size| {
+        let pool = SqlitePoolOptions::new().max_connections(size).test_before_acquire(false);
+        pool.connect_lazy_with(options.clone())
+    };
+    // One writer keeps its page cache, which a write through any other connection empties.
+    let backend = Backend::new(&DIALECT, pool(4), pool(1));
+    *backend.keep_alive.lock().await = Some(Box::new(first));
+    let store = Store::new(backend);
+    store.migrate().await?;
+    // This rewrites the file's header, so it must wait until the format is known to be ours.
+    reconnecting(Patience::Caller, |_| async {
+        store.writer().await?.script("PRAGMA journal_mode = WAL").await
+    })
+    .await?;
+    Ok(store)
+}
