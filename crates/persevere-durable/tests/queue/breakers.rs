@@ -1,0 +1,94 @@
+//! Breakers follow tokio's clock, so the open periods here are too long to pass during a test.
+
+use std::time::Duration;
+
+use persevere::breaker::{CircuitBreaker, Trip};
+use persevere::prelude::*;
+use persevere::schedule::{fixed, immediate};
+use persevere_durable::{AttemptOutcome, Scheduler, Status};
+
+use crate::world::*;
+
+on_both_stores! {
+    a_rejection_is_not_an_attempt_and_waits_out_the_open_time,
+    a_rejection_waits_at_least_the_interval,
+    a_rejection_counts_once_the_job_is_12_hours_old,
+    a_breaker_that_is_open_until_reset_is_asked_each_interval,
+    a_chain_that_was_only_rejected_is_free_but_one_that_called_is_not,
+}
+
+fn open_breaker(open_for: Duration) -> CircuitBreaker {
+    let builder = CircuitBreaker::builder(Trip::consecutive(1));
+    let breaker = builder.name("partner").open_for(open_for).build();
+    breaker.try_acquire().unwrap().failure("read timed out");
+    breaker
+}
+
+/// A scheduler that always meets the same rejection, and that rejection's wait in whole ms.
+fn rejected(w: &World) -> (Scheduler<u32>, String, Duration) {
+    let rejection = open_breaker(secs(HOUR)).try_acquire().unwrap_err();
+    let wait = Duration::from_millis(rejection.retry_after().as_nanos().div_ceil(1_000_000) as u64);
+    let message = rejection.to_string();
+    (w.scheduler(move |_| Err(rejection.clone())?), message, wait)
+}
+
+async fn a_rejection_is_not_an_attempt_and_waits_out_the_open_time(w: &World) {
+    w.add("a").await;
+    let (scheduler, message, remaining) = rejected(w);
+    scheduler.max_attempts(1).run_due().await.unwrap();
+
+    assert_eq!(w.standing("a").await, (Status::Waiting, 0));
+    assert_eq!(w.outcomes("a").await, []);
+    assert_eq!(w.summary("a").await.due_at, Some(at(0) + remaining));
+    assert_eq!(w.message("a").await, message);
+}
+
+async fn a_rejection_waits_at_least_the_interval(w: &World) {
+    w.add("a").await;
+    rejected(w).0.interval(secs(2 * HOUR)).run_due().await.unwrap();
+
+    assert_eq!(w.summary("a").await.due_at, Some(at(2 * HOUR)));
+}
+
+async fn a_rejection_counts_once_the_job_is_12_hours_old(w: &World) {
+    w.add("a").await;
+    let (scheduler, _, remaining) = rejected(w);
+    let scheduler = scheduler.interval(secs(2 * HOUR)).schedule(fixed(secs(1))).max_attempts(2);
+    scheduler.fast_forward(secs(24 * HOUR)).await.unwrap();
+
+    assert_eq!(w.starts("a").await, [at(12 * HOUR), at(12 * HOUR) + remaining]);
+    assert_eq!(w.outcomes("a").await, [AttemptOutcome::CircuitOpen; 2]);
+    assert_eq!(w.standing("a").await, (Status::Failed, 2));
+}
+
+async fn a_breaker_that_is_open_until_reset_is_asked_each_interval(w: &World) {
+    w.add("a").await;
+    let rejection = open_breaker(Duration::MAX).try_acquire().unwrap_err();
+    let scheduler = w.scheduler(move |_| Err(rejection.clone())?).interval(secs(10));
+    let scheduler = scheduler.free_rejections_for(secs(30));
+    scheduler.run_due().await.unwrap();
+    assert_eq!(w.summary("a").await.due_at, Some(at(10)));
+    scheduler.fast_forward(secs(HOUR)).await.unwrap();
+
+    assert_eq!(w.starts("a").await, [at(30)]);
+    assert_eq!(w.standing("a").await, (Status::Failed, 1));
+}
+
+async fn a_chain_that_was_only_rejected_is_free_but_one_that_called_is_not(w: &World) {
+    w.add("called").await;
+    w.add("spared").await;
+    let breaker = CircuitBreaker::builder(Trip::consecutive(1)).open_for(secs(HOUR)).build();
+    let scheduler = Scheduler::new(&w.queue, move |_| {
+        let chain = defer(|| async { Err::<(), _>("HTTP 503") })
+            .circuit_breaker(&breaker)
+            .retry_when(|error| !error.is_rejected(), immediate());
+        async { Ok(chain.await?) }
+    });
+    scheduler.concurrency(1).schedule(fixed(secs(1))).run_due().await.unwrap();
+
+    assert_eq!(w.outcomes("called").await, [AttemptOutcome::Retry]);
+    assert_eq!(w.outcomes("spared").await, []);
+    for id in ["called", "spared"] {
+        assert!(w.summary(id).await.due_at > Some(at(HOUR / 2)), "{id} waits out the open time");
+    }
+}

@@ -1,0 +1,101 @@
+use std::time::Duration;
+
+use persevere::schedule::exponential;
+use persevere_durable::{Scheduler, Setback, Status};
+
+use crate::world::*;
+
+on_both_stores! {
+    a_job_is_deferred_every_5_minutes_and_rejected_12_hours_after_its_receipt,
+    the_deadline_counts_from_receipt_and_cuts_the_last_wait,
+    a_first_deferral_past_the_deadline_rejects_at_once,
+    a_job_that_gets_through_goes_on_where_it_stopped,
+    an_endless_deadline_never_rejects,
+}
+
+fn deferring(w: &World) -> (Scheduler<u32>, Log<std::time::SystemTime>) {
+    let (tries, clock) = (Log::default(), w.clock.clone());
+    let log = tries.clone();
+    let scheduler = w.scheduler(move |_| {
+        log.push(clock.now());
+        Err(Setback::defer("the verifier is down"))
+    });
+    (scheduler.max_attempts(1), tries)
+}
+
+async fn a_job_is_deferred_every_5_minutes_and_rejected_12_hours_after_its_receipt(w: &World) {
+    w.add("a").await;
+    let (scheduler, tries) = deferring(w);
+    scheduler.fast_forward(secs(12 * HOUR - 1)).await.unwrap();
+    assert_eq!(w.standing("a").await, (Status::Deferred, 0));
+    assert_eq!(w.message("a").await, "the verifier is down");
+    scheduler.fast_forward(secs(1)).await.unwrap();
+
+    assert_eq!(tries.all(), Vec::from_iter((0..144).map(|n| at(n * 5 * MINUTE))));
+    assert_eq!(w.standing("a").await, (Status::Rejected, 0));
+    assert_eq!(w.outcomes("a").await, []);
+    assert!(w.message("a").await.ends_with("the verifier is down"));
+    assert_eq!(w.heard_statuses(), [Status::Rejected]);
+}
+
+async fn the_deadline_counts_from_receipt_and_cuts_the_last_wait(w: &World) {
+    w.add("a").await;
+    w.clock.advance(secs(50));
+    let (scheduler, tries) = deferring(w);
+    scheduler.defer_every(secs(30)).defer_within(secs(100)).fast_forward(secs(HOUR)).await.unwrap();
+
+    assert_eq!(tries.all(), [at(50), at(80)]);
+    assert_eq!(w.summary("a").await.finished_at, Some(at(100)));
+}
+
+async fn a_first_deferral_past_the_deadline_rejects_at_once(w: &World) {
+    w.add("a").await;
+    w.clock.advance(secs(12 * HOUR));
+    let (scheduler, tries) = deferring(w);
+    scheduler.run_due().await.unwrap();
+
+    assert_eq!(tries.all().len(), 1);
+    assert_eq!(w.standing("a").await, (Status::Rejected, 0));
+}
+
+async fn a_job_that_gets_through_goes_on_where_it_stopped(w: &World) {
+    w.add("a").await;
+    let seen = Log::default();
+    let log = seen.clone();
+    let scheduler = Scheduler::new(&w.queue, move |mut job| {
+        let call = log.push((job.attempt(), job.progress::<String>().unwrap()));
+        async move {
+            match call {
+                1 => {
+                    job.save_progress(&"scanned".to_owned()).await?;
+                    assert_eq!(job.progress::<String>()?.unwrap(), "scanned");
+                    Err(Setback::retry("down"))
+                }
+                2 | 3 => Err(Setback::defer("away")),
+                4 => Err(Setback::retry("down")),
+                _ => Ok(()),
+            }
+        }
+    });
+    scheduler.schedule(exponential(secs(10))).fast_forward(secs(HOUR)).await.unwrap();
+
+    let resumed = |attempt| (attempt, Some("scanned".to_owned()));
+    assert_eq!(seen.all(), [(1, None), resumed(2), resumed(2), resumed(2), resumed(3)]);
+    // The wait after the deferrals is the schedule's second.
+    assert_eq!(w.starts("a").await, [0, 610, 630].map(at));
+}
+
+async fn an_endless_deadline_never_rejects(w: &World) {
+    w.add("a").await;
+    let century = secs(100 * 365 * 24 * HOUR);
+    let (scheduler, tries) = deferring(w);
+    scheduler
+        .defer_every(century)
+        .defer_within(Duration::MAX)
+        .fast_forward(century * 3)
+        .await
+        .unwrap();
+
+    assert_eq!(tries.all().len(), 4);
+    assert_eq!(w.standing("a").await, (Status::Deferred, 0));
+}

@@ -1,0 +1,127 @@
+//! Migrations, and databases that earlier versions wrote.
+
+use futures_util::future::join_all;
+use persevere::schedule::exponential;
+use persevere_durable::{
+    AttemptOutcome, Confirmation, ErrorKind, ManualClock, Scheduler, Setback, Status, Store,
+};
+
+use crate::database::Database;
+use crate::world::*;
+
+on_both_stores! {
+    many_instances_may_migrate_at_once,
+    a_migration_that_fails_leaves_nothing_behind,
+    a_newer_format_is_refused,
+    format_1_opens_and_every_job_in_it_goes_on,
+}
+
+fn is_sqlite(w: &World) -> bool {
+    w.database.url.starts_with("sqlite")
+}
+
+async fn empty_database(w: &World) -> Database {
+    if is_sqlite(w) { Database::sqlite().await } else { Database::postgres().await }.unwrap()
+}
+
+async fn many_instances_may_migrate_at_once(w: &World) {
+    for _ in 0..5 {
+        let database = empty_database(w).await;
+        let opening = (0..8).map(|_| tokio::spawn(Store::open(database.url.clone())));
+        for store in join_all(opening).await {
+            store.unwrap().unwrap().queue("jobs").unwrap().enqueue(&1).await.unwrap();
+        }
+        let applied = sqlx::query_scalar::<_, i64>("SELECT format FROM persevere_migrations");
+        assert_eq!(applied.fetch_all(&database.raw).await.unwrap(), [1]);
+        database.remove().await;
+    }
+}
+
+async fn a_migration_that_fails_leaves_nothing_behind(w: &World) {
+    let database = empty_database(w).await;
+    database.execute("CREATE TABLE persevere_notices (mine TEXT)").await;
+    assert_eq!(Store::open(&database.url).await.unwrap_err().kind(), ErrorKind::Database);
+
+    database.execute("DROP TABLE persevere_notices").await;
+    Store::open(&database.url).await.unwrap();
+    database.remove().await;
+}
+
+const FROM_THE_FUTURE: &str = "
+    CREATE TABLE persevere_migrations (format BIGINT PRIMARY KEY, applied_at BIGINT NOT NULL);
+    INSERT INTO persevere_migrations VALUES (1, 0), (999, 0)";
+
+async fn a_newer_format_is_refused(w: &World) {
+    let database = empty_database(w).await;
+    database.execute(FROM_THE_FUTURE).await;
+    let file = database.url.strip_prefix("sqlite://").and_then(|url| url.split('?').next());
+    let bytes = || file.map(|file| std::fs::read(file).unwrap());
+    let before = bytes();
+    let error = Store::open(&database.url).await.unwrap_err();
+
+    assert_eq!(error.kind(), ErrorKind::NewerFormat);
+    assert!(error.to_string().contains("format 999"), "{error}");
+    assert!(bytes() == before, "the file was changed");
+    assert!(sqlx::query("SELECT 1 FROM persevere_jobs").fetch_all(&database.raw).await.is_err());
+    database.remove().await;
+}
+
+/// The fixtures are dumps of real databases, taken 30 seconds after `at(0)`. They never change.
+async fn format_1_opens_and_every_job_in_it_goes_on(w: &World) {
+    let database = empty_database(w).await;
+    let sqlite = include_str!("../data/format-1-sqlite.sql");
+    let postgres = include_str!("../data/format-1-postgres.sql");
+    database.execute(if is_sqlite(w) { sqlite } else { postgres }).await;
+    let store = Store::open(&database.url).await.unwrap();
+    let queue = store.with_clock(&ManualClock::new(at(30))).queue::<u32>("jobs").unwrap();
+    let get = async |id| queue.get(id).await.unwrap().unwrap();
+
+    use Status::*;
+    let stories = [
+        ("done", Done, Done, 1),
+        ("failed", Failed, Failed, 1),
+        ("rejected", Rejected, Rejected, 0),
+        ("confirmed", Confirmed, Confirmed, 1),
+        ("unconfirmed", Unconfirmed, Unconfirmed, 1),
+        ("hook owed", Done, Done, 1),
+        ("to confirm", AwaitingConfirmation, Confirmed, 1),
+        ("to time out", AwaitingConfirmation, Unconfirmed, 1),
+        ("retrying", Waiting, Done, 4),
+        ("deferred", Deferred, Done, 1),
+        ("running", Running, Done, 2),
+        ("replayed", Waiting, Done, 2),
+        ("new", Waiting, Done, 1),
+    ];
+    for (id, stored, ..) in stories {
+        let record = get(id).await;
+        assert_eq!((record.summary.status, record.payload), (stored, Some(7)), "{id}");
+    }
+    assert_eq!(get("failed").await.history[0].error.as_deref(), Some("it's \"gone\" 🦀"));
+
+    assert_eq!(queue.confirm("to confirm", "").await.unwrap(), Confirmation::Accepted);
+    assert!(!queue.job(&1).id("done").enqueue().await.unwrap().is_new);
+    queue.job(&1).id("added").enqueue().await.unwrap();
+    let scheduler = Scheduler::new(&queue, |job| async move {
+        match (job.id(), job.attempt(), job.progress::<String>()?.as_deref()) {
+            ("retrying", 3, _) => Err(Setback::retry("down")),
+            ("deferred", _, progress) if progress != Some("scanned") => Err(Setback::fail("lost")),
+            _ => Ok(()),
+        }
+    });
+    w.listen(scheduler).schedule(exponential(secs(20))).fast_forward(secs(HOUR)).await.unwrap();
+
+    for (id, _, status, attempts) in stories {
+        let job = get(id).await.summary;
+        assert_eq!((job.status, job.attempts), (status, attempts), "{id}");
+    }
+    let starts = get("retrying").await.history.into_iter().map(|attempt| attempt.started_at);
+    assert_eq!(Vec::from_iter(starts), [0, 20, 60, 140].map(at));
+    assert_eq!(get("running").await.history[0].outcome, AttemptOutcome::Lost);
+    assert_eq!(get("replayed").await.summary.run, 2);
+    let mut told = Vec::from_iter(w.heard.all().into_iter().map(|finished| finished.id));
+    told.sort();
+    let owed =
+        "added, deferred, hook owed, new, replayed, retrying, running, to confirm, to time out";
+    assert_eq!(told.join(", "), owed);
+    database.remove().await;
+}
