@@ -71,6 +71,10 @@ impl RetryBudget {
         Arc::ptr_eq(&self.shared, &other.shared)
     }
 
+    pub(crate) fn settings(&self) -> &RetryBudgetBuilder {
+        &self.shared.settings
+    }
+
     fn with_window<T>(&self, action: impl FnOnce(&mut Window) -> T) -> T {
         let now = self.shared.clock.read();
         let mut window = lock(&self.shared.recent);

@@ -43,6 +43,8 @@
 pub mod breaker;
 pub mod budget;
 mod chain;
+#[cfg(feature = "serde")]
+pub mod config;
 #[expect(missing_debug_implementations, reason = "users can neither name nor hold these types")]
 mod engine;
 mod entry;

@@ -136,6 +136,10 @@ impl CircuitBreaker {
         }
     }
 
+    pub(crate) fn settings(&self) -> &CircuitBreakerBuilder {
+        &self.shared.frame.settings
+    }
+
     pub(super) fn is_closed(&self) -> bool {
         self.shared.frame.gate.pass().is_some()
     }

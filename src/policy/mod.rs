@@ -1,14 +1,22 @@
 //! A whole house policy in one value, and what it says about itself.
 
 mod apply;
+mod explain;
+mod forecast;
 #[expect(missing_debug_implementations, reason = "users can neither name nor hold these types")]
 mod observers;
+mod pretty;
+#[expect(missing_debug_implementations, reason = "users can neither name nor hold these types")]
 mod waits;
+mod warning;
 
 use std::{fmt, sync::Arc, time::Duration};
 
+pub use explain::Explanation;
 use observers::Observers;
-pub(crate) use waits::{AnySchedule, Waits};
+pub(crate) use pretty::Pretty;
+use waits::{AnySchedule, Waits};
+pub use warning::Warning;
 
 use crate::{breaker::CircuitBreaker, budget::RetryBudget, observe::Observer, schedule::Schedule};
 
@@ -32,6 +40,7 @@ use crate::{breaker::CircuitBreaker, budget::RetryBudget, observe::Observer, sch
 /// | [`total`](Self::total) | 60 s |
 /// | [`attempt_limit`](Self::attempt_limit) | An attempt may take whatever is left of the total. |
 /// | [`schedule`](Self::schedule) | Waits double from a twentieth of the total (at most 250 ms) to a fifth of it (at most a minute). Jitter takes up to half off each. |
+/// | [`retries`](Self::retries) | As many as the schedule fits into the total. |
 /// | [`breaker`](Self::breaker), [`budget`](Self::budget), [`observe`](Self::observe) | None |
 ///
 /// A policy is this chain, so it never begins a wait that the total would cut short:
@@ -51,7 +60,7 @@ pub struct Policy {
     pub(crate) total: Duration,
     pub(crate) attempt_limit: Option<Duration>,
     pub(crate) schedule: Option<Arc<dyn AnySchedule>>,
-    pub(crate) retry: bool,
+    pub(crate) retries: u32,
     pub(crate) breaker: Option<CircuitBreaker>,
     pub(crate) budget: Option<RetryBudget>,
     observers: Option<Observers>,
@@ -66,7 +75,7 @@ impl Policy {
             total,
             attempt_limit: None,
             schedule: None,
-            retry: true,
+            retries: u32::MAX,
             breaker: None,
             budget: None,
             observers: None,
@@ -90,10 +99,15 @@ impl Policy {
         self
     }
 
-    /// Replaces the derived waits. To limit the number of attempts, limit the schedule's
-    /// [`retries`](crate::schedule::Backoff::retries).
+    /// Replaces the derived waits.
     pub fn schedule(mut self, schedule: impl Schedule + Send + Sync + 'static) -> Self {
         self.schedule = Some(Arc::new(schedule));
+        self
+    }
+
+    /// Stops after `retries` retries, which is `retries + 1` attempts, even if there is time left.
+    pub fn retries(mut self, retries: u32) -> Self {
+        self.retries = retries;
         self
     }
 
@@ -121,9 +135,8 @@ impl Policy {
     /// assert_eq!(error.attempts(), 1);
     /// # }
     /// ```
-    pub fn no_retry(mut self) -> Self {
-        self.retry = false;
-        self
+    pub fn no_retry(self) -> Self {
+        self.retries(0)
     }
 
     /// Sends the [events](crate::observe::Event) of every call to `observer`, under `name`.
@@ -137,6 +150,11 @@ impl Policy {
         self
     }
 
+    /// The policy's breaker, to watch or reset one that came from configuration.
+    pub fn get_breaker(&self) -> Option<&CircuitBreaker> {
+        self.breaker.as_ref()
+    }
+
     #[inline]
     fn deadline(&self) -> Option<Duration> {
         Some(self.total).filter(|total| !total.is_zero())
@@ -144,11 +162,8 @@ impl Policy {
 
     #[inline]
     fn waits(&self) -> Waits {
-        match &self.schedule {
-            _ if !self.retry || self.total.is_zero() => Waits::None,
-            Some(schedule) => Waits::Given(Arc::clone(schedule)),
-            None => Waits::Derived { total: self.total },
-        }
+        let retries = if self.total.is_zero() { 0 } else { self.retries };
+        Waits::new(retries, self.total, self.schedule.clone())
     }
 }
 
@@ -164,7 +179,8 @@ impl fmt::Debug for Policy {
         f.debug_struct("Policy")
             .field("total", &self.total)
             .field("attempt_limit", &self.attempt_limit)
-            .field("schedule", &self.waits())
+            .field("schedule", &self.schedule)
+            .field("retries", &Some(self.retries).filter(|&retries| retries < u32::MAX))
             .field("breaker", &self.breaker)
             .field("budget", &self.budget)
             .field("observers", &self.observers)

@@ -1,21 +1,67 @@
-//! The schedule that a policy runs: its own, the user's, or none.
+//! The schedule that a policy runs: the user's, or one derived from the total.
 
 use std::{any::Any, fmt, sync::Arc, time::Duration};
 
-use crate::schedule::{Backoff, Schedule, Step, exponential};
+use crate::{
+    schedule::{Backoff, Schedule, Step, exponential},
+    time::Span,
+};
 
 /// A schedule that can be shared, and recognised again if it is a built-in one.
-pub trait AnySchedule: Schedule + Any + Send + Sync {}
+pub(crate) trait AnySchedule: Schedule + Any + Send + Sync {}
 
 impl<S: Schedule + Any + Send + Sync> AnySchedule for S {}
 
-pub enum Waits {
-    None,
-    /// Worked out when a call fails, so that one that succeeds pays nothing.
-    Derived {
-        total: Duration,
-    },
-    Given(Arc<dyn AnySchedule>),
+impl dyn AnySchedule {
+    pub(crate) fn downcast<S: Any>(&self) -> Option<&S> {
+        (self as &dyn Any).downcast_ref()
+    }
+
+    /// The schedule's own `retries`, where that can be seen.
+    pub(super) fn retries(&self) -> Option<u32> {
+        #[cfg(feature = "serde")]
+        if let Some(configured) = self.downcast::<crate::config::ScheduleConfig>() {
+            return Some(configured.retries());
+        }
+        self.downcast::<Backoff>().map(|backoff| backoff.retries)
+    }
+}
+
+impl fmt::Debug for dyn AnySchedule {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        #[cfg(feature = "serde")]
+        if let Some(configured) = self.downcast::<crate::config::ScheduleConfig>() {
+            return configured.fmt(f);
+        }
+        match self.downcast::<Backoff>() {
+            Some(backoff) => backoff.fmt(f),
+            None => f.debug_struct("Schedule").finish_non_exhaustive(),
+        }
+    }
+}
+
+pub struct Waits {
+    retries: u32,
+    total: Span,
+    given: Option<Arc<dyn AnySchedule>>,
+}
+
+impl Waits {
+    #[inline]
+    pub(super) fn new(retries: u32, total: Duration, given: Option<Arc<dyn AnySchedule>>) -> Self {
+        Self { retries, total: Span::of(total), given }
+    }
+}
+
+impl Schedule for Waits {
+    fn delay(&self, step: &Step) -> Option<Duration> {
+        match &self.given {
+            _ if step.retry() > self.retries => None,
+            Some(schedule) => schedule.delay(step),
+            // Worked out here, so that a call that succeeds pays nothing for it.
+            None => derived(self.total.duration()).delay(step),
+        }
+    }
 }
 
 /// The first wait is short, because most faults are. The cap puts an attempt in the last fifth of
@@ -25,27 +71,4 @@ fn derived(total: Duration) -> Backoff {
         Duration::from_millis((total / parts).as_millis().clamp(1, most_millis) as u64)
     };
     exponential(share(20, 250)).max_delay(share(5, 60_000)).jitter(0.5)
-}
-
-impl Schedule for Waits {
-    fn delay(&self, step: &Step) -> Option<Duration> {
-        match self {
-            Self::None => None,
-            Self::Derived { total } => derived(*total).delay(step),
-            Self::Given(schedule) => schedule.delay(step),
-        }
-    }
-}
-
-impl fmt::Debug for Waits {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match self {
-            Self::None => f.write_str("NoRetry"),
-            Self::Derived { .. } => f.write_str("Derived"),
-            Self::Given(schedule) => match (&**schedule as &dyn Any).downcast_ref::<Backoff>() {
-                Some(backoff) => backoff.fmt(f),
-                None => f.write_str("Custom"),
-            },
-        }
-    }
 }

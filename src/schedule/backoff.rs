@@ -11,7 +11,7 @@ use crate::time::PackedDuration;
 #[must_use = "a schedule does nothing until it is given to `retry_when` or `repeat`"]
 pub struct Backoff<S = Curve> {
     pub(super) shape: S,
-    pub(super) retries: u32,
+    pub(crate) retries: u32,
     pub(super) within: PackedDuration,
     pub(super) max_delay: PackedDuration,
     pub(super) min_delay: PackedDuration,

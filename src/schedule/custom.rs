@@ -22,7 +22,7 @@ where
 
 /// The shape that [`delays`] makes.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub struct Delays<I>(I);
+pub struct Delays<I>(pub(crate) I);
 
 impl<I: IntoIterator<Item: Borrow<Duration>> + Clone> Schedule for Delays<I> {
     fn delay(&self, step: &Step) -> Option<Duration> {

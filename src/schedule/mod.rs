@@ -30,6 +30,8 @@ mod combine;
 mod curve;
 mod custom;
 mod jitter;
+#[cfg(feature = "serde")]
+mod parts;
 mod preview;
 mod random;
 mod step;
@@ -43,6 +45,7 @@ pub use custom::{Delays, FromFn, delays, from_fn};
 pub use preview::Preview;
 pub(crate) use random::fresh_seed;
 pub(crate) use step::Internal;
+pub(crate) use step::Luck;
 pub use step::Step;
 
 /// Decides the wait before a retry, or that there is none.

@@ -13,6 +13,15 @@ pub struct Step {
     pub(super) cap: Duration,
     /// The caller waits this long whatever the answer, so it is this that must fit `within`.
     pub(super) at_least: Duration,
+    pub(super) luck: Luck,
+}
+
+/// Where draws fall. The extremes give the bounds of a schedule, whoever wrote it.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Luck {
+    Random,
+    Lowest,
+    Highest,
 }
 
 impl Step {
@@ -31,7 +40,8 @@ impl Step {
     #[inline]
     pub const fn new(retry: u32, elapsed: Duration, previous: Duration, seed: u64) -> Self {
         let retry = if retry == 0 { 1 } else { retry };
-        Self { retry, elapsed, previous, seed, cap: Duration::MAX, at_least: Duration::ZERO }
+        let (cap, at_least) = (Duration::MAX, Duration::ZERO);
+        Self { retry, elapsed, previous, seed, cap, at_least, luck: Luck::Random }
     }
 
     /// Which retry this is. The first, which is the second attempt, is 1.
@@ -55,8 +65,16 @@ impl Step {
     /// A uniform draw from `0.0..1.0`. One step always gives the same draw.
     pub const fn random(&self) -> f64 {
         const BITS: u32 = f64::MANTISSA_DIGITS;
-        (random::nth(self.seed, self.retry as u64) >> (u64::BITS - BITS)) as f64
-            / (1u64 << BITS) as f64
+        let bits = match self.luck {
+            Luck::Random => random::nth(self.seed, self.retry as u64),
+            Luck::Lowest => u64::MIN,
+            Luck::Highest => u64::MAX,
+        };
+        (bits >> (u64::BITS - BITS)) as f64 / (1u64 << BITS) as f64
+    }
+
+    pub(crate) const fn with_luck(self, luck: Luck) -> Self {
+        Self { luck, ..self }
     }
 
     #[inline]

@@ -1,3 +1,8 @@
 //! Policies, and the features that are built on them.
 
+#[cfg(feature = "serde")]
+mod config;
+mod explain;
+mod runs;
 mod shapes;
+mod support;

@@ -1,0 +1,149 @@
+//! Durations, as people type them. jiff does the parsing; this decides what is ambiguous.
+
+use std::time::Duration;
+
+use jiff::{SignedDuration, Span, SpanRelativeTo};
+
+use super::{
+    ConfigError, Value,
+    scalar::{self, is_blank, means_no_limit, unquoted, with_decimal_point},
+    value::{MOST_ENTRIES, too_many_entries},
+};
+use crate::policy::Pretty;
+
+/// A running chain takes what is much longer for "no limit", which must not happen unasked.
+const LONGEST: Duration = Duration::from_secs(500 * 365 * 86_400);
+const TOO_LONG: &str = "more than 500 years; for no limit write \"forever\"";
+const MOST_BYTES: usize = 128;
+const EXPECTED: &str = "a duration such as \"500ms\", \"1m30s\" or \"PT30S\"";
+
+/// The endings of a field's name that give its unit, as in `total_ms`.
+pub(super) const UNITS: [&str; 12] = [
+    "ms",
+    "millis",
+    "milliseconds",
+    "s",
+    "sec",
+    "secs",
+    "seconds",
+    "min",
+    "mins",
+    "minutes",
+    "hours",
+    "days",
+];
+
+/// Reads a duration, or with a `unit` from the field's name a number of those.
+pub(super) fn read(value: &Value, unit: Option<&str>) -> Result<Duration, ConfigError> {
+    let refuse = |problem: &str| ConfigError::about(value, problem);
+    let expected = if unit.is_some() { "a number" } else { EXPECTED };
+    let typed = scalar::text(value, expected)?;
+    if means_no_limit(&typed) {
+        return Ok(Duration::MAX);
+    }
+    if typed.len() > MOST_BYTES {
+        return Err(refuse(&format!("too long; write {expected}")));
+    }
+    let typed = with_decimal_point(&typed.replace(is_blank, " "), value)?;
+    let number = typed.parse::<f64>().ok().filter(|_| !typed.contains(char::is_alphabetic));
+    let text = match (number, unit) {
+        (Some(0.0), _) => return Ok(Duration::ZERO),
+        _ if typed.starts_with(['-', '−']) => {
+            return Err(refuse("a duration cannot be negative"));
+        }
+        (Some(_), Some(unit)) => format!("{typed}{unit}"),
+        (Some(_), None) => {
+            let problem =
+                format!("a bare number is ambiguous; write \"{typed}s\" or \"{typed}ms\"");
+            return Err(refuse(&problem));
+        }
+        (None, Some(_)) => {
+            return Err(refuse("the field's name gives the unit, so write a number"));
+        }
+        (None, None) if may_be_months(&typed) => {
+            return Err(refuse("`M` is ambiguous; write `m` for minutes, or a month in days"));
+        }
+        (None, None) => typed.to_ascii_lowercase().replace('μ', "µ"),
+    };
+    let duration = parse(&text).map_err(|problem| refuse(&problem))?;
+    if duration > LONGEST { Err(refuse(TOO_LONG)) } else { Ok(duration) }
+}
+
+/// Whether a capital `M` is a unit, with no hours before it or seconds after it to settle which.
+fn may_be_months(text: &str) -> bool {
+    let units: Vec<_> =
+        text.split(|c: char| !c.is_alphabetic()).filter(|u| !u.is_empty()).collect();
+    let is_clock = |unit: &&str| unit.starts_with(['h', 'H', 's', 'S']);
+    !text.starts_with(['p', 'P']) && units.contains(&"M") && !units.iter().any(is_clock)
+}
+
+fn parse(text: &str) -> Result<Duration, String> {
+    let text = &if text.starts_with('.') { format!("0{text}") } else { text.to_owned() };
+    let signed = match (text.parse::<SignedDuration>(), text.parse::<Span>()) {
+        (Ok(duration), _) => duration,
+        (_, Ok(span)) => span
+            .to_duration(SpanRelativeTo::days_are_24_hours())
+            .map_err(|_| "months and years have no fixed length; write days, such as \"30d\"")?,
+        _ => fractional_days(text).ok_or_else(|| why_not(text))?,
+    };
+    signed.try_into().map_err(|_| "a duration cannot be negative".to_owned())
+}
+
+/// jiff takes a fraction only of hours and smaller units.
+fn fractional_days(text: &str) -> Option<SignedDuration> {
+    let days = ["days", "day", "d"].iter().find_map(|unit| text.strip_suffix(unit))?;
+    days.trim_end().parse::<f64>().ok()?;
+    format!("{days}h").parse::<SignedDuration>().ok()?.checked_mul(24)
+}
+
+fn why_not(text: &str) -> String {
+    // If it reads well with its first number made small, that number is the fault.
+    let is_digit = |character: char| character.is_ascii_digit();
+    let (before, number) = text.split_at(text.find(is_digit).unwrap_or_default());
+    let made_small = format!("{before}1{}", number.trim_start_matches(is_digit));
+    if number.starts_with(is_digit) && made_small.parse::<Span>().is_ok() {
+        TOO_LONG.to_owned()
+    } else {
+        format!("write {EXPECTED}")
+    }
+}
+
+/// Reads a list of durations, or text that has them between commas.
+pub(super) fn read_list(value: &Value, unit: Option<&str>) -> Result<Vec<Duration>, ConfigError> {
+    let items = match value {
+        Value::List(items) => items.clone(),
+        Value::Text(text) => {
+            let text = unquoted(text).trim_start_matches('[').trim_end_matches(']');
+            // Every other decimal comma leaves a bare number, which is refused.
+            let zero_comma = |pair: &[&str]| {
+                pair[0].trim_matches(is_blank) == "0" && pair[1].starts_with(char::is_numeric)
+            };
+            let items: Vec<_> = text.split([',', ';']).collect();
+            if unit.is_none() && items.windows(2).any(zero_comma) {
+                let problem = "the comma after 0 is ambiguous; write \"0s,\" or a decimal point";
+                return Err(ConfigError::about(value, problem));
+            }
+            items.into_iter().map(Value::from).collect()
+        }
+        single => vec![single.clone()],
+    };
+    match items.len() {
+        0 => return Err(ConfigError::about(value, "the list is empty; write at least one delay")),
+        1..=MOST_ENTRIES => {}
+        _ => return Err(too_many_entries()),
+    }
+    let read_item =
+        |(index, item)| read(item, unit).map_err(|error| error.under(&format!("[{index}]")));
+    items.iter().enumerate().map(read_item).collect()
+}
+
+pub(super) fn write(duration: Duration) -> Result<Value, ConfigError> {
+    let value = Value::Text(Pretty(duration).to_string());
+    if duration > LONGEST && duration != Duration::MAX {
+        return Err(ConfigError::about(
+            &value,
+            "more than 500 years; for no limit use `Duration::MAX`",
+        ));
+    }
+    Ok(value)
+}

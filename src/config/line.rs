@@ -1,0 +1,89 @@
+//! Settings on one line: `total=1m 30s, schedule=fixed, schedule.delay=2s`.
+//!
+//! Values hold spaces and commas, so a value ends only where the next `key=` begins.
+
+use super::{
+    ConfigError, Value,
+    scalar::{closing_quote, is_blank, unquoted},
+    value::{MOST_ENTRIES, too_many_entries},
+};
+
+fn is_separator(character: char) -> bool {
+    is_blank(character) || matches!(character, ',' | ';')
+}
+
+/// The fields of `line`. Whatever stands before the first key is the value of `main`.
+pub(super) fn read(line: &str, main: &str) -> Result<Vec<(String, Value)>, ConfigError> {
+    let line = unquoted(line);
+    let malformed = |problem| ConfigError::about(&line.into(), problem);
+    let mut fields = Vec::new();
+    let (mut key, mut rest) = (None, line);
+    loop {
+        let (quoted, tail) = take_quoted(rest).ok_or_else(|| malformed("a quote is not closed"))?;
+        let (plain, next) = match tail.split_once('=') {
+            Some((before, after)) => {
+                let before = before.trim_end_matches(is_blank);
+                let next_key = before.rsplit(is_separator).next().unwrap_or_default();
+                if next_key.is_empty() {
+                    return Err(malformed("an `=` has no field name before it"));
+                }
+                (&before[..before.len() - next_key.len()], Some((next_key, after)))
+            }
+            None => (tail, None),
+        };
+        let plain = plain.trim_start_matches(is_blank).trim_end_matches(is_separator);
+        let value = match quoted {
+            Some(_) if !plain.is_empty() => return Err(malformed("text follows a closing quote")),
+            Some(quoted) => quoted,
+            None => plain.to_owned(),
+        };
+        if key.is_some() || !value.is_empty() || next.is_none() {
+            fields.push((key.unwrap_or(main).to_owned(), Value::Text(value)));
+        }
+        if fields.len() > MOST_ENTRIES {
+            return Err(too_many_entries());
+        }
+        let Some((next_key, after)) = next else { return Ok(fields) };
+        (key, rest) = (Some(next_key), after);
+    }
+}
+
+/// Splits off the quoted text that `text` begins with, if any. A doubled quote stands for one.
+fn take_quoted(text: &str) -> Option<(Option<String>, &str)> {
+    let mut characters = text.trim_start_matches(is_blank).chars();
+    let Some(quote) = characters.next().and_then(closing_quote) else { return Some((None, text)) };
+    let (mut value, mut rest) = (String::new(), characters.as_str());
+    loop {
+        let (piece, after) = rest.split_once(quote)?;
+        value.push_str(piece);
+        let Some(after) = after.strip_prefix(quote) else { return Some((Some(value), after)) };
+        value.push(quote);
+        rest = after;
+    }
+}
+
+pub(super) fn write(settings: &Value) -> String {
+    let mut fields = Vec::new();
+    flatten("", settings, &mut fields);
+    fields.join(", ")
+}
+
+fn flatten(path: &str, value: &Value, fields: &mut Vec<String>) {
+    let Value::Table(table) = value else {
+        return fields.push(format!("{path}={}", write_value(value)));
+    };
+    let dot = if path.is_empty() { "" } else { "." };
+    for (key, value) in table {
+        flatten(&format!("{path}{dot}{key}"), value, fields);
+    }
+}
+
+fn write_value(value: &Value) -> String {
+    let is_plain = |character: char| character.is_alphanumeric() || "._-:/".contains(character);
+    match value {
+        Value::Text(text) if text.chars().all(is_plain) => text.clone(),
+        Value::Text(text) => format!("\"{}\"", text.replace('"', "\"\"")),
+        Value::List(items) => items.iter().map(write_value).collect::<Vec<_>>().join(", "),
+        number => number.to_string(),
+    }
+}

@@ -1,0 +1,104 @@
+//! Policies, schedules, breakers and budgets from TOML, JSON or the environment, and back.
+//!
+//! [`Policy`], [`ScheduleConfig`], [`Backoff`], [`CircuitBreakerBuilder`] and
+//! [`RetryBudgetBuilder`] implement serde's traits for any self-describing format. They also
+//! implement [`FromStr`] for one line of text, which [`to_line`] writes.
+//!
+//! ```
+//! use persevere::Policy;
+//!
+//! let from_file: Policy = toml::from_str(r#"
+//!     total = "1m30s"
+//!     schedule = { shape = "exponential", delay = "500ms", jitter = 0.5 }
+//! "#)?;
+//! let from_variable: Policy =
+//!     "total=90s, schedule=exponential, schedule.delay=0.5 s, schedule.jitter=50%".parse()?;
+//! assert_eq!(from_file.explain(), from_variable.explain());
+//!
+//! assert_eq!(
+//!     "total=30".parse::<Policy>().unwrap_err().to_string(),
+//!     r#"`total` = "30": a bare number is ambiguous; write "30s" or "30ms""#,
+//! );
+//! # Ok::<(), Box<dyn std::error::Error>>(())
+//! ```
+//!
+//! The fields are listed in `docs/configuration.md`.
+
+mod duration;
+mod error;
+mod fields;
+mod guards;
+mod line;
+mod policy;
+mod scalar;
+mod schedule;
+mod value;
+
+use std::str::FromStr;
+
+pub use error::ConfigError;
+pub use schedule::ScheduleConfig;
+use serde::{Deserialize, Deserializer, Serialize, Serializer, de, ser};
+use value::Value;
+
+use crate::{
+    Policy, breaker::CircuitBreakerBuilder, budget::RetryBudgetBuilder, schedule::Backoff,
+};
+
+/// Settings that [`to_line`] can write. The trait is sealed.
+#[expect(private_bounds, reason = "this is what seals it")]
+pub trait Settings: Section {}
+
+/// One table of a configuration. An error names its field from this table down.
+trait Section: Sized {
+    fn read(value: Value) -> Result<Self, ConfigError>;
+
+    fn write(&self) -> Result<Value, ConfigError>;
+}
+
+/// Writes settings as the one line that their [`FromStr`] reads, for an environment variable.
+///
+/// ```
+/// use persevere::{config::to_line, schedule::fixed};
+/// use std::time::Duration;
+///
+/// let schedule = fixed(Duration::from_secs(90)).retries(3);
+/// assert_eq!(to_line(&schedule).unwrap(), "shape=fixed, delay=1m30s, retries=3");
+/// ```
+///
+/// # Errors
+///
+/// If the settings would not read back the same: a schedule that is seeded, combined or the
+/// user's own, a list of more than 1,000 delays, or a duration over 500 years that is not
+/// `Duration::MAX`. `Serialize` fails for the same reasons.
+pub fn to_line(settings: &impl Settings) -> Result<String, ConfigError> {
+    settings.write().map(|table| line::write(&table))
+}
+
+macro_rules! configurable {
+    ($($settings:ty),*) => {$(
+        impl Settings for $settings {}
+
+        impl FromStr for $settings {
+            type Err = ConfigError;
+
+            fn from_str(line: &str) -> Result<Self, ConfigError> {
+                Self::read(Value::text(line)?)
+            }
+        }
+
+        impl<'de> Deserialize<'de> for $settings {
+            fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+                Self::read(Value::deserialize(deserializer)?).map_err(de::Error::custom)
+            }
+        }
+
+        impl Serialize for $settings {
+            fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+                self.write().map_err(ser::Error::custom)?.serialize(serializer)
+            }
+        }
+    )*};
+}
+
+configurable!(Policy, ScheduleConfig, Backoff, CircuitBreakerBuilder, RetryBudgetBuilder);

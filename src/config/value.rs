@@ -1,0 +1,201 @@
+//! Configuration as it was written, whatever the format.
+//!
+//! Everything is read into this first, because serde does not tell a value its field, and most
+//! formats do not add it to an error.
+
+use std::fmt;
+
+use serde::{
+    Deserialize, Deserializer, Serialize, Serializer,
+    de::{self, DeserializeSeed, MapAccess, SeqAccess, Visitor},
+};
+
+use super::{ConfigError, error::shortened};
+
+pub(super) const MOST_ENTRIES: usize = 1000;
+const MOST_BYTES: usize = 64 * 1024;
+const MOST_DEPTH: usize = 4;
+
+#[derive(Clone)]
+pub(super) enum Value {
+    Null,
+    Bool(bool),
+    Integer(i128),
+    Float(f64),
+    Text(String),
+    List(Vec<Value>),
+    Table(Vec<(String, Value)>),
+}
+
+impl Value {
+    pub(super) fn text(text: &str) -> Result<Self, ConfigError> {
+        if text.len() > MOST_BYTES {
+            let start = Self::Text(shortened(text));
+            return Err(ConfigError::about(&start, format!("longer than {MOST_BYTES} bytes")));
+        }
+        Ok(Self::Text(text.to_owned()))
+    }
+}
+
+pub(super) fn too_many_entries() -> ConfigError {
+    ConfigError::new(format!("more than {MOST_ENTRIES} entries"))
+}
+
+impl From<u32> for Value {
+    fn from(count: u32) -> Self {
+        Self::Integer(count.into())
+    }
+}
+
+impl From<f64> for Value {
+    fn from(number: f64) -> Self {
+        Self::Float(number)
+    }
+}
+
+impl From<&str> for Value {
+    fn from(text: &str) -> Self {
+        Self::Text(text.to_owned())
+    }
+}
+
+/// For a message: short, and on one line.
+impl fmt::Display for Value {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Null => f.write_str("null"),
+            Self::Bool(value) => write!(f, "{value}"),
+            Self::Integer(value) => write!(f, "{value}"),
+            Self::Float(value) => write!(f, "{value:?}"),
+            Self::Text(text) => write!(f, "{:?}", shortened(text)),
+            Self::List(items) => f.write_str(if items.is_empty() { "[]" } else { "[…]" }),
+            Self::Table(fields) => f.write_str(if fields.is_empty() { "{}" } else { "{…}" }),
+        }
+    }
+}
+
+impl Serialize for Value {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        match self {
+            Self::Null => serializer.serialize_none(),
+            Self::Bool(value) => serializer.serialize_bool(*value),
+            // Not every format has `i128`, and only counts are written.
+            Self::Integer(count) => serializer.serialize_i64(*count as i64),
+            Self::Float(value) => serializer.serialize_f64(*value),
+            Self::Text(text) => serializer.serialize_str(text),
+            Self::List(items) => serializer.collect_seq(items),
+            Self::Table(fields) => serializer.collect_map(fields.iter().map(|(k, v)| (k, v))),
+        }
+    }
+}
+
+impl<'de> Deserialize<'de> for Value {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        Place { path: &[] }.deserialize(deserializer)
+    }
+}
+
+/// Reads the value at `path`.
+#[derive(Clone, Copy)]
+struct Place<'a> {
+    path: &'a [&'a str],
+}
+
+impl Place<'_> {
+    fn refuse<E: de::Error>(self, error: ConfigError) -> E {
+        E::custom(self.path.iter().rfold(error, |error, key| error.under(key)))
+    }
+
+    /// The path of entry number `index` of a list or table here.
+    fn entry<'k, E: de::Error>(&'k self, index: usize, key: &'k str) -> Result<Vec<&'k str>, E> {
+        if self.path.len() == MOST_DEPTH {
+            Err(self.refuse(ConfigError::new("nested deeper than any setting")))
+        } else if index > MOST_ENTRIES {
+            Err(self.refuse(too_many_entries()))
+        } else {
+            Ok([self.path, &[key]].concat())
+        }
+    }
+}
+
+impl<'de> DeserializeSeed<'de> for Place<'_> {
+    type Value = Value;
+
+    fn deserialize<D: Deserializer<'de>>(self, deserializer: D) -> Result<Value, D::Error> {
+        deserializer.deserialize_any(self)
+    }
+}
+
+impl<'de> Visitor<'de> for Place<'_> {
+    type Value = Value;
+
+    fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str("text, a number, a list or a table")?;
+        self.path.last().map_or(Ok(()), |key| write!(f, " for {:?}", shortened(key)))
+    }
+
+    fn visit_unit<E>(self) -> Result<Value, E> {
+        Ok(Value::Null)
+    }
+
+    fn visit_none<E>(self) -> Result<Value, E> {
+        Ok(Value::Null)
+    }
+
+    fn visit_some<D: Deserializer<'de>>(self, deserializer: D) -> Result<Value, D::Error> {
+        self.deserialize(deserializer)
+    }
+
+    fn visit_bool<E>(self, value: bool) -> Result<Value, E> {
+        Ok(Value::Bool(value))
+    }
+
+    fn visit_i64<E>(self, value: i64) -> Result<Value, E> {
+        Ok(Value::Integer(value.into()))
+    }
+
+    fn visit_u64<E>(self, value: u64) -> Result<Value, E> {
+        Ok(Value::Integer(value.into()))
+    }
+
+    fn visit_i128<E>(self, value: i128) -> Result<Value, E> {
+        Ok(Value::Integer(value))
+    }
+
+    fn visit_u128<E>(self, value: u128) -> Result<Value, E> {
+        Ok(Value::Text(value.to_string()))
+    }
+
+    fn visit_f64<E>(self, value: f64) -> Result<Value, E> {
+        Ok(Value::Float(value))
+    }
+
+    fn visit_str<E: de::Error>(self, text: &str) -> Result<Value, E> {
+        Value::text(text).map_err(|error| self.refuse(error))
+    }
+
+    fn visit_seq<A: SeqAccess<'de>>(self, mut list: A) -> Result<Value, A::Error> {
+        let mut items = Vec::new();
+        loop {
+            let key = format!("[{}]", items.len());
+            let path = &self.entry(items.len(), &key)?;
+            match list.next_element_seed(Place { path })? {
+                Some(item) => items.push(item),
+                None => return Ok(Value::List(items)),
+            }
+        }
+    }
+
+    fn visit_map<A: MapAccess<'de>>(self, mut table: A) -> Result<Value, A::Error> {
+        let mut fields = Vec::new();
+        while let Some(key) = table.next_key::<String>()? {
+            let value = table.next_value_seed(Place { path: &self.entry(fields.len(), &key)? })?;
+            // How TOML hands over a time of day, and JSON with `arbitrary_precision` a number.
+            if key == "$__toml_private_datetime" || key == "$serde_json::private::Number" {
+                return Ok(value);
+            }
+            fields.push((key, value));
+        }
+        Ok(Value::Table(fields))
+    }
+}

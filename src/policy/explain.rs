@@ -1,0 +1,148 @@
+use std::{fmt, ops::RangeInclusive, time::Duration};
+
+use super::{
+    Policy, Pretty, Warning,
+    forecast::{End, Forecast},
+};
+use crate::{
+    breaker::{CircuitBreakerBuilder, trip::Rule},
+    budget::RetryBudgetBuilder,
+};
+
+/// How many different waits are printed.
+const WAITS_SHOWN: usize = 12;
+
+impl Policy {
+    /// Works out the waits, the most attempts and the longest time of a call, and finds settings
+    /// that defeat each other. Log it at start-up: it walks the whole schedule.
+    ///
+    /// ```
+    /// use persevere::{Policy, schedule::exponential};
+    /// use std::time::Duration;
+    ///
+    /// let policy = Policy::new(Duration::from_secs(10))
+    ///     .attempt_limit(Duration::from_secs(2))
+    ///     .schedule(exponential(Duration::from_secs(1)).retries(5));
+    ///
+    /// assert_eq!(
+    ///     policy.explain().to_string(),
+    ///     "worst case: 10s\n\
+    ///      attempts: at most 4, of up to 2s each\n\
+    ///      waits: 1s, 2s, 4s\n\
+    ///      warning: the total has room for at most 3 of the 5 retries",
+    /// );
+    /// ```
+    pub fn explain(&self) -> Explanation {
+        let forecast = Forecast::of(self);
+        Explanation {
+            warnings: Warning::all(self, &forecast),
+            forecast,
+            attempt_limit: self.attempt_limit,
+            breaker: self.breaker.as_ref().map(|breaker| describe_breaker(breaker.settings())),
+            budget: self.budget.as_ref().map(|budget| describe_budget(budget.settings())),
+        }
+    }
+}
+
+/// The bounds of a call under a [`Policy`], from [`Policy::explain`]. It displays as a few lines.
+///
+/// A filter, a breaker or a budget may end a call sooner. A wait that a [`Verdict`](crate::Verdict)
+/// or an open circuit demands may be longer than the schedule's, and then only the total bounds
+/// the call. The bounds hold for a schedule of your own if its waits do not shrink as
+/// [`Step::random`](crate::schedule::Step::random), `elapsed` or `previous` grow.
+#[derive(Debug, Clone, PartialEq, Eq)]
+#[must_use]
+pub struct Explanation {
+    forecast: Forecast,
+    attempt_limit: Option<Duration>,
+    breaker: Option<String>,
+    budget: Option<String>,
+    warnings: Vec<Warning>,
+}
+
+impl Explanation {
+    /// The shortest and the longest wait before each retry that can happen, up to 100,000 of them.
+    pub fn waits(&self) -> &[RangeInclusive<Duration>] {
+        &self.forecast.waits
+    }
+
+    /// The attempts of a call in which each fails at once and every wait is its shortest. `None`
+    /// if that is more than 100,000 retries.
+    pub fn most_attempts(&self) -> Option<u32> {
+        (self.forecast.end != End::NotInSight).then_some(self.waits().len() as u32 + 1)
+    }
+
+    /// The time that no call exceeds. `None` if nothing bounds it.
+    pub fn worst_case(&self) -> Option<Duration> {
+        Some(self.forecast.worst_case).filter(|&time| time < Duration::MAX)
+    }
+
+    /// Settings that defeat each other. A sound policy has none.
+    pub fn warnings(&self) -> &[Warning] {
+        &self.warnings
+    }
+
+    fn write_waits(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let mut runs = self.waits().chunk_by(|a, b| a == b).peekable();
+        for shown in 0..WAITS_SHOWN {
+            let Some(run) = runs.next() else { break };
+            let (shortest, longest) = (*run[0].start(), *run[0].end());
+            write!(f, "{}{}", if shown == 0 { "\nwaits: " } else { ", " }, Pretty(shortest))?;
+            if longest != shortest {
+                write!(f, " to {}", Pretty(longest))?;
+            }
+            if run.len() > 1 && (runs.peek().is_some() || self.most_attempts().is_some()) {
+                write!(f, " ({} times)", run.len())?;
+            }
+        }
+        if runs.peek().is_some() || self.most_attempts().is_none() {
+            f.write_str(" and so on")?;
+        }
+        Ok(())
+    }
+}
+
+impl fmt::Display for Explanation {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self.worst_case() {
+            Some(time) => writeln!(f, "worst case: {}", Pretty(time))?,
+            None => writeln!(f, "worst case: no limit")?,
+        }
+        match self.most_attempts() {
+            Some(most) => write!(f, "attempts: at most {most}")?,
+            None => write!(f, "attempts: can be more than {}", self.waits().len())?,
+        }
+        if let Some(limit) = self.attempt_limit {
+            write!(f, ", of up to {} each", Pretty(limit))?;
+        }
+        self.write_waits(f)?;
+        self.breaker.iter().try_for_each(|breaker| write!(f, "\nbreaker: {breaker}"))?;
+        self.budget.iter().try_for_each(|budget| write!(f, "\nbudget: {budget}"))?;
+        self.warnings.iter().try_for_each(|warning| write!(f, "\nwarning: {warning}"))
+    }
+}
+
+fn describe_breaker(settings: &CircuitBreakerBuilder) -> String {
+    let trip = match settings.trip.0 {
+        Rule::Consecutive { failures } => format!("failures in a row reach {failures}"),
+        Rule::InLast { failures, calls } => format!("{failures} of the last {calls} attempts fail"),
+        Rule::InPeriod { failures, period } => {
+            format!("failures in {} reach {failures}", Pretty(period))
+        }
+        Rule::Rate { percent, min_calls, period } => {
+            format!("{percent}% of {min_calls} or more attempts in {} fail", Pretty(period))
+        }
+    };
+    match settings.open_for {
+        Duration::MAX => format!("opens until it is reset when {trip}"),
+        period => format!("opens for {} when {trip}", Pretty(period)),
+    }
+}
+
+fn describe_budget(budget: &RetryBudgetBuilder) -> String {
+    let &RetryBudgetBuilder { percent, floor_per_second, window } = budget;
+    format!(
+        "retries for {percent}% of the calls in {}, plus {floor_per_second} a second",
+        Pretty(window)
+    )
+}

@@ -1,0 +1,15 @@
+mod any_text;
+mod reading;
+mod refusals;
+mod round_trips;
+
+use persevere::{Policy, config::to_line};
+
+/// A policy's settings in the one form that they are written in.
+fn canonical(policy: &Policy) -> String {
+    to_line(policy).unwrap()
+}
+
+fn json(text: &str) -> Result<Policy, serde_json::Error> {
+    serde_json::from_str(text)
+}

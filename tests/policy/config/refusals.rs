@@ -1,0 +1,147 @@
+//! An error names the field, the value and the fix, in every format.
+
+use persevere::{Policy, schedule::Backoff};
+use serde_json::json;
+
+use super::json;
+
+/// Asserts that JSON and TOML both refuse `settings` with a message that has `expected`.
+#[track_caller]
+fn assert_refused(settings: serde_json::Value, expected: &str) {
+    let in_json = json(&settings.to_string()).expect_err(expected).to_string();
+    assert!(in_json.starts_with(expected), "{in_json}");
+    let in_toml = toml::from_str::<Policy>(&toml::to_string(&settings).unwrap()).unwrap_err();
+    assert!(in_toml.message().starts_with(expected), "{in_toml}");
+}
+
+#[test]
+fn a_bad_duration_is_refused_with_its_fix() {
+    const TOO_LONG: &str = r#"more than 500 years; for no limit write "forever""#;
+    const MALFORMED: &str = r#"write a duration such as "500ms", "1m30s" or "PT30S""#;
+    for (values, problem) in [
+        (&["30"][..], r#"a bare number is ambiguous; write "30s" or "30ms""#),
+        (&["", "  ", "''"], "the value is empty; write a duration"),
+        (&["-5s", "-5", "−5s", "-PT5S", "5s ago"], "a duration cannot be negative"),
+        (&["1M", "5 M", "1d 5M"], "`M` is ambiguous; write `m` for minutes, or a month in days"),
+        (&["1mo", "P1M", "1y"], "months and years have no fixed length; write days"),
+        (&["1,500ms", "1,000,000ms"], "the comma is ambiguous; write a point for a fraction"),
+        (
+            &[
+                "182501d",
+                "9999999999999s",
+                "99999999999999999999999999s",
+                "PT99999999999999999999H",
+            ],
+            TOO_LONG,
+        ),
+        (&["soon", "5 parsecs", "1:30", "1s 1s", "NaN", "1 500ms", "５s", "1e3s"], MALFORMED),
+    ] {
+        for value in values {
+            assert_refused(json!({ "total": value }), &format!("`total` = {value:?}: {problem}"));
+            let error = format!("total={value}").parse::<Policy>().expect_err(value);
+            assert_eq!(error.field(), "total");
+            assert!(error.to_string().contains(problem), "{error}");
+        }
+    }
+}
+
+#[test]
+fn any_other_bad_setting_is_refused_by_its_path() {
+    let fixed = |field: &str, value: serde_json::Value| json!({ "schedule": { "shape": "fixed", "delay": "1s", field: value } });
+    for (settings, message) in [
+        (json!({"total": 30}), "`total` = 30: a bare number is ambiguous"),
+        (json!({"total": 1.5}), r#"`total` = 1.5: a bare number is ambiguous; write "1.5s""#),
+        (json!({"total": true}), "`total` = true: write a duration"),
+        (json!({"total": {"secs": 1, "nanos": 0}}), "`total` = {…}: write a duration"),
+        (json!({"total_ms": "5s"}), r#"`total_ms` = "5s": the field's name gives the unit"#),
+        (json!({"total_ms": -1}), "`total_ms` = -1: a duration cannot be negative"),
+        (
+            json!({"total_secs": i64::MAX}),
+            "`total_secs` = 9223372036854775807: more than 500 years",
+        ),
+        (json!({"total_ms": 1e300}), "`total_ms` = 1e300: too long"),
+        (json!({"total": "1s", "total_ms": 5}), r#"`total_ms` = 5: `total` is also set to "1s""#),
+        (
+            json!({"totl": "1s"}),
+            r#"`totl` = "1s": unknown field; the fields are total, attempt_limit,"#,
+        ),
+        (json!({"a\nb": "c\nd"}), r#"`a\nb` = "c\nd": unknown field"#),
+        (json!({"retries": -1}), "`retries` = -1: write a whole number from 0 to 4294967295, or"),
+        (json!({"retries": 2.5}), "`retries` = 2.5: write a whole number"),
+        (json!({"retries": "1.000"}), r#"`retries` = "1.000": write a whole number"#),
+        (json!({"retries": 4294967296_u64}), "`retries` = 4294967296: write a whole number"),
+        (json!({"schedule": ""}), r#"`schedule.shape` = "": the value is empty"#),
+        (
+            json!({"schedule": "expo"}),
+            r#"`schedule.shape` = "expo": write one of exponential, fixed,"#,
+        ),
+        (json!({"schedule": {"delay": "1s"}}), "`schedule.shape`: missing; write one of"),
+        (json!({"schedule": "fixed"}), "`schedule.delay`: missing; the shape `fixed` needs it"),
+        (json!({"schedule": "fixed dealy=1s"}), r#"`schedule.dealy` = "1s": unknown field"#),
+        (
+            json!({"schedule": "exponential delay=1s factor=NaN"}),
+            r#"`schedule.factor` = "NaN": write a number"#,
+        ),
+        (
+            json!({"schedule": "exponential delay=1s factor=-2"}),
+            r#"`schedule.factor` = "-2": write a number"#,
+        ),
+        (fixed("factor", json!(2)), "`schedule.factor` = 2: does not apply to the shape `fixed`"),
+        (fixed("jitter", json!(50)), "`schedule.jitter` = 50: write a fraction from 0 to 1"),
+        (fixed("max_delays", json!(5)), "`schedule.max_delays` = 5: unknown field"),
+        (json!({"schedule": {"delays": ["1s", 5]}}), "`schedule.delays[1]` = 5: a bare number"),
+        (json!({"schedule": {"delays": []}}), "`schedule.delays` = []: the list is empty"),
+        (
+            json!({"schedule": {"delays": "0,5s"}}),
+            r#"`schedule.delays` = "0,5s": the comma after 0"#,
+        ),
+        (
+            json!({"schedule": {"delays": vec!["1s"; 1001]}}),
+            "`schedule.delays`: more than 1000 entries",
+        ),
+        (json!({"breaker": {}}), "`breaker.failures`: missing; the trip `consecutive` needs it"),
+        (json!({"breaker": {"failures": 0}}), "`breaker.failures` = 0: must be at least 1"),
+        (
+            json!({"breaker": "failures=5 calls=3"}),
+            "`breaker.failures` = 5: must not be more than `calls`",
+        ),
+        (json!({"breaker": "failures=5 probes=0"}), "`breaker.probes` = 0: must be at least 1"),
+        (
+            json!({"breaker": "failures=5 min_calls=9"}),
+            r#"`breaker.min_calls` = "9": does not apply to the trip `consecutive`"#,
+        ),
+        (
+            json!({"breaker": "percent=101 min_calls=1 period=1s"}),
+            "`breaker.percent` = 101: must be from 1 to 100",
+        ),
+        (json!({"breaker": {"percent": 0.5}}), "`breaker.percent` = 0.5: write a whole percentage"),
+        (json!({"breaker": "name='db"}), r#"`breaker` = "name='db": a quote is not closed"#),
+        (json!({"budget": {"window": 10}}), "`budget.window` = 10: a bare number"),
+        (json!({"budget": [[[[[1]]]]]}), "`budget[0][0][0]`: nested deeper than any setting"),
+    ] {
+        assert_refused(settings, message);
+    }
+}
+
+#[test]
+fn null_stands_only_for_what_may_be_absent() {
+    assert!(json(r#"{"attempt_limit": null, "schedule": null, "breaker": null}"#).is_ok());
+    let error = json(r#"{"total": null}"#).unwrap_err().to_string();
+    assert!(error.starts_with("`total` = null: the value is empty"), "{error}");
+}
+
+#[test]
+fn a_repeated_field_is_refused_although_json_allows_it() {
+    let error = json(r#"{"total": "1s", "total": "2s"}"#).unwrap_err().to_string();
+    assert!(error.starts_with(r#"`total` = "2s": `total` is also set to "1s""#), "{error}");
+}
+
+#[test]
+fn an_empty_variable_is_not_the_default() {
+    assert_eq!("".parse::<Policy>().unwrap_err().field(), "total");
+}
+
+#[test]
+fn a_backoff_refuses_a_list() {
+    assert_eq!("delays=1s, 2s".parse::<Backoff>().unwrap_err().field(), "delays");
+}

@@ -1,0 +1,186 @@
+//! What a call under a policy does.
+
+use std::{
+    sync::{Arc, Mutex},
+    time::Duration,
+};
+
+use persevere::{
+    Error, ErrorKind, Policy, RetryBudget, StopReason, Verdict,
+    breaker::{Class, State},
+    observe::Event,
+    prelude::*,
+    schedule::{fixed, immediate},
+    testing::Script,
+};
+use tokio::time::sleep;
+
+use crate::support::*;
+
+async fn failure(policy: &Policy, script: &Calls) -> Error<u16> {
+    policy.run(|| script.call()).await.unwrap_err()
+}
+
+#[tokio::test(start_paused = true)]
+async fn by_default_a_hung_call_ends_at_a_minute() {
+    let error = failure(&Policy::default(), &Calls::new().hang()).await;
+    assert_eq!(
+        (error.kind(), error.attempts(), error.elapsed()),
+        (ErrorKind::TotalTimeout, 1, secs(60))
+    );
+}
+
+#[tokio::test(start_paused = true)]
+async fn any_total_is_used_into_its_last_fifth_by_a_sensible_number_of_attempts() {
+    for (total, attempts) in [
+        (ms(200), 7..=12),
+        (secs(1), 7..=12),
+        (secs(10), 8..=13),
+        (secs(60), 10..=15),
+        (secs(600), 17..=27),
+        (secs(6 * 3600), 367..=727),
+    ] {
+        for _ in 0..20 {
+            let error = failure(&Policy::new(total), &down()).await;
+            assert!(attempts.contains(&error.attempts()), "{total:?}: {error}");
+            assert!((total * 4 / 5..total).contains(&error.elapsed()), "{total:?}: {error:?}");
+            assert_eq!(error.stop_reason(), Some(StopReason::NoTimeLeft));
+            assert_eq!(error.into_failure(), Ok(503));
+        }
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn calls_that_fail_together_do_not_retry_together() {
+    let (policy, one, other) = (Policy::default(), down(), down());
+    tokio::join!(failure(&policy, &one), failure(&policy, &other));
+    assert_ne!(one.starts(), other.starts());
+}
+
+#[tokio::test(start_paused = true)]
+async fn the_last_attempt_gets_only_what_is_left_and_the_error_keeps_its_cause() {
+    #[derive(Debug, Clone, thiserror::Error)]
+    #[error("refused")]
+    struct Refused;
+
+    let script = Script::<(), _>::new().fail_after(secs(1), Refused).hang();
+    let policy = Policy::new(secs(10)).attempt_limit(secs(6)).schedule(fixed(secs(1)));
+    let error = policy.run(|| script.call()).await.unwrap_err();
+
+    assert_eq!(script.starts(), [ZERO, secs(2), secs(9)]);
+    assert_eq!((error.kind(), error.elapsed()), (ErrorKind::TotalTimeout, secs(10)));
+    assert_eq!(std::error::Error::source(&error).unwrap().to_string(), "refused");
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_zero_total_is_one_attempt_with_no_deadline() {
+    let policy = Policy::new(ZERO).schedule(immediate()).retries(5);
+    let slow = Calls::new().succeed_after(secs(86_400), "ok");
+    assert_eq!(policy.run(|| slow.call()).await, Ok("ok"));
+    assert_eq!(failure(&policy, &down()).await.attempts(), 1);
+
+    let error = failure(&policy.attempt_limit(secs(3)), &slow).await;
+    assert_eq!((error.kind(), error.attempts()), (ErrorKind::AttemptTimeout, 1));
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_zero_attempt_limit_is_no_limit() {
+    let slow = Calls::new().succeed_after(secs(59), "ok");
+    assert_eq!(Policy::default().attempt_limit(ZERO).run(|| slow.call()).await, Ok("ok"));
+}
+
+#[tokio::test(start_paused = true)]
+async fn an_endless_total_goes_on_at_least_once_a_minute() {
+    let script = down();
+    let call = Policy::new(Duration::MAX).run(|| script.call()).cancel_on(sleep(secs(86_400)));
+    assert_eq!(call.await.unwrap_err().kind(), ErrorKind::Cancelled);
+    assert!(script.starts().windows(2).all(|pair| pair[1] - pair[0] <= secs(60)));
+    assert!(*script.starts().last().unwrap() >= secs(86_400 - 60));
+}
+
+#[tokio::test(start_paused = true)]
+async fn one_call_opts_out_of_retries_and_keeps_the_deadline() {
+    let house = Policy::new(secs(5)).retries(2);
+    assert_eq!(failure(&house.clone().no_retry(), &down()).await.attempts(), 1);
+    assert_eq!(failure(&house.clone().no_retry(), &Calls::new().hang()).await.elapsed(), secs(5));
+    assert_eq!(failure(&house, &down()).await.attempts(), 3);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_new_total_derives_new_waits() {
+    let script = down();
+    failure(&Policy::default().total(ms(200)), &script).await;
+    assert!((ms(5)..=ms(10)).contains(&script.starts()[1]));
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_demanded_wait_is_kept_if_it_fits_and_fails_at_once_if_not() {
+    let (policy, script) = (Policy::new(secs(10)), down());
+    let call = policy.apply(defer(|| script.call()), |_| Verdict::RetryAfter(secs(6)));
+    let error = call.await.unwrap_err();
+    assert_eq!(script.starts(), [ZERO, secs(6)]);
+    assert_eq!((error.elapsed(), error.retry_after()), (secs(6), Some(secs(6))));
+}
+
+#[tokio::test(start_paused = true)]
+async fn run_ends_at_an_open_circuit() {
+    let policy = Policy::default().schedule(fixed(secs(1))).breaker(&breaker(2, secs(10)));
+    let error = failure(&policy, &down()).await;
+    assert_eq!((error.kind(), error.attempts()), (ErrorKind::CircuitOpen, 2));
+    assert_eq!((error.retry_after(), error.last_failure()), (Some(secs(9)), Some(&503)));
+
+    let error = failure(&policy.clone(), &down()).await;
+    assert_eq!((error.attempts(), error.elapsed()), (0, ZERO));
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_filter_that_retries_rejections_waits_for_the_probe_while_that_fits() {
+    let policy = Policy::new(secs(25)).schedule(fixed(secs(1))).breaker(&breaker(1, secs(10)));
+    let script = down();
+    let error = policy.apply(defer(|| script.call()), |_| true).await.unwrap_err();
+    assert_eq!(script.starts(), [ZERO, secs(10), secs(20)]);
+    assert_eq!((error.kind(), error.elapsed()), (ErrorKind::CircuitOpen, secs(21)));
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_hung_attempt_counts_against_the_breaker_whatever_the_classifier() {
+    let policy = Policy::new(secs(1)).breaker(&breaker(1, secs(60)));
+    for (script, state) in [(down(), State::Closed), (Calls::new().hang(), State::Open)] {
+        let call = policy.apply_classified(defer(|| script.call()), |_| false, |_| Class::Ignored);
+        call.await.unwrap_err();
+        assert_eq!(policy.get_breaker().unwrap().state(), state);
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn calls_share_the_budget() {
+    let budget = RetryBudget::builder().percent(0).floor_per_second(3).window(secs(1)).build();
+    let policy = Policy::default().schedule(immediate()).retries(2).budget(&budget);
+    assert_eq!(failure(&policy, &down()).await.attempts(), 3);
+    let error = failure(&policy, &down()).await;
+    assert_eq!((error.attempts(), error.stop_reason()), (2, Some(StopReason::BudgetSpent)));
+}
+
+#[tokio::test(start_paused = true)]
+async fn each_observer_hears_under_its_own_name_and_the_original_gains_none() {
+    let heard = Arc::new(Mutex::new(Vec::new()));
+    let note = {
+        let heard = Arc::clone(&heard);
+        move |name: &str, event: &Event| match event {
+            Event::RetryScheduled { cause, .. } => {
+                heard.lock().unwrap().push(format!("{name} {cause}"))
+            }
+            Event::Finished { attempts, .. } => {
+                heard.lock().unwrap().push(format!("{name} {attempts}"))
+            }
+            _ => {}
+        }
+    };
+    let house = Policy::default().retries(1).observe("a", note.clone());
+    failure(&house.clone().observe("b", note), &down()).await;
+    failure(&house.no_retry(), &down()).await;
+    assert_eq!(
+        *heard.lock().unwrap(),
+        ["a failed after 1 attempt: 503", "b failed after 1 attempt: 503", "a 2", "b 2", "a 1"]
+    );
+}
