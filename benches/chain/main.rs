@@ -79,15 +79,6 @@ impl Wake for Task {
     fn wake(self: Arc<Self>) {}
 }
 
-#[inline]
-fn until_ready<T>(waker: &Waker, mut poll: impl FnMut(&mut Context<'_>) -> Poll<T>) -> T {
-    loop {
-        if let Poll::Ready(value) = poll(&mut Context::from_waker(waker)) {
-            return value;
-        }
-    }
-}
-
 fn calls<'a, E, F>(
     name: &'a str,
     waker: &'a Waker,
@@ -99,7 +90,13 @@ where
     Contender::new(name, move || {
         // Through `black_box`, so that the future is really built, as it is inside a task.
         let mut call = pin!(call());
-        assert!(until_ready(waker, |cx| black_box(call.as_mut()).poll(cx)).is_ok());
+        loop {
+            match black_box(call.as_mut()).poll(&mut Context::from_waker(waker)) {
+                Poll::Pending => {}
+                Poll::Ready(Ok(value)) => return value,
+                Poll::Ready(Err(_)) => panic!("{name} failed"),
+            }
+        }
     })
 }
 
@@ -125,8 +122,13 @@ fn items<'a, E>(
 ) -> Contender<'a> {
     let mut stream = Box::pin(stream);
     Contender::new(name, move || {
-        let item = until_ready(waker, |cx| black_box(stream.as_mut()).poll_next(cx));
-        assert!(item.is_some_and(|item| item.is_ok()));
+        loop {
+            match black_box(stream.as_mut()).poll_next(&mut Context::from_waker(waker)) {
+                Poll::Pending => {}
+                Poll::Ready(Some(Ok(item))) => return item,
+                Poll::Ready(_) => panic!("{name} failed or ended"),
+            }
+        }
     })
 }
 

@@ -17,7 +17,7 @@ use futures_core::{FusedFuture, FusedStream, Stream};
 use pin_project::pin_project;
 
 use crate::{
-    engine::{Driver, Many, One, Operator},
+    engine::{Driver, Fault, Many, One, Operator, Signal},
     error::Error,
 };
 
@@ -56,7 +56,7 @@ pub struct Chain<O, T, E, S = One> {
     driver: Driver,
     /// Polling through a pointer keeps all bounds off the `Future` and `Stream` impls. With bounds,
     /// the compiler cannot prove that a task which borrows into a chain is `Send`.
-    poll: fn(Pin<&mut Self>, &mut Context<'_>) -> Poll<Option<Result<T, Error<E>>>>,
+    poll: fn(Pin<&mut Self>, &mut Context<'_>, &mut Fault<E>) -> Signal<T>,
     shape: PhantomData<S>,
 }
 
@@ -72,12 +72,9 @@ impl<O: Operator<Ok = T, Err = E, Shape = S>, T, E, S> Chain<O, T, E, S> {
     }
 
     #[inline]
-    fn poll_signal(
-        self: Pin<&mut Self>,
-        cx: &mut Context<'_>,
-    ) -> Poll<Option<Result<T, Error<E>>>> {
+    fn poll_signal(self: Pin<&mut Self>, cx: &mut Context<'_>, fault: &mut Fault<E>) -> Signal<T> {
         let this = self.project();
-        this.driver.poll(this.op, cx)
+        this.driver.poll(this.op, cx, fault)
     }
 }
 
@@ -86,12 +83,12 @@ impl<O, T, E> Future for Chain<O, T, E, One> {
 
     #[inline]
     fn poll(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Self::Output> {
-        // Spelled out, so that a value is not copied at the size of an error.
-        match (self.poll)(self, cx) {
-            Poll::Pending => Poll::Pending,
-            Poll::Ready(Some(Ok(value))) => Poll::Ready(Ok(value)),
-            Poll::Ready(Some(Err(error))) => Poll::Ready(Err(error)),
-            Poll::Ready(None) => panic!("a chain was polled after it finished"),
+        let mut fault = Fault::NONE;
+        match (self.poll)(self, cx, &mut fault) {
+            Signal::Pending => Poll::Pending,
+            Signal::Value(value) => Poll::Ready(Ok(value)),
+            Signal::Failed => Poll::Ready(Err(fault.into_error())),
+            Signal::End => panic!("a chain was polled after it finished"),
         }
     }
 }
@@ -107,7 +104,13 @@ impl<O, T, E> Stream for Chain<O, T, E, Many> {
 
     #[inline]
     fn poll_next(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Option<Self::Item>> {
-        (self.poll)(self, cx)
+        let mut fault = Fault::NONE;
+        match (self.poll)(self, cx, &mut fault) {
+            Signal::Pending => Poll::Pending,
+            Signal::Value(item) => Poll::Ready(Some(Ok(item))),
+            Signal::Failed => Poll::Ready(Some(Err(fault.into_error()))),
+            Signal::End => Poll::Ready(None),
+        }
     }
 }
 

@@ -1,7 +1,7 @@
 use std::{
     fmt,
     pin::{Pin, pin},
-    task::{Context, Poll},
+    task::Context,
 };
 
 use pin_project::pin_project;
@@ -11,7 +11,7 @@ use tokio::{
 };
 
 use super::{Fault, Operator, Run, Scope, Signal, is_last, pace::Pace};
-use crate::{error::Error, time::Tick};
+use crate::time::Tick;
 
 /// Polls a chain's operators, and owns what outlives a poll: above all their one timer.
 #[pin_project]
@@ -40,13 +40,14 @@ impl Driver {
         matches!(self.life, Life::Finished)
     }
 
-    /// Polls `op` exactly once. A finished chain gives `None`.
+    /// Polls `op` exactly once. A finished chain gives `End`.
     #[inline(always)]
     pub(crate) fn poll<O: Operator>(
         self: Pin<&mut Self>,
         op: Pin<&mut O>,
         cx: &mut Context<'_>,
-    ) -> Poll<Option<Result<O::Ok, Error<O::Err>>>> {
+        fault: &mut Fault<O::Err>,
+    ) -> Signal<O::Ok> {
         let mut this = self.project();
         let (origin, now) = match *this.life {
             Life::Unpolled => {
@@ -55,7 +56,7 @@ impl Driver {
                 (since, Some(Tick::ORIGIN))
             }
             Life::Running { since } => (since, None),
-            Life::Finished => return Poll::Ready(None),
+            Life::Finished => return Signal::End,
         };
         let mut run = Run {
             origin,
@@ -72,26 +73,17 @@ impl Driver {
             run.reached = run.now();
         }
 
-        let mut fault = Fault::NONE;
-        let signal = op.poll_op(cx, &mut run, Scope::ROOT, &mut fault);
+        let signal = op.poll_op(cx, &mut run, Scope::ROOT, fault);
 
-        run.pace.end_poll(matches!(signal, Signal::Pending));
-        if is_last::<O>(&signal) {
+        let pending = matches!(signal, Signal::Pending);
+        run.pace.end_poll(pending);
+        if pending {
+            arm(this.timer, run.wake_at.instant(origin), cx);
+        } else if is_last::<O>(&signal) {
             *this.life = Life::Finished;
             this.timer.set(None);
         }
-        match signal {
-            Signal::Pending => {
-                arm(this.timer, run.wake_at.instant(origin), cx);
-                Poll::Pending
-            }
-            Signal::Value(value) => Poll::Ready(Some(Ok(value))),
-            Signal::Failed => {
-                let error = fault.take();
-                Poll::Ready(Some(Err(Error { elapsed: error.elapsed.fixed(), ..error })))
-            }
-            Signal::End => Poll::Ready(None),
-        }
+        signal
     }
 }
 

@@ -46,6 +46,12 @@ impl<E> Fault<E> {
         self.0.take().expect("a signal has said that there is an error")
     }
 
+    /// The error as the user gets it.
+    pub(crate) fn into_error(mut self) -> Error<E> {
+        let error = self.take();
+        Error { elapsed: error.elapsed.fixed(), ..error }
+    }
+
     /// Drops the error but for its last failure, which is to outlive a recovery.
     #[inline(always)]
     pub(crate) fn recover(&mut self) -> Option<E> {

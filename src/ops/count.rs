@@ -9,7 +9,7 @@ use crate::{
 
 /// Where one call stands in a schedule.
 #[derive(Clone, Copy, Default)]
-#[repr(Rust, packed(4))]
+
 pub(super) struct Count {
     waits: u32,
     previous: Span,
