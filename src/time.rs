@@ -62,6 +62,10 @@ impl Tick {
     pub(crate) const ORIGIN: Self = Self(NonZeroU64::MIN);
     pub(crate) const NEVER: Self = Self(NonZeroU64::MAX);
 
+    pub(crate) fn now(origin: Instant) -> Self {
+        Self::at(origin, Instant::now())
+    }
+
     /// An instant before the origin counts as the origin.
     #[inline]
     pub(crate) fn at(origin: Instant, instant: Instant) -> Self {

@@ -29,7 +29,8 @@ pub struct Run<'a> {
 impl Run<'_> {
     #[inline(always)]
     pub(crate) fn now(&mut self) -> Tick {
-        *self.now.get_or_insert_with(|| Tick::at(self.origin, Instant::now()))
+        let origin = self.origin;
+        *self.now.get_or_insert_with(|| Tick::now(origin))
     }
 
     /// Call after anything of the user's has run: a closure, a poll, a destructor.
@@ -45,7 +46,7 @@ impl Run<'_> {
     }
 
     /// Whether `time` has come. If not, the chain is woken when it does.
-    #[inline]
+    #[inline(always)]
     pub(crate) fn has_reached(&mut self, time: Tick) -> bool {
         let reached = time <= self.reached;
         if !reached {
@@ -79,7 +80,7 @@ impl Run<'_> {
     }
 
     /// When to start again after `wait`. For a zero wait that is usually a time already reached.
-    #[inline]
+    #[inline(always)]
     pub(crate) fn restart_after(&mut self, wait: Span) -> Tick {
         let now = self.now();
         match wait {

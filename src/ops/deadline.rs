@@ -3,7 +3,7 @@
 use std::pin::Pin;
 
 use crate::{
-    engine::{Operator, Run, Scope, Stop},
+    engine::{Audience, Operator, Run, Scope, Stop},
     error::{Cause, Deadline, Error, ErrorKind, StopReason},
     observe::Event,
     time::Tick,
@@ -20,15 +20,24 @@ pub(super) fn announce<E>(due: Tick, kind: ErrorKind, run: &mut Run, scope: Scop
 }
 
 /// Ends `inner` for a deadline that has passed.
-#[cold]
+#[inline(always)]
 pub(super) fn expire<O: Operator>(
     inner: Pin<&mut O>,
     deadline: Deadline,
     run: &mut Run,
     scope: Scope<'_, O::Err>,
 ) -> Error<O::Err> {
-    run.tell(scope.audience, || Event::DeadlinePassed { kind: deadline.kind() });
-    let last_failure = inner.stop(Stop::Overdue(deadline), scope.audience);
+    let last_failure = cut(inner, deadline, scope.audience);
     let stop_reason = matches!(deadline, Deadline::Total(_)).then_some(StopReason::NoTimeLeft);
     Error { stop_reason, ..run.error(scope, Cause::Timeout(deadline), last_failure) }
+}
+
+#[cold]
+fn cut<O: Operator>(
+    inner: Pin<&mut O>,
+    deadline: Deadline,
+    audience: Audience<'_, O::Err>,
+) -> Option<O::Err> {
+    audience.tell(|| Event::DeadlinePassed { kind: deadline.kind() });
+    inner.stop(Stop::Overdue(deadline), audience)
 }

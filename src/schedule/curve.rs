@@ -2,7 +2,7 @@
 
 use std::{fmt, time::Duration};
 
-use super::{Backoff, Internal, Schedule, Step};
+use super::{Backoff, Internal, Schedule, Step, random};
 use crate::time::{PackedDuration, saturating_from_millis, saturating_scale};
 
 /// The shape inside the [`Backoff`] that [`fixed`], [`exponential`] and their like return.
@@ -148,7 +148,7 @@ impl Backoff {
 }
 
 impl Schedule for Curve {
-    #[inline]
+    #[inline(always)]
     fn delay(&self, step: &Step) -> Option<Duration> {
         let first = self.first.get();
         Some(match self.growth {
@@ -158,7 +158,9 @@ impl Schedule for Curve {
                 saturating_scale(first, factor.powf((step.retry - 1).into()))
             }
             Growth::Fibonacci => nth_fibonacci(first, step.retry),
-            Growth::Decorrelated => draw_decorrelated(first, step),
+            Growth::Decorrelated => {
+                draw_decorrelated(first, step.previous, step.cap, step.random())
+            }
         })
     }
 
@@ -175,8 +177,8 @@ fn nth_fibonacci(first: Duration, retry: u32) -> Duration {
     (1..retry.min(SATURATED)).fold((Duration::ZERO, first), grow).1
 }
 
-fn draw_decorrelated(base: Duration, step: &Step) -> Duration {
-    let longest = step.previous.max(base).saturating_mul(3).min(step.cap);
-    let millis = step.draw(0, longest.saturating_sub(base).as_millis());
+fn draw_decorrelated(base: Duration, previous: Duration, cap: Duration, random: f64) -> Duration {
+    let longest = previous.max(base).saturating_mul(3).min(cap);
+    let millis = random::between(0, longest.saturating_sub(base).as_millis(), random);
     base.saturating_add(saturating_from_millis(millis))
 }

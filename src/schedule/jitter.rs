@@ -1,6 +1,6 @@
 use std::{fmt, time::Duration};
 
-use super::Step;
+use super::{Step, random};
 use crate::time::{NANOS_PER_MILLI, saturating_from_millis};
 
 const WHOLE: u32 = 1_000_000_000;
@@ -19,19 +19,23 @@ impl Jitter {
         Self((fraction * WHOLE as f64 + 1e-6) as u32)
     }
 
-    #[inline]
+    #[inline(always)]
     pub(super) fn shorten(self, wait: Duration, step: &Step) -> Duration {
         // Part of "for ever" is still for ever.
-        if self == Self::NONE || wait == Duration::MAX { wait } else { self.draw(wait, step) }
+        if self == Self::NONE || wait == Duration::MAX {
+            wait
+        } else {
+            self.draw(wait, step.random())
+        }
     }
 
-    fn draw(self, wait: Duration, step: &Step) -> Duration {
+    fn draw(self, wait: Duration, random: f64) -> Duration {
         let shortest = wait.as_nanos() - wait.as_nanos() * u128::from(self.0) / u128::from(WHOLE);
         let (low, high) = (shortest.div_ceil(NANOS_PER_MILLI.into()), wait.as_millis());
         if low > high {
             return wait;
         }
-        saturating_from_millis(step.draw(low, high))
+        saturating_from_millis(random::between(low, high, random))
     }
 
     pub(super) fn fraction(self) -> f64 {

@@ -19,6 +19,12 @@ pub(super) const fn nth(seed: u64, index: u64) -> u64 {
     bits ^ (bits >> 31)
 }
 
+/// The whole number in `low..=high` that a draw from `0.0..1.0` stands for.
+pub(super) fn between(low: u128, high: u128, random: f64) -> u128 {
+    let choices = (high - low + 1) as f64;
+    high.min(low + (choices * random) as u128)
+}
+
 /// A seed that differs between calls, threads and processes.
 #[inline]
 pub(crate) fn fresh_seed() -> u64 {

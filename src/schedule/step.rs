@@ -63,6 +63,7 @@ impl Step {
     }
 
     /// A uniform draw from `0.0..1.0`. One step always gives the same draw.
+    #[inline]
     pub const fn random(&self) -> f64 {
         const BITS: u32 = f64::MANTISSA_DIGITS;
         let bits = match self.luck {
@@ -86,12 +87,6 @@ impl Step {
     #[inline]
     pub(super) const fn for_part(&self, part: u64) -> Self {
         Self { seed: random::nth(!self.seed, part), ..*self }
-    }
-
-    /// A uniform draw from `low..=high`.
-    pub(super) fn draw(&self, low: u128, high: u128) -> u128 {
-        let choices = (high - low + 1) as f64;
-        high.min(low + (choices * self.random()) as u128)
     }
 }
 

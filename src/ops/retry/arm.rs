@@ -80,23 +80,28 @@ impl<F, S> Arm<F, S> {
 }
 
 impl<F: FnMut(&Error<E>) -> V, V: Into<Verdict>, S: Schedule, E> Arms<E> for Arm<F, S> {
-    #[inline]
+    #[inline(always)]
     fn next_wait(
         &mut self,
         error: &mut Error<E>,
         began: Tick,
         run: &mut Run,
     ) -> Result<Span, StopReason> {
-        self.rule.with(|(filter, schedule)| {
-            let verdict = filter(error).into();
-            run.user_code_ran();
-            match verdict {
-                Verdict::Stop => return Err(StopReason::NotRetryable),
-                Verdict::Retry => {}
-                Verdict::RetryAfter(wait) => error.retry_after = error.retry_after.max(Some(wait)),
-            }
-            self.count.next_wait(schedule, error.retry_after.unwrap_or_default(), began, run)
-        })
+        self.rule.with(
+            #[inline(always)]
+            |(filter, schedule)| {
+                let verdict = filter(error).into();
+                run.user_code_ran();
+                match verdict {
+                    Verdict::Stop => return Err(StopReason::NotRetryable),
+                    Verdict::Retry => {}
+                    Verdict::RetryAfter(wait) => {
+                        error.retry_after = error.retry_after.max(Some(wait))
+                    }
+                }
+                self.count.next_wait(schedule, error.retry_after.unwrap_or_default(), began, run)
+            },
+        )
     }
 
     #[inline]
@@ -106,7 +111,7 @@ impl<F: FnMut(&Error<E>) -> V, V: Into<Verdict>, S: Schedule, E> Arms<E> for Arm
 }
 
 impl<A: Arms<E>, B: Arms<E>, E> Arms<E> for (A, B) {
-    #[inline]
+    #[inline(always)]
     fn next_wait(
         &mut self,
         error: &mut Error<E>,

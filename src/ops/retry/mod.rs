@@ -87,7 +87,7 @@ where
     }
 
     /// Begins the wait before the next attempt, or leaves the error with its stop reason.
-    #[inline]
+    #[inline(always)]
     fn retry(&mut self, fault: &mut Fault<E>, run: &mut Run, scope: Scope<'_, E>) -> bool {
         let error = fault.error();
         error.remember(self.last_failure.take());
@@ -112,7 +112,7 @@ where
         true
     }
 
-    #[inline]
+    #[inline(always)]
     fn next_wait(
         &mut self,
         error: &mut Error<E>,
