@@ -3,7 +3,7 @@
 //! Running code counts nanoseconds in 64 bits, which is cheaper and smaller than `Duration` and
 //! `Instant`. Whatever does not fit, from about 584 years on, is "for ever".
 
-use std::{fmt, num::NonZeroU64, time::Duration};
+use std::{cmp::Ordering, fmt, num::NonZeroU64, time::Duration};
 
 use tokio::time::Instant;
 
@@ -52,7 +52,7 @@ impl fmt::Debug for Span {
     }
 }
 
-/// A point in time, counted from an origin that its owner keeps.
+/// A point in time, counted from a chain's first poll.
 ///
 /// It is never zero, so that an `Option<Tick>` takes no more room.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
@@ -61,16 +61,6 @@ pub struct Tick(NonZeroU64);
 impl Tick {
     pub(crate) const ORIGIN: Self = Self(NonZeroU64::MIN);
     pub(crate) const NEVER: Self = Self(NonZeroU64::MAX);
-
-    pub(crate) fn now(origin: Instant) -> Self {
-        Self::at(origin, Instant::now())
-    }
-
-    /// An instant before the origin counts as the origin.
-    #[inline]
-    pub(crate) fn at(origin: Instant, instant: Instant) -> Self {
-        Self::ORIGIN.plus(Span::of(instant.saturating_duration_since(origin)))
-    }
 
     #[inline]
     pub(crate) const fn plus(self, span: Span) -> Self {
@@ -85,14 +75,34 @@ impl Tick {
             Self(nanos) => Span(nanos.get().saturating_sub(earlier.0.get())),
         }
     }
+}
 
-    /// `None` if the point never comes, or lies beyond what this platform's `Instant` can hold.
-    #[inline]
-    pub(crate) fn instant(self, origin: Instant) -> Option<Instant> {
-        match self {
-            Self::ORIGIN => Some(origin),
-            Self::NEVER => None,
-            _ => origin.checked_add(self.since(Self::ORIGIN).duration()),
+/// One moment as both an instant and a tick, from which either follows from the other.
+#[derive(Clone, Copy)]
+pub(crate) struct Anchor {
+    pub(crate) instant: Instant,
+    pub(crate) tick: Tick,
+}
+
+impl Anchor {
+    /// An instant before the origin counts as the origin.
+    #[inline(always)]
+    pub(crate) fn tick_at(self, instant: Instant) -> Tick {
+        if instant >= self.instant {
+            return self.tick.plus(Span::of(instant - self.instant));
+        }
+        let Span(earlier) = Span::of(self.instant - instant);
+        Tick::ORIGIN.plus(Span(self.tick.since(Tick::ORIGIN).0.saturating_sub(earlier)))
+    }
+
+    /// `None` if `tick` never comes, or lies beyond what this platform's `Instant` can hold.
+    #[inline(always)]
+    pub(crate) fn instant_of(self, tick: Tick) -> Option<Instant> {
+        match tick.cmp(&self.tick) {
+            Ordering::Less => self.instant.checked_sub(self.tick.since(tick).duration()),
+            Ordering::Equal => Some(self.instant),
+            Ordering::Greater if tick == Tick::NEVER => None,
+            Ordering::Greater => self.instant.checked_add(tick.since(self.tick).duration()),
         }
     }
 }

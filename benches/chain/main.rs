@@ -100,9 +100,9 @@ where
     })
 }
 
-fn compare_calls(title: &str, work: Work, waker: &Waker) {
+fn compare_calls(title: &str, work: Work, schedule: impl Fn() -> Backoff, waker: &Waker) {
     let mut tower = peers::tower_stack();
-    let chain = calls("persevere", waker, || ours(work, immediate()));
+    let chain = calls("persevere", waker, || ours(work, schedule()));
     let mut peers = vec![
         calls("hand-written loop", waker, || peers::by_hand(work)),
         calls("tower", waker, || tower::Service::call(&mut tower, work)),
@@ -149,13 +149,15 @@ fn main() {
     let runtime = tokio::runtime::Builder::new_current_thread().enable_time().build().unwrap();
     let _context = runtime.enter();
     let waker = Waker::from(Arc::new(Task));
+    let backoff = || exponential(Duration::from_millis(100));
     let ready = Work { failures: 0, pending: false };
 
-    compare_calls("Ready at once", ready, &waker);
-    compare_calls("Pending once", Work { pending: true, ..ready }, &waker);
+    compare_calls("Ready at once", ready, backoff, &waker);
+    compare_calls("Pending once", Work { pending: true, ..ready }, backoff, &waker);
     compare_calls(
         "Two instant failures, zero wait, then success",
         Work { failures: 2, ..ready },
+        immediate,
         &waker,
     );
     compare_items("A ready stream item", false, &waker);
@@ -169,10 +171,7 @@ fn main() {
 
     println!("\nBytes");
     for (name, bytes) in [
-        (
-            "persevere, with an exponential schedule",
-            size_of_val(&ours(ready, exponential(ATTEMPT))),
-        ),
+        ("persevere, with an exponential schedule", size_of_val(&ours(ready, backoff()))),
         ("hand-written loop", size_of_val(&peers::by_hand(ready))),
         ("tower", size_of_val(&tower::Service::call(&mut peers::tower_stack(), ready))),
         ("backon", size_of_val(&peers::backon(ready))),

@@ -113,7 +113,7 @@ impl<O: Operator<Ok = T, Err = E, Shape = One>, T, E: Display> Chain<Guarded<O>,
     }
 }
 
-impl<O: Operator<Ok = T, Err = E, Shape = One> + Fork, T, E> Chain<Hedge<O, E>, T, E> {
+impl<O, T, E> Chain<Hedge<O, E>, T, E> {
     /// Draws each extra attempt of the [`hedge`](Self::hedge) directly above from a shared
     /// allowance. One that falls due while the allowance is spent is left out.
     ///
@@ -127,7 +127,8 @@ impl<O: Operator<Ok = T, Err = E, Shape = One> + Fork, T, E> Chain<Hedge<O, E>, 
     /// assert_eq!(slow.timeout_total(secs(5)).await.unwrap_err().attempts(), 1);
     /// # }
     /// ```
-    pub fn budget(self, budget: &RetryBudget) -> Chain<Hedge<O, E, Option<RetryBudget>>, T, E> {
-        Chain::new(self.op.with_budget(budget.clone()))
+    pub fn budget(mut self, budget: &RetryBudget) -> Self {
+        self.op.budget = Some(budget.clone());
+        self
     }
 }

@@ -83,7 +83,7 @@ impl<O, T, E> Future for Chain<O, T, E, One> {
 
     #[inline]
     fn poll(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Self::Output> {
-        let mut fault = Fault::NONE;
+        let mut fault = Fault::none();
         match (self.poll)(self, cx, &mut fault) {
             Signal::Pending => Poll::Pending,
             Signal::Value(value) => Poll::Ready(Ok(value)),
@@ -104,7 +104,7 @@ impl<O, T, E> Stream for Chain<O, T, E, Many> {
 
     #[inline]
     fn poll_next(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Option<Self::Item>> {
-        let mut fault = Fault::NONE;
+        let mut fault = Fault::none();
         match (self.poll)(self, cx, &mut fault) {
             Signal::Pending => Poll::Pending,
             Signal::Value(item) => Poll::Ready(Some(Ok(item))),

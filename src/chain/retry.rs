@@ -5,15 +5,15 @@ use std::time::Duration;
 use super::Chain;
 use crate::{
     budget::RetryBudget,
-    engine::{Many, NoTotal, Operator, Restart},
+    engine::{Many, NoTotal, Operator, Restart, Share},
     error::Error,
-    ops::{Arm, Arms, Hook, Hooks, Options, Reset, Retry, Setting, Unset, Verdict},
+    ops::{Arm, Arms, GiveUpEarly, OnRetry, ResetAfter, ResetOnItem, Retry, Settings, Verdict},
     schedule::Schedule,
     time::Span,
 };
 
-/// A chain whose last operator is a retry, with its hooks, budget and reset rules.
-type Retrying<O, A, H, B, R, T, E, S> = Chain<Retry<O, A, E, Options<H, B, R>>, T, E, S>;
+/// A chain whose last operator is a retry, with its arms and its settings.
+type Retrying<O, A, X, T, E, S> = Chain<Retry<O, A, E, X>, T, E, S>;
 
 /// # Retries
 impl<O: Operator<Ok = T, Err = E, Shape = S>, T, E, S> Chain<O, T, E, S> {
@@ -59,13 +59,11 @@ impl<O: Operator<Ok = T, Err = E, Shape = S>, T, E, S> Chain<O, T, E, S> {
 /// # Settings of a retry
 ///
 /// These are written directly after [`retry_when`](Self::retry_when), in any order.
-impl<O, A, H, B, R, T, E, S> Retrying<O, A, H, B, R, T, E, S>
+impl<O, A, X, T, E, S> Retrying<O, A, X, T, E, S>
 where
     O: Operator<Ok = T, Err = E, Shape = S>,
     A: Arms<E>,
-    H: Hooks<E>,
-    B: Setting<RetryBudget>,
-    R: Setting<Reset>,
+    X: Settings<E>,
 {
     /// Adds another filter with its own schedule and count. The first that matches decides.
     ///
@@ -85,11 +83,7 @@ where
     /// # }
     /// ```
     #[inline]
-    pub fn or_when<F, V, W>(
-        self,
-        filter: F,
-        schedule: W,
-    ) -> Retrying<O, (A, Arm<F, W>), H, B, R, T, E, S>
+    pub fn or_when<F, V, W>(self, filter: F, schedule: W) -> Retrying<O, (A, Arm<F, W>), X, T, E, S>
     where
         F: FnMut(&Error<E>) -> V,
         V: Into<Verdict>,
@@ -117,8 +111,8 @@ where
     /// # }
     /// ```
     #[inline]
-    pub fn give_up_early(self) -> Self {
-        Chain::new(self.op.with_options(|options| Options { give_up_early: true, ..options }))
+    pub fn give_up_early(self) -> Retrying<O, A, (X, GiveUpEarly), T, E, S> {
+        Chain::new(self.op.with(GiveUpEarly))
     }
 
     /// Calls `hook` before each wait, with the error and the wait. Several hooks run in order.
@@ -138,23 +132,13 @@ where
     /// # }
     /// ```
     #[inline]
-    pub fn on_retry<F>(self, hook: F) -> Retrying<O, A, (H, Hook<F>), B, R, T, E, S>
+    pub fn on_retry<F>(self, hook: F) -> Retrying<O, A, (X, OnRetry<F>), T, E, S>
     where
         F: FnMut(&Error<E>, Duration),
     {
-        Chain::new(self.op.with_options(|Options { hooks, budget, reset, give_up_early }| {
-            Options { hooks: (hooks, Hook::new(hook)), budget, reset, give_up_early }
-        }))
+        Chain::new(self.op.with(OnRetry(Share::Owned(hook))))
     }
-}
 
-impl<O, A, H, R, T, E, S> Retrying<O, A, H, Unset, R, T, E, S>
-where
-    O: Operator<Ok = T, Err = E, Shape = S>,
-    A: Arms<E>,
-    H: Hooks<E>,
-    R: Setting<Reset>,
-{
     /// Draws each retry from an allowance that is shared with other chains, and stops when it is
     /// spent. The call itself counts towards the allowance once, however many tiers share it.
     ///
@@ -174,10 +158,7 @@ where
     /// assert_eq!((error.attempts(), error.stop_reason()), (3, Some(StopReason::BudgetSpent)));
     /// # }
     /// ```
-    pub fn budget(
-        self,
-        budget: &RetryBudget,
-    ) -> Retrying<O, A, H, Option<RetryBudget>, R, T, E, S> {
+    pub fn budget(self, budget: &RetryBudget) -> Retrying<O, A, (X, Option<RetryBudget>), T, E, S> {
         self.optional_budget(Some(budget.clone()))
     }
 
@@ -185,24 +166,17 @@ where
     pub(crate) fn optional_budget(
         self,
         budget: Option<RetryBudget>,
-    ) -> Retrying<O, A, H, Option<RetryBudget>, R, T, E, S> {
-        Chain::new(self.op.with_options(|Options { hooks, reset, give_up_early, .. }| Options {
-            hooks,
-            budget,
-            reset,
-            give_up_early,
-        }))
+    ) -> Retrying<O, A, (X, Option<RetryBudget>), T, E, S> {
+        Chain::new(self.op.with(budget))
     }
 }
 
 /// # Settings of a stream's retry
-impl<O, A, H, B, R, T, E> Retrying<O, A, H, B, R, T, E, Many>
+impl<O, A, X, T, E> Retrying<O, A, X, T, E, Many>
 where
     O: Operator<Ok = T, Err = E, Shape = Many>,
     A: Arms<E>,
-    H: Hooks<E>,
-    B: Setting<RetryBudget>,
-    R: Setting<Reset>,
+    X: Settings<E>,
 {
     /// Starts the schedules' counts and elapsed time again after any item.
     ///
@@ -222,8 +196,8 @@ where
     /// assert_eq!(items.take(5).collect::<Vec<_>>().await, vec![Ok("item"); 5]);
     /// # }
     /// ```
-    pub fn reset_on_item(self) -> Retrying<O, A, H, B, Option<Reset>, T, E, Many> {
-        self.with_reset(|reset| reset.on_item = true)
+    pub fn reset_on_item(self) -> Retrying<O, A, (X, ResetOnItem), T, E, Many> {
+        Chain::new(self.op.with(ResetOnItem::default()))
     }
 
     /// Starts the schedules' counts and elapsed time again when a connection fails that had stayed
@@ -244,18 +218,7 @@ where
     /// assert_eq!(last.unwrap_err().attempts(), 3);
     /// # }
     /// ```
-    pub fn reset_after(self, uptime: Duration) -> Retrying<O, A, H, B, Option<Reset>, T, E, Many> {
-        self.with_reset(|reset| reset.after = Some(Span::of(uptime)))
-    }
-
-    fn with_reset(
-        self,
-        change: impl FnOnce(&mut Reset),
-    ) -> Retrying<O, A, H, B, Option<Reset>, T, E, Many> {
-        Chain::new(self.op.with_options(|Options { hooks, budget, reset, give_up_early }| {
-            let mut reset = reset.get().cloned().unwrap_or_default();
-            change(&mut reset);
-            Options { hooks, budget, reset: Some(reset), give_up_early }
-        }))
+    pub fn reset_after(self, uptime: Duration) -> Retrying<O, A, (X, ResetAfter), T, E, Many> {
+        Chain::new(self.op.with(ResetAfter::new(Span::of(uptime))))
     }
 }

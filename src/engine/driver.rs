@@ -1,43 +1,29 @@
-use std::{
-    fmt,
-    pin::{Pin, pin},
-    task::Context,
-};
+use std::{fmt, pin::Pin, task::Context};
 
 use pin_project::pin_project;
-use tokio::{
-    task::coop,
-    time::{Instant, Sleep, sleep_until},
-};
+use tokio::time::Instant;
 
-use super::{Fault, Operator, Run, Scope, Signal, is_last, pace::Pace};
-use crate::time::Tick;
+use super::{Fault, Operator, Run, Scope, Signal, is_last, pace::Pace, timer::Timer};
+use crate::time::{Anchor, Tick};
 
-/// Polls a chain's operators, and owns what outlives a poll: above all their one timer.
+/// Polls a chain's operators, and owns what they share from one poll to the next.
 #[pin_project]
 pub(crate) struct Driver {
     #[pin]
-    timer: Option<Sleep>,
-    life: Life,
+    timer: Timer,
     pace: Pace,
     attempts: u32,
-}
-
-#[derive(Debug, Clone, Copy)]
-enum Life {
-    Unpolled,
-    Running { since: Instant },
-    Finished,
 }
 
 impl Driver {
     #[inline]
     pub(crate) fn new() -> Self {
-        Self { timer: None, life: Life::Unpolled, pace: Pace::default(), attempts: 0 }
+        Self { timer: Timer::Unpolled, pace: Pace::default(), attempts: 0 }
     }
 
+    #[inline]
     pub(crate) fn is_finished(&self) -> bool {
-        matches!(self.life, Life::Finished)
+        matches!(self.timer, Timer::Finished)
     }
 
     /// Polls `op` exactly once. A finished chain gives `End`.
@@ -49,17 +35,18 @@ impl Driver {
         fault: &mut Fault<O::Err>,
     ) -> Signal<O::Ok> {
         let mut this = self.project();
-        let (origin, now) = match *this.life {
-            Life::Unpolled => {
-                let since = Instant::now();
-                *this.life = Life::Running { since };
-                (since, Some(Tick::ORIGIN))
+        let (anchor, now) = match &*this.timer {
+            Timer::Unpolled => {
+                let anchor = Anchor { instant: Instant::now(), tick: Tick::ORIGIN };
+                this.timer.as_mut().idle(anchor);
+                (anchor, Some(Tick::ORIGIN))
             }
-            Life::Running { since } => (since, None),
-            Life::Finished => return Signal::End,
+            &Timer::Idle { instant, tick } => (Anchor { instant, tick }, None),
+            Timer::Armed { sleep, at } => (Anchor { instant: sleep.deadline(), tick: *at }, None),
+            Timer::Finished => return Signal::End,
         };
         let mut run = Run {
-            origin,
+            anchor,
             now,
             reached: Tick::ORIGIN,
             wake_at: Tick::NEVER,
@@ -67,9 +54,8 @@ impl Driver {
             attempts: this.attempts,
             connecting: false,
         };
-        // With no cooperative budget left, an answered call would look pending and time out.
-        if (*this.timer).as_ref().is_some_and(Sleep::is_elapsed) && coop::has_budget_remaining() {
-            this.timer.set(None);
+        if this.timer.has_fired() {
+            this.timer.as_mut().idle(anchor);
             run.reached = run.now();
         }
 
@@ -78,41 +64,19 @@ impl Driver {
         let pending = matches!(signal, Signal::Pending);
         run.pace.end_poll(pending);
         if pending {
-            arm(this.timer, run.wake_at.instant(origin), cx);
+            this.timer.arm(run.wake_at, anchor, cx);
         } else if is_last::<O>(&signal) {
-            *this.life = Life::Finished;
-            this.timer.set(None);
+            this.timer.set(Timer::Finished);
         }
         signal
-    }
-}
-
-/// Has the task woken at `wake_at` or before.
-fn arm(mut timer: Pin<&mut Option<Sleep>>, wake_at: Option<Instant>, cx: &mut Context<'_>) {
-    let Some(wake_at) = wake_at else { return timer.set(None) };
-    match timer.as_mut().as_pin_mut() {
-        None => timer.set(Some(sleep_until(wake_at))),
-        Some(sleep) if wake_at < sleep.deadline() => sleep.reset(wake_at),
-        // Too early is left alone: one idle wake-up costs less than a move for each stream item.
-        Some(_) => {}
-    }
-    // Unconstrained, so that an operation that uses up the budget cannot hold off its deadline.
-    let Some(sleep) = timer.as_pin_mut() else { return };
-    let fired = if coop::has_budget_remaining() {
-        sleep.poll(cx)
-    } else {
-        pin!(coop::unconstrained(sleep)).poll(cx)
-    };
-    if fired.is_ready() {
-        cx.waker().wake_by_ref();
     }
 }
 
 impl fmt::Debug for Driver {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_struct("Chain")
-            .field("state", &self.life)
             .field("attempts", &self.attempts)
+            .field("finished", &self.is_finished())
             .finish_non_exhaustive()
     }
 }

@@ -10,6 +10,7 @@ mod run;
 mod scope;
 mod share;
 mod signal;
+mod timer;
 
 use std::{pin::Pin, task::Context};
 

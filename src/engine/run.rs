@@ -4,13 +4,12 @@ use super::{Audience, Scope, pace::Pace};
 use crate::{
     error::{Cause, Elapsed, Error},
     observe::Event,
-    time::{Span, Tick},
+    time::{Anchor, Span, Tick},
 };
 
 /// What all the operators of a chain share during one poll: the clock, the timer and the counts.
 pub struct Run<'a> {
-    /// The time of the chain's first poll.
-    pub(crate) origin: Instant,
+    pub(crate) anchor: Anchor,
     /// The latest reading of the clock, until user code runs: that may block.
     pub(super) now: Option<Tick>,
     /// Deadlines and waits up to here are over.
@@ -29,8 +28,10 @@ pub struct Run<'a> {
 impl Run<'_> {
     #[inline(always)]
     pub(crate) fn now(&mut self) -> Tick {
-        let origin = self.origin;
-        *self.now.get_or_insert_with(|| Tick::now(origin))
+        match self.now {
+            Some(now) => now,
+            None => *self.now.insert(self.anchor.tick_at(Instant::now())),
+        }
     }
 
     /// Call after anything of the user's has run: a closure, a poll, a destructor.
@@ -120,7 +121,9 @@ impl Run<'_> {
         Error {
             cause,
             attempts: *self.attempts,
-            elapsed: Elapsed::RunningSince(scope.began.instant(self.origin).unwrap_or(self.origin)),
+            elapsed: Elapsed::RunningSince(
+                self.anchor.instant_of(scope.began).unwrap_or(self.anchor.instant),
+            ),
             stop_reason: None,
             retry_after: None,
             last_failure: last,

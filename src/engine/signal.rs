@@ -28,7 +28,10 @@ pub(crate) fn is_last<O: Operator>(signal: &Signal<O::Ok>) -> bool {
 pub struct Fault<E>(Option<Error<E>>);
 
 impl<E> Fault<E> {
-    pub(crate) const NONE: Self = Self(None);
+    #[inline(always)]
+    pub(crate) fn none() -> Self {
+        Self(None)
+    }
 
     #[inline(always)]
     pub(crate) fn raise<T>(&mut self, error: Error<E>) -> Signal<T> {

@@ -28,7 +28,7 @@ impl<O: Operator<Err = Error<E>>, E> Operator for FlattenErrors<O> {
         scope: Scope<'_, E>,
         fault: &mut Fault<E>,
     ) -> Signal<O::Ok> {
-        let mut nested = Fault::NONE;
+        let mut nested = Fault::none();
         match self.project().inner.poll_op(cx, run, scope.retyped(), &mut nested) {
             Signal::Failed => fault.raise(nested.take().flatten()),
             signal => signal,

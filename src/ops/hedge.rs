@@ -2,7 +2,6 @@ use std::{pin::Pin, task::Context};
 
 use pin_project::pin_project;
 
-use super::{Setting, Unset};
 use crate::{
     budget::RetryBudget,
     engine::{Audience, Fault, Fork, Forkable, One, Operator, Run, Scope, Signal, Stop, inherit},
@@ -11,17 +10,17 @@ use crate::{
 };
 
 #[pin_project]
-pub struct Hedge<O, E, B = Unset> {
+pub struct Hedge<O, E> {
     /// The first attempt runs in place, so nothing is allocated until a hedge fires.
     #[pin]
     inner: O,
     delay: Span,
     extra: u32,
-    budget: B,
+    pub(crate) budget: Option<RetryBudget>,
     race: Option<Race<O, E>>,
 }
 
-inherit!(Hedge[O, E, B]: Restart, NoTotal, SingleAttempt);
+inherit!(Hedge[O, E]: Restart, NoTotal, SingleAttempt, Fork);
 
 struct Race<O, E> {
     first_is_running: bool,
@@ -36,14 +35,7 @@ struct Race<O, E> {
 impl<O: Fork, E> Hedge<O, E> {
     pub(crate) fn new(mut inner: O, delay: Span, extra: u32) -> Self {
         inner.expect_restarts();
-        Self { inner, delay, extra, budget: Unset, race: None }
-    }
-}
-
-impl<O, E> Hedge<O, E> {
-    pub(crate) fn with_budget(self, budget: RetryBudget) -> Hedge<O, E, Option<RetryBudget>> {
-        let Self { inner, delay, extra, .. } = self;
-        Hedge { inner, delay, extra, budget: Some(budget), race: None }
+        Self { inner, delay, extra, budget: None, race: None }
     }
 }
 
@@ -91,11 +83,7 @@ impl<O: Operator<Err = E>, E> Race<O, E> {
     }
 }
 
-impl<O, E, B> Operator for Hedge<O, E, B>
-where
-    O: Operator<Err = E, Shape = One> + Fork,
-    B: Setting<RetryBudget>,
-{
+impl<O: Operator<Err = E, Shape = One> + Fork, E> Operator for Hedge<O, E> {
     type Ok = O::Ok;
     type Err = E;
     type Shape = One;
@@ -109,7 +97,7 @@ where
         fault: &mut Fault<E>,
     ) -> Signal<O::Ok> {
         let mut this = self.project();
-        let budget = this.budget.get();
+        let budget = this.budget.as_ref();
         let race = this.race.get_or_insert_with(|| {
             scope.record_call(budget);
             Race::new()
@@ -161,10 +149,7 @@ where
     }
 }
 
-#[diagnostic::do_not_recommend]
-impl<O: Fork, E, B: Clone> Fork for Hedge<O, E, B> {}
-
-impl<O: Fork, E, B: Clone> Forkable for Hedge<O, E, B> {
+impl<O: Fork, E> Forkable for Hedge<O, E> {
     fn fork(self: Pin<&mut Self>) -> Self {
         let this = self.project();
         let (delay, extra, budget) = (*this.delay, *this.extra, this.budget.clone());

@@ -35,7 +35,7 @@ impl<O: Operator, F: FnMut(O::Err) -> E, E> Operator for MapFailure<O, F> {
         fault: &mut Fault<E>,
     ) -> Signal<O::Ok> {
         let this = self.project();
-        let mut unmapped = Fault::NONE;
+        let mut unmapped = Fault::none();
         match this.inner.poll_op(cx, run, scope.retyped(), &mut unmapped) {
             Signal::Failed => {
                 run.user_code_ran();

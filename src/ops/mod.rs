@@ -13,7 +13,7 @@ mod map_failure;
 mod observe;
 mod repeat;
 mod retry;
-mod setting;
+
 mod timeout_each;
 mod timeout_total;
 
@@ -28,7 +28,7 @@ pub(crate) use map_failure::MapFailure;
 pub(crate) use observe::Observe;
 pub(crate) use repeat::Repeat;
 pub use retry::Verdict;
-pub(crate) use retry::{Arm, Arms, Hook, Hooks, Options, Reset, Retry};
-pub(crate) use setting::{Setting, Unset};
+pub(crate) use retry::{Arm, Arms, GiveUpEarly, OnRetry, ResetAfter, ResetOnItem, Retry, Settings};
+
 pub(crate) use timeout_each::TimeoutEach;
 pub(crate) use timeout_total::TimeoutTotal;

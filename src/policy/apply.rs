@@ -12,14 +12,19 @@ use crate::{
     engine::{FutureOp, NoTotal, Restart, SingleAttempt},
     entry::defer,
     error::Error,
-    ops::{Arm, Guarded, Options, Retry, TimeoutEach, TimeoutTotal, Unset, Verdict},
+    ops::{Arm, GiveUpEarly, Guarded, Retry, TimeoutEach, TimeoutTotal, Verdict},
     source::{Call, Defer, IntoResult, Plain},
 };
 
 /// The operators that a policy puts below `O`, with filter `F` and classifier `C`.
 pub(crate) type Governed<O, F, C, E> = MaybeObserved<
     TimeoutTotal<
-        Retry<Guarded<TimeoutEach<O>, C>, Arm<F, Waits>, E, Options<Unset, Option<RetryBudget>>>,
+        Retry<
+            Guarded<TimeoutEach<O>, C>,
+            Arm<F, Waits>,
+            E,
+            (((), Option<RetryBudget>), GiveUpEarly),
+        >,
     >,
 >;
 

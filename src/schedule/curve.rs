@@ -10,13 +10,16 @@ use crate::time::{PackedDuration, saturating_from_millis, saturating_scale};
 pub struct Curve {
     pub(super) first: PackedDuration,
     pub(super) growth: Growth,
+    /// Beside `growth`, not in it: a variant's unused bytes make a schedule slow to move.
+    pub(super) factor: Factor,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq)]
+#[repr(u32)]
 pub(super) enum Growth {
     Fixed,
     Linear,
-    Exponential(Factor),
+    Exponential,
     Fibonacci,
     Decorrelated,
 }
@@ -34,7 +37,7 @@ impl fmt::Debug for Factor {
 
 #[inline]
 const fn curve(first: Duration, growth: Growth) -> Backoff {
-    Backoff::new(Curve { first: PackedDuration::new(first), growth })
+    Backoff::new(Curve { first: PackedDuration::new(first), growth, factor: Factor(2.0) })
 }
 
 /// Never retries.
@@ -92,7 +95,7 @@ pub const fn linear(step: Duration) -> Backoff {
 /// ```
 #[inline]
 pub const fn exponential(first: Duration) -> Backoff {
-    curve(first, Growth::Exponential(Factor(2.0)))
+    curve(first, Growth::Exponential)
 }
 
 /// Waits `first` twice, then the sum of the two waits before.
@@ -139,10 +142,10 @@ impl Backoff {
     pub const fn factor(mut self, factor: f64) -> Self {
         assert!(factor >= 0.0 && factor.is_finite(), "`factor` must be finite and not negative");
         assert!(
-            matches!(self.shape.growth, Growth::Exponential(_)),
+            matches!(self.shape.growth, Growth::Exponential),
             "`factor` applies only to `exponential(..)`"
         );
-        self.shape.growth = Growth::Exponential(Factor(factor));
+        self.shape.factor = Factor(factor);
         self
     }
 }
@@ -154,8 +157,8 @@ impl Schedule for Curve {
         Some(match self.growth {
             Growth::Fixed => first,
             Growth::Linear => first.saturating_mul(step.retry),
-            Growth::Exponential(Factor(factor)) => {
-                saturating_scale(first, factor.powf((step.retry - 1).into()))
+            Growth::Exponential => {
+                saturating_scale(first, self.factor.0.powf((step.retry - 1).into()))
             }
             Growth::Fibonacci => nth_fibonacci(first, step.retry),
             Growth::Decorrelated => {

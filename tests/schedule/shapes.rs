@@ -128,7 +128,9 @@ fn a_senseless_constant_panics_where_it_is_written_and_names_the_argument() {
 fn debug_shows_the_settings() {
     let text =
         format!("{:?}", exponential(ms(100)).factor(1.5).jitter(0.25).and(from_fn(|_| None)));
-    for part in ["100ms", "Exponential(1.5)", "jitter: 0.25", "within: forever", "FromFn { .. }"] {
+    for part in
+        ["100ms", "Exponential, factor: 1.5", "jitter: 0.25", "within: forever", "FromFn { .. }"]
+    {
         assert!(text.contains(part), "{part} is not in {text}");
     }
 }

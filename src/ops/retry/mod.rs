@@ -1,16 +1,15 @@
 //! The retry loop. There is no other: every way to retry in memory comes through here.
 
 mod arm;
-mod options;
+mod settings;
 
 use std::{pin::Pin, task::Context};
 
 pub use arm::Verdict;
 pub(crate) use arm::{Arm, Arms};
-pub(crate) use options::{Hook, Hooks, Options, Reset};
 use pin_project::pin_project;
+pub(crate) use settings::{GiveUpEarly, OnRetry, ResetAfter, ResetOnItem, Settings};
 
-use super::{Setting, Unset};
 use crate::{
     budget::RetryBudget,
     engine::{
@@ -23,7 +22,7 @@ use crate::{
 };
 
 #[pin_project]
-pub struct Retry<O, A, E, X = Options> {
+pub struct Retry<O, A, E, X = ()> {
     #[pin]
     inner: O,
     tier: Tier<A, E, X>,
@@ -34,7 +33,7 @@ inherit!(Retry[O, A, E, X]: Restart, NoTotal);
 /// All of a retry that is not pinned.
 struct Tier<A, E, X> {
     arms: A,
-    options: X,
+    settings: X,
     /// When the first attempt began; `None` while idle.
     began: Option<Tick>,
     waiting_until: Option<Tick>,
@@ -45,47 +44,29 @@ impl<O: Restart, A, E> Retry<O, A, E> {
     #[inline]
     pub(crate) fn new(mut inner: O, arm: A) -> Self {
         inner.expect_restarts();
-        Self::idle(inner, arm, Options::NONE)
+        Self::idle(inner, arm, ())
     }
 }
 
 impl<O, A, E, X> Retry<O, A, E, X> {
     #[inline]
-    fn idle(inner: O, arms: A, options: X) -> Self {
-        let tier = Tier { arms, options, began: None, waiting_until: None, last_failure: None };
+    fn idle(inner: O, arms: A, settings: X) -> Self {
+        let tier = Tier { arms, settings, began: None, waiting_until: None, last_failure: None };
         Self { inner, tier }
     }
 
     #[inline]
     pub(crate) fn or<B>(self, arm: B) -> Retry<O, (A, B), E, X> {
-        Retry::idle(self.inner, (self.tier.arms, arm), self.tier.options)
+        Retry::idle(self.inner, (self.tier.arms, arm), self.tier.settings)
     }
 
     #[inline]
-    pub(crate) fn with_options<Y>(self, change: impl FnOnce(X) -> Y) -> Retry<O, A, E, Y> {
-        Retry::idle(self.inner, self.tier.arms, change(self.tier.options))
+    pub(crate) fn with<Y>(self, setting: Y) -> Retry<O, A, E, (X, Y)> {
+        Retry::idle(self.inner, self.tier.arms, (self.tier.settings, setting))
     }
 }
 
-impl<A, E, H, B, R> Tier<A, E, Options<H, B, R>>
-where
-    A: Arms<E>,
-    H: Hooks<E>,
-    B: Setting<RetryBudget>,
-    R: Setting<Reset>,
-{
-    /// Starts counting again if a stream has earned it.
-    #[inline(always)]
-    fn track<T>(&mut self, signal: &Signal<T>, run: &mut Run) {
-        let Some(reset) = self.options.reset.get_mut() else { return };
-        if let Signal::Value(_) = signal {
-            reset.item(run);
-        } else if reset.gap(!matches!(signal, Signal::Pending), run) {
-            self.arms.reset();
-            self.began = Some(run.now());
-        }
-    }
-
+impl<A: Arms<E>, E, X: Settings<E>> Tier<A, E, X> {
     /// Begins the wait before the next attempt, or leaves the error with its stop reason.
     #[inline(always)]
     fn retry(&mut self, fault: &mut Fault<E>, run: &mut Run, scope: Scope<'_, E>) -> bool {
@@ -100,7 +81,7 @@ where
         };
         // Past the deadline there is no coming wait to announce.
         if run.may_start(scope) {
-            self.options.hooks.call(error, wait, run);
+            self.settings.before_wait(error, wait, run);
             let audience = scope.audience;
             run.tell(audience, || Event::RetryScheduled {
                 wait: wait.duration(),
@@ -128,12 +109,12 @@ where
 
         let mut fits = |wait| run.now().plus(wait) < scope.cutoff;
         if fits(wait) {
-            let allowed = self.options.budget.get().is_none_or(RetryBudget::try_retry);
+            let allowed = self.settings.budget().is_none_or(RetryBudget::try_retry);
             return if allowed { Ok(wait) } else { Err(StopReason::BudgetSpent) };
         }
         let demand_fits = error.retry_after.is_none_or(|demand| fits(Span::of(demand)));
         // A wait that the deadline will cut leads to no retry, so it costs the budget nothing.
-        if demand_fits && !self.options.give_up_early {
+        if demand_fits && !self.settings.gives_up_early() {
             Ok(wait)
         } else {
             Err(StopReason::NoTimeLeft)
@@ -143,22 +124,13 @@ where
     #[inline(always)]
     fn become_idle(&mut self) -> Option<E> {
         self.arms.reset();
-        if let Some(reset) = self.options.reset.get_mut() {
-            reset.forget();
-        }
+
         (self.began, self.waiting_until) = (None, None);
         self.last_failure.take()
     }
 }
 
-impl<O, A, E, H, B, R> Operator for Retry<O, A, E, Options<H, B, R>>
-where
-    O: Operator<Err = E>,
-    A: Arms<E>,
-    H: Hooks<E>,
-    B: Setting<RetryBudget>,
-    R: Setting<Reset>,
-{
+impl<O: Operator<Err = E>, A: Arms<E>, E, X: Settings<E>> Operator for Retry<O, A, E, X> {
     type Ok = O::Ok;
     type Err = E;
     type Shape = O::Shape;
@@ -175,7 +147,7 @@ where
         let (mut inner, tier) = (this.inner, this.tier);
         if tier.began.is_none() {
             tier.began = Some(run.now());
-            scope.record_call(tier.options.budget.get());
+            scope.record_call(tier.settings.budget());
         }
         loop {
             if let Some(until) = tier.waiting_until {
@@ -184,9 +156,12 @@ where
                 }
                 tier.waiting_until = None;
             }
-            let credit = scope.credit(tier.options.budget.get());
+            let credit = scope.credit(tier.settings.budget());
             let signal = inner.as_mut().poll_op(cx, run, scope.with_credit(&credit), fault);
-            tier.track(&signal, run);
+            if tier.settings.resets(&signal, run) {
+                tier.arms.reset();
+                tier.began = Some(run.now());
+            }
             if let Signal::Failed = signal
                 && tier.retry(fault, run, scope)
             {
@@ -211,10 +186,8 @@ pub trait Twin {
     fn twin(&mut self) -> Self;
 }
 
-impl Twin for Unset {
-    fn twin(&mut self) -> Self {
-        Self
-    }
+impl Twin for () {
+    fn twin(&mut self) {}
 }
 
 impl<A: Twin, B: Twin> Twin for (A, B) {
@@ -229,6 +202,6 @@ impl<O: Fork, A: Twin, E, X: Twin> Fork for Retry<O, A, E, X> {}
 impl<O: Fork, A: Twin, E, X: Twin> Forkable for Retry<O, A, E, X> {
     fn fork(self: Pin<&mut Self>) -> Self {
         let this = self.project();
-        Self::idle(this.inner.fork(), this.tier.arms.twin(), this.tier.options.twin())
+        Self::idle(this.inner.fork(), this.tier.arms.twin(), this.tier.settings.twin())
     }
 }

@@ -1,0 +1,83 @@
+use std::{
+    pin::{Pin, pin},
+    task::Context,
+};
+
+use pin_project::pin_project;
+use tokio::{
+    task::coop,
+    time::{Instant, Sleep, sleep_until},
+};
+
+use crate::time::{Anchor, Tick};
+
+/// A chain's one timer, through the chain's life.
+#[pin_project(project = TimerProjection)]
+pub(super) enum Timer {
+    Unpolled,
+    Idle {
+        instant: Instant,
+        tick: Tick,
+    },
+    /// The sleep's deadline and `at` are the anchor, so it takes no room of its own.
+    Armed {
+        #[pin]
+        sleep: Sleep,
+        at: Tick,
+    },
+    Finished,
+}
+
+impl Timer {
+    /// Whether the timer has fired, and the poll that is beginning may act on that.
+    ///
+    /// With no cooperative budget left, an answered call would look pending and time out.
+    #[inline(always)]
+    pub(super) fn has_fired(&self) -> bool {
+        matches!(self, Self::Armed { sleep, .. } if sleep.is_elapsed())
+            && coop::has_budget_remaining()
+    }
+
+    #[inline(always)]
+    pub(super) fn idle(mut self: Pin<&mut Self>, Anchor { instant, tick }: Anchor) {
+        self.set(Self::Idle { instant, tick });
+    }
+
+    /// Has the task woken at `wake_at` or before.
+    #[inline(always)]
+    pub(super) fn arm(
+        mut self: Pin<&mut Self>,
+        wake_at: Tick,
+        anchor: Anchor,
+        cx: &mut Context<'_>,
+    ) {
+        // Too early is left alone: one idle wake-up costs less than a move for each stream item.
+        let early_enough =
+            matches!(*self, Self::Armed { at, .. } if at <= wake_at && wake_at != Tick::NEVER);
+        if !early_enough {
+            match anchor.instant_of(wake_at) {
+                Some(instant) => self.as_mut().move_to(instant, wake_at),
+                None => self.as_mut().idle(anchor),
+            }
+        }
+        let TimerProjection::Armed { sleep, .. } = self.project() else { return };
+        // An operation that uses up the budget must not hold off its own deadline.
+        let fired = if coop::has_budget_remaining() {
+            sleep.poll(cx)
+        } else {
+            pin!(coop::unconstrained(sleep)).poll(cx)
+        };
+        if fired.is_ready() {
+            cx.waker().wake_by_ref();
+        }
+    }
+
+    fn move_to(mut self: Pin<&mut Self>, instant: Instant, tick: Tick) {
+        if let TimerProjection::Armed { sleep, at } = self.as_mut().project() {
+            *at = tick;
+            sleep.reset(instant);
+        } else {
+            self.set(Self::Armed { sleep: sleep_until(instant), at: tick });
+        }
+    }
+}
