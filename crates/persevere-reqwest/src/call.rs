@@ -1,0 +1,179 @@
+//! The way in, and the settings of one call.
+
+use std::{
+    fmt,
+    pin::Pin,
+    task::{Context, Poll},
+};
+
+use pin_project::pin_project;
+use reqwest::{RequestBuilder, Response};
+
+use crate::{Error, HttpPolicy, exchange};
+
+type Boxed<'a, T> = Pin<Box<dyn Future<Output = T> + Send + 'a>>;
+
+/// Adds [`send_with`](Self::send_with) to reqwest's [`RequestBuilder`]. It is sealed.
+pub trait SendWith: sealed::Sealed {
+    /// Sends the request under a [`Policy`](persevere::Policy) or an [`HttpPolicy`], by value or
+    /// by reference.
+    ///
+    /// The deadlines cover everything up to the response's headers, and with
+    /// [`read_body`](Call::read_body) its body too. A finished `Request` goes through
+    /// [`RequestBuilder::from_parts`].
+    ///
+    /// # Errors
+    ///
+    /// The call fails if no attempt brought a response that the classifier accepts. So by default
+    /// a 404 is `Ok`, as in reqwest, and a 503 is an [`Error`] that holds the response, whether or
+    /// not the request could be retried.
+    ///
+    /// ```no_run
+    /// # use persevere_reqwest::SendWith;
+    /// # async fn run(client: reqwest::Client, policy: persevere::Policy) -> Result<(), persevere_reqwest::Error> {
+    /// let response = client.get("http://localhost:8080/prices").send_with(&policy).await?;
+    /// # Ok(()) }
+    /// ```
+    fn send_with(self, policy: impl Into<HttpPolicy>) -> Call<'static>;
+}
+
+mod sealed {
+    pub trait Sealed {}
+    impl Sealed for reqwest::RequestBuilder {}
+}
+
+impl SendWith for RequestBuilder {
+    fn send_with(self, policy: impl Into<HttpPolicy>) -> Call<'static> {
+        let plan = Plan {
+            request: self,
+            policy: policy.into(),
+            idempotent: None,
+            body_limit: None,
+            cancel: None,
+        };
+        Call { state: State::Planned(Box::new(plan)) }
+    }
+}
+
+/// A request under a policy: a `Send` future of its response, with settings for this call alone.
+///
+/// It borrows nothing but the signal of [`cancel_on`](Self::cancel_on), so it can be spawned.
+///
+/// # Cancel safety
+///
+/// Dropping it drops the running attempt and starts no other. The server may still act on what it
+/// has received; with `cancel_on`, the error says whether that is possible.
+// Not `Unpin`, so that the settings, which take `self`, cannot follow a poll.
+#[pin_project(!Unpin)]
+#[must_use = "a request is not sent until it is awaited"]
+pub struct Call<'a> {
+    state: State<'a>,
+}
+
+enum State<'a> {
+    Planned(Box<Plan<'a>>),
+    Running(Boxed<'a, Result<Response, Error>>),
+    Finished,
+}
+
+pub(crate) struct Plan<'a> {
+    pub(crate) request: RequestBuilder,
+    pub(crate) policy: HttpPolicy,
+    pub(crate) idempotent: Option<bool>,
+    pub(crate) body_limit: Option<u32>,
+    pub(crate) cancel: Option<Boxed<'a, ()>>,
+}
+
+impl<'a> Call<'a> {
+    /// Reads the body into memory within each attempt, so that the deadlines cover it and a body
+    /// that breaks off is retried. The response's `text()`, `json()` and `bytes()` then never wait.
+    ///
+    /// A body of more than `limit` bytes fails the call without a retry. It can still be read, as
+    /// a stream, from [`Error::into_response`].
+    ///
+    /// ```no_run
+    /// # use persevere_reqwest::SendWith;
+    /// # async fn run(request: reqwest::RequestBuilder, policy: persevere::Policy) -> Result<(), Box<dyn std::error::Error>> {
+    /// let text = request.send_with(&policy).read_body(1 << 20).await?.text().await?;
+    /// # Ok(()) }
+    /// ```
+    pub fn read_body(self, limit: u32) -> Self {
+        self.plan(|plan| plan.body_limit = Some(limit))
+    }
+
+    /// Says whether the request may be carried out twice, whatever its method and headers.
+    ///
+    /// Unless this is set, GET, HEAD, OPTIONS, TRACE, PUT and DELETE may, and so may any request
+    /// that has an `Idempotency-Key`. Pass `false` for a DELETE whose "not found" must be true.
+    pub fn idempotent(self, idempotent: bool) -> Self {
+        self.plan(|plan| plan.idempotent = Some(idempotent))
+    }
+
+    /// Makes one attempt only. The deadlines, the guards and the observers stay.
+    pub fn no_retry(self) -> Self {
+        self.plan(|plan| plan.policy.base = plan.policy.base.clone().no_retry())
+    }
+
+    /// Ends the call with [`Cancelled`](persevere::ErrorKind::Cancelled) when `signal` completes,
+    /// also in the middle of an attempt or a wait. Of several signals, the first to come ends it.
+    pub fn cancel_on(self, signal: impl Future + Send + 'a) -> Self {
+        self.plan(|plan| {
+            let (mut earlier, mut signal) = (plan.cancel.take(), Box::pin(signal));
+            plan.cancel = Some(Box::pin(std::future::poll_fn(move |cx| {
+                match earlier.as_mut().map(|earlier| earlier.as_mut().poll(cx)) {
+                    Some(Poll::Ready(())) => Poll::Ready(()),
+                    _ => signal.as_mut().poll(cx).map(drop),
+                }
+            })));
+        })
+    }
+
+    fn plan(mut self, change: impl FnOnce(&mut Plan<'a>)) -> Self {
+        if let State::Planned(plan) = &mut self.state {
+            change(plan);
+        }
+        self
+    }
+}
+
+impl Future for Call<'_> {
+    type Output = Result<Response, Error>;
+
+    fn poll(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Self::Output> {
+        let state = self.project().state;
+        let mut running = match std::mem::replace(state, State::Finished) {
+            State::Planned(plan) => Box::pin(exchange::run(*plan)),
+            State::Running(running) => running,
+            State::Finished => panic!("a call was polled after it finished"),
+        };
+        let poll = running.as_mut().poll(cx);
+        if poll.is_pending() {
+            *state = State::Running(running);
+        }
+        poll
+    }
+}
+
+/// Leaves out the request, whose URL and headers may hold secrets.
+impl fmt::Debug for Call<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Call").finish_non_exhaustive()
+    }
+}
+
+/// In a response's extensions if an earlier attempt of the same call may have been carried out.
+///
+/// The response may then describe the call's own work: "not found" for what it has just deleted,
+/// or "exists" for what it has just created. Requests that only read, such as a GET, never get it.
+///
+/// ```no_run
+/// # use persevere_reqwest::{PossibleRepeat, SendWith};
+/// # async fn run(delete: reqwest::RequestBuilder, policy: persevere::Policy) -> Result<(), persevere_reqwest::Error> {
+/// let response = delete.send_with(&policy).await?;
+/// let never_existed =
+///     response.status() == 404 && response.extensions().get::<PossibleRepeat>().is_none();
+/// # Ok(()) }
+/// ```
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct PossibleRepeat;

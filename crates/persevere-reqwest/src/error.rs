@@ -1,0 +1,143 @@
+//! Why a call failed.
+
+use std::{fmt, time::Duration};
+
+use persevere::{ErrorKind, StopReason};
+use reqwest::{Response, StatusCode};
+
+use crate::failure::Failure;
+
+/// A call brought no response that the classifier accepts.
+///
+/// `Display`, `Debug` and `source()` show the method, origin and path, but no query string,
+/// credentials, header or body:
+///
+/// ```text
+/// GET http://localhost:8080/prices: failed after 4 attempts: HTTP 503 Service Unavailable
+/// ```
+pub struct Error(Box<Inner>);
+
+struct Inner {
+    /// `None` if the request could not be built.
+    target: Option<String>,
+    chain: persevere::Error<Failure>,
+    response: Option<Response>,
+    outcome_unknown: bool,
+}
+
+impl Error {
+    pub(crate) fn new(
+        target: Option<String>,
+        chain: persevere::Error<Failure>,
+        response: Option<Response>,
+        outcome_unknown: bool,
+    ) -> Self {
+        Self(Box::new(Inner { target, chain, response, outcome_unknown }))
+    }
+
+    /// What ended the call. `Failed` stands for a response or an error of reqwest.
+    pub fn kind(&self) -> ErrorKind {
+        self.0.chain.kind()
+    }
+
+    /// How many attempts started. One that a breaker refused is not counted.
+    pub fn attempts(&self) -> u32 {
+        self.0.chain.attempts()
+    }
+
+    /// The time from the call's first poll to its end.
+    pub fn elapsed(&self) -> Duration {
+        self.0.chain.elapsed()
+    }
+
+    /// Why there was no further retry. `None` after a cancellation, and for a request that could
+    /// not be built.
+    pub fn stop_reason(&self) -> Option<StopReason> {
+        self.0.chain.stop_reason()
+    }
+
+    /// Whether a deadline of the policy, or a timeout of reqwest's own, ended the call.
+    pub fn is_timeout(&self) -> bool {
+        let timed_out = |failure: &Failure| failure.reqwest_error().is_some_and(|e| e.is_timeout());
+        self.0.chain.is_timeout() || self.0.chain.failed_with(timed_out)
+    }
+
+    /// How long to stay away, if the response or the open circuit that ended the call said so. A
+    /// number too large to hold is [`Duration::MAX`].
+    pub fn retry_after(&self) -> Option<Duration> {
+        let failure = self.0.chain.last_failure().filter(|_| self.kind() == ErrorKind::Failed);
+        self.0.chain.retry_after().or_else(|| failure?.requested_wait())
+    }
+
+    /// Whether the server may have carried out the request, in any of the attempts.
+    ///
+    /// It is false only if that is certain not to have happened: each attempt provably never left,
+    /// was [`Refused`](crate::Decision::Refused), or got a 4xx that cannot have come from a
+    /// redirect's target. It is also false for methods that only read, such as GET, unless the
+    /// call was marked [`idempotent(false)`](crate::Call::idempotent).
+    pub fn outcome_unknown(&self) -> bool {
+        self.0.outcome_unknown
+    }
+
+    /// The status of the last [`response`](Self::response).
+    pub fn status(&self) -> Option<StatusCode> {
+        self.response().map(Response::status)
+    }
+
+    /// The last response that came, also if a later attempt brought none.
+    pub fn response(&self) -> Option<&Response> {
+        self.0.response.as_ref()
+    }
+
+    /// The last [`response`](Self::response), to read its body. No deadline covers that.
+    ///
+    /// # Errors
+    ///
+    /// Gives `self` back if no response came.
+    ///
+    /// ```no_run
+    /// # use persevere_reqwest::{Error, SendWith};
+    /// # async fn run(request: reqwest::RequestBuilder, policy: persevere::Policy) -> Result<(), Error> {
+    /// // As in plain reqwest: any response is `Ok`, even a last 503.
+    /// let response = request.send_with(&policy).await.or_else(Error::into_response)?;
+    /// # Ok(()) }
+    /// ```
+    pub fn into_response(mut self) -> Result<Response, Self> {
+        self.0.response.take().ok_or(self)
+    }
+
+    /// reqwest's error, without its URL, if the last failure was one.
+    pub fn reqwest_error(&self) -> Option<&reqwest::Error> {
+        self.0.chain.last_failure()?.reqwest_error()
+    }
+}
+
+impl fmt::Display for Error {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        if let Some(target) = &self.0.target {
+            write!(f, "{target}: ")?;
+        }
+        write!(f, "{}", self.0.chain)?;
+        if self.outcome_unknown() {
+            f.write_str("; the outcome is unknown: the server may have carried out the request")?;
+        }
+        Ok(())
+    }
+}
+
+impl fmt::Debug for Error {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Error")
+            .field("target", &self.0.target)
+            .field("cause", &self.0.chain)
+            .field("status", &self.status())
+            .field("outcome_unknown", &self.outcome_unknown())
+            .finish()
+    }
+}
+
+impl std::error::Error for Error {
+    fn source(&self) -> Option<&(dyn std::error::Error + 'static)> {
+        self.0.chain.source()
+    }
+}

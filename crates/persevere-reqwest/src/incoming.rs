@@ -1,0 +1,141 @@
+//! A response whose body can be read ahead and still be handed on whole.
+
+use std::{
+    error::Error,
+    future::poll_fn,
+    mem,
+    pin::Pin,
+    sync::Arc,
+    task::{Context, Poll, ready},
+};
+
+use bytes::{Bytes, BytesMut};
+use http::{HeaderMap, StatusCode, response::Parts};
+use http_body::{Body as HttpBody, Frame, SizeHint};
+use reqwest::{Body, Response, ResponseBuilderExt, Url};
+
+use crate::Answer;
+
+pub(crate) struct Incoming {
+    url: Url,
+    head: Parts,
+    body: ReadAhead,
+}
+
+struct ReadAhead {
+    start: BytesMut,
+    rest: Rest,
+}
+
+/// What follows the bytes that have been read.
+pub(crate) enum Rest {
+    Unread(Body),
+    /// The end, with any trailers.
+    End(Option<HeaderMap>),
+    Broken(Arc<reqwest::Error>),
+}
+
+impl Incoming {
+    pub(crate) fn new(response: Response) -> Self {
+        let url = response.url().clone();
+        let (head, body) = http::Response::from(response).into_parts();
+        Self { url, head, body: ReadAhead { start: BytesMut::new(), rest: Rest::Unread(body) } }
+    }
+
+    pub(crate) fn status(&self) -> StatusCode {
+        self.head.status
+    }
+
+    pub(crate) fn headers(&self) -> &HeaderMap {
+        &self.head.headers
+    }
+
+    pub(crate) fn rest(&self) -> &Rest {
+        &self.body.rest
+    }
+
+    /// Whether the bytes so far, or the length that the server declared, pass `limit`.
+    pub(crate) fn is_longer_than(&self, limit: u32) -> bool {
+        self.body.size_hint().lower() > u64::from(limit)
+    }
+
+    /// The classifier's view, with at most `peek` bytes of the body.
+    pub(crate) fn answer(&self, peek: Option<u32>) -> Answer<'_> {
+        let read = &self.body.start[..];
+        let body = read.get(..peek.unwrap_or(0) as usize).unwrap_or(read);
+        let body_is_whole =
+            peek.is_some() && body.len() == read.len() && matches!(self.rest(), Rest::End(_));
+        Answer { status: self.status(), headers: self.headers(), body, body_is_whole }
+    }
+
+    /// Reads until the body is over or more than `limit` bytes are in memory.
+    pub(crate) async fn read_ahead(&mut self, limit: u32) {
+        poll_fn(|cx| self.poll_read_ahead(cx, limit)).await;
+    }
+
+    pub(crate) fn poll_read_ahead(&mut self, cx: &mut Context<'_>, limit: u32) -> Poll<()> {
+        let ReadAhead { start, rest } = &mut self.body;
+        while let Rest::Unread(body) = rest
+            && start.len() <= limit as usize
+        {
+            match ready!(Pin::new(body).poll_frame(cx)).map(|frame| frame.map(Frame::into_data)) {
+                Some(Ok(Ok(data))) => start.extend_from_slice(&data),
+                Some(Ok(Err(last))) => *rest = Rest::End(last.into_trailers().ok()),
+                Some(Err(error)) => *rest = Rest::Broken(Arc::new(error)),
+                None => *rest = Rest::End(None),
+            }
+        }
+        Poll::Ready(())
+    }
+
+    pub(crate) fn into_response(self) -> Response {
+        let Self { url, mut head, body } = self;
+        // reqwest takes the URL from an extension that only its builder method can make.
+        let mut with_url = http::Response::builder().url(url);
+        head.extensions.extend(with_url.extensions_mut().map(mem::take).unwrap_or_default());
+        let body = match body {
+            ReadAhead { start, rest: Rest::Unread(body) } if start.is_empty() => body,
+            read_ahead => Body::wrap(read_ahead),
+        };
+        http::Response::from_parts(head, body).into()
+    }
+}
+
+impl HttpBody for ReadAhead {
+    type Data = Bytes;
+    type Error = Box<dyn Error + Send + Sync>;
+
+    fn poll_frame(
+        self: Pin<&mut Self>,
+        cx: &mut Context<'_>,
+    ) -> Poll<Option<Result<Frame<Bytes>, Self::Error>>> {
+        let Self { start, rest } = self.get_mut();
+        if !start.is_empty() {
+            return Poll::Ready(Some(Ok(Frame::data(mem::take(start).freeze()))));
+        }
+        match rest {
+            Rest::Unread(body) => Pin::new(body).poll_frame(cx).map_err(Into::into),
+            Rest::End(trailers) => Poll::Ready(trailers.take().map(Frame::trailers).map(Ok)),
+            Rest::Broken(error) => {
+                let error = Arc::clone(error);
+                *rest = Rest::End(None);
+                Poll::Ready(Some(Err(error.into())))
+            }
+        }
+    }
+
+    fn size_hint(&self) -> SizeHint {
+        let rest = match &self.rest {
+            Rest::Unread(body) => body.size_hint(),
+            Rest::End(_) => SizeHint::with_exact(0),
+            Rest::Broken(_) => SizeHint::new(),
+        };
+        let read = self.start.len() as u64;
+        let mut hint = SizeHint::new();
+        hint.set_lower(rest.lower().saturating_add(read));
+        if let Some(upper) = rest.upper() {
+            hint.set_upper(upper.saturating_add(read));
+        }
+        hint
+    }
+}

@@ -1,0 +1,49 @@
+//! Sends [`reqwest`] requests under a [`persevere::Policy`].
+//!
+//! ```no_run
+//! use persevere::Policy;
+//! use persevere_reqwest::SendWith;
+//! use std::time::Duration;
+//!
+//! # #[tokio::main] async fn main() -> Result<(), Box<dyn std::error::Error>> {
+//! let client = reqwest::Client::new();
+//! let policy = Policy::new(Duration::from_secs(10));
+//!
+//! let response = client.get("http://localhost:8080/prices").send_with(&policy).await?;
+//! # Ok(()) }
+//! ```
+//!
+//! That retries 408, 429, 5xx and transport errors for up to ten seconds and honours `Retry-After`.
+//! A request that is not idempotent is sent again only if it provably never left.
+//!
+//! | To | Write |
+//! |---|---|
+//! | Have the deadlines cover the body | [`Call::read_body`] |
+//! | Retry a POST, or never repeat a DELETE | an `Idempotency-Key` header, or [`Call::idempotent`] |
+//! | Choose what is retried, by status, headers or body | [`HttpPolicy::classify`], [`HttpPolicy::peek_when`] |
+//! | Spare a host that is down | [`HttpPolicy::breakers`] |
+//! | Read the last response after giving up | [`Error::into_response`] |
+//! | Know whether a failed write may have happened | [`Error::outcome_unknown`], [`PossibleRepeat`] |
+//!
+//! reqwest retries some HTTP/2 refusals by itself. For one attempt to be one request, build the
+//! client with `.retry(reqwest::retry::never())`.
+
+mod call;
+mod classify;
+mod error;
+mod exchange;
+mod failure;
+mod incoming;
+mod outgoing;
+mod policy;
+mod redact;
+mod retry_after;
+
+pub use call::{Call, PossibleRepeat, SendWith};
+pub use classify::{Answer, Decision};
+pub use error::Error;
+pub use policy::HttpPolicy;
+
+#[cfg(doctest)]
+#[doc = include_str!("../../../docs/http.md")]
+struct Manual;

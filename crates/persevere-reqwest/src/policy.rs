@@ -1,0 +1,147 @@
+//! A policy with the settings that only HTTP has.
+
+use std::{fmt, sync::Arc};
+
+use http::StatusCode;
+use persevere::{Policy, breaker::CircuitBreakers};
+use reqwest::Url;
+
+use crate::{Answer, Decision};
+
+type Classifier = dyn Fn(&Answer<'_>) -> Decision + Send + Sync;
+type StatusFilter = dyn Fn(StatusCode) -> bool + Send + Sync;
+
+/// A [`Policy`] with a classifier, breakers by host and other settings that only HTTP has.
+///
+/// Without any of those, pass the `Policy` itself to [`send_with`](crate::SendWith::send_with).
+/// Cloning allocates nothing, and clones share the breakers.
+///
+/// ```
+/// use persevere::Policy;
+/// use persevere_reqwest::{Decision, HttpPolicy};
+///
+/// let policy = HttpPolicy::new(Policy::default())
+///     .peek_when(|status| status == 409, 4096)
+///     .classify(|answer| match answer.body() {
+///         b"leader is changing" => Decision::Refused,
+///         _ => answer.default_decision(),
+///     });
+/// ```
+#[derive(Clone, Default)]
+#[must_use = "a policy does nothing until a request is sent with it"]
+pub struct HttpPolicy {
+    pub(crate) base: Policy,
+    classifier: Option<Arc<Classifier>>,
+    peek: Option<(Arc<StatusFilter>, u32)>,
+    breakers: Option<CircuitBreakers<String>>,
+    pub(crate) assume_no_redirects: bool,
+}
+
+impl HttpPolicy {
+    /// Takes the deadlines, waits, guards and observers from `policy`.
+    pub fn new(policy: Policy) -> Self {
+        Self { base: policy, ..Self::default() }
+    }
+
+    /// Replaces the [default decision](Answer::default_decision) on each response.
+    ///
+    /// The classifier sees a body only if [`peek_when`](Self::peek_when) chose its status.
+    pub fn classify(
+        mut self,
+        classifier: impl Fn(&Answer<'_>) -> Decision + Send + Sync + 'static,
+    ) -> Self {
+        self.classifier = Some(Arc::new(classifier));
+        self
+    }
+
+    /// Shows the classifier up to `limit` bytes of each body whose status passes `filter`.
+    ///
+    /// The bytes are read within the attempt, under its deadlines, so leave out the statuses of
+    /// slow streams. The caller still gets the body from its first byte to its last.
+    pub fn peek_when(
+        mut self,
+        filter: impl Fn(StatusCode) -> bool + Send + Sync + 'static,
+        limit: u32,
+    ) -> Self {
+        self.peek = Some((Arc::new(filter), limit));
+        self
+    }
+
+    /// Guards each request with the breaker of its host, in place of the policy's own breaker.
+    ///
+    /// The key is the URL's host, with its port unless that is the scheme's default:
+    /// `api.example.org`, `localhost:8080`. An open circuit ends a call at once.
+    ///
+    /// ```
+    /// use persevere::breaker::{CircuitBreaker, CircuitBreakers, Trip};
+    /// use persevere_reqwest::HttpPolicy;
+    ///
+    /// let hosts = CircuitBreakers::new(CircuitBreaker::builder(Trip::consecutive(5)));
+    /// let policy = HttpPolicy::default().breakers(&hosts);
+    /// ```
+    pub fn breakers(mut self, breakers: &CircuitBreakers<String>) -> Self {
+        self.breakers = Some(breakers.clone());
+        self
+    }
+
+    /// Vouches that requests are never redirected, so that a failure to connect proves that
+    /// nothing was sent, and even a POST is retried after one.
+    ///
+    /// reqwest reports a failure to reach a redirect's target just like a failure to reach the
+    /// first server, which by then has acted on the request. A client built with
+    /// `.redirect(reqwest::redirect::Policy::none())` is recognised and does not need this.
+    pub fn assume_no_redirects(mut self) -> Self {
+        self.assume_no_redirects = true;
+        self
+    }
+
+    pub(crate) fn decide(&self, answer: &Answer<'_>) -> Decision {
+        match &self.classifier {
+            Some(classifier) => classifier(answer),
+            None => answer.default_decision(),
+        }
+    }
+
+    pub(crate) fn peek_limit(&self, status: StatusCode) -> Option<u32> {
+        self.peek.as_ref().and_then(|(filter, limit)| filter(status).then_some(*limit))
+    }
+
+    /// The policy for a request to `url`, with its host's breaker.
+    pub(crate) fn for_host(&self, url: &Url) -> Policy {
+        let policy = self.base.clone();
+        let (Some(breakers), Some(host)) = (&self.breakers, url.host_str()) else { return policy };
+        policy.breaker(&match url.port() {
+            Some(port) => breakers.get(&format!("{host}:{port}")),
+            None => breakers.get(host),
+        })
+    }
+}
+
+impl From<Policy> for HttpPolicy {
+    fn from(policy: Policy) -> Self {
+        Self::new(policy)
+    }
+}
+
+impl From<&Policy> for HttpPolicy {
+    fn from(policy: &Policy) -> Self {
+        Self::new(policy.clone())
+    }
+}
+
+impl From<&HttpPolicy> for HttpPolicy {
+    fn from(policy: &HttpPolicy) -> Self {
+        policy.clone()
+    }
+}
+
+impl fmt::Debug for HttpPolicy {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("HttpPolicy")
+            .field("policy", &self.base)
+            .field("peek_limit", &self.peek.as_ref().map(|(_, limit)| limit))
+            .field("breakers", &self.breakers)
+            .field("assume_no_redirects", &self.assume_no_redirects)
+            .finish_non_exhaustive()
+    }
+}
