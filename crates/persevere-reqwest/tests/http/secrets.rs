@@ -1,0 +1,88 @@
+//! Credentials and query strings stay out of errors, keys and events.
+
+use std::{
+    error::Error,
+    fmt::Write,
+    sync::{Arc, Mutex},
+};
+
+use persevere::observe::Event;
+use persevere_reqwest::{HttpPolicy, SendWith};
+use reqwest::{Method, Request, RequestBuilder};
+
+use crate::{breakers::hosts, one_shot::one_shot, server::*, support::*};
+
+fn secret_url(server: &Server) -> String {
+    format!("http://SECRET:SECRET@{}/path?key=SECRET#SECRET", server.address)
+}
+
+/// Everything that a failing call shows, after checking that no secret is in it.
+async fn shown_by(request: RequestBuilder) -> String {
+    let (log, hosts) = (Arc::new(Mutex::new(String::new())), hosts(3));
+    let events = Arc::clone(&log);
+    let observer = move |_: &str, event: &Event<'_>| {
+        writeln!(events.lock().unwrap(), "{event:?}").unwrap();
+    };
+    let policy = HttpPolicy::new(policy().observe("log", observer)).breakers(&hosts);
+    let call = request.bearer_auth("SECRET").send_with(&policy).read_body(100);
+    let mut shown = format!("{call:?}\n");
+
+    let error = call.await.unwrap_err();
+    for cause in std::iter::successors(Some(&error as &dyn Error), |&error| error.source()) {
+        writeln!(shown, "{cause}\n{cause:?}\n{cause:#?}").unwrap();
+    }
+    writeln!(shown, "{policy:?}\n{:?}\n{}", hosts.list(), log.lock().unwrap()).unwrap();
+    assert!(!shown.contains("SECRET"), "{shown}");
+    shown
+}
+
+#[tokio::test(start_paused = true)]
+async fn no_kind_of_failure_shows_a_secret() {
+    let steps = [
+        reply_with(503, "set-cookie: SECRET\r\nretry-after: SECRET\r\n", "SECRET"),
+        reply_with(302, "location: /loop?key=SECRET\r\n", ""),
+        reply_with(302, "location: ftp://SECRET@127.0.0.1/?SECRET\r\n", ""),
+        reply(200, "SECRET".repeat(100)),
+        cut(200, "SECRET"),
+        Step::Late(secs(10)),
+        LOST,
+    ];
+    for server in steps.map(|step| Server::start([step])).into_iter().chain([Server::refusing()]) {
+        // Unlike `get`, `from_parts` leaves the credentials in the URL.
+        let request = Request::new(Method::GET, secret_url(&server).parse().unwrap());
+        let shown = shown_by(RequestBuilder::from_parts(http(), request)).await;
+        assert!(shown.contains(&format!("GET http://{}/path: ", server.address)), "{shown}");
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_mistyped_url_shows_no_secret() {
+    let hostless = Request::new(Method::GET, "user:SECRET@localhost/?SECRET".parse().unwrap());
+    for request in [
+        http().get("user:SECRET@localhost/?SECRET"),
+        http().get("http://user:SECRET@localhost:port/?SECRET"),
+        http().get("htp://user:SECRET@localhost/?SECRET"),
+        RequestBuilder::from_parts(http(), hostless),
+    ] {
+        assert!(shown_by(request).await.contains("builder error"));
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_url_deep_among_the_causes_shows_no_secret() {
+    let (source, server) = (Server::refusing(), Server::start([SILENT]));
+    let download = http().get(secret_url(&source)).send().await.unwrap_err();
+    assert!(download.to_string().contains("SECRET"));
+
+    let shown = shown_by(http().put(server.url()).body(one_shot(vec![Err(download)]))).await;
+    assert!(shown.contains(&format!("(http://{}/path)", source.address)), "{shown}");
+}
+
+#[tokio::test(start_paused = true)]
+async fn the_source_chain_still_reaches_the_operating_systems_error() {
+    let server = Server::refusing();
+    let error = http().get(secret_url(&server)).send_with(policy()).await.unwrap_err();
+    let root = std::iter::successors(error.source(), |&error| error.source()).last().unwrap();
+    let kind = root.downcast_ref::<std::io::Error>().unwrap().kind();
+    assert_eq!(kind, std::io::ErrorKind::ConnectionRefused);
+}
