@@ -40,7 +40,7 @@ impl Curve {
         let (name, factor) = match self.growth {
             Growth::Fixed => ("fixed", None),
             Growth::Linear => ("linear", None),
-            Growth::Exponential(factor) => ("exponential", Some(factor.0)),
+            Growth::Exponential => ("exponential", Some(self.factor.0)),
             Growth::Fibonacci => ("fibonacci", None),
             Growth::Decorrelated => ("decorrelated", None),
         };
