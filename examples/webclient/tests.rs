@@ -1,9 +1,18 @@
 //! The client's contracts: outcomes and request counts over sockets, and times on the paused clock.
 
+use std::time::Duration;
+
+use persevere::{
+    ErrorKind,
+    testing::{Script, Verifier},
+};
+use reqwest::StatusCode;
 use tokio::net::TcpSocket;
 
 use crate::{
-    call, play,
+    call,
+    client::{Failure, Limits, govern},
+    play,
     scenarios::scenarios,
     server::{Reply, Server},
 };
@@ -39,4 +48,45 @@ async fn a_url_that_cannot_be_called_gets_one_line_with_the_cause() {
         assert!(message.contains(cause), "{message}");
         assert!(!message.contains('\n') && !message.contains("secret"), "{message}");
     }
+}
+
+const fn ms(millis: u64) -> Duration {
+    Duration::from_millis(millis)
+}
+
+/// An exchange with no socket: the script's failures are statuses.
+async fn exchange(script: &Script<&'static str, StatusCode>) -> Result<&'static str, Failure> {
+    script.call().await.map_err(Failure::Status)
+}
+
+#[tokio::test(start_paused = true)]
+async fn instant_503s_end_exactly_at_the_total_with_the_503_kept() {
+    let script = Script::new().fail_after(ms(0), StatusCode::SERVICE_UNAVAILABLE);
+    let limits = Limits { attempt: ms(1000), wait: ms(1000), total: ms(1500), ..Limits::default() };
+    Verifier::future(govern(limits, || exchange(&script)))
+        .expect_err_with(|error| {
+            let kept = matches!(
+                error.last_failure(),
+                Some(Failure::Status(StatusCode::SERVICE_UNAVAILABLE))
+            );
+            error.kind() == ErrorKind::TotalTimeout && error.attempts() == 2 && kept
+        })
+        .expect_elapsed(ms(1500))
+        .verify()
+        .await;
+    assert_eq!(script.starts(), [ms(0), ms(1000)]);
+}
+
+#[tokio::test(start_paused = true)]
+async fn the_attempt_limit_starts_again_for_the_retry() {
+    let script = Script::new()
+        .fail_after(ms(400), StatusCode::SERVICE_UNAVAILABLE)
+        .succeed_after(ms(400), "ok");
+    let limits = Limits { attempt: ms(500), wait: ms(200), total: ms(2000), ..Limits::default() };
+    Verifier::future(govern(limits, || exchange(&script)))
+        .expect_ok("ok")
+        .expect_elapsed(ms(1000))
+        .verify()
+        .await;
+    assert_eq!(script.starts(), [ms(0), ms(600)]);
 }

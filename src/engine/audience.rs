@@ -1,4 +1,4 @@
-use std::{fmt::Display, iter};
+use std::{cell::Cell, fmt::Display, iter};
 
 use super::{Fault, Signal, Stop};
 use crate::{
@@ -10,6 +10,8 @@ use crate::{
 pub(crate) struct Listener<'a> {
     pub(crate) name: &'a str,
     pub(crate) observer: &'a dyn Observer,
+    /// Counted as they are announced, so that it is right even if the attempt then panics.
+    pub(crate) attempts: &'a Cell<u32>,
     pub(crate) next: Option<&'a Listener<'a>>,
 }
 
@@ -17,6 +19,9 @@ impl Listener<'_> {
     #[cold]
     fn tell_all(&self, event: Event<'_>) {
         for listener in iter::successors(Some(self), |listener| listener.next) {
+            if let Event::AttemptStarted { .. } = event {
+                listener.attempts.set(listener.attempts.get().saturating_add(1));
+            }
             listener.observer.on_event(listener.name, &event);
         }
     }

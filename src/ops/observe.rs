@@ -1,4 +1,5 @@
 use std::{
+    cell::Cell,
     fmt::Display,
     panic::{AssertUnwindSafe, catch_unwind},
     pin::Pin,
@@ -64,22 +65,22 @@ impl<O: Operator<Err: Display>, N: AsRef<str>, B: Observer> Operator for Observe
         let watched = this.watched;
         this.observer.with(|(name, observer)| {
             let name = (*name).as_ref();
-            let listener = Listener { name, observer, next: scope.audience.listeners };
-            let audience = Audience::new(&listener);
 
             let so_far = watched.get_or_insert_with(|| Watched {
                 began: Instant::now(),
                 attempts: 0,
                 on_drop: |this| drop(this.stop(Stop::Dropped, Audience::NOBODY)),
             });
-            let attempts = *run.attempts;
+            let attempts = Cell::from_mut(&mut so_far.attempts);
+            let listener = Listener { name, observer, attempts, next: scope.audience.listeners };
+            let audience = Audience::new(&listener);
             let signal = this.inner.poll_op(cx, run, Scope { audience, ..scope }, fault);
-            so_far.attempts = so_far.attempts.saturating_add(*run.attempts - attempts);
 
             // Only to this observer: one further down reports its own items and its own end.
             if !matches!(signal, Signal::Pending) {
+                let outcome = audience.outcome(&signal, fault);
                 let event = match watched.take_if(|_| is_last::<O>(&signal)) {
-                    Some(watched) => watched.finished(audience.outcome(&signal, fault)),
+                    Some(watched) => watched.finished(outcome),
                     None => Event::Item {},
                 };
                 observer.on_event(name, &event);
@@ -93,7 +94,8 @@ impl<O: Operator<Err: Display>, N: AsRef<str>, B: Observer> Operator for Observe
         let this = self.project();
         this.observer.with(|(name, observer)| {
             let name = (*name).as_ref();
-            let listener = Listener { name, observer, next: audience.listeners };
+            let listener =
+                Listener { name, observer, attempts: &Cell::new(0), next: audience.listeners };
             let last_failure = this.inner.stop(why, Audience::new(&listener));
             if let Some(watched) = this.watched.take() {
                 observer.on_event(name, &watched.finished(why.outcome()));

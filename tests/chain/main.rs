@@ -1,4 +1,27 @@
 //! Chains on the paused clock, one module for each operator or topic.
 
+mod allocations;
+mod as_attempt;
+mod blocking;
+mod cancel_on;
+mod cooperation;
+mod defer;
+mod defer_mut;
+mod errors;
 mod everyday_shapes;
+mod failures;
+mod fallback;
+mod hedge;
+mod observe;
 mod reactor_traces;
+mod repeat;
+mod reset;
+mod resubscribe;
+mod resume_stream;
+mod retry_when;
+mod spinning;
+mod support;
+mod ties;
+mod timeout_each;
+mod timeout_total;
+mod verdict;

@@ -1,0 +1,120 @@
+use crate::support::*;
+
+#[tokio::test(start_paused = true)]
+async fn a_future_becomes_a_stream_with_waits_between_its_rounds() {
+    let script = Script::new().succeed_after(ms(10), 7);
+    assert_eq!(
+        drain(defer(|| script.call()).repeat(linear(ms(100)).retries(2))).await,
+        (vec![10, 120, 330], Ok(()))
+    );
+}
+
+#[tokio::test(start_paused = true)]
+async fn the_schedule_sees_the_time_since_the_first_round() {
+    let script = Script::new().succeed_after(ms(10), 7);
+    assert_eq!(
+        drain(defer(|| script.call()).repeat(fixed(ms(40)).within(ms(100)))).await.0,
+        [10, 60, 110]
+    );
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_stream_reconnects_after_a_clean_end_and_not_after_an_error() {
+    let script = Script::new()
+        .item_after(ms(5), 1)
+        .item_after(ms(5), 2)
+        .end_after(ms(5))
+        .fail_after(ms(5), 500);
+    let (items, end) = drain(defer_stream(|| script.stream()).repeat(fixed(ms(100)))).await;
+    assert_eq!((items, summary(end)), (vec![5, 10], (Failed, 1, 5, Some(500))));
+    assert_eq!(starts(&script), [0, 115]);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_wait_runs_while_the_consumer_is_busy_but_no_round_starts_unasked() {
+    let script = Script::new().succeed_after(ZERO, 7);
+    let mut rounds = pin!(defer(|| script.call()).repeat(fixed(ms(100))));
+    for busy in [30, 100, 500] {
+        assert_eq!(rounds.next().await, Some(Ok(7)));
+        sleep(ms(busy)).await;
+    }
+    assert_eq!(rounds.next().now_or_never(), Some(Some(Ok(7))));
+    assert_eq!(starts(&script), [0, 100, 200, 700]);
+}
+
+#[tokio::test(start_paused = true)]
+async fn each_round_has_its_own_counts_time_and_total() {
+    let script =
+        down().succeed_after(ms(50), 1).fail_after(ZERO, 503).succeed_after(ms(50), 2).hang();
+    let numbers = RefCell::new(Vec::new());
+    let call = defer_with(|attempt| {
+        numbers.borrow_mut().push(attempt.number());
+        script.call()
+    });
+    let round = call.retry_when(always, fixed(ms(10)).retries(1)).timeout_total(ms(100));
+    let (items, end) = drain(round.repeat(fixed(ms(1000)))).await;
+    assert_eq!((items, summary(end)), (vec![60, 1120], (TotalTimeout, 1, 100, None)));
+    assert_eq!(numbers.take(), [1, 2, 1, 2, 1]);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_total_below_bounds_all_rounds_and_counts_them_all() {
+    let script = Script::new().succeed_after(ms(10), 7);
+    let (items, end) =
+        drain(defer(|| script.call()).repeat(fixed(ms(90))).timeout_total(ms(300))).await;
+    assert_eq!((items, summary(end)), (vec![10, 110, 210], (TotalTimeout, 3, 300, None)));
+}
+
+#[tokio::test(start_paused = true)]
+async fn an_instant_above_is_the_same_for_every_round() {
+    let round = defer(|| sleep(ms(40))).timeout_total_at(Instant::now() + ms(100));
+    let (items, end) = drain(round.timeout_total(HOUR).repeat(immediate())).await;
+    assert_eq!((items, summary(end)), (vec![40, 80], (TotalTimeout, 1, 20, None)));
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_retry_below_sees_its_attempts_add_up_and_restarts_the_schedule() {
+    let script = Script::new()
+        .succeed_after(ZERO, 1)
+        .fail_after(ZERO, 503)
+        .succeed_after(ZERO, 2)
+        .fail_after(ZERO, 503);
+    let chain = defer(|| script.call())
+        .repeat(linear(ms(100)))
+        .retry_when(|error| error.attempts() < 3, fixed(ms(1)).retries(9));
+    assert_eq!(summary(drain(chain).await.1), (Failed, 3, 2, Some(503)));
+    assert_eq!(starts(&script), [0, 100, 101, 201, 202, 203]);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_repeat_that_is_cut_or_spent_starts_afresh() {
+    let script = Script::new().succeed_after(ZERO, 7);
+    let burst = || defer(|| script.call()).repeat(linear(ms(10)).retries(2));
+    assert_eq!(
+        drain(burst().repeat(fixed(ms(100)).retries(1))).await.0,
+        [0, 10, 30, 130, 140, 160]
+    );
+    let cut =
+        burst().as_attempt().timeout_each(ms(15)).retry_when(always, fixed(ms(100)).retries(1));
+    assert_eq!(drain(cut).await.0, [0, 10, 125, 135]);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_watch_loop_backs_off_recovers_and_closes_mid_wait() {
+    let refusals =
+        |script: Script, times| (0..times).fold(script, |script, _| script.fail_after(ZERO, 503));
+    let script = refusals(refusals(Script::new(), 4).succeed_after(ms(25_000), 1), 1);
+    let watch = defer(|| script.call())
+        .timeout_each(ms(30_000))
+        .retry_when(always, exponential(ms(1000)).max_delay(ms(4000)))
+        .repeat(immediate())
+        .cancel_on(sleep(ms(40_000)));
+    Verifier::stream(watch)
+        .expect_ok(1)
+        .expect_err(Cancelled)
+        .expect_elapsed(ms(40_000))
+        .expect_end()
+        .verify()
+        .await;
+    assert_eq!(starts(&script), [0, 1000, 3000, 7000, 11_000, 36_000, 37_000, 39_000]);
+}

@@ -1,0 +1,95 @@
+//! `reset_on_item` and `reset_after`.
+
+use crate::support::*;
+
+#[tokio::test(start_paused = true)]
+async fn an_item_starts_every_arms_count_again() {
+    let script = down()
+        .fail_after(ZERO, 503)
+        .item_after(ms(5), 1)
+        .item_after(ZERO, 2)
+        .fail_after(ZERO, 503)
+        .fail_after(ZERO, 503);
+    let chain = defer_stream(|| script.stream()).retry_when(is(404), never()).reset_on_item();
+    let (_, end) = drain(chain.or_when(always, exponential(ms(100)).retries(2))).await;
+    assert_eq!(summary(end), (Failed, 5, 605, Some(503)));
+    assert_eq!(starts(&script), [0, 100, 300, 405, 605]);
+}
+
+#[tokio::test(start_paused = true)]
+async fn elapsed_time_starts_again_at_the_item_not_at_the_failure() {
+    for (silence, attempts) in [(90, 2), (91, 1)] {
+        let script =
+            Script::new().item_after(HOUR, 1).fail_after(ms(silence), 503).fail_after(ZERO, 404);
+        let chain =
+            defer_stream(|| script.stream()).retry_when(is(503), fixed(ms(10)).within(ms(100)));
+        assert_eq!(summary(drain(chain.reset_on_item()).await.1).1, attempts);
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_healthy_hour_brings_the_wait_back_to_the_first() {
+    let script =
+        down().fail_after(ZERO, 503).fail_after(ZERO, 503).fail_after(HOUR, 503).end_after(ZERO);
+    let chain = defer_stream(|| script.stream())
+        .retry_when(always, exponential(ms(1000)).within(ms(60_000)));
+    assert_eq!(drain(chain.reset_after(ms(30_000))).await.1, Ok(()));
+    assert_eq!(starts(&script), [0, 1000, 3000, 7000, 3_608_000]);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_connection_that_gives_one_item_and_fails_is_not_healthy() {
+    let script = Script::new().item_after(ZERO, 1).fail_after(ZERO, 503);
+    let chain = defer_stream(|| script.stream())
+        .retry_when(always, fixed(HOUR).retries(2))
+        .reset_after(ms(30_000));
+    let (items, end) = drain(chain).await;
+    assert_eq!((items.len(), summary(end).1), (3, 3));
+}
+
+#[tokio::test(start_paused = true)]
+async fn exactly_the_uptime_is_enough() {
+    for (uptime, attempts) in [(99, 2), (100, 3)] {
+        let script = down().fail_after(ms(uptime), 503).fail_after(ZERO, 503);
+        let chain = defer_stream(|| script.stream())
+            .retry_when(always, immediate().retries(1))
+            .reset_after(ms(100));
+        assert_eq!(summary(drain(chain).await.1).1, attempts);
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn time_spent_connecting_is_not_uptime() {
+    for connecting in [ms(99), HOUR] {
+        let script = Script::new().fail_after(ms(1), 503);
+        let chain =
+            defer_connect(|| sleep(connecting).map(|()| Ok(script.stream()))).timeout_each(ms(200));
+        let chain = chain
+            .retry_when(always, immediate().retries(2))
+            .reset_after(ms(100))
+            .timeout_total(HOUR);
+        assert_eq!(summary(drain(chain).await.1).1, 3);
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_repeated_future_is_up_for_as_long_as_it_keeps_succeeding() {
+    let script = down().succeed_after(ms(60), 1).succeed_after(ms(60), 2).fail_after(ZERO, 503);
+    let chain =
+        defer(|| script.call()).repeat(immediate()).retry_when(always, fixed(ms(10)).retries(1));
+    assert!(drain(chain.reset_after(ms(100))).await.1.is_err());
+    assert_eq!(starts(&script), [0, 10, 70, 130, 140]);
+}
+
+#[tokio::test(start_paused = true)]
+async fn either_of_the_two_rules_resets() {
+    let script = down()
+        .item_after(ZERO, 1)
+        .fail_after(ZERO, 503)
+        .fail_after(ms(100), 503)
+        .item_after(ms(100), 1)
+        .fail_after(ZERO, 503)
+        .fail_after(ZERO, 503);
+    let chain = defer_stream(|| script.stream()).retry_when(always, immediate().retries(1));
+    assert_eq!(summary(drain(chain.reset_on_item().reset_after(ms(100))).await.1).1, 5);
+}

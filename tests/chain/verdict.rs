@@ -1,0 +1,73 @@
+use crate::support::*;
+
+fn after(wait: Duration) -> impl Fn(&Error<u16>) -> Verdict {
+    move |_| Verdict::RetryAfter(wait)
+}
+
+#[tokio::test(start_paused = true)]
+async fn the_wait_is_the_longer_of_the_verdicts_and_the_schedules_and_no_cap_shortens_it() {
+    let script = down();
+    let chain = defer(|| script.call()).retry_when(after(ms(150)), linear(ms(100)).retries(2));
+    let error = chain.await.unwrap_err();
+    assert_eq!((error.stop_reason(), error.retry_after()), (Some(ScheduleSpent), Some(ms(150))));
+    assert_eq!(starts(&script), [0, 150, 350]);
+
+    let capped =
+        defer(|| script.call()).retry_when(after(ms(150)), immediate().max_delay(ms(5)).retries(1));
+    assert_eq!(capped.await.unwrap_err().elapsed(), ms(150));
+}
+
+#[tokio::test(start_paused = true)]
+async fn stop_passes_the_error_to_the_next_arm() {
+    let script = down();
+    let chain = defer(|| script.call())
+        .retry_when(|_| Verdict::Stop, immediate())
+        .or_when(|_| Verdict::Retry, fixed(ms(10)).retries(1));
+    assert_eq!(summary(chain.await), (Failed, 2, 10, Some(503)));
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_demanded_wait_that_cannot_fit_fails_now_and_shows_the_hint() {
+    let script = down();
+    let within = immediate().within(ms(999));
+    let schedules: [(Duration, &dyn Schedule, Option<Duration>); 6] = [
+        (ms(1000), &immediate(), Some(ms(1000))),
+        (HOUR, &immediate(), Some(ms(1000))),
+        (ms(1000), &within, None),
+        (ms(1000), &never().then(0, within.and(immediate())), None),
+        (Duration::MAX, &immediate(), None),
+        (Duration::from_secs(u64::MAX), &immediate(), None),
+    ];
+    for (demand, schedule, total) in schedules {
+        let result =
+            defer(|| script.call()).retry_when(after(demand), schedule).timeout_total(total).await;
+        let error = result.as_ref().unwrap_err();
+        assert_eq!((error.stop_reason(), error.retry_after()), (Some(NoTimeLeft), Some(demand)));
+        assert_eq!(summary(result), (Failed, 1, 0, Some(503)));
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_demanded_wait_that_just_fits_is_waited() {
+    let script = Script::new().fail_after(ZERO, 503).succeed_after(ZERO, 7);
+    let chain = defer(|| script.call())
+        .retry_when(after(ms(999)), immediate().within(ms(999)))
+        .timeout_total(ms(1000));
+    Verifier::future(chain).expect_ok(7).expect_elapsed(ms(999)).verify().await;
+}
+
+#[tokio::test(start_paused = true)]
+async fn if_only_the_schedules_wait_is_too_long_the_chain_waits_for_the_deadline() {
+    let script = down();
+    let chain =
+        defer(|| script.call()).retry_when(after(ms(10)), fixed(HOUR)).timeout_total(ms(1000));
+    assert_eq!(summary(chain.await), (TotalTimeout, 1, 1000, Some(503)));
+}
+
+#[tokio::test(start_paused = true)]
+async fn an_outer_tier_honours_the_hint_that_an_inner_one_gave_up_with() {
+    let script = down();
+    let inner = defer(|| script.call()).retry_when(after(ms(500)), never());
+    assert!(inner.retry_when(after(ms(20)), fixed(ms(10)).retries(1)).await.is_err());
+    assert_eq!(starts(&script), [0, 500]);
+}

@@ -1,0 +1,13 @@
+use std::time::Duration;
+
+use persevere::prelude::*;
+
+const SECOND: Duration = Duration::from_secs(1);
+
+async fn call() -> Result<u8, u16> {
+    Ok(1)
+}
+
+fn main() {
+    let _ = defer_mut(0, |_| call()).hedge(SECOND, 1);
+}
