@@ -55,6 +55,7 @@ impl<R: IntoFuture<IntoFuture = F>, F: Future<Output: IntoResult>> Begin<R> for 
     }
 }
 
+#[diagnostic::do_not_recommend]
 impl<F: Resubscribe> Resubscribe for Call<F> {
     fn resubscribe(&self) -> Self {
         Self(self.0.resubscribe())
@@ -87,6 +88,7 @@ impl<S: Stream<Item: IntoResult>> Begin<S> for Feed<S> {
     }
 }
 
+#[diagnostic::do_not_recommend]
 impl<S: Resubscribe> Resubscribe for Feed<S> {
     fn resubscribe(&self) -> Self {
         Self(self.0.resubscribe())

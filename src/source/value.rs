@@ -19,9 +19,7 @@ use super::Resubscribe;
 /// strings, references, tuples, arrays and std's collections are values that cannot fail. Any
 /// other type takes [`infallible`](crate::PersevereFutureExt::infallible) first.
 #[diagnostic::on_unimplemented(
-    message = "`{Self}` is not a `Result`, so a chain cannot tell its values from its failures",
-    label = "this yields `{Self}`",
-    note = "if it cannot fail, write `.infallible()` on the future or stream first"
+    message = "`{Self}` is not a `Result`: if it cannot fail, write `.infallible()` on the future or stream first"
 )]
 pub trait IntoResult: Sealed {
     /// The value.
@@ -64,7 +62,6 @@ impl<T, E> IntoResult for Result<T, E> {
     }
 }
 
-#[diagnostic::do_not_recommend]
 impl<V: Value> IntoResult for V {
     type Ok = V;
     type Err = Infallible;
@@ -150,6 +147,7 @@ impl<S: Stream> Stream for AlwaysOk<S> {
     }
 }
 
+#[diagnostic::do_not_recommend]
 impl<I: Resubscribe> Resubscribe for AlwaysOk<I> {
     fn resubscribe(&self) -> Self {
         Self(self.0.resubscribe())

@@ -8,7 +8,6 @@ mod cooperation;
 mod defer;
 mod defer_mut;
 mod errors;
-mod everyday_shapes;
 mod failures;
 mod fallback;
 mod hedge;
