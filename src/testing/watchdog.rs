@@ -2,6 +2,7 @@
 
 use std::{
     io::{self, Write},
+    panic::Location,
     sync::{
         Arc, Mutex,
         mpsc::{self, RecvTimeoutError},
@@ -17,57 +18,66 @@ use super::lock;
 const GRACE: Duration = Duration::from_secs(2);
 
 pub(super) struct Watchdog {
-    limit: Duration,
     watch: Arc<Mutex<Watch>>,
     /// Dropping it ends the thread.
     _alive: mpsc::Sender<()>,
 }
 
 struct Watch {
+    limit: Duration,
     since: Instant,
-    expired: bool,
-    task: Option<Waker>,
+    task: Waker,
+}
+
+impl Watch {
+    fn left(&self) -> Duration {
+        self.limit.saturating_sub(self.since.elapsed())
+    }
 }
 
 impl Watchdog {
-    /// `blocked` is printed if the watched task does not answer when the limit has passed.
-    pub(super) fn start(limit: Duration, blocked: String) -> Self {
-        let watch = Watch { since: Instant::now(), expired: false, task: None };
+    pub(super) fn start(limit: Duration, test: &'static Location<'static>) -> Self {
+        let watch = Watch { limit, since: Instant::now(), task: Waker::noop().clone() };
         let watch = Arc::new(Mutex::new(watch));
         let (alive, owner) = mpsc::channel();
         let watched = Arc::clone(&watch);
-        let outlives = move |time| owner.recv_timeout(time) == Err(RecvTimeoutError::Timeout);
         thread::spawn(move || {
-            loop {
-                let mut watch = lock(&watched);
-                let left = limit.saturating_sub(watch.since.elapsed());
-                watch.expired = left.is_zero();
-                let task = watch.task.clone();
-                drop(watch);
-                if left.is_zero() {
-                    break task.into_iter().for_each(Waker::wake);
-                } else if !outlives(left) {
+            let outlives = |time| owner.recv_timeout(time) == Err(RecvTimeoutError::Timeout);
+            let left = || lock(&watched).left();
+            while !left().is_zero() {
+                if !outlives(left()) {
                     return;
                 }
             }
+            let task = lock(&watched).task.clone();
+            task.wake();
             if outlives(GRACE) {
-                say_now(&blocked);
+                say_now(&format!(
+                    "the test at {test} is past its real-time limit of {limit:?} and cannot stop: \
+                     something blocks its thread"
+                ));
             }
         });
-        Self { limit, watch, _alive: alive }
+        Self { watch, _alive: alive }
     }
 
     pub(super) fn limit(&self) -> Duration {
-        self.limit
+        lock(&self.watch).limit
+    }
+
+    /// Counts from now, unless the limit has passed: the thread then watches no more.
+    pub(super) fn restart(&self) {
+        let mut watch = lock(&self.watch);
+        if !watch.left().is_zero() {
+            watch.since = Instant::now();
+        }
     }
 
     /// Whether the limit has passed. If not, `task` is woken when it does.
     pub(super) fn has_expired(&self, task: &Waker) -> bool {
         let mut watch = lock(&self.watch);
-        if !watch.task.as_ref().is_some_and(|known| known.will_wake(task)) {
-            watch.task = Some(task.clone());
-        }
-        watch.expired || watch.since.elapsed() >= self.limit
+        watch.task.clone_from(task);
+        watch.left().is_zero()
     }
 }
 

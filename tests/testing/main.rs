@@ -1,7 +1,10 @@
 //! The test kit.
 
+mod explore;
+mod hold_clock;
 mod script;
 mod support;
+mod timeline;
 mod verifier;
 mod verifier_limits;
 mod verifier_refusals;

@@ -1,6 +1,15 @@
 //! A verifier never hangs.
 
-use std::{future::pending, sync::mpsc, task::Poll, time::Duration};
+use std::{
+    env,
+    future::pending,
+    io::{self, BufRead, BufReader},
+    process::{Command, Stdio},
+    sync::mpsc,
+    task::Poll,
+    thread,
+    time::Duration,
+};
 
 use persevere::{prelude::*, schedule::fixed, testing::Verifier};
 
@@ -76,10 +85,31 @@ async fn a_subject_stuck_behind_a_blocking_task_meets_the_real_limit() {
 #[tokio::test(start_paused = true)]
 async fn a_subject_that_blocks_past_the_real_limit_fails_when_it_returns() {
     let blocking = async {
-        std::thread::sleep(ms(300));
+        thread::sleep(ms(300));
         Ok(1)
     };
     assert_says(&stopped_by_real_limit(blocking).await, &["blocks the thread"]);
+}
+
+/// Runs itself as a child, whose subject blocks until the parent has read the warning.
+#[tokio::test(start_paused = true)]
+async fn a_subject_that_blocks_the_thread_is_named_while_it_blocks() {
+    if env::var_os("BLOCKED_CHILD").is_some() {
+        let (send, receive) = mpsc::channel();
+        thread::spawn(move || send.send(io::stdin().lines().count()));
+        let blocking = async { receive.recv_timeout(secs(60)).map(|_| 1).or(Err(0)) };
+        stopped_by_real_limit(blocking).await;
+        return;
+    }
+    let mut command = Command::new(env::current_exe().unwrap());
+    command.arg("is_named_while_it_blocks").env("BLOCKED_CHILD", "1");
+    let command = command.stdin(Stdio::piped()).stdout(Stdio::null()).stderr(Stdio::piped());
+    let mut child = command.spawn().unwrap();
+    let mut lines = BufReader::new(child.stderr.take().unwrap()).lines().map(Result::unwrap);
+
+    let warning = lines.find(|line| !line.is_empty()).unwrap();
+    assert!(child.wait().unwrap().success());
+    assert_says(&warning, &[file!(), "limit of 200ms", "something blocks its thread"]);
 }
 
 #[tokio::test(start_paused = true)]
@@ -96,4 +126,10 @@ async fn an_endless_ready_stream_is_read_only_as_far_as_the_steps_go() {
 async fn real_time_has_a_limit_too() {
     let verifier = Verifier::future(pending::<Answer>()).real_time().real_limit(ms(20));
     assert_says(&panic_of(verifier.expect_ok(1).verify()).await, &["real-time limit of 20ms"]);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_subject_that_retries_at_once_for_ever_meets_the_real_limit() {
+    let chain = defer(|| async { Answer::Err(503) }).retry_when(|_| true, fixed(ms(0)));
+    stopped_by_real_limit(async { chain.await.or(Err(0)) }).await;
 }

@@ -70,6 +70,16 @@ impl<T, E> Script<T, E> {
         Self { cues: Arc::new(cues), record: Arc::default() }
     }
 
+    /// Whether an attempt has started that begins at this place in the script.
+    pub(super) fn has_reached(&self, cue: usize) -> bool {
+        lock(&self.record).first_cues.contains(&cue)
+    }
+
+    /// Where each attempt's part of the script begins, in the order of their starts.
+    pub(super) fn first_cues(&self) -> Vec<usize> {
+        lock(&self.record).first_cues.clone()
+    }
+
     /// What has become of each attempt, in the order of their starts.
     ///
     /// An attempt starts when it is first polled. All times count from the first start.
@@ -125,12 +135,12 @@ impl<T: Clone, E: Clone> Script<T, E> {
     /// If the script is empty, or this attempt is written as a stream.
     #[track_caller]
     pub fn call(&self) -> ScriptCall<T, E> {
-        let cues = self.next_attempt();
+        let attempt = self.stream();
         assert!(
-            !matches!(cues[0].act, Act::Item(_) | Act::End),
+            !attempt.is_for_streams_only(),
             "this attempt of the script is a stream: use `stream()` in place of `call()`"
         );
-        ScriptCall(ScriptStream::new(cues.to_vec(), Arc::clone(&self.record)))
+        ScriptCall(attempt)
     }
 
     /// The next attempt, as a stream. It borrows nothing, and is `Send` if `T` and `E` are.
@@ -155,28 +165,25 @@ impl<T: Clone, E: Clone> Script<T, E> {
     /// If the script is empty.
     #[track_caller]
     pub fn stream(&self) -> ScriptStream<T, E> {
-        ScriptStream::new(self.next_attempt().to_vec(), Arc::clone(&self.record))
-    }
-
-    fn with(mut self, after: Duration, act: Act<T, E>) -> Self {
-        Arc::make_mut(&mut self.cues).push(Cue { after, act });
-        self
-    }
-
-    #[track_caller]
-    fn next_attempt(&self) -> &[Cue<T, E>] {
         assert!(
             !self.cues.is_empty(),
             "the script is empty: add `succeed_after`, `fail_after` or `hang`"
         );
         let mut record = lock(&self.record);
-        let rest = &self.cues[record.next_cue.min(self.cues.len() - 1)..];
+        let first = record.next_cue;
+        let rest = &self.cues[first.min(self.cues.len() - 1)..];
         let last = rest.iter().position(|cue| !matches!(cue.act, Act::Item(_)));
         let attempt = last.map_or(rest, |last| &rest[..=last]);
         if attempt.len() < rest.len() {
             record.next_cue += attempt.len();
         }
-        attempt
+        drop(record);
+        ScriptStream::new(first, attempt.to_vec(), Arc::clone(&self.record))
+    }
+
+    fn with(mut self, after: Duration, act: Act<T, E>) -> Self {
+        Arc::make_mut(&mut self.cues).push(Cue { after, act });
+        self
     }
 }
 

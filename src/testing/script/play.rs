@@ -38,14 +38,18 @@ pub struct ScriptStream<T, E> {
 
 #[derive(Debug, Clone, Copy)]
 enum Stage {
-    Unpolled,
+    Unpolled { first_cue: usize },
     Playing { index: usize },
     Over,
 }
 
 impl<T, E> ScriptStream<T, E> {
-    pub(super) fn new(cues: Vec<Cue<T, E>>, record: Arc<Mutex<Record>>) -> Self {
-        Self { cues: cues.into(), timer: None, stage: Stage::Unpolled, record }
+    pub(super) fn new(first_cue: usize, cues: Vec<Cue<T, E>>, record: Arc<Mutex<Record>>) -> Self {
+        Self { cues: cues.into(), timer: None, stage: Stage::Unpolled { first_cue }, record }
+    }
+
+    pub(super) fn is_for_streams_only(&self) -> bool {
+        self.cues.iter().any(|cue| matches!(cue.act, Act::Item(_) | Act::End))
     }
 
     fn end(&mut self, fate: Fate) {
@@ -64,7 +68,9 @@ impl<T, E> Stream for ScriptStream<T, E> {
     fn poll_next(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Option<Self::Item>> {
         let this = self.get_mut();
         match this.stage {
-            Stage::Unpolled => this.stage = Stage::Playing { index: lock(&this.record).start() },
+            Stage::Unpolled { first_cue } => {
+                this.stage = Stage::Playing { index: lock(&this.record).start(first_cue) };
+            }
             Stage::Playing { .. } => {}
             Stage::Over => return Poll::Ready(None),
         }

@@ -35,12 +35,15 @@ pub(super) struct Record {
     /// Where the next attempt's part of the script begins.
     pub(super) next_cue: usize,
     pub(super) attempts: Vec<AttemptRecord>,
+    /// Where each attempt's part of the script begins.
+    pub(super) first_cues: Vec<usize>,
     origin: Option<Instant>,
 }
 
 impl Record {
     /// Gives the new attempt's index.
-    pub(super) fn start(&mut self) -> usize {
+    pub(super) fn start(&mut self, first_cue: usize) -> usize {
+        self.first_cues.push(first_cue);
         let start = self.now();
         self.attempts.push(AttemptRecord { start, end: None, fate: Fate::Running });
         self.attempts.len() - 1

@@ -2,6 +2,8 @@
 
 use std::{collections::VecDeque, fmt, time::Duration};
 
+use crate::testing::shortened;
+
 /// How many lines are kept from the start, and how many from the end.
 const KEPT: usize = 16;
 const LONGEST_LINE: usize = 300;
@@ -13,15 +15,12 @@ pub(super) struct History {
 }
 
 impl History {
-    pub(super) fn note(&mut self, at: Duration, mut line: String) {
-        if let Some((cut, _)) = line.char_indices().nth(LONGEST_LINE) {
-            line.replace_range(cut.., "…");
-        }
+    pub(super) fn note(&mut self, at: Duration, line: &str) {
         if self.lines.len() == 2 * KEPT {
             self.lines.remove(KEPT);
             self.left_out += 1;
         }
-        self.lines.push_back((at, line));
+        self.lines.push_back((at, shortened(line, LONGEST_LINE)));
     }
 }
 

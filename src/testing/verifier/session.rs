@@ -10,11 +10,7 @@ use std::{
     time::Duration,
 };
 
-use tokio::{
-    runtime::Handle,
-    task::coop::unconstrained,
-    time::{Instant, sleep_until},
-};
+use tokio::time::Instant;
 
 use super::{
     history::History,
@@ -22,12 +18,9 @@ use super::{
     subject::{Event, Source, Subject},
 };
 use crate::testing::{
-    clock::{self, LONGEST, TICK},
+    clock::{self, DEFAULT_REAL_LIMIT, TICK},
     watchdog::{Watchdog, say_now},
 };
-
-const DEFAULT_VIRTUAL_LIMIT: Duration = Duration::from_secs(86_400);
-const DEFAULT_REAL_LIMIT: Duration = Duration::from_secs(10);
 
 #[derive(Debug, Clone, Copy, Default)]
 pub(super) struct Settings {
@@ -49,24 +42,18 @@ pub(super) async fn run<S, T: Debug, E: Debug>(
     let named = steps.iter().map(|step| step.action.named_time());
     let named = named.fold(Duration::ZERO, Duration::saturating_add);
     let (virtual_limit, real_limit) = if settings.real_time {
-        (LONGEST, DEFAULT_REAL_LIMIT.saturating_add(named))
+        (None, DEFAULT_REAL_LIMIT.saturating_add(named))
     } else {
-        let default = DEFAULT_VIRTUAL_LIMIT.saturating_add(named);
-        (settings.virtual_limit.unwrap_or(default).min(LONGEST), DEFAULT_REAL_LIMIT)
+        (settings.virtual_limit, DEFAULT_REAL_LIMIT)
     };
-    let real_limit = settings.real_limit.unwrap_or(real_limit);
-    let blocked = format!(
-        "the verifier at {caller} is past its real-time limit of {real_limit:?} and cannot stop: \
-         something blocks its thread"
-    );
 
     let subject = pin!(Some(source.subject));
     let count = steps.len();
     let mut session = Session {
         subject: Subject::new(subject, source.poll, source.is_future),
         real_time: settings.real_time,
-        virtual_limit,
-        watchdog: Watchdog::start(real_limit, blocked),
+        virtual_limit: clock::virtual_limit(virtual_limit, named),
+        watchdog: Watchdog::start(settings.real_limit.unwrap_or(real_limit), caller),
         waiting: VecDeque::new(),
         most_waiting: count + 1,
         ended_at: None,
@@ -80,7 +67,7 @@ pub(super) async fn run<S, T: Debug, E: Debug>(
             let step = format!("step {number} of {count} failed: {action}");
             return Err(session.report(&step, written_at, &what));
         }
-        session.history.note(session.now(), format!("passed {action}"));
+        session.history.note(session.now(), &format!("passed {action}"));
     }
     match session.waiting.front() {
         Some((at, event)) if *at < session.now() => {
@@ -92,19 +79,13 @@ pub(super) async fn run<S, T: Debug, E: Debug>(
 }
 
 fn misuse<T, E>(steps: &[Step<'_, T, E>], real_time: bool) -> Option<&'static str> {
-    Some(if !steps.iter().any(|step| step.action.is_expectation()) {
-        "it has no expectations; add one, such as `expect_ok`"
+    if !steps.iter().any(|step| step.action.is_expectation()) {
+        Some("it has no expectations; add one, such as `expect_ok`")
     } else if steps[0].action.is_about_elapsed() {
-        "`expect_elapsed` does not wait; write it after the step that it times"
-    } else if Handle::try_current().is_err() {
-        "it is not inside a tokio runtime; use `#[tokio::test(start_paused = true)]`"
-    } else if clock::is_paused() != real_time {
-        return None;
-    } else if real_time {
-        "`real_time()` needs a running clock, but the clock is paused"
+        Some("`expect_elapsed` does not wait; write it after the step that it times")
     } else {
-        "the clock is not paused; use `#[tokio::test(start_paused = true)]`, or `real_time()`"
-    })
+        clock::misuse(!real_time)
+    }
 }
 
 fn describe<T: Debug, E: Debug>(event: Option<&Result<T, E>>) -> String {
@@ -195,8 +176,7 @@ impl<S, T: Debug, E: Debug> Session<'_, S, T, E> {
     /// so each event is seen at its own time.
     async fn wait(&mut self, until: Duration, listen: Listen) -> Result<(), String> {
         // One tick past the limit, since an event at the limit itself is still in time.
-        let alarm = sleep_until(self.origin + until.min(self.virtual_limit + TICK));
-        let mut alarm = pin!(unconstrained(alarm));
+        let mut alarm = pin!(clock::alarm(self.origin + until.min(self.virtual_limit + TICK)));
         poll_fn(|cx| {
             let has_event =
                 |this: &Self| listen == Listen::UntilEvent && this.next_event_at().is_some();
@@ -224,7 +204,7 @@ impl<S, T: Debug, E: Debug> Session<'_, S, T, E> {
         self.polls += 1;
         let Poll::Ready(event) = polled else { return false };
         let now = self.now();
-        self.history.note(now, format!("got {}", describe(event.as_ref())));
+        self.history.note(now, &format!("got {}", describe(event.as_ref())));
         self.ended_at = self.subject.has_ended().then_some(now);
         if event.is_some() && self.waiting.len() < self.most_waiting {
             self.waiting.push_back((now, event));

@@ -1,0 +1,223 @@
+//! Runs a chain against every order of answers.
+
+mod property;
+mod report;
+mod run;
+mod search;
+
+use std::{
+    fmt::{self, Debug},
+    panic::Location,
+    time::Duration,
+};
+
+use property::Property;
+pub use report::{Counterexample, ExploreError, Report};
+pub use run::Run;
+
+use super::{
+    Script, Timeline,
+    clock::{DEFAULT_REAL_LIMIT, TICK},
+    script::{Act, Cue},
+};
+
+const DEEPEST: u32 = 1000;
+
+/// Just before `limit`, at it and just after: the latencies at which a deadline's ties are decided.
+pub fn around(limit: Duration) -> [Duration; 3] {
+    [limit.saturating_sub(TICK), limit, limit.saturating_add(TICK)]
+}
+
+/// Checks a chain's bounds against every sequence of behaviours that its attempts may have.
+///
+/// Give it a function that builds the chain around a [`Script`], the behaviours, and the properties
+/// that must hold. A sequence is extended only while the chain asks for another attempt. Runs
+/// follow each other on the paused clock, in memory that does not grow with their number.
+///
+/// ```
+/// use persevere::{prelude::*, schedule::fixed, testing::{Explorer, Script, around}};
+/// # fn ms(n: u64) -> std::time::Duration { std::time::Duration::from_millis(n) }
+/// # #[tokio::main(flavor = "current_thread", start_paused = true)] async fn main() {
+///
+/// let report = Explorer::new(|script: Script<(), u16>, timeline| {
+///     defer(move || script.call())
+///         .timeout_each(ms(500))
+///         .retry_when(|error| error.failed_with(|&e| e == 503), fixed(ms(200)).retries(2))
+///         .timeout_total(ms(1500))
+///         .observe("prices", timeline)
+/// })
+/// .succeed_after(around(ms(500)), ())
+/// .fail_after(around(ms(500)), 503)
+/// .fail_after([ms(0)], 404)
+/// .hang()
+/// .never_longer_than(ms(1500))
+/// .at_most_attempts(3)
+/// .never_retries(404)
+/// .explore()
+/// .await
+/// .unwrap();
+///
+/// assert!(report.is_exhaustive());
+/// assert_eq!((report.runs(), report.worst_time()), (50, ms(1500)));
+/// # }
+/// ```
+#[must_use = "an explorer checks nothing until `.explore().await`"]
+pub struct Explorer<'a, B, T, E, R> {
+    build: B,
+    plan: Plan<'a, T, E, R>,
+}
+
+struct Plan<'a, T, E, R> {
+    behaviours: Vec<Cue<T, E>>,
+    properties: Vec<Property<'a, T, E, R>>,
+    depth: u32,
+    max_runs: u32,
+    virtual_limit: Option<Duration>,
+    real_limit: Duration,
+}
+
+impl<'a, B, F, T, E> Explorer<'a, B, T, E, F::Output>
+where
+    B: FnMut(Script<T, E>, Timeline) -> F,
+    F: IntoFuture,
+    T: Clone + Debug,
+    E: Clone + Debug,
+{
+    /// Explores the future that `build` makes, which may be a chain or any code around one.
+    ///
+    /// `build` is called for each run, and must start afresh: make breakers and budgets inside it.
+    /// If it gives the timeline to [`observe`](crate::Chain::observe), a counterexample shows waits
+    /// and deadlines as well as attempts.
+    pub fn new(build: B) -> Self {
+        let plan = Plan {
+            behaviours: Vec::new(),
+            properties: Vec::new(),
+            depth: 4,
+            max_runs: 10_000_000,
+            virtual_limit: None,
+            real_limit: DEFAULT_REAL_LIMIT,
+        };
+        Self { build, plan }
+    }
+
+    /// An attempt may give `value` after each of these latencies.
+    pub fn succeed_after(self, latencies: impl IntoIterator<Item = Duration>, value: T) -> Self {
+        self.behave(latencies, &Act::Succeed(value))
+    }
+
+    /// An attempt may give `error` after each of these latencies.
+    pub fn fail_after(self, latencies: impl IntoIterator<Item = Duration>, error: E) -> Self {
+        self.behave(latencies, &Act::Fail(error))
+    }
+
+    /// An attempt may never answer.
+    pub fn hang(self) -> Self {
+        self.behave([Duration::ZERO], &Act::Hang)
+    }
+
+    /// No run takes more than `limit`.
+    pub fn never_longer_than(self, limit: Duration) -> Self {
+        self.require(Property::NeverLongerThan(limit))
+    }
+
+    /// No run starts more than `attempts` attempts.
+    pub fn at_most_attempts(self, attempts: u32) -> Self {
+        self.require(Property::AtMostAttempts(attempts))
+    }
+
+    /// No attempt starts once one has given `error`, not even a hedge.
+    pub fn never_retries(self, error: E) -> Self
+    where
+        E: PartialEq,
+    {
+        self.require(Property::NeverRetries(error, E::eq))
+    }
+
+    /// Every finished run passes `test`. A run that the depth cut short is not put to it.
+    pub fn always(
+        self,
+        name: impl Into<String>,
+        test: impl Fn(&Run<T, E, F::Output>) -> bool + Send + 'a,
+    ) -> Self {
+        self.require(Property::Always(name.into(), Box::new(test)))
+    }
+
+    /// How many attempts to choose behaviours for. The default is 4.
+    ///
+    /// A run is cut short when it starts one more, and the [`Report`] says so.
+    ///
+    /// # Panics
+    ///
+    /// If `depth` is not from 1 to 1,000.
+    #[track_caller]
+    pub fn depth(mut self, depth: u32) -> Self {
+        assert!((1..=DEEPEST).contains(&depth), "`depth` must be from 1 to {DEEPEST}, not {depth}");
+        self.plan.depth = depth;
+        self
+    }
+
+    /// Refuses a search if behaviours to the power of depth is more than `runs`.
+    ///
+    /// The default is 10,000,000.
+    pub fn max_runs(mut self, runs: u32) -> Self {
+        self.plan.max_runs = runs;
+        self
+    }
+
+    /// A run that is unfinished after `limit` on the paused clock is a counterexample.
+    ///
+    /// The default is one day more than [`never_longer_than`](Self::never_longer_than).
+    pub fn virtual_limit(mut self, limit: Duration) -> Self {
+        self.plan.virtual_limit = Some(limit);
+        self
+    }
+
+    /// A run that is unfinished after `limit` of real time is a counterexample, and ends the
+    /// search. The default is 10 s.
+    pub fn real_limit(mut self, limit: Duration) -> Self {
+        self.plan.real_limit = limit;
+        self
+    }
+
+    /// Runs every sequence.
+    ///
+    /// # Errors
+    ///
+    /// If a property does not hold or a run does not finish, with the counterexample that has the
+    /// fewest attempts. If the search is larger than [`max_runs`](Self::max_runs), at once.
+    ///
+    /// # Panics
+    ///
+    /// If the clock is not paused, if there is no behaviour, or if no behaviour has the error of a
+    /// [`never_retries`](Self::never_retries), which then could not fail.
+    #[track_caller]
+    #[must_use = "an explorer checks nothing until `.explore()` is awaited"]
+    pub fn explore(self) -> impl Future<Output = Result<Report, ExploreError>> {
+        search::search(self.build, self.plan, Location::caller())
+    }
+
+    fn behave(mut self, latencies: impl IntoIterator<Item = Duration>, act: &Act<T, E>) -> Self {
+        let mut latencies: Vec<_> = latencies.into_iter().collect();
+        latencies.sort_unstable();
+        latencies.dedup();
+        let cues = latencies.into_iter().map(|after| Cue { after, act: act.clone() });
+        self.plan.behaviours.extend(cues);
+        self
+    }
+
+    fn require(mut self, property: Property<'a, T, E, F::Output>) -> Self {
+        self.plan.properties.push(property);
+        self
+    }
+}
+
+impl<B, T: Debug, E: Debug, R> Debug for Explorer<'_, B, T, E, R> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let properties: Vec<_> = self.plan.properties.iter().map(ToString::to_string).collect();
+        f.debug_struct("Explorer")
+            .field("behaviours", &self.plan.behaviours)
+            .field("properties", &properties)
+            .field("depth", &self.plan.depth)
+            .finish_non_exhaustive()
+    }
+}

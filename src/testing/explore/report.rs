@@ -1,0 +1,201 @@
+//! What an exploration found.
+
+use std::{
+    fmt::{self, Debug, Display},
+    time::Duration,
+};
+
+use super::{Run, run::Unfinished};
+use crate::testing::{Timeline, counted};
+
+/// The figures of an exploration in which every property held.
+#[derive(Debug, Clone, PartialEq, Eq)]
+#[must_use = "the search may not have been exhaustive: check `is_exhaustive()`, or print this"]
+pub struct Report {
+    pub(super) runs: u32,
+    worst_time: Duration,
+    most_attempts: u32,
+    cut_short: u32,
+    depth: u32,
+    pub(super) is_sample: bool,
+}
+
+impl Report {
+    /// How many sequences were run.
+    pub fn runs(&self) -> u32 {
+        self.runs
+    }
+
+    /// The time of the longest run.
+    pub fn worst_time(&self) -> Duration {
+        self.worst_time
+    }
+
+    /// The most attempts that a run started.
+    pub fn most_attempts(&self) -> u32 {
+        self.most_attempts
+    }
+
+    /// How many runs were stopped because they went on past the [`depth`](super::Explorer::depth).
+    pub fn cut_short(&self) -> u32 {
+        self.cut_short
+    }
+
+    /// Whether the same behaviours were seen to give different times, as unseeded jitter does.
+    ///
+    /// Runs that begin alike are compared, and the busiest is repeated 32 times. A random wait that
+    /// a deadline cuts every time shows only if the chain observes the timeline.
+    pub fn is_sample(&self) -> bool {
+        self.is_sample
+    }
+
+    /// Whether the properties are proved for these behaviours: nothing was cut short or random.
+    pub fn is_exhaustive(&self) -> bool {
+        self.cut_short == 0 && !self.is_sample
+    }
+
+    pub(super) fn new(depth: u32) -> Self {
+        let worst_time = Duration::ZERO;
+        Self { runs: 0, worst_time, most_attempts: 0, cut_short: 0, depth, is_sample: false }
+    }
+
+    pub(super) fn count<T, E, R>(&mut self, run: &Run<T, E, R>) {
+        self.runs += 1;
+        self.cut_short += u32::from(matches!(run.output, Err(Unfinished::PastDepth)));
+        self.note_extremes(run);
+    }
+
+    pub(super) fn note_extremes<T, E, R>(&mut self, run: &Run<T, E, R>) {
+        self.worst_time = self.worst_time.max(run.elapsed);
+        self.most_attempts = self.most_attempts.max(run.attempt_count());
+    }
+}
+
+impl Display for Report {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let Self { runs, worst_time, most_attempts, cut_short, depth, is_sample } = *self;
+        let runs = counted(runs, "run");
+        write!(f, "{runs}; worst time {worst_time:?}; most attempts {most_attempts}")?;
+        if self.is_exhaustive() {
+            f.write_str("; exhaustive")?;
+        }
+        if cut_short > 0 {
+            let cut = counted(cut_short, "run");
+            write!(f, "\nnot exhaustive: depth {depth} cut {cut} short, so worse may lie deeper")?;
+        }
+        if is_sample {
+            f.write_str(
+                "\nonly a sample: the same behaviours gave different times; \
+                 seed the jitter, and share no state between runs",
+            )?;
+        }
+        Ok(())
+    }
+}
+
+/// Why an exploration gave no [`Report`]. `Debug` is the same as `Display`, for `unwrap`.
+#[derive(Clone)]
+#[non_exhaustive]
+pub enum ExploreError {
+    /// A run broke a property, or did not finish.
+    Violated(Counterexample),
+    /// Nothing was run, because `behaviours` to the power of `depth` is more than `max_runs`.
+    #[non_exhaustive]
+    TooLarge {
+        /// How many behaviours an attempt may have.
+        behaviours: u32,
+        /// See [`Explorer::depth`](super::Explorer::depth).
+        depth: u32,
+        /// See [`Explorer::max_runs`](super::Explorer::max_runs).
+        max_runs: u32,
+    },
+}
+
+impl Display for ExploreError {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match *self {
+            Self::Violated(ref counterexample) => Display::fmt(counterexample, f),
+            Self::TooLarge { behaviours, depth, max_runs } => {
+                let size = u128::from(behaviours).checked_pow(depth);
+                let size =
+                    size.map_or_else(|| format!("{behaviours}^{depth}"), |it| it.to_string());
+                write!(
+                    f,
+                    "{behaviours} behaviours to depth {depth} make up to {size} runs, past the \
+                     limit of {max_runs}; lower `depth`, drop behaviours or raise `max_runs`"
+                )
+            }
+        }
+    }
+}
+
+impl Debug for ExploreError {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        Display::fmt(self, f)
+    }
+}
+
+impl std::error::Error for ExploreError {}
+
+/// A run that breaks a property. No such run has fewer attempts.
+#[derive(Debug, Clone)]
+pub struct Counterexample {
+    property: String,
+    finding: String,
+    elapsed: Duration,
+    pub(super) attempts: u32,
+    timeline: Timeline,
+    script: String,
+}
+
+impl Counterexample {
+    /// The property that it breaks, such as `never longer than 8s`.
+    pub fn property(&self) -> &str {
+        &self.property
+    }
+
+    /// How long it ran.
+    pub fn elapsed(&self) -> Duration {
+        self.elapsed
+    }
+
+    /// How many attempts it started.
+    pub fn attempts(&self) -> u32 {
+        self.attempts
+    }
+
+    /// Its picture.
+    pub fn timeline(&self) -> &Timeline {
+        &self.timeline
+    }
+
+    /// Rust code for the [`Script`](crate::testing::Script) that plays it, to paste into a test.
+    ///
+    /// Values and errors are written as `Debug` prints them.
+    pub fn script(&self) -> &str {
+        &self.script
+    }
+
+    pub(super) fn new<T: Clone + Debug, E: Clone + Debug, R>(
+        property: String,
+        finding: String,
+        run: &Run<T, E, R>,
+    ) -> Self {
+        let (elapsed, attempts) = (run.elapsed, run.attempt_count());
+        Self {
+            property,
+            finding,
+            elapsed,
+            attempts,
+            timeline: run.timeline(),
+            script: run.script(),
+        }
+    }
+}
+
+impl Display for Counterexample {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let Self { property, finding, timeline, script, .. } = self;
+        write!(f, "a run breaks \"{property}\": {finding}\n\n{timeline}\n\nlet script = {script};")
+    }
+}

@@ -1,0 +1,148 @@
+//! One run of an exploration.
+
+use std::{fmt::Debug, future::poll_fn, pin::pin, task::Poll, time::Duration};
+
+use tokio::time::Instant;
+
+use crate::testing::{
+    AttemptRecord, Fate, Script, Timeline,
+    clock::{self, TICK},
+    script::{Act, Cue},
+    timeline::Ending,
+    watchdog::Watchdog,
+};
+
+/// What one run did, for [`Explorer::always`](super::Explorer::always).
+///
+/// `T` and `E` are the script's, and `R` is the output of the future under test.
+#[derive(Debug)]
+pub struct Run<T, E, R> {
+    pub(super) output: Result<R, Unfinished>,
+    pub(super) elapsed: Duration,
+    pub(super) attempts: Vec<AttemptRecord>,
+    /// The script's part for each attempt, by its place in the script.
+    played: Vec<usize>,
+    cues: Vec<Cue<T, E>>,
+    timeline: Timeline,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq)]
+pub(super) enum Unfinished {
+    /// It started an attempt for which no behaviour was chosen.
+    PastDepth,
+    VirtualLimit(Duration),
+    RealLimit(Duration),
+}
+
+/// All that shows of a run's timing. It is the same whenever a deterministic run is repeated.
+pub(super) type Fingerprint = (Duration, Vec<AttemptRecord>, Duration);
+
+impl<T, E, R> Run<T, E, R> {
+    /// What the future gave.
+    pub fn output(&self) -> &R {
+        self.output.as_ref().expect("users see only finished runs")
+    }
+
+    /// The time from its first poll to its output.
+    pub fn elapsed(&self) -> Duration {
+        self.elapsed
+    }
+
+    /// What became of each attempt, in the order of their starts.
+    pub fn attempts(&self) -> &[AttemptRecord] {
+        &self.attempts
+    }
+
+    /// The error that the attempt at `index` of [`attempts`](Self::attempts) gave, if it gave one.
+    pub fn error_of(&self, index: usize) -> Option<&E> {
+        match (self.attempts.get(index)?.fate, &self.cues[self.played[index]].act) {
+            (Fate::Failed, Act::Fail(error)) => Some(error),
+            _ => None,
+        }
+    }
+
+    pub(super) fn attempt_count(&self) -> u32 {
+        self.attempts.len().try_into().unwrap_or(u32::MAX)
+    }
+
+    /// How much of the script mattered.
+    pub(super) fn consumed(&self) -> usize {
+        self.played.iter().max().map_or(0, |last| last + 1)
+    }
+
+    pub(super) fn fingerprint(&self) -> Fingerprint {
+        (self.elapsed, self.attempts.clone(), self.timeline.waits_planned())
+    }
+}
+
+impl<T: Clone + Debug, E: Clone + Debug, R> Run<T, E, R> {
+    /// Runs the chain against `cues`. One more attempt than that ends the run.
+    pub(super) async fn of<F: IntoFuture<Output = R>>(
+        build: &mut impl FnMut(Script<T, E>, Timeline) -> F,
+        mut cues: Vec<Cue<T, E>>,
+        virtual_limit: Duration,
+        watchdog: &Watchdog,
+    ) -> Self {
+        let depth = cues.len();
+        cues.push(Cue { after: Duration::ZERO, act: Act::Hang });
+        let (script, timeline) = (Script::of(cues.clone()), Timeline::new());
+        watchdog.restart();
+        let began = Instant::now();
+        let output = {
+            let mut subject = pin!(build(script.clone(), timeline.clone()).into_future());
+            let mut alarm = pin!(clock::alarm(began + virtual_limit + TICK));
+            poll_fn(|cx| {
+                let polled = subject.as_mut().poll(cx);
+                if watchdog.has_expired(cx.waker()) {
+                    Poll::Ready(Err(Unfinished::RealLimit(watchdog.limit())))
+                } else if script.has_reached(depth) {
+                    Poll::Ready(Err(Unfinished::PastDepth))
+                } else if polled.is_pending() && alarm.as_mut().poll(cx).is_ready() {
+                    Poll::Ready(Err(Unfinished::VirtualLimit(virtual_limit)))
+                } else {
+                    polled.map(Ok)
+                }
+            })
+            .await
+        };
+        let (attempts, played) = (script.attempts(), script.first_cues());
+        Self { output, elapsed: began.elapsed(), attempts, played, cues, timeline }
+    }
+
+    /// The chain's own events if it was observed, or else what the script saw.
+    pub(super) fn timeline(&self) -> Timeline {
+        if !self.timeline.is_empty() {
+            return self.timeline.clone();
+        }
+        Timeline::of_attempts(self.attempts.iter().enumerate().map(|(index, attempt)| {
+            let ending = match (self.error_of(index), attempt.fate) {
+                (Some(error), _) => Ending::failed(format_args!("{error:?}")),
+                (None, Fate::Succeeded) => Ending::Succeeded,
+                (None, _) => Ending::Dropped,
+            };
+            (attempt.start, attempt.end, ending)
+        }))
+    }
+
+    /// Rust code for a script that plays this run again.
+    pub(super) fn script(&self) -> String {
+        let steps = self.cues[..self.consumed().max(1)].iter().map(|Cue { after, act }| {
+            let after = duration_code(*after);
+            match act {
+                Act::Succeed(value) => format!("\n    .succeed_after({after}, {value:?})"),
+                Act::Fail(error) => format!("\n    .fail_after({after}, {error:?})"),
+                Act::Hang | Act::Item(_) | Act::End => "\n    .hang()".to_owned(),
+            }
+        });
+        format!("Script::new(){}", steps.collect::<String>())
+    }
+}
+
+fn duration_code(time: Duration) -> String {
+    match u64::try_from(time.as_millis()) {
+        Ok(millis) if Duration::from_millis(millis) == time => {
+            format!("Duration::from_millis({millis})")
+        }
+        _ => format!("Duration::new({}, {})", time.as_secs(), time.subsec_nanos()),
+    }
+}

@@ -1,0 +1,71 @@
+//! The few SVG elements that a timeline is made of. Their looks are in `style.css`.
+
+use std::fmt::{self, Write};
+
+/// A generous width for one character: the font is the viewer's, so text cannot be measured.
+const LETTER: f64 = 6.8;
+
+pub(super) fn width(words: &str) -> f64 {
+    words.chars().count() as f64 * LETTER
+}
+
+/// Shapes and text are placed by the height of their middle.
+pub(super) struct Shapes<'a, 'f> {
+    pub(super) f: &'a mut fmt::Formatter<'f>,
+    /// The classes drawn so far, for the legend.
+    pub(super) used: Vec<&'static str>,
+}
+
+impl Shapes<'_, '_> {
+    pub(super) fn rect(
+        &mut self,
+        class: &'static str,
+        (from, to): (f64, f64),
+        middle: f64,
+        height: f64,
+        radius: f64,
+    ) -> fmt::Result {
+        self.used.push(class);
+        let (y, width) = (middle - height / 2.0, to - from);
+        writeln!(
+            self.f,
+            r#"<rect class="{class}" x="{from:.1}" y="{y}" width="{width:.1}" height="{height}" rx="{radius}"/>"#
+        )
+    }
+
+    /// Down, then across.
+    pub(super) fn line(
+        &mut self,
+        class: &'static str,
+        (x1, y1): (f64, f64),
+        (x2, y2): (f64, f64),
+    ) -> fmt::Result {
+        self.used.push(class);
+        writeln!(self.f, r#"<path class="{class}" d="M{x1:.1} {y1}V{y2}H{x2:.1}"/>"#)
+    }
+
+    pub(super) fn dot(&mut self, x: f64, y: f64) -> fmt::Result {
+        self.used.push("item");
+        writeln!(self.f, r#"<circle class="item" cx="{x:.1}" cy="{y}" r="3"/>"#)
+    }
+
+    pub(super) fn text(&mut self, class: &str, x: f64, y: f64, words: &str) -> fmt::Result {
+        let (baseline, words) = (y + 4.0, Escaped(words));
+        writeln!(self.f, r#"<text class="{class}" x="{x:.1}" y="{baseline}">{words}</text>"#)
+    }
+}
+
+/// Text that stays text in XML. Control characters are gone by now.
+pub(super) struct Escaped<'a>(pub(super) &'a str);
+
+impl fmt::Display for Escaped<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.0.chars().try_for_each(|character| match character {
+            '&' => f.write_str("&amp;"),
+            '<' => f.write_str("&lt;"),
+            '>' => f.write_str("&gt;"),
+            '"' => f.write_str("&quot;"),
+            other => f.write_char(other),
+        })
+    }
+}
