@@ -113,3 +113,15 @@ pub mod op {
 #[cfg(doctest)]
 #[doc = include_str!("../docs/guards.md")]
 struct GuardsPage;
+
+#[cfg(doctest)]
+#[doc = include_str!("../README.md")]
+struct Readme;
+
+#[cfg(doctest)]
+#[doc = include_str!("../docs/chains.md")]
+struct ChainsPage;
+
+#[cfg(doctest)]
+#[doc = include_str!("../docs/streams.md")]
+struct StreamsPage;

@@ -86,7 +86,7 @@ pub(crate) struct Anchor {
 
 impl Anchor {
     /// An instant before the origin counts as the origin.
-    #[inline(always)]
+    #[cfg_attr(not(debug_assertions), inline(always))]
     pub(crate) fn tick_at(self, instant: Instant) -> Tick {
         if instant >= self.instant {
             return self.tick.plus(Span::of(instant - self.instant));
@@ -96,7 +96,7 @@ impl Anchor {
     }
 
     /// `None` if `tick` never comes, or lies beyond what this platform's `Instant` can hold.
-    #[inline(always)]
+    #[cfg_attr(not(debug_assertions), inline(always))]
     pub(crate) fn instant_of(self, tick: Tick) -> Option<Instant> {
         match tick.cmp(&self.tick) {
             Ordering::Less => self.instant.checked_sub(self.tick.since(tick).duration()),

@@ -51,7 +51,7 @@ impl<'a, E> Audience<'a, E> {
     }
 
     /// Builds the event only if somebody listens.
-    #[inline(always)]
+    #[cfg_attr(not(debug_assertions), inline(always))]
     pub(crate) fn tell<'e>(self, event: impl FnOnce() -> Event<'e>) {
         if let Some(listener) = self.listeners {
             listener.tell_all(event());

@@ -27,7 +27,7 @@ impl Driver {
     }
 
     /// Polls `op` exactly once. A finished chain gives `End`.
-    #[inline(always)]
+    #[cfg_attr(not(debug_assertions), inline(always))]
     pub(crate) fn poll<O: Operator>(
         self: Pin<&mut Self>,
         op: Pin<&mut O>,

@@ -26,7 +26,7 @@ pub struct Run<'a> {
 }
 
 impl Run<'_> {
-    #[inline(always)]
+    #[cfg_attr(not(debug_assertions), inline(always))]
     pub(crate) fn now(&mut self) -> Tick {
         match self.now {
             Some(now) => now,
@@ -41,13 +41,13 @@ impl Run<'_> {
     }
 
     /// The time `span` from now. No limit needs no clock.
-    #[inline(always)]
+    #[cfg_attr(not(debug_assertions), inline(always))]
     pub(crate) fn after(&mut self, span: Span) -> Tick {
         if span == Span::FOREVER { Tick::NEVER } else { self.now().plus(span) }
     }
 
     /// Whether `time` has come. If not, the chain is woken when it does.
-    #[inline(always)]
+    #[inline]
     pub(crate) fn has_reached(&mut self, time: Tick) -> bool {
         let reached = time <= self.reached;
         if !reached {
@@ -57,7 +57,7 @@ impl Run<'_> {
     }
 
     /// Whether to act on `time`: it has come, and no deadline further down has, which would win.
-    #[inline(always)]
+    #[cfg_attr(not(debug_assertions), inline(always))]
     pub(crate) fn is_turn<E>(&mut self, time: Tick, scope: Scope<'_, E>) -> bool {
         self.has_reached(time) && self.may_start(scope)
     }
@@ -65,13 +65,13 @@ impl Run<'_> {
     /// Whether there is time left to start something.
     ///
     /// If not, return `Pending`: the operator whose deadline has passed ends you in this same poll.
-    #[inline(always)]
+    #[cfg_attr(not(debug_assertions), inline(always))]
     pub(crate) fn may_start<E>(&mut self, scope: Scope<'_, E>) -> bool {
         self.is_before(scope.cutoff)
     }
 
     /// Asks the clock itself, not the timer, so it is for when no answer can be on its way.
-    #[inline(always)]
+    #[cfg_attr(not(debug_assertions), inline(always))]
     pub(crate) fn is_before(&mut self, time: Tick) -> bool {
         let before = time == Tick::NEVER || self.now() < time;
         if !before {
@@ -81,7 +81,7 @@ impl Run<'_> {
     }
 
     /// When to start again after `wait`. For a zero wait that is usually a time already reached.
-    #[inline(always)]
+    #[cfg_attr(not(debug_assertions), inline(always))]
     pub(crate) fn restart_after(&mut self, wait: Span) -> Tick {
         let now = self.now();
         match wait {
@@ -97,7 +97,7 @@ impl Run<'_> {
         self.pace.was_pending()
     }
 
-    #[inline(always)]
+    #[cfg_attr(not(debug_assertions), inline(always))]
     pub(crate) fn tell<'e, E>(
         &mut self,
         audience: Audience<'_, E>,
@@ -110,7 +110,7 @@ impl Run<'_> {
     }
 
     /// An error that happens now. User code has led to it, if only a destructor.
-    #[inline(always)]
+    #[cfg_attr(not(debug_assertions), inline(always))]
     pub(crate) fn error<E>(
         &mut self,
         scope: Scope<'_, E>,

@@ -14,7 +14,7 @@ pub(crate) enum Share<T> {
 }
 
 impl<T> Share<T> {
-    #[inline(always)]
+    #[cfg_attr(not(debug_assertions), inline(always))]
     pub(crate) fn with<R>(&mut self, call: impl FnOnce(&mut T) -> R) -> R {
         // One chain polls its attempts in turn, so the lock is never contended.
         let mut guard;

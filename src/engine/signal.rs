@@ -13,7 +13,7 @@ pub enum Signal<T> {
 }
 
 /// Whether `signal` ends a run of `O`, which is all but a stream's item and `Pending`.
-#[inline(always)]
+#[inline]
 pub(crate) fn is_last<O: Operator>(signal: &Signal<O::Ok>) -> bool {
     match signal {
         Signal::Pending => false,
@@ -28,23 +28,23 @@ pub(crate) fn is_last<O: Operator>(signal: &Signal<O::Ok>) -> bool {
 pub struct Fault<E>(Option<Error<E>>);
 
 impl<E> Fault<E> {
-    #[inline(always)]
+    #[inline]
     pub(crate) fn none() -> Self {
         Self(None)
     }
 
-    #[inline(always)]
+    #[inline]
     pub(crate) fn raise<T>(&mut self, error: Error<E>) -> Signal<T> {
         self.0 = Some(error);
         Signal::Failed
     }
 
-    #[inline(always)]
+    #[cfg_attr(not(debug_assertions), inline(always))]
     pub(crate) fn error(&mut self) -> &mut Error<E> {
         self.0.as_mut().expect("a signal has said that there is an error")
     }
 
-    #[inline(always)]
+    #[inline]
     pub(crate) fn take(&mut self) -> Error<E> {
         self.0.take().expect("a signal has said that there is an error")
     }
@@ -56,7 +56,7 @@ impl<E> Fault<E> {
     }
 
     /// Drops the error but for its last failure, which is to outlive a recovery.
-    #[inline(always)]
+    #[inline]
     pub(crate) fn recover(&mut self) -> Option<E> {
         let last_failure = self.error().last_failure.take();
         self.0 = None;

@@ -32,19 +32,19 @@ impl Timer {
     /// Whether the timer has fired, and the poll that is beginning may act on that.
     ///
     /// With no cooperative budget left, an answered call would look pending and time out.
-    #[inline(always)]
+    #[inline]
     pub(super) fn has_fired(&self) -> bool {
         matches!(self, Self::Armed { sleep, .. } if sleep.is_elapsed())
             && coop::has_budget_remaining()
     }
 
-    #[inline(always)]
+    #[inline]
     pub(super) fn idle(mut self: Pin<&mut Self>, Anchor { instant, tick }: Anchor) {
         self.set(Self::Idle { instant, tick });
     }
 
     /// Has the task woken at `wake_at` or before.
-    #[inline(always)]
+    #[cfg_attr(not(debug_assertions), inline(always))]
     pub(super) fn arm(
         mut self: Pin<&mut Self>,
         wake_at: Tick,

@@ -23,7 +23,7 @@ impl<O: Operator, C: Future> Operator for CancelOn<O, C> {
     type Err = O::Err;
     type Shape = O::Shape;
 
-    #[inline(always)]
+    #[cfg_attr(not(debug_assertions), inline(always))]
     fn poll_op(
         self: Pin<&mut Self>,
         cx: &mut Context<'_>,

@@ -27,7 +27,7 @@ impl<O: Operator, F: FnMut(&O::Ok) -> Result<(), O::Err>> Operator for Check<O, 
     type Err = O::Err;
     type Shape = O::Shape;
 
-    #[inline(always)]
+    #[cfg_attr(not(debug_assertions), inline(always))]
     fn poll_op(
         self: Pin<&mut Self>,
         cx: &mut Context<'_>,

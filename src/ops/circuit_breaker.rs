@@ -97,7 +97,7 @@ impl<O: Operator<Shape = One, Err: Display>, C: Classifier<O::Err>> Operator for
     type Err = O::Err;
     type Shape = One;
 
-    #[inline(always)]
+    #[cfg_attr(not(debug_assertions), inline(always))]
     fn poll_op(
         self: Pin<&mut Self>,
         cx: &mut Context<'_>,

@@ -17,7 +17,7 @@ pub(super) struct Count {
 
 impl Count {
     /// Takes the next wait from `schedule`, raised to `at_least`.
-    #[inline(always)]
+    #[cfg_attr(not(debug_assertions), inline(always))]
     pub(super) fn next_wait(
         &mut self,
         schedule: &impl Schedule,

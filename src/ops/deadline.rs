@@ -10,7 +10,7 @@ use crate::{
 };
 
 /// Tells observers of a deadline that begins to run, and gives it back.
-#[inline(always)]
+#[cfg_attr(not(debug_assertions), inline(always))]
 pub(super) fn announce<E>(due: Tick, kind: ErrorKind, run: &mut Run, scope: Scope<'_, E>) -> Tick {
     if scope.audience.listeners.is_some() && due != Tick::NEVER {
         let remaining = due.since(run.now()).duration();
@@ -20,7 +20,7 @@ pub(super) fn announce<E>(due: Tick, kind: ErrorKind, run: &mut Run, scope: Scop
 }
 
 /// Ends `inner` for a deadline that has passed.
-#[inline(always)]
+#[cfg_attr(not(debug_assertions), inline(always))]
 pub(super) fn expire<O: Operator>(
     inner: Pin<&mut O>,
     deadline: Deadline,

@@ -44,7 +44,7 @@ where
     type Err = E;
     type Shape = One;
 
-    #[inline(always)]
+    #[cfg_attr(not(debug_assertions), inline(always))]
     fn poll_op(
         self: Pin<&mut Self>,
         cx: &mut Context<'_>,

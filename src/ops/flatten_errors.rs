@@ -20,7 +20,7 @@ impl<O: Operator<Err = Error<E>>, E> Operator for FlattenErrors<O> {
     type Err = E;
     type Shape = O::Shape;
 
-    #[inline(always)]
+    #[cfg_attr(not(debug_assertions), inline(always))]
     fn poll_op(
         self: Pin<&mut Self>,
         cx: &mut Context<'_>,

@@ -88,7 +88,7 @@ impl<O: Operator<Err = E, Shape = One> + Fork, E> Operator for Hedge<O, E> {
     type Err = E;
     type Shape = One;
 
-    #[inline(always)]
+    #[cfg_attr(not(debug_assertions), inline(always))]
     fn poll_op(
         self: Pin<&mut Self>,
         cx: &mut Context<'_>,

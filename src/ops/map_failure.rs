@@ -26,7 +26,7 @@ impl<O: Operator, F: FnMut(O::Err) -> E, E> Operator for MapFailure<O, F> {
     type Err = E;
     type Shape = O::Shape;
 
-    #[inline(always)]
+    #[cfg_attr(not(debug_assertions), inline(always))]
     fn poll_op(
         self: Pin<&mut Self>,
         cx: &mut Context<'_>,

@@ -53,7 +53,7 @@ impl<O: Operator<Err: Display>, N: AsRef<str>, B: Observer> Operator for Observe
     type Err = O::Err;
     type Shape = O::Shape;
 
-    #[inline(always)]
+    #[cfg_attr(not(debug_assertions), inline(always))]
     fn poll_op(
         self: Pin<&mut Self>,
         cx: &mut Context<'_>,

@@ -92,7 +92,7 @@ impl<O: Operator, S: Schedule> Operator for Repeat<O, S> {
     type Err = O::Err;
     type Shape = Many;
 
-    #[inline(always)]
+    #[cfg_attr(not(debug_assertions), inline(always))]
     fn poll_op(
         self: Pin<&mut Self>,
         cx: &mut Context<'_>,

@@ -26,7 +26,7 @@ impl<O> TimeoutEach<O> {
     }
 }
 
-#[inline(always)]
+#[cfg_attr(not(debug_assertions), inline(always))]
 fn begin<E>(limit: Span, run: &mut Run, scope: Scope<'_, E>) -> Tick {
     announce(run.after(limit), ErrorKind::AttemptTimeout, run, scope)
 }
@@ -36,7 +36,7 @@ impl<O: Operator> Operator for TimeoutEach<O> {
     type Err = O::Err;
     type Shape = O::Shape;
 
-    #[inline(always)]
+    #[cfg_attr(not(debug_assertions), inline(always))]
     fn poll_op(
         self: Pin<&mut Self>,
         cx: &mut Context<'_>,

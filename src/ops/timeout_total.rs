@@ -65,7 +65,7 @@ impl<O: Operator, L: Limit> Operator for TimeoutTotal<O, L> {
     type Err = O::Err;
     type Shape = O::Shape;
 
-    #[inline(always)]
+    #[cfg_attr(not(debug_assertions), inline(always))]
     fn poll_op(
         self: Pin<&mut Self>,
         cx: &mut Context<'_>,

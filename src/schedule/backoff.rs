@@ -147,7 +147,7 @@ impl<S: Schedule + Clone> Backoff<S> {
 }
 
 impl<S: Schedule> Schedule for Backoff<S> {
-    #[inline(always)]
+    #[cfg_attr(not(debug_assertions), inline(always))]
     fn delay(&self, step: &Step) -> Option<Duration> {
         if step.retry > self.retries {
             return None;

@@ -151,7 +151,7 @@ impl Backoff {
 }
 
 impl Schedule for Curve {
-    #[inline(always)]
+    #[cfg_attr(not(debug_assertions), inline(always))]
     fn delay(&self, step: &Step) -> Option<Duration> {
         let first = self.first.get();
         Some(match self.growth {

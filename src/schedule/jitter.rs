@@ -19,7 +19,7 @@ impl Jitter {
         Self((fraction * WHOLE as f64 + 1e-6) as u32)
     }
 
-    #[inline(always)]
+    #[inline]
     pub(super) fn shorten(self, wait: Duration, step: &Step) -> Duration {
         // Part of "for ever" is still for ever.
         if self == Self::NONE || wait == Duration::MAX {

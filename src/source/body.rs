@@ -38,7 +38,7 @@ impl<F: Future<Output: IntoResult>> Body for Call<F> {
     type Err = <F::Output as IntoResult>::Err;
     type Shape = One;
 
-    #[inline(always)]
+    #[inline]
     fn poll_body(
         self: Pin<&mut Self>,
         cx: &mut Context<'_>,
@@ -71,7 +71,7 @@ impl<S: Stream<Item: IntoResult>> Body for Feed<S> {
     type Err = <S::Item as IntoResult>::Err;
     type Shape = Many;
 
-    #[inline(always)]
+    #[inline]
     fn poll_body(
         self: Pin<&mut Self>,
         cx: &mut Context<'_>,
@@ -107,7 +107,7 @@ impl<F: Future<Output = Result<S, E>>, S: Stream<Item: Item<E>>, E> Body for Con
     type Err = E;
     type Shape = Many;
 
-    #[inline(always)]
+    #[inline]
     fn poll_body(
         mut self: Pin<&mut Self>,
         cx: &mut Context<'_>,

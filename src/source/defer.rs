@@ -90,7 +90,7 @@ impl<F: Factory<B>, B: Body> Operator for Defer<F, B> {
     type Err = B::Err;
     type Shape = B::Shape;
 
-    #[inline(always)]
+    #[cfg_attr(not(debug_assertions), inline(always))]
     fn poll_op(
         self: Pin<&mut Self>,
         cx: &mut Context<'_>,

@@ -89,7 +89,7 @@ impl<B: Body> Operator for Once<B> {
     type Err = B::Err;
     type Shape = B::Shape;
 
-    #[inline(always)]
+    #[cfg_attr(not(debug_assertions), inline(always))]
     fn poll_op(
         self: Pin<&mut Self>,
         cx: &mut Context<'_>,

@@ -39,7 +39,7 @@ impl<B> Slot<B> {
     }
 
     /// Drops the attempt, and gives its number if it had started.
-    #[inline(always)]
+    #[inline]
     fn clear(self: Pin<&mut Self>) -> Option<u32> {
         let mut this = self.project();
         this.body.set(None);
@@ -48,7 +48,7 @@ impl<B> Slot<B> {
 }
 
 impl<B: Body> Slot<B> {
-    #[inline(always)]
+    #[cfg_attr(not(debug_assertions), inline(always))]
     pub(super) fn count_attempt(self: Pin<&mut Self>, run: &mut Run, scope: Scope<'_, B::Err>) {
         let number = NonZeroU32::MIN.saturating_add(*run.attempts);
         *self.project().running = Some(number);
@@ -57,7 +57,7 @@ impl<B: Body> Slot<B> {
         run.tell(scope.audience, || Event::AttemptStarted { attempt: number.get() });
     }
 
-    #[inline(always)]
+    #[cfg_attr(not(debug_assertions), inline(always))]
     pub(super) fn poll(
         mut self: Pin<&mut Self>,
         cx: &mut Context<'_>,

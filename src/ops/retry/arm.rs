@@ -80,7 +80,7 @@ impl<F, S> Arm<F, S> {
 }
 
 impl<F: FnMut(&Error<E>) -> V, V: Into<Verdict>, S: Schedule, E> Arms<E> for Arm<F, S> {
-    #[inline(always)]
+    #[cfg_attr(not(debug_assertions), inline(always))]
     fn next_wait(
         &mut self,
         error: &mut Error<E>,
@@ -88,7 +88,7 @@ impl<F: FnMut(&Error<E>) -> V, V: Into<Verdict>, S: Schedule, E> Arms<E> for Arm
         run: &mut Run,
     ) -> Result<Span, StopReason> {
         self.rule.with(
-            #[inline(always)]
+            #[cfg_attr(not(debug_assertions), inline(always))]
             |(filter, schedule)| {
                 let verdict = filter(error).into();
                 run.user_code_ran();
@@ -111,7 +111,7 @@ impl<F: FnMut(&Error<E>) -> V, V: Into<Verdict>, S: Schedule, E> Arms<E> for Arm
 }
 
 impl<A: Arms<E>, B: Arms<E>, E> Arms<E> for (A, B) {
-    #[inline(always)]
+    #[cfg_attr(not(debug_assertions), inline(always))]
     fn next_wait(
         &mut self,
         error: &mut Error<E>,

@@ -68,7 +68,7 @@ impl<O, A, E, X> Retry<O, A, E, X> {
 
 impl<A: Arms<E>, E, X: Settings<E>> Tier<A, E, X> {
     /// Begins the wait before the next attempt, or leaves the error with its stop reason.
-    #[inline(always)]
+    #[cfg_attr(not(debug_assertions), inline(always))]
     fn retry(&mut self, fault: &mut Fault<E>, run: &mut Run, scope: Scope<'_, E>) -> bool {
         let error = fault.error();
         error.remember(self.last_failure.take());
@@ -93,7 +93,7 @@ impl<A: Arms<E>, E, X: Settings<E>> Tier<A, E, X> {
         true
     }
 
-    #[inline(always)]
+    #[cfg_attr(not(debug_assertions), inline(always))]
     fn next_wait(
         &mut self,
         error: &mut Error<E>,
@@ -121,7 +121,7 @@ impl<A: Arms<E>, E, X: Settings<E>> Tier<A, E, X> {
         }
     }
 
-    #[inline(always)]
+    #[inline]
     fn become_idle(&mut self) -> Option<E> {
         self.arms.reset();
 
@@ -135,7 +135,7 @@ impl<O: Operator<Err = E>, A: Arms<E>, E, X: Settings<E>> Operator for Retry<O, 
     type Err = E;
     type Shape = O::Shape;
 
-    #[inline(always)]
+    #[cfg_attr(not(debug_assertions), inline(always))]
     fn poll_op(
         self: Pin<&mut Self>,
         cx: &mut Context<'_>,

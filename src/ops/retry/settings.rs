@@ -14,21 +14,21 @@ use crate::{
 
 /// One setting, none as `()`, or a pair of the earlier ones and one more.
 pub trait Settings<E> {
-    #[inline(always)]
+    #[inline]
     fn gives_up_early(&self) -> bool {
         false
     }
 
-    #[inline(always)]
+    #[inline]
     fn budget(&self) -> Option<&RetryBudget> {
         None
     }
 
-    #[inline(always)]
+    #[inline]
     fn before_wait(&mut self, _: &Error<E>, _: Span, _: &mut Run) {}
 
     /// Sees each signal from above, and tells whether the schedules start again from now.
-    #[inline(always)]
+    #[inline]
     fn resets<T>(&mut self, _: &Signal<T>, _: &mut Run) -> bool {
         false
     }
@@ -37,23 +37,23 @@ pub trait Settings<E> {
 impl<E> Settings<E> for () {}
 
 impl<A: Settings<E>, B: Settings<E>, E> Settings<E> for (A, B) {
-    #[inline(always)]
+    #[inline]
     fn gives_up_early(&self) -> bool {
         self.0.gives_up_early() || self.1.gives_up_early()
     }
 
-    #[inline(always)]
+    #[inline]
     fn budget(&self) -> Option<&RetryBudget> {
         self.1.budget().or(self.0.budget())
     }
 
-    #[inline(always)]
+    #[inline]
     fn before_wait(&mut self, error: &Error<E>, wait: Span, run: &mut Run) {
         self.0.before_wait(error, wait, run);
         self.1.before_wait(error, wait, run);
     }
 
-    #[inline(always)]
+    #[inline]
     fn resets<T>(&mut self, signal: &Signal<T>, run: &mut Run) -> bool {
         // Not `||`: both must see the signal.
         self.0.resets(signal, run) | self.1.resets(signal, run)
@@ -63,7 +63,7 @@ impl<A: Settings<E>, B: Settings<E>, E> Settings<E> for (A, B) {
 pub struct GiveUpEarly;
 
 impl<E> Settings<E> for GiveUpEarly {
-    #[inline(always)]
+    #[inline]
     fn gives_up_early(&self) -> bool {
         true
     }
@@ -76,7 +76,7 @@ impl Twin for GiveUpEarly {
 }
 
 impl<E> Settings<E> for Option<RetryBudget> {
-    #[inline(always)]
+    #[inline]
     fn budget(&self) -> Option<&RetryBudget> {
         self.as_ref()
     }
@@ -110,7 +110,7 @@ pub struct ResetOnItem {
 
 impl<E> Settings<E> for ResetOnItem {
     /// The reset waits for the first poll that gives no item, so that ready items read no clock.
-    #[inline(always)]
+    #[inline]
     fn resets<T>(&mut self, signal: &Signal<T>, _: &mut Run) -> bool {
         let is_item = matches!(signal, Signal::Value(_));
         mem::replace(&mut self.saw_item, is_item) && !is_item
@@ -129,7 +129,7 @@ impl ResetAfter {
 }
 
 impl<E> Settings<E> for ResetAfter {
-    #[inline(always)]
+    #[inline]
     fn resets<T>(&mut self, signal: &Signal<T>, run: &mut Run) -> bool {
         if run.connecting {
             self.up_since = Some(run.now());
