@@ -117,9 +117,10 @@ impl<T> Queue<T> {
             // Someone else may write first, or purge the job, so read until a decision holds.
             loop {
                 let (job, clock) = session.find(&self.name, id).await?.ok_or_else(not_found)?;
-                match decide(job, clock.now()) {
-                    (Some(change), _) if !session.write(&self.name, &change).await? => {}
-                    (_, answer) => return Ok(answer),
+                let (change, answer) = decide(job, clock.now());
+                let Some(change) = change else { return Ok(answer) };
+                if session.write_alone(&self.name, &[change]).await? == [true] {
+                    return Ok(answer);
                 }
             }
         })

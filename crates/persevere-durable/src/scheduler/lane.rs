@@ -7,19 +7,23 @@ use std::future::pending;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
+use persevere::prelude::*;
 use serde::de::DeserializeOwned;
 use tokio::sync::watch;
 use tokio::task::{self, AbortHandle, JoinError, JoinSet};
-use uuid::Uuid;
 
 use super::Scheduler;
+use super::turn::{Errand, Moment, Turn};
+use super::work::Answer;
 use crate::ManualClock;
 use crate::error::{Error, Result};
-use crate::store::{Claim, Held, Patience, Table, reconnecting};
-use crate::time::Time;
+use crate::store::{Held, Patience, Table};
 
 /// The most rows that one statement claims.
 const MAX_BATCH: u32 = 256;
+
+/// How long calls that have just begun are given to end, so that quick ones share a commit.
+const GATHER: Duration = Duration::from_millis(1);
 
 /// Long enough to replace a stale connection. What is not flushed stays in the database.
 const FLUSH_PATIENCE: Duration = Duration::from_secs(1);
@@ -45,38 +49,14 @@ impl Mode {
 pub(super) struct Lane<T> {
     scheduler: Arc<Scheduler<T>>,
     table: Table,
-    tasks: JoinSet<Result<()>>,
-    held: HashMap<task::Id, (Held, AbortHandle)>,
-    /// No lease that is held is older than this.
+    tasks: JoinSet<Result<Answer>>,
+    running: HashMap<task::Id, (Held, AbortHandle)>,
+    answers: Vec<Answer>,
     leased_at: Moment,
     /// How many rows it has claimed.
     pub claimed: u64,
     /// The first error with a single row. That row is left to its lease, and the others go on.
     pub fault: Option<Error>,
-}
-
-#[derive(Clone, Copy)]
-struct Moment {
-    real: Instant,
-    manual: Option<Time>,
-}
-
-impl Moment {
-    fn since(self, earlier: Self) -> Duration {
-        match self.manual.zip(earlier.manual) {
-            Some((now, earlier)) => now - earlier,
-            None => self.real - earlier.real,
-        }
-    }
-}
-
-/// What one visit to the database brought.
-struct Turn {
-    leased_at: Moment,
-    lost: Vec<Held>,
-    claims: Vec<Claim>,
-    /// Whether this asked for rows and found that no more are due.
-    exhausted: bool,
 }
 
 impl<T: DeserializeOwned + Send + 'static> Lane<T> {
@@ -85,8 +65,9 @@ impl<T: DeserializeOwned + Send + 'static> Lane<T> {
             scheduler: scheduler.clone(),
             table,
             tasks: JoinSet::new(),
-            held: HashMap::new(),
-            leased_at: Moment { real: Instant::now(), manual: None },
+            running: HashMap::new(),
+            answers: Vec::new(),
+            leased_at: Moment::now(None),
             claimed: 0,
             fault: None,
         }
@@ -103,29 +84,26 @@ impl<T: DeserializeOwned + Send + 'static> Lane<T> {
         let mut clock = queue.store.clock.as_ref().map(ManualClock::changes);
         loop {
             while let Some(ended) = self.tasks.try_join_next_with_id() {
-                self.forget(ended);
+                self.collect(ended);
             }
             bell.mark_unchanged();
             let mode = *modes.borrow_and_update();
-            if mode == Mode::Drain && self.tasks.is_empty() {
-                return Ok(());
-            }
-            let exhausted = match self.turn(mode, &modes).await {
-                Ok(turn) => self.take(turn),
+            let more_to_claim = match self.visit(mode, &modes).await {
+                Ok(more_to_claim) => more_to_claim,
                 // A shutdown during an outage. Running calls may yet outlast it.
-                Err(error) if error.is_unavailable() && modes.borrow().is_leaving() => true,
+                Err(error) if error.is_unavailable() && modes.borrow().is_leaving() => false,
                 Err(error) => return Err(error),
             };
-            if mode != Mode::Serve && exhausted && self.tasks.is_empty() {
-                return Ok(());
-            }
-            if !exhausted && self.room(mode) > 0 {
+            if more_to_claim {
                 continue;
             }
-            let renewal = if self.tasks.is_empty() { Duration::MAX } else { self.until_renewal() };
+            if mode != Mode::Serve && self.tasks.is_empty() {
+                return Ok(());
+            }
+            let nap = settings.interval.min(self.until_renewal());
             tokio::select! {
-                Some(ended) = self.tasks.join_next_with_id() => self.forget(ended),
-                () = tokio::time::sleep(settings.interval.min(renewal)) => {}
+                Some(ended) = self.tasks.join_next_with_id() => self.collect(ended),
+                () = tokio::time::sleep(nap) => {}
                 () = changed(Some(&mut bell)) => {}
                 () = changed(Some(&mut modes)) => {}
                 () = changed(clock.as_mut()) => {}
@@ -139,63 +117,65 @@ impl<T: DeserializeOwned + Send + 'static> Lane<T> {
     }
 
     fn until_renewal(&self) -> Duration {
-        let manual = self.scheduler.queue.store.clock.as_ref().map(ManualClock::time);
-        let age = Moment { real: Instant::now(), manual }.since(self.leased_at);
-        (self.scheduler.settings.lease / 3).saturating_sub(age)
-    }
-
-    fn leases(&self) -> Vec<Held> {
-        let mut leases: Vec<_> = self.held.values().map(|(held, _)| held.clone()).collect();
-        // Locks taken in one order cannot deadlock.
-        leases.sort();
-        leases
-    }
-
-    /// Renews the leases if that is due, and then claims what there is room for. In this order,
-    /// a lane that comes back from an outage does not take over its own running jobs.
-    async fn turn(&self, mode: Mode, modes: &watch::Receiver<Mode>) -> Result<Turn> {
-        let (queue, lease) = (&self.scheduler.queue, self.scheduler.settings.lease);
-        let (table, room, idle) = (self.table, self.room(mode), self.tasks.is_empty());
-        let nothing =
-            |leased_at| Turn { leased_at, lost: vec![], claims: vec![], exhausted: false };
-        if room == 0 && !self.until_renewal().is_zero() {
-            return Ok(nothing(self.leased_at));
+        if self.tasks.is_empty() {
+            return Duration::MAX;
         }
-        let token = &Uuid::new_v4().simple().to_string();
-        let unchanged = || *modes.borrow() == mode;
+        let now = Moment::now(self.scheduler.queue.store.clock.as_ref().map(ManualClock::time));
+        self.scheduler.renew_every().saturating_sub(now.since(self.leased_at))
+    }
+
+    fn errand<'a>(&'a self, answers: &'a [Answer], room: u32) -> Errand<'a> {
+        let held = self.running.values().map(|(held, _)| held).collect();
+        Errand { table: self.table, answers, held, leased_at: self.leased_at, room }
+    }
+
+    /// Takes a turn if there is anything to do. Says whether to take another at once.
+    async fn visit(&mut self, mode: Mode, modes: &watch::Receiver<Mode>) -> Result<bool> {
+        let room = self.room(mode);
+        if room == 0 && self.answers.is_empty() && !self.until_renewal().is_zero() {
+            return Ok(false);
+        }
         let began = Instant::now();
-        let briefly = || began.elapsed() < FLUSH_PATIENCE;
+        let (briefly, unchanged) =
+            (|| began.elapsed() < FLUSH_PATIENCE, || *modes.borrow() == mode);
         let patience = match mode {
-            Mode::Flush => Patience::While(&briefly),
             Mode::CatchUp => Patience::Caller,
+            Mode::Flush => Patience::While(&briefly),
             Mode::Serve | Mode::Drain => Patience::While(&unchanged),
         };
-        reconnecting(patience, |again| async move {
-            let mut session = queue.store.writer().await?;
-            let now = Moment { real: Instant::now(), manual: session.manual_now };
-            let renew = !idle && now.since(self.leased_at) >= lease / 3;
-            let mut turn = nothing(if idle || renew { now } else { self.leased_at });
-            if renew {
-                turn.lost = session.renew(table, &self.leases(), lease).await?;
+        match self.scheduler.turn(&self.errand(&self.answers, room), patience).await {
+            Ok(turn) => {
+                let (exhausted, started) = (turn.exhausted, turn.claims.len());
+                self.take(turn);
+                self.gather(started).await;
+                Ok(!self.answers.is_empty() || (!exhausted && self.room(mode) > 0))
             }
-            // Rows leased by a try whose answer was lost would otherwise each lose an attempt.
-            if again && room > 0 {
-                turn.claims = session.recover(table, &queue.name, token, lease).await?;
-                turn.claims.truncate(room as usize);
-            }
-            if turn.claims.is_empty() && room > 0 {
-                turn.claims = session.claim(table, &queue.name, token, lease, room).await?;
-                turn.exhausted = turn.claims.len() < room as usize;
-            }
-            Ok(turn)
-        })
-        .await
+            Err(error) if error.is_unavailable() || self.answers.is_empty() => Err(error),
+            Err(_) => self.store_one_by_one(patience).await.map(|()| true),
+        }
     }
 
-    /// Starts what a turn claimed and stops what it lost. Says whether nothing more is due.
-    fn take(&mut self, turn: Turn) -> bool {
+    /// Keeps an answer that the database refuses from taking the rest of its batch with it.
+    async fn store_one_by_one(&mut self, patience: Patience<'_>) -> Result<()> {
+        while let Some(last) = self.answers.len().checked_sub(1) {
+            match self.scheduler.turn(&self.errand(&self.answers[last..], 0), patience).await {
+                Err(error) if error.is_unavailable() => return Err(error),
+                Err(error) => self.leave_row(self.answers[last].seq(), error),
+                Ok(_) => {}
+            }
+            self.answers.pop();
+        }
+        Ok(())
+    }
+
+    /// Starts what a turn claimed and stops what it lost.
+    fn take(&mut self, turn: Turn) {
+        if matches!(self.table, Table::Jobs) && !self.answers.is_empty() {
+            self.scheduler.queue.bells.notices.send_replace(());
+        }
+        self.answers.clear();
         self.leased_at = turn.leased_at;
-        for (_, task) in self.held.values().filter(|(held, _)| turn.lost.contains(held)) {
+        for (_, task) in self.running.values().filter(|(held, _)| turn.lost.contains(held)) {
             task.abort();
         }
         for claim in turn.claims {
@@ -206,33 +186,53 @@ impl<T: DeserializeOwned + Send + 'static> Lane<T> {
                     Table::Notices => scheduler.notify(claim).await,
                 }
             });
-            self.held.insert(task.id(), (held, task));
+            self.running.insert(task.id(), (held, task));
             self.claimed += 1;
         }
-        turn.exhausted
     }
 
-    fn forget(&mut self, ended: Result<(task::Id, Result<()>), JoinError>) {
-        let (id, result) = ended.unwrap_or_else(|aborted| (aborted.id(), Ok(())));
-        let (queue, row) = (&self.scheduler.queue, self.held.remove(&id));
-        if let Err(error) = result {
-            let (table, seq) = (self.table, row.map(|(held, _)| held.seq));
-            tracing::error!(queue = queue.name(), ?table, seq, %error, "a row is left to its lease");
-            self.fault.get_or_insert(error);
+    async fn gather(&mut self, calls: usize) {
+        let ending = async {
+            for _ in 0..calls {
+                let Some(ended) = self.tasks.join_next_with_id().await else { break };
+                self.collect(ended);
+            }
+        };
+        // Slower calls are stored by a later turn.
+        ending.timeout_total(GATHER).await.ok();
+    }
+
+    fn collect(&mut self, ended: Result<(task::Id, Result<Answer>), JoinError>) {
+        let id = ended.as_ref().map_or_else(JoinError::id, |(id, _)| *id);
+        let Some((held, _)) = self.running.remove(&id) else { return };
+        match ended {
+            Ok((_, Ok(answer))) => self.answers.push(answer),
+            Ok((_, Err(error))) => self.leave_row(held.seq, error),
+            Err(_aborted) => {}
         }
-        if matches!(self.table, Table::Jobs) {
-            queue.bells.notices.send_replace(());
-        }
+    }
+
+    fn leave_row(&mut self, seq: i64, error: Error) {
+        let (queue, table) = (self.scheduler.queue.name(), self.table);
+        tracing::error!(queue, ?table, seq, %error, "a row is left to its lease");
+        self.fault.get_or_insert(error);
     }
 
     /// Drops the running calls and ends their leases, so that another worker need not wait.
     pub async fn abandon(&mut self) -> Result<()> {
-        if self.tasks.is_empty() {
+        let leases: Vec<_> = self.running.values().map(|(held, _)| held.clone()).collect();
+        if leases.is_empty() && self.answers.is_empty() {
             return Ok(());
         }
-        self.tasks.shutdown().await;
+        self.tasks.abort_all();
+        while let Some(ended) = self.tasks.join_next_with_id().await {
+            self.collect(ended);
+        }
         let mut session = self.scheduler.queue.store.writer().await?;
-        session.renew(self.table, &self.leases(), Duration::ZERO).await.map(drop)
+        session.begin().await?;
+        session.renew(self.table, &Vec::from_iter(&leases), Duration::ZERO).await?;
+        self.scheduler.store_answers(&mut session, &self.answers).await?;
+        session.commit().await
     }
 }
 

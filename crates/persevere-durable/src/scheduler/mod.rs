@@ -1,7 +1,9 @@
-//! A scheduler's settings. `run` drives it, `lane` holds its leases, and `work` does what it claims.
+//! A scheduler's settings. `run` drives it, a `lane` keeps calls running, each `turn` visits the
+//! database, and `work` makes the calls.
 
 mod lane;
 mod run;
+mod turn;
 mod work;
 
 use std::fmt;

@@ -111,7 +111,7 @@ impl Session<'_> {
         let (now, skip_locked, is_picked) = (dialect.now, dialect.skip_locked, dialect.is_picked);
         let sql = format!(
             "WITH picked AS MATERIALIZED (
-                 SELECT seq FROM persevere_jobs j
+                 SELECT seq AS picked_seq FROM persevere_jobs j
                  WHERE status IN ({}) AND queue = $2 AND finished_at <= {now} - $3
                      AND NOT EXISTS (SELECT 1 FROM persevere_notices WHERE job = j.seq)
                  LIMIT $4 {skip_locked}

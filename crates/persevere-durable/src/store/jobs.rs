@@ -1,12 +1,12 @@
-//! Writing jobs: a new row, and a change to one.
+//! A job's row: adding it and reading it.
 
+use super::Store;
 use super::session::{self, Session};
 use super::sql::{Arg, Driver, Row};
-use super::{Store, notices};
 use crate::clock::Clock;
 use crate::error::{Error, Result};
-use crate::lifecycle::{Change, Lease, Phase, Run, State};
-use crate::time::{self, Time};
+use crate::lifecycle::{Lease, Phase, Run, State};
+use crate::time;
 use crate::{ManualClock, Status};
 
 /// The columns behind a [`State`].
@@ -107,83 +107,10 @@ impl Session<'_> {
     pub async fn overdue(&mut self, queue: &str) -> Result<Vec<(State, Clock)>> {
         let filter = format!(
             "queue = $2 AND confirm_by <= {}
-             ORDER BY confirm_by LIMIT 100",
+             ORDER BY confirm_by LIMIT 256",
             self.dialect.now
         );
         self.states(&filter, &[Arg::text(queue)]).await
-    }
-
-    /// Writes all of `change`, or nothing if the job is no longer at the revision it was made from.
-    pub async fn write(&mut self, queue: &str, change: &Change) -> Result<bool> {
-        self.begin().await?;
-        let current = self.update(&change.job).await?;
-        if current {
-            self.insert_attempt(change).await?;
-            if let Some(ended) = &change.notice {
-                notices::insert(self, queue, ended, change.now).await?;
-            }
-        }
-        self.commit().await?;
-        Ok(current)
-    }
-
-    async fn update(&mut self, job: &State) -> Result<bool> {
-        // Renewals and progress do not count as revisions, so their columns are kept from the row.
-        const SQL: &str = "UPDATE persevere_jobs SET
-                revision = revision + 1, status = $4,
-                due_at = CASE WHEN $4 = 'running' THEN due_at ELSE $5 END,
-                lease = CASE WHEN $4 = 'running' THEN lease END,
-                attempt_id = CASE WHEN $4 = 'running' THEN attempt_id END,
-                attempt_started_at = CASE WHEN $4 = 'running' THEN attempt_started_at END,
-                confirm_by = $6, finished_at = $7, replay_asked = $8, attempts = $9,
-                deferrals = $10, progress = CASE WHEN run = $11 THEN progress END, run = $11,
-                replayed_at = $12, earlier_attempts = $13, first_attempt_at = $14,
-                last_wait = $15, confirmation = $16, hooked = $17, message = $18
-            WHERE seq = $2 AND revision = $3 RETURNING seq";
-        let (due_at, confirm_by, finished_at): (Option<Time>, _, _) = match job.phase {
-            Phase::Waiting { due } | Phase::Deferred { due } => (Some(due), None, None),
-            Phase::Running(_) => (None, None, None),
-            Phase::AwaitingConfirmation { until } => (None, Some(until), None),
-            Phase::Final { at, .. } => (None, None, Some(at)),
-        };
-        let args = [
-            Arg::int(job.seq),
-            Arg::int(job.revision),
-            Arg::text(job.phase.status().name()),
-            Arg::time(due_at),
-            Arg::time(confirm_by),
-            Arg::time(finished_at),
-            Arg::Flag(matches!(job.phase, Phase::Running(Lease { replay_asked: true, .. }))),
-            Arg::int(job.attempts),
-            Arg::int(job.deferrals),
-            Arg::int(job.run.number),
-            Arg::time(job.run.replayed_at),
-            Arg::int(job.run.earlier_attempts),
-            Arg::time(job.run.first_attempt_at),
-            Arg::int(time::millis(job.run.last_wait)),
-            Arg::Text(job.run.confirmation.as_deref()),
-            Arg::Flag(job.hooked),
-            Arg::Text(job.message.as_deref()),
-        ];
-        Ok(!self.fetch(SQL, &args).await?.is_empty())
-    }
-
-    async fn insert_attempt(&mut self, change: &Change) -> Result<()> {
-        const SQL: &str = "INSERT INTO persevere_attempts
-            (job, number, id, run, started_at, finished_at, outcome, error)
-            VALUES ($2, $3, $4, $5, $6, $7, $8, $9)";
-        let Some(attempt) = &change.attempt else { return Ok(()) };
-        let args = [
-            Arg::int(change.job.seq),
-            Arg::int(change.job.attempts),
-            Arg::text(&attempt.lease.attempt_id),
-            Arg::int(attempt.run),
-            Arg::time(attempt.lease.started_at),
-            Arg::time(change.now),
-            Arg::text(attempt.outcome.name()),
-            Arg::Text(attempt.error.as_deref()),
-        ];
-        self.fetch(SQL, &args).await.map(drop)
     }
 
     /// Whether the lease was still held.

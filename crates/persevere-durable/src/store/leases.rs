@@ -1,6 +1,7 @@
 //! Claiming rows and holding on to them. While a row is leased, its `due_at` is the end of the
 //! lease, so one index finds both new work and the work of dead workers.
 
+use std::collections::HashSet;
 use std::time::Duration;
 
 use super::jobs::STATE;
@@ -18,10 +19,16 @@ pub(crate) enum Table {
 }
 
 /// A lease on one row.
-#[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Debug, Clone, PartialEq, Eq, Hash)]
 pub(crate) struct Held {
     pub seq: i64,
     pub token: String,
+}
+
+impl Held {
+    pub(super) fn columns(&self) -> [(&'static str, Arg<'_>); 2] {
+        [("picked_seq", Arg::int(self.seq)), ("token", Arg::text(&self.token))]
+    }
 }
 
 pub(crate) struct Claim {
@@ -78,7 +85,7 @@ impl Session<'_> {
         // Unless it is materialized, PostgreSQL may run the pick once a row and pass the limit.
         let sql = format!(
             "WITH picked AS MATERIALIZED (
-                 SELECT seq FROM {name} WHERE queue = $2 AND due_at <= {now}
+                 SELECT seq AS picked_seq FROM {name} WHERE queue = $2 AND due_at <= {now}
                  ORDER BY due_at, seq LIMIT $5 {skip_locked}
              )
              UPDATE {name} SET lease = $3, due_at = {now} + $4 {} WHERE {is_picked} RETURNING {}",
@@ -125,23 +132,21 @@ impl Session<'_> {
     pub async fn renew(
         &mut self,
         table: Table,
-        all: &[Held],
+        all: &[&Held],
         lease: Duration,
-    ) -> Result<Vec<Held>> {
+    ) -> Result<HashSet<Held>> {
         let sql = format!(
-            "UPDATE {} SET due_at = {} + $4 WHERE seq = $2 AND lease = $3 RETURNING seq",
+            "UPDATE {} SET due_at = {} + $3 FROM picked
+             WHERE {} AND lease = token RETURNING seq, lease",
             table.name(),
             self.dialect.now,
+            self.dialect.joins_picked,
         );
-        let mut lost = Vec::new();
-        self.begin().await?;
-        for held in all {
-            let args = [Arg::int(held.seq), Arg::text(&held.token), Arg::int(time::millis(lease))];
-            if self.fetch(&sql, &args).await?.is_empty() {
-                lost.push(held.clone());
-            }
+        let leases = Vec::from_iter(all.iter().map(|held| held.columns()));
+        let mut lost: HashSet<_> = all.iter().copied().cloned().collect();
+        for row in self.fetch_for_each(leases, &sql, &[Arg::int(time::millis(lease))]).await? {
+            lost.remove(&Held { seq: row.int("seq")?, token: row.text("lease")? });
         }
-        self.commit().await?;
         Ok(lost)
     }
 }

@@ -1,5 +1,7 @@
 //! Everything that speaks SQL. The statements are written once, over a [`Dialect`].
 
+mod batch;
+mod changes;
 mod inspect;
 mod jobs;
 mod leases;

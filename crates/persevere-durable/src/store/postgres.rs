@@ -20,7 +20,9 @@ static DIALECT: Dialect = Dialect {
             SET LOCAL idle_in_transaction_session_timeout = '15s'",
     skip_locked: "FOR UPDATE SKIP LOCKED",
     // With `IN`, the planner may expect a tenth of the table and scan all of it.
-    is_picked: "seq = ANY (ARRAY (SELECT seq FROM picked))",
+    is_picked: "seq = ANY (ARRAY (SELECT picked_seq FROM picked))",
+    joins_picked: "seq = picked_seq AND seq = ANY (ARRAY (SELECT picked_seq FROM picked))",
+    json_rows: "jsonb_array_elements($2::jsonb)",
     find_migrations: "SELECT 1 WHERE to_regclass('persevere_migrations') IS NOT NULL",
     // The key is "persever" in ASCII.
     begin_migration: "BEGIN ISOLATION LEVEL READ COMMITTED; \

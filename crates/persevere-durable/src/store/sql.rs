@@ -18,8 +18,12 @@ pub struct Dialect {
     pub(crate) begin: &'static str,
     /// Ends a `SELECT` that picks rows to change, so that other instances pick other rows.
     pub(crate) skip_locked: &'static str,
-    /// Matches the `seq` values of a CTE named `picked`, by primary key.
+    /// Matches the `picked_seq` values of a CTE named `picked`, by primary key.
     pub(crate) is_picked: &'static str,
+    /// The same, as the condition of a join with `picked`.
+    pub(crate) joins_picked: &'static str,
+    /// The elements of the JSON array in `$2`, in a column named `value`.
+    pub(crate) json_rows: &'static str,
     /// Gives a row if the table of migrations exists.
     pub(crate) find_migrations: &'static str,
     /// Begins a transaction that only one instance can be in.

@@ -17,7 +17,9 @@ static DIALECT: Dialect = Dialect {
     // A plain BEGIN that goes on to write fails at once if another connection has written since.
     begin: "BEGIN IMMEDIATE",
     skip_locked: "",
-    is_picked: "seq IN picked",
+    is_picked: "seq IN (SELECT picked_seq FROM picked)",
+    joins_picked: "seq = picked_seq",
+    json_rows: "json_each($2)",
     find_migrations: "SELECT 1 FROM sqlite_schema WHERE name = 'persevere_migrations'",
     begin_migration: "BEGIN IMMEDIATE",
     migrations: &[include_str!("../../migrations/sqlite/0001.sql")],

@@ -170,7 +170,7 @@ async fn an_answer_that_cannot_be_stored_does_not_stop_the_other_jobs(w: &World)
     w.add("good").await;
     let stray = "INSERT INTO persevere_attempts VALUES (1, 1, 'stray', 1, 0, 0, 'done', NULL)";
     w.database.execute(stray).await;
-    let error = w.scheduler(|_| Ok(())).concurrency(1).run_due().await.unwrap_err();
+    let error = w.scheduler(|_| Ok(())).run_due().await.unwrap_err();
 
     assert_eq!(error.kind(), ErrorKind::Database);
     assert_eq!(w.standing("blocked").await, (Status::Running, 0), "nothing is half written");
