@@ -1,0 +1,53 @@
+//! Verify, then forward to the backend. The queue then awaits the backend's confirmation.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use persevere::prelude::*;
+use persevere_durable::{Job, Setback};
+use serde::{Deserialize, Serialize};
+use serde_json::json;
+
+use crate::gateway::{Gateway, Receipt};
+use crate::transport::{exchange, guarded};
+
+#[derive(Debug, Serialize, Deserialize)]
+pub struct Incoming {
+    pub document: String,
+}
+
+#[derive(Serialize, Deserialize)]
+enum Progress {
+    Verified,
+}
+
+#[derive(Deserialize)]
+struct Verdict {
+    valid: bool,
+}
+
+pub async fn receive(gateway: Arc<Gateway>, mut job: Job<Incoming>) -> Result<(), Setback> {
+    if job.progress::<Progress>()?.is_none() {
+        verify(&gateway, &job.payload).await?;
+        job.save_progress(&Progress::Verified).await?;
+    }
+    let confirm_at = format!("{}/inbound/{}/confirmation", gateway.url, job.id());
+    let request = gateway.client.post(gateway.addresses.backend.clone());
+    let request = request
+        .header("Idempotency-Key", job.id())
+        .json(&json!({ "document": job.payload.document, "confirm_at": confirm_at }));
+    let breaker = gateway.breakers.get("backend");
+    guarded(&breaker, gateway.config.call_timeout_ms, exchange::<Receipt>(request)).await?;
+    Ok(())
+}
+
+/// The document is not to blame for a verifier that is down, so that costs it no attempt.
+async fn verify(gateway: &Gateway, incoming: &Incoming) -> Result<(), Setback> {
+    let request = gateway.client.post(gateway.addresses.verifier.clone()).json(incoming);
+    let limit = Duration::from_millis(gateway.config.call_timeout_ms);
+    match exchange(request).timeout_total(limit).await {
+        Ok(Verdict { valid: true }) => Ok(()),
+        Ok(Verdict { valid: false }) => Err(Setback::fail("the verifier refused the document")),
+        Err(error) => Err(Setback::defer(format_args!("the verifier is down: {error}"))),
+    }
+}

@@ -1,0 +1,87 @@
+//! A document gateway that rides out an outage and a restart, among loopback peers of its own.
+//!
+//!     cargo run -p persevere-durable --example access_point
+//!
+//! `gateway`, `outbound`, `inbound`, `transport`, `documents` and `operations` are the gateway.
+//! `peers`, `caller` and `story` are the world around it.
+
+mod caller;
+mod config;
+mod documents;
+mod gateway;
+mod inbound;
+mod operations;
+mod outbound;
+mod peers;
+mod story;
+#[cfg(test)]
+mod tests;
+mod transport;
+
+use std::process::ExitCode;
+
+use crate::config::Config;
+use crate::story::Story;
+
+type Result<T, E = Box<dyn std::error::Error + Send + Sync>> = std::result::Result<T, E>;
+
+const USAGE: &str = "usage: access_point [--database PATH_OR_URL] [--config FILE] [--serve]
+  --database  where the jobs are kept; by default a temporary SQLite file
+  --config    schedules, breakers and intervals, in the form of config.toml
+  --serve     keep serving after the story, until Ctrl-C; needs ACCESS_POINT_TOKEN";
+
+#[tokio::main]
+async fn main() -> ExitCode {
+    match run(std::env::args().skip(1), std::env::var("ACCESS_POINT_TOKEN").ok()).await {
+        Ok(()) => ExitCode::SUCCESS,
+        Err(error) => {
+            eprintln!("{error}");
+            ExitCode::FAILURE
+        }
+    }
+}
+
+async fn run(mut arguments: impl Iterator<Item = String>, token: Option<String>) -> Result<()> {
+    let folder = tempfile::tempdir()?;
+    let mut database = folder.path().join("gateway.db").display().to_string();
+    let (mut config, mut serve) = (Config::BUILT_IN.to_owned(), false);
+    while let Some(argument) = arguments.next() {
+        let (flag, attached) = argument
+            .split_once('=')
+            .map_or((&*argument, None), |(flag, value)| (flag, Some(value)));
+        let mut value = || attached.map(str::to_owned).or_else(|| arguments.next()).ok_or(USAGE);
+        match flag {
+            "--database" => database = value()?,
+            "--config" => {
+                let path = value()?;
+                config =
+                    std::fs::read_to_string(&path).map_err(|error| format!("{path}: {error}"))?;
+            }
+            "--serve" if attached.is_none() => serve = true,
+            "--help" | "-h" => {
+                println!("{USAGE}");
+                return Ok(());
+            }
+            _ => return Err(USAGE.into()),
+        }
+    }
+    // There is no built-in token. The story can make one up, but an operator must know theirs.
+    let token = match token {
+        Some(token) => token,
+        None if serve => return Err("--serve needs a secret in ACCESS_POINT_TOKEN".into()),
+        None => uuid::Uuid::new_v4().to_string(),
+    };
+
+    let story = Story::new(&database, toml::from_str(&config)?, &token).await?;
+    let mut running = story.tell().await?;
+    if serve {
+        let url = &running.gateway.url;
+        println!("\nServing on {url} until Ctrl-C. Try:");
+        println!("   curl -H \"X-Token: $ACCESS_POINT_TOKEN\" {url}/ops/breakers");
+        tokio::select! {
+            interrupted = tokio::signal::ctrl_c() => interrupted?,
+            failure = running.failure() => return failure,
+        }
+    }
+    running.stop().await
+}
