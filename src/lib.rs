@@ -61,6 +61,10 @@ mod sync;
 #[cfg(feature = "test-util")]
 pub mod testing;
 mod time;
+#[cfg(feature = "tower")]
+pub mod tower;
+#[cfg(feature = "tracing")]
+pub mod trace;
 mod window;
 
 pub use budget::RetryBudget;

@@ -6,7 +6,7 @@ use super::{
     scalar,
     value::{MOST_ENTRIES, too_many_entries},
 };
-use crate::schedule::{self, Backoff, Curve, Delays, Schedule, Step};
+use crate::schedule::{self, Backoff, Curve, Delays, Internal, Schedule, Step};
 
 const LAYOUT: &Layout = &[
     ("shape", Kind::Plain),
@@ -64,6 +64,10 @@ impl ScheduleConfig {
 impl Schedule for ScheduleConfig {
     fn delay(&self, step: &Step) -> Option<Duration> {
         self.0.delay(step)
+    }
+
+    fn runs_user_code(&self, _: Internal) -> bool {
+        false
     }
 }
 

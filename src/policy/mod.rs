@@ -12,6 +12,8 @@ mod warning;
 
 use std::{fmt, sync::Arc, time::Duration};
 
+#[cfg(feature = "tower")]
+pub(crate) use apply::Governed;
 pub use explain::Explanation;
 use observers::Observers;
 pub(crate) use pretty::Pretty;
@@ -161,9 +163,13 @@ impl Policy {
     }
 
     #[inline]
+    pub(crate) fn most_retries(&self) -> u32 {
+        if self.total.is_zero() { 0 } else { self.retries }
+    }
+
+    #[inline]
     fn waits(&self) -> Waits {
-        let retries = if self.total.is_zero() { 0 } else { self.retries };
-        Waits::new(retries, self.total, self.schedule.clone())
+        Waits::new(self.most_retries(), self.total, self.schedule.clone())
     }
 }
 

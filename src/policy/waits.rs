@@ -3,7 +3,7 @@
 use std::{any::Any, fmt, sync::Arc, time::Duration};
 
 use crate::{
-    schedule::{Backoff, Schedule, Step, exponential},
+    schedule::{Backoff, Internal, Schedule, Step, exponential},
     time::Span,
 };
 
@@ -61,6 +61,10 @@ impl Schedule for Waits {
             // Worked out here, so that a call that succeeds pays nothing for it.
             None => derived(self.total.duration()).delay(step),
         }
+    }
+
+    fn runs_user_code(&self, internal: Internal) -> bool {
+        self.given.as_ref().is_some_and(|schedule| schedule.runs_user_code(internal))
     }
 }
 

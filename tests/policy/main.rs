@@ -6,3 +6,7 @@ mod explain;
 mod runs;
 mod shapes;
 mod support;
+#[cfg(feature = "tower")]
+mod tower;
+#[cfg(feature = "tracing")]
+mod trace;

@@ -1,0 +1,171 @@
+//! OpenTelemetry metrics for [`persevere`]'s calls and circuit breakers.
+//!
+//! ```
+//! use opentelemetry::metrics::MeterProvider;
+//! use persevere::Policy;
+//! use persevere::breaker::{CircuitBreaker, Trip};
+//! use persevere_otel::Metrics;
+//!
+//! # let provider = opentelemetry_sdk::metrics::SdkMeterProvider::default();
+//! let metrics = Metrics::new(&provider.meter("shop"));
+//! let breaker = CircuitBreaker::builder(Trip::consecutive(5))
+//!     .name("billing")
+//!     .listener(metrics.breaker_listener())
+//!     .build();
+//! let policy = Policy::default().breaker(&breaker).observe("billing", metrics.clone());
+//! ```
+//!
+//! | Instrument | Counts | Attributes |
+//! |---|---|---|
+//! | `persevere.attempts` | attempts, as they end | `name`, `outcome` |
+//! | `persevere.retries` | retries, as their waits begin | `name`, `cause` |
+//! | `persevere.calls` | whole calls | `name`, `outcome`, and `reason` if a retry or the total stopped it |
+//! | `persevere.call.duration` | the seconds of whole calls, as a histogram | `name`, `outcome` |
+//! | `persevere.breaker.rejections` | refused calls | `key`, `state` |
+//! | `persevere.breaker.state_changes` | changes of state | `key`, `from`, `state` |
+//!
+//! No error's text becomes an attribute, and names and keys are [limited](Metrics::with_limit).
+
+mod labels;
+mod names;
+
+use std::{fmt, sync::Arc};
+
+use names::Names;
+use opentelemetry::{
+    KeyValue,
+    metrics::{Counter, Histogram, Meter},
+};
+use persevere::{
+    breaker::{self, State},
+    observe::{Event, Observer, Outcome},
+};
+
+/// The SDK's default buckets suit milliseconds, and a call with retries can last an hour.
+const BUCKETS_IN_SECONDS: [f64; 17] = [
+    0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1.0, 2.5, 5.0, 10.0, 30.0, 60.0, 120.0, 300.0, 900.0,
+    3600.0,
+];
+
+/// The instruments. It is an [`Observer`] for policies and chains, and makes listeners for
+/// breakers. Clones share everything, so make one for the whole program.
+#[derive(Clone)]
+pub struct Metrics(Arc<Instruments>);
+
+struct Instruments {
+    attempts: Counter<u64>,
+    retries: Counter<u64>,
+    calls: Counter<u64>,
+    duration: Histogram<f64>,
+    rejections: Counter<u64>,
+    state_changes: Counter<u64>,
+    names: Names,
+    keys: Names,
+}
+
+impl Metrics {
+    /// Makes the instruments on `meter`, for up to 100 names and 100 breaker keys.
+    ///
+    /// A meter from `opentelemetry::global` records nothing if it was fetched before the provider
+    /// was set.
+    pub fn new(meter: &Meter) -> Self {
+        Self::with_limit(meter, 100)
+    }
+
+    /// [`new`](Self::new) for up to `limit` names, and as many breaker keys.
+    ///
+    /// The first that are seen keep their own series. Later ones are counted together, with
+    /// `overflow = true` in place of `name` or `key`, so keys that come from requests cannot make
+    /// series without end.
+    pub fn with_limit(meter: &Meter, limit: u32) -> Self {
+        let counter = |name, unit, description| {
+            meter.u64_counter(name).with_unit(unit).with_description(description).build()
+        };
+        Self(Arc::new(Instruments {
+            attempts: counter("persevere.attempts", "{attempt}", "Attempts that have ended"),
+            retries: counter("persevere.retries", "{retry}", "Retries that were scheduled"),
+            calls: counter("persevere.calls", "{call}", "Calls that have ended"),
+            duration: (meter.f64_histogram("persevere.call.duration").with_unit("s"))
+                .with_description("The time of a call, with all its attempts and waits")
+                .with_boundaries(BUCKETS_IN_SECONDS.into())
+                .build(),
+            rejections: counter(
+                "persevere.breaker.rejections",
+                "{call}",
+                "Calls that a breaker refused",
+            ),
+            state_changes: counter(
+                "persevere.breaker.state_changes",
+                "{change}",
+                "Changes of a breaker's state",
+            ),
+            names: Names::new("name", limit),
+            keys: Names::new("key", limit),
+        }))
+    }
+
+    /// A listener for a [breaker](breaker::CircuitBreaker::add_listener), its
+    /// [settings](breaker::CircuitBreakerBuilder::listener) or a
+    /// [registry](breaker::CircuitBreakers::add_listener). Add it to each only once.
+    pub fn breaker_listener(&self) -> impl Fn(&breaker::Event<'_>) + Clone + Send + Sync + use<> {
+        let metrics = self.clone();
+        move |event| metrics.on_breaker_event(event)
+    }
+
+    fn on_breaker_event(&self, event: &breaker::Event<'_>) {
+        let Instruments { rejections, state_changes, keys, .. } = &*self.0;
+        let state = |attribute, state| KeyValue::new(attribute, labels::state(state));
+        match *event {
+            breaker::Event::StateChanged { name, from, to, .. } => {
+                state_changes
+                    .add(1, &[keys.attribute(name), state("from", from), state("state", to)]);
+            }
+            breaker::Event::Rejected { name, rejection, .. } => {
+                let now =
+                    if rejection.retry_after().is_zero() { State::HalfOpen } else { State::Open };
+                rejections.add(1, &[keys.attribute(name), state("state", now)]);
+            }
+            _ => {}
+        }
+    }
+}
+
+impl Observer for Metrics {
+    fn on_event(&self, name: &str, event: &Event<'_>) {
+        let Instruments { attempts, retries, calls, duration, names, .. } = &*self.0;
+        let ended =
+            |outcome| [names.attribute(name), KeyValue::new("outcome", labels::outcome(outcome))];
+        match event {
+            Event::AttemptEnded { outcome, .. } => attempts.add(1, &ended(outcome)),
+            Event::RetryScheduled { cause, .. } => {
+                retries.add(
+                    1,
+                    &[names.attribute(name), KeyValue::new("cause", labels::kind(cause.kind()))],
+                );
+            }
+            Event::Finished { outcome, elapsed, .. } => {
+                let attributes = ended(outcome);
+                duration.record(elapsed.as_secs_f64(), &attributes);
+                if let Outcome::Failed(failure) = outcome
+                    && let Some(reason) = failure.stop_reason()
+                {
+                    let [name, outcome] = attributes;
+                    calls.add(1, &[name, outcome, KeyValue::new("reason", labels::reason(reason))]);
+                } else {
+                    calls.add(1, &attributes);
+                }
+            }
+            _ => {}
+        }
+    }
+}
+
+impl fmt::Debug for Metrics {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Metrics").finish_non_exhaustive()
+    }
+}
+
+#[cfg(doctest)]
+#[doc = include_str!("../../../docs/telemetry.md")]
+struct TelemetryPage;

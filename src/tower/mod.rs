@@ -1,0 +1,160 @@
+//! A [`Policy`] as a tower layer.
+//!
+//! ```
+//! use persevere::{Policy, tower::PolicyLayer};
+//! use tower::{ServiceBuilder, ServiceExt};
+//!
+//! # #[tokio::main(flavor = "current_thread")] async fn main() {
+//! let service = ServiceBuilder::new()
+//!     .layer(PolicyLayer::new(Policy::default(), |key: &String| Some(key.clone())))
+//!     .service_fn(|key: String| async move { Ok::<_, std::io::Error>(key.len()) });
+//!
+//! assert_eq!(service.oneshot("answer".to_owned()).await.unwrap(), 6);
+//! # }
+//! ```
+//!
+//! # Readiness
+//!
+//! The layer's service is always ready. Each attempt waits for a clone of the inner service to be
+//! ready, under the policy's deadlines, so one that never is fails the call and not the stack. To
+//! push back on callers or to shed load, put that layer outside this one.
+//!
+//! Waiting for readiness is not yet an attempt, and does not count against the breaker. A call
+//! holds no permit and no place in a queue while it waits to retry, or after it has ended.
+
+#[expect(missing_debug_implementations, reason = "users can neither name nor hold these types")]
+mod dispatch;
+mod rules;
+
+use std::{
+    fmt,
+    task::{Context, Poll},
+};
+
+use dispatch::Dispatch;
+pub use rules::Standard;
+use rules::{Classifier, Filter};
+use tower_layer::Layer;
+use tower_service::Service;
+
+use crate::{Chain, Error, Policy, Verdict, breaker::Class, policy::Governed};
+
+/// Runs each request of a service under a [`Policy`]. The service's error `E` becomes [`Error<E>`].
+///
+/// `C` copies requests, `F` is the retry filter and `K` the breaker's classifier. Each call gets a
+/// clone of all three, and of the inner service. Every service that one layer makes shares the
+/// policy's breaker and budget.
+#[derive(Clone)]
+#[must_use = "a layer does nothing until it wraps a service"]
+pub struct PolicyLayer<C, F = Standard, K = Standard> {
+    policy: Policy,
+    copy: C,
+    filter: F,
+    classifier: K,
+}
+
+impl<C> PolicyLayer<C> {
+    /// Retries every failure and every attempt that passes its limit, for each request that
+    /// `copy` makes a copy of. An open circuit ends a call at once.
+    ///
+    /// Answer `None` for a request that is not safe to send twice, or whose body can be read only
+    /// once. It is sent once, under the same deadlines and breaker. `copy` is asked before each
+    /// attempt and should keep to its answer: if it refuses a copy that it made itself, that copy
+    /// is the last attempt, and a further retry ends the call as
+    /// [`Cancelled`](crate::ErrorKind::Cancelled).
+    pub fn new<Request>(policy: Policy, copy: C) -> Self
+    where
+        C: FnMut(&Request) -> Option<Request> + Clone,
+    {
+        Self { policy, copy, filter: Standard, classifier: Standard }
+    }
+}
+
+impl<C, F, K> PolicyLayer<C, F, K> {
+    /// Retries only the errors that `filter` matches, as [`Chain::retry_when`] does.
+    ///
+    /// To retry on a response, turn it into an error inside this layer, with tower's `map_result`.
+    pub fn retry_when<G, E, V>(self, filter: G) -> PolicyLayer<C, G, K>
+    where
+        G: FnMut(&Error<E>) -> V + Clone,
+        V: Into<Verdict>,
+    {
+        PolicyLayer { policy: self.policy, copy: self.copy, filter, classifier: self.classifier }
+    }
+
+    /// Says which of the service's errors count against the breaker, as [`Chain::classify`] does.
+    pub fn classify<L, E>(self, classifier: L) -> PolicyLayer<C, F, L>
+    where
+        L: FnMut(&E) -> Class + Clone,
+    {
+        PolicyLayer { policy: self.policy, copy: self.copy, filter: self.filter, classifier }
+    }
+}
+
+impl<S, C: Clone, F: Clone, K: Clone> Layer<S> for PolicyLayer<C, F, K> {
+    type Service = PolicyService<S, C, F, K>;
+
+    fn layer(&self, inner: S) -> Self::Service {
+        PolicyService { inner, layer: self.clone() }
+    }
+}
+
+impl<C, F, K> fmt::Debug for PolicyLayer<C, F, K> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("PolicyLayer").field("policy", &self.policy).finish_non_exhaustive()
+    }
+}
+
+/// The service that a [`PolicyLayer`] makes. Its future is a [`Chain`], which starts when it is
+/// first polled.
+#[derive(Clone)]
+pub struct PolicyService<S, C, F = Standard, K = Standard> {
+    inner: S,
+    layer: PolicyLayer<C, F, K>,
+}
+
+impl<S, Request, C, F, K> Service<Request> for PolicyService<S, C, F, K>
+where
+    S: Service<Request, Error: fmt::Display> + Clone,
+    C: FnMut(&Request) -> Option<Request> + Clone,
+    F: Filter<S::Error>,
+    K: Classifier<S::Error>,
+{
+    type Response = S::Response;
+    type Error = Error<S::Error>;
+    type Future = Chain<
+        Governed<Dispatch<S, Request, C, S::Future, S::Error>, F::PerCall, K::PerCall, S::Error>,
+        S::Response,
+        S::Error,
+    >;
+
+    #[inline]
+    fn poll_ready(&mut self, _: &mut Context<'_>) -> Poll<Result<(), Self::Error>> {
+        Poll::Ready(Ok(()))
+    }
+
+    #[inline]
+    fn call(&mut self, request: Request) -> Self::Future {
+        let PolicyLayer { policy, copy, filter, classifier } = &mut self.layer;
+        let spare = if policy.most_retries() > 0 { copy(&request) } else { None };
+        let once;
+        let policy = match spare {
+            Some(_) => &*policy,
+            None => {
+                once = policy.clone().no_retry();
+                &once
+            }
+        };
+        let call = Chain::new(Dispatch::new(self.inner.clone(), request, spare, copy.clone()));
+        policy.apply_classified(call, filter.per_call(), classifier.per_call())
+    }
+}
+
+impl<S: fmt::Debug, C, F, K> fmt::Debug for PolicyService<S, C, F, K> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("PolicyService")
+            .field("inner", &self.inner)
+            .field("policy", &self.layer.policy)
+            .finish_non_exhaustive()
+    }
+}

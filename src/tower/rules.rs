@@ -1,0 +1,60 @@
+//! A layer's filter and classifier. The standard ones fit any error, as a layer fits any service.
+
+use crate::{Error, Verdict, breaker::Class};
+
+/// The filter and the classifier of a [`PolicyLayer`](super::PolicyLayer) that has set none: every
+/// error but a rejection is retried, and every error counts against the breaker.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Standard;
+
+pub trait Filter<E> {
+    type Answer: Into<Verdict>;
+    type PerCall: FnMut(&Error<E>) -> Self::Answer;
+
+    fn per_call(&self) -> Self::PerCall;
+}
+
+impl<E> Filter<E> for Standard {
+    type Answer = bool;
+    type PerCall = fn(&Error<E>) -> bool;
+
+    #[inline]
+    fn per_call(&self) -> Self::PerCall {
+        |error| !error.is_rejected()
+    }
+}
+
+impl<F: FnMut(&Error<E>) -> V + Clone, V: Into<Verdict>, E> Filter<E> for F {
+    type Answer = V;
+    type PerCall = F;
+
+    #[inline]
+    fn per_call(&self) -> F {
+        self.clone()
+    }
+}
+
+pub trait Classifier<E> {
+    type PerCall: FnMut(&E) -> Class;
+
+    fn per_call(&self) -> Self::PerCall;
+}
+
+impl<E> Classifier<E> for Standard {
+    type PerCall = fn(&E) -> Class;
+
+    #[inline]
+    fn per_call(&self) -> Self::PerCall {
+        |_| Class::Failure
+    }
+}
+
+impl<K: FnMut(&E) -> Class + Clone, E> Classifier<E> for K {
+    type PerCall = K;
+
+    #[inline]
+    fn per_call(&self) -> K {
+        self.clone()
+    }
+}

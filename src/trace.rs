@@ -1,0 +1,135 @@
+//! Structured [`tracing`] events for retries, giving up and circuit breakers.
+//!
+//! ```
+//! use persevere::breaker::{CircuitBreaker, Trip};
+//! use persevere::{Policy, trace};
+//!
+//! let breaker = CircuitBreaker::builder(Trip::consecutive(5)).listener(trace::breaker).build();
+//! let policy = Policy::default().breaker(&breaker).observe("billing", trace::calls);
+//! ```
+//!
+//! The target is `persevere`. Messages are constant: names and errors travel only as string
+//! fields, which a subscriber quotes or escapes.
+
+use std::time::Duration;
+
+use tracing::{Level, debug, event, info, warn};
+
+use crate::{
+    ErrorKind, StopReason,
+    breaker::{self, State},
+    observe::{Event, Outcome},
+};
+
+const TARGET: &str = "persevere";
+
+/// An observer for [`Policy::observe`](crate::Policy::observe) and
+/// [`Chain::observe`](crate::Chain::observe).
+///
+/// | Message | Level | Fields beside `name` |
+/// |---|---|---|
+/// | `retrying` | INFO | `attempts`, `wait_ms`, `kind`, `error` |
+/// | `falling back` | INFO | `kind`, `error` |
+/// | `hedging` | DEBUG | `hedge` |
+/// | `succeeded` | DEBUG | `attempts`, `elapsed_ms` |
+/// | `giving up` | WARN | `attempts`, `elapsed_ms`, `kind`, `reason`, `error` |
+/// | `failed` | DEBUG | the same |
+///
+/// `failed` is an end that is no news: a first answer that is not retryable, a call that an open
+/// circuit never let start, or a cancellation. A first attempt that succeeds is silent.
+pub fn calls(name: &str, event: &Event<'_>) {
+    match event {
+        Event::RetryScheduled { wait, cause } => info!(
+            target: TARGET,
+            name,
+            attempts = cause.0.attempts(),
+            wait_ms = millis(*wait),
+            kind = label(cause.kind()),
+            error = cause.to_string(),
+            "retrying",
+        ),
+        Event::FallbackStarted { cause } => {
+            info!(target: TARGET, name, kind = label(cause.kind()), error = cause.to_string(), "falling back");
+        }
+        Event::Hedged { hedge } => debug!(target: TARGET, name, hedge, "hedging"),
+        Event::Finished { outcome, attempts, elapsed } => {
+            finished(name, outcome, *attempts, millis(*elapsed));
+        }
+        _ => {}
+    }
+}
+
+fn finished(name: &str, outcome: &Outcome<'_>, attempts: u32, elapsed_ms: u64) {
+    let (kind, failure) = match outcome {
+        Outcome::Failed(failure) => (failure.kind(), Some(failure)),
+        Outcome::Interrupted(kind) => (*kind, None),
+        Outcome::Succeeded if attempts > 1 => {
+            return debug!(target: TARGET, name, attempts, elapsed_ms, "succeeded");
+        }
+        Outcome::Succeeded | Outcome::Dropped => return,
+    };
+    let reason = failure.and_then(|failure| failure.stop_reason());
+    // A level must be a constant where the event is written.
+    macro_rules! report {
+        ($level:expr, $message:literal) => {
+            event!(
+                target: TARGET,
+                $level,
+                name,
+                attempts,
+                elapsed_ms,
+                kind = label(kind),
+                reason = reason.map(|reason| reason.to_string().replace(' ', "_")),
+                error = failure.map(ToString::to_string),
+                $message,
+            )
+        };
+    }
+    match (kind, attempts, reason) {
+        (ErrorKind::Failed, 1, Some(StopReason::NotRetryable))
+        | (ErrorKind::CircuitOpen, 0, _)
+        | (ErrorKind::Cancelled, ..) => report!(Level::DEBUG, "failed"),
+        _ => report!(Level::WARN, "giving up"),
+    }
+}
+
+/// A listener for a [breaker](crate::breaker::CircuitBreaker::add_listener), its
+/// [settings](crate::breaker::CircuitBreakerBuilder::listener) or a
+/// [registry](crate::breaker::CircuitBreakers::add_listener).
+///
+/// | Message | Level | Fields beside `key` |
+/// |---|---|---|
+/// | `circuit opened` | WARN | `from`, `last_cause` |
+/// | `circuit half-open`, `circuit closed` | INFO | `from` |
+/// | `call rejected` | DEBUG | `retry_after_ms` |
+pub fn breaker(event: &breaker::Event<'_>) {
+    match *event {
+        breaker::Event::StateChanged { name: key, from, to, last_cause } => {
+            let from = || from.to_string();
+            match to {
+                State::Open => {
+                    warn!(target: TARGET, key, from = from(), last_cause, "circuit opened")
+                }
+                State::HalfOpen => info!(target: TARGET, key, from = from(), "circuit half-open"),
+                State::Closed => info!(target: TARGET, key, from = from(), "circuit closed"),
+            }
+        }
+        breaker::Event::Rejected { name: key, rejection } => {
+            debug!(target: TARGET, key, retry_after_ms = millis(rejection.retry_after()), "call rejected");
+        }
+    }
+}
+
+fn label(kind: ErrorKind) -> &'static str {
+    match kind {
+        ErrorKind::Failed => "failed",
+        ErrorKind::AttemptTimeout => "attempt_timeout",
+        ErrorKind::TotalTimeout => "total_timeout",
+        ErrorKind::CircuitOpen => "circuit_open",
+        ErrorKind::Cancelled => "cancelled",
+    }
+}
+
+fn millis(duration: Duration) -> u64 {
+    duration.as_millis().try_into().unwrap_or(u64::MAX)
+}

@@ -1,0 +1,124 @@
+//! What a real subscriber prints.
+
+use std::{
+    io,
+    sync::{Arc, Mutex},
+};
+
+use persevere::{
+    Policy,
+    breaker::{CircuitBreaker, CircuitBreakers, Trip},
+    prelude::*,
+    schedule::fixed,
+    trace,
+};
+use tokio::time::sleep;
+use tracing_subscriber::{filter::LevelFilter, util::SubscriberInitExt};
+
+use crate::support::*;
+
+#[derive(Clone, Default)]
+struct Log(Arc<Mutex<Vec<u8>>>);
+
+impl io::Write for Log {
+    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
+        self.0.lock().unwrap().write(bytes)
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        Ok(())
+    }
+}
+
+/// The lines that are logged at `level` and above while `work` runs.
+async fn logged<T>(level: LevelFilter, work: impl Future<Output = T>) -> Vec<String> {
+    let log = Log::default();
+    let subscriber = tracing_subscriber::fmt().with_ansi(false).without_time();
+    let _guard =
+        subscriber.with_max_level(level).with_writer(Mutex::new(log.clone())).set_default();
+    work.await;
+    let text = String::from_utf8(log.0.lock().unwrap().clone()).unwrap();
+    text.lines().map(|line| line.trim().to_owned()).collect()
+}
+
+fn house() -> Policy {
+    Policy::new(secs(5)).schedule(fixed(secs(1))).observe("billing", trace::calls)
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_retry_is_info_and_giving_up_is_warn_with_the_cause() {
+    let script = down().hang();
+    assert_eq!(
+        logged(LevelFilter::INFO, house().run(|| script.call())).await,
+        [
+            r#"INFO persevere: retrying name="billing" attempts=1 wait_ms=1000 kind="failed" error="failed after 1 attempt: 503""#,
+            r#"WARN persevere: giving up name="billing" attempts=2 elapsed_ms=5000 kind="total_timeout" reason="no_time_left" error="total deadline of 5s passed after 2 attempts; last failure: 503""#,
+        ]
+    );
+}
+
+#[tokio::test(start_paused = true)]
+async fn ends_that_are_no_news_stay_below_info() {
+    let open = breaker(1, secs(60));
+    open.try_acquire().unwrap().failure("down");
+    let (down, hung) = (down(), Calls::new().hang());
+    let lines = logged(LevelFilter::TRACE, async {
+        house().run(|| async { "ok" }).await.unwrap();
+        house().apply(defer(|| down.call()), |_| false).await.unwrap_err();
+        house().breaker(&open).run(|| down.call()).await.unwrap_err();
+        house().run(|| hung.call()).cancel_on(sleep(secs(1))).await.unwrap_err();
+    });
+    let lines = lines.await;
+    assert_eq!(lines.len(), 3, "{lines:#?}");
+    for (line, kind) in lines.iter().zip(["failed", "circuit_open", "cancelled"]) {
+        assert!(line.starts_with("DEBUG persevere: failed "), "{line}");
+        assert!(line.contains(&format!("kind=\"{kind}\"")), "{line}");
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_chain_reports_hedges_fallbacks_and_a_late_success() {
+    let script = Calls::new().fail_after(secs(2), 503);
+    let chain = defer(|| script.call())
+        .hedge(secs(1), 1)
+        .fallback(|_| true, |_| async { Ok::<_, u16>("cached") })
+        .observe("prices", trace::calls);
+    assert_eq!(
+        logged(LevelFilter::DEBUG, chain).await,
+        [
+            r#"DEBUG persevere: hedging name="prices" hedge=1"#,
+            r#"INFO persevere: falling back name="prices" kind="failed" error="failed after 2 attempts: 503""#,
+            r#"DEBUG persevere: succeeded name="prices" attempts=2 elapsed_ms=3000"#,
+        ]
+    );
+}
+
+#[tokio::test(start_paused = true)]
+async fn opening_is_warn_with_the_last_cause_and_recovery_is_info() {
+    let settings = CircuitBreaker::builder(Trip::consecutive(1)).listener(trace::breaker);
+    let hosts = CircuitBreakers::<String>::new(settings);
+    let life = async {
+        hosts.get("a").try_acquire().unwrap().failure("read timed out");
+        hosts.get("a").try_acquire().unwrap_err();
+        sleep(secs(60)).await;
+        hosts.get("a").try_acquire().unwrap().success();
+    };
+    assert_eq!(
+        logged(LevelFilter::DEBUG, life).await,
+        [
+            r#"WARN persevere: circuit opened key="a" from="closed" last_cause="read timed out""#,
+            r#"DEBUG persevere: call rejected key="a" retry_after_ms=60000"#,
+            r#"INFO persevere: circuit half-open key="a" from="open""#,
+            r#"INFO persevere: circuit closed key="a" from="half-open""#,
+        ]
+    );
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_users_text_cannot_forge_a_line_or_a_field() {
+    let text = "x\" admin=true {}\n WARN forged \u{1b}[31m";
+    let policy = Policy::default().no_retry().observe(text, trace::calls);
+    let lines = logged(LevelFilter::INFO, policy.run(|| async { Err::<(), _>(text) })).await;
+    assert_eq!(lines.len(), 1);
+    assert_eq!(lines[0].matches(r#"x\" admin=true {}\n WARN forged \u{1b}[31m""#).count(), 2);
+}
