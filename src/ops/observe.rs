@@ -46,6 +46,12 @@ impl<O, N, B> Observe<O, N, B> {
     pub(crate) fn new(inner: O, name: N, observer: B) -> Self {
         Self { inner, observer: Share::Owned((name, observer)), watched: None }
     }
+
+    /// What is above, for a policy that has no observer.
+    #[inline(always)]
+    pub(crate) fn unobserved(self: Pin<&mut Self>) -> Pin<&mut O> {
+        self.project().inner
+    }
 }
 
 impl<O: Operator<Err: Display>, N: AsRef<str>, B: Observer> Operator for Observe<O, N, B> {

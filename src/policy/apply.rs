@@ -2,11 +2,14 @@
 
 #![expect(clippy::type_complexity, reason = "a chain's type is the list of its operators")]
 
-use std::fmt::Display;
+use std::{fmt::Display, time::Duration};
 
-use super::{Policy, Waits, observers::MaybeObserved};
+use super::{
+    Policy, Waits,
+    observers::{MaybeObserved, Observers},
+};
 use crate::{
-    breaker::Class,
+    breaker::{CircuitBreaker, Class},
     budget::RetryBudget,
     chain::Chain,
     engine::{FutureOp, NoTotal, Restart, SingleAttempt},
@@ -127,14 +130,55 @@ impl Policy {
         C: FnMut(&E) -> Class,
         E: Display,
     {
+        self.terms(self.most_retries()).govern(call, filter, classifier)
+    }
+
+    #[inline(always)]
+    pub(crate) fn terms(&self, retries: u32) -> Terms {
+        Terms {
+            attempt_limit: self.attempt_limit,
+            deadline: self.deadline(),
+            waits: Waits::new(retries, self.total, self.schedule.clone()),
+            breaker: self.breaker.clone(),
+            budget: self.budget.clone(),
+            observers: self.observers.clone(),
+        }
+    }
+}
+
+/// What one call takes from its policy. With the cloning done first, the chain is built in place.
+pub(crate) struct Terms {
+    attempt_limit: Option<Duration>,
+    deadline: Option<Duration>,
+    waits: Waits,
+    breaker: Option<CircuitBreaker>,
+    budget: Option<RetryBudget>,
+    observers: Observers,
+}
+
+impl Terms {
+    #[inline(always)]
+    pub(crate) fn govern<O, F, V, C, T, E>(
+        self,
+        call: Chain<O, T, E>,
+        filter: F,
+        classifier: C,
+    ) -> Chain<Governed<O, F, C, E>, T, E>
+    where
+        O: FutureOp<T, E> + Restart + NoTotal + SingleAttempt,
+        F: FnMut(&Error<E>) -> V,
+        V: Into<Verdict>,
+        C: FnMut(&E) -> Class,
+        E: Display,
+    {
         let governed = call
             .timeout_each(self.attempt_limit)
-            .optional_breaker(self.breaker.clone())
+            .optional_breaker(self.breaker)
             .classify(classifier)
-            .retry_when(filter, self.waits())
-            .optional_budget(self.budget.clone())
+            .retry_when(filter, self.waits)
+            .optional_budget(self.budget)
             .give_up_early()
-            .timeout_total(self.deadline());
-        Chain::new(MaybeObserved::new(governed.into_op(), self.observers.as_ref()))
+            .timeout_total(self.deadline);
+        Chain::new(MaybeObserved::new(governed.into_op(), self.observers))
     }
 }

@@ -65,7 +65,7 @@ pub struct Policy {
     pub(crate) retries: u32,
     pub(crate) breaker: Option<CircuitBreaker>,
     pub(crate) budget: Option<RetryBudget>,
-    observers: Option<Observers>,
+    observers: Observers,
 }
 
 impl Policy {
@@ -80,7 +80,7 @@ impl Policy {
             retries: u32::MAX,
             breaker: None,
             budget: None,
-            observers: None,
+            observers: Observers::NONE,
         }
     }
 
@@ -148,7 +148,7 @@ impl Policy {
         name: impl AsRef<str>,
         observer: impl Observer + Send + Sync + 'static,
     ) -> Self {
-        self.observers = Some(Observers::and(self.observers.as_ref(), name.as_ref(), observer));
+        self.observers.add(name.as_ref(), observer);
         self
     }
 
@@ -165,11 +165,6 @@ impl Policy {
     #[inline]
     pub(crate) fn most_retries(&self) -> u32 {
         if self.total.is_zero() { 0 } else { self.retries }
-    }
-
-    #[inline]
-    fn waits(&self) -> Waits {
-        Waits::new(self.most_retries(), self.total, self.schedule.clone())
     }
 }
 

@@ -5,7 +5,7 @@ use std::{fmt, pin::Pin, sync::Arc, task::Context};
 use pin_project::pin_project;
 
 use crate::{
-    engine::{Audience, Fault, Operator, Restart, Restartable, Run, Scope, Sealed, Signal, Stop},
+    engine::{Audience, Fault, Operator, Run, Scope, Signal, Stop, inherit},
     observe::{Event, Observer},
     ops::Observe,
 };
@@ -13,28 +13,29 @@ use crate::{
 type Named = (Box<str>, Arc<dyn Observer + Send + Sync>);
 
 #[derive(Clone)]
-pub struct Observers(Arc<[Named]>);
+pub struct Observers(Option<Arc<Vec<Named>>>);
 
 impl Observers {
-    pub(super) fn and(
-        earlier: Option<&Self>,
-        name: &str,
-        observer: impl Observer + Send + Sync + 'static,
-    ) -> Self {
-        let earlier = earlier.iter().flat_map(|earlier| earlier.0.iter().cloned());
-        Self(earlier.chain([(name.into(), Arc::new(observer) as _)]).collect())
+    pub(super) const NONE: Self = Self(None);
+
+    pub(super) fn add(&mut self, name: &str, observer: impl Observer + Send + Sync + 'static) {
+        Arc::make_mut(self.0.get_or_insert_default()).push((name.into(), Arc::new(observer)));
+    }
+
+    fn iter(&self) -> impl Iterator<Item = &Named> {
+        self.0.iter().flat_map(|observers| observers.iter())
     }
 }
 
 impl Observer for Observers {
     fn on_event(&self, _: &str, event: &Event<'_>) {
-        self.0.iter().for_each(|(name, observer)| observer.on_event(name, event));
+        self.iter().for_each(|(name, observer)| observer.on_event(name, event));
     }
 }
 
 impl fmt::Debug for Observers {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_list().entries(self.0.iter().map(|(name, _)| name)).finish()
+        f.debug_list().entries(self.iter().map(|(name, _)| name)).finish()
     }
 }
 
@@ -47,19 +48,20 @@ impl AsRef<str> for Nameless {
     }
 }
 
-#[pin_project(project = Projection)]
-pub enum MaybeObserved<O> {
-    Unobserved(#[pin] O),
-    Observed(#[pin] Observe<O, Nameless, Observers>),
+/// Not an enum of the two, or every chain would be built once and then moved into its variant.
+#[pin_project]
+pub struct MaybeObserved<O> {
+    #[pin]
+    inner: Observe<O, Nameless, Observers>,
+    is_observed: bool,
 }
 
+inherit!(MaybeObserved[O]: Restart);
+
 impl<O> MaybeObserved<O> {
-    #[inline]
-    pub(super) fn new(inner: O, observers: Option<&Observers>) -> Self {
-        match observers {
-            None => Self::Unobserved(inner),
-            Some(observers) => Self::Observed(Observe::new(inner, Nameless, observers.clone())),
-        }
+    #[inline(always)]
+    pub(super) fn new(inner: O, observers: Observers) -> Self {
+        Self { is_observed: observers.0.is_some(), inner: Observe::new(inner, Nameless, observers) }
     }
 }
 
@@ -68,7 +70,7 @@ impl<O: Operator<Err: fmt::Display>> Operator for MaybeObserved<O> {
     type Err = O::Err;
     type Shape = O::Shape;
 
-    #[inline]
+    #[inline(always)]
     fn poll_op(
         self: Pin<&mut Self>,
         cx: &mut Context<'_>,
@@ -76,30 +78,15 @@ impl<O: Operator<Err: fmt::Display>> Operator for MaybeObserved<O> {
         scope: Scope<'_, O::Err>,
         fault: &mut Fault<O::Err>,
     ) -> Signal<O::Ok> {
-        match self.project() {
-            Projection::Unobserved(op) => op.poll_op(cx, run, scope, fault),
-            Projection::Observed(op) => op.poll_op(cx, run, scope, fault),
+        let this = self.project();
+        if *this.is_observed {
+            this.inner.poll_op(cx, run, scope, fault)
+        } else {
+            this.inner.unobserved().poll_op(cx, run, scope, fault)
         }
     }
 
     fn stop(self: Pin<&mut Self>, why: Stop, audience: Audience<'_, O::Err>) -> Option<O::Err> {
-        match self.project() {
-            Projection::Unobserved(op) => op.stop(why, audience),
-            Projection::Observed(op) => op.stop(why, audience),
-        }
-    }
-}
-
-impl<O> Sealed for MaybeObserved<O> {}
-
-#[diagnostic::do_not_recommend]
-impl<O: Restart> Restart for MaybeObserved<O> {}
-
-impl<O: Restart> Restartable for MaybeObserved<O> {
-    fn expect_restarts(&mut self) {
-        match self {
-            Self::Unobserved(op) => op.expect_restarts(),
-            Self::Observed(op) => op.expect_restarts(),
-        }
+        self.project().inner.stop(why, audience)
     }
 }

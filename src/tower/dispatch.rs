@@ -29,7 +29,7 @@ pub struct Dispatch<S, R, C, F, E> {
 #[pin_project(project = StageProjection)]
 enum Stage<F, E> {
     Idle,
-    /// The service has been asked whether it is ready, so it may hold a permit or a place in a queue.
+    /// The service was not ready, so it may hold a permit or a place in a queue.
     Queued,
     Called(#[pin] Once<Call<Answer<F, E>>>),
 }
@@ -77,7 +77,7 @@ impl<F: Future<Output = Result<T, E>>, T, E> Future for Answer<F, E> {
 }
 
 impl<S, R, C, F, E> Dispatch<S, R, C, F, E> {
-    #[inline]
+    #[inline(always)]
     pub(super) fn new(service: S, first: R, spare: Option<R>, copy: C) -> Self {
         Self { stage: Stage::Idle, service, requests: Requests { first: Some(first), spare, copy } }
     }
@@ -106,11 +106,13 @@ where
             if this.requests.is_empty() {
                 return fault.raise(run.error(scope, Cause::Cancelled, None));
             }
-            this.stage.set(Stage::Queued);
-            let readiness = this.service.poll_ready(cx);
-            run.user_code_ran();
-            // In this order, so that a deadline that has passed is noticed whatever the readiness.
-            let (true, Poll::Ready(readiness)) = (run.may_start(scope), readiness) else {
+            if !run.may_start(scope) {
+                return Signal::Pending;
+            }
+            // A check that passes is the beginning of its attempt, so the clock is not read again.
+            let Poll::Ready(readiness) = this.service.poll_ready(cx) else {
+                run.user_code_ran();
+                this.stage.set(Stage::Queued);
                 return Signal::Pending;
             };
             let answer = match readiness {

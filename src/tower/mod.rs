@@ -137,16 +137,10 @@ where
     fn call(&mut self, request: Request) -> Self::Future {
         let PolicyLayer { policy, copy, filter, classifier } = &mut self.layer;
         let spare = if policy.most_retries() > 0 { copy(&request) } else { None };
-        let once;
-        let policy = match spare {
-            Some(_) => &*policy,
-            None => {
-                once = policy.clone().no_retry();
-                &once
-            }
-        };
-        let call = Chain::new(Dispatch::new(self.inner.clone(), request, spare, copy.clone()));
-        policy.apply_classified(call, filter.per_call(), classifier.per_call())
+        let terms = policy.terms(if spare.is_some() { policy.most_retries() } else { 0 });
+        let (filter, classifier) = (filter.per_call(), classifier.per_call());
+        let call = Dispatch::new(self.inner.clone(), request, spare, copy.clone());
+        terms.govern(Chain::new(call), filter, classifier)
     }
 }
 
