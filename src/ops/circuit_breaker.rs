@@ -82,11 +82,13 @@ impl Drop for Gate {
 }
 
 impl<O> Guarded<O> {
+    #[inline]
     pub(crate) fn new(inner: O, breaker: Option<CircuitBreaker>) -> Self {
         let gate = breaker.map(|breaker| Gate { breaker, call: None });
         Self { inner, classifier: Share::Owned(AllFailures), gate }
     }
 
+    #[inline]
     pub(crate) fn with_classifier<C>(self, classifier: C) -> Guarded<O, C> {
         Guarded { inner: self.inner, classifier: Share::Owned(classifier), gate: self.gate }
     }

@@ -43,6 +43,7 @@ impl<S> Watched<S> {
 }
 
 impl<O, N, B> Observe<O, N, B> {
+    #[inline]
     pub(crate) fn new(inner: O, name: N, observer: B) -> Self {
         Self { inner, observer: Share::Owned((name, observer)), watched: None }
     }

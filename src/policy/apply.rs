@@ -2,7 +2,7 @@
 
 #![expect(clippy::type_complexity, reason = "a chain's type is the list of its operators")]
 
-use std::{fmt::Display, time::Duration};
+use std::fmt::Display;
 
 use super::{
     Policy, Waits,
@@ -17,6 +17,7 @@ use crate::{
     error::Error,
     ops::{Arm, GiveUpEarly, Guarded, Retry, TimeoutEach, TimeoutTotal, Verdict},
     source::{Call, Defer, IntoResult, Plain},
+    time::Span,
 };
 
 /// The operators that a policy puts below `O`, with filter `F` and classifier `C`.
@@ -130,14 +131,14 @@ impl Policy {
         C: FnMut(&E) -> Class,
         E: Display,
     {
-        self.terms(self.most_retries()).govern(call, filter, classifier)
+        self.terms(self.most_retries()).govern(call.into_op(), filter, classifier)
     }
 
     #[inline(always)]
     pub(crate) fn terms(&self, retries: u32) -> Terms {
         Terms {
-            attempt_limit: self.attempt_limit,
-            deadline: self.deadline(),
+            attempt_limit: Span::limit(self.attempt_limit),
+            total: Span::limit(self.deadline()),
             waits: Waits::new(retries, self.total, self.schedule.clone()),
             breaker: self.breaker.clone(),
             budget: self.budget.clone(),
@@ -148,8 +149,8 @@ impl Policy {
 
 /// What one call takes from its policy. With the cloning done first, the chain is built in place.
 pub(crate) struct Terms {
-    attempt_limit: Option<Duration>,
-    deadline: Option<Duration>,
+    attempt_limit: Span,
+    total: Span,
     waits: Waits,
     breaker: Option<CircuitBreaker>,
     budget: Option<RetryBudget>,
@@ -160,7 +161,7 @@ impl Terms {
     #[inline(always)]
     pub(crate) fn govern<O, F, V, C, T, E>(
         self,
-        call: Chain<O, T, E>,
+        call: O,
         filter: F,
         classifier: C,
     ) -> Chain<Governed<O, F, C, E>, T, E>
@@ -171,14 +172,12 @@ impl Terms {
         C: FnMut(&E) -> Class,
         E: Display,
     {
-        let governed = call
-            .timeout_each(self.attempt_limit)
-            .optional_breaker(self.breaker)
-            .classify(classifier)
-            .retry_when(filter, self.waits)
-            .optional_budget(self.budget)
-            .give_up_early()
-            .timeout_total(self.deadline);
-        Chain::new(MaybeObserved::new(governed.into_op(), self.observers))
+        // Not through `Chain`'s methods: with this many operators, the compiler copies the whole
+        // chain at each of them.
+        let limited = TimeoutEach::new(call, self.attempt_limit);
+        let guarded = Guarded::new(limited, self.breaker).with_classifier(classifier);
+        let retried = Retry::new(guarded, Arm::new(filter, self.waits));
+        let bounded = TimeoutTotal::new(retried.with(self.budget).with(GiveUpEarly), self.total);
+        Chain::new(MaybeObserved::new(bounded, self.observers))
     }
 }
