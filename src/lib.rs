@@ -129,3 +129,11 @@ struct ChainsPage;
 #[cfg(doctest)]
 #[doc = include_str!("../docs/streams.md")]
 struct StreamsPage;
+
+#[cfg(all(doctest, feature = "serde"))]
+#[doc = include_str!("../docs/configuration.md")]
+struct ConfigurationPage;
+
+#[cfg(all(doctest, feature = "tower"))]
+#[doc = include_str!("../docs/tower.md")]
+struct TowerPage;
