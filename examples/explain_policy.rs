@@ -16,7 +16,8 @@ fn read(source: &str) -> Result<Policy, Box<dyn Error>> {
     // Editors on Windows may begin a file with a byte-order mark, which JSON does not allow.
     let file =
         || fs::read_to_string(source).map(|text| text.trim_start_matches('\u{feff}').to_owned());
-    Ok(match Path::new(source).extension().and_then(|extension| extension.to_str()) {
+    let extension = Path::new(source).extension().unwrap_or_default().to_ascii_lowercase();
+    Ok(match extension.to_str() {
         Some("toml") => toml::from_str(&file()?)?,
         Some("json") => serde_json::from_str(&file()?)?,
         _ => source.parse()?,

@@ -53,11 +53,14 @@ fn read_rule(fields: &mut Fields, trip: &str, chosen: &str) -> Result<Rule, Conf
     })
 }
 
-/// A name is the user's own text, so nothing is trimmed from it.
-fn read_name(value: &Value) -> Result<String, ConfigError> {
-    match value {
-        Value::Text(name) if !name.is_empty() => Ok(name.clone()),
-        other => scalar::text(other, "a name"),
+fn write_name(name: &str) -> Result<Value, ConfigError> {
+    if scalar::unquoted(name) == name {
+        Ok(name.into())
+    } else {
+        Err(ConfigError::about(
+            &name.into(),
+            "the spaces or quotes around it would not be read back",
+        ))
     }
 }
 
@@ -84,9 +87,9 @@ impl Section for CircuitBreakerBuilder {
         let mut settings = CircuitBreaker::builder(Trip(read_rule(&mut fields, trip, chosen)?));
         settings.open_for = fields.duration("open_for")?.unwrap_or(settings.open_for);
         settings.probes = fields.read("probes", scalar::count)?.unwrap_or(settings.probes);
-        let settings = settings.name(fields.read("name", read_name)?.unwrap_or_default());
+        let name = fields.read("name", |value| scalar::text(value, "a name"))?;
         fields.finish(chosen)?;
-        validate(&settings).map(|()| settings)
+        validate(&settings).map(|()| settings.name(name.unwrap_or_default()))
     }
 
     fn write(&self) -> Result<Value, ConfigError> {
@@ -111,7 +114,7 @@ impl Section for CircuitBreakerBuilder {
         table.duration("open_for", self.open_for)?;
         table.set("probes", self.probes);
         if !self.name.is_empty() {
-            table.set("name", &*self.name);
+            table.try_set("name", write_name(&self.name))?;
         }
         Ok(table.finish())
     }

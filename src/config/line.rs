@@ -14,7 +14,8 @@ fn is_separator(character: char) -> bool {
 
 /// The fields of `line`. Whatever stands before the first key is the value of `main`.
 pub(super) fn read(line: &str, main: &str) -> Result<Vec<(String, Value)>, ConfigError> {
-    let line = unquoted(line);
+    let line = without_comments(unquoted(line));
+    let line = unquoted(&line);
     let malformed = |problem| ConfigError::about(&line.into(), problem);
     let mut fields = Vec::new();
     let (mut key, mut rest) = (None, line);
@@ -46,6 +47,24 @@ pub(super) fn read(line: &str, main: &str) -> Result<Vec<(String, Value)>, Confi
         let Some((next_key, after)) = next else { return Ok(fields) };
         (key, rest) = (Some(next_key), after);
     }
+}
+
+/// Some readers of env files leave `# comments` in. One begins after a space, outside any quotes.
+fn without_comments(mut rest: &str) -> String {
+    let mut kept = String::new();
+    while let Some(at) = rest.find(['=', '#']) {
+        let (through, after) = rest.split_at(at + 1);
+        kept.push_str(through);
+        rest = after;
+        if through.ends_with('=') {
+            rest = take_quoted(after).map_or("", |(_, tail)| tail);
+            kept.push_str(&after[..after.len() - rest.len()]);
+        } else if kept.chars().nth_back(1).is_none_or(is_blank) {
+            kept.pop();
+            rest = &after[after.find(['\n', '\r']).unwrap_or(after.len())..];
+        }
+    }
+    kept + rest
 }
 
 /// Splits off the quoted text that `text` begins with, if any. A doubled quote stands for one.

@@ -69,8 +69,8 @@ trait Section: Sized {
 /// # Errors
 ///
 /// If the settings would not read back the same: a schedule that is seeded, combined or the
-/// user's own, a list of more than 1,000 delays, or a duration over 500 years that is not
-/// `Duration::MAX`. `Serialize` fails for the same reasons.
+/// user's own, a list of more than 1,000 delays, a duration over 500 years that is not
+/// `Duration::MAX`, or a breaker's name with spaces or quotes around it. `Serialize` fails for the same reasons.
 pub fn to_line(settings: &impl Settings) -> Result<String, ConfigError> {
     settings.write().map(|table| line::write(&table))
 }

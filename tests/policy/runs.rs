@@ -5,6 +5,7 @@ use std::{
     time::Duration,
 };
 
+use futures::FutureExt;
 use persevere::{
     Error, ErrorKind, Policy, RetryBudget, StopReason, Verdict,
     breaker::{Class, State},
@@ -183,4 +184,15 @@ async fn each_observer_hears_under_its_own_name_and_the_original_gains_none() {
         *heard.lock().unwrap(),
         ["a failed after 1 attempt: 503", "b failed after 1 attempt: 503", "a 2", "b 2", "a 1"]
     );
+}
+
+#[test]
+fn cloning_a_full_policy_and_running_a_ready_call_allocate_nothing() {
+    let policy = Policy::default()
+        .schedule(fixed(secs(1)))
+        .breaker(&breaker(1, secs(1)))
+        .budget(&RetryBudget::default())
+        .observe("db", |_: &str, _: &Event| {});
+    let call = || policy.clone().no_retry().run(|| async { 7 }).now_or_never();
+    assert_eq!(allocation_counter::measure(|| assert_eq!(call(), Some(Ok(7)))).count_total, 0);
 }

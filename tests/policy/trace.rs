@@ -32,6 +32,9 @@ impl io::Write for Log {
 
 /// The lines that are logged at `level` and above while `work` runs.
 async fn logged<T>(level: LevelFilter, work: impl Future<Output = T>) -> Vec<String> {
+    // tracing caches which events are wanted for the whole process, so subscribers take turns.
+    static TURN: tokio::sync::Mutex<()> = tokio::sync::Mutex::const_new(());
+    let _turn = TURN.lock().await;
     let log = Log::default();
     let subscriber = tracing_subscriber::fmt().with_ansi(false).without_time();
     let _guard =

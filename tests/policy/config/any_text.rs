@@ -2,7 +2,7 @@
 
 use std::{cell::Cell, iter};
 
-use persevere::Policy;
+use persevere::{Policy, config::to_line};
 use serde::{
     Deserialize,
     de::value::{Error, MapDeserializer, SeqDeserializer},
@@ -18,6 +18,8 @@ const VALID: [&str; 4] = [
 ];
 
 const PIECES: &[&str] = &[
+    "#",
+    " #",
     "=",
     ",",
     ".",
@@ -89,8 +91,13 @@ fn any_text_is_a_policy_that_comes_back_or_a_short_error_on_one_line() {
         let text = dice.text();
         match text.parse::<Policy>() {
             Ok(policy) => {
-                let line = canonical(&policy);
-                assert_eq!(canonical(&line.parse().expect(&text)), line, "{text:?}");
+                // Only a name that is still in quotes after one pair is dropped cannot be written.
+                match to_line(&policy) {
+                    Ok(line) => {
+                        assert_eq!(canonical(&line.parse().expect(&text)), line, "{text:?}")
+                    }
+                    Err(error) => assert_eq!(error.field(), "breaker.name", "{text:?}"),
+                }
                 accepted += 1;
             }
             Err(error) => {

@@ -110,6 +110,20 @@ fn every_format_and_spelling_gives_one_policy() {
 }
 
 #[test]
+fn comments_and_stray_spaces_stay_out_of_a_name() {
+    let clean = canonical(&"total=5s, breaker.failures=1, breaker.name=db#1".parse().unwrap());
+    assert!(clean.ends_with(r#"probes=1, breaker.name="db#1""#), "{clean}");
+    for line in [
+        "# it's the house rule\ntotal=5s # checked\nbreaker.failures=1 breaker.name=db#1 # breaker.probes=9",
+        "'5s breaker.failures=1 breaker.name=db#1' # checked",
+    ] {
+        assert_eq!(canonical(&line.parse().expect(line)), clean);
+    }
+    let padded = json(r#"{"total": "5s", "breaker": {"failures": 1, "name": " db#1 "}}"#);
+    assert_eq!(canonical(&padded.unwrap()), clean);
+}
+
+#[test]
 fn a_list_of_delays_is_a_list_or_text() {
     for toml in [
         r#"delays = [0, "1.5s", "1m 30s"]"#,

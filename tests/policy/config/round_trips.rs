@@ -64,8 +64,7 @@ fn every_trip_and_any_name_comes_back() {
         Trip::rate(50, 0, ms(1500)),
     ];
     for trip in trips {
-        for name in
-            ["", "db", "42", " a=b, probes=9 ", "it's \"up\"", "\"", "'db'", "a\nb", "größe;"]
+        for name in ["", "db", "42", "a=b, probes=9", "it's \"up\"", "\"", "a #b", "a\nb", "größe;"]
         {
             let settings = CircuitBreaker::builder(trip).open_for(ZERO).probes(2).name(name);
             assert_all_like(read_back(&settings), &settings);
@@ -109,6 +108,10 @@ fn what_would_not_come_back_is_not_written() {
         (house().schedule(immediate().then(1, fixed(secs(1)))), "schedule"),
         (house().schedule(fixed(secs(1)).full_jitter().seed(7)), "schedule.seed"),
         (house().schedule(delays(vec![secs(1); 1001])), "schedule.delays"),
+        (
+            house().breaker(&CircuitBreaker::builder(Trip::consecutive(1)).name(" db").build()),
+            "breaker.name",
+        ),
         (house().breaker(&breaker(1, secs(u64::MAX))), "breaker.open_for"),
     ] {
         let error = to_line(&policy).unwrap_err();
