@@ -1,0 +1,222 @@
+//! A random case: what each attempt does, and the settings of each operator.
+//!
+//! Times are whole milliseconds from a short list, so that exact ties are common.
+
+use std::time::Duration;
+
+use fastrand::Rng;
+
+/// Milliseconds, as a length or since the case began.
+pub type Ms = u64;
+
+/// `Duration::MAX`.
+pub const NEVER: Ms = Ms::MAX;
+
+pub fn duration(ms: Ms) -> Duration {
+    if ms == NEVER { Duration::MAX } else { Duration::from_millis(ms) }
+}
+
+pub fn millis(duration: Duration) -> Ms {
+    duration.as_millis().try_into().unwrap_or(NEVER)
+}
+
+pub fn pick<T: Copy>(rng: &mut Rng, choices: &[T]) -> T {
+    choices[rng.usize(..choices.len())]
+}
+
+/// The way into a chain.
+#[derive(Debug, Clone, Copy, PartialEq)]
+pub enum Source {
+    Call,
+    Lend,
+    Feed,
+    Resume,
+}
+
+/// What an attempt does next, and how long after it is first asked.
+#[derive(Debug, Clone, Copy)]
+pub enum Step {
+    Give(Ms),
+    Fail(Ms, u32),
+    End(Ms),
+}
+
+impl Step {
+    pub fn takes(self) -> Ms {
+        let (Self::Give(ms) | Self::Fail(ms, _) | Self::End(ms)) = self;
+        ms
+    }
+}
+
+/// The steps of one attempt. The first step of a `Resume` is its connection.
+fn plan(rng: &mut Rng, source: Source, times: &[Ms]) -> Vec<Step> {
+    let stream = matches!(source, Source::Feed | Source::Resume);
+    let items = if stream { rng.usize(..4) } else { 0 };
+    let mut steps: Vec<_> = (0..items).map(|_| Step::Give(pick(rng, times))).collect();
+    let takes = pick(rng, times);
+    steps.push(match rng.u8(..3) {
+        0 if stream && (source == Source::Feed || items > 0) => Step::End(takes),
+        0 if !stream => Step::Give(takes),
+        _ => Step::Fail(takes, rng.u32(..4)),
+    });
+    steps
+}
+
+/// `fixed` or `linear`, with its limits.
+#[derive(Debug, Clone, Copy)]
+pub struct Waits {
+    pub first: Ms,
+    pub linear: bool,
+    pub retries: u32,
+    pub within: Ms,
+}
+
+impl Waits {
+    fn random(rng: &mut Rng) -> Self {
+        Self {
+            first: pick(rng, &[0, 0, 0, 10, 10, 20, 30]),
+            linear: rng.bool(),
+            retries: pick(rng, &[0, 1, 2, 2, 3, 5, 70]),
+            within: pick(rng, &[0, 30, 60, NEVER, NEVER, NEVER, NEVER]),
+        }
+    }
+}
+
+/// Which errors a filter matches.
+#[derive(Debug, Clone, Copy)]
+pub enum Filter {
+    Any,
+    Timeouts,
+    Rejections,
+    EvenFailures,
+}
+
+impl Filter {
+    fn random(rng: &mut Rng) -> Self {
+        use Filter::*;
+        pick(rng, &[Any, Any, Any, Any, Timeouts, Rejections, EvenFailures])
+    }
+}
+
+#[derive(Debug, Clone, Copy)]
+pub struct Arm {
+    pub filter: Filter,
+    /// A `Verdict::RetryAfter`.
+    pub demand: Option<Ms>,
+    pub waits: Waits,
+}
+
+impl Arm {
+    fn random(rng: &mut Rng) -> Self {
+        let demand = (rng.u8(..4) == 0).then(|| pick(rng, &[0, 10, 30, 60, NEVER]));
+        Self { filter: Filter::random(rng), demand, waits: Waits::random(rng) }
+    }
+}
+
+#[derive(Debug, Clone, Copy)]
+pub struct Circuit {
+    pub trip: u32,
+    pub open_for: Ms,
+    pub probes: u32,
+    /// Whether it trips just before the case begins.
+    pub tripped: bool,
+}
+
+/// One method call on a chain.
+#[derive(Debug, Clone, Copy)]
+pub enum Op {
+    Each(Ms),
+    Total(Ms),
+    TotalAt(Ms),
+    AsAttempt,
+    Retry(Arm),
+    OrWhen(Arm),
+    GiveUpEarly,
+    ResetOnItem,
+    ResetAfter(Ms),
+    /// Draws on the case's one budget.
+    Budget,
+    /// Adds [`MAPPED`] to a failure.
+    Map,
+    /// Wraps a failure in an `Error`, and flattens that.
+    Flatten,
+    /// Fails a value with this remainder by 3.
+    Check(u32),
+    Repeat(Waits),
+    Cancel(Ms),
+    Fallback(Filter, Step),
+    Hedge(Ms, u32),
+    /// Its classifier takes failure 2 as a valid answer, and ignores failure 3.
+    Breaker(Circuit),
+    Observe,
+}
+
+pub const MAPPED: u32 = 100;
+pub const CHECK_FAILURE: u32 = 8;
+pub const FALLBACK_VALUE: u32 = 1_000_000;
+
+impl Op {
+    fn random(name: &str, rng: &mut Rng) -> Self {
+        let short = pick(rng, &[0, 10, 10, 20, 20, 20, 30, 30, 40, NEVER]);
+        let long = pick(rng, &[0, 2, 10, 20, 30, 40, 50, 60, 60, 80, 100, 150, NEVER]);
+        match name {
+            "Each" => Self::Each(short),
+            "Total" => Self::Total(long),
+            "TotalAt" => Self::TotalAt(long),
+            "AsAttempt" => Self::AsAttempt,
+            "Retry" => Self::Retry(Arm::random(rng)),
+            "OrWhen" => Self::OrWhen(Arm::random(rng)),
+            "GiveUpEarly" => Self::GiveUpEarly,
+            "ResetOnItem" => Self::ResetOnItem,
+            "ResetAfter" => Self::ResetAfter(short),
+            "Budget" => Self::Budget,
+            "Map" => Self::Map,
+            "Flatten" => Self::Flatten,
+            "Check" => Self::Check(rng.u32(..3)),
+            "Repeat" => Self::Repeat(Waits::random(rng)),
+            "Cancel" => Self::Cancel(long),
+            "Fallback" => {
+                let answer = pick(rng, &[Step::Give(short), Step::Fail(short, 6)]);
+                Self::Fallback(Filter::random(rng), answer)
+            }
+            "Hedge" => Self::Hedge(short, rng.u32(..4)),
+            "Breaker" => Self::Breaker(Circuit {
+                trip: rng.u32(1..4),
+                open_for: short,
+                probes: rng.u32(1..3),
+                tripped: rng.u8(..3) == 0,
+            }),
+            "Observe" => Self::Observe,
+            _ => panic!("no operator is named {name}"),
+        }
+    }
+}
+
+#[derive(Debug, Clone)]
+pub struct Case {
+    pub source: Source,
+    /// One for each attempt, used round and round.
+    pub plans: Vec<Vec<Step>>,
+    /// From the top of the chain down.
+    pub ops: Vec<Op>,
+    /// The retries in the budget. Each call earns one more.
+    pub allowance: u32,
+}
+
+impl Case {
+    pub fn random(source: Source, names: &[&str], rng: &mut Rng) -> Self {
+        let instant = rng.u8(..6) == 0;
+        let times: &[Ms] =
+            if instant { &[0] } else { &[0, 0, 0, 10, 10, 10, 20, 20, 30, 50, NEVER] };
+        Self {
+            source,
+            plans: (0..rng.u8(1..5)).map(|_| plan(rng, source, times)).collect(),
+            ops: names.iter().map(|name| Op::random(name, rng)).collect(),
+            allowance: rng.u32(..4),
+        }
+    }
+
+    pub fn plan(&self, attempt: u32) -> &[Step] {
+        &self.plans[attempt as usize % self.plans.len()]
+    }
+}

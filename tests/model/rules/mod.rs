@@ -1,0 +1,179 @@
+//! The model: the documented rules as a plain interpreter, with no timer, no waker and no pinning.
+//!
+//! It shares no code with the library. A run of an operator is a [`Node`], made afresh for each
+//! attempt, and a node that waits says until when.
+
+mod breaker;
+mod node;
+mod restart;
+
+use std::collections::BTreeMap;
+
+use persevere::ErrorKind;
+
+pub use self::breaker::Breaker;
+use self::node::Node;
+use crate::{
+    case::{Case, MAPPED, Ms, NEVER, Op},
+    seen::{Answer, Effects, Failure},
+};
+
+/// The deadlines written below an operator.
+#[derive(Clone, Copy)]
+struct Below {
+    /// The nearest of all.
+    nearest: Ms,
+    /// The nearest that no item moves.
+    fixed: Ms,
+}
+
+/// Why a run is ended from below.
+#[derive(Clone, Copy, PartialEq)]
+enum Cut {
+    Deadline,
+    Unwanted,
+}
+
+/// What all operators of a chain share.
+pub struct World<'a> {
+    case: &'a Case,
+    now: Ms,
+    /// When the chain must next be woken.
+    pub due: Ms,
+    pub effects: Effects,
+    /// By the operator's place in the chain.
+    pub breakers: BTreeMap<usize, Breaker>,
+    pub allowance: u32,
+    /// By the place of each `repeat`, and the whole chain's after the last place.
+    rounds: BTreeMap<usize, Round>,
+    /// The latest failure, and how many operators are above the place where it arose.
+    last: Option<(u32, usize)>,
+    connected: Option<Ms>,
+    cursor: u32,
+    /// Restarts in a row with no real wait.
+    streak: u32,
+    last_restart: Ms,
+    pending_since_restart: bool,
+}
+
+/// What attempts and elapsed time are counted from.
+struct Round {
+    began: Ms,
+    started_before: u32,
+}
+
+impl World<'_> {
+    fn after(&self, wait: Ms) -> Ms {
+        self.now.saturating_add(wait)
+    }
+
+    /// Whether `time` has come. If not, the chain must be woken then.
+    fn reached(&mut self, time: Ms) -> bool {
+        if time > self.now {
+            self.due = self.due.min(time);
+        }
+        time <= self.now
+    }
+
+    fn join_round(&mut self, place: usize) {
+        let fresh = Round { began: self.now, started_before: self.effects.started };
+        self.rounds.entry(place).or_insert(fresh);
+    }
+
+    /// The attempts and the time so far, counted below `depth` operators.
+    fn counts(&self, depth: usize) -> (u32, Ms) {
+        let (_, round) = self.rounds.range(depth..).next().unwrap();
+        (self.effects.started - round.started_before, self.now - round.began)
+    }
+
+    fn error(&self, kind: ErrorKind, depth: usize) -> Failure {
+        let (attempts, elapsed) = self.counts(depth);
+        Failure { kind, attempts, elapsed, stop: None, retry_after: None, last: None }
+    }
+
+    /// An error as it looks below `depth` operators.
+    fn describe(&self, failure: Failure, depth: usize) -> Failure {
+        let last = self.last.map(|(failure, origin)| {
+            let between = self.case.ops.iter().take(depth).skip(origin);
+            failure + MAPPED * between.filter(|op| matches!(op, Op::Map)).count() as u32
+        });
+        Failure { last, ..failure }
+    }
+
+    fn fail(&mut self, failure: u32, depth: usize) -> Answer {
+        self.last = Some((failure, depth));
+        Answer::Failed(self.error(ErrorKind::Failed, depth))
+    }
+
+    /// A call earns a retry once, in the outermost tier that draws on the budget.
+    fn count_call(&mut self, place: usize) {
+        let tiers = self.case.ops[place..].iter().filter(|op| matches!(op, Op::Budget));
+        self.allowance += u32::from(tiers.count() == 1);
+    }
+
+    fn spend(&mut self) -> bool {
+        self.allowance.checked_sub(1).map(|left| self.allowance = left).is_some()
+    }
+}
+
+pub struct Model<'a> {
+    pub world: World<'a>,
+    root: Option<Node>,
+    stream: bool,
+}
+
+impl<'a> Model<'a> {
+    pub fn new(case: &'a Case) -> Self {
+        let breakers = case.ops.iter().enumerate().filter_map(|(place, op)| match op {
+            Op::Breaker(circuit) => Some((place, Breaker::new(*circuit))),
+            _ => None,
+        });
+        let world = World {
+            case,
+            now: 0,
+            due: NEVER,
+            effects: Effects::default(),
+            breakers: breakers.collect(),
+            allowance: case.allowance,
+            rounds: BTreeMap::new(),
+            last: None,
+            connected: None,
+            cursor: 0,
+            streak: 0,
+            last_restart: 0,
+            pending_since_restart: false,
+        };
+        let root = Node::new(case, case.ops.len());
+        Self { world, stream: root.stream, root: Some(root) }
+    }
+
+    pub fn poll(&mut self, now: Ms) -> Answer {
+        let world = &mut self.world;
+        (world.now, world.due) = (now, NEVER);
+        world.join_round(world.case.ops.len());
+        let Some(root) = &mut self.root else { return Answer::End };
+        let answer = match root.poll(world, Below { nearest: NEVER, fixed: NEVER }) {
+            Answer::Failed(failure) => Answer::Failed(world.describe(failure, usize::MAX)),
+            answer => answer,
+        };
+        world.pending_since_restart |= answer == Answer::Pending;
+        if root.ends_with(answer) {
+            self.root = None;
+        }
+        answer
+    }
+
+    pub fn is_stream(&self) -> bool {
+        self.stream
+    }
+
+    pub fn is_over(&self) -> bool {
+        self.root.is_none()
+    }
+
+    pub fn drop_chain(&mut self) {
+        if let Some(mut root) = self.root.take() {
+            root.cut(&mut self.world, Cut::Unwanted);
+        }
+    }
+}

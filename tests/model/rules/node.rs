@@ -1,0 +1,256 @@
+//! One run of one operator, with everything above it.
+
+use persevere::{ErrorKind, StopReason, breaker::Class};
+
+use super::{
+    Below, Cut, World,
+    restart::{Hedge, Repeat, Retry},
+};
+use crate::{
+    case::{CHECK_FAILURE, Case, FALLBACK_VALUE, Filter, MAPPED, Ms, NEVER, Op, Source, Step},
+    seen::{Answer, Call, Failure},
+};
+
+pub struct Node {
+    /// How many operators this one and those above it are.
+    depth: usize,
+    pub stream: bool,
+    /// The runs of what is above. Only a hedge has more than one.
+    above: Vec<Node>,
+    state: State,
+}
+
+enum State {
+    Fresh,
+    Attempt { id: u32, step: usize, due: Option<Ms> },
+    Limit { deadline: Ms, awaited: bool },
+    Permit { era: u32, started_before: u32 },
+    Answering { due: Ms },
+    Retry(Retry),
+    Repeat(Repeat),
+    Hedge(Hedge),
+}
+
+impl Node {
+    pub fn new(case: &Case, depth: usize) -> Self {
+        let ops = &case.ops[..depth];
+        let stream = matches!(case.source, Source::Feed | Source::Resume)
+            || ops.iter().any(|op| matches!(op, Op::Repeat(_)));
+        let above = depth.checked_sub(1).map(|depth| Self::new(case, depth)).into_iter().collect();
+        Self { depth, stream, above, state: State::Fresh }
+    }
+
+    pub fn ends_with(&self, answer: Answer) -> bool {
+        match answer {
+            Answer::Pending => false,
+            Answer::Value(_) => !self.stream,
+            Answer::Failed(_) | Answer::End => true,
+        }
+    }
+
+    pub(super) fn poll(&mut self, world: &mut World, below: Below) -> Answer {
+        let due = world.due;
+        let answer = self.step(world, below);
+        if answer != Answer::Pending {
+            world.due = due;
+        }
+        if self.ends_with(answer) {
+            self.cut(world, Cut::Unwanted);
+        }
+        answer
+    }
+
+    pub(super) fn cut(&mut self, world: &mut World, why: Cut) {
+        match std::mem::replace(&mut self.state, State::Fresh) {
+            State::Attempt { id, .. } => world.effects.drop_attempt(id),
+            State::Permit { era, started_before } => {
+                let counts = why == Cut::Deadline && world.effects.started > started_before;
+                self.record(world, era, if counts { Class::Failure } else { Class::Ignored });
+            }
+            State::Repeat(_) => return self.cut_above(world, Cut::Unwanted),
+            _ => {}
+        }
+        self.cut_above(world, why);
+    }
+
+    /// Of hedged attempts, a deadline blames only the oldest.
+    fn cut_above(&mut self, world: &mut World, mut why: Cut) {
+        for mut run in self.above.drain(..) {
+            run.cut(world, std::mem::replace(&mut why, Cut::Unwanted));
+        }
+    }
+
+    fn record(&self, world: &mut World, permit: u32, class: Class) {
+        world.breakers.get_mut(&(self.depth - 1)).unwrap().record(permit, class, world.now);
+    }
+
+    fn step(&mut self, world: &mut World, below: Below) -> Answer {
+        let Some(place) = self.depth.checked_sub(1) else { return self.attempt(world, below) };
+        let op = world.case.ops[place];
+        if let State::Fresh = self.state {
+            self.state = match op {
+                Op::Each(limit) | Op::Total(limit) => {
+                    State::Limit { deadline: world.after(limit), awaited: false }
+                }
+                Op::TotalAt(deadline) => State::Limit { deadline, awaited: false },
+                Op::Retry(_) => State::Retry(Retry::new(world, place)),
+                Op::Repeat(waits) => State::Repeat(Repeat::new(world, place, waits)),
+                Op::Hedge(delay, extra) => State::Hedge(Hedge::new(world, place, delay, extra)),
+                _ => State::Fresh,
+            };
+        }
+        match (&mut self.state, op) {
+            (State::Retry(retry), _) => retry.poll(&mut self.above, world, below),
+            (State::Repeat(repeat), _) => repeat.poll(&mut self.above, world, below),
+            (State::Hedge(hedge), _) => hedge.poll(&mut self.above, world, below),
+            (State::Limit { .. }, _) => self.limit(world, below, matches!(op, Op::Each(_))),
+            (_, Op::Breaker(_)) => self.guard(world, below),
+            (_, Op::Fallback(filter, answer)) => self.fallback(world, below, filter, answer),
+            (_, Op::Cancel(at)) if world.reached(at) => {
+                Answer::Failed(world.error(ErrorKind::Cancelled, self.depth))
+            }
+            _ => match (self.above[0].poll(world, below), op) {
+                (Answer::Value(value), Op::Check(unwanted)) if value % 3 == unwanted => {
+                    world.fail(CHECK_FAILURE, self.depth)
+                }
+                (Answer::Failed(failure), Op::AsAttempt)
+                    if failure.kind == ErrorKind::TotalTimeout =>
+                {
+                    Answer::Failed(Failure {
+                        kind: ErrorKind::AttemptTimeout,
+                        stop: None,
+                        ..failure
+                    })
+                }
+                (answer, _) => answer,
+            },
+        }
+    }
+
+    fn attempt(&mut self, world: &mut World, below: Below) -> Answer {
+        let source = world.case.source;
+        if let State::Fresh = self.state {
+            // No attempt starts at or after a deadline.
+            if world.now >= below.nearest {
+                return Answer::Pending;
+            }
+            world.connected = (source != Source::Resume).then_some(world.now);
+            let told = matches!(source, Source::Call | Source::Feed);
+            let id = world.effects.start(told.then_some((world.counts(0).0 + 1, below.fixed)));
+            self.state = State::Attempt { id, step: 0, due: None };
+        }
+        let State::Attempt { id, step, due } = &mut self.state else { unreachable!() };
+        loop {
+            let next = world.case.plan(*id)[*step];
+            if !world.reached(*due.get_or_insert(world.after(next.takes()))) {
+                return Answer::Pending;
+            }
+            (*step, *due) = (*step + 1, None);
+            match (next, source) {
+                (Step::Give(_), Source::Resume) if *step == 1 => world.connected = Some(world.now),
+                (Step::Give(_), Source::Resume) => {
+                    world.cursor += 1;
+                    return Answer::Value(world.cursor - 1);
+                }
+                (Step::Give(_), _) => return Answer::Value(*id + *step as u32 - 1),
+                (Step::Fail(_, failure), _) => return world.fail(failure, 0),
+                (Step::End(_), _) => return Answer::End,
+            }
+        }
+    }
+
+    fn limit(&mut self, world: &mut World, below: Below, each: bool) -> Answer {
+        let State::Limit { deadline, awaited } = self.state else { unreachable!() };
+        let moves = each && self.stream;
+        let passed = world.reached(deadline);
+        // Past a stream's total, only an item that was already being waited for may come out.
+        if !passed || awaited || each || !self.stream {
+            let fixed = below.fixed.min(if moves { NEVER } else { deadline });
+            // A limit on an item does not run until a poll has found nothing.
+            let runs = !moves || awaited || passed;
+            let nearest = below.nearest.min(if runs { deadline } else { NEVER });
+            let answer = self.above[0].poll(world, Below { nearest, fixed });
+            let awaited = answer == Answer::Pending;
+            self.state =
+                if moves && !awaited { State::Fresh } else { State::Limit { deadline, awaited } };
+            if !awaited {
+                return answer;
+            }
+        }
+        // Of several deadlines that have passed, the outermost is the one to report.
+        if !passed || world.now >= below.nearest {
+            return Answer::Pending;
+        }
+        self.cut_above(world, Cut::Deadline);
+        let error = |kind| world.error(kind, self.depth);
+        Answer::Failed(match each {
+            true => error(ErrorKind::AttemptTimeout),
+            false => {
+                Failure { stop: Some(StopReason::NoTimeLeft), ..error(ErrorKind::TotalTimeout) }
+            }
+        })
+    }
+
+    fn guard(&mut self, world: &mut World, below: Below) -> Answer {
+        if let State::Fresh = self.state {
+            if world.now >= below.nearest {
+                return Answer::Pending;
+            }
+            match world.breakers.get_mut(&(self.depth - 1)).unwrap().acquire(world.now) {
+                Ok(era) => {
+                    self.state = State::Permit { era, started_before: world.effects.started }
+                }
+                Err(retry_after) => {
+                    let error = world.error(ErrorKind::CircuitOpen, self.depth);
+                    return Answer::Failed(Failure { retry_after: Some(retry_after), ..error });
+                }
+            }
+        }
+        let State::Permit { era, started_before } = self.state else { unreachable!() };
+        let answer = self.above[0].poll(world, below);
+        let class = match answer {
+            Answer::Pending => return answer,
+            Answer::Value(_) | Answer::End => Class::Success,
+            Answer::Failed(failure) => match failure.kind {
+                ErrorKind::Failed => crate::stacks::classify(&(world.last.unwrap().0 % MAPPED)),
+                ErrorKind::Cancelled | ErrorKind::CircuitOpen => Class::Ignored,
+                _ if world.effects.started > started_before => Class::Failure,
+                _ => Class::Ignored,
+            },
+        };
+        self.state = State::Fresh;
+        self.record(world, era, class);
+        answer
+    }
+
+    fn fallback(&mut self, world: &mut World, below: Below, filter: Filter, with: Step) -> Answer {
+        if let State::Fresh = self.state {
+            match self.above[0].poll(world, below) {
+                Answer::Failed(failure) if matches(filter, world.describe(failure, self.depth)) => {
+                    if world.now >= below.nearest {
+                        self.state = State::Answering { due: NEVER };
+                        return Answer::Pending;
+                    }
+                    world.effects.calls.push(Call::Fallback { kind: failure.kind });
+                    self.state = State::Answering { due: world.after(with.takes()) };
+                }
+                answer => return answer,
+            }
+        }
+        let State::Answering { due } = self.state else { unreachable!() };
+        match with {
+            _ if !world.reached(due) => Answer::Pending,
+            Step::Fail(_, failure) => world.fail(failure, self.depth),
+            _ => Answer::Value(FALLBACK_VALUE),
+        }
+    }
+}
+
+pub fn matches(filter: Filter, Failure { kind, last, .. }: Failure) -> bool {
+    match filter {
+        Filter::Any => true,
+        Filter::Timeouts => matches!(kind, ErrorKind::AttemptTimeout | ErrorKind::TotalTimeout),
+        Filter::Rejections => kind == ErrorKind::CircuitOpen,
+        Filter::EvenFailures => kind == ErrorKind::Failed && last.unwrap() % 2 == 0,
+    }
+}

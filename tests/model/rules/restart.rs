@@ -1,0 +1,239 @@
+//! The operators that run what is above them more than once.
+
+use persevere::StopReason;
+
+use super::{
+    Below, World,
+    node::{Node, matches},
+};
+use crate::{
+    case::{Arm, Ms, Op, Waits},
+    seen::{Answer, Call, Failure},
+};
+
+const RESTARTS_WITHOUT_A_WAIT: u32 = 32;
+
+fn delay(waits: Waits, retry: u32, elapsed: Ms) -> Option<Ms> {
+    let delay = waits.first * if waits.linear { retry.into() } else { 1 };
+    (retry <= waits.retries && elapsed + delay <= waits.within).then_some(delay)
+}
+
+/// When a restart after `wait` is due, given that a chain never spins.
+fn restart_at(world: &mut World, wait: Ms) -> Ms {
+    if wait > 0 {
+        return world.after(wait);
+    }
+    if world.pending_since_restart && world.now > world.last_restart {
+        world.streak = 0;
+    }
+    (world.last_restart, world.pending_since_restart) = (world.now, false);
+    if world.streak < RESTARTS_WITHOUT_A_WAIT {
+        world.streak += 1;
+        return world.now;
+    }
+    world.streak = 0;
+    world.after(1)
+}
+
+/// The calls that follow the operator at `place` and set it up.
+fn settings<'a>(world: &World<'a>, place: usize) -> impl Iterator<Item = Op> + use<'a> {
+    use Op::*;
+    let rest = world.case.ops[place + 1..].iter().copied();
+    rest.take_while(|op| {
+        matches!(op, OrWhen(_) | GiveUpEarly | ResetOnItem | ResetAfter(_) | Budget)
+    })
+}
+
+pub struct Retry {
+    place: usize,
+    arms: Vec<(Arm, u32)>,
+    began: Ms,
+    had_item: bool,
+    resume: Ms,
+}
+
+impl Retry {
+    pub fn new(world: &mut World, place: usize) -> Self {
+        let mut arms = Vec::new();
+        for op in std::iter::once(world.case.ops[place]).chain(settings(world, place)) {
+            match op {
+                Op::Retry(arm) | Op::OrWhen(arm) => arms.push((arm, 0)),
+                Op::Budget => world.count_call(place),
+                _ => {}
+            }
+        }
+        Self { place, arms, began: world.now, had_item: false, resume: 0 }
+    }
+
+    pub(super) fn poll(&mut self, above: &mut [Node], world: &mut World, below: Below) -> Answer {
+        while world.reached(self.resume) {
+            let answer = above[0].poll(world, below);
+            self.reset_if_healthy(world, answer);
+            let Answer::Failed(failure) = answer else { return answer };
+            let mut failure = world.describe(failure, self.place);
+            let wait = match self.decide(world, below, &mut failure) {
+                Ok(wait) => wait,
+                Err(stop) => return Answer::Failed(Failure { stop: Some(stop), ..failure }),
+            };
+            let Failure { kind, attempts, elapsed, .. } = failure;
+            if world.now < below.nearest {
+                world.effects.calls.push(Call::OnRetry { kind, attempts, elapsed, wait });
+            }
+            self.resume = restart_at(world, wait);
+            above[0] = Node::new(world.case, self.place);
+        }
+        Answer::Pending
+    }
+
+    fn reset_if_healthy(&mut self, world: &World, answer: Answer) {
+        let had_item = std::mem::replace(&mut self.had_item, matches!(answer, Answer::Value(_)));
+        let uptime = world.connected.map_or(0, |at| world.now - at);
+        let healthy = settings(world, self.place).any(|op| match op {
+            Op::ResetOnItem => had_item,
+            Op::ResetAfter(enough) => matches!(answer, Answer::Failed(_)) && uptime >= enough,
+            _ => false,
+        });
+        if healthy {
+            self.began = world.now;
+            self.arms.iter_mut().for_each(|(_, count)| *count = 0);
+        }
+    }
+
+    fn decide(
+        &mut self,
+        world: &mut World,
+        below: Below,
+        failure: &mut Failure,
+    ) -> Result<Ms, StopReason> {
+        let has = |wanted: fn(&Op) -> bool| settings(world, self.place).any(|op| wanted(&op));
+        let matching = self.arms.iter_mut().find(|(arm, _)| matches(arm.filter, *failure));
+        let (arm, count) = matching.ok_or(StopReason::NotRetryable)?;
+        *count += 1;
+        failure.retry_after = failure.retry_after.max(arm.demand);
+        let elapsed = world.now - self.began;
+        let delay = delay(arm.waits, *count, elapsed).ok_or(StopReason::ScheduleSpent)?;
+        let wait = delay.max(failure.retry_after.unwrap_or(0));
+
+        let too_late = |wait| world.after(wait) >= below.nearest;
+        let unfit = |demand| too_late(demand) || elapsed + demand > arm.waits.within;
+        if failure.retry_after.is_some_and(unfit)
+            || has(|op| matches!(op, Op::GiveUpEarly)) && too_late(wait)
+        {
+            return Err(StopReason::NoTimeLeft);
+        }
+        // A wait that the deadline will cut leads to no retry, so it is free.
+        if !too_late(wait) && has(|op| matches!(op, Op::Budget)) && !world.spend() {
+            return Err(StopReason::BudgetSpent);
+        }
+        Ok(wait)
+    }
+}
+
+pub struct Repeat {
+    place: usize,
+    waits: Waits,
+    began: Ms,
+    rounds: u32,
+    phase: Phase,
+}
+
+enum Phase {
+    Running { had_item: bool },
+    Due(Ms),
+    NoMore,
+}
+
+impl Repeat {
+    pub fn new(world: &mut World, place: usize, waits: Waits) -> Self {
+        world.join_round(place);
+        Self {
+            place,
+            waits,
+            began: world.now,
+            rounds: 0,
+            phase: Phase::Running { had_item: false },
+        }
+    }
+
+    pub(super) fn poll(&mut self, above: &mut [Node], world: &mut World, below: Below) -> Answer {
+        loop {
+            let had_item = match self.phase {
+                Phase::NoMore => {
+                    world.rounds.remove(&self.place);
+                    return Answer::End;
+                }
+                Phase::Due(at) if !world.reached(at) || world.now >= below.nearest => {
+                    return Answer::Pending;
+                }
+                Phase::Due(_) => {
+                    above[0] = Node::new(world.case, self.place);
+                    world.rounds.remove(&self.place);
+                    world.join_round(self.place);
+                    false
+                }
+                Phase::Running { had_item } => had_item,
+            };
+            let answer = above[0].poll(world, below);
+            let had_item = had_item || matches!(answer, Answer::Value(_));
+            self.phase = Phase::Running { had_item };
+            if matches!(answer, Answer::Failed(_)) || !above[0].ends_with(answer) {
+                return answer;
+            }
+            // A good round's failures are forgotten, but not those that a retry below has seen.
+            if !world.case.ops[self.place..].iter().any(|op| matches!(op, Op::Retry(_))) {
+                world.last = None;
+            }
+            self.rounds += 1;
+            self.phase = match delay(self.waits, self.rounds, world.now - self.began) {
+                None => Phase::NoMore,
+                Some(0) if had_item => Phase::Due(world.now),
+                Some(wait) => Phase::Due(restart_at(world, wait)),
+            };
+            if answer != Answer::End {
+                return answer;
+            }
+        }
+    }
+}
+
+pub struct Hedge {
+    place: usize,
+    delay: Ms,
+    left: u32,
+    next: Option<Ms>,
+    budgeted: bool,
+}
+
+impl Hedge {
+    pub fn new(world: &mut World, place: usize, delay: Ms, extra: u32) -> Self {
+        let budgeted = settings(world, place).next().is_some();
+        if budgeted {
+            world.count_call(place);
+        }
+        Self { place, delay, left: extra, next: None, budgeted }
+    }
+
+    pub(super) fn poll(&mut self, runs: &mut Vec<Node>, world: &mut World, below: Below) -> Answer {
+        let mut turn = 0;
+        loop {
+            while turn < runs.len() {
+                match runs[turn].poll(world, below) {
+                    Answer::Pending => turn += 1,
+                    Answer::Failed(_) if runs.len() > 1 => drop(runs.remove(turn)),
+                    answer => return answer,
+                }
+            }
+            if self.left == 0 {
+                return Answer::Pending;
+            }
+            let next = *self.next.get_or_insert_with(|| restart_at(world, self.delay));
+            if !world.reached(next) || world.now >= below.nearest {
+                return Answer::Pending;
+            }
+            (self.left, self.next) = (self.left - 1, None);
+            if !self.budgeted || world.spend() {
+                runs.push(Node::new(world.case, self.place));
+            }
+        }
+    }
+}

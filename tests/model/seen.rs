@@ -1,0 +1,86 @@
+//! What a user can see of one poll. The chain and the model each give one, and they must be equal.
+
+use std::collections::BTreeSet;
+
+use persevere::{Error, ErrorKind, StopReason};
+
+use crate::case::{Ms, millis};
+
+#[derive(Debug, Clone, Copy, PartialEq)]
+pub enum Answer {
+    Pending,
+    Value(u32),
+    Failed(Failure),
+    End,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq)]
+pub struct Failure {
+    pub kind: ErrorKind,
+    pub attempts: u32,
+    pub elapsed: Ms,
+    pub stop: Option<StopReason>,
+    pub retry_after: Option<Ms>,
+    pub last: Option<u32>,
+}
+
+impl From<&Error<u32>> for Failure {
+    fn from(error: &Error<u32>) -> Self {
+        Self {
+            kind: error.kind(),
+            attempts: error.attempts(),
+            elapsed: millis(error.elapsed()),
+            stop: error.stop_reason(),
+            retry_after: error.retry_after().map(millis),
+            last: error.last_failure().copied(),
+        }
+    }
+}
+
+/// A call from the chain into the user's code.
+#[derive(Debug, Clone, PartialEq)]
+pub enum Call {
+    /// `told` is the attempt's number and deadline, for the sources that are told them.
+    Start {
+        id: u32,
+        told: Option<(u32, Ms)>,
+        beside: usize,
+    },
+    OnRetry {
+        kind: ErrorKind,
+        attempts: u32,
+        elapsed: Ms,
+        wait: Ms,
+    },
+    Fallback {
+        kind: ErrorKind,
+    },
+}
+
+/// What has happened to the user's code.
+#[derive(Debug, Default, Clone, PartialEq)]
+pub struct Effects {
+    /// Since the last poll.
+    pub calls: Vec<Call>,
+    /// The attempts that have started and are not yet dropped.
+    pub alive: BTreeSet<u32>,
+    pub started: u32,
+}
+
+impl Effects {
+    pub fn start(&mut self, told: Option<(u32, Ms)>) -> u32 {
+        let id = self.started;
+        self.started += 1;
+        self.calls.push(Call::Start { id, told, beside: self.alive.len() });
+        self.alive.insert(id);
+        id
+    }
+
+    pub fn drop_attempt(&mut self, id: u32) {
+        assert!(self.alive.remove(&id), "attempt {id} was dropped twice");
+    }
+
+    pub fn take(&mut self) -> Self {
+        Self { calls: std::mem::take(&mut self.calls), alive: self.alive.clone(), ..*self }
+    }
+}

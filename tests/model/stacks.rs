@@ -1,0 +1,215 @@
+//! Turns a list of operator names into a real chain, with the settings of a case.
+
+use std::{
+    rc::Rc,
+    task::{Context, Poll},
+    time::Duration,
+};
+
+use futures::{
+    FutureExt,
+    future::{FusedFuture, ready},
+    stream::FusedStream,
+};
+use persevere::{
+    Chain, Error, Verdict,
+    breaker::Class,
+    op::{Many, One},
+    prelude::*,
+    schedule::{fixed, linear},
+};
+
+use crate::{
+    case::{Arm, CHECK_FAILURE, Filter, MAPPED, Source, Step, Waits, duration, millis},
+    seen::{Answer, Call, Failure},
+    stage::{Outcome, Stage},
+};
+
+/// A chain of either shape.
+pub trait Subject {
+    fn poll(self: std::pin::Pin<&mut Self>, cx: &mut Context<'_>) -> Answer;
+    fn is_over(&self) -> bool;
+}
+
+impl<O> Subject for Chain<O, u32, u32, One> {
+    fn poll(self: std::pin::Pin<&mut Self>, cx: &mut Context<'_>) -> Answer {
+        answer(Future::poll(self, cx).map(Some))
+    }
+
+    fn is_over(&self) -> bool {
+        FusedFuture::is_terminated(self)
+    }
+}
+
+impl<O> Subject for Chain<O, u32, u32, Many> {
+    fn poll(self: std::pin::Pin<&mut Self>, cx: &mut Context<'_>) -> Answer {
+        answer(futures::Stream::poll_next(self, cx))
+    }
+
+    fn is_over(&self) -> bool {
+        FusedStream::is_terminated(self)
+    }
+}
+
+fn answer(poll: Poll<Option<Result<u32, Error<u32>>>>) -> Answer {
+    match poll {
+        Poll::Pending => Answer::Pending,
+        Poll::Ready(Some(Ok(value))) => Answer::Value(value),
+        Poll::Ready(Some(Err(error))) => Answer::Failed((&error).into()),
+        Poll::Ready(None) => Answer::End,
+    }
+}
+
+pub struct Stack {
+    pub source: Source,
+    pub names: &'static [&'static str],
+    pub build: fn(&Rc<Stage>) -> std::pin::Pin<Box<dyn Subject>>,
+}
+
+/// `stacks![Call: Each Retry; Feed: Total;]` is two stacks, each a source and its operators.
+macro_rules! stacks {
+    ($($source:ident: $($op:ident)*;)*) => {
+        [$($crate::stacks::Stack {
+            source: $crate::case::Source::$source,
+            names: &[$(stringify!($op)),*],
+            build: |stage| {
+                use $crate::{case::*, stacks::*};
+                let mut ops = stage.case.ops.iter().copied().enumerate();
+                let chain = source!($source, stage.clone());
+                $(let chain = apply!($op, chain, stage, ops.next().unwrap());)*
+                Box::pin(chain)
+            },
+        }),*]
+    };
+}
+
+macro_rules! source {
+    (Call, $stage:expr) => {
+        persevere::defer_with(calls($stage))
+    };
+    (Lend, $stage:expr) => {
+        persevere::defer_mut($stage, lent_call)
+    };
+    (Feed, $stage:expr) => {
+        persevere::defer_stream_with(feeds($stage))
+    };
+    (Resume, $stage:expr) => {
+        persevere::resume_stream(0, connections($stage), advance)
+    };
+}
+
+macro_rules! apply {
+    (@ $op:expr, $pattern:pat => $call:expr) => {{
+        let $pattern = $op else { unreachable!() };
+        $call
+    }};
+    (Each, $c:ident, $s:ident, $op:expr) => { apply!(@ $op, (_, Op::Each(ms)) => $c.timeout_each(duration(ms))) };
+    (Total, $c:ident, $s:ident, $op:expr) => { apply!(@ $op, (_, Op::Total(ms)) => $c.timeout_total(duration(ms))) };
+    (TotalAt, $c:ident, $s:ident, $op:expr) => { apply!(@ $op, (_, Op::TotalAt(ms)) => $c.timeout_total_at($s.began.checked_add(duration(ms)))) };
+    (AsAttempt, $c:ident, $s:ident, $op:expr) => { apply!(@ $op, (_, Op::AsAttempt) => $c.as_attempt()) };
+    (Retry, $c:ident, $s:ident, $op:expr) => { apply!(@ $op, (_, Op::Retry(arm)) => $c.retry_when(verdict(arm), schedule(arm.waits)).on_retry(hook($s))) };
+    (OrWhen, $c:ident, $s:ident, $op:expr) => { apply!(@ $op, (_, Op::OrWhen(arm)) => $c.or_when(verdict(arm), schedule(arm.waits))) };
+    (GiveUpEarly, $c:ident, $s:ident, $op:expr) => { apply!(@ $op, (_, Op::GiveUpEarly) => $c.give_up_early()) };
+    (ResetOnItem, $c:ident, $s:ident, $op:expr) => { apply!(@ $op, (_, Op::ResetOnItem) => $c.reset_on_item()) };
+    (ResetAfter, $c:ident, $s:ident, $op:expr) => { apply!(@ $op, (_, Op::ResetAfter(ms)) => $c.reset_after(duration(ms))) };
+    (Budget, $c:ident, $s:ident, $op:expr) => { apply!(@ $op, (_, Op::Budget) => $c.budget(&$s.budget)) };
+    (Map, $c:ident, $s:ident, $op:expr) => { apply!(@ $op, (_, Op::Map) => $c.map_failure(map)) };
+    (Flatten, $c:ident, $s:ident, $op:expr) => { apply!(@ $op, (_, Op::Flatten) => $c.map_failure(nest).flatten_errors()) };
+    (Check, $c:ident, $s:ident, $op:expr) => { apply!(@ $op, (_, Op::Check(unwanted)) => $c.check(check(unwanted))) };
+    (Repeat, $c:ident, $s:ident, $op:expr) => { apply!(@ $op, (_, Op::Repeat(waits)) => $c.repeat(schedule(waits))) };
+    (Cancel, $c:ident, $s:ident, $op:expr) => { apply!(@ $op, (_, Op::Cancel(at)) => $c.cancel_on($s.alarm(at))) };
+    (Fallback, $c:ident, $s:ident, $op:expr) => { apply!(@ $op, (_, Op::Fallback(on, step)) => $c.fallback(filter(on), fallback($s, step))) };
+    (Hedge, $c:ident, $s:ident, $op:expr) => { apply!(@ $op, (_, Op::Hedge(ms, extra)) => $c.hedge(duration(ms), extra)) };
+    (Breaker, $c:ident, $s:ident, $op:expr) => { apply!(@ $op, (place, Op::Breaker(circuit)) => $c.circuit_breaker(&$s.breaker(place, circuit)).classify(classify)) };
+    (Observe, $c:ident, $s:ident, $op:expr) => { apply!(@ $op, (_, Op::Observe) => $c.observe("case", $s.auditor())) };
+}
+
+pub(crate) use {apply, source, stacks};
+
+// The closures are made out here so that all stacks share their types, and so their machine code.
+
+type Boxed<T> = futures::future::LocalBoxFuture<'static, T>;
+type Items = futures::stream::LocalBoxStream<'static, Outcome>;
+
+pub fn calls(stage: Rc<Stage>) -> impl FnMut(persevere::Attempt) -> Boxed<Outcome> {
+    move |attempt| Box::pin(stage.call(Some(attempt)))
+}
+
+pub fn lent_call(stage: persevere::Lent<Rc<Stage>>) -> Boxed<Outcome> {
+    let call = stage.call(None);
+    Box::pin(call.inspect(move |_| drop(stage)))
+}
+
+pub fn feeds(stage: Rc<Stage>) -> impl FnMut(persevere::Attempt) -> Items {
+    move |attempt| Box::pin(stage.feed(attempt))
+}
+
+pub fn connections(stage: Rc<Stage>) -> impl FnMut(u32) -> Boxed<Result<Items, u32>> {
+    move |cursor| Box::pin(stage.connect(cursor).map(|items| Ok(Box::pin(items?) as Items)))
+}
+
+pub fn advance(cursor: &mut u32, item: &u32) {
+    *cursor = item + 1;
+}
+
+pub fn schedule(waits: Waits) -> Box<dyn Schedule> {
+    let Waits { first, retries, within, .. } = waits;
+    let (first, within) = (duration(first), duration(within));
+    match waits.linear {
+        true => Box::new(linear(first).retries(retries).within(within)),
+        false => Box::new(fixed(first).retries(retries).within(within)),
+    }
+}
+
+pub fn filter(filter: Filter) -> impl Fn(&Error<u32>) -> bool {
+    move |error| match filter {
+        Filter::Any => true,
+        Filter::Timeouts => error.is_timeout(),
+        Filter::Rejections => error.is_rejected(),
+        Filter::EvenFailures => error.failed_with(|failure| failure % 2 == 0),
+    }
+}
+
+pub fn verdict(arm: Arm) -> impl Fn(&Error<u32>) -> Verdict {
+    move |error| match (filter(arm.filter)(error), arm.demand) {
+        (true, Some(demand)) => Verdict::RetryAfter(duration(demand)),
+        (matched, _) => matched.into(),
+    }
+}
+
+pub fn hook(stage: &Rc<Stage>) -> impl Fn(&Error<u32>, Duration) + use<> {
+    let stage = stage.clone();
+    move |error, wait| {
+        let Failure { kind, attempts, elapsed, .. } = error.into();
+        let call = Call::OnRetry { kind, attempts, elapsed, wait: millis(wait) };
+        stage.effects.borrow_mut().calls.push(call);
+    }
+}
+
+pub fn fallback(stage: &Rc<Stage>, step: Step) -> impl Fn(&Error<u32>) -> Boxed<Outcome> + use<> {
+    let stage = stage.clone();
+    move |error| {
+        stage.effects.borrow_mut().calls.push(Call::Fallback { kind: error.kind() });
+        Box::pin(stage.answer(step))
+    }
+}
+
+pub fn check(unwanted: u32) -> impl Fn(&u32) -> Result<(), u32> {
+    move |value| if value % 3 == unwanted { Err(CHECK_FAILURE) } else { Ok(()) }
+}
+
+pub fn map(failure: u32) -> u32 {
+    failure + MAPPED
+}
+
+pub fn nest(failure: u32) -> Error<u32> {
+    defer(|| ready(Err::<(), _>(failure))).now_or_never().unwrap().unwrap_err()
+}
+
+pub fn classify(failure: &u32) -> Class {
+    match failure % MAPPED {
+        2 => Class::Success,
+        3 => Class::Ignored,
+        _ => Class::Failure,
+    }
+}

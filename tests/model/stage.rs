@@ -1,0 +1,199 @@
+//! The user's side of a real chain: scripted attempts, guards and observers, all recorded.
+//!
+//! The attempts use no tokio timer, so none can wake the chain in place of its own.
+
+use std::{
+    cell::RefCell,
+    future::poll_fn,
+    rc::Rc,
+    task::{Context, Poll, Waker, ready},
+    time::Duration,
+};
+
+use futures::{Stream, stream};
+use persevere::{
+    Attempt, RetryBudget,
+    breaker::{CircuitBreaker, Trip},
+    observe::{Event, Observer},
+};
+use tokio::time::Instant;
+
+use crate::{
+    case::{Case, Circuit, FALLBACK_VALUE, Ms, NEVER, Step, duration, millis},
+    seen::Effects,
+};
+
+pub struct Stage {
+    pub case: Case,
+    pub began: Instant,
+    pub effects: RefCell<Effects>,
+    pub budget: RetryBudget,
+    /// By the operator's place in the chain.
+    pub breakers: RefCell<Vec<(usize, CircuitBreaker)>>,
+    pub audits: RefCell<Vec<Rc<RefCell<Audit>>>>,
+    alarms: RefCell<Vec<(Ms, std::rc::Weak<RefCell<Waker>>)>>,
+}
+
+impl Stage {
+    pub fn new(case: Case) -> Rc<Self> {
+        let day = Duration::from_secs(86_400);
+        let budget = RetryBudget::builder().percent(100).floor_per_second(0).window(day).build();
+        (0..case.allowance).for_each(|_| budget.record_call());
+        Rc::new(Self {
+            case,
+            began: Instant::now(),
+            effects: RefCell::default(),
+            budget,
+            breakers: RefCell::default(),
+            audits: RefCell::default(),
+            alarms: RefCell::default(),
+        })
+    }
+
+    pub fn now(&self) -> Ms {
+        millis(self.began.elapsed())
+    }
+
+    /// Wakes whatever has come due and is not yet dropped.
+    pub fn ring(&self) {
+        let now = self.now();
+        for (_, waker) in self.alarms.borrow_mut().extract_if(.., |(at, _)| *at <= now) {
+            waker.upgrade().inspect(|waker| waker.borrow().wake_by_ref());
+        }
+    }
+
+    /// Completes at `at`, and wakes only the waker of its latest poll.
+    pub fn alarm(self: &Rc<Self>, at: Ms) -> impl Future<Output = ()> + Unpin + use<> {
+        let (stage, waker) = (self.clone(), Rc::new(RefCell::new(Waker::noop().clone())));
+        self.alarms.borrow_mut().push((at, Rc::downgrade(&waker)));
+        poll_fn(move |cx| {
+            waker.borrow_mut().clone_from(cx.waker());
+            if stage.now() >= at { Poll::Ready(()) } else { Poll::Pending }
+        })
+    }
+
+    fn start(self: &Rc<Self>, told: Option<Attempt>) -> Run {
+        let told = told.map(|attempt| {
+            let deadline = attempt.deadline().map_or(NEVER, |at| millis(at - self.began));
+            let remaining = attempt.remaining().map_or(NEVER, |left| self.now() + millis(left));
+            assert_eq!(deadline, remaining, "`deadline` and `remaining` disagree");
+            (attempt.number(), deadline)
+        });
+        let id = self.effects.borrow_mut().start(told);
+        Run { stage: self.clone(), id, step: 0, alarm: None }
+    }
+
+    pub fn call(self: &Rc<Self>, told: Option<Attempt>) -> impl Future<Output = Outcome> + use<> {
+        let mut run = self.start(told);
+        poll_fn(move |cx| run.poll(cx).map(Option::unwrap))
+    }
+
+    pub fn feed(self: &Rc<Self>, told: Attempt) -> impl Stream<Item = Outcome> + use<> {
+        let mut run = self.start(Some(told));
+        stream::poll_fn(move |cx| run.poll(cx))
+    }
+
+    /// Connects to a log of the numbers from `cursor` on.
+    pub fn connect(
+        self: &Rc<Self>,
+        cursor: u32,
+    ) -> impl Future<Output = Result<impl Stream<Item = Outcome> + use<>, u32>> + use<> {
+        let mut run = self.start(None);
+        async move {
+            poll_fn(|cx| run.poll(cx)).await.unwrap()?;
+            let mut log = cursor..;
+            Ok(stream::poll_fn(move |cx| run.poll(cx).map_ok(|_| log.next().unwrap())))
+        }
+    }
+
+    pub fn answer(self: &Rc<Self>, step: Step) -> impl Future<Output = Outcome> + use<> {
+        let alarm = self.alarm(self.now().saturating_add(step.takes()));
+        async move {
+            alarm.await;
+            if let Step::Fail(_, failure) = step { Err(failure) } else { Ok(FALLBACK_VALUE) }
+        }
+    }
+
+    pub fn breaker(&self, place: usize, circuit: Circuit) -> CircuitBreaker {
+        let breaker = CircuitBreaker::builder(Trip::consecutive(circuit.trip))
+            .open_for(duration(circuit.open_for))
+            .probes(circuit.probes)
+            .build();
+        for _ in (0..circuit.trip).filter(|_| circuit.tripped) {
+            breaker.try_acquire().unwrap().failure("before the case");
+        }
+        self.breakers.borrow_mut().push((place, breaker.clone()));
+        breaker
+    }
+
+    pub fn auditor(&self) -> Auditor {
+        let audit = Rc::<RefCell<Audit>>::default();
+        self.audits.borrow_mut().push(audit.clone());
+        Auditor(audit)
+    }
+}
+
+pub type Outcome = Result<u32, u32>;
+
+/// One attempt. It panics if it is polled after its last step.
+struct Run {
+    stage: Rc<Stage>,
+    id: u32,
+    step: usize,
+    alarm: Option<futures::future::LocalBoxFuture<'static, ()>>,
+}
+
+impl Run {
+    fn poll(&mut self, cx: &mut Context<'_>) -> Poll<Option<Outcome>> {
+        let Self { stage, id, step, alarm } = self;
+        let next = *stage.case.plan(*id).get(*step).expect("an attempt was polled after its end");
+        let due = stage.now().saturating_add(next.takes());
+        ready!(alarm.get_or_insert_with(|| Box::pin(stage.alarm(due))).as_mut().poll(cx));
+        (*step, *alarm) = (*step + 1, None);
+        Poll::Ready(match next {
+            Step::Give(_) => Some(Ok(*id + *step as u32 - 1)),
+            Step::Fail(_, failure) => Some(Err(failure)),
+            Step::End(_) => None,
+        })
+    }
+}
+
+impl Drop for Run {
+    fn drop(&mut self) {
+        self.stage.effects.borrow_mut().drop_attempt(self.id);
+    }
+}
+
+/// What one observer has been told.
+#[derive(Debug, Default)]
+pub struct Audit {
+    pub started: u32,
+    /// The numbers of the attempts that have started and not ended.
+    pub running: Vec<u32>,
+    /// The numbers of those that ended without running.
+    pub strays: Vec<u32>,
+    /// Whether anything has happened since the last `Finished`.
+    pub unfinished: bool,
+}
+
+pub struct Auditor(Rc<RefCell<Audit>>);
+
+impl Observer for Auditor {
+    fn on_event(&self, _: &str, event: &Event<'_>) {
+        let audit = &mut *self.0.borrow_mut();
+        audit.unfinished = !matches!(event, Event::Finished { .. });
+        match *event {
+            Event::AttemptStarted { attempt, .. } => {
+                audit.started += 1;
+                audit.running.push(attempt);
+            }
+            Event::AttemptEnded { attempt, .. } => {
+                match audit.running.iter().position(|&number| number == attempt) {
+                    Some(index) => _ = audit.running.remove(index),
+                    None => audit.strays.push(attempt),
+                }
+            }
+            _ => {}
+        }
+    }
+}
