@@ -58,6 +58,8 @@ fn guards_and_hedges_keep_the_time_rules() {
         Call: Each Breaker Retry OrWhen Total Fallback Cancel Observe;
         Call: Breaker Each Retry Total;
         Call: Each Retry Breaker Total;
+        Call: Breaker Hedge Each;
+        Call: Breaker Hedge Total;
         Call: Each Breaker Hedge Retry Total Observe;
         Call: Observe Breaker Hedge Budget Each Retry Budget Total Cancel;
         Call: Each Retry Hedge Map Total;
