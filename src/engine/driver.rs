@@ -43,7 +43,7 @@ impl Driver {
             }
             &Timer::Idle { instant, tick } => (Anchor { instant, tick }, None),
             Timer::Armed { sleep, at } => (Anchor { instant: sleep.deadline(), tick: *at }, None),
-            Timer::Finished => return Signal::End,
+            Timer::Finished => return already_finished(),
         };
         let mut run = Run {
             anchor,
@@ -79,4 +79,9 @@ impl fmt::Debug for Driver {
             .field("finished", &self.is_finished())
             .finish_non_exhaustive()
     }
+}
+
+#[cold]
+fn already_finished<T>() -> Signal<T> {
+    Signal::End
 }

@@ -30,7 +30,7 @@ impl Run<'_> {
     pub(crate) fn now(&mut self) -> Tick {
         match self.now {
             Some(now) => now,
-            None => *self.now.insert(self.anchor.tick_at(Instant::now())),
+            None => *self.now.insert(read_clock(self.anchor.instant, self.anchor.tick)),
         }
     }
 
@@ -129,4 +129,9 @@ impl Run<'_> {
             last_failure: last,
         }
     }
+}
+
+/// Out of line, since every operator asks. The anchor comes in parts, which fit in registers.
+fn read_clock(instant: Instant, tick: Tick) -> Tick {
+    Anchor { instant, tick }.tick_at(Instant::now())
 }

@@ -50,6 +50,7 @@ impl<E> Fault<E> {
     }
 
     /// The error as the user gets it.
+    #[cold]
     pub(crate) fn into_error(mut self) -> Error<E> {
         let error = self.take();
         Error { elapsed: error.elapsed.fixed(), ..error }

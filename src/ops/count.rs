@@ -11,7 +11,8 @@ use crate::{
 #[derive(Clone, Copy, Default)]
 
 pub(super) struct Count {
-    waits: u32,
+    /// Wider than a step's count, because padding here would make a chain slower to build.
+    waits: u64,
     previous: Span,
 }
 
@@ -25,9 +26,10 @@ impl Count {
         began: Tick,
         run: &mut Run,
     ) -> Result<Span, StopReason> {
-        self.waits = self.waits.saturating_add(1);
+        self.waits += 1;
+        let retry = u32::try_from(self.waits).unwrap_or(u32::MAX);
         let elapsed = run.now().since(began).duration();
-        let step = Step::new(self.waits, elapsed, self.previous.duration(), fresh_seed());
+        let step = Step::new(retry, elapsed, self.previous.duration(), fresh_seed());
         if schedule.runs_user_code(Internal) {
             run.user_code_ran();
         }
