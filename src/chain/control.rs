@@ -30,11 +30,12 @@ impl<O: Operator<Ok = T, Err = E, Shape = S>, T, E, S> Chain<O, T, E, S> {
     /// assert_eq!(polls.try_collect::<Vec<_>>().await, Ok(vec![0, 5, 10]));
     /// # }
     /// ```
+    #[inline]
     pub fn repeat<W: Schedule>(self, schedule: W) -> Chain<Repeat<O, W>, T, E, Many>
     where
         O: Restart,
     {
-        Chain::new(Repeat::new(self.op, schedule))
+        Chain::new(Repeat::new(self.into_op(), schedule))
     }
 
     /// Ends the chain with [`Cancelled`](crate::ErrorKind::Cancelled) when `signal` completes,
@@ -58,8 +59,9 @@ impl<O: Operator<Ok = T, Err = E, Shape = S>, T, E, S> Chain<O, T, E, S> {
     /// assert_eq!((error.kind(), error.elapsed()), (ErrorKind::Cancelled, secs(3)));
     /// # }
     /// ```
+    #[inline]
     pub fn cancel_on<C: IntoFuture>(self, signal: C) -> Chain<CancelOn<O, C::IntoFuture>, T, E, S> {
-        Chain::new(CancelOn { inner: self.op, signal: signal.into_future() })
+        Chain::new(CancelOn { inner: self.into_op(), signal: signal.into_future() })
     }
 
     /// Sends the [events](crate::observe::Event) of everything above to `observer`, under `name`.
@@ -87,6 +89,7 @@ impl<O: Operator<Ok = T, Err = E, Shape = S>, T, E, S> Chain<O, T, E, S> {
     /// assert_eq!(log.take(), ["prices failed after 1 attempt: HTTP 503; again in 1s"]);
     /// # }
     /// ```
+    #[inline]
     pub fn observe<N: AsRef<str>, B: Observer>(
         self,
         name: N,
@@ -95,6 +98,6 @@ impl<O: Operator<Ok = T, Err = E, Shape = S>, T, E, S> Chain<O, T, E, S> {
     where
         E: Display,
     {
-        Chain::new(Observe::new(self.op, name, observer))
+        Chain::new(Observe::new(self.into_op(), name, observer))
     }
 }

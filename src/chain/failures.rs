@@ -21,8 +21,9 @@ impl<O: Operator<Ok = T, Err = E, Shape = S>, T, E, S> Chain<O, T, E, S> {
     /// assert_eq!(error.into_failure().unwrap(), "HTTP 503");
     /// # }
     /// ```
+    #[inline]
     pub fn map_failure<F: FnMut(E) -> M, M>(self, map: F) -> Chain<MapFailure<O, F>, T, M, S> {
-        Chain::new(MapFailure::new(self.op, map))
+        Chain::new(MapFailure::new(self.into_op(), map))
     }
 
     /// Turns an unwanted value into a failure, so that a retry below can match it.
@@ -44,8 +45,9 @@ impl<O: Operator<Ok = T, Err = E, Shape = S>, T, E, S> Chain<O, T, E, S> {
     /// assert_eq!(state, Ok("done"));
     /// # }
     /// ```
+    #[inline]
     pub fn check<F: FnMut(&T) -> Result<(), E>>(self, test: F) -> Chain<Check<O, F>, T, E, S> {
-        Chain::new(Check::new(self.op, test))
+        Chain::new(Check::new(self.into_op(), test))
     }
 }
 
@@ -68,8 +70,9 @@ impl<O: Operator<Ok = T, Err = Error<E>, Shape = S>, T, E, S> Chain<O, T, Error<
     /// assert_eq!((error.kind(), error.attempts()), (ErrorKind::AttemptTimeout, 3));
     /// # }
     /// ```
+    #[inline]
     pub fn flatten_errors(self) -> Chain<FlattenErrors<O>, T, E, S> {
-        Chain::new(FlattenErrors { inner: self.op })
+        Chain::new(FlattenErrors { inner: self.into_op() })
     }
 }
 
@@ -91,6 +94,7 @@ impl<O: Operator<Ok = T, Err = E, Shape = One>, T, E> Chain<O, T, E> {
     /// assert_eq!(price, Ok("yesterday's price"));
     /// # }
     /// ```
+    #[inline]
     pub fn fallback<P, F, I, R>(self, filter: P, answer: F) -> Chain<Fallback<O, P, F, R, E>, T, E>
     where
         P: FnMut(&Error<E>) -> bool,
@@ -98,6 +102,6 @@ impl<O: Operator<Ok = T, Err = E, Shape = One>, T, E> Chain<O, T, E> {
         I: IntoFuture<Output = Result<T, E>, IntoFuture = R>,
         R: Future<Output = Result<T, E>>,
     {
-        Chain::new(Fallback::new(self.op, filter, answer))
+        Chain::new(Fallback::new(self.into_op(), filter, answer))
     }
 }

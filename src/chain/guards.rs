@@ -39,19 +39,12 @@ impl<O: Operator<Ok = T, Err = E, Shape = One>, T, E> Chain<O, T, E> {
     /// assert_eq!(error.retry_after(), Some(secs(60)));
     /// # }
     /// ```
+    #[inline]
     pub fn circuit_breaker(self, breaker: &CircuitBreaker) -> Chain<Guarded<O>, T, E>
     where
         E: Display,
     {
-        self.optional_breaker(Some(breaker.clone()))
-    }
-
-    #[inline]
-    pub(crate) fn optional_breaker(self, breaker: Option<CircuitBreaker>) -> Chain<Guarded<O>, T, E>
-    where
-        E: Display,
-    {
-        Chain::new(Guarded::new(self.op, breaker))
+        Chain::new(Guarded::new(self.into_op(), Some(breaker.clone())))
     }
 
     /// Starts up to `extra` more attempts, one each `delay`, while none has succeeded.
@@ -80,11 +73,12 @@ impl<O: Operator<Ok = T, Err = E, Shape = One>, T, E> Chain<O, T, E> {
     /// assert_eq!(answer, Ok("fast"));
     /// # }
     /// ```
+    #[inline]
     pub fn hedge(self, delay: Duration, extra: u32) -> Chain<Hedge<O, E>, T, E>
     where
         O: Fork + NoTotal,
     {
-        Chain::new(Hedge::new(self.op, Span::of(delay), extra))
+        Chain::new(Hedge::new(self.into_op(), Span::of(delay), extra))
     }
 }
 
@@ -108,8 +102,9 @@ impl<O: Operator<Ok = T, Err = E, Shape = One>, T, E: Display> Chain<Guarded<O>,
     /// assert_eq!(breaker.state(), State::Closed);
     /// # }
     /// ```
+    #[inline]
     pub fn classify<C: FnMut(&E) -> Class>(self, classifier: C) -> Chain<Guarded<O, C>, T, E> {
-        Chain::new(self.op.with_classifier(classifier))
+        Chain::new(self.into_op().with_classifier(classifier))
     }
 }
 
@@ -127,6 +122,7 @@ impl<O, T, E> Chain<Hedge<O, E>, T, E> {
     /// assert_eq!(slow.timeout_total(secs(5)).await.unwrap_err().attempts(), 1);
     /// # }
     /// ```
+    #[inline]
     pub fn budget(mut self, budget: &RetryBudget) -> Self {
         self.op.budget = Some(budget.clone());
         self

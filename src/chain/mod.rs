@@ -9,6 +9,7 @@ mod timeouts;
 use std::{
     fmt,
     marker::PhantomData,
+    mem,
     pin::Pin,
     task::{Context, Poll},
 };
@@ -67,14 +68,19 @@ impl<O: Operator<Ok = T, Err = E, Shape = S>, T, E, S> Chain<O, T, E, S> {
     }
 
     #[inline]
-    pub(crate) fn into_op(self) -> O {
-        self.op
-    }
-
-    #[inline]
     fn poll_signal(self: Pin<&mut Self>, cx: &mut Context<'_>, fault: &mut Fault<E>) -> Signal<T> {
         let this = self.project();
         this.driver.poll(this.op, cx, fault)
+    }
+}
+
+impl<O, T, E, S> Chain<O, T, E, S> {
+    #[inline]
+    pub(crate) fn into_op(self) -> O {
+        // A chain that can be moved was never polled, so there is no timer to drop. The mere
+        // chance of a destructor would have the compiler copy the chain at every operator.
+        mem::forget(self.driver);
+        self.op
     }
 }
 

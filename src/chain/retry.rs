@@ -52,7 +52,7 @@ impl<O: Operator<Ok = T, Err = E, Shape = S>, T, E, S> Chain<O, T, E, S> {
         V: Into<Verdict>,
         W: Schedule,
     {
-        Chain::new(Retry::new(self.op, Arm::new(filter, schedule)))
+        Chain::new(Retry::new(self.into_op(), Arm::new(filter, schedule)))
     }
 }
 
@@ -89,7 +89,7 @@ where
         V: Into<Verdict>,
         W: Schedule,
     {
-        Chain::new(self.op.or(Arm::new(filter, schedule)))
+        Chain::new(self.into_op().or(Arm::new(filter, schedule)))
     }
 
     /// Fails at once with the last error if the next wait would reach a deadline.
@@ -112,7 +112,7 @@ where
     /// ```
     #[inline]
     pub fn give_up_early(self) -> Retrying<O, A, (X, GiveUpEarly), T, E, S> {
-        Chain::new(self.op.with(GiveUpEarly))
+        Chain::new(self.into_op().with(GiveUpEarly))
     }
 
     /// Calls `hook` before each wait, with the error and the wait. Several hooks run in order.
@@ -136,7 +136,7 @@ where
     where
         F: FnMut(&Error<E>, Duration),
     {
-        Chain::new(self.op.with(OnRetry(Share::Owned(hook))))
+        Chain::new(self.into_op().with(OnRetry(Share::Owned(hook))))
     }
 
     /// Draws each retry from an allowance that is shared with other chains, and stops when it is
@@ -158,16 +158,9 @@ where
     /// assert_eq!((error.attempts(), error.stop_reason()), (3, Some(StopReason::BudgetSpent)));
     /// # }
     /// ```
-    pub fn budget(self, budget: &RetryBudget) -> Retrying<O, A, (X, Option<RetryBudget>), T, E, S> {
-        self.optional_budget(Some(budget.clone()))
-    }
-
     #[inline]
-    pub(crate) fn optional_budget(
-        self,
-        budget: Option<RetryBudget>,
-    ) -> Retrying<O, A, (X, Option<RetryBudget>), T, E, S> {
-        Chain::new(self.op.with(budget))
+    pub fn budget(self, budget: &RetryBudget) -> Retrying<O, A, (X, Option<RetryBudget>), T, E, S> {
+        Chain::new(self.into_op().with(Some(budget.clone())))
     }
 }
 
@@ -196,8 +189,9 @@ where
     /// assert_eq!(items.take(5).collect::<Vec<_>>().await, vec![Ok("item"); 5]);
     /// # }
     /// ```
+    #[inline]
     pub fn reset_on_item(self) -> Retrying<O, A, (X, ResetOnItem), T, E, Many> {
-        Chain::new(self.op.with(ResetOnItem::default()))
+        Chain::new(self.into_op().with(ResetOnItem::default()))
     }
 
     /// Starts the schedules' counts and elapsed time again when a connection fails that had stayed
@@ -218,7 +212,8 @@ where
     /// assert_eq!(last.unwrap_err().attempts(), 3);
     /// # }
     /// ```
+    #[inline]
     pub fn reset_after(self, uptime: Duration) -> Retrying<O, A, (X, ResetAfter), T, E, Many> {
-        Chain::new(self.op.with(ResetAfter::new(Span::of(uptime))))
+        Chain::new(self.into_op().with(ResetAfter::new(Span::of(uptime))))
     }
 }

@@ -39,7 +39,7 @@ impl<O: Operator<Ok = T, Err = E, Shape = S>, T, E, S> Chain<O, T, E, S> {
     where
         O: SingleAttempt,
     {
-        Chain::new(TimeoutEach::new(self.op, Span::limit(limit.into())))
+        Chain::new(TimeoutEach::new(self.into_op(), Span::limit(limit.into())))
     }
 
     /// Limits everything above: all attempts, all waits, a stream's whole life.
@@ -70,7 +70,7 @@ impl<O: Operator<Ok = T, Err = E, Shape = S>, T, E, S> Chain<O, T, E, S> {
         self,
         limit: impl Into<Option<Duration>>,
     ) -> Chain<TimeoutTotal<O>, T, E, S> {
-        Chain::new(TimeoutTotal::new(self.op, Span::limit(limit.into())))
+        Chain::new(TimeoutTotal::new(self.into_op(), Span::limit(limit.into())))
     }
 
     /// [`timeout_total`](Self::timeout_total) with a point in time. A past one runs nothing.
@@ -99,7 +99,7 @@ impl<O: Operator<Ok = T, Err = E, Shape = S>, T, E, S> Chain<O, T, E, S> {
         self,
         deadline: impl Into<Option<Instant>>,
     ) -> Chain<TimeoutTotal<O, Option<Instant>>, T, E, S> {
-        Chain::new(TimeoutTotal::new(self.op, deadline.into()))
+        Chain::new(TimeoutTotal::new(self.into_op(), deadline.into()))
     }
 
     /// Declares that all of the above is one attempt of an outer tier.
@@ -126,6 +126,6 @@ impl<O: Operator<Ok = T, Err = E, Shape = S>, T, E, S> Chain<O, T, E, S> {
     /// ```
     #[inline]
     pub fn as_attempt(self) -> Chain<AsAttempt<O>, T, E, S> {
-        Chain::new(AsAttempt { inner: self.op })
+        Chain::new(AsAttempt { inner: self.into_op() })
     }
 }

@@ -1,7 +1,4 @@
-use std::{
-    panic::AssertUnwindSafe,
-    sync::{Arc, Mutex},
-};
+use std::sync::{Arc, Mutex};
 
 use persevere::{
     breaker::{CircuitBreaker, Trip},
@@ -193,9 +190,9 @@ async fn a_failure_has_its_text_only_below_map_failure() {
 async fn a_panicking_operation_still_ends_its_run_and_a_panicking_observer_does_not_abort() {
     let log = Log::new();
     let panics = defer(|| async { panic!("in the operation") as () }).observe("", log.clone());
-    assert!(AssertUnwindSafe(async { panics.await }).catch_unwind().await.is_err());
+    assert!(tokio::spawn(panics).await.unwrap_err().is_panic());
     assert_eq!(log.lines().last().unwrap(), "0 finished, 1 in 0ns: Dropped");
 
     let panics = defer(pending::<()>).observe("", |_: &str, _: &Event| panic!("in the observer"));
-    assert!(AssertUnwindSafe(async { panics.await }).catch_unwind().await.is_err());
+    assert!(tokio::spawn(panics).await.unwrap_err().is_panic());
 }
