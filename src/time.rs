@@ -3,7 +3,7 @@
 //! Running code counts nanoseconds in 64 bits, which is cheaper and smaller than `Duration` and
 //! `Instant`. Whatever does not fit, from about 584 years on, is "for ever".
 
-use std::{cmp::Ordering, fmt, num::NonZeroU64, time::Duration};
+use std::{fmt, num::NonZeroU64, time::Duration};
 
 use tokio::time::Instant;
 
@@ -98,12 +98,17 @@ impl Anchor {
     /// `None` if `tick` never comes, or lies beyond what this platform's `Instant` can hold.
     #[cfg_attr(not(debug_assertions), inline(always))]
     pub(crate) fn instant_of(self, tick: Tick) -> Option<Instant> {
-        match tick.cmp(&self.tick) {
-            Ordering::Less => self.instant.checked_sub(self.tick.since(tick).duration()),
-            Ordering::Equal => Some(self.instant),
-            Ordering::Greater if tick == Tick::NEVER => None,
-            Ordering::Greater => self.instant.checked_add(tick.since(self.tick).duration()),
-        }
+        if tick == self.tick { Some(self.instant) } else { shift(self.instant, self.tick, tick) }
+    }
+}
+
+/// Out of line, or the compiler hoists its divisions onto the path of a call that needs none.
+#[inline(never)]
+fn shift(instant: Instant, from: Tick, to: Tick) -> Option<Instant> {
+    match to {
+        Tick::NEVER => None,
+        _ if to < from => instant.checked_sub(from.since(to).duration()),
+        _ => instant.checked_add(to.since(from).duration()),
     }
 }
 

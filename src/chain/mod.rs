@@ -93,8 +93,9 @@ impl<O, T, E> Future for Chain<O, T, E, One> {
         match (self.poll)(self, cx, &mut fault) {
             Signal::Pending => Poll::Pending,
             Signal::Value(value) => Poll::Ready(Ok(value)),
-            Signal::Failed => Poll::Ready(Err(fault.into_error())),
-            Signal::End => panic!("a chain was polled after it finished"),
+            Signal::Failed | Signal::End => {
+                Poll::Ready(Err(fault.into_error().expect("a chain was polled after it finished")))
+            }
         }
     }
 }
@@ -114,8 +115,7 @@ impl<O, T, E> Stream for Chain<O, T, E, Many> {
         match (self.poll)(self, cx, &mut fault) {
             Signal::Pending => Poll::Pending,
             Signal::Value(item) => Poll::Ready(Some(Ok(item))),
-            Signal::Failed => Poll::Ready(Some(Err(fault.into_error()))),
-            Signal::End => Poll::Ready(None),
+            Signal::Failed | Signal::End => Poll::Ready(fault.into_error().map(Err)),
         }
     }
 }

@@ -3,7 +3,11 @@ use std::{fmt, pin::Pin, task::Context};
 use pin_project::pin_project;
 use tokio::time::Instant;
 
-use super::{Fault, Operator, Run, Scope, Signal, is_last, pace::Pace, timer::Timer};
+use super::{
+    Fault, Operator, Run, Scope, Signal, is_last,
+    pace::Pace,
+    timer::{Life, Timer},
+};
 use crate::time::{Anchor, Tick};
 
 /// Polls a chain's operators, and owns what they share from one poll to the next.
@@ -18,12 +22,12 @@ pub(crate) struct Driver {
 impl Driver {
     #[inline]
     pub(crate) fn new() -> Self {
-        Self { timer: Timer::Unpolled, pace: Pace::default(), attempts: 0 }
+        Self { timer: Timer::Unarmed(Life::Unpolled), pace: Pace::default(), attempts: 0 }
     }
 
     #[inline]
     pub(crate) fn is_finished(&self) -> bool {
-        matches!(self.timer, Timer::Finished)
+        matches!(self.timer, Timer::Unarmed(Life::Finished))
     }
 
     /// Polls `op` exactly once. A finished chain gives `End`.
@@ -36,14 +40,14 @@ impl Driver {
     ) -> Signal<O::Ok> {
         let mut this = self.project();
         let (anchor, now) = match &*this.timer {
-            Timer::Unpolled => {
+            Timer::Unarmed(Life::Unpolled) => {
                 let anchor = Anchor { instant: Instant::now(), tick: Tick::ORIGIN };
                 this.timer.as_mut().idle(anchor);
                 (anchor, Some(Tick::ORIGIN))
             }
-            &Timer::Idle { instant, tick } => (Anchor { instant, tick }, None),
+            &Timer::Unarmed(Life::Idle { instant, tick }) => (Anchor { instant, tick }, None),
             Timer::Armed { sleep, at } => (Anchor { instant: sleep.deadline(), tick: *at }, None),
-            Timer::Finished => return already_finished(),
+            Timer::Unarmed(Life::Finished) => return Signal::End,
         };
         let mut run = Run {
             anchor,
@@ -66,7 +70,7 @@ impl Driver {
         if pending {
             this.timer.arm(run.wake_at, anchor, cx);
         } else if is_last::<O>(&signal) {
-            this.timer.set(Timer::Finished);
+            this.timer.set(Timer::Unarmed(Life::Finished));
         }
         signal
     }
@@ -79,9 +83,4 @@ impl fmt::Debug for Driver {
             .field("finished", &self.is_finished())
             .finish_non_exhaustive()
     }
-}
-
-#[cold]
-fn already_finished<T>() -> Signal<T> {
-    Signal::End
 }

@@ -49,11 +49,10 @@ impl<E> Fault<E> {
         self.0.take().expect("a signal has said that there is an error")
     }
 
-    /// The error as the user gets it.
+    /// The error as the user gets it, if there is one.
     #[cold]
-    pub(crate) fn into_error(mut self) -> Error<E> {
-        let error = self.take();
-        Error { elapsed: error.elapsed.fixed(), ..error }
+    pub(crate) fn into_error(self) -> Option<Error<E>> {
+        self.0.map(|error| Error { elapsed: error.elapsed.fixed(), ..error })
     }
 
     /// Drops the error but for its last failure, which is to outlive a recovery.

@@ -14,17 +14,19 @@ use crate::time::{Anchor, Tick};
 /// A chain's one timer, through the chain's life.
 #[pin_project(project = TimerProjection)]
 pub(super) enum Timer {
-    Unpolled,
-    Idle {
-        instant: Instant,
-        tick: Tick,
-    },
+    Unarmed(Life),
     /// The sleep's deadline and `at` are the anchor, so it takes no room of its own.
     Armed {
         #[pin]
         sleep: Sleep,
         at: Tick,
     },
+}
+
+/// Apart from [`Timer`], since two short branches cost a poll less than one four-way jump.
+pub(super) enum Life {
+    Unpolled,
+    Idle { instant: Instant, tick: Tick },
     Finished,
 }
 
@@ -40,7 +42,7 @@ impl Timer {
 
     #[inline]
     pub(super) fn idle(mut self: Pin<&mut Self>, Anchor { instant, tick }: Anchor) {
-        self.set(Self::Idle { instant, tick });
+        self.set(Self::Unarmed(Life::Idle { instant, tick }));
     }
 
     /// Has the task woken at `wake_at` or before.
