@@ -37,7 +37,7 @@ impl<O: Observer + ?Sized> Observer for Arc<O> {
 #[derive(Debug, Clone)]
 #[non_exhaustive]
 pub enum Event<'a> {
-    /// The operation is about to start.
+    /// The operation is about to start. The time that observers take is part of the attempt.
     #[non_exhaustive]
     AttemptStarted {
         /// Its number, from 1. Each round of a `repeat` counts afresh.

@@ -56,6 +56,7 @@ impl<O: Operator<Ok = T, Err = Error<E>, Shape = S>, T, E, S> Chain<O, T, Error<
     ///
     /// When the inner chain fails, the error takes its kind and its last failure. The count and
     /// the elapsed time are this chain's, to which a whole run of the inner one is one attempt.
+    /// Write it above a retry, which otherwise remembers only the last run's last failure.
     ///
     /// ```
     /// # use {persevere::{ErrorKind, prelude::*, schedule::*}, std::time::Duration};
@@ -80,7 +81,7 @@ impl<O: Operator<Ok = T, Err = E, Shape = One>, T, E> Chain<O, T, E> {
     /// Gives another answer when everything above gives up with an error that `filter` matches.
     ///
     /// The answer runs under the deadlines written below, and is not counted as an attempt. If it
-    /// fails, the chain fails with the answer's error.
+    /// fails, the chain fails with the answer's error. A cancellation gets no answer.
     ///
     /// ```
     /// # use {persevere::{ErrorKind, prelude::*, schedule::*}, std::time::Duration};

@@ -32,7 +32,8 @@ use crate::{
 /// is [`One`] for a future and [`Many`] for a stream.
 ///
 /// Building a chain reads no clock and needs no runtime; its budgets start at the first poll. All
-/// its operators share one timer, which is armed only when the chain has to wait.
+/// its operators share one timer, which is armed only when the chain has to wait. It can move
+/// between tasks, but like tokio's `Sleep` it depends on the runtime where it armed that timer.
 ///
 /// # Streams
 ///

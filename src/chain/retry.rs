@@ -117,6 +117,8 @@ where
 
     /// Calls `hook` before each wait, with the error and the wait. Several hooks run in order.
     ///
+    /// It is not called once a deadline has passed, but is for a wait that one is going to cut.
+    ///
     /// ```
     /// # use {persevere::{ErrorKind, prelude::*, schedule::*}, std::time::Duration};
     /// # fn secs(n: u64) -> Duration { Duration::from_secs(n) }

@@ -53,6 +53,7 @@ impl Driver {
             anchor,
             now,
             reached: Tick::ORIGIN,
+            woken_at: Tick::ORIGIN,
             wake_at: Tick::NEVER,
             pace: this.pace,
             attempts: this.attempts,
@@ -60,7 +61,9 @@ impl Driver {
         };
         if this.timer.has_fired() {
             this.timer.as_mut().idle(anchor);
-            run.reached = run.now();
+            // The timer of a runtime that has shut down fires early.
+            run.woken_at = run.now();
+            run.reached = run.woken_at.min(anchor.tick);
         }
 
         let signal = op.poll_op(cx, &mut run, Scope::ROOT, fault);

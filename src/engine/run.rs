@@ -1,6 +1,6 @@
 use tokio::time::Instant;
 
-use super::{Audience, Scope, pace::Pace};
+use super::{Audience, Scope, pace::Pace, timer::runtime_has_passed};
 use crate::{
     error::{Cause, Elapsed, Error},
     observe::Event,
@@ -17,11 +17,14 @@ pub struct Run<'a> {
     /// It moves when the timer fires, not whenever the clock is read, because only then has the
     /// runtime also delivered the answers that arrived in time.
     pub(super) reached: Tick,
+    /// The time at which this poll found the timer fired. After a late poll, the runtime may or may
+    /// not have got through the stretch from `reached` to here.
+    pub(super) woken_at: Tick,
     /// The earliest time that an operator is waiting for.
     pub(super) wake_at: Tick,
     pub(super) pace: &'a mut Pace,
     pub(crate) attempts: &'a mut u32,
-    /// A stream's source was starting or connecting in this poll, so it was not up before now.
+    /// A stream was starting, connecting or waiting to in this poll, so it was not up before now.
     pub(crate) connecting: bool,
 }
 
@@ -47,9 +50,11 @@ impl Run<'_> {
     }
 
     /// Whether `time` has come. If not, the chain is woken when it does.
-    #[inline]
+    #[cfg_attr(not(debug_assertions), inline(always))]
     pub(crate) fn has_reached(&mut self, time: Tick) -> bool {
-        let reached = time <= self.reached;
+        let reached = time <= self.reached
+            || (time <= self.woken_at
+                && self.anchor.instant_of(time).is_some_and(runtime_has_passed));
         if !reached {
             self.wake_at = self.wake_at.min(time);
         }
@@ -59,7 +64,7 @@ impl Run<'_> {
     /// Whether to act on `time`: it has come, and no deadline further down has, which would win.
     #[cfg_attr(not(debug_assertions), inline(always))]
     pub(crate) fn is_turn<E>(&mut self, time: Tick, scope: Scope<'_, E>) -> bool {
-        self.has_reached(time) && self.may_start(scope)
+        self.has_reached(time) && (scope.cutoff == Tick::NEVER || self.now() < scope.cutoff)
     }
 
     /// Whether there is time left to start something.

@@ -1,6 +1,6 @@
 use std::iter;
 
-use super::Audience;
+use super::{Audience, Run};
 use crate::{budget::RetryBudget, time::Tick};
 
 /// What the operators below impose on one above.
@@ -54,11 +54,12 @@ impl<'a, E> Scope<'a, E> {
         Scope { deadline, cutoff, began, credits, audience: audience.retyped() }
     }
 
-    /// Counts a call towards `budget`, unless an outer tier has: its retries must not earn more.
+    /// Counts a call towards `budget` once: not if an outer tier has, nor for that tier's retries.
     #[inline]
-    pub(crate) fn record_call(self, budget: Option<&RetryBudget>) {
+    pub(crate) fn record_call(self, budget: Option<&RetryBudget>, run: &Run) {
         let mut credits = iter::successors(self.credits, |credit| credit.next);
         if let Some(budget) = budget
+            && *run.attempts == 0
             && !credits.any(|credit| credit.budget.is_same(budget))
         {
             budget.record_call();

@@ -1,6 +1,6 @@
 use std::{
     pin::{Pin, pin},
-    task::Context,
+    task::{Context, Waker},
 };
 
 use pin_project::pin_project;
@@ -82,4 +82,11 @@ impl Timer {
             self.set(Self::Armed { sleep: sleep_until(instant), at: tick });
         }
     }
+}
+
+/// Whether the runtime has fired its timers, and so delivered its answers, as far as `instant`.
+#[cold]
+pub(super) fn runtime_has_passed(instant: Instant) -> bool {
+    let probe = pin!(coop::unconstrained(sleep_until(instant)));
+    probe.poll(&mut Context::from_waker(Waker::noop())).is_ready()
 }

@@ -58,7 +58,9 @@ where
             let Signal::Failed = signal else { return signal };
             let error = &*fault.error();
             run.user_code_ran();
-            if !this.rule.with(|(filter, _)| filter(error)) {
+            if matches!(error.cause, Cause::Cancelled)
+                || !this.rule.with(|(filter, _)| filter(error))
+            {
                 return Signal::Failed;
             }
             if run.may_start(scope) {

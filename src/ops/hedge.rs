@@ -99,7 +99,7 @@ impl<O: Operator<Err = E, Shape = One> + Fork, E> Operator for Hedge<O, E> {
         let mut this = self.project();
         let budget = this.budget.as_ref();
         let race = this.race.get_or_insert_with(|| {
-            scope.record_call(budget);
+            scope.record_call(budget, run);
             Race::new()
         });
         let credit = scope.credit(budget);

@@ -80,6 +80,9 @@ impl<S: Schedule> Rounds<S> {
     }
 
     fn become_idle(&mut self) {
+        if matches!(self.state, State::Waiting { .. } | State::Spent) {
+            self.current = None;
+        }
         (self.count, self.state) = (Count::default(), State::Idle);
         if let Some(round) = &mut self.current {
             round.yielded = false;
@@ -111,7 +114,9 @@ impl<O: Operator, S: Schedule> Operator for Repeat<O, S> {
                 }
                 State::Waiting { began, until } => {
                     // The wait may have passed while the consumer was busy with the item.
-                    let over = run.has_reached(until) || (rounds.yielded() && run.now() >= until);
+                    let over = until == Tick::ORIGIN
+                        || (rounds.yielded() && run.now() >= until)
+                        || run.has_reached(until);
                     if !over || !run.may_start(scope) {
                         return Signal::Pending;
                     }
@@ -121,7 +126,6 @@ impl<O: Operator, S: Schedule> Operator for Repeat<O, S> {
                     began
                 }
                 State::Spent => {
-                    rounds.current = None;
                     rounds.become_idle();
                     return Signal::End;
                 }

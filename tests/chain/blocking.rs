@@ -128,3 +128,17 @@ async fn a_blocking_source_gives_the_same_result_with_and_without_a_total() {
         );
     }
 }
+
+#[tokio::test(start_paused = true)]
+async fn a_wait_that_no_longer_fits_after_a_blocking_hook_is_given_up() {
+    let script = down();
+    let early = defer(|| script.call())
+        .retry_when(always, fixed(ms(800)))
+        .give_up_early()
+        .on_retry(|_, _| slowly(()));
+    assert_eq!(summary(early.timeout_total(ms(1500)).await), (Failed, 1, 1000, Some(503)));
+    let demanded = defer(|| script.call())
+        .retry_when(|_| Verdict::RetryAfter(ms(800)), immediate())
+        .on_retry(|_, _| slowly(()));
+    assert_eq!(summary(demanded.timeout_total(ms(1500)).await), (Failed, 1, 1000, Some(503)));
+}

@@ -47,3 +47,9 @@ async fn the_cancellation_of_a_flattened_chain_is_not_retried() {
         (Cancelled, 1, 10, None)
     );
 }
+
+#[tokio::test(start_paused = true)]
+async fn a_fallback_starts_no_work_after_a_cancellation() {
+    let chain = defer(pending::<()>).cancel_on(sleep(ms(10))).fallback(always, |_| ready(Ok(())));
+    assert_eq!(summary(chain.await), (Cancelled, 1, 10, None));
+}

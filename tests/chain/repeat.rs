@@ -118,3 +118,23 @@ async fn a_watch_loop_backs_off_recovers_and_closes_mid_wait() {
         .await;
     assert_eq!(starts(&script), [0, 1000, 3000, 7000, 11_000, 36_000, 37_000, 39_000]);
 }
+
+#[tokio::test(start_paused = true)]
+async fn a_round_after_a_cut_wait_counts_from_one() {
+    let rounds =
+        defer_with(|attempt| ready(attempt.number())).repeat(fixed(ms(100))).timeout_total(ms(50));
+    let numbers = rounds.as_attempt().retry_when(always, immediate()).take(3);
+    assert_eq!(numbers.collect::<Vec<_>>().await, [1, 1, 1].map(Ok));
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_wait_that_is_already_over_causes_no_wake_up() {
+    let script = Script::new().succeed_after(ZERO, 7).hang();
+    let mut rounds =
+        tokio_test::task::spawn(Box::pin(defer(|| script.call()).repeat(fixed(ms(10)))));
+    assert!(rounds.poll_next().is_ready());
+    sleep(ms(30)).await;
+    assert!(rounds.poll_next().is_pending());
+    sleep(ms(30)).await;
+    assert!(!rounds.is_woken());
+}

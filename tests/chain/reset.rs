@@ -93,3 +93,14 @@ async fn either_of_the_two_rules_resets() {
     let chain = defer_stream(|| script.stream()).retry_when(always, immediate().retries(1));
     assert_eq!(summary(drain(chain.reset_on_item().reset_after(ms(100))).await.1).1, 5);
 }
+
+#[tokio::test(start_paused = true)]
+async fn an_inner_tiers_wait_is_not_uptime() {
+    let script = down();
+    let inner = defer_stream(|| script.stream())
+        .retry_when(always, fixed(ms(60)))
+        .timeout_total(ms(50))
+        .as_attempt();
+    let chain = inner.retry_when(always, fixed(ms(10)).retries(2)).reset_after(ms(30));
+    assert_eq!(summary(drain(chain.timeout_total(ms(10_000))).await.1).1, 3);
+}

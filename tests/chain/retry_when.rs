@@ -180,3 +180,12 @@ async fn a_total_that_lands_in_an_inner_tiers_wait_keeps_the_latest_failure() {
         defer(|| script.call()).retry_when(is(503), fixed(HOUR)).retry_when(is(500), fixed(ms(10)));
     assert_eq!(summary(chain.timeout_total(ms(100)).await), (TotalTimeout, 2, 100, Some(503)));
 }
+
+#[tokio::test(start_paused = true)]
+async fn an_outer_tiers_retries_earn_an_inner_budget_nothing() {
+    let (script, budget) =
+        (down(), persevere::RetryBudget::builder().percent(100).floor_per_second(0).build());
+    let inner = defer(|| script.call()).retry_when(always, immediate()).budget(&budget);
+    // The call earns one inner retry, and the outer tier has nine of its own.
+    assert_eq!(summary(inner.retry_when(always, immediate().retries(9)).await).1, 11);
+}

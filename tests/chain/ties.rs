@@ -100,3 +100,31 @@ async fn an_item_at_its_limit_wins() {
         (vec![100, 200], Ok(()))
     );
 }
+
+/// Holds the thread from `at` for `time`, just ahead of a chain whose timer is also due at `at`.
+async fn beside_a_blocking_sibling<F: Future>(at: u64, time: u64, chain: F) -> F::Output {
+    futures::join!(sleep(ms(at)).map(|()| block(ms(time))), chain).1
+}
+
+#[tokio::test(start_paused = true)]
+async fn an_earlier_timer_does_not_let_a_deadline_beat_an_answer_that_came_in_time() {
+    let hedged = defer(|| sleep(ms(300))).hedge(ms(100), 1).timeout_total(ms(500));
+    assert_eq!(beside_a_blocking_sibling(100, 600, hedged).await, Ok(()));
+
+    // The timer is still armed for the first item's limit, at 300 ms.
+    let script = Script::new().item_after(ms(200), 1).item_after(ms(200), 2).end_after(ZERO);
+    let items = drain(script.stream().timeout_each(ms(300)));
+    assert_eq!(beside_a_blocking_sibling(300, 600, items).await, (vec![200, 900], Ok(())));
+}
+
+#[tokio::test(start_paused = true)]
+async fn with_no_answer_the_total_still_wins_after_a_blocking_sibling() {
+    let chain = defer(pending::<()>)
+        .timeout_each(ms(100))
+        .retry_when(always, immediate())
+        .timeout_total(ms(500));
+    assert_eq!(
+        summary(beside_a_blocking_sibling(100, 600, chain).await),
+        (TotalTimeout, 1, 700, None)
+    );
+}

@@ -156,3 +156,17 @@ async fn a_finished_chain_leaves_no_timer_behind() {
     sleep(HOUR).await;
     assert!(!chain.is_woken());
 }
+
+#[test]
+fn a_deadline_does_not_fire_early_when_its_first_runtime_shuts_down() {
+    let runtime = || {
+        tokio::runtime::Builder::new_current_thread()
+            .enable_time()
+            .start_paused(true)
+            .build()
+            .unwrap()
+    };
+    let mut chain = Box::pin(pending::<()>().timeout_total(HOUR));
+    assert!(runtime().block_on(async { poll!(&mut chain) }).is_pending());
+    assert!(runtime().block_on(chain).unwrap_err().elapsed() >= HOUR);
+}

@@ -11,7 +11,6 @@ use pin_project::pin_project;
 pub(crate) use settings::{GiveUpEarly, OnRetry, ResetAfter, ResetOnItem, Settings};
 
 use crate::{
-    budget::RetryBudget,
     engine::{
         Audience, Fault, Fork, Forkable, Operator, Restart, Run, Scope, Signal, Stop, inherit,
         is_last,
@@ -67,39 +66,15 @@ impl<O, A, E, X> Retry<O, A, E, X> {
 }
 
 impl<A: Arms<E>, E, X: Settings<E>> Tier<A, E, X> {
-    /// Begins the wait before the next attempt, or leaves the error with its stop reason.
+    /// Begins the wait before the next attempt, or says why there is none.
     #[cfg_attr(not(debug_assertions), inline(always))]
-    fn retry(&mut self, fault: &mut Fault<E>, run: &mut Run, scope: Scope<'_, E>) -> bool {
-        let error = fault.error();
-        error.remember(self.last_failure.take());
-        let wait = match self.next_wait(error, run, scope) {
-            Ok(wait) => wait,
-            Err(reason) => {
-                error.stop_reason = Some(reason);
-                return false;
-            }
-        };
-        // Past the deadline there is no coming wait to announce.
-        if run.may_start(scope) {
-            self.settings.before_wait(error, wait, run);
-            let audience = scope.audience;
-            run.tell(audience, || Event::RetryScheduled {
-                wait: wait.duration(),
-                cause: audience.view(error),
-            });
-        }
-        self.waiting_until = Some(run.restart_after(wait));
-        self.last_failure = fault.recover();
-        true
-    }
-
-    #[cfg_attr(not(debug_assertions), inline(always))]
-    fn next_wait(
+    fn retry(
         &mut self,
         error: &mut Error<E>,
         run: &mut Run,
         scope: Scope<'_, E>,
-    ) -> Result<Span, StopReason> {
+    ) -> Result<(), StopReason> {
+        error.remember(self.last_failure.take());
         // A cancellation can reach a retry from a chain within the chain.
         if matches!(error.cause, Cause::Cancelled) {
             return Err(StopReason::NotRetryable);
@@ -107,18 +82,33 @@ impl<A: Arms<E>, E, X: Settings<E>> Tier<A, E, X> {
         let began = self.began.expect("a tier that has failed has begun");
         let wait = self.arms.next_wait(error, began, run)?;
 
-        let mut fits = |wait| run.now().plus(wait) < scope.cutoff;
-        if fits(wait) {
-            let allowed = self.settings.budget().is_none_or(RetryBudget::try_retry);
-            return if allowed { Ok(wait) } else { Err(StopReason::BudgetSpent) };
-        }
-        let demand_fits = error.retry_after.is_none_or(|demand| fits(Span::of(demand)));
-        // A wait that the deadline will cut leads to no retry, so it costs the budget nothing.
-        if demand_fits && !self.settings.gives_up_early() {
-            Ok(wait)
+        let must_fit = if self.settings.gives_up_early() {
+            Some(wait)
         } else {
-            Err(StopReason::NoTimeLeft)
+            error.retry_after.map(Span::of)
+        };
+        let fits = |wait, run: &mut Run| run.now().plus(wait) < scope.cutoff;
+        let in_time = |run: &mut Run| {
+            must_fit.is_none_or(|wait| fits(wait, run)).then_some(()).ok_or(StopReason::NoTimeLeft)
+        };
+        in_time(run)?;
+        // A wait that the deadline will cut leads to no retry, so it costs the budget nothing.
+        if self.settings.budget().is_some_and(|budget| fits(wait, run) && !budget.try_retry()) {
+            return Err(StopReason::BudgetSpent);
         }
+        // Past the deadline there is no coming wait to announce.
+        if run.may_start(scope) {
+            self.settings.before_wait(error, wait, run);
+            // A hook may have blocked.
+            in_time(run)?;
+            let audience = scope.audience;
+            run.tell(audience, || Event::RetryScheduled {
+                wait: wait.duration(),
+                cause: audience.view(error),
+            });
+        }
+        self.waiting_until = Some(run.restart_after(wait));
+        Ok(())
     }
 
     #[inline]
@@ -147,11 +137,12 @@ impl<O: Operator<Err = E>, A: Arms<E>, E, X: Settings<E>> Operator for Retry<O, 
         let (mut inner, tier) = (this.inner, this.tier);
         if tier.began.is_none() {
             tier.began = Some(run.now());
-            scope.record_call(tier.settings.budget());
+            scope.record_call(tier.settings.budget(), run);
         }
         loop {
             if let Some(until) = tier.waiting_until {
                 if !run.is_turn(until, scope) {
+                    run.connecting = true;
                     return Signal::Pending;
                 }
                 tier.waiting_until = None;
@@ -162,10 +153,12 @@ impl<O: Operator<Err = E>, A: Arms<E>, E, X: Settings<E>> Operator for Retry<O, 
                 tier.arms.reset();
                 tier.began = Some(run.now());
             }
-            if let Signal::Failed = signal
-                && tier.retry(fault, run, scope)
-            {
-                continue;
+            if let Signal::Failed = signal {
+                let Err(reason) = tier.retry(fault.error(), run, scope) else {
+                    tier.last_failure = fault.recover();
+                    continue;
+                };
+                fault.error().stop_reason = Some(reason);
             }
             if is_last::<O>(&signal) {
                 tier.become_idle();

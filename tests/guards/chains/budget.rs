@@ -90,7 +90,8 @@ async fn tiers_with_different_budgets_keep_their_own_accounts() {
     let (inner, outer, service) = (a_retry_a_call(), budget_of(2), Service::new([DOWN]));
     let retried = defer(|| service.call()).retry_when(|_| true, immediate()).budget(&inner);
     let result = retried.retry_when(|_| true, immediate()).budget(&outer).await;
-    assert_eq!(ending(result), (Failed, 3 * 2, ms(0)));
+    // The call earns one inner retry, and the outer tier's two retries earn none.
+    assert_eq!(ending(result), (Failed, 1 + 1 + 2, ms(0)));
 }
 
 #[tokio::test(start_paused = true)]

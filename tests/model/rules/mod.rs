@@ -105,10 +105,10 @@ impl World<'_> {
         Answer::Failed(self.error(ErrorKind::Failed, depth))
     }
 
-    /// A call earns a retry once, in the outermost tier that draws on the budget.
+    /// A call earns a retry once, before its first attempt, in the outermost tier with the budget.
     fn count_call(&mut self, place: usize) {
         let tiers = self.case.ops[place..].iter().filter(|op| matches!(op, Op::Budget));
-        self.allowance += u32::from(tiers.count() == 1);
+        self.allowance += u32::from(tiers.count() == 1 && self.counts(place).0 == 0);
     }
 
     fn spend(&mut self) -> bool {

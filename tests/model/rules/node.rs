@@ -67,7 +67,10 @@ impl Node {
                 let counts = why == Cut::Deadline && world.effects.started > started_before;
                 self.record(world, era, if counts { Class::Failure } else { Class::Ignored });
             }
-            State::Repeat(_) => return self.cut_above(world, Cut::Unwanted),
+            State::Repeat(repeat) => {
+                repeat.cut(world);
+                return self.cut_above(world, Cut::Unwanted);
+            }
             _ => {}
         }
         self.cut_above(world, why);
@@ -226,7 +229,10 @@ impl Node {
     fn fallback(&mut self, world: &mut World, below: Below, filter: Filter, with: Step) -> Answer {
         if let State::Fresh = self.state {
             match self.above[0].poll(world, below) {
-                Answer::Failed(failure) if matches(filter, world.describe(failure, self.depth)) => {
+                Answer::Failed(failure)
+                    if failure.kind != ErrorKind::Cancelled
+                        && matches(filter, world.describe(failure, self.depth)) =>
+                {
                     if world.now >= below.nearest {
                         self.state = State::Answering { due: NEVER };
                         return Answer::Pending;

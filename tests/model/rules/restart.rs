@@ -82,6 +82,8 @@ impl Retry {
             self.resume = restart_at(world, wait);
             above[0] = Node::new(world.case, self.place);
         }
+        // Waiting to reconnect is not uptime.
+        world.connected = Some(world.now);
         Answer::Pending
     }
 
@@ -152,6 +154,13 @@ impl Repeat {
             began: world.now,
             rounds: 0,
             phase: Phase::Running { had_item: false },
+        }
+    }
+
+    /// Only a round that was cut or has failed goes on counting under a retry below.
+    pub(super) fn cut(self, world: &mut World) {
+        if !matches!(self.phase, Phase::Running { .. }) {
+            world.rounds.remove(&self.place);
         }
     }
 
