@@ -11,66 +11,77 @@ pub fn hosts(failures: u32) -> CircuitBreakers<String> {
     CircuitBreakers::new(CircuitBreaker::builder(Trip::consecutive(failures)).open_for(secs(5)))
 }
 
-#[tokio::test(start_paused = true)]
-async fn an_open_circuit_spares_its_own_host_only_until_a_probe_succeeds() {
-    let down = Server::start([reply(503, "a"), reply(503, "b"), reply(200, "")]);
-    let up = Server::start([reply(200, "")]);
-    let policy = HttpPolicy::new(policy()).breakers(&hosts(2));
+#[test]
+fn an_open_circuit_spares_its_own_host_only_until_a_probe_succeeds() {
+    on_a_held_clock(async {
+        let down = Server::start([reply(503, "a"), reply(503, "b"), reply(200, "")]);
+        let up = Server::start([reply(200, "")]);
+        let policy = HttpPolicy::new(policy()).breakers(&hosts(2));
 
-    let tripped = http().get(down.url() + "one").send_with(&policy).await.unwrap_err();
-    assert_eq!((tripped.kind(), tripped.attempts()), (ErrorKind::CircuitOpen, 2));
-    assert_eq!(tripped.into_response().unwrap().text().await.unwrap(), "b");
+        let tripped = http().get(down.url() + "one").send_with(&policy).await.unwrap_err();
+        assert_eq!((tripped.kind(), tripped.attempts()), (ErrorKind::CircuitOpen, 2));
+        assert_eq!(tripped.into_response().unwrap().text().await.unwrap(), "b");
 
-    let spared = http().post(down.url() + "two").send_with(&policy).await.unwrap_err();
-    assert_eq!((spared.attempts(), spared.outcome_unknown(), down.count()), (0, false, 2));
-    assert_eq!(spared.retry_after(), Some(secs(4)));
-    assert!(spared.to_string().contains(&format!("circuit '{}' open", down.address)), "{spared}");
-    assert_eq!(http().get(up.url()).send_with(&policy).await.unwrap().status(), 200);
+        let spared = http().post(down.url() + "two").send_with(&policy).await.unwrap_err();
+        assert_eq!((spared.attempts(), spared.outcome_unknown(), down.count()), (0, false, 2));
+        assert_eq!(spared.retry_after(), Some(secs(4)));
+        assert!(
+            spared.to_string().contains(&format!("circuit '{}' open", down.address)),
+            "{spared}"
+        );
+        assert_eq!(http().get(up.url()).send_with(&policy).await.unwrap().status(), 200);
 
-    tokio::time::advance(secs(4)).await;
-    assert_eq!(http().get(down.url()).send_with(&policy).await.unwrap().status(), 200);
+        tokio::time::advance(secs(4)).await;
+        assert_eq!(http().get(down.url()).send_with(&policy).await.unwrap().status(), 200);
+    });
 }
 
-#[tokio::test(start_paused = true)]
-async fn only_the_servers_trouble_counts_against_its_breaker() {
-    for (step, state) in [
-        (reply(404, ""), State::Closed),
-        (reply(200, text_of(200)), State::Closed),
-        (reply_with(307, "location: /\r\n", ""), State::Closed),
-        (reply(500, ""), State::Open),
-        (reply(429, ""), State::Open),
-        (cut(200, ""), State::Open),
-        (Step::Late(secs(10)), State::Open),
-        (LOST, State::Open),
-    ] {
-        let breaker = CircuitBreaker::builder(Trip::consecutive(1)).build();
-        let server = Server::start([step]);
-        let call = http().post(server.url()).send_with(policy().breaker(&breaker));
-        let result = call.read_body(100).await;
-        assert_eq!(breaker.state(), state, "{result:?}");
-    }
+#[test]
+fn only_the_servers_trouble_counts_against_its_breaker() {
+    on_a_held_clock(async {
+        for (step, state) in [
+            (reply(404, ""), State::Closed),
+            (reply(200, text_of(200)), State::Closed),
+            (reply_with(307, "location: /\r\n", ""), State::Closed),
+            (reply(500, ""), State::Open),
+            (reply(429, ""), State::Open),
+            (cut(200, ""), State::Open),
+            (Step::Late(secs(10)), State::Open),
+            (LOST, State::Open),
+        ] {
+            let breaker = CircuitBreaker::builder(Trip::consecutive(1)).build();
+            let server = Server::start([step]);
+            let call = http().post(server.url()).send_with(policy().breaker(&breaker));
+            let result = call.read_body(100).await;
+            assert_eq!(breaker.state(), state, "{result:?}");
+        }
+    });
 }
 
-#[tokio::test(start_paused = true)]
-async fn a_request_body_that_fails_does_not_count_against_the_host() {
-    let (source, server, hosts) = (Server::refusing(), Server::start([SILENT]), hosts(1));
-    let body = one_shot(vec![Err(http().get(source.url()).send().await.unwrap_err())]);
-    let policy = HttpPolicy::new(policy()).breakers(&hosts);
+#[test]
+fn a_request_body_that_fails_does_not_count_against_the_host() {
+    on_a_held_clock(async {
+        let (source, server, hosts) = (Server::refusing(), Server::start([SILENT]), hosts(1));
+        let body = one_shot(vec![Err(http().get(source.url()).send().await.unwrap_err())]);
+        let policy = HttpPolicy::new(policy()).breakers(&hosts);
 
-    http().put(server.url()).body(body).send_with(policy).await.unwrap_err();
-    assert_eq!(hosts.get(&server.address.to_string()).state(), State::Closed);
+        http().put(server.url()).body(body).send_with(policy).await.unwrap_err();
+        assert_eq!(hosts.get(&server.address.to_string()).state(), State::Closed);
+    });
 }
 
-#[tokio::test(start_paused = true)]
-async fn a_key_is_the_host_with_any_port_but_the_default() {
-    // Whatever the URL, the only socket that is dialled is the test's own.
-    let (proxy, hosts) = (Server::refusing(), hosts(1));
-    let client = Client::builder().proxy(Proxy::all(proxy.url()).unwrap()).build().unwrap();
-    let policy = HttpPolicy::new(policy()).breakers(&hosts);
-    for url in ["http://u:p@LOCALHOST:80/a?b", "https://localhost/", "http://[::1]:8080/#c"] {
-        client.get(url).send_with(&policy).await.unwrap_err();
-    }
-    let mut keys: Vec<_> = hosts.list().into_iter().map(|(key, _)| key).collect();
-    keys.sort();
-    assert_eq!(keys, ["[::1]:8080", "localhost"]);
+#[test]
+fn a_key_is_the_host_with_any_port_but_the_default() {
+    on_a_held_clock(async {
+        // Whatever the URL, the only socket that is dialled is the test's own.
+        let (proxy, hosts) = (Server::refusing(), hosts(1));
+        let client = Client::builder().proxy(Proxy::all(proxy.url()).unwrap()).build().unwrap();
+        let policy = HttpPolicy::new(policy()).breakers(&hosts);
+        for url in ["http://u:p@LOCALHOST:80/a?b", "https://localhost/", "http://[::1]:8080/#c"] {
+            client.get(url).send_with(&policy).await.unwrap_err();
+        }
+        let mut keys: Vec<_> = hosts.list().into_iter().map(|(key, _)| key).collect();
+        keys.sort();
+        assert_eq!(keys, ["[::1]:8080", "localhost"]);
+    });
 }

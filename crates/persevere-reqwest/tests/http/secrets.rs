@@ -36,53 +36,63 @@ async fn shown_by(request: RequestBuilder) -> String {
     shown
 }
 
-#[tokio::test(start_paused = true)]
-async fn no_kind_of_failure_shows_a_secret() {
-    let steps = [
-        reply_with(503, "set-cookie: SECRET\r\nretry-after: SECRET\r\n", "SECRET"),
-        reply_with(302, "location: /loop?key=SECRET\r\n", ""),
-        reply_with(302, "location: ftp://SECRET@127.0.0.1/?SECRET\r\n", ""),
-        reply(200, "SECRET".repeat(100)),
-        cut(200, "SECRET"),
-        Step::Late(secs(10)),
-        LOST,
-    ];
-    for server in steps.map(|step| Server::start([step])).into_iter().chain([Server::refusing()]) {
-        // Unlike `get`, `from_parts` leaves the credentials in the URL.
-        let request = Request::new(Method::GET, secret_url(&server).parse().unwrap());
-        let shown = shown_by(RequestBuilder::from_parts(http(), request)).await;
-        assert!(shown.contains(&format!("GET http://{}/path: ", server.address)), "{shown}");
-    }
+#[test]
+fn no_kind_of_failure_shows_a_secret() {
+    on_a_held_clock(async {
+        let steps = [
+            reply_with(503, "set-cookie: SECRET\r\nretry-after: SECRET\r\n", "SECRET"),
+            reply_with(302, "location: /loop?key=SECRET\r\n", ""),
+            reply_with(302, "location: ftp://SECRET@127.0.0.1/?SECRET\r\n", ""),
+            reply(200, "SECRET".repeat(100)),
+            cut(200, "SECRET"),
+            Step::Late(secs(10)),
+            LOST,
+        ];
+        for server in
+            steps.map(|step| Server::start([step])).into_iter().chain([Server::refusing()])
+        {
+            // Unlike `get`, `from_parts` leaves the credentials in the URL.
+            let request = Request::new(Method::GET, secret_url(&server).parse().unwrap());
+            let shown = shown_by(RequestBuilder::from_parts(http(), request)).await;
+            assert!(shown.contains(&format!("GET http://{}/path: ", server.address)), "{shown}");
+        }
+    });
 }
 
-#[tokio::test(start_paused = true)]
-async fn a_mistyped_url_shows_no_secret() {
-    let hostless = Request::new(Method::GET, "user:SECRET@localhost/?SECRET".parse().unwrap());
-    for request in [
-        http().get("user:SECRET@localhost/?SECRET"),
-        http().get("http://user:SECRET@localhost:port/?SECRET"),
-        http().get("htp://user:SECRET@localhost/?SECRET"),
-        RequestBuilder::from_parts(http(), hostless),
-    ] {
-        assert!(shown_by(request).await.contains("builder error"));
-    }
+#[test]
+fn a_mistyped_url_shows_no_secret() {
+    on_a_held_clock(async {
+        let hostless = Request::new(Method::GET, "user:SECRET@localhost/?SECRET".parse().unwrap());
+        for request in [
+            http().get("user:SECRET@localhost/?SECRET"),
+            http().get("http://user:SECRET@localhost:port/?SECRET"),
+            http().get("htp://user:SECRET@localhost/?SECRET"),
+            RequestBuilder::from_parts(http(), hostless),
+        ] {
+            assert!(shown_by(request).await.contains("builder error"));
+        }
+    });
 }
 
-#[tokio::test(start_paused = true)]
-async fn a_url_deep_among_the_causes_shows_no_secret() {
-    let (source, server) = (Server::refusing(), Server::start([SILENT]));
-    let download = http().get(secret_url(&source)).send().await.unwrap_err();
-    assert!(download.to_string().contains("SECRET"));
+#[test]
+fn a_url_deep_among_the_causes_shows_no_secret() {
+    on_a_held_clock(async {
+        let (source, server) = (Server::refusing(), Server::start([SILENT]));
+        let download = http().get(secret_url(&source)).send().await.unwrap_err();
+        assert!(download.to_string().contains("SECRET"));
 
-    let shown = shown_by(http().put(server.url()).body(one_shot(vec![Err(download)]))).await;
-    assert!(shown.contains(&format!("(http://{}/path)", source.address)), "{shown}");
+        let shown = shown_by(http().put(server.url()).body(one_shot(vec![Err(download)]))).await;
+        assert!(shown.contains(&format!("(http://{}/path)", source.address)), "{shown}");
+    });
 }
 
-#[tokio::test(start_paused = true)]
-async fn the_source_chain_still_reaches_the_operating_systems_error() {
-    let server = Server::refusing();
-    let error = http().get(secret_url(&server)).send_with(policy()).await.unwrap_err();
-    let root = std::iter::successors(error.source(), |&error| error.source()).last().unwrap();
-    let kind = root.downcast_ref::<std::io::Error>().unwrap().kind();
-    assert_eq!(kind, std::io::ErrorKind::ConnectionRefused);
+#[test]
+fn the_source_chain_still_reaches_the_operating_systems_error() {
+    on_a_held_clock(async {
+        let server = Server::refusing();
+        let error = http().get(secret_url(&server)).send_with(policy()).await.unwrap_err();
+        let root = std::iter::successors(error.source(), |&error| error.source()).last().unwrap();
+        let kind = root.downcast_ref::<std::io::Error>().unwrap().kind();
+        assert_eq!(kind, std::io::ErrorKind::ConnectionRefused);
+    });
 }

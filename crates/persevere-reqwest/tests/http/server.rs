@@ -9,8 +9,6 @@ use tokio::{
     time::Instant,
 };
 
-use crate::support::HeldClock;
-
 /// What the server does about one request. A script's last step repeats.
 #[derive(Clone)]
 pub enum Step {
@@ -18,6 +16,8 @@ pub enum Step {
     SendAndClose(Vec<u8>),
     /// Moves the clock on by this much, and answers 200 only after the client has hung up.
     Late(Duration),
+    /// Answers 200 with this body, once the test has moved the clock on by this much.
+    Slow(Duration, &'static str),
 }
 
 pub const LOST: Step = Step::SendAndClose(Vec::new());
@@ -73,14 +73,12 @@ struct Log {
     hangups: usize,
 }
 
-/// It holds the clock for as long as it lives.
 pub struct Server {
     pub address: SocketAddr,
     /// Bound but not listening: connections are refused, and no other test can take the port.
     socket: Option<TcpSocket>,
     log: watch::Sender<Log>,
     began: Instant,
-    _clock: HeldClock,
 }
 
 impl Server {
@@ -98,7 +96,6 @@ impl Server {
             socket: Some(socket),
             log: watch::Sender::default(),
             began: Instant::now(),
-            _clock: HeldClock::new(),
         }
     }
 
@@ -157,6 +154,11 @@ async fn serve(
         match step {
             Step::Send(bytes) => stream.write_all(bytes).await?,
             Step::SendAndClose(bytes) => return stream.write_all(bytes).await,
+            Step::Slow(delay, body) => {
+                tokio::time::sleep(*delay).await;
+                let length = format!("content-length: {}\r\n", body.len());
+                stream.write_all(&message(200, &length, body.as_bytes())).await?;
+            }
             Step::Late(delay) => {
                 tokio::time::advance(*delay).await;
                 stream.read_to_end(&mut Vec::new()).await?;

@@ -1,12 +1,10 @@
-use std::{
-    sync::{Arc, mpsc},
-    time::Duration,
-};
+use std::{sync::Arc, time::Duration};
 
 use persevere::{
     Policy,
     observe::{Event, Observer},
     schedule::fixed,
+    testing::hold_clock,
 };
 use reqwest::{Client, redirect};
 use tokio::sync::Notify;
@@ -15,27 +13,11 @@ pub const fn secs(seconds: u64) -> Duration {
     Duration::from_secs(seconds)
 }
 
-/// Keeps paused time from jumping ahead while a task waits on a socket.
-pub struct HeldClock {
-    _release: mpsc::Sender<()>,
-}
-
-impl HeldClock {
-    pub fn new() -> Self {
-        let (release, released) = mpsc::channel();
-        let test = std::thread::current().name().map(str::to_owned);
-        tokio::task::spawn_blocking(move || {
-            // No deadline fires on a held clock, so a broken test would hang for ever.
-            if released.recv_timeout(secs(300)) == Err(mpsc::RecvTimeoutError::Timeout) {
-                let _ = std::io::Write::write_fmt(
-                    &mut std::io::stderr(),
-                    format_args!("{test:?} hangs\n"),
-                );
-                std::process::exit(101);
-            }
-        });
-        Self { _release: release }
-    }
+/// Runs `test` on a clock that only the test moves. No deadline fires there by itself, so the
+/// hold's limit in real time is what fails a test that waits in vain.
+#[tokio::main(flavor = "current_thread", start_paused = true)]
+pub async fn on_a_held_clock(test: impl Future<Output = ()>) {
+    hold_clock(test).real_limit(secs(120)).await;
 }
 
 /// Moves the clock on, once the running task has yielded.

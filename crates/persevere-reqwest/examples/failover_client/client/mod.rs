@@ -1,5 +1,6 @@
 //! A control-plane client that rides out a change of the database's leader.
 
+mod read_only;
 pub mod watch;
 mod wire;
 
@@ -80,6 +81,7 @@ impl From<reqwest::Error> for ClientError {
 pub struct Client {
     endpoint: Endpoint,
     policy: HttpPolicy,
+    read_timeout: Duration,
     retry: bool,
     closed: CancellationToken,
     watches: Arc<Watches>,
@@ -90,10 +92,11 @@ impl Client {
     pub fn new(agent: Url, settings: Settings) -> Result<Self, ClientError> {
         let (endpoint, closed) = (Endpoint::new(agent)?, CancellationToken::new());
         let watches = Arc::new(Watches::start(endpoint.clone(), &settings, closed.clone())?);
-        let policy = HttpPolicy::new(settings.policy.attempt_limit(settings.read_timeout))
+        let policy = HttpPolicy::new(settings.policy)
             .peek_when(|status| status == StatusCode::METHOD_NOT_ALLOWED, REASON_LIMIT)
             .classify(wire::classify);
-        Ok(Self { endpoint, policy, retry: true, closed, watches })
+        let read_timeout = settings.read_timeout;
+        Ok(Self { endpoint, policy, read_timeout, retry: true, closed, watches })
     }
 
     /// The same client, for calls that make one attempt only.
@@ -145,6 +148,7 @@ impl Client {
 
     fn call(&self, method: Method, path: &str, argument: (&str, &str)) -> Call<'_> {
         let call = (self.endpoint.request(method, path, argument))
+            .timeout(self.read_timeout)
             .send_with(&self.policy)
             .read_body(BODY_LIMIT)
             .cancel_on(self.closed.cancelled());

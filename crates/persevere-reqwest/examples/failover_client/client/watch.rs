@@ -15,7 +15,7 @@ use persevere::{
     schedule::{fixed, linear},
 };
 use reqwest::Method;
-use tokio::sync::Notify;
+use tokio::sync::{Notify, futures::Notified};
 use tokio_util::sync::CancellationToken;
 
 use super::{
@@ -29,6 +29,7 @@ const BACKOFF_STEP: Duration = Duration::from_secs(1);
 const BACKOFF_CAP: Duration = Duration::from_secs(30);
 
 type Callback = Box<dyn FnOnce(Result<Resource, ClientError>) + Send>;
+type Answer = Result<Vec<Resource>, persevere::Error<ClientError>>;
 type ByTopic = BTreeMap<String, Vec<Callback>>;
 
 /// The client's side of the loop. Dropping it ends the loop.
@@ -50,7 +51,7 @@ impl Watches {
     ) -> Result<Self, ClientError> {
         // The last sixth is for the answer to travel in.
         let read_timeout = settings.read_timeout;
-        let window_ms = read_timeout.as_millis() * 5 / 6;
+        let window_ms = u32::try_from(read_timeout.as_millis() * 5 / 6).unwrap_or(u32::MAX);
         if window_ms == 0 {
             return Err(ClientError::ReadTimeoutTooShort(read_timeout));
         }
@@ -102,7 +103,7 @@ struct Poller {
     shared: Arc<Shared>,
     endpoint: Endpoint,
     read_timeout: Duration,
-    window_ms: u128,
+    window_ms: u32,
 }
 
 impl Poller {
@@ -127,27 +128,43 @@ impl Poller {
         }
     }
 
-    /// Idles until there is something to watch, and starts over when there is more. Neither is a
+    /// Idles until there is something to watch, and polls again when there is more. Neither is a
     /// success or a failure, so neither touches the backoff.
-    async fn next_answer(&self) -> Result<Vec<Resource>, persevere::Error<ClientError>> {
+    async fn next_answer(&self) -> Answer {
+        let (names, added) = self.watched().await;
+        // The first poll is never dropped for a newer one. Otherwise a steady flow of watches would
+        // cut every poll of a slow agent short, and hide a hung one from the read timeout.
+        tokio::select! {
+            biased;
+            answer = self.long_poll(names).timeout_each(self.read_timeout) => answer,
+            answer = self.poll_for_newcomers(added) => answer,
+        }
+    }
+
+    /// Keeps one more poll up to date with the watches, from when one is `added`.
+    async fn poll_for_newcomers(&self, added: Notified<'_>) -> Answer {
+        outdated(added).await;
+        loop {
+            let (names, added) = self.watched().await;
+            tokio::select! {
+                biased;
+                answer = self.long_poll(names).timeout_each(self.read_timeout) => return answer,
+                () = outdated(added) => {}
+            }
+        }
+    }
+
+    /// The watched names, as soon as there is one, and a signal of the next watch.
+    async fn watched(&self) -> (Vec<String>, Notified<'_>) {
         loop {
             // Listening begins before the names are read, so no watch can fall between the two.
             let added = self.shared.added.notified();
             let names: Vec<_> =
                 self.shared.waiting().iter().flat_map(ByTopic::keys).cloned().collect();
-            if names.is_empty() {
-                added.await;
-                continue;
+            if !names.is_empty() {
+                return (names, added);
             }
-            let outdated = async {
-                added.await;
-                tokio::time::sleep(PAUSE).await;
-            };
-            tokio::select! {
-                biased;
-                answer = self.long_poll(names).timeout_each(self.read_timeout) => return answer,
-                () = outdated => {}
-            }
+            added.await;
         }
     }
 
@@ -168,6 +185,12 @@ impl Drop for Poller {
         }
         self.shared.ended.cancel();
     }
+}
+
+/// Gathers the watches that come close together into one new poll.
+async fn outdated(added: Notified<'_>) {
+    added.await;
+    tokio::time::sleep(PAUSE).await;
 }
 
 fn tell(callback: Callback, news: Result<Resource, ClientError>) {

@@ -4,8 +4,9 @@ use bytes::Bytes;
 use persevere_reqwest::{Answer, Decision};
 use reqwest::{Method, RequestBuilder, Response, StatusCode, Url, redirect, retry};
 use serde::Deserialize;
+use serde_json::Value;
 
-use super::ClientError;
+use super::{ClientError, read_only};
 
 /// A topic or a template.
 #[derive(Debug, Clone, PartialEq, Eq, Deserialize)]
@@ -47,32 +48,15 @@ impl Endpoint {
 
 /// A read-only database has changed nothing, so even a delete may go again.
 pub fn classify(answer: &Answer<'_>) -> Decision {
-    #[derive(Deserialize)]
-    struct Problem {
-        reason: String,
-    }
-
-    match (answer.status(), serde_json::from_slice(answer.body())) {
-        (StatusCode::METHOD_NOT_ALLOWED, Ok(Problem { reason })) if blames_database(&reason) => {
-            Decision::Refused
-        }
-        (StatusCode::TOO_MANY_REQUESTS, _) => Decision::Refused,
+    let is_read_only = || {
+        let problem: Value = serde_json::from_slice(answer.body()).unwrap_or_default();
+        problem["reason"].as_str().is_some_and(read_only::blames_database)
+    };
+    match answer.status() {
+        StatusCode::METHOD_NOT_ALLOWED if is_read_only() => Decision::Refused,
+        StatusCode::TOO_MANY_REQUESTS => Decision::Refused,
         _ => answer.default_decision(),
     }
-}
-
-/// Whether `reason` says that the database, and not some field, is read-only.
-fn blames_database(reason: &str) -> bool {
-    const FILLERS: [&str; 6] = ["", "is", "in", "now", "currently", "temporarily"];
-    let reason = reason.to_lowercase().replace("readonly", "read only");
-    let words: Vec<_> = reason
-        .split(|c: char| !c.is_alphanumeric() && c != '_')
-        .filter(|word| !FILLERS.contains(word))
-        .collect();
-    let says_so = |three: &[&str]| {
-        matches!(three, ["database", "read", "only"] | ["read", "only", "database"])
-    };
-    words.windows(3).any(says_so) && !words.contains(&"field")
 }
 
 pub async fn one(response: Response) -> Result<Resource, ClientError> {
