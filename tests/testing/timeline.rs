@@ -183,7 +183,9 @@ async fn ten_thousand_attempts_are_summarised() {
     let kept = ["after 10000 attempts", "attempt 10 ", "9980 more attempts", "attempt 9991 "];
     assert_says(&text, &kept);
     assert_eq!(text.lines().count(), 24, "{text}");
-    assert!(timeline.to_svg().len() < 20_000);
+    let svg = timeline.to_svg();
+    assert!(svg.len() < 20_000);
+    assert!(svg.contains(">wait 1ms<") && !svg.contains(r#"<path class="wait""#));
 }
 
 #[tokio::test(start_paused = true)]
@@ -211,6 +213,16 @@ async fn names_and_errors_stay_text() {
     for drawing in [text, svg] {
         assert!(!drawing.contains(['\u{1b}', '\0', '\r', '\u{202e}', '\u{ffff}']));
         assert!(!drawing.contains(&"é".repeat(200)));
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn the_picture_cuts_text_by_its_width_and_not_by_its_length() {
+    for (letter, kept) in [("e", 12), ("E", 8), ("W", 6), ("库", 6)] {
+        let timeline = Timeline::new();
+        let call = testing::Script::<u8, _>::new().fail_after(ms(1), letter.repeat(15)).call();
+        let _ = call.timeout_each(secs(1)).observe("wide", timeline.clone()).await;
+        assert_says(&timeline.to_svg(), &[&format!(">failed: {}…</text>", letter.repeat(kept))]);
     }
 }
 

@@ -2,11 +2,31 @@
 
 use std::fmt::{self, Write};
 
-/// A generous width for one character: the font is the viewer's, so text cannot be measured.
-const LETTER: f64 = 6.8;
+/// Generous, because the font is the viewer's and text cannot be measured.
+fn letter_width(letter: char) -> f64 {
+    match letter {
+        // East Asian scripts and emoji are square.
+        'M' | 'W' | 'm' | 'w' | '@' | '%' | '…' | '\u{2e80}'.. => 13.0,
+        _ if letter.is_uppercase() => 9.5,
+        _ => 6.8,
+    }
+}
 
 pub(super) fn width(words: &str) -> f64 {
-    words.chars().count() as f64 * LETTER
+    words.chars().map(letter_width).sum()
+}
+
+/// As much of `words` as has room, and `…` if that is not all.
+pub(super) fn fitted(words: &str, room: f64) -> String {
+    if width(words) <= room {
+        return words.to_owned();
+    }
+    let mut left = room - letter_width('…');
+    let fits = |&letter: &char| {
+        left -= letter_width(letter);
+        left >= 0.0
+    };
+    words.chars().take_while(fits).chain(['…']).collect()
 }
 
 /// Shapes and text are placed by the height of their middle.

@@ -5,11 +5,11 @@ use std::{fmt, time::Duration};
 use super::{
     axis::Axis,
     row::{Ending, Kind, Row, Stretch},
-    shapes::{Escaped, Shapes, width},
+    shapes::{Escaped, Shapes, fitted, width},
     track::Track,
     words::{plain, time},
 };
-use crate::{ErrorKind, testing::shortened};
+use crate::ErrorKind;
 
 const WIDTH: f64 = 880.0;
 const MARGIN: f64 = 24.0;
@@ -22,8 +22,12 @@ const RAISED: f64 = 19.0;
 const AXIS_END: f64 = 700.0;
 const OUTCOMES: f64 = AXIS_END + 20.0;
 const MOST_GAPS: u32 = 8;
-const LONGEST_OUTCOME: usize = 22;
-const LONGEST_HEADING: usize = 112;
+/// Where a user's text ends at the latest.
+const TEXT_END: f64 = WIDTH - 8.0;
+/// How much wider a name is than other text, being large and bold.
+const NAME_SCALE: f64 = 1.35;
+/// The least width of a bar.
+const SLIVER: f64 = 3.0;
 
 pub(super) struct Svg<'a>(pub(super) &'a [Track]);
 
@@ -72,8 +76,9 @@ struct Canvas<'a, 'f> {
 
 impl Canvas<'_, '_> {
     fn track(&mut self, track: &Track, top: f64) -> fmt::Result {
-        let name = shortened(&plain(&track.name), LONGEST_HEADING / 3);
-        let summary = shortened(&track.summary(), LONGEST_HEADING - name.chars().count());
+        let room = TEXT_END - 2.0 * MARGIN;
+        let name = fitted(&plain(&track.name), room / 3.0);
+        let summary = fitted(&track.summary(), room - width(&name) * NAME_SCALE);
         writeln!(
             self.draw.f,
             r#"<text x="{MARGIN}" y="{}"><tspan class="name">{}</tspan><tspan class="muted" dx="12">{}</tspan></text>"#,
@@ -90,7 +95,7 @@ impl Canvas<'_, '_> {
             self.draw.text("", MARGIN, y, &row.label())?;
             let outcome = row.outcome();
             writeln!(self.draw.f, "<g><title>{}</title>", Escaped(&outcome))?;
-            self.draw.text("", OUTCOMES, y - 7.0, &shortened(&outcome, LONGEST_OUTCOME))?;
+            self.draw.text("", OUTCOMES, y - 7.0, &fitted(&outcome, TEXT_END - OUTCOMES))?;
             self.draw.text("muted small", OUTCOMES, y + 9.0, &row.times())?;
             writeln!(self.draw.f, "</g>")?;
             if let Kind::Deadline { kind, passed } = row.kind {
@@ -154,7 +159,10 @@ impl Canvas<'_, '_> {
             next.from >= wait.taken.to && !matches!(next.kind, Kind::Wait | Kind::Deadline { .. })
         };
         let (x, words_y) = if row.kind != Kind::Wait && next.is_some_and(leads_on) {
-            self.draw.line("wait", (from, y + 13.0), ((to - 5.0).max(from), y + ROW))?;
+            // In a long run the steps have no width, and would only strike out the words.
+            if to > from + SLIVER {
+                self.draw.line("wait", (from, y + 13.0), ((to - 5.0).max(from), y + ROW))?;
+            }
             (((from + to) / 2.0).min(to - half).max(self.left + half), y + ROW + 16.0)
         } else {
             self.draw.line("wait", ((from + 4.0).min(to), y), (to, y))?;
@@ -219,6 +227,6 @@ impl Canvas<'_, '_> {
     /// Never so close that nothing shows.
     fn edges(&self, stretch: Stretch) -> (f64, f64) {
         let from = self.x(stretch.from);
-        (from, self.x(stretch.to).max(from + 3.0))
+        (from, self.x(stretch.to).max(from + SLIVER))
     }
 }
