@@ -14,8 +14,10 @@ use persevere::{Policy, config::to_line};
 
 fn read(source: &str) -> Result<Policy, Box<dyn Error>> {
     // Editors on Windows may begin a file with a byte-order mark, which JSON does not allow.
-    let file =
-        || fs::read_to_string(source).map(|text| text.trim_start_matches('\u{feff}').to_owned());
+    let file = || match fs::read_to_string(source) {
+        Ok(text) => Ok(text.trim_start_matches('\u{feff}').to_owned()),
+        Err(error) => Err(format!("cannot read {source}: {error}")),
+    };
     let extension = Path::new(source).extension().unwrap_or_default().to_ascii_lowercase();
     Ok(match extension.to_str() {
         Some("toml") => toml::from_str(&file()?)?,

@@ -51,6 +51,10 @@ pub(super) fn read(value: &Value, unit: Option<&str>) -> Result<Duration, Config
         _ if typed.starts_with(['-', '−']) => {
             return Err(refuse("a duration cannot be negative"));
         }
+        // A computed number has more decimals than jiff reads: 0.1 × 3 is 0.30000000000000004.
+        (Some(number), Some(unit)) if typed.contains('.') => {
+            format!("{}{unit}", format!("{number:.9}").parse().unwrap_or(number))
+        }
         (Some(_), Some(unit)) => format!("{typed}{unit}"),
         (Some(_), None) => {
             let problem =
@@ -65,8 +69,16 @@ pub(super) fn read(value: &Value, unit: Option<&str>) -> Result<Duration, Config
         }
         (None, None) => typed.to_ascii_lowercase().replace('μ', "µ"),
     };
-    let duration = parse(&text).map_err(|problem| refuse(&problem))?;
-    if duration > LONGEST { Err(refuse(TOO_LONG)) } else { Ok(duration) }
+    match parse(&text) {
+        // Zero has a meaning of its own, such as "no deadline".
+        Ok(Duration::ZERO) if typed.contains(|c| matches!(c, '1'..='9')) => {
+            Err(refuse("too short to tell from zero; write 0, or at least a nanosecond"))
+        }
+        Ok(duration) if duration <= LONGEST => Ok(duration),
+        Err(problem) if unit.is_none() => Err(refuse(&problem)),
+        // A number in a known unit can fail only by its size.
+        Ok(_) | Err(_) => Err(refuse(TOO_LONG)),
+    }
 }
 
 /// Whether a capital `M` is a unit, with no hours before it or seconds after it to settle which.

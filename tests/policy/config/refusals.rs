@@ -34,6 +34,7 @@ fn a_bad_duration_is_refused_with_its_fix() {
             ],
             TOO_LONG,
         ),
+        (&["0.0000001ms", "0.0001us"], "too short to tell from zero"),
         (&["soon", "5 parsecs", "1:30", "1s 1s", "NaN", "1 500ms", "５s", "1e3s"], MALFORMED),
     ] {
         for value in values {
@@ -59,6 +60,9 @@ fn any_other_bad_setting_is_refused_by_its_path() {
             json!({"total_secs": i64::MAX}),
             "`total_secs` = 9223372036854775807: more than 500 years",
         ),
+        (json!({"total_days": 1e12 + 0.5}), "`total_days` = 1000000000000.5: more than 500 years"),
+        (json!({"total_ms": 1e-7}), "`total_ms` = 1e-7: too short to tell from zero"),
+        (json!({"total_secs": 1e-12}), "`total_secs` = 1e-12: too short to tell from zero"),
         (json!({"total_ms": 1e300}), "`total_ms` = 1e300: too long"),
         (json!({"total": "1s", "total_ms": 5}), r#"`total_ms` = 5: `total` is also set to "1s""#),
         (
