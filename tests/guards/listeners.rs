@@ -89,61 +89,74 @@ async fn events_carry_the_cause_and_the_rejection() {
 
 #[test]
 fn a_listener_that_calls_state_does_not_deadlock_or_reorder_events() {
-    // With no open period, looking is itself what turns the circuit half-open.
-    let breaker = touchy().open_for(Duration::ZERO).build();
-    let states = Log::default();
-    let seen = states.clone();
-    let log =
-        listen_with_breaker(&breaker, move |breaker, _| seen.push(breaker.state().to_string()));
-    fail(&breaker, 1);
-    succeed(&breaker, 1);
-    assert_eq!(log.lines(), ["closed>open", "open>half-open", "half-open>closed"]);
-    assert_eq!(states.lines(), ["half-open", "half-open", "closed"]);
+    without_deadlock(async {
+        // With no open period, looking is itself what turns the circuit half-open.
+        let breaker = touchy().open_for(Duration::ZERO).build();
+        let states = Log::default();
+        let seen = states.clone();
+        let log =
+            listen_with_breaker(&breaker, move |breaker, _| seen.push(breaker.state().to_string()));
+        fail(&breaker, 1);
+        succeed(&breaker, 1);
+        assert_eq!(log.lines(), ["closed>open", "open>half-open", "half-open>closed"]);
+        assert_eq!(states.lines(), ["half-open", "half-open", "closed"]);
+    });
 }
 
 #[test]
 fn a_listener_that_calls_through_the_open_circuit_does_not_recurse_without_end() {
-    let breaker = touchy().open_for(Duration::MAX).build();
-    let log = listen_with_breaker(&breaker, |breaker, _| drop(breaker.try_acquire()));
-    fail(&breaker, 1);
-    assert_eq!(log.lines(), ["closed>open", "rejected"]);
-    breaker.try_acquire().unwrap_err();
-    assert_eq!(log.lines(), ["closed>open", "rejected", "rejected"]);
+    without_deadlock(async {
+        let breaker = touchy().open_for(Duration::MAX).build();
+        let log = listen_with_breaker(&breaker, |breaker, _| drop(breaker.try_acquire()));
+        fail(&breaker, 1);
+        assert_eq!(log.lines(), ["closed>open", "rejected"]);
+        breaker.try_acquire().unwrap_err();
+        assert_eq!(log.lines(), ["closed>open", "rejected", "rejected"]);
+    });
 }
 
 #[test]
 fn a_listener_that_panics_disturbs_neither_the_call_nor_other_listeners() {
-    let breaker = touchy().open_for(Duration::ZERO).build();
-    let log = listen_with_breaker(&breaker, |_, _| panic!("bad listener"));
-    fail(&breaker, 1);
-    let probe = breaker.try_acquire().unwrap();
-    breaker.try_acquire().unwrap_err();
-    probe.success();
-    assert_eq!(log.lines(), ["closed>open", "open>half-open", "rejected", "half-open>closed"]);
+    without_deadlock(async {
+        let breaker = touchy().open_for(Duration::ZERO).build();
+        let log = listen_with_breaker(&breaker, |_, _| panic!("bad listener"));
+        fail(&breaker, 1);
+        let probe = breaker.try_acquire().unwrap();
+        breaker.try_acquire().unwrap_err();
+        probe.success();
+        assert_eq!(log.lines(), ["closed>open", "open>half-open", "rejected", "half-open>closed"]);
+    });
 }
 
 #[test]
 fn a_stuck_listener_blocks_no_other_caller_and_misses_no_rejection() {
-    let breaker = touchy().open_for(Duration::MAX).build();
-    let lines = while_a_listener_is_stuck(&breaker, || {
-        (0..5000).for_each(|_| drop(breaker.try_acquire()));
-        breaker.reset();
+    without_deadlock(async {
+        let breaker = touchy().open_for(Duration::MAX).build();
+        let lines = while_a_listener_is_stuck(&breaker, || {
+            (0..5000).for_each(|_| drop(breaker.try_acquire()));
+            breaker.reset();
+        });
+        assert_eq!(
+            lines,
+            [vec!["closed>open"], vec!["rejected"; 5000], vec!["open>closed"]].concat()
+        );
     });
-    assert_eq!(lines, [vec!["closed>open"], vec!["rejected"; 5000], vec!["open>closed"]].concat());
 }
 
 #[test]
 fn only_the_latest_events_wait_for_a_stuck_listener() {
-    let breaker = touchy().build();
-    let lines = while_a_listener_is_stuck(&breaker, || {
-        for _ in 0..5000 {
+    without_deadlock(async {
+        let breaker = touchy().build();
+        let lines = while_a_listener_is_stuck(&breaker, || {
+            for _ in 0..5000 {
+                breaker.reset();
+                fail(&breaker, 1);
+            }
             breaker.reset();
-            fail(&breaker, 1);
-        }
-        breaker.reset();
+        });
+        assert_eq!((lines.len(), &*lines[1024]), (1 + 1024, "open>closed"));
+        assert_eq!(breaker.state(), State::Closed);
     });
-    assert_eq!((lines.len(), &*lines[1024]), (1 + 1024, "open>closed"));
-    assert_eq!(breaker.state(), State::Closed);
 }
 
 #[test]

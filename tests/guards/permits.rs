@@ -204,12 +204,14 @@ async fn a_cause_that_panics_is_still_recorded() {
 
 #[test]
 fn a_cause_may_look_at_its_breaker() {
-    let breaker = touchy().build();
-    breaker
-        .try_acquire()
-        .unwrap()
-        .failure(Shown(|| format!("failed while {}", breaker.snapshot().state())));
-    assert_eq!(breaker.snapshot().last_cause(), Some("failed while closed"));
+    without_deadlock(async {
+        let breaker = touchy().build();
+        breaker
+            .try_acquire()
+            .unwrap()
+            .failure(Shown(|| format!("failed while {}", breaker.snapshot().state())));
+        assert_eq!(breaker.snapshot().last_cause(), Some("failed while closed"));
+    });
 }
 
 #[test]

@@ -114,16 +114,18 @@ fn listeners_hear_every_key_whatever_the_settings_become() {
     assert_eq!(held.state(), State::Closed);
 }
 
-#[tokio::test(start_paused = true)]
-async fn a_listener_may_use_the_registry() {
-    let registry = registry_of(10);
-    let own = registry.clone();
-    registry.add_listener(move |_| visit(&own, 100 + own.list().len() as u32..101 + own.len()));
-    trip(&registry, 0..1);
-    advance(secs(60)).await;
-    registry.list();
-    registry.reset(&0);
-    assert_eq!(keys(&registry), [101, 102]);
+#[test]
+fn a_listener_may_use_the_registry() {
+    without_deadlock(async {
+        let registry = registry_of(10);
+        let own = registry.clone();
+        registry.add_listener(move |_| visit(&own, 100 + own.list().len() as u32..101 + own.len()));
+        trip(&registry, 0..1);
+        advance(secs(60)).await;
+        registry.list();
+        registry.reset(&0);
+        assert_eq!(keys(&registry), [101, 102]);
+    });
 }
 
 #[tokio::test(start_paused = true)]

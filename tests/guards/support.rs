@@ -1,5 +1,7 @@
-use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::panic::{AssertUnwindSafe, catch_unwind, resume_unwind};
+use std::sync::mpsc::{self, RecvTimeoutError};
 use std::sync::{Arc, Mutex};
+use std::thread;
 use std::time::Duration;
 
 use persevere::RetryBudget;
@@ -55,6 +57,18 @@ pub fn panic_message<T>(action: impl FnOnce() -> T) -> String {
     panic
         .downcast::<String>()
         .map_or_else(|other| (*other.downcast::<&str>().unwrap()).to_owned(), |text| *text)
+}
+
+/// Runs `test` on the paused clock and a thread of its own, so that a deadlock fails it.
+pub fn without_deadlock(test: impl Future<Output = ()> + Send + 'static) {
+    let (running, ended) = mpsc::channel::<()>();
+    let thread = thread::spawn(move || {
+        let _running = running;
+        let mut runtime = tokio::runtime::Builder::new_current_thread();
+        runtime.enable_time().start_paused(true).build().unwrap().block_on(test);
+    });
+    assert_eq!(ended.recv_timeout(secs(120)), Err(RecvTimeoutError::Disconnected), "deadlock");
+    thread.join().unwrap_or_else(|panic| resume_unwind(panic));
 }
 
 /// What a listener heard, a line for each event.

@@ -44,30 +44,32 @@ fn what_has_no_bound_is_given_none() {
     assert_eq!((hot.worst_case(), hot.most_attempts()), (Some(secs(60)), None));
 }
 
-#[tokio::test(start_paused = true)]
-async fn without_jitter_both_bounds_are_reached_exactly() {
-    let limited = |total| Policy::new(total).attempt_limit(secs(2));
-    for policy in [
-        limited(ZERO),
-        limited(secs(60)).no_retry(),
-        limited(secs(60)).schedule(never()),
-        limited(secs(60)).schedule(linear(secs(1))).retries(3),
-        limited(secs(60)).schedule(immediate().retries(4)),
-        limited(secs(60)).schedule(fixed(Duration::from_micros(1500)).retries(4)),
-        limited(secs(60)).schedule(delays([3, 1, 5].map(secs))),
-        limited(secs(10)).schedule(fixed(secs(1))),
-        limited(Duration::MAX).schedule(exponential(secs(1)).retries(9)),
-        limited(Duration::MAX).schedule(fixed(secs(1)).within(secs(9))),
-        Policy::new(secs(10)).schedule(fixed(secs(5))),
-        Policy::new(secs(10)).schedule(fixed(secs(10))),
-    ] {
-        let explanation = policy.explain();
-        let (quick, hung) = (down(), Calls::new().hang());
-        let most = policy.run(|| quick.call()).await.unwrap_err().attempts();
-        let longest = policy.run(|| hung.call()).await.unwrap_err().elapsed();
-        assert_eq!(explanation.most_attempts(), Some(most), "{explanation}");
-        assert_eq!(explanation.worst_case(), Some(longest), "{explanation}");
-    }
+#[test]
+fn without_jitter_both_bounds_are_reached_exactly() {
+    within_a_month(async {
+        let limited = |total| Policy::new(total).attempt_limit(secs(2));
+        for policy in [
+            limited(ZERO),
+            limited(secs(60)).no_retry(),
+            limited(secs(60)).schedule(never()),
+            limited(secs(60)).schedule(linear(secs(1))).retries(3),
+            limited(secs(60)).schedule(immediate().retries(4)),
+            limited(secs(60)).schedule(fixed(Duration::from_micros(1500)).retries(4)),
+            limited(secs(60)).schedule(delays([3, 1, 5].map(secs))),
+            limited(secs(10)).schedule(fixed(secs(1))),
+            limited(Duration::MAX).schedule(exponential(secs(1)).retries(9)),
+            limited(Duration::MAX).schedule(fixed(secs(1)).within(secs(9))),
+            Policy::new(secs(10)).schedule(fixed(secs(5))),
+            Policy::new(secs(10)).schedule(fixed(secs(10))),
+        ] {
+            let explanation = policy.explain();
+            let (quick, hung) = (down(), Calls::new().hang());
+            let most = policy.run(|| quick.call()).await.unwrap_err().attempts();
+            let longest = policy.run(|| hung.call()).await.unwrap_err().elapsed();
+            assert_eq!(explanation.most_attempts(), Some(most), "{explanation}");
+            assert_eq!(explanation.worst_case(), Some(longest), "{explanation}");
+        }
+    });
 }
 
 #[tokio::test(start_paused = true)]

@@ -22,13 +22,15 @@ async fn failure(policy: &Policy, script: &Calls) -> Error<u16> {
     policy.run(|| script.call()).await.unwrap_err()
 }
 
-#[tokio::test(start_paused = true)]
-async fn by_default_a_hung_call_ends_at_a_minute() {
-    let error = failure(&Policy::default(), &Calls::new().hang()).await;
-    assert_eq!(
-        (error.kind(), error.attempts(), error.elapsed()),
-        (ErrorKind::TotalTimeout, 1, secs(60))
-    );
+#[test]
+fn by_default_a_hung_call_ends_at_a_minute() {
+    within_a_month(async {
+        let error = failure(&Policy::default(), &Calls::new().hang()).await;
+        assert_eq!(
+            (error.kind(), error.attempts(), error.elapsed()),
+            (ErrorKind::TotalTimeout, 1, secs(60))
+        );
+    });
 }
 
 #[tokio::test(start_paused = true)]
@@ -58,19 +60,21 @@ async fn calls_that_fail_together_do_not_retry_together() {
     assert_ne!(one.starts(), other.starts());
 }
 
-#[tokio::test(start_paused = true)]
-async fn the_last_attempt_gets_only_what_is_left_and_the_error_keeps_its_cause() {
-    #[derive(Debug, Clone, thiserror::Error)]
-    #[error("refused")]
-    struct Refused;
+#[test]
+fn the_last_attempt_gets_only_what_is_left_and_the_error_keeps_its_cause() {
+    within_a_month(async {
+        #[derive(Debug, Clone, thiserror::Error)]
+        #[error("refused")]
+        struct Refused;
 
-    let script = Script::<(), _>::new().fail_after(secs(1), Refused).hang();
-    let policy = Policy::new(secs(10)).attempt_limit(secs(6)).schedule(fixed(secs(1)));
-    let error = policy.run(|| script.call()).await.unwrap_err();
+        let script = Script::<(), _>::new().fail_after(secs(1), Refused).hang();
+        let policy = Policy::new(secs(10)).attempt_limit(secs(6)).schedule(fixed(secs(1)));
+        let error = policy.run(|| script.call()).await.unwrap_err();
 
-    assert_eq!(script.starts(), [ZERO, secs(2), secs(9)]);
-    assert_eq!((error.kind(), error.elapsed()), (ErrorKind::TotalTimeout, secs(10)));
-    assert_eq!(std::error::Error::source(&error).unwrap().to_string(), "refused");
+        assert_eq!(script.starts(), [ZERO, secs(2), secs(9)]);
+        assert_eq!((error.kind(), error.elapsed()), (ErrorKind::TotalTimeout, secs(10)));
+        assert_eq!(std::error::Error::source(&error).unwrap().to_string(), "refused");
+    });
 }
 
 #[tokio::test(start_paused = true)]
@@ -99,12 +103,17 @@ async fn an_endless_total_goes_on_at_least_once_a_minute() {
     assert!(*script.starts().last().unwrap() >= secs(86_400 - 60));
 }
 
-#[tokio::test(start_paused = true)]
-async fn one_call_opts_out_of_retries_and_keeps_the_deadline() {
-    let house = Policy::new(secs(5)).retries(2);
-    assert_eq!(failure(&house.clone().no_retry(), &down()).await.attempts(), 1);
-    assert_eq!(failure(&house.clone().no_retry(), &Calls::new().hang()).await.elapsed(), secs(5));
-    assert_eq!(failure(&house, &down()).await.attempts(), 3);
+#[test]
+fn one_call_opts_out_of_retries_and_keeps_the_deadline() {
+    within_a_month(async {
+        let house = Policy::new(secs(5)).retries(2);
+        assert_eq!(failure(&house.clone().no_retry(), &down()).await.attempts(), 1);
+        assert_eq!(
+            failure(&house.clone().no_retry(), &Calls::new().hang()).await.elapsed(),
+            secs(5)
+        );
+        assert_eq!(failure(&house, &down()).await.attempts(), 3);
+    });
 }
 
 #[tokio::test(start_paused = true)]
@@ -143,14 +152,17 @@ async fn a_filter_that_retries_rejections_waits_for_the_probe_while_that_fits() 
     assert_eq!((error.kind(), error.elapsed()), (ErrorKind::CircuitOpen, secs(21)));
 }
 
-#[tokio::test(start_paused = true)]
-async fn a_hung_attempt_counts_against_the_breaker_whatever_the_classifier() {
-    let policy = Policy::new(secs(1)).breaker(&breaker(1, secs(60)));
-    for (script, state) in [(down(), State::Closed), (Calls::new().hang(), State::Open)] {
-        let call = policy.apply_classified(defer(|| script.call()), |_| false, |_| Class::Ignored);
-        call.await.unwrap_err();
-        assert_eq!(policy.get_breaker().unwrap().state(), state);
-    }
+#[test]
+fn a_hung_attempt_counts_against_the_breaker_whatever_the_classifier() {
+    within_a_month(async {
+        let policy = Policy::new(secs(1)).breaker(&breaker(1, secs(60)));
+        for (script, state) in [(down(), State::Closed), (Calls::new().hang(), State::Open)] {
+            let call =
+                policy.apply_classified(defer(|| script.call()), |_| false, |_| Class::Ignored);
+            call.await.unwrap_err();
+            assert_eq!(policy.get_breaker().unwrap().state(), state);
+        }
+    });
 }
 
 #[tokio::test(start_paused = true)]

@@ -25,3 +25,9 @@ pub fn down() -> Calls {
 pub fn breaker(failures: u32, open_for: Duration) -> CircuitBreaker {
     CircuitBreaker::builder(Trip::consecutive(failures)).name("db").open_for(open_for).build()
 }
+
+/// Runs `test` on the paused clock. If a deadline that it relies on never fires, it fails.
+#[tokio::main(flavor = "current_thread", start_paused = true)]
+pub async fn within_a_month(test: impl Future<Output = ()>) {
+    tokio::time::timeout(secs(30 * 86_400), test).await.expect("the test would wait for ever");
+}

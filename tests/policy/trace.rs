@@ -48,35 +48,39 @@ fn house() -> Policy {
     Policy::new(secs(5)).schedule(fixed(secs(1))).observe("billing", trace::calls)
 }
 
-#[tokio::test(start_paused = true)]
-async fn a_retry_is_info_and_giving_up_is_warn_with_the_cause() {
-    let script = down().hang();
-    assert_eq!(
-        logged(LevelFilter::INFO, house().run(|| script.call())).await,
-        [
-            r#"INFO persevere: retrying name="billing" attempts=1 wait_ms=1000 kind="failed" error="failed after 1 attempt: 503""#,
-            r#"WARN persevere: giving up name="billing" attempts=2 elapsed_ms=5000 kind="total_timeout" reason="no_time_left" error="total deadline of 5s passed after 2 attempts; last failure: 503""#,
-        ]
-    );
+#[test]
+fn a_retry_is_info_and_giving_up_is_warn_with_the_cause() {
+    within_a_month(async {
+        let script = down().hang();
+        assert_eq!(
+            logged(LevelFilter::INFO, house().run(|| script.call())).await,
+            [
+                r#"INFO persevere: retrying name="billing" attempts=1 wait_ms=1000 kind="failed" error="failed after 1 attempt: 503""#,
+                r#"WARN persevere: giving up name="billing" attempts=2 elapsed_ms=5000 kind="total_timeout" reason="no_time_left" error="total deadline of 5s passed after 2 attempts; last failure: 503""#,
+            ]
+        );
+    });
 }
 
-#[tokio::test(start_paused = true)]
-async fn ends_that_are_no_news_stay_below_info() {
-    let open = breaker(1, secs(60));
-    open.try_acquire().unwrap().failure("down");
-    let (down, hung) = (down(), Calls::new().hang());
-    let lines = logged(LevelFilter::TRACE, async {
-        house().run(|| async { "ok" }).await.unwrap();
-        house().apply(defer(|| down.call()), |_| false).await.unwrap_err();
-        house().breaker(&open).run(|| down.call()).await.unwrap_err();
-        house().run(|| hung.call()).cancel_on(sleep(secs(1))).await.unwrap_err();
+#[test]
+fn ends_that_are_no_news_stay_below_info() {
+    within_a_month(async {
+        let open = breaker(1, secs(60));
+        open.try_acquire().unwrap().failure("down");
+        let (down, hung) = (down(), Calls::new().hang());
+        let lines = logged(LevelFilter::TRACE, async {
+            house().run(|| async { "ok" }).await.unwrap();
+            house().apply(defer(|| down.call()), |_| false).await.unwrap_err();
+            house().breaker(&open).run(|| down.call()).await.unwrap_err();
+            house().run(|| hung.call()).cancel_on(sleep(secs(1))).await.unwrap_err();
+        });
+        let lines = lines.await;
+        assert_eq!(lines.len(), 3, "{lines:#?}");
+        for (line, kind) in lines.iter().zip(["failed", "circuit_open", "cancelled"]) {
+            assert!(line.starts_with("DEBUG persevere: failed "), "{line}");
+            assert!(line.contains(&format!("kind=\"{kind}\"")), "{line}");
+        }
     });
-    let lines = lines.await;
-    assert_eq!(lines.len(), 3, "{lines:#?}");
-    for (line, kind) in lines.iter().zip(["failed", "circuit_open", "cancelled"]) {
-        assert!(line.starts_with("DEBUG persevere: failed "), "{line}");
-        assert!(line.contains(&format!("kind=\"{kind}\"")), "{line}");
-    }
 }
 
 #[tokio::test(start_paused = true)]

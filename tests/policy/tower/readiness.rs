@@ -17,53 +17,62 @@ use tower::{Layer, Service, ServiceExt, limit::ConcurrencyLimit};
 use super::{playing, repeatable};
 use crate::support::*;
 
-#[tokio::test(start_paused = true)]
-async fn a_service_that_is_never_ready_fails_the_call_at_the_total_and_stays_usable() {
-    let (script, permits) = (Calls::new().succeed_after(ZERO, "ok"), Arc::new(Semaphore::new(0)));
-    let breaker = breaker(1, secs(60));
-    let mut service = repeatable(Policy::new(secs(1)).breaker(&breaker))
-        .layer(ConcurrencyLimit::with_semaphore(playing(&script), Arc::clone(&permits)));
+#[test]
+fn a_service_that_is_never_ready_fails_the_call_at_the_total_and_stays_usable() {
+    within_a_month(async {
+        let (script, permits) =
+            (Calls::new().succeed_after(ZERO, "ok"), Arc::new(Semaphore::new(0)));
+        let breaker = breaker(1, secs(60));
+        let mut service = repeatable(Policy::new(secs(1)).breaker(&breaker))
+            .layer(ConcurrencyLimit::with_semaphore(playing(&script), Arc::clone(&permits)));
 
-    // Kept alive, to show that an ended call has left the queue without being dropped.
-    let mut ended = pin!(service.ready().await.unwrap().call(()));
-    let error = ended.as_mut().await.unwrap_err();
-    assert_eq!(
-        (error.kind(), error.elapsed(), error.attempts()),
-        (ErrorKind::TotalTimeout, secs(1), 0)
-    );
-    assert_eq!(breaker.state(), State::Closed);
+        // Kept alive, to show that an ended call has left the queue without being dropped.
+        let mut ended = pin!(service.ready().await.unwrap().call(()));
+        let error = ended.as_mut().await.unwrap_err();
+        assert_eq!(
+            (error.kind(), error.elapsed(), error.attempts()),
+            (ErrorKind::TotalTimeout, secs(1), 0)
+        );
+        assert_eq!(breaker.state(), State::Closed);
 
-    permits.add_permits(1);
-    assert_eq!(service.ready().await.unwrap().call(()).await, Ok("ok"));
-}
-
-#[tokio::test(start_paused = true)]
-async fn retries_over_a_limit_of_one_take_turns_and_leak_no_permit() {
-    let script = Calls::new().fail_after(secs(1), 503).hang().succeed_after(secs(1), "ok");
-    let permits = Arc::new(Semaphore::new(1));
-    let service = repeatable(Policy::default().attempt_limit(secs(5)).schedule(fixed(secs(2))))
-        .layer(ConcurrencyLimit::with_semaphore(playing(&script), Arc::clone(&permits)));
-
-    let both = tokio::join!(service.clone().oneshot(()), service.clone().oneshot(()));
-
-    assert_eq!(both, (Ok("ok"), Ok("ok")));
-    // The second call hangs from 1 s to its limit at 5 s, and the first queues behind it from 3 s.
-    assert_eq!(script.starts(), [0, 1, 5, 7].map(secs));
-    assert_eq!(permits.available_permits(), 1);
-}
-
-#[tokio::test(start_paused = true)]
-async fn a_call_that_waits_to_retry_has_left_the_queue() {
-    let (script, permits) = (Calls::new().succeed_after(ZERO, "ok"), Arc::new(Semaphore::new(0)));
-    let service = repeatable(Policy::default().attempt_limit(secs(1)).schedule(fixed(secs(10))))
-        .layer(ConcurrencyLimit::with_semaphore(playing(&script), Arc::clone(&permits)));
-
-    let (answer, free_during_the_wait) = tokio::join!(service.oneshot(()), async {
-        sleep(secs(2)).await;
         permits.add_permits(1);
-        permits.available_permits()
+        assert_eq!(service.ready().await.unwrap().call(()).await, Ok("ok"));
     });
-    assert_eq!((answer, free_during_the_wait), (Ok("ok"), 1));
+}
+
+#[test]
+fn retries_over_a_limit_of_one_take_turns_and_leak_no_permit() {
+    within_a_month(async {
+        let script = Calls::new().fail_after(secs(1), 503).hang().succeed_after(secs(1), "ok");
+        let permits = Arc::new(Semaphore::new(1));
+        let service = repeatable(Policy::default().attempt_limit(secs(5)).schedule(fixed(secs(2))))
+            .layer(ConcurrencyLimit::with_semaphore(playing(&script), Arc::clone(&permits)));
+
+        let both = tokio::join!(service.clone().oneshot(()), service.clone().oneshot(()));
+
+        assert_eq!(both, (Ok("ok"), Ok("ok")));
+        // The second call hangs from 1 s to its limit at 5 s, and the first queues behind it from 3 s.
+        assert_eq!(script.starts(), [0, 1, 5, 7].map(secs));
+        assert_eq!(permits.available_permits(), 1);
+    });
+}
+
+#[test]
+fn a_call_that_waits_to_retry_has_left_the_queue() {
+    within_a_month(async {
+        let (script, permits) =
+            (Calls::new().succeed_after(ZERO, "ok"), Arc::new(Semaphore::new(0)));
+        let service =
+            repeatable(Policy::default().attempt_limit(secs(1)).schedule(fixed(secs(10))))
+                .layer(ConcurrencyLimit::with_semaphore(playing(&script), Arc::clone(&permits)));
+
+        let (answer, free_during_the_wait) = tokio::join!(service.oneshot(()), async {
+            sleep(secs(2)).await;
+            permits.add_permits(1);
+            permits.available_permits()
+        });
+        assert_eq!((answer, free_during_the_wait), (Ok("ok"), 1));
+    });
 }
 
 /// Fails its first readiness checks, and panics if it is used against tower's rules.

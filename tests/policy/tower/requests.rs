@@ -24,16 +24,18 @@ async fn the_callers_own_request_goes_first_and_copies_follow() {
     assert_eq!(sent.take(), ["own", "copy", "copy"]);
 }
 
-#[tokio::test(start_paused = true)]
-async fn a_request_with_no_copy_is_sent_once_under_the_deadlines() {
-    let layer = PolicyLayer::new(Policy::default().attempt_limit(secs(2)), |()| None);
-    for (script, kind, elapsed) in [
-        (down(), ErrorKind::Failed, ZERO),
-        (Calls::new().hang(), ErrorKind::AttemptTimeout, secs(2)),
-    ] {
-        let error = layer.layer(playing(&script)).oneshot(()).await.unwrap_err();
-        assert_eq!((error.kind(), error.elapsed(), script.starts().len()), (kind, elapsed, 1));
-    }
+#[test]
+fn a_request_with_no_copy_is_sent_once_under_the_deadlines() {
+    within_a_month(async {
+        let layer = PolicyLayer::new(Policy::default().attempt_limit(secs(2)), |()| None);
+        for (script, kind, elapsed) in [
+            (down(), ErrorKind::Failed, ZERO),
+            (Calls::new().hang(), ErrorKind::AttemptTimeout, secs(2)),
+        ] {
+            let error = layer.layer(playing(&script)).oneshot(()).await.unwrap_err();
+            assert_eq!((error.kind(), error.elapsed(), script.starts().len()), (kind, elapsed, 1));
+        }
+    });
 }
 
 #[tokio::test(start_paused = true)]
