@@ -77,8 +77,7 @@ impl Warning {
             _ => None,
         });
         if let Some(budget) = policy.budget.as_ref().map(|budget| budget.settings())
-            && budget.percent == 0
-            && (budget.floor_per_second == 0 || budget.window.is_zero())
+            && (budget.window.is_zero() || (budget.percent, budget.floor_per_second) == (0, 0))
         {
             warnings.push(Self::EmptyBudget {});
         }

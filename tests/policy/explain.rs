@@ -163,6 +163,10 @@ fn settings_that_defeat_each_other_are_named() {
             "a total of zero means one attempt, so the retry settings do nothing",
         ),
         (house().budget(&empty), "the budget is always empty, so no retry can happen"),
+        (
+            house().budget(&RetryBudget::builder().window(ZERO).build()),
+            "the budget is always empty, so no retry can happen",
+        ),
     ] {
         assert_eq!(warnings(policy), [warning]);
     }

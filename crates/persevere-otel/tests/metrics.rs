@@ -69,8 +69,8 @@ fn text<'a>(attributes: impl Iterator<Item = &'a KeyValue>) -> String {
 async fn a_call_counts_its_attempts_retries_outcome_and_duration() {
     let rig = Rig::new(10);
     let policy = Policy::default().attempt_limit(secs(2)).schedule(fixed(secs(1)));
-    let script = Script::new().fail_after(secs(0), 503).fail_after(secs(0), 500).hang();
-    let script = script.succeed_after(secs(1), ());
+    let script = Script::new().fail_after(secs(0), 503).fail_after(secs(0), 500);
+    let script = script.succeed_after(secs(3600), ()).succeed_after(secs(1), ());
     policy.observe("billing", rig.metrics.clone()).run(|| script.call()).await.unwrap();
 
     assert_eq!(
@@ -97,7 +97,7 @@ async fn every_way_to_end_is_counted_once_with_its_reason() {
     let rig = Rig::new(10);
     let policy = Policy::new(secs(5)).observe("db", rig.metrics.clone());
     let down = Script::<(), _>::new().fail_after(secs(0), 503);
-    let hung = Script::<(), u16>::new().hang();
+    let hung = Script::<(), u16>::new().succeed_after(secs(3600), ());
     let no_budget = persevere::RetryBudget::builder().percent(0).floor_per_second(0).build();
     let open = CircuitBreaker::builder(Trip::consecutive(1)).build();
     open.try_acquire().unwrap().failure("down");
