@@ -112,7 +112,14 @@ impl<E: Display> From<persevere::Error<E>> for Setback {
         // A chain that made calls before its breaker opened has really tried.
         let untried = error.is_rejected() && error.attempts() == 0;
         let kind = if untried { Kind::CircuitOpen } else { Kind::Retry };
-        Self { wait: error.retry_after().unwrap_or_default(), ..Self::new(kind, error) }
+        // "failed after 1 attempt" would only confuse beside the job's own count.
+        let setback = match error.last_failure() {
+            Some(only) if error.attempts() == 1 && error.failed_with(|_| true) => {
+                Self::new(kind, only)
+            }
+            _ => Self::new(kind, &error),
+        };
+        Self { wait: error.retry_after().unwrap_or_default(), ..setback }
     }
 }
 

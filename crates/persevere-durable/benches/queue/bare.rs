@@ -38,14 +38,14 @@ macro_rules! run_due {
         let add = concat!(
             "INSERT INTO persevere_attempts
              SELECT seq, attempts + 1, attempt_id, run, attempt_started_at, $3, 'done', NULL
-             FROM persevere_jobs WHERE lease = $2 AND ",
+             FROM persevere_jobs WHERE lease = CAST($2 AS TEXT) AND ",
             $listed
         );
         let end = concat!(
             "UPDATE persevere_jobs SET status = 'done', revision = revision + 1, due_at = NULL,
                  lease = NULL, attempt_id = NULL, attempt_started_at = NULL, finished_at = $3,
                  attempts = attempts + 1, first_attempt_at = attempt_started_at
-             WHERE lease = $2 AND ",
+             WHERE lease = CAST($2 AS TEXT) AND ",
             $listed
         );
         let (lease, mut claimed) = (Uuid::new_v4().simple().to_string(), Vec::<i64>::new());

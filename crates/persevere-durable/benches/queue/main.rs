@@ -9,9 +9,9 @@ mod database;
 
 use std::process::Command;
 use std::sync::Arc;
-use std::time::{Duration, Instant};
+use std::time::{Duration, Instant, UNIX_EPOCH};
 
-use persevere_durable::{Queue, Scheduler, Status, Store};
+use persevere_durable::{ManualClock, Queue, Scheduler, Setback, Status, Store};
 use tokio::sync::{Semaphore, mpsc};
 
 use crate::database::Database;
@@ -26,7 +26,8 @@ struct Size {
     large_table: u32,
 }
 
-#[tokio::main]
+// One thread for both sides, so that the database has the other cores.
+#[tokio::main(flavor = "current_thread")]
 async fn main() {
     if let Ok(url) = std::env::var("PERSEVERE_BENCH_WORKER") {
         return work_and_print_peak_memory(&url).await;
@@ -38,6 +39,9 @@ async fn main() {
         true => Size { rounds: 15, jobs: 1_000, large_table: 1_000_000 },
         false => Size { rounds: 1, jobs: 20, large_table: 2 * SMALL_TABLE },
     };
+    if cfg!(feature = "sqlite") && wanted("story") {
+        twelve_hours(size).await;
+    }
     for (name, is_sqlite) in [("SQLite", true), ("PostgreSQL", false)] {
         let create = async || match is_sqlite {
             true => Database::sqlite().await,
@@ -165,28 +169,46 @@ async fn throughput(table: Table, Size { rounds, jobs, .. }: Size) {
     table.remove().await;
 }
 
-/// The time from looking for work to the handler's first line, with one job due.
+/// The time from looking for work to the handler's first line, and to the end, with one job due.
 async fn claim_cost(what: &str, tables: [Table; 2], size: Size) {
-    let [small, large, ratio] = compare(size.rounds * 20, async |side| {
-        let (started, mut start) = mpsc::unbounded_channel();
-        let scheduler = Scheduler::new(&tables[side].queue, move |_| {
-            started.send(Instant::now()).unwrap();
-            async { Ok(()) }
-        });
-        tables[side].queue.enqueue(&String::new()).await.unwrap();
-        let asked = Instant::now();
-        scheduler.run_due().await.unwrap();
-        (start.try_recv().unwrap() - asked).div_duration_f64(Duration::from_micros(1))
-    })
-    .await;
-    let rows = size.large_table;
-    println!(
-        "  claim, {what}: {small:.0} µs among {SMALL_TABLE} rows, {large:.0} µs among {rows}, \
+    for (span, whole) in [("claim", false), ("claim and answer", true)] {
+        let [small, large, ratio] = compare(size.rounds * 20, async |side| {
+            let (started, mut start) = mpsc::unbounded_channel();
+            let scheduler = Scheduler::new(&tables[side].queue, move |_| {
+                started.send(Instant::now()).unwrap();
+                async { Ok(()) }
+            });
+            tables[side].queue.enqueue(&String::new()).await.unwrap();
+            let asked = Instant::now();
+            scheduler.run_due().await.unwrap();
+            let end = if whole { Instant::now() } else { start.try_recv().unwrap() };
+            (end - asked).div_duration_f64(Duration::from_micros(1))
+        })
+        .await;
+        let rows = size.large_table;
+        println!(
+            "  {span}, {what}: {small:.0} µs among {SMALL_TABLE} rows, {large:.0} µs among {rows}, \
          ratio {ratio:.2}"
-    );
+        );
+    }
     for table in tables {
         table.remove().await;
     }
+}
+
+async fn twelve_hours(size: Size) {
+    let clock = ManualClock::new(UNIX_EPOCH);
+    let queue = Store::open(":memory:").await.unwrap().with_clock(&clock).queue("jobs").unwrap();
+    let scheduler = Scheduler::new(&queue, |_| async { Err(Setback::defer("away")) });
+    let mut times = Vec::new();
+    for _ in 0..size.rounds {
+        queue.enqueue(&()).await.unwrap();
+        let start = Instant::now();
+        scheduler.fast_forward(Duration::from_hours(12)).await.unwrap();
+        times.push(start.elapsed().as_secs_f64() * 1e3);
+    }
+    assert_eq!(queue.counts().await.unwrap()[&Status::Rejected] as usize, size.rounds);
+    println!("12 hours of deferrals on a manual clock: {:.0} ms", median(times.into_iter()));
 }
 
 async fn memory(table: Table, rows: u32) {

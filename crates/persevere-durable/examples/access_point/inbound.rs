@@ -48,6 +48,8 @@ async fn verify(gateway: &Gateway, incoming: &Incoming) -> Result<(), Setback> {
     match exchange(request).timeout_total(limit).await {
         Ok(Verdict { valid: true }) => Ok(()),
         Ok(Verdict { valid: false }) => Err(Setback::fail("the verifier refused the document")),
-        Err(error) => Err(Setback::defer(format_args!("the verifier is down: {error}"))),
+        Err(error) => {
+            Err(Setback::defer(format_args!("the verifier is down: {}", Setback::from(error))))
+        }
     }
 }

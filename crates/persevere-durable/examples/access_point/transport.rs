@@ -78,11 +78,10 @@ pub async fn guarded<R>(
 ) -> Result<R, Setback> {
     let limited = call.timeout_each(Duration::from_millis(timeout_ms));
     limited.circuit_breaker(breaker).classify(Fault::class).await.map_err(|error| {
-        // `from` tells a breaker's rejection, which is no attempt, from a failure to retry.
-        if error.failed_with(Fault::is_permanent) {
-            Setback::fail(error)
-        } else {
-            Setback::from(error)
+        match error.last_failure() {
+            Some(fault) if fault.is_permanent() => Setback::fail(fault),
+            // This tells a breaker's rejection, which is no attempt, from a failure to retry.
+            _ => Setback::from(error),
         }
     })
 }

@@ -19,11 +19,11 @@ use crate::ManualClock;
 use crate::error::{Error, Result};
 use crate::store::{Held, Patience, Table};
 
-/// The most rows that one statement claims.
-const MAX_BATCH: u32 = 256;
+/// The most rows that one statement claims. Each size is a prepared statement of its own.
+const MAX_BATCH: u32 = 64;
 
-/// How long calls that have just begun are given to end, so that quick ones share a commit.
-const GATHER: Duration = Duration::from_millis(1);
+/// The longest that a lane puts off its next turn for the sake of a fuller one.
+const MAX_GATHER: Duration = Duration::from_millis(10);
 
 /// Long enough to replace a stale connection. What is not flushed stays in the database.
 const FLUSH_PATIENCE: Duration = Duration::from_secs(1);
@@ -147,7 +147,7 @@ impl<T: DeserializeOwned + Send + 'static> Lane<T> {
             Ok(turn) => {
                 let (exhausted, started) = (turn.exhausted, turn.claims.len());
                 self.take(turn);
-                self.gather(started).await;
+                self.gather(started, began.elapsed()).await;
                 Ok(!self.answers.is_empty() || (!exhausted && self.room(mode) > 0))
             }
             Err(error) if error.is_unavailable() || self.answers.is_empty() => Err(error),
@@ -191,7 +191,9 @@ impl<T: DeserializeOwned + Send + 'static> Lane<T> {
         }
     }
 
-    async fn gather(&mut self, calls: usize) {
+    /// Gives calls that have just begun the time of one turn to end, so that quick ones share a
+    /// commit.
+    async fn gather(&mut self, calls: usize, turn_took: Duration) {
         let ending = async {
             for _ in 0..calls {
                 let Some(ended) = self.tasks.join_next_with_id().await else { break };
@@ -199,7 +201,7 @@ impl<T: DeserializeOwned + Send + 'static> Lane<T> {
             }
         };
         // Slower calls are stored by a later turn.
-        ending.timeout_total(GATHER).await.ok();
+        ending.timeout_total(turn_took.min(MAX_GATHER)).await.ok();
     }
 
     fn collect(&mut self, ended: Result<(task::Id, Result<Answer>), JoinError>) {

@@ -83,17 +83,17 @@ impl Session<'_> {
         let (name, dialect) = (table.name(), self.dialect);
         let (now, skip_locked, is_picked) = (dialect.now, dialect.skip_locked, dialect.is_picked);
         // Unless it is materialized, PostgreSQL may run the pick once a row and pass the limit.
+        // With the limit as an argument, it would plan each claim on a large table anew.
         let sql = format!(
             "WITH picked AS MATERIALIZED (
                  SELECT seq AS picked_seq FROM {name} WHERE queue = $2 AND due_at <= {now}
-                 ORDER BY due_at, seq LIMIT $5 {skip_locked}
+                 ORDER BY due_at, seq LIMIT {limit} {skip_locked}
              )
              UPDATE {name} SET lease = $3, due_at = {now} + $4 {} WHERE {is_picked} RETURNING {}",
             table.on_claim(now),
             table.columns(now),
         );
-        let args =
-            [Arg::text(queue), Arg::text(token), Arg::int(time::millis(lease)), Arg::int(limit)];
+        let args = [Arg::text(queue), Arg::text(token), Arg::int(time::millis(lease))];
         let rows = self.fetch(sql, &args).await?;
         self.claims(rows, token)
     }

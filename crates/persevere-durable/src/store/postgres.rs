@@ -87,6 +87,7 @@ impl Store {
 }
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
+const PING_TIMEOUT: Duration = Duration::from_secs(2);
 
 pub(super) async fn open_url(rest: &str) -> Result<Store> {
     let options: PgConnectOptions = format!("postgres:{rest}").parse().map_err(|error| {
@@ -105,7 +106,8 @@ pub(super) async fn open_url(rest: &str) -> Result<Store> {
     let pool = pool.before_acquire(|connection, about| {
         Box::pin(async move {
             if about.idle_for > Duration::from_millis(500) {
-                connection.ping().await?;
+                let ping = connection.ping().timeout_total(PING_TIMEOUT).await;
+                ping.map_err(std::io::Error::other)?;
             }
             Ok(true)
         })

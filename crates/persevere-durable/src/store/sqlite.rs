@@ -1,11 +1,13 @@
 use std::path::Path;
+use std::sync::Arc;
 
 use futures_util::future::BoxFuture;
 use futures_util::{FutureExt, TryFutureExt};
 use sqlx::sqlite::{SqliteConnectOptions, SqlitePoolOptions, SqliteSynchronous};
-use sqlx::{ConnectOptions, Executor, Sqlite, SqliteConnection, SqlitePool};
+use sqlx::{ConnectOptions, Connection, Executor, Sqlite, SqliteConnection, SqlitePool};
+use tokio::sync::{Mutex, OwnedMutexGuard};
 
-use super::session::{Patience, reconnecting};
+use super::session::{Borrowed, Connections, Patience, reconnecting};
 use super::sql::{self, Arg, Dialect, Driver, Row};
 use super::{Backend, Store};
 use crate::error::{Error, ErrorKind, Result};
@@ -19,7 +21,8 @@ static DIALECT: Dialect = Dialect {
     skip_locked: "",
     is_picked: "seq IN (SELECT picked_seq FROM picked)",
     joins_picked: "seq = picked_seq",
-    json_rows: "json_each($2)",
+    // The offset keeps SQLite from writing `value` out again for each column that reads it.
+    json_rows: "(SELECT value FROM json_each($2) LIMIT -1 OFFSET 0)",
     find_migrations: "SELECT 1 FROM sqlite_schema WHERE name = 'persevere_migrations'",
     begin_migration: "BEGIN IMMEDIATE",
     migrations: &[include_str!("../../migrations/sqlite/0001.sql")],
@@ -47,11 +50,58 @@ impl Driver for SqliteConnection {
         sql: String,
         args: &'a [Arg<'a>],
     ) -> BoxFuture<'a, sqlx::Result<Vec<Row>>> {
-        sql::fetch::<Sqlite>(self, sql, args).boxed()
+        // SQLite compiles a statement anew on every call if its planner has peeked at an argument.
+        // A unary plus hides the argument and changes no value.
+        sql::fetch::<Sqlite>(self, sql.replace('$', "+$"), args).boxed()
     }
 
     fn script(&mut self, sql: &'static str) -> BoxFuture<'_, sqlx::Result<()>> {
         self.execute(sql).map_ok(drop).boxed()
+    }
+}
+
+/// One connection for all writes. It keeps its page cache, which a write through any other would
+/// empty, and is spared the trip to its thread that a pool makes on each return.
+struct Writer {
+    options: SqliteConnectOptions,
+    /// Says whether the store has been closed.
+    readers: SqlitePool,
+    connection: Arc<Mutex<Option<SqliteConnection>>>,
+}
+
+impl Connections for Writer {
+    fn acquire(&self) -> BoxFuture<'_, sqlx::Result<Box<dyn Borrowed>>> {
+        Box::pin(async {
+            let mut slot = self.connection.clone().lock_owned().await;
+            if self.readers.is_closed() {
+                return Err(sqlx::Error::PoolClosed);
+            }
+            let connection = match slot.take() {
+                Some(connection) => connection,
+                None => self.options.connect().await?,
+            };
+            *slot = Some(connection);
+            Ok(Box::new(slot) as _)
+        })
+    }
+
+    fn close(&self) -> BoxFuture<'_, ()> {
+        Box::pin(async {
+            if let Some(connection) = self.connection.lock().await.take() {
+                // All is committed, so a failure to close loses nothing.
+                connection.close().await.ok();
+            }
+        })
+    }
+}
+
+impl Borrowed for OwnedMutexGuard<Option<SqliteConnection>> {
+    fn driver(&mut self) -> &mut dyn Driver {
+        self.as_mut().expect("a connection is discarded only as its session ends")
+    }
+
+    fn discard(&mut self) {
+        self.take();
     }
 }
 
@@ -89,12 +139,10 @@ async fn open(options: SqliteConnectOptions) -> Result<Store> {
     let options = options.create_if_missing(true).synchronous(SqliteSynchronous::Full);
     // A database in memory lasts only while some connection to it does.
     let first = options.connect().await.map_err(|error| DIALECT.error(error))?;
-    let pool = |size| {
-        let pool = SqlitePoolOptions::new().max_connections(size).test_before_acquire(false);
-        pool.connect_lazy_with(options.clone())
-    };
-    // One writer keeps its page cache, which a write through any other connection empties.
-    let backend = Backend::new(&DIALECT, pool(4), pool(1));
+    let readers = SqlitePoolOptions::new().max_connections(4).test_before_acquire(false);
+    let readers = readers.connect_lazy_with(options.clone());
+    let writer = Writer { options, readers: readers.clone(), connection: Arc::default() };
+    let backend = Backend::new(&DIALECT, readers, writer);
     *backend.keep_alive.lock().await = Some(Box::new(first));
     let store = Store::new(backend);
     store.migrate().await?;

@@ -10,6 +10,7 @@ use persevere_durable::{AttemptOutcome, Scheduler, Status};
 use crate::world::*;
 
 on_both_stores! {
+    a_chains_only_failure_is_stored_in_its_own_words,
     a_rejection_is_not_an_attempt_and_waits_out_the_open_time,
     a_rejection_waits_at_least_the_interval,
     a_rejection_counts_once_the_job_is_12_hours_old,
@@ -91,4 +92,15 @@ async fn a_chain_that_was_only_rejected_is_free_but_one_that_called_is_not(w: &W
     for id in ["called", "spared"] {
         assert!(w.summary(id).await.due_at > Some(at(HOUR / 2)), "{id} waits out the open time");
     }
+}
+
+async fn a_chains_only_failure_is_stored_in_its_own_words(w: &World) {
+    w.add("a").await;
+    let scheduler = Scheduler::new(&w.queue, |_| async {
+        Ok(async { Err::<(), _>("HTTP 503") }.timeout_total(secs(HOUR)).await?)
+    });
+    scheduler.run_due().await.unwrap();
+
+    assert_eq!(w.standing("a").await, (Status::Waiting, 1));
+    assert_eq!(w.message("a").await, "HTTP 503");
 }

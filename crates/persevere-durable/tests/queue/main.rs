@@ -38,3 +38,4 @@ mod outages;
 mod replay;
 mod retries;
 mod running;
+mod server;

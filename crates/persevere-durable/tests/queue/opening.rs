@@ -53,6 +53,38 @@ mod sqlite {
     }
 
     #[tokio::test]
+    async fn a_closed_store_refuses_reads_and_writes() {
+        let store = Store::open(":memory:").await.unwrap();
+        let queue = store.queue::<u8>("q").unwrap();
+        store.close().await;
+
+        assert_eq!(queue.enqueue(&1).await.unwrap_err().kind(), ErrorKind::Database);
+        assert_eq!(queue.counts().await.unwrap_err().kind(), ErrorKind::Database);
+    }
+
+    #[tokio::test]
+    async fn a_call_that_is_dropped_midway_leaves_no_transaction_open() {
+        let folder = tempfile::tempdir().unwrap();
+        for location in [folder.path().join("jobs.db"), ":memory:".into()] {
+            let queue = Store::open(location).await.unwrap().queue::<u8>("q").unwrap();
+            for polls in 0..50 {
+                let id = queue.enqueue(&1).await.unwrap();
+                let (mut replay, mut left) = (Box::pin(queue.replay(&id)), polls % 10);
+                std::future::poll_fn(|context| match replay.as_mut().poll(context) {
+                    std::task::Poll::Pending if left > 0 => {
+                        left -= 1;
+                        std::task::Poll::Pending
+                    }
+                    _ => std::task::Poll::Ready(()),
+                })
+                .await;
+            }
+            // Reads have connections of their own, which see only what is committed.
+            assert_eq!(queue.counts().await.unwrap().values().sum::<u32>(), 50);
+        }
+    }
+
+    #[tokio::test]
     async fn each_store_in_memory_is_its_own() {
         for _ in 0..2 {
             let queue = Store::open(":memory:").await.unwrap().queue::<u8>("q").unwrap();

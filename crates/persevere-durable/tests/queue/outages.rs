@@ -1,7 +1,7 @@
 //! A database that goes away at the worst moment.
 
 use std::sync::Arc;
-use std::sync::atomic::{AtomicI64, Ordering::SeqCst};
+use std::sync::atomic::{AtomicBool, AtomicI64, Ordering::SeqCst};
 use std::time::Duration;
 
 use persevere_durable::{AttemptOutcome, Confirmation, Queue, Scheduler, Status, Store};
@@ -13,6 +13,7 @@ use crate::world::*;
 
 on_store! { postgres:
     losing_any_one_reply_loses_and_repeats_nothing,
+    a_connection_that_falls_silent_is_replaced,
     an_outage_longer_than_the_lease_loses_nothing,
     a_shutdown_does_not_wait_for_the_database_to_return,
 }
@@ -24,6 +25,8 @@ on_store! { sqlite: a_file_that_someone_else_has_locked_is_waited_for }
 struct Proxy {
     /// Counts replies down. The one that finds it at zero is swallowed, and its connection cut.
     replies_left: AtomicI64,
+    /// Makes the next connection that inserts a row fall silent before its reply.
+    stalls: AtomicBool,
     down: watch::Sender<bool>,
     turned_away: AtomicI64,
 }
@@ -36,7 +39,8 @@ impl Proxy {
         url.set_host(Some("127.0.0.1")).unwrap();
         url.set_port(Some(listener.local_addr().unwrap().port())).unwrap();
         let (replies_left, turned_away) = (AtomicI64::new(-1), AtomicI64::new(0));
-        let proxy = Arc::new(Self { replies_left, down: watch::Sender::new(false), turned_away });
+        let (stalls, down) = (AtomicBool::new(false), watch::Sender::new(false));
+        let proxy = Arc::new(Self { replies_left, stalls, down, turned_away });
         let shared = proxy.clone();
         tokio::spawn(async move {
             while let Ok((client, _)) = listener.accept().await {
@@ -58,6 +62,10 @@ impl Proxy {
                 let length = from_server.read(&mut reply).await?;
                 if length == 0 || self.replies_left.fetch_sub(1, SeqCst) == 0 {
                     return Ok(());
+                }
+                let inserted = reply[..length].windows(6).any(|word| word == b"INSERT");
+                if inserted && self.stalls.swap(false, SeqCst) {
+                    std::future::pending::<()>().await;
                 }
                 to_client.write_all(&reply[..length]).await?;
             }
@@ -114,6 +122,17 @@ async fn losing_any_one_reply_loses_and_repeats_nothing(w: &World) {
     assert_eq!(ran.all(), ids);
     assert_eq!(Vec::from_iter(w.heard.all().into_iter().map(|told| told.id)), ids);
     assert_eq!(w.count(Status::Confirmed).await as usize, ids.len());
+}
+
+async fn a_connection_that_falls_silent_is_replaced(w: &World) {
+    let (proxy, url) = Proxy::start(w).await;
+    let queue = queue_at(w, &url).await;
+    proxy.stalls.store(true, SeqCst);
+    let id = queue.enqueue(&1).await.unwrap();
+
+    assert!(!proxy.stalls.load(SeqCst), "a reply was swallowed");
+    assert_eq!(w.count(Status::Waiting).await, 1);
+    assert_eq!(w.standing(&id).await, (Status::Waiting, 0));
 }
 
 async fn an_outage_longer_than_the_lease_loses_nothing(w: &World) {
