@@ -55,6 +55,10 @@
 // With no database chosen no store can be made, so nothing reaches the code behind it.
 #![cfg_attr(not(any(feature = "sqlite", feature = "postgres")), allow(dead_code))]
 
+#[cfg(all(doctest, feature = "sqlite"))]
+#[doc = include_str!("../../../docs/durable.md")]
+struct Manual;
+
 mod clock;
 mod error;
 mod job;
