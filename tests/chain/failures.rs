@@ -87,3 +87,12 @@ async fn an_unwanted_item_ends_its_connection() {
     assert_eq!((items, summary(end)), (vec![10, 130], (Failed, 2, 140, Some(425))));
     assert_eq!(drops(&script), [20, 140]);
 }
+
+#[tokio::test(start_paused = true)]
+async fn a_deadline_below_check_drops_the_attempt_and_keeps_the_failure_above() {
+    let script = down().hang();
+    let checked = defer(|| script.call()).retry_when(always, immediate()).check(|_| Ok(()));
+    let mut chain = pin!(checked.timeout_total(ms(100)));
+    assert_eq!(summary(chain.as_mut().await), (TotalTimeout, 2, 100, Some(503)));
+    assert_eq!(drops(&script), [100]);
+}
