@@ -58,6 +58,7 @@ impl Driver {
             pace: this.pace,
             attempts: this.attempts,
             connecting: false,
+            failures: 0,
         };
         if this.timer.has_fired() {
             this.timer.as_mut().idle(anchor);

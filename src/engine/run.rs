@@ -26,6 +26,8 @@ pub struct Run<'a> {
     pub(crate) attempts: &'a mut u32,
     /// A stream was starting, connecting or waiting to in this poll, so it was not up before now.
     pub(crate) connecting: bool,
+    /// How often the operation has failed in this poll, by which a hedge knows its latest failure.
+    pub(crate) failures: u32,
 }
 
 impl Run<'_> {
@@ -123,6 +125,7 @@ impl Run<'_> {
         last: Option<E>,
     ) -> Error<E> {
         self.user_code_ran();
+        self.failures = self.failures.wrapping_add(matches!(cause, Cause::Failed).into());
         Error {
             cause,
             attempts: *self.attempts,

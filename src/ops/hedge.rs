@@ -30,6 +30,8 @@ struct Race<O, E> {
     turns: u32,
     next_turn: Option<Tick>,
     last_failure: Option<E>,
+    /// The running attempt that holds a later failure than that, in a retry or a hedge of its own.
+    failed_last: Option<usize>,
 }
 
 impl<O: Fork, E> Hedge<O, E> {
@@ -47,6 +49,7 @@ impl<O: Operator<Err = E>, E> Race<O, E> {
             turns: 0,
             next_turn: None,
             last_failure: None,
+            failed_last: None,
         }
     }
 
@@ -58,12 +61,23 @@ impl<O: Operator<Err = E>, E> Race<O, E> {
         }
     }
 
+    /// Keeps the later of the race's last failure and that of the `index`th attempt.
+    fn keep_later(&mut self, index: usize, failure: Option<E>) {
+        if failure.is_some() && (self.failed_last == Some(index) || self.last_failure.is_none()) {
+            self.last_failure = failure;
+        }
+    }
+
     /// Takes a finished attempt out of the race, and tells whether any is left.
     fn retire(&mut self, index: usize) -> bool {
         match index.checked_sub(self.first_is_running.into()) {
             None => self.first_is_running = false,
             Some(hedge) => drop(self.hedges.remove(hedge)),
         }
+        self.failed_last = self
+            .failed_last
+            .filter(|&last| last != index)
+            .map(|last| last - usize::from(last > index));
         self.first_is_running || !self.hedges.is_empty()
     }
 
@@ -75,7 +89,8 @@ impl<O: Operator<Err = E>, E> Race<O, E> {
     ) -> Option<E> {
         let mut index = 0;
         while let Some(runner) = self.runner(first.as_mut(), index) {
-            self.last_failure = runner.stop(why, audience).or(self.last_failure);
+            let failure = runner.stop(why, audience);
+            self.keep_later(index, failure);
             // Only the oldest has had the whole of the time.
             (why, index) = (why.excused(), index + 1);
         }
@@ -106,14 +121,20 @@ impl<O: Operator<Err = E, Shape = One> + Fork, E> Operator for Hedge<O, E> {
         let mut index = 0;
         let last = loop {
             if let Some(runner) = race.runner(this.inner.as_mut(), index) {
-                match runner.poll_op(cx, run, scope.with_credit(&credit), fault) {
+                let failures = run.failures;
+                let signal = runner.poll_op(cx, run, scope.with_credit(&credit), fault);
+                if run.failures != failures {
+                    race.failed_last = Some(index);
+                }
+                match signal {
                     Signal::Pending => index += 1,
                     Signal::Failed => {
-                        fault.error().remember(race.last_failure.take());
+                        race.keep_later(index, fault.error().last_failure.take());
                         if !race.retire(index) {
+                            fault.error().last_failure = race.last_failure.take();
                             break Signal::Failed;
                         }
-                        race.last_failure = fault.recover();
+                        fault.recover();
                     }
                     won => {
                         race.retire(index);

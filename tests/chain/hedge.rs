@@ -100,3 +100,15 @@ async fn no_extra_and_an_endless_delay_never_hedge() {
         );
     }
 }
+
+#[tokio::test(start_paused = true)]
+async fn the_last_failure_is_the_latest_whichever_attempt_holds_it() {
+    for (first_fails_at, latest) in [(50, 500), (12, 503)] {
+        let script = Script::new().fail_after(ms(first_fails_at), 500).fail_after(ms(5), 503);
+        let race = defer(|| script.call()).retry_when(always, fixed(HOUR)).hedge(ms(10), 1);
+        assert_eq!(
+            summary(race.timeout_total(ms(100)).await),
+            (TotalTimeout, 2, 100, Some(latest))
+        );
+    }
+}

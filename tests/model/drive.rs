@@ -11,12 +11,12 @@ use std::{
 };
 
 use fastrand::Rng;
-use persevere::{ErrorKind, breaker::State};
+use persevere::breaker::State;
 
 use crate::{
     case::{Case, Ms, NEVER, Op, duration, pick},
     rules::Model,
-    seen::{Answer, Failure},
+    seen::Answer,
     stacks::Stack,
     stage::Stage,
 };
@@ -95,12 +95,8 @@ async fn play(stack: &Stack, case: &Case, mut rng: Rng, history: &mut Vec<(Ms, A
         }
         let answer = chain.as_mut().poll(&mut Context::from_waker(&Waker::from(task.clone())));
         history.push((now, answer));
-        let expected = settled(case, model.poll(now));
-        assert_eq!(
-            settled(case, answer),
-            expected,
-            "the chain (left) and the model answer differently"
-        );
+        let expected = model.poll(now);
+        assert_eq!(answer, expected, "the chain (left) and the model answer differently");
         compare_effects(&stage, &mut model);
         let woke_itself = answer == Answer::Pending && task.woken.load(Relaxed);
         let again = woke_itself && woke_itself_at.replace(now) == Some(now) && waiting;
@@ -126,21 +122,6 @@ async fn play(stack: &Stack, case: &Case, mut rng: Rng, history: &mut Vec<(Ms, A
     task.woken.store(false, Relaxed);
     pass(&stage, 500).await;
     assert!(!task.woken.load(Relaxed), "a dropped chain woke its task");
-}
-
-/// Leaves out the one thing that is not compared: hedged attempts that retry each keep a last
-/// failure of their own, and a timeout may report any of them.
-fn settled(case: &Case, answer: Answer) -> Answer {
-    let mut from_retry = case.ops.iter().skip_while(|op| !matches!(op, Op::Retry(_)));
-    match answer {
-        Answer::Failed(failure)
-            if failure.kind != ErrorKind::Failed
-                && from_retry.any(|op| matches!(op, Op::Hedge(..))) =>
-        {
-            Answer::Failed(Failure { last: failure.last.and(Some(0)), ..failure })
-        }
-        answer => answer,
-    }
 }
 
 fn compare_effects(stage: &Stage, model: &mut Model) {

@@ -83,7 +83,7 @@ impl Retry {
             above[0] = Node::new(world.case, self.place);
         }
         // Waiting to reconnect is not uptime.
-        world.connected = Some(world.now);
+        world.connected = None;
         Answer::Pending
     }
 
@@ -92,7 +92,9 @@ impl Retry {
         let uptime = world.connected.map_or(0, |at| world.now - at);
         let healthy = settings(world, self.place).any(|op| match op {
             Op::ResetOnItem => had_item,
-            Op::ResetAfter(enough) => matches!(answer, Answer::Failed(_)) && uptime >= enough,
+            Op::ResetAfter(enough) => {
+                matches!(answer, Answer::Failed(_)) && world.effects.started > 0 && uptime >= enough
+            }
             _ => false,
         });
         if healthy {
