@@ -53,7 +53,7 @@ impl Driver {
             anchor,
             now,
             reached: Tick::ORIGIN,
-            woken_at: Tick::ORIGIN,
+            fired_by: Tick::ORIGIN,
             wake_at: Tick::NEVER,
             pace: this.pace,
             attempts: this.attempts,
@@ -62,9 +62,9 @@ impl Driver {
         };
         if this.timer.has_fired() {
             this.timer.as_mut().idle(anchor);
+            run.fired_by = run.now();
             // The timer of a runtime that has shut down fires early.
-            run.woken_at = run.now();
-            run.reached = run.woken_at.min(anchor.tick);
+            run.reached = run.fired_by.min(anchor.tick);
         }
 
         let signal = op.poll_op(cx, &mut run, Scope::ROOT, fault);

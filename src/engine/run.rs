@@ -19,7 +19,7 @@ pub struct Run<'a> {
     pub(super) reached: Tick,
     /// The time at which this poll found the timer fired. After a late poll, the runtime may or may
     /// not have got through the stretch from `reached` to here.
-    pub(super) woken_at: Tick,
+    pub(super) fired_by: Tick,
     /// The earliest time that an operator is waiting for.
     pub(super) wake_at: Tick,
     pub(super) pace: &'a mut Pace,
@@ -55,7 +55,7 @@ impl Run<'_> {
     #[cfg_attr(not(debug_assertions), inline(always))]
     pub(crate) fn has_reached(&mut self, time: Tick) -> bool {
         let reached = time <= self.reached
-            || (time <= self.woken_at
+            || (time <= self.fired_by
                 && self.anchor.instant_of(time).is_some_and(runtime_has_passed));
         if !reached {
             self.wake_at = self.wake_at.min(time);
@@ -66,7 +66,7 @@ impl Run<'_> {
     /// Whether to act on `time`: it has come, and no deadline further down has, which would win.
     #[cfg_attr(not(debug_assertions), inline(always))]
     pub(crate) fn is_turn<E>(&mut self, time: Tick, scope: Scope<'_, E>) -> bool {
-        self.has_reached(time) && (scope.cutoff == Tick::NEVER || self.now() < scope.cutoff)
+        self.has_reached(time) && self.lies_ahead(scope.cutoff)
     }
 
     /// Whether there is time left to start something.
@@ -80,11 +80,16 @@ impl Run<'_> {
     /// Asks the clock itself, not the timer, so it is for when no answer can be on its way.
     #[cfg_attr(not(debug_assertions), inline(always))]
     pub(crate) fn is_before(&mut self, time: Tick) -> bool {
-        let before = time == Tick::NEVER || self.now() < time;
+        let before = self.lies_ahead(time);
         if !before {
             self.reached = self.now();
         }
         before
+    }
+
+    #[cfg_attr(not(debug_assertions), inline(always))]
+    fn lies_ahead(&mut self, time: Tick) -> bool {
+        time == Tick::NEVER || self.now() < time
     }
 
     /// When to start again after `wait`. For a zero wait that is usually a time already reached.
