@@ -49,7 +49,7 @@ impl<O, N, B> Observe<O, N, B> {
     }
 
     /// What is above, for a policy that has no observer.
-    #[inline(always)]
+    #[cfg_attr(not(debug_assertions), inline(always))]
     pub(crate) fn unobserved(self: Pin<&mut Self>) -> Pin<&mut O> {
         self.project().inner
     }

@@ -134,7 +134,7 @@ impl Policy {
         self.terms(self.most_retries()).govern(call.into_op(), filter, classifier)
     }
 
-    #[inline(always)]
+    #[cfg_attr(not(debug_assertions), inline(always))]
     pub(crate) fn terms(&self, retries: u32) -> Terms {
         Terms {
             attempt_limit: Span::limit(self.attempt_limit),
@@ -158,7 +158,7 @@ pub(crate) struct Terms {
 }
 
 impl Terms {
-    #[inline(always)]
+    #[cfg_attr(not(debug_assertions), inline(always))]
     pub(crate) fn govern<O, F, V, C, T, E>(
         self,
         call: O,

@@ -59,7 +59,7 @@ pub struct MaybeObserved<O> {
 inherit!(MaybeObserved[O]: Restart);
 
 impl<O> MaybeObserved<O> {
-    #[inline(always)]
+    #[cfg_attr(not(debug_assertions), inline(always))]
     pub(super) fn new(inner: O, observers: Observers) -> Self {
         Self { is_observed: observers.0.is_some(), inner: Observe::new(inner, Nameless, observers) }
     }
@@ -70,7 +70,7 @@ impl<O: Operator<Err: fmt::Display>> Operator for MaybeObserved<O> {
     type Err = O::Err;
     type Shape = O::Shape;
 
-    #[inline(always)]
+    #[cfg_attr(not(debug_assertions), inline(always))]
     fn poll_op(
         self: Pin<&mut Self>,
         cx: &mut Context<'_>,

@@ -77,7 +77,7 @@ impl<F: Future<Output = Result<T, E>>, T, E> Future for Answer<F, E> {
 }
 
 impl<S, R, C, F, E> Dispatch<S, R, C, F, E> {
-    #[inline(always)]
+    #[cfg_attr(not(debug_assertions), inline(always))]
     pub(super) fn new(service: S, first: R, spare: Option<R>, copy: C) -> Self {
         Self { stage: Stage::Idle, service, requests: Requests { first: Some(first), spare, copy } }
     }
@@ -93,7 +93,7 @@ where
     type Err = E;
     type Shape = One;
 
-    #[inline(always)]
+    #[cfg_attr(not(debug_assertions), inline(always))]
     fn poll_op(
         self: Pin<&mut Self>,
         cx: &mut Context<'_>,
