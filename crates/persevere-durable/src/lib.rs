@@ -55,8 +55,9 @@
 // With no database chosen no store can be made, so nothing reaches the code behind it.
 #![cfg_attr(not(any(feature = "sqlite", feature = "postgres")), allow(dead_code))]
 
+// The manual page is the readme, whose path differs between a checkout and a package.
 #[cfg(all(doctest, feature = "sqlite"))]
-#[doc = include_str!("../../../docs/durable.md")]
+#[doc = include_str!(concat!("../", env!("CARGO_PKG_README")))]
 struct Manual;
 
 mod clock;

@@ -166,6 +166,7 @@ impl fmt::Debug for Metrics {
     }
 }
 
+// The manual page is the readme, whose path differs between a checkout and a package.
 #[cfg(doctest)]
-#[doc = include_str!("../../../docs/telemetry.md")]
+#[doc = include_str!(concat!("../", env!("CARGO_PKG_README")))]
 struct TelemetryPage;

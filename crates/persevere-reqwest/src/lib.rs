@@ -44,6 +44,7 @@ pub use classify::{Answer, Decision};
 pub use error::Error;
 pub use policy::HttpPolicy;
 
+// The manual page is the readme, whose path differs between a checkout and a package.
 #[cfg(doctest)]
-#[doc = include_str!("../../../docs/http.md")]
+#[doc = include_str!(concat!("../", env!("CARGO_PKG_README")))]
 struct Manual;
