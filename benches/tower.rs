@@ -59,7 +59,7 @@ fn contender<'a>(
 
 fn race(title: &str, inner: impl Service<u64, Response = u64, Error = io::Error> + Copy) {
     let runtime = &tokio::runtime::Builder::new_current_thread().enable_time().build().unwrap();
-    let policy = Policy::new(TOTAL).attempt_limit(ATTEMPT).retries(3);
+    let policy = Policy::new(TOTAL).attempt_timeout(ATTEMPT).retries(3);
     let ours =
         ServiceBuilder::new().layer(PolicyLayer::new(policy, |request: &u64| Some(*request)));
     let theirs = ServiceBuilder::new().timeout(TOTAL).retry(Retries(3)).timeout(ATTEMPT);

@@ -3,7 +3,7 @@
 //! ```text
 //! cargo run --features serde --example explain_policy -- policy.toml
 //! cargo run --features serde --example explain_policy -- policy.json
-//! cargo run --features serde --example explain_policy -- 'total=10s, attempt_limit=2s'
+//! cargo run --features serde --example explain_policy -- 'total=10s, attempt_timeout=2s'
 //! ```
 //!
 //! With no argument it explains the default policy.

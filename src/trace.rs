@@ -5,7 +5,7 @@
 //! use persevere::{Policy, trace};
 //!
 //! let breaker = CircuitBreaker::builder(Trip::consecutive(5)).listener(trace::breaker).build();
-//! let policy = Policy::default().breaker(&breaker).observe("billing", trace::calls);
+//! let policy = Policy::default().circuit_breaker(&breaker).observe("billing", trace::calls);
 //! ```
 //!
 //! The target is `persevere`. Messages are constant: names and errors travel only as string
@@ -99,16 +99,16 @@ fn finished(name: &str, outcome: &Outcome<'_>, attempts: u32, elapsed_ms: u64) {
 ///
 /// | Message | Level | Fields beside `key` |
 /// |---|---|---|
-/// | `circuit opened` | WARN | `from`, `last_cause` |
+/// | `circuit opened` | WARN | `from`, `last_failure` |
 /// | `circuit half-open`, `circuit closed` | INFO | `from` |
 /// | `call rejected` | DEBUG | `retry_after_ms` |
 pub fn breaker(event: &breaker::Event<'_>) {
     match *event {
-        breaker::Event::StateChanged { name: key, from, to, last_cause } => {
+        breaker::Event::StateChanged { name: key, from, to, last_failure } => {
             let from = || from.to_string();
             match to {
                 State::Open => {
-                    warn!(target: TARGET, key, from = from(), last_cause, "circuit opened")
+                    warn!(target: TARGET, key, from = from(), last_failure, "circuit opened")
                 }
                 State::HalfOpen => info!(target: TARGET, key, from = from(), "circuit half-open"),
                 State::Closed => info!(target: TARGET, key, from = from(), "circuit closed"),

@@ -78,7 +78,7 @@ async fn instant_503s_end_exactly_at_the_total_with_the_503_kept() {
 }
 
 #[tokio::test(start_paused = true)]
-async fn the_attempt_limit_starts_again_for_the_retry() {
+async fn the_attempt_timeout_starts_again_for_the_retry() {
     let script = Script::new()
         .fail_after(ms(400), StatusCode::SERVICE_UNAVAILABLE)
         .succeed_after(ms(400), "ok");

@@ -30,14 +30,14 @@ pub(super) struct Circuit {
 }
 
 enum Phase {
-    Closed { tally: Tally, last_cause: Option<Arc<str>> },
+    Closed { tally: Tally, last_failure: Option<Arc<str>> },
     Open { opening: Arc<Opening>, at: u64 },
     HalfOpen { opening: Arc<Opening>, at: u64, out: u32, successes: u32 },
 }
 
 impl Phase {
     fn closed(settings: &CircuitBreakerBuilder) -> Self {
-        Self::Closed { tally: Tally::new(settings.trip.0), last_cause: None }
+        Self::Closed { tally: Tally::new(settings.trip.0), last_failure: None }
     }
 
     fn state(&self) -> State {
@@ -52,11 +52,11 @@ impl Phase {
         matches!(self, Self::Closed { tally, .. } if tally.counts_successes())
     }
 
-    fn last_cause(&self) -> Option<Arc<str>> {
+    fn last_failure(&self) -> Option<Arc<str>> {
         match self {
-            Self::Closed { last_cause, .. } => last_cause.clone(),
+            Self::Closed { last_failure, .. } => last_failure.clone(),
             Self::Open { opening, .. } | Self::HalfOpen { opening, .. } => {
-                Some(Arc::clone(&opening.last_cause))
+                Some(Arc::clone(&opening.last_failure))
             }
         }
     }
@@ -91,14 +91,14 @@ impl Circuit {
             return;
         }
         match (&mut self.phase, cause) {
-            (Phase::Closed { tally, last_cause }, cause) => {
+            (Phase::Closed { tally, last_failure }, cause) => {
                 let tripped = tally.record(cause.is_some(), &frame.gate, &frame.clock);
                 if cause.is_some() {
-                    *last_cause = cause;
+                    *last_failure = cause;
                 }
                 match tripped {
                     Some(failures) => {
-                        let cause = last_cause.clone().unwrap_or_default();
+                        let cause = last_failure.clone().unwrap_or_default();
                         self.open(frame, failures, cause);
                     }
                     None => frame.gate.set_counting(tally.counts_successes()),
@@ -134,7 +134,7 @@ impl Circuit {
     }
 
     pub(super) fn snapshot(&mut self, frame: &Frame) -> Snapshot {
-        let remaining = self.catch_up(frame);
+        let retry_after = self.catch_up(frame);
         let (open_since, failures) = match &mut self.phase {
             Phase::Closed { tally, .. } => (None, tally.failures(&frame.gate, &frame.clock)),
             Phase::Open { opening, .. } | Phase::HalfOpen { opening, .. } => {
@@ -144,9 +144,9 @@ impl Circuit {
         Snapshot {
             state: self.phase.state(),
             open_since,
-            remaining,
+            retry_after,
             failures,
-            last_cause: self.phase.last_cause(),
+            last_failure: self.phase.last_failure(),
         }
     }
 
@@ -174,12 +174,12 @@ impl Circuit {
         remaining
     }
 
-    fn open(&mut self, frame: &Frame, failures: u32, last_cause: Arc<str>) {
+    fn open(&mut self, frame: &Frame, failures: u32, last_failure: Arc<str>) {
         let opening = Opening {
             name: Arc::clone(&frame.settings.name),
             since: SystemTime::now(),
             failures,
-            last_cause,
+            last_failure,
         };
         let at = frame.clock.read();
         self.enter(frame, Phase::Open { opening: Arc::new(opening), at });
@@ -195,7 +195,7 @@ impl Circuit {
             self.outbox.post_change(
                 from,
                 to,
-                next.last_cause().or_else(|| self.phase.last_cause()),
+                next.last_failure().or_else(|| self.phase.last_failure()),
             );
         }
         self.phase = next;

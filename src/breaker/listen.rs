@@ -42,7 +42,7 @@ pub enum Event<'a> {
         /// The state it entered.
         to: State,
         /// The text of the latest failure.
-        last_cause: Option<&'a str>,
+        last_failure: Option<&'a str>,
     },
     /// A call was refused.
     #[non_exhaustive]
@@ -104,7 +104,7 @@ pub(super) enum Notice {
     Changed {
         from: State,
         to: State,
-        last_cause: Option<Arc<str>>,
+        last_failure: Option<Arc<str>>,
     },
     /// Rejections in a row share one notice, so that a flood of them takes no room.
     Rejected {
@@ -119,12 +119,12 @@ impl Notice {
             static HEARING_A_REJECTION: Cell<bool> = Cell::default();
         }
         match self {
-            Self::Changed { from, to, last_cause } => {
+            Self::Changed { from, to, last_failure } => {
                 tell(&Event::StateChanged {
                     name,
                     from: *from,
                     to: *to,
-                    last_cause: last_cause.as_deref(),
+                    last_failure: last_failure.as_deref(),
                 });
             }
             // Otherwise a listener that calls through an open circuit would recurse without end.
@@ -155,8 +155,8 @@ enum Courier {
 }
 
 impl Outbox {
-    pub(super) fn post_change(&mut self, from: State, to: State, last_cause: Option<Arc<str>>) {
-        self.post(Notice::Changed { from, to, last_cause });
+    pub(super) fn post_change(&mut self, from: State, to: State, last_failure: Option<Arc<str>>) {
+        self.post(Notice::Changed { from, to, last_failure });
     }
 
     /// Whether a rejection announced now would overtake a state change. If not, its own thread

@@ -37,7 +37,7 @@ pub struct CircuitBreakers<K> {
 }
 
 struct Shared<K> {
-    capacity: u32,
+    limit: u32,
     family: Arc<Family>,
     table: RwLock<Table<K>>,
 }
@@ -51,18 +51,18 @@ struct Table<K> {
 impl<K> CircuitBreakers<K> {
     /// Makes a registry of at most 10,000 keys.
     pub fn new(settings: CircuitBreakerBuilder) -> Self {
-        Self::with_capacity(settings, 10_000)
+        Self::with_limit(settings, 10_000)
     }
 
-    /// Makes a registry of at most `capacity` keys. Memory is taken as keys arrive.
+    /// Makes a registry of at most `limit` keys. Memory is taken as keys arrive.
     ///
     /// # Panics
-    /// If `capacity` is 0.
+    /// If `limit` is 0.
     #[track_caller]
-    pub fn with_capacity(settings: CircuitBreakerBuilder, capacity: u32) -> Self {
-        assert!(capacity > 0, "`capacity` must be at least 1");
+    pub fn with_limit(settings: CircuitBreakerBuilder, limit: u32) -> Self {
+        assert!(limit > 0, "`limit` must be at least 1");
         let table = RwLock::new(Table { settings, by_key: HashMap::new(), queues: Queues::new() });
-        Self { shared: Arc::new(Shared { capacity, family: Arc::default(), table }) }
+        Self { shared: Arc::new(Shared { limit, family: Arc::default(), table }) }
     }
 
     /// The settings that the next new breaker takes.
@@ -116,12 +116,12 @@ impl<K: Hash + Eq + Clone> CircuitBreakers<K> {
     }
 
     fn insert(&self, key: K, name: Arc<str>) -> CircuitBreaker {
-        let Shared { capacity, family, .. } = &*self.shared;
+        let Shared { limit, family, .. } = &*self.shared;
         let mut table = self.write();
         if let Some(entry) = table.by_key.get(&key) {
             return entry.look_up();
         }
-        let is_full = saturate(table.by_key.len()) >= *capacity;
+        let is_full = saturate(table.by_key.len()) >= *limit;
         let evicted = if is_full { table.queues.evict(&family.one_recovered) } else { None };
         if let Some(evicted) = &evicted {
             table.by_key.remove(&evicted.key);
@@ -171,7 +171,7 @@ impl<K> fmt::Debug for CircuitBreakers<K> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_struct("CircuitBreakers")
             .field("settings", &self.settings())
-            .field("capacity", &self.shared.capacity)
+            .field("limit", &self.shared.limit)
             .field("len", &self.len())
             .finish_non_exhaustive()
     }

@@ -30,9 +30,9 @@ impl fmt::Display for State {
 pub struct Snapshot {
     pub(super) state: State,
     pub(super) open_since: Option<SystemTime>,
-    pub(super) remaining: Duration,
+    pub(super) retry_after: Duration,
     pub(super) failures: u32,
-    pub(super) last_cause: Option<Arc<str>>,
+    pub(super) last_failure: Option<Arc<str>>,
 }
 
 impl Snapshot {
@@ -47,8 +47,8 @@ impl Snapshot {
     }
 
     /// How much longer the circuit stays open. Zero unless it is [`State::Open`].
-    pub fn remaining(&self) -> Duration {
-        self.remaining
+    pub fn retry_after(&self) -> Duration {
+        self.retry_after
     }
 
     /// While closed, the failures that count towards the trip. Otherwise, those that tripped it
@@ -58,7 +58,7 @@ impl Snapshot {
     }
 
     /// The text of the latest failure since the circuit last closed, on one line and cut to 256 bytes.
-    pub fn last_cause(&self) -> Option<&str> {
-        self.last_cause.as_deref()
+    pub fn last_failure(&self) -> Option<&str> {
+        self.last_failure.as_deref()
     }
 }

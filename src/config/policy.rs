@@ -12,7 +12,7 @@ use crate::{
 
 const LAYOUT: &Layout = &[
     ("total", Kind::Time),
-    ("attempt_limit", Kind::Time),
+    ("attempt_timeout", Kind::Time),
     ("retries", Kind::Plain),
     ("schedule", Kind::Table),
     ("breaker", Kind::Table),
@@ -22,9 +22,9 @@ const LAYOUT: &Layout = &[
 impl Section for Policy {
     fn read(value: Value) -> Result<Self, ConfigError> {
         let mut fields = Fields::open(value, LAYOUT)?;
-        fields.ignore_nulls(&["attempt_limit", "schedule", "breaker", "budget"]);
+        fields.ignore_nulls(&["attempt_timeout", "schedule", "breaker", "budget"]);
         let mut policy = Self::new(fields.duration("total")?.unwrap_or(Self::DEFAULT_TOTAL))
-            .attempt_limit(fields.duration("attempt_limit")?.unwrap_or_default())
+            .attempt_timeout(fields.duration("attempt_timeout")?.unwrap_or_default())
             .retries(fields.read("retries", scalar::retries)?.unwrap_or(u32::MAX));
         if let Some(schedule) = fields.section::<ScheduleConfig>("schedule")? {
             policy = policy.schedule(schedule);
@@ -37,8 +37,8 @@ impl Section for Policy {
     fn write(&self) -> Result<Value, ConfigError> {
         let mut table = Table::default();
         table.duration("total", self.total)?;
-        if let Some(limit) = self.attempt_limit {
-            table.duration("attempt_limit", limit)?;
+        if let Some(limit) = self.attempt_timeout {
+            table.duration("attempt_timeout", limit)?;
         }
         if self.retries < u32::MAX {
             table.set("retries", self.retries);

@@ -25,7 +25,7 @@ pub(crate) struct Opening {
     pub(crate) name: Arc<str>,
     pub(crate) since: SystemTime,
     pub(crate) failures: u32,
-    pub(crate) last_cause: Arc<str>,
+    pub(crate) last_failure: Arc<str>,
 }
 
 impl Rejection {
@@ -57,14 +57,14 @@ impl Rejection {
     }
 
     /// The text of the latest of those failures.
-    pub fn last_cause(&self) -> &str {
-        &self.opening.last_cause
+    pub fn last_failure(&self) -> &str {
+        &self.opening.last_failure
     }
 }
 
 impl fmt::Display for Rejection {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let Opening { name, since, failures, last_cause } = &*self.opening;
+        let Opening { name, since, failures, last_failure } = &*self.opening;
         f.write_str("circuit ")?;
         if !name.is_empty() {
             write!(f, "'{name}' ")?;
@@ -80,7 +80,7 @@ impl fmt::Display for Rejection {
             },
         }
         let plural = if *failures == 1 { "" } else { "s" };
-        write!(f, ", after {failures} failure{plural}; last failure: {last_cause}")
+        write!(f, ", after {failures} failure{plural}; last failure: {last_failure}")
     }
 }
 

@@ -107,7 +107,7 @@ impl Policy {
     ///
     /// # #[tokio::main(flavor = "current_thread", start_paused = true)] async fn main() {
     /// let breaker = CircuitBreaker::builder(Trip::consecutive(1)).build();
-    /// let call = Policy::default().breaker(&breaker).apply_classified(
+    /// let call = Policy::default().circuit_breaker(&breaker).apply_classified(
     ///     defer(|| async { Err::<(), _>(404) }),
     ///     |error| error.failed_with(|&status| status >= 500),
     ///     |&status| if status >= 500 { Class::Failure } else { Class::Success },
@@ -137,7 +137,7 @@ impl Policy {
     #[cfg_attr(not(debug_assertions), inline(always))]
     pub(crate) fn terms(&self, retries: u32) -> Terms {
         Terms {
-            attempt_limit: Span::limit(self.attempt_limit),
+            attempt_timeout: Span::limit(self.attempt_timeout),
             total: Span::limit(self.deadline()),
             waits: Waits::new(retries, self.total, self.schedule.clone()),
             breaker: self.breaker.clone(),
@@ -149,7 +149,7 @@ impl Policy {
 
 /// What one call takes from its policy. With the cloning done first, the chain is built in place.
 pub(crate) struct Terms {
-    attempt_limit: Span,
+    attempt_timeout: Span,
     total: Span,
     waits: Waits,
     breaker: Option<CircuitBreaker>,
@@ -174,7 +174,7 @@ impl Terms {
     {
         // Not through `Chain`'s methods: with this many operators, the compiler copies the whole
         // chain at each of them.
-        let limited = TimeoutEach::new(call, self.attempt_limit);
+        let limited = TimeoutEach::new(call, self.attempt_timeout);
         let guarded = Guarded::new(limited, self.breaker).with_classifier(classifier);
         let retried = Retry::new(guarded, Arm::new(filter, self.waits));
         let bounded = TimeoutTotal::new(retried.with(self.budget).with(GiveUpEarly), self.total);

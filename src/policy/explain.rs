@@ -21,7 +21,7 @@ impl Policy {
     /// use std::time::Duration;
     ///
     /// let policy = Policy::new(Duration::from_secs(10))
-    ///     .attempt_limit(Duration::from_secs(2))
+    ///     .attempt_timeout(Duration::from_secs(2))
     ///     .schedule(exponential(Duration::from_secs(1)).retries(5));
     ///
     /// assert_eq!(
@@ -37,7 +37,7 @@ impl Policy {
         Explanation {
             warnings: Warning::all(self, &forecast),
             forecast,
-            attempt_limit: self.attempt_limit,
+            attempt_timeout: self.attempt_timeout,
             breaker: self.breaker.as_ref().map(|breaker| describe_breaker(breaker.settings())),
             budget: self.budget.as_ref().map(|budget| describe_budget(budget.settings())),
         }
@@ -54,7 +54,7 @@ impl Policy {
 #[must_use]
 pub struct Explanation {
     forecast: Forecast,
-    attempt_limit: Option<Duration>,
+    attempt_timeout: Option<Duration>,
     breaker: Option<String>,
     budget: Option<String>,
     warnings: Vec<Warning>,
@@ -112,7 +112,7 @@ impl fmt::Display for Explanation {
             Some(most) => write!(f, "attempts: at most {most}")?,
             None => write!(f, "attempts: can be more than {}", self.waits().len())?,
         }
-        if let Some(limit) = self.attempt_limit {
+        if let Some(limit) = self.attempt_timeout {
             write!(f, ", of up to {} each", Pretty(limit))?;
         }
         self.write_waits(f)?;

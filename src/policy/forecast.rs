@@ -87,7 +87,7 @@ impl Forecast {
     pub(super) fn of(policy: &Policy) -> Self {
         let schedule = &Waits::new(policy.most_retries(), policy.total, policy.schedule.clone());
         let total = Span::limit(policy.deadline()).duration();
-        let attempt = Span::limit(policy.attempt_limit).duration();
+        let attempt = Span::limit(policy.attempt_timeout).duration();
         let after_attempt = |start: Duration| start.saturating_add(on_timer(attempt)).min(total);
 
         let zero = Duration::ZERO;

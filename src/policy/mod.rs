@@ -40,15 +40,15 @@ use crate::{breaker::CircuitBreaker, budget::RetryBudget, observe::Observer, sch
 /// | Part | Unless it is set |
 /// |---|---|
 /// | [`total`](Self::total) | 60 s |
-/// | [`attempt_limit`](Self::attempt_limit) | An attempt may take whatever is left of the total. |
+/// | [`attempt_timeout`](Self::attempt_timeout) | An attempt may take whatever is left of the total. |
 /// | [`schedule`](Self::schedule) | Waits double from a twentieth of the total (at most 250 ms) to a fifth of it (at most a minute). Jitter takes up to half off each. |
 /// | [`retries`](Self::retries) | As many as the schedule fits into the total. |
-/// | [`breaker`](Self::breaker), [`budget`](Self::budget), [`observe`](Self::observe) | None |
+/// | [`circuit_breaker`](Self::circuit_breaker), [`budget`](Self::budget), [`observe`](Self::observe) | None |
 ///
 /// A policy is this chain, so it never begins a wait that the total would cut short:
 ///
 /// ```text
-/// call.timeout_each(attempt_limit)
+/// call.timeout_each(attempt_timeout)
 ///     .circuit_breaker(&breaker)
 ///     .retry_when(filter, schedule).budget(&budget).give_up_early()
 ///     .timeout_total(total)
@@ -60,7 +60,7 @@ use crate::{breaker::CircuitBreaker, budget::RetryBudget, observe::Observer, sch
 #[must_use = "a policy does nothing until it is applied to a call"]
 pub struct Policy {
     pub(crate) total: Duration,
-    pub(crate) attempt_limit: Option<Duration>,
+    pub(crate) attempt_timeout: Option<Duration>,
     pub(crate) schedule: Option<Arc<dyn AnySchedule>>,
     pub(crate) retries: u32,
     pub(crate) breaker: Option<CircuitBreaker>,
@@ -75,7 +75,7 @@ impl Policy {
     pub const fn new(total: Duration) -> Self {
         Self {
             total,
-            attempt_limit: None,
+            attempt_timeout: None,
             schedule: None,
             retries: u32::MAX,
             breaker: None,
@@ -96,8 +96,9 @@ impl Policy {
     /// Sets the longest that one attempt may take, so that a hung attempt leaves time for another.
     ///
     /// What is left of the total still caps it. Zero and [`Duration::MAX`] mean no limit.
-    pub fn attempt_limit(mut self, limit: Duration) -> Self {
-        self.attempt_limit = Some(limit).filter(|limit| !limit.is_zero() && *limit < Duration::MAX);
+    pub fn attempt_timeout(mut self, limit: Duration) -> Self {
+        self.attempt_timeout =
+            Some(limit).filter(|limit| !limit.is_zero() && *limit < Duration::MAX);
         self
     }
 
@@ -117,7 +118,7 @@ impl Policy {
     ///
     /// The filter decides about a rejection as about any error. If it says retry, the call waits
     /// until the circuit lets a probe through, or fails at once if the total does not allow that.
-    pub fn breaker(mut self, breaker: &CircuitBreaker) -> Self {
+    pub fn circuit_breaker(mut self, breaker: &CircuitBreaker) -> Self {
         self.breaker = Some(breaker.clone());
         self
     }
@@ -153,7 +154,7 @@ impl Policy {
     }
 
     /// The policy's breaker, to watch or reset one that came from configuration.
-    pub fn get_breaker(&self) -> Option<&CircuitBreaker> {
+    pub fn breaker(&self) -> Option<&CircuitBreaker> {
         self.breaker.as_ref()
     }
 
@@ -179,7 +180,7 @@ impl fmt::Debug for Policy {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_struct("Policy")
             .field("total", &self.total)
-            .field("attempt_limit", &self.attempt_limit)
+            .field("attempt_timeout", &self.attempt_timeout)
             .field("schedule", &self.schedule)
             .field("retries", &Some(self.retries).filter(|&retries| retries < u32::MAX))
             .field("breaker", &self.breaker)

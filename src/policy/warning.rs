@@ -11,7 +11,7 @@ use super::{
 pub enum Warning {
     /// The total ends a hung attempt before its own limit does, so it is never retried.
     #[non_exhaustive]
-    AttemptLimitNotBelowTotal {
+    AttemptTimeoutNotBelowTotal {
         /// The limit on one attempt.
         limit: Duration,
         /// The limit on the whole call.
@@ -53,10 +53,10 @@ impl Warning {
     pub(super) fn all(policy: &Policy, forecast: &Forecast) -> Vec<Self> {
         let &Policy { total, retries, .. } = policy;
         let mut warnings = Vec::new();
-        if let Some(limit) = policy.attempt_limit
+        if let Some(limit) = policy.attempt_timeout
             && policy.deadline().is_some_and(|total| limit >= total)
         {
-            warnings.push(Self::AttemptLimitNotBelowTotal { limit, total });
+            warnings.push(Self::AttemptTimeoutNotBelowTotal { limit, total });
         }
         if retries == 0 {
             return warnings;
@@ -88,9 +88,9 @@ impl Warning {
 impl fmt::Display for Warning {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match *self {
-            Self::AttemptLimitNotBelowTotal { limit, total } => write!(
+            Self::AttemptTimeoutNotBelowTotal { limit, total } => write!(
                 f,
-                "the attempt limit of {} is not below the total of {}, so a hung attempt is never retried",
+                "the attempt timeout of {} is not below the total of {}, so a hung attempt is never retried",
                 Pretty(limit),
                 Pretty(total),
             ),

@@ -23,7 +23,7 @@ async fn an_inner_total_is_an_attempt_timeout_and_runs_afresh_each_time() {
 }
 
 #[tokio::test(start_paused = true)]
-async fn an_outer_attempt_limit_cuts_an_inner_tier_which_then_starts_afresh() {
+async fn an_outer_attempt_timeout_cuts_an_inner_tier_which_then_starts_afresh() {
     let script = down();
     let inner = defer(|| script.call())
         .timeout_each(HOUR)
@@ -36,7 +36,7 @@ async fn an_outer_attempt_limit_cuts_an_inner_tier_which_then_starts_afresh() {
 }
 
 #[tokio::test(start_paused = true)]
-async fn a_cut_tier_forgets_its_own_attempt_limit() {
+async fn a_cut_tier_forgets_its_own_attempt_timeout() {
     let inner = defer(pending::<()>).timeout_each(ms(150)).timeout_total(ms(100)).as_attempt();
     assert_eq!(
         summary(inner.retry_when(always, immediate().retries(1)).await),

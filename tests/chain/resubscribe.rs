@@ -58,7 +58,7 @@ async fn a_future_is_retried_without_defer() {
 }
 
 #[tokio::test(start_paused = true)]
-async fn it_is_retried_under_an_attempt_limit_and_in_tiers() {
+async fn it_is_retried_under_an_attempt_timeout_and_in_tiers() {
     let script = Script::new().hang();
     let chain = Request::<false>::new(&script)
         .timeout_each(ms(100))

@@ -75,7 +75,7 @@ async fn events_carry_the_cause_and_the_rejection() {
     let heard = log.clone();
     let breaker = touchy().build();
     breaker.add_listener(move |event| match event {
-        Event::StateChanged { last_cause, .. } => heard.push(last_cause.unwrap()),
+        Event::StateChanged { last_failure, .. } => heard.push(last_failure.unwrap()),
         Event::Rejected { rejection, .. } => heard.push(rejection.to_string()),
         _ => unreachable!(),
     });

@@ -80,7 +80,7 @@ async fn any_failed_probe_opens_for_a_whole_period_and_voids_the_successes() {
     breaker.try_acquire().unwrap().failure("still down");
     let rejection = breaker.try_acquire().unwrap_err();
     assert_eq!(
-        (rejection.retry_after(), rejection.failures(), rejection.last_cause()),
+        (rejection.retry_after(), rejection.failures(), rejection.last_failure()),
         (secs(60), 2, "still down")
     );
     advance(secs(60)).await;
@@ -210,7 +210,7 @@ fn a_cause_may_look_at_its_breaker() {
             .try_acquire()
             .unwrap()
             .failure(Shown(|| format!("failed while {}", breaker.snapshot().state())));
-        assert_eq!(breaker.snapshot().last_cause(), Some("failed while closed"));
+        assert_eq!(breaker.snapshot().last_failure(), Some("failed while closed"));
     });
 }
 

@@ -11,8 +11,8 @@ use tokio::time::advance;
 
 use crate::support::*;
 
-fn registry_of(capacity: u32) -> CircuitBreakers<u32> {
-    CircuitBreakers::with_capacity(touchy(), capacity)
+fn registry_of(limit: u32) -> CircuitBreakers<u32> {
+    CircuitBreakers::with_limit(touchy(), limit)
 }
 
 fn visit(registry: &CircuitBreakers<u32>, keys: Range<u32>) {
@@ -73,7 +73,7 @@ async fn list_gives_the_story_of_each_key() {
     list.sort_by_key(|(key, _)| *key);
     let rows: Vec<_> = list
         .iter()
-        .map(|(key, it)| (*key, it.state(), it.remaining(), it.failures(), it.last_cause()))
+        .map(|(key, it)| (*key, it.state(), it.retry_after(), it.failures(), it.last_failure()))
         .collect();
     let expected = [
         (0, State::Closed, secs(0), 0, None),
@@ -93,7 +93,7 @@ async fn a_breaker_keeps_its_settings_until_it_is_reset() {
     registry.set_settings(registry.settings().open_for(secs(5)));
     let open_period = |key| {
         fail(&registry.get(&key), 1);
-        registry.get(&key).snapshot().remaining()
+        registry.get(&key).snapshot().retry_after()
     };
     assert_eq!([open_period(0), open_period(1)], [secs(60), secs(5)]);
     assert_eq!([registry.reset(&0), registry.reset(&0)], [true, false]);
@@ -141,8 +141,7 @@ async fn open_and_half_open_breakers_survive_a_flood_of_one_off_keys() {
 
 #[test]
 fn closed_breakers_in_use_outlast_one_off_keys() {
-    let registry =
-        CircuitBreakers::with_capacity(CircuitBreaker::builder(Trip::consecutive(2)), 100);
+    let registry = CircuitBreakers::with_limit(CircuitBreaker::builder(Trip::consecutive(2)), 100);
     trip(&registry, 0..2);
     let _held = registry.get(&1);
     for batch in 1..100 {
@@ -153,7 +152,7 @@ fn closed_breakers_in_use_outlast_one_off_keys() {
 }
 
 #[test]
-fn the_capacity_holds_even_if_every_breaker_is_held() {
+fn the_limit_holds_even_if_every_breaker_is_held() {
     let registry = registry_of(100);
     let held: Vec<_> = (0..1000).map(|key| registry.get(&key)).collect();
     assert_eq!((held.len(), registry.len()), (1000, 100));
@@ -212,7 +211,7 @@ fn forgotten_keys_and_breakers_are_freed() {
     }
 
     let (live_keys, live_breakers) = (Arc::new(()), Arc::new(()));
-    let registry = CircuitBreakers::with_capacity(touchy(), 50);
+    let registry = CircuitBreakers::with_limit(touchy(), 50);
     for number in 0..30_000 {
         let token = Arc::clone(&live_breakers);
         registry.set_settings(touchy().listener(move |_| drop(Arc::clone(&token))));
@@ -227,10 +226,10 @@ fn forgotten_keys_and_breakers_are_freed() {
 }
 
 #[test]
-fn the_capacity_may_be_anything_but_zero() {
-    assert_eq!(panic_message(|| registry_of(0)), "`capacity` must be at least 1");
-    for (capacity, kept) in [(1, 1), (u32::MAX, 5)] {
-        let registry = registry_of(capacity);
+fn the_limit_may_be_anything_but_zero() {
+    assert_eq!(panic_message(|| registry_of(0)), "`limit` must be at least 1");
+    for (limit, kept) in [(1, 1), (u32::MAX, 5)] {
+        let registry = registry_of(limit);
         trip(&registry, 0..5);
         assert_eq!(registry.len(), kept);
     }

@@ -66,7 +66,7 @@ fn open_since_is_the_wall_clock_time_of_the_trip() {
 fn names_and_causes_stay_on_one_line() {
     let rejection = rejection_after("a\r\nERROR forged\t\u{1b}[0m\u{85}\u{2028}é 'q' C:\\dir");
     let escaped = r"a\r\nERROR forged\t\u{1b}[0m\u{85}\u{2028}é 'q' C:\dir";
-    assert_eq!((rejection.name(), rejection.last_cause()), (escaped, escaped));
+    assert_eq!((rejection.name(), rejection.last_failure()), (escaped, escaped));
 }
 
 #[test]
@@ -77,7 +77,7 @@ fn names_and_causes_are_cut_to_256_bytes_between_characters() {
         ("🦀".repeat(1_000_000), "🦀".repeat(63) + "…"),
     ] {
         let rejection = rejection_after(text);
-        assert_eq!((rejection.name(), rejection.last_cause()), (&*kept, &*kept));
+        assert_eq!((rejection.name(), rejection.last_failure()), (&*kept, &*kept));
     }
 }
 
@@ -93,8 +93,8 @@ fn a_cause_is_stopped_at_the_limit_and_may_fail_to_format() {
             Err(fmt::Error)
         }
     }
-    assert_eq!(rejection_after(Words(2)).last_cause(), "wordword");
-    assert_eq!(rejection_after(Words(u64::MAX)).last_cause().len(), 256);
+    assert_eq!(rejection_after(Words(2)).last_failure(), "wordword");
+    assert_eq!(rejection_after(Words(u64::MAX)).last_failure().len(), 256);
 }
 
 #[test]
@@ -104,5 +104,5 @@ fn rejections_are_two_words_and_share_their_text() {
     fail(&breaker, 1);
     let [first, second] = [(); 2].map(|()| breaker.try_acquire().unwrap_err());
     assert_eq!(first, second);
-    assert!(std::ptr::eq(first.last_cause(), second.last_cause()));
+    assert!(std::ptr::eq(first.last_failure(), second.last_failure()));
 }

@@ -95,7 +95,7 @@ async fn a_rate_waits_for_min_calls_and_a_success_can_complete_them() {
     assert_eq!(breaker.state(), State::Closed);
     succeed(&breaker, 1);
     let rejection = breaker.try_acquire().unwrap_err();
-    assert_eq!((rejection.failures(), rejection.last_cause()), (9, "boom"));
+    assert_eq!((rejection.failures(), rejection.last_failure()), (9, "boom"));
 }
 
 #[tokio::test(start_paused = true)]
@@ -151,7 +151,7 @@ async fn recovery_and_reset_leave_an_empty_window() {
         breaker.reset();
         fail(&breaker, 2);
         breaker.reset();
-        assert_eq!(breaker.snapshot().last_cause(), None);
+        assert_eq!(breaker.snapshot().last_failure(), None);
         opens_on_failure(&breaker, 3);
     }
 }

@@ -15,7 +15,8 @@ fn warnings(policy: Policy) -> Vec<String> {
 
 #[test]
 fn the_default_explains_itself() {
-    let policy = Policy::default().breaker(&breaker(5, secs(30))).budget(&RetryBudget::default());
+    let policy =
+        Policy::default().circuit_breaker(&breaker(5, secs(30))).budget(&RetryBudget::default());
     assert_eq!(
         policy.explain().to_string(),
         "worst case: 1m\n\
@@ -29,7 +30,7 @@ fn the_default_explains_itself() {
 #[test]
 fn what_has_no_bound_is_given_none() {
     let endless =
-        Policy::new(Duration::MAX).attempt_limit(secs(1)).schedule(fixed(secs(2))).explain();
+        Policy::new(Duration::MAX).attempt_timeout(secs(1)).schedule(fixed(secs(2))).explain();
     assert_eq!((endless.worst_case(), endless.most_attempts()), (None, None));
     assert_eq!(
         endless.to_string(),
@@ -47,7 +48,7 @@ fn what_has_no_bound_is_given_none() {
 #[test]
 fn without_jitter_both_bounds_are_reached_exactly() {
     within_a_month(async {
-        let limited = |total| Policy::new(total).attempt_limit(secs(2));
+        let limited = |total| Policy::new(total).attempt_timeout(secs(2));
         for policy in [
             limited(ZERO),
             limited(secs(60)).no_retry(),
@@ -76,7 +77,7 @@ fn without_jitter_both_bounds_are_reached_exactly() {
 async fn no_run_leaves_the_bounds() {
     let second = secs(1);
     let mut policies = [ms(1), ms(7), ms(200), secs(60), secs(3600)].map(Policy::new).to_vec();
-    for base in [secs(20), Duration::MAX].map(|total| Policy::new(total).attempt_limit(secs(2))) {
+    for base in [secs(20), Duration::MAX].map(|total| Policy::new(total).attempt_timeout(secs(2))) {
         let base = || base.clone().retries(12);
         policies.extend([
             base(),
@@ -115,9 +116,9 @@ async fn no_run_leaves_the_bounds() {
 fn sound_policies_have_no_warning() {
     for policy in [
         Policy::new(ms(200)),
-        Policy::new(ZERO).attempt_limit(secs(1)),
-        Policy::new(Duration::MAX).attempt_limit(Duration::MAX).retries(3),
-        Policy::default().attempt_limit(secs(59)).retries(14),
+        Policy::new(ZERO).attempt_timeout(secs(1)),
+        Policy::new(Duration::MAX).attempt_timeout(Duration::MAX).retries(3),
+        Policy::default().attempt_timeout(secs(59)).retries(14),
         Policy::default().schedule(fixed(secs(600))).no_retry(),
         Policy::default().schedule(fixed(secs(7))),
         Policy::default().schedule(fixed(secs(7)).and(fixed(secs(1)).within(secs(70)))),
@@ -134,8 +135,8 @@ fn settings_that_defeat_each_other_are_named() {
     let house = Policy::default;
     for (policy, warning) in [
         (
-            house().attempt_limit(secs(90)),
-            "the attempt limit of 1m30s is not below the total of 1m, so a hung attempt is never retried",
+            house().attempt_timeout(secs(90)),
+            "the attempt timeout of 1m30s is not below the total of 1m, so a hung attempt is never retried",
         ),
         (
             house().schedule(fixed(secs(60))),

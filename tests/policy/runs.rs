@@ -68,7 +68,7 @@ fn the_last_attempt_gets_only_what_is_left_and_the_error_keeps_its_cause() {
         struct Refused;
 
         let script = Script::<(), _>::new().fail_after(secs(1), Refused).hang();
-        let policy = Policy::new(secs(10)).attempt_limit(secs(6)).schedule(fixed(secs(1)));
+        let policy = Policy::new(secs(10)).attempt_timeout(secs(6)).schedule(fixed(secs(1)));
         let error = policy.run(|| script.call()).await.unwrap_err();
 
         assert_eq!(script.starts(), [ZERO, secs(2), secs(9)]);
@@ -84,14 +84,14 @@ async fn a_zero_total_is_one_attempt_with_no_deadline() {
     assert_eq!(policy.run(|| slow.call()).await, Ok("ok"));
     assert_eq!(failure(&policy, &down()).await.attempts(), 1);
 
-    let error = failure(&policy.attempt_limit(secs(3)), &slow).await;
+    let error = failure(&policy.attempt_timeout(secs(3)), &slow).await;
     assert_eq!((error.kind(), error.attempts()), (ErrorKind::AttemptTimeout, 1));
 }
 
 #[tokio::test(start_paused = true)]
-async fn a_zero_attempt_limit_is_no_limit() {
+async fn a_zero_attempt_timeout_is_no_limit() {
     let slow = Calls::new().succeed_after(secs(59), "ok");
-    assert_eq!(Policy::default().attempt_limit(ZERO).run(|| slow.call()).await, Ok("ok"));
+    assert_eq!(Policy::default().attempt_timeout(ZERO).run(|| slow.call()).await, Ok("ok"));
 }
 
 #[tokio::test(start_paused = true)]
@@ -134,7 +134,7 @@ async fn a_demanded_wait_is_kept_if_it_fits_and_fails_at_once_if_not() {
 
 #[tokio::test(start_paused = true)]
 async fn run_ends_at_an_open_circuit() {
-    let policy = Policy::default().schedule(fixed(secs(1))).breaker(&breaker(2, secs(10)));
+    let policy = Policy::default().schedule(fixed(secs(1))).circuit_breaker(&breaker(2, secs(10)));
     let error = failure(&policy, &down()).await;
     assert_eq!((error.kind(), error.attempts()), (ErrorKind::CircuitOpen, 2));
     assert_eq!((error.retry_after(), error.last_failure()), (Some(secs(9)), Some(&503)));
@@ -145,7 +145,8 @@ async fn run_ends_at_an_open_circuit() {
 
 #[tokio::test(start_paused = true)]
 async fn a_filter_that_retries_rejections_waits_for_the_probe_while_that_fits() {
-    let policy = Policy::new(secs(25)).schedule(fixed(secs(1))).breaker(&breaker(1, secs(10)));
+    let policy =
+        Policy::new(secs(25)).schedule(fixed(secs(1))).circuit_breaker(&breaker(1, secs(10)));
     let script = down();
     let error = policy.apply(defer(|| script.call()), |_| true).await.unwrap_err();
     assert_eq!(script.starts(), [ZERO, secs(10), secs(20)]);
@@ -155,12 +156,12 @@ async fn a_filter_that_retries_rejections_waits_for_the_probe_while_that_fits() 
 #[test]
 fn a_hung_attempt_counts_against_the_breaker_whatever_the_classifier() {
     within_a_month(async {
-        let policy = Policy::new(secs(1)).breaker(&breaker(1, secs(60)));
+        let policy = Policy::new(secs(1)).circuit_breaker(&breaker(1, secs(60)));
         for (script, state) in [(down(), State::Closed), (Calls::new().hang(), State::Open)] {
             let call =
                 policy.apply_classified(defer(|| script.call()), |_| false, |_| Class::Ignored);
             call.await.unwrap_err();
-            assert_eq!(policy.get_breaker().unwrap().state(), state);
+            assert_eq!(policy.breaker().unwrap().state(), state);
         }
     });
 }
@@ -202,7 +203,7 @@ async fn each_observer_hears_under_its_own_name_and_the_original_gains_none() {
 fn cloning_a_full_policy_and_running_a_ready_call_allocate_nothing() {
     let policy = Policy::default()
         .schedule(fixed(secs(1)))
-        .breaker(&breaker(1, secs(1)))
+        .circuit_breaker(&breaker(1, secs(1)))
         .budget(&RetryBudget::default())
         .observe("db", |_: &str, _: &Event| {});
     let call = || policy.clone().no_retry().run(|| async { 7 }).now_or_never();

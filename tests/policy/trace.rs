@@ -71,7 +71,7 @@ fn ends_that_are_no_news_stay_below_info() {
         let lines = logged(LevelFilter::TRACE, async {
             house().run(|| async { "ok" }).await.unwrap();
             house().apply(defer(|| down.call()), |_| false).await.unwrap_err();
-            house().breaker(&open).run(|| down.call()).await.unwrap_err();
+            house().circuit_breaker(&open).run(|| down.call()).await.unwrap_err();
             house().run(|| hung.call()).cancel_on(sleep(secs(1))).await.unwrap_err();
         });
         let lines = lines.await;
@@ -101,7 +101,7 @@ async fn a_chain_reports_hedges_fallbacks_and_a_late_success() {
 }
 
 #[tokio::test(start_paused = true)]
-async fn opening_is_warn_with_the_last_cause_and_recovery_is_info() {
+async fn opening_is_warn_with_the_last_failure_and_recovery_is_info() {
     let settings = CircuitBreaker::builder(Trip::consecutive(1)).listener(trace::breaker);
     let hosts = CircuitBreakers::<String>::new(settings);
     let life = async {
@@ -113,7 +113,7 @@ async fn opening_is_warn_with_the_last_cause_and_recovery_is_info() {
     assert_eq!(
         logged(LevelFilter::DEBUG, life).await,
         [
-            r#"WARN persevere: circuit opened key="a" from="closed" last_cause="read timed out""#,
+            r#"WARN persevere: circuit opened key="a" from="closed" last_failure="read timed out""#,
             r#"DEBUG persevere: call rejected key="a" retry_after_ms=60000"#,
             r#"INFO persevere: circuit half-open key="a" from="open""#,
             r#"INFO persevere: circuit closed key="a" from="half-open""#,

@@ -51,8 +51,8 @@ async fn bounds_that_hold_give_the_figures_also_in_a_task() {
 
     // Two runs end at the first attempt, 2 × 2 at the second and 2 × 2 × 4 at the third.
     let report = report.unwrap();
-    assert_eq!((report.runs(), report.worst_time(), report.most_attempts()), (22, ms(400), 3));
-    assert_eq!(report.to_string(), "22 runs; worst time 400ms; most attempts 3; exhaustive");
+    assert_eq!((report.runs(), report.worst_case(), report.most_attempts()), (22, ms(400), 3));
+    assert_eq!(report.to_string(), "22 runs; worst case 400ms; most attempts 3; exhaustive");
 }
 
 #[tokio::test(start_paused = true)]
@@ -150,7 +150,7 @@ async fn hedges_are_explored() {
         Explorer::new(build).succeed_after(around(ms(30)), 7).fail_after([ms(40)], 503).hang()
     };
     let report = hedged().explore().await.unwrap();
-    assert_eq!((report.worst_time(), report.most_attempts()), (ms(160), 3));
+    assert_eq!((report.worst_case(), report.most_attempts()), (ms(160), 3));
     assert!(report.is_exhaustive());
 
     let found = counterexample(hedged().never_retries(503).explore().await);

@@ -12,7 +12,7 @@
 //!     .name("billing")
 //!     .listener(metrics.breaker_listener())
 //!     .build();
-//! let policy = Policy::default().breaker(&breaker).observe("billing", metrics.clone());
+//! let policy = Policy::default().circuit_breaker(&breaker).observe("billing", metrics.clone());
 //! ```
 //!
 //! | Instrument | Counts | Attributes |

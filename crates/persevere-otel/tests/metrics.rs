@@ -68,7 +68,7 @@ fn text<'a>(attributes: impl Iterator<Item = &'a KeyValue>) -> String {
 #[tokio::test(start_paused = true)]
 async fn a_call_counts_its_attempts_retries_outcome_and_duration() {
     let rig = Rig::new(10);
-    let policy = Policy::default().attempt_limit(secs(2)).schedule(fixed(secs(1)));
+    let policy = Policy::default().attempt_timeout(secs(2)).schedule(fixed(secs(1)));
     let script = Script::new().fail_after(secs(0), 503).fail_after(secs(0), 500);
     let script = script.succeed_after(secs(3600), ()).succeed_after(secs(1), ());
     policy.observe("billing", rig.metrics.clone()).run(|| script.call()).await.unwrap();
@@ -106,7 +106,7 @@ async fn every_way_to_end_is_counted_once_with_its_reason() {
     policy.apply(defer(|| down.call()), |_| false).await.unwrap_err();
     policy.clone().no_retry().run(|| down.call()).await.unwrap_err();
     policy.clone().budget(&no_budget).run(|| down.call()).await.unwrap_err();
-    policy.clone().breaker(&open).run(|| down.call()).await.unwrap_err();
+    policy.clone().circuit_breaker(&open).run(|| down.call()).await.unwrap_err();
     policy.run(|| hung.call()).await.unwrap_err();
     policy.run(|| hung.call()).cancel_on(sleep(secs(1))).await.unwrap_err();
     timeout(secs(1), policy.run(|| hung.call())).await.unwrap_err();
@@ -136,7 +136,7 @@ async fn a_breaker_counts_rejections_and_changes_by_key_and_state() {
     a.try_acquire().unwrap().failure("down");
     b.try_acquire().unwrap().failure("down");
     // Under an observed policy too, a rejection is counted once.
-    let policy = Policy::default().breaker(&a).observe("db", rig.metrics.clone());
+    let policy = Policy::default().circuit_breaker(&a).observe("db", rig.metrics.clone());
     policy.run(|| async {}).await.unwrap_err();
     a.try_acquire().unwrap_err();
     sleep(secs(60)).await;

@@ -110,7 +110,7 @@ impl HttpPolicy {
     pub(crate) fn for_host(&self, url: &Url) -> Policy {
         let policy = self.base.clone();
         let (Some(breakers), Some(host)) = (&self.breakers, url.host_str()) else { return policy };
-        policy.breaker(&match url.port() {
+        policy.circuit_breaker(&match url.port() {
             Some(port) => breakers.get(&format!("{host}:{port}")),
             None => breakers.get(host),
         })

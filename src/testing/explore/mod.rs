@@ -58,7 +58,7 @@ pub fn around(limit: Duration) -> [Duration; 3] {
 /// .unwrap();
 ///
 /// assert!(report.is_exhaustive());
-/// assert_eq!((report.runs(), report.worst_time()), (50, ms(1500)));
+/// assert_eq!((report.runs(), report.worst_case()), (50, ms(1500)));
 /// # }
 /// ```
 #[must_use = "an explorer checks nothing until `.explore().await`"]

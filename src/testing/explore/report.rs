@@ -13,7 +13,7 @@ use crate::testing::{Timeline, counted};
 #[must_use = "the search may not have been exhaustive: check `is_exhaustive()`, or print this"]
 pub struct Report {
     pub(super) runs: u32,
-    worst_time: Duration,
+    worst_case: Duration,
     most_attempts: u32,
     cut_short: u32,
     depth: u32,
@@ -27,8 +27,8 @@ impl Report {
     }
 
     /// The time of the longest run.
-    pub fn worst_time(&self) -> Duration {
-        self.worst_time
+    pub fn worst_case(&self) -> Duration {
+        self.worst_case
     }
 
     /// The most attempts that a run started.
@@ -55,8 +55,8 @@ impl Report {
     }
 
     pub(super) fn new(depth: u32) -> Self {
-        let worst_time = Duration::ZERO;
-        Self { runs: 0, worst_time, most_attempts: 0, cut_short: 0, depth, is_sample: false }
+        let worst_case = Duration::ZERO;
+        Self { runs: 0, worst_case, most_attempts: 0, cut_short: 0, depth, is_sample: false }
     }
 
     pub(super) fn count<T, E, R>(&mut self, run: &Run<T, E, R>) {
@@ -66,16 +66,16 @@ impl Report {
     }
 
     pub(super) fn note_extremes<T, E, R>(&mut self, run: &Run<T, E, R>) {
-        self.worst_time = self.worst_time.max(run.elapsed);
+        self.worst_case = self.worst_case.max(run.elapsed);
         self.most_attempts = self.most_attempts.max(run.attempt_count());
     }
 }
 
 impl Display for Report {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let Self { runs, worst_time, most_attempts, cut_short, depth, is_sample } = *self;
+        let Self { runs, worst_case, most_attempts, cut_short, depth, is_sample } = *self;
         let runs = counted(runs, "run");
-        write!(f, "{runs}; worst time {worst_time:?}; most attempts {most_attempts}")?;
+        write!(f, "{runs}; worst case {worst_case:?}; most attempts {most_attempts}")?;
         if self.is_exhaustive() {
             f.write_str("; exhaustive")?;
         }

@@ -28,7 +28,7 @@ async fn without_a_classifier_every_error_is_a_failure_with_its_text_as_the_caus
     let (breaker, service) = (breaker(Trip::consecutive(5)), Service::new([DOWN, NOT_FOUND, OK]));
     for (count, cause) in [(1, "503"), (2, "404"), (0, "404")] {
         let _ = defer(|| service.call()).circuit_breaker(&breaker).await;
-        assert_eq!((failures(&breaker), breaker.snapshot().last_cause()), (count, Some(cause)));
+        assert_eq!((failures(&breaker), breaker.snapshot().last_failure()), (count, Some(cause)));
     }
 }
 

@@ -18,7 +18,7 @@ async fn a_deadline_is_one_failure_on_either_side_of_the_breaker() {
     let counted = |result, kind, count| {
         assert_eq!((ending(result), failures(&breaker)), ((kind, 1, ms(100)), count));
         let snapshot = breaker.snapshot();
-        assert!(snapshot.last_cause().unwrap().contains("100ms"), "{snapshot:?}");
+        assert!(snapshot.last_failure().unwrap().contains("100ms"), "{snapshot:?}");
     };
     counted(hang().timeout_each(ms(100)).circuit_breaker(&breaker).await, AttemptTimeout, 1);
     counted(hang().circuit_breaker(&breaker).timeout_each(ms(100)).await, AttemptTimeout, 2);

@@ -11,7 +11,7 @@ use serde::{
 use super::canonical;
 
 const VALID: [&str; 4] = [
-    "total=1m 30s, attempt_limit_ms=250, retries=4",
+    "total=1m 30s, attempt_timeout_ms=250, retries=4",
     "PT30S schedule=exponential schedule.delay=1,5s schedule.factor=2 schedule.jitter=50%",
     "total=2d; schedule.delays=0s, 1.5 s, 00:01:30; budget.window=10s",
     "breaker='rate percent=50 min_calls=3 period=1h', breaker.name=\"a=\"\"b\"",

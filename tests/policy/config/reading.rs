@@ -77,29 +77,29 @@ fn a_bare_number_is_taken_if_it_is_zero_or_its_field_gives_the_unit() {
 
 #[test]
 fn every_format_and_spelling_gives_one_policy() {
-    let clean = "total=30s, attempt_limit=2s, retries=4, \
+    let clean = "total=30s, attempt_timeout=2s, retries=4, \
         schedule.shape=exponential, schedule.delay=100ms, schedule.factor=1.5, schedule.jitter=0.5, \
         breaker.trip=rate, breaker.percent=50, breaker.min_calls=10, breaker.period=1m, breaker.open_for=1m, breaker.probes=1, \
         budget.percent=10, budget.floor_per_second=10, budget.window=10s";
     let toml = r#"
         total = "30s"
-        attempt_limit = "2s"
+        attempt_timeout = "2s"
         retries = 4
         schedule = { shape = "exponential", delay = "100ms", factor = 1.5, jitter = 0.5 }
         breaker = { percent = 50, min_calls = 10, period = "1m" }
         budget.percent = 10
     "#;
     let loose_json = r#"{
-        "Total": "PT30S", "attemptLimit": "2 s", "retries": 4.0,
+        "Total": "PT30S", "attemptTimeout": "2 s", "retries": 4.0,
         "schedule": {"shape": " Exponential ", "delayMs": 100, "factor": "1,5", "jitter": "50 %", "maxDelay": null},
         "breaker": "rate percent=50% min-calls=10 period=60s", "budget.percent": "10%"
     }"#;
-    let loose_line = "\"30s; ATTEMPT_LIMIT = 2 s\r\nretries='4',schedule=exponential schedule.delay=0,1s \
+    let loose_line = "\"30s; ATTEMPT_TIMEOUT = 2 s\r\nretries='4',schedule=exponential schedule.delay=0,1s \
         schedule.factor=1.5 schedule.jitter=.5, breaker='percent=50, min_calls=10, period=1 m' budget=10%;\"";
     // As crates that read the environment hand it over: every value is a string.
     let variables = [
         ("TOTAL_MS", "30000"),
-        ("ATTEMPT_LIMIT", "'2s'"),
+        ("ATTEMPT_TIMEOUT", "'2s'"),
         ("RETRIES", " 4"),
         ("SCHEDULE", "exponential, delay=100ms, factor=1.5, jitter=0.5"),
         ("BREAKER", "\"percent=50 min_calls=10 period=1m\""),

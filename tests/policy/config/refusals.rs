@@ -67,7 +67,7 @@ fn any_other_bad_setting_is_refused_by_its_path() {
         (json!({"total": "1s", "total_ms": 5}), r#"`total_ms` = 5: `total` is also set to "1s""#),
         (
             json!({"totl": "1s"}),
-            r#"`totl` = "1s": unknown field; the fields are total, attempt_limit,"#,
+            r#"`totl` = "1s": unknown field; the fields are total, attempt_timeout,"#,
         ),
         (json!({"a\nb": "c\nd"}), r#"`a\nb` = "c\nd": unknown field"#),
         (json!({"retries": -1}), "`retries` = -1: write a whole number from 0 to 4294967295, or"),
@@ -129,7 +129,7 @@ fn any_other_bad_setting_is_refused_by_its_path() {
 
 #[test]
 fn null_stands_only_for_what_may_be_absent() {
-    assert!(json(r#"{"attempt_limit": null, "schedule": null, "breaker": null}"#).is_ok());
+    assert!(json(r#"{"attempt_timeout": null, "schedule": null, "breaker": null}"#).is_ok());
     let error = json(r#"{"total": null}"#).unwrap_err().to_string();
     assert!(error.starts_with("`total` = null: the value is empty"), "{error}");
 }

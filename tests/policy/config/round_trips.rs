@@ -68,7 +68,7 @@ fn every_trip_and_any_name_comes_back() {
         {
             let settings = CircuitBreaker::builder(trip).open_for(ZERO).probes(2).name(name);
             assert_all_like(read_back(&settings), &settings);
-            let policy = Policy::default().breaker(&settings.build());
+            let policy = Policy::default().circuit_breaker(&settings.build());
             assert_all_like(read_back(&policy), &policy);
         }
     }
@@ -82,7 +82,7 @@ fn a_policy_comes_back_with_the_same_explanation() {
         Policy::default(),
         Policy::new(ZERO),
         Policy::new(Duration::MAX).retries(3),
-        Policy::default().no_retry().attempt_limit(ms(250)),
+        Policy::default().no_retry().attempt_timeout(ms(250)),
         Policy::default().schedule(exponential(secs(1)).retries(50)).budget(&budget.build()),
         Policy::default().schedule(delays(vec![secs(1), secs(600)])),
     ] {
@@ -96,8 +96,8 @@ fn a_policy_comes_back_with_the_same_explanation() {
 fn state_and_observers_are_not_settings() {
     let open = breaker(1, secs(60));
     open.try_acquire().unwrap().failure("down");
-    let policy = Policy::default().breaker(&open).observe("db", |_: &str, _: &Event| {});
-    assert_all_like(read_back(&policy), &Policy::default().breaker(&breaker(1, secs(60))));
+    let policy = Policy::default().circuit_breaker(&open).observe("db", |_: &str, _: &Event| {});
+    assert_all_like(read_back(&policy), &Policy::default().circuit_breaker(&breaker(1, secs(60))));
 }
 
 #[test]
@@ -109,10 +109,12 @@ fn what_would_not_come_back_is_not_written() {
         (house().schedule(fixed(secs(1)).full_jitter().seed(7)), "schedule.seed"),
         (house().schedule(delays(vec![secs(1); 1001])), "schedule.delays"),
         (
-            house().breaker(&CircuitBreaker::builder(Trip::consecutive(1)).name(" db").build()),
+            house().circuit_breaker(
+                &CircuitBreaker::builder(Trip::consecutive(1)).name(" db").build(),
+            ),
             "breaker.name",
         ),
-        (house().breaker(&breaker(1, secs(u64::MAX))), "breaker.open_for"),
+        (house().circuit_breaker(&breaker(1, secs(u64::MAX))), "breaker.open_for"),
     ] {
         let error = to_line(&policy).unwrap_err();
         assert_eq!(error.field(), field);

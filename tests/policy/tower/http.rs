@@ -58,7 +58,7 @@ impl Server {
     /// Once the server has `count` requests, moves the clock past any attempt's limit.
     async fn let_time_pass_after(&self, count: usize) {
         self.bodies.subscribe().wait_for(|bodies| bodies.len() >= count).await.unwrap();
-        tokio::time::advance(ATTEMPT_LIMIT).await;
+        tokio::time::advance(ATTEMPT_TIMEOUT).await;
     }
 }
 
@@ -74,7 +74,7 @@ async fn on_a_held_clock(test: impl Future<Output = ()>) {
     hold_clock(test).real_limit(secs(120)).await;
 }
 
-const ATTEMPT_LIMIT: Duration = secs(100);
+const ATTEMPT_TIMEOUT: Duration = secs(100);
 
 #[derive(Debug, thiserror::Error)]
 enum Failure {
@@ -91,7 +91,7 @@ where
     B: axum::body::HttpBody<Data = Bytes, Error: Into<tower::BoxError>> + Send + Unpin + 'static,
 {
     let policy =
-        Policy::new(secs(1000)).attempt_limit(ATTEMPT_LIMIT).schedule(immediate()).retries(2);
+        Policy::new(secs(1000)).attempt_timeout(ATTEMPT_TIMEOUT).schedule(immediate()).retries(2);
     ServiceBuilder::new()
         .layer(PolicyLayer::new(policy, copy).retry_when(|_: &Error<Failure>| Verdict::Retry))
         .map_result(|result: Result<Response<_>, legacy::Error>| match result?.map(Body::new) {
@@ -193,7 +193,8 @@ fn a_post_that_is_stored_and_not_answered_is_sent_again_only_if_the_caller_opts_
 fn in_an_axum_app_a_hung_handler_is_retried_and_then_its_circuit_opens() {
     within_a_month(async {
         let script = Calls::new().hang().succeed_after(ZERO, "ok").hang();
-        let policy = Policy::new(secs(5)).attempt_limit(secs(3)).breaker(&breaker(2, secs(60)));
+        let policy =
+            Policy::new(secs(5)).attempt_timeout(secs(3)).circuit_breaker(&breaker(2, secs(60)));
         let copy = |request: &Request<Body>| {
             let mut copy = Request::new(Body::empty());
             *copy.uri_mut() = request.uri().clone();

@@ -23,7 +23,7 @@ fn a_service_that_is_never_ready_fails_the_call_at_the_total_and_stays_usable() 
         let (script, permits) =
             (Calls::new().succeed_after(ZERO, "ok"), Arc::new(Semaphore::new(0)));
         let breaker = breaker(1, secs(60));
-        let mut service = repeatable(Policy::new(secs(1)).breaker(&breaker))
+        let mut service = repeatable(Policy::new(secs(1)).circuit_breaker(&breaker))
             .layer(ConcurrencyLimit::with_semaphore(playing(&script), Arc::clone(&permits)));
 
         // Kept alive, to show that an ended call has left the queue without being dropped.
@@ -45,8 +45,9 @@ fn retries_over_a_limit_of_one_take_turns_and_leak_no_permit() {
     within_a_month(async {
         let script = Calls::new().fail_after(secs(1), 503).hang().succeed_after(secs(1), "ok");
         let permits = Arc::new(Semaphore::new(1));
-        let service = repeatable(Policy::default().attempt_limit(secs(5)).schedule(fixed(secs(2))))
-            .layer(ConcurrencyLimit::with_semaphore(playing(&script), Arc::clone(&permits)));
+        let service =
+            repeatable(Policy::default().attempt_timeout(secs(5)).schedule(fixed(secs(2))))
+                .layer(ConcurrencyLimit::with_semaphore(playing(&script), Arc::clone(&permits)));
 
         let both = tokio::join!(service.clone().oneshot(()), service.clone().oneshot(()));
 
@@ -63,7 +64,7 @@ fn a_call_that_waits_to_retry_has_left_the_queue() {
         let (script, permits) =
             (Calls::new().succeed_after(ZERO, "ok"), Arc::new(Semaphore::new(0)));
         let service =
-            repeatable(Policy::default().attempt_limit(secs(1)).schedule(fixed(secs(10))))
+            repeatable(Policy::default().attempt_timeout(secs(1)).schedule(fixed(secs(10))))
                 .layer(ConcurrencyLimit::with_semaphore(playing(&script), Arc::clone(&permits)));
 
         let (answer, free_during_the_wait) = tokio::join!(service.oneshot(()), async {

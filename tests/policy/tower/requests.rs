@@ -27,7 +27,7 @@ async fn the_callers_own_request_goes_first_and_copies_follow() {
 #[test]
 fn a_request_with_no_copy_is_sent_once_under_the_deadlines() {
     within_a_month(async {
-        let layer = PolicyLayer::new(Policy::default().attempt_limit(secs(2)), |()| None);
+        let layer = PolicyLayer::new(Policy::default().attempt_timeout(secs(2)), |()| None);
         for (script, kind, elapsed) in [
             (down(), ErrorKind::Failed, ZERO),
             (Calls::new().hang(), ErrorKind::AttemptTimeout, secs(2)),
@@ -60,7 +60,7 @@ async fn when_copies_run_out_the_last_failure_is_kept() {
 async fn the_filter_and_the_classifier_decide() {
     let script = Calls::new().fail_after(ZERO, 429).fail_after(ZERO, 404);
     let breaker = breaker(2, secs(60));
-    let layer = repeatable(Policy::default().breaker(&breaker))
+    let layer = repeatable(Policy::default().circuit_breaker(&breaker))
         .retry_when(|error: &Error<u16>| match error.last_failure() {
             Some(429) => Verdict::RetryAfter(secs(7)),
             _ => Verdict::Stop,
@@ -74,7 +74,7 @@ async fn the_filter_and_the_classifier_decide() {
 
 #[tokio::test(start_paused = true)]
 async fn the_services_of_one_layer_share_its_breaker() {
-    let layer = repeatable(Policy::default().breaker(&breaker(2, secs(10))));
+    let layer = repeatable(Policy::default().circuit_breaker(&breaker(2, secs(10))));
     for attempts in [2, 0] {
         let error = layer.layer(playing(&down())).oneshot(()).await.unwrap_err();
         assert_eq!((error.kind(), error.attempts()), (ErrorKind::CircuitOpen, attempts));

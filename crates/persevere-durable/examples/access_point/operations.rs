@@ -53,9 +53,9 @@ async fn list_breakers(State(gateway): State<Arc<Gateway>>) -> Json<Vec<Value>> 
         json!({
             "key": key,
             "state": breaker.state().to_string(),
-            "remaining_secs": breaker.remaining().as_secs_f64(),
+            "remaining_secs": breaker.retry_after().as_secs_f64(),
             "failures": breaker.failures(),
-            "last_cause": breaker.last_cause(),
+            "last_failure": breaker.last_failure(),
         })
     });
     Json(describe.collect())

@@ -51,7 +51,7 @@ fn only_the_servers_trouble_counts_against_its_breaker() {
         ] {
             let breaker = CircuitBreaker::builder(Trip::consecutive(1)).build();
             let server = Server::start([step]);
-            let call = http().post(server.url()).send_with(policy().breaker(&breaker));
+            let call = http().post(server.url()).send_with(policy().circuit_breaker(&breaker));
             let result = call.read_body(100).await;
             assert_eq!(breaker.state(), state, "{result:?}");
         }

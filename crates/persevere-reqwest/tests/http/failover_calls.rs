@@ -149,10 +149,10 @@ fn only_a_reason_that_blames_the_database_itself_is_retried() {
 }
 
 #[test]
-fn the_policys_own_attempt_limit_holds_beside_the_read_timeout() {
+fn the_policys_own_attempt_timeout_holds_beside_the_read_timeout() {
     on_a_held_clock(async {
         let server = Server::start([Step::Late(secs(2)), reply(200, "")]);
-        client(server.url(), policy().attempt_limit(secs(2))).search("").await.unwrap();
+        client(server.url(), policy().attempt_timeout(secs(2))).search("").await.unwrap();
         assert_eq!(server.gaps(), [secs(3)]);
     });
 }

@@ -48,7 +48,7 @@ fn a_post_answered_after_the_attempts_timeout_is_sent_once_unless_the_caller_opt
             let request = key.iter().fold(http().post(server.url()), |request, key| {
                 request.header("Idempotency-Key", *key)
             });
-            let call = request.send_with(policy().attempt_limit(secs(2)));
+            let call = request.send_with(policy().attempt_timeout(secs(2)));
             let result = opt_in.into_iter().fold(call, |call, yes| call.idempotent(yes)).await;
 
             assert_eq!((server.count(), result.is_ok()), (requests, requests == 2));
@@ -176,7 +176,7 @@ fn the_outcome_stays_unknown_when_only_an_earlier_attempt_may_have_got_through()
         for first in [LOST, Step::Late(secs(2)), reply(504, "")] {
             let server = Server::start([first, reply(429, "")]);
             let request = http_without_redirects().put(server.url());
-            let error = request.send_with(policy().attempt_limit(secs(2))).await.unwrap_err();
+            let error = request.send_with(policy().attempt_timeout(secs(2))).await.unwrap_err();
             assert_eq!((error.status().unwrap().as_u16(), error.outcome_unknown()), (429, true));
         }
     });

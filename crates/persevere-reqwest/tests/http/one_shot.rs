@@ -43,7 +43,7 @@ fn a_one_shot_body_that_has_gone_out_is_not_retried_whatever_follows() {
         for step in [LOST, Step::Late(secs(2)), see_other] {
             let server = Server::start([step]);
             let request = http().put(server.url()).body(upload("data"));
-            let error = request.send_with(policy().attempt_limit(secs(2))).await.unwrap_err();
+            let error = request.send_with(policy().attempt_timeout(secs(2))).await.unwrap_err();
 
             assert_eq!(
                 (error.attempts(), error.stop_reason()),

@@ -96,7 +96,7 @@ fn with_no_response_the_error_names_the_cause() {
 fn an_attempt_past_its_limit_is_retried() {
     on_a_held_clock(async {
         let server = Server::start([Step::Late(secs(2)), reply(200, "")]);
-        http().get(server.url()).send_with(policy().attempt_limit(secs(2))).await.unwrap();
+        http().get(server.url()).send_with(policy().attempt_timeout(secs(2))).await.unwrap();
         assert_eq!(server.gaps(), [secs(3)]);
     });
 }

@@ -54,7 +54,7 @@ async fn breakers_are_listed_with_their_state_and_cause() {
         Vec::from_iter(states),
         [(&*rig.directory_key(), "closed"), (&rig.endpoint_key(), "open")]
     );
-    assert_eq!(listed[1]["last_cause"], "HTTP 400 Bad Request");
+    assert_eq!(listed[1]["last_failure"], "HTTP 400 Bad Request");
 }
 
 #[tokio::test]
