@@ -130,6 +130,18 @@ struct ChainsPage;
 #[doc = include_str!("../docs/streams.md")]
 struct StreamsPage;
 
+#[cfg(doctest)]
+#[doc = include_str!("../docs/traps.md")]
+struct TrapsPage;
+
+#[cfg(doctest)]
+#[doc = include_str!("../docs/compiler-errors.md")]
+struct CompilerErrorsPage;
+
+#[cfg(doctest)]
+#[doc = include_str!("../docs/reactor.md")]
+struct ReactorPage;
+
 #[cfg(all(doctest, feature = "serde"))]
 #[doc = include_str!("../docs/configuration.md")]
 struct ConfigurationPage;
