@@ -9,7 +9,6 @@ use crate::{
 
 /// Where one call stands in a schedule.
 #[derive(Clone, Copy, Default)]
-
 pub(super) struct Count {
     /// Wider than a step's count, because padding here would make a chain slower to build.
     waits: u64,
@@ -27,17 +26,30 @@ impl Count {
         run: &mut Run,
     ) -> Result<Span, StopReason> {
         self.waits += 1;
-        let retry = u32::try_from(self.waits).unwrap_or(u32::MAX);
-        let elapsed = run.now().since(began).duration();
-        let step = Step::new(retry, elapsed, self.previous.duration(), fresh_seed());
-        if schedule.runs_user_code(Internal) {
-            run.user_code_ran();
-        }
-        match schedule.delay(&step.waiting_at_least(at_least)) {
-            Some(wait) => {
-                self.previous = Span::of(wait.max(at_least));
-                Ok(self.previous)
+        self.previous = if self.waits <= schedule.instant_retries(Internal).into() {
+            Span::of(at_least)
+        } else {
+            let elapsed = run.now().since(began);
+            if schedule.runs_user_code(Internal) {
+                run.user_code_ran();
             }
+            self.ask(schedule, at_least, elapsed)?
+        };
+        Ok(self.previous)
+    }
+
+    /// Out of line: a real wait follows, and every chain's poll is smaller for it.
+    #[inline(never)]
+    fn ask(
+        &self,
+        schedule: &impl Schedule,
+        at_least: Duration,
+        elapsed: Span,
+    ) -> Result<Span, StopReason> {
+        let retry = u32::try_from(self.waits).unwrap_or(u32::MAX);
+        let step = Step::new(retry, elapsed.duration(), self.previous.duration(), fresh_seed());
+        match schedule.delay(&step.waiting_at_least(at_least)) {
+            Some(wait) => Ok(Span::of(wait.max(at_least))),
             None if !at_least.is_zero() && schedule.delay(&step).is_some() => {
                 Err(StopReason::NoTimeLeft)
             }

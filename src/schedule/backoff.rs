@@ -170,4 +170,10 @@ impl<S: Schedule> Schedule for Backoff<S> {
     fn runs_user_code(&self, internal: Internal) -> bool {
         self.shape.runs_user_code(internal)
     }
+
+    #[inline]
+    fn instant_retries(&self, internal: Internal) -> u32 {
+        let plain = self.min_delay == PackedDuration::ZERO && self.within == PackedDuration::MAX;
+        if plain { self.shape.instant_retries(internal).min(self.retries) } else { 0 }
+    }
 }

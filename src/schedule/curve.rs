@@ -171,6 +171,15 @@ impl Schedule for Curve {
     fn runs_user_code(&self, _: Internal) -> bool {
         false
     }
+
+    #[inline]
+    fn instant_retries(&self, _: Internal) -> u32 {
+        if self.growth == Growth::Fixed && self.first == PackedDuration::ZERO {
+            u32::MAX
+        } else {
+            0
+        }
+    }
 }
 
 fn nth_fibonacci(first: Duration, retry: u32) -> Duration {

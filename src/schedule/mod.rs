@@ -91,6 +91,14 @@ pub trait Schedule {
     fn runs_user_code(&self, _: Internal) -> bool {
         true
     }
+
+    /// Up to which retry `delay` is known to be zero, whatever else the step says.
+    ///
+    /// Only such retries are cheap enough for the building of a step to show.
+    #[doc(hidden)]
+    fn instant_retries(&self, _: Internal) -> u32 {
+        0
+    }
 }
 
 impl<S: Schedule + ?Sized> Schedule for &S {
@@ -100,6 +108,10 @@ impl<S: Schedule + ?Sized> Schedule for &S {
 
     fn runs_user_code(&self, internal: Internal) -> bool {
         (**self).runs_user_code(internal)
+    }
+
+    fn instant_retries(&self, internal: Internal) -> u32 {
+        (**self).instant_retries(internal)
     }
 }
 
@@ -111,6 +123,10 @@ impl<S: Schedule + ?Sized> Schedule for Box<S> {
     fn runs_user_code(&self, internal: Internal) -> bool {
         (**self).runs_user_code(internal)
     }
+
+    fn instant_retries(&self, internal: Internal) -> u32 {
+        (**self).instant_retries(internal)
+    }
 }
 
 impl<S: Schedule + ?Sized> Schedule for Arc<S> {
@@ -120,5 +136,9 @@ impl<S: Schedule + ?Sized> Schedule for Arc<S> {
 
     fn runs_user_code(&self, internal: Internal) -> bool {
         (**self).runs_user_code(internal)
+    }
+
+    fn instant_retries(&self, internal: Internal) -> u32 {
+        (**self).instant_retries(internal)
     }
 }

@@ -128,3 +128,27 @@ async fn hedges_with_no_delay_are_paced_too() {
     assert!(defer(|| script.call()).hedge(ZERO, u32::MAX).timeout_total(ms(2)).await.is_err());
     assert_eq!(bursts(&script), [33, 33]);
 }
+
+#[tokio::test(start_paused = true)]
+async fn a_zero_wait_obeys_every_modifier_of_its_schedule() {
+    let schedules: [(Box<dyn Schedule>, &[u128]); 5] = [
+        (Box::new(immediate().retries(2)), &[0, 10, 20]),
+        (Box::new(immediate().within(ms(20))), &[0, 10, 20]),
+        (Box::new(immediate().min_delay(ms(5)).retries(2)), &[0, 15, 30]),
+        (Box::new(Backoff::new(immediate().retries(1)).retries(2)), &[0, 10]),
+        (Box::new(immediate().then(1, fixed(ms(5))).retries(2)), &[0, 10, 25]),
+    ];
+    for (schedule, expected) in schedules {
+        let script = Script::new().fail_after(ms(10), 503);
+        let error = defer(|| script.call()).retry_when(always, schedule).await.unwrap_err();
+        assert_eq!((&starts(&script)[..], error.stop_reason()), (expected, Some(ScheduleSpent)));
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_demanded_wait_lengthens_a_zero_wait() {
+    let script = down();
+    let chain =
+        defer(|| script.call()).retry_when(|_| Verdict::RetryAfter(ms(7)), immediate().retries(2));
+    assert_eq!(summary(chain.await), (Failed, 3, 14, Some(503)));
+}
