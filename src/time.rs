@@ -88,10 +88,12 @@ impl Anchor {
     /// An instant before the origin counts as the origin.
     #[cfg_attr(not(debug_assertions), inline(always))]
     pub(crate) fn tick_at(self, instant: Instant) -> Tick {
-        if instant >= self.instant {
-            return self.tick.plus(Span::of(instant - self.instant));
+        // Through std, since each of tokio's operators is one more call that cannot be inlined.
+        let (instant, own) = (instant.into_std(), self.instant.into_std());
+        if instant >= own {
+            return self.tick.plus(Span::of(instant.duration_since(own)));
         }
-        let Span(earlier) = Span::of(self.instant - instant);
+        let Span(earlier) = Span::of(own.duration_since(instant));
         Tick::ORIGIN.plus(Span(self.tick.since(Tick::ORIGIN).0.saturating_sub(earlier)))
     }
 

@@ -7,9 +7,7 @@ mod retry;
 mod timeouts;
 
 use std::{
-    fmt,
-    marker::PhantomData,
-    mem,
+    fmt, mem,
     pin::Pin,
     task::{Context, Poll},
 };
@@ -55,21 +53,24 @@ pub struct Chain<O, T, E, S = One> {
     #[pin]
     op: O,
     #[pin]
-    driver: Driver,
+    driver: Driver<S>,
     /// Polling through a pointer keeps all bounds off the `Future` and `Stream` impls. With bounds,
     /// the compiler cannot prove that a task which borrows into a chain is `Send`.
     poll: fn(Pin<&mut Self>, &mut Context<'_>, &mut Fault<E>) -> Signal<T>,
-    shape: PhantomData<S>,
 }
 
-impl<O: Operator<Ok = T, Err = E, Shape = S>, T, E, S> Chain<O, T, E, S> {
+impl<O: Operator> Chain<O, O::Ok, O::Err, O::Shape> {
     #[inline]
     pub(crate) fn new(op: O) -> Self {
-        Self { op, driver: Driver::new(), poll: Self::poll_signal, shape: PhantomData }
+        Self { op, driver: Driver::new(), poll: Self::poll_signal }
     }
 
     #[inline]
-    fn poll_signal(self: Pin<&mut Self>, cx: &mut Context<'_>, fault: &mut Fault<E>) -> Signal<T> {
+    fn poll_signal(
+        self: Pin<&mut Self>,
+        cx: &mut Context<'_>,
+        fault: &mut Fault<O::Err>,
+    ) -> Signal<O::Ok> {
         let this = self.project();
         this.driver.poll(this.op, cx, fault)
     }
@@ -92,8 +93,8 @@ impl<O, T, E> Future for Chain<O, T, E, One> {
     fn poll(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Self::Output> {
         let mut fault = Fault::none();
         match (self.poll)(self, cx, &mut fault) {
-            Signal::Pending => Poll::Pending,
-            Signal::Value(value) => Poll::Ready(Ok(value)),
+            Signal::Pending => fault.unused(Poll::Pending),
+            Signal::Value(value) => fault.unused(Poll::Ready(Ok(value))),
             Signal::Failed | Signal::End => {
                 Poll::Ready(Err(fault.into_error().expect("a chain was polled after it finished")))
             }
@@ -114,8 +115,8 @@ impl<O, T, E> Stream for Chain<O, T, E, Many> {
     fn poll_next(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Option<Self::Item>> {
         let mut fault = Fault::none();
         match (self.poll)(self, cx, &mut fault) {
-            Signal::Pending => Poll::Pending,
-            Signal::Value(item) => Poll::Ready(Some(Ok(item))),
+            Signal::Pending => fault.unused(Poll::Pending),
+            Signal::Value(item) => fault.unused(Poll::Ready(Some(Ok(item)))),
             Signal::Failed | Signal::End => Poll::Ready(fault.into_error().map(Err)),
         }
     }

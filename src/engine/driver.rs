@@ -4,7 +4,7 @@ use pin_project::pin_project;
 use tokio::time::Instant;
 
 use super::{
-    Fault, Operator, Run, Scope, Signal, is_last,
+    Fault, Operator, Run, Scope, Shape, Signal, is_last,
     pace::Pace,
     timer::{Life, Timer},
 };
@@ -12,22 +12,26 @@ use crate::time::{Anchor, Tick};
 
 /// Polls a chain's operators, and owns what they share from one poll to the next.
 #[pin_project]
-pub(crate) struct Driver {
+pub(crate) struct Driver<S> {
     #[pin]
     timer: Timer,
     pace: Pace,
     attempts: u32,
+    shape: S,
 }
 
-impl Driver {
-    #[inline]
-    pub(crate) fn new() -> Self {
-        Self { timer: Timer::Unarmed(Life::Unpolled), pace: Pace::default(), attempts: 0 }
-    }
-
+impl<S> Driver<S> {
     #[inline]
     pub(crate) fn is_finished(&self) -> bool {
         matches!(self.timer, Timer::Unarmed(Life::Finished))
+    }
+}
+
+impl<S: Shape> Driver<S> {
+    #[inline]
+    pub(crate) fn new() -> Self {
+        let timer = Timer::Unarmed(Life::Unpolled);
+        Self { timer, pace: Pace::default(), attempts: 0, shape: S::NEW }
     }
 
     /// Polls `op` exactly once. A finished chain gives `End`.
@@ -39,48 +43,51 @@ impl Driver {
         fault: &mut Fault<O::Err>,
     ) -> Signal<O::Ok> {
         let mut this = self.project();
-        let (anchor, now) = match &*this.timer {
+        let (mut now, mut reached, mut fired_by) = (None, Tick::ORIGIN, Tick::ORIGIN);
+        match &*this.timer {
             Timer::Unarmed(Life::Unpolled) => {
-                let anchor = Anchor { instant: Instant::now(), tick: Tick::ORIGIN };
-                this.timer.as_mut().idle(anchor);
-                (anchor, Some(Tick::ORIGIN))
+                this.timer.as_mut().idle(Anchor { instant: Instant::now(), tick: Tick::ORIGIN });
+                now = Some(Tick::ORIGIN);
             }
-            &Timer::Unarmed(Life::Idle { instant, tick }) => (Anchor { instant, tick }, None),
-            Timer::Armed { sleep, at } => (Anchor { instant: sleep.deadline(), tick: *at }, None),
+            Timer::Unarmed(Life::Idle { .. }) => {}
             Timer::Unarmed(Life::Finished) => return Signal::End,
-        };
+            &Timer::Armed { at, .. } => {
+                if this.timer.has_fired() {
+                    this.timer.as_mut().disarm();
+                    fired_by = this.timer.read_clock();
+                    // The timer of a runtime that has shut down fires early.
+                    (now, reached) = (Some(fired_by), fired_by.min(at));
+                }
+            }
+        }
         let mut run = Run {
-            anchor,
+            timer: &this.timer,
             now,
-            reached: Tick::ORIGIN,
-            fired_by: Tick::ORIGIN,
+            reached,
+            fired_by,
             wake_at: Tick::NEVER,
             pace: this.pace,
             attempts: this.attempts,
             connecting: false,
             failures: 0,
         };
-        if this.timer.has_fired() {
-            this.timer.as_mut().idle(anchor);
-            run.fired_by = run.now();
-            // The timer of a runtime that has shut down fires early.
-            run.reached = run.fired_by.min(anchor.tick);
-        }
 
         let signal = op.poll_op(cx, &mut run, Scope::ROOT, fault);
 
-        let pending = matches!(signal, Signal::Pending);
-        run.pace.end_poll(pending);
-        if pending {
-            this.timer.arm(run.wake_at, anchor, cx);
-        } else if is_last::<O>(&signal) {
+        let wake_at = run.wake_at;
+        if is_last::<O>(&signal) {
             this.timer.set(Timer::Unarmed(Life::Finished));
+        } else if let Signal::Pending = signal {
+            this.pace.note_pending();
+            this.timer.arm(wake_at, this.shape, cx);
+        } else {
+            this.pace.note_item();
         }
         signal
     }
 }
 
-impl fmt::Debug for Driver {
+impl<S> fmt::Debug for Driver<S> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_struct("Chain")
             .field("attempts", &self.attempts)

@@ -2,29 +2,9 @@
 
 use std::pin::Pin;
 
-use super::Operator;
+use super::{Many, One, Operator};
 
 pub trait Sealed {}
-
-/// The shape of a chain that is a `Future`.
-#[derive(Debug)]
-pub enum One {}
-
-/// The shape of a chain that is a `Stream`.
-#[derive(Debug)]
-pub enum Many {}
-
-pub trait Shape {
-    const MANY: bool;
-}
-
-impl Shape for One {
-    const MANY: bool = false;
-}
-
-impl Shape for Many {
-    const MANY: bool = true;
-}
 
 // `T` and `E` are parameters because an associated type in a helper's signature breaks `Send`.
 

@@ -33,15 +33,19 @@ impl Pace {
             self.instant_restarts = 0;
         }
         (self.pending, self.restarted_in) = (Pending::NotSinceRestart, tick);
-        self.instant_restarts = (self.instant_restarts + 1) % (MOST_INSTANT_RESTARTS + 1);
-        self.instant_restarts != 0
+        let may = self.instant_restarts < MOST_INSTANT_RESTARTS;
+        self.instant_restarts = if may { self.instant_restarts + 1 } else { 0 };
+        may
     }
 
     #[inline]
-    pub(super) fn end_poll(&mut self, pending: bool) {
-        if pending {
-            self.pending = Pending::LastPoll;
-        } else if self.was_pending() {
+    pub(super) fn note_pending(&mut self) {
+        self.pending = Pending::LastPoll;
+    }
+
+    #[inline]
+    pub(super) fn note_item(&mut self) {
+        if self.was_pending() {
             self.pending = Pending::SinceRestart;
         }
     }

@@ -1,6 +1,8 @@
-use tokio::time::Instant;
-
-use super::{Audience, Scope, pace::Pace, timer::runtime_has_passed};
+use super::{
+    Audience, Scope,
+    pace::Pace,
+    timer::{Timer, runtime_has_passed},
+};
 use crate::{
     error::{Cause, Elapsed, Error},
     observe::Event,
@@ -9,7 +11,7 @@ use crate::{
 
 /// What all the operators of a chain share during one poll: the clock, the timer and the counts.
 pub struct Run<'a> {
-    pub(crate) anchor: Anchor,
+    pub(super) timer: &'a Timer,
     /// The latest reading of the clock, until user code runs: that may block.
     pub(super) now: Option<Tick>,
     /// Deadlines and waits up to here are over.
@@ -31,11 +33,16 @@ pub struct Run<'a> {
 }
 
 impl Run<'_> {
+    #[inline]
+    pub(crate) fn anchor(&self) -> Anchor {
+        self.timer.anchor()
+    }
+
     #[cfg_attr(not(debug_assertions), inline(always))]
     pub(crate) fn now(&mut self) -> Tick {
         match self.now {
             Some(now) => now,
-            None => *self.now.insert(read_clock(self.anchor.instant, self.anchor.tick)),
+            None => *self.now.insert(self.timer.read_clock()),
         }
     }
 
@@ -56,7 +63,7 @@ impl Run<'_> {
     pub(crate) fn has_reached(&mut self, time: Tick) -> bool {
         let reached = time <= self.reached
             || (time <= self.fired_by
-                && self.anchor.instant_of(time).is_some_and(runtime_has_passed));
+                && self.anchor().instant_of(time).is_some_and(runtime_has_passed));
         if !reached {
             self.wake_at = self.wake_at.min(time);
         }
@@ -121,30 +128,37 @@ impl Run<'_> {
         }
     }
 
-    /// An error that happens now. User code has led to it, if only a destructor.
+    /// An error of the operation's own that happens now.
     #[cfg_attr(not(debug_assertions), inline(always))]
-    pub(crate) fn error<E>(
+    pub(crate) fn failure<E>(&mut self, scope: Scope<'_, E>, failure: E) -> Error<E> {
+        self.failures = self.failures.wrapping_add(1);
+        self.error(scope, Some(failure))
+    }
+
+    /// Any other error that happens now.
+    #[cfg_attr(not(debug_assertions), inline(always))]
+    pub(crate) fn interruption<E>(
         &mut self,
         scope: Scope<'_, E>,
         cause: Cause,
-        last: Option<E>,
+        last_failure: Option<E>,
     ) -> Error<E> {
+        Error { cause, ..self.error(scope, last_failure) }
+    }
+
+    /// User code has led to every error, if only a destructor.
+    #[cfg_attr(not(debug_assertions), inline(always))]
+    fn error<E>(&mut self, scope: Scope<'_, E>, last_failure: Option<E>) -> Error<E> {
         self.user_code_ran();
-        self.failures = self.failures.wrapping_add(matches!(cause, Cause::Failed).into());
+        let anchor = self.anchor();
+        let began = anchor.instant_of(scope.began).unwrap_or(anchor.instant);
         Error {
-            cause,
+            cause: Cause::Failed,
             attempts: *self.attempts,
-            elapsed: Elapsed::RunningSince(
-                self.anchor.instant_of(scope.began).unwrap_or(self.anchor.instant),
-            ),
+            elapsed: Elapsed::RunningSince(began),
             stop_reason: None,
             retry_after: None,
-            last_failure: last,
+            last_failure,
         }
     }
-}
-
-/// Out of line, since every operator asks. The anchor comes in parts, which fit in registers.
-fn read_clock(instant: Instant, tick: Tick) -> Tick {
-    Anchor { instant, tick }.tick_at(Instant::now())
 }

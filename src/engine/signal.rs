@@ -1,3 +1,5 @@
+use std::mem;
+
 use super::{Operator, Shape};
 use crate::error::Error;
 
@@ -47,6 +49,14 @@ impl<E> Fault<E> {
     #[inline]
     pub(crate) fn take(&mut self) -> Error<E> {
         self.0.take().expect("a signal has said that there is an error")
+    }
+
+    /// Gives `answer` back, and spares the caller a destructor that has nothing to do.
+    #[inline]
+    pub(crate) fn unused<T>(self, answer: T) -> T {
+        debug_assert!(self.0.is_none(), "an error was raised, and its signal lost");
+        mem::forget(self);
+        answer
     }
 
     /// The error as the user gets it, if there is one.

@@ -9,6 +9,7 @@ use tokio::{
     time::{Instant, Sleep, sleep_until},
 };
 
+use super::Shape;
 use crate::time::{Anchor, Tick};
 
 /// A chain's one timer, through the chain's life.
@@ -24,6 +25,8 @@ pub(super) enum Timer {
 }
 
 /// Apart from [`Timer`], since two short branches cost a poll less than one four-way jump.
+/// A tag of its own is quicker to read than one hidden in the instant.
+#[repr(u8)]
 pub(super) enum Life {
     Unpolled,
     Idle { instant: Instant, tick: Tick },
@@ -45,23 +48,53 @@ impl Timer {
         self.set(Self::Unarmed(Life::Idle { instant, tick }));
     }
 
+    pub(super) fn disarm(self: Pin<&mut Self>) {
+        let anchor = self.anchor();
+        self.idle(anchor);
+    }
+
+    #[inline]
+    pub(super) fn anchor(&self) -> Anchor {
+        match *self {
+            Self::Armed { ref sleep, at } => Anchor { instant: sleep.deadline(), tick: at },
+            Self::Unarmed(Life::Idle { instant, tick }) => Anchor { instant, tick },
+            Self::Unarmed(_) => unreachable!("operators run between the first poll and the end"),
+        }
+    }
+
+    /// Out of line, since every operator asks.
+    #[inline(never)]
+    pub(super) fn read_clock(&self) -> Tick {
+        let now = Instant::now();
+        self.anchor().tick_at(now)
+    }
+
     /// Has the task woken at `wake_at` or before.
     #[cfg_attr(not(debug_assertions), inline(always))]
     pub(super) fn arm(
         mut self: Pin<&mut Self>,
         wake_at: Tick,
-        anchor: Anchor,
+        shape: &mut impl Shape,
         cx: &mut Context<'_>,
     ) {
-        // Too early is left alone: one idle wake-up costs less than a move for each stream item.
-        let early_enough =
-            matches!(*self, Self::Armed { at, .. } if at <= wake_at && wake_at != Tick::NEVER);
-        if !early_enough {
-            match anchor.instant_of(wake_at) {
-                Some(instant) => self.as_mut().move_to(instant, wake_at),
-                None => self.as_mut().idle(anchor),
+        match &*self {
+            // Too early is left alone: one idle wake-up costs less than a move for each stream item.
+            Self::Armed { sleep, at } if *at <= wake_at && wake_at != Tick::NEVER => {
+                if shape.has_registered(cx.waker()) && !sleep.is_elapsed() {
+                    return;
+                }
             }
+            _ => match self.anchor().instant_of(wake_at) {
+                Some(instant) => self.as_mut().move_to(instant, wake_at),
+                None => return self.disarm(),
+            },
         }
+        shape.note_registered(cx.waker());
+        self.register(cx);
+    }
+
+    #[inline]
+    fn register(self: Pin<&mut Self>, cx: &mut Context<'_>) {
         let TimerProjection::Armed { sleep, .. } = self.project() else { return };
         // An operation that uses up the budget must not hold off its own deadline.
         let fired = if coop::has_budget_remaining() {

@@ -39,7 +39,7 @@ impl<O: Operator, C: Future> Operator for CancelOn<O, C> {
             return this.inner.poll_op(cx, run, scope, fault);
         }
         let last_failure = this.inner.stop(Stop::Excused(ErrorKind::Cancelled), scope.audience);
-        fault.raise(run.error(scope, Cause::Cancelled, last_failure))
+        fault.raise(run.interruption(scope, Cause::Cancelled, last_failure))
     }
 
     fn stop(self: Pin<&mut Self>, why: Stop, audience: Audience<'_, O::Err>) -> Option<O::Err> {

@@ -2,9 +2,8 @@ use std::{pin::Pin, task::Context};
 
 use pin_project::pin_project;
 
-use crate::{
-    engine::{Audience, Fault, Fork, Forkable, Operator, Run, Scope, Share, Signal, Stop, inherit},
-    error::Cause,
+use crate::engine::{
+    Audience, Fault, Fork, Forkable, Operator, Run, Scope, Share, Signal, Stop, inherit,
 };
 
 #[pin_project]
@@ -42,7 +41,7 @@ impl<O: Operator, F: FnMut(&O::Ok) -> Result<(), O::Err>> Operator for Check<O, 
         let Err(failure) = this.test.with(|test| test(value)) else { return signal };
         drop(signal);
         this.inner.stop(Stop::Dropped, scope.audience);
-        fault.raise(run.error(scope, Cause::Failed, Some(failure)))
+        fault.raise(run.failure(scope, failure))
     }
 
     fn stop(self: Pin<&mut Self>, why: Stop, audience: Audience<'_, O::Err>) -> Option<O::Err> {

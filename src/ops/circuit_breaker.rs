@@ -121,7 +121,7 @@ impl<O: Operator<Shape = One, Err: Display>, C: Classifier<O::Err>> Operator for
                 Err(rejection) => {
                     run.tell(scope.audience, || Event::Rejected { rejection: &rejection });
                     let retry_after = Some(rejection.retry_after());
-                    let error = run.error(scope, Cause::Rejected(rejection), None);
+                    let error = run.interruption(scope, Cause::Rejected(rejection), None);
                     return fault.raise(Error { retry_after, ..error });
                 }
             },

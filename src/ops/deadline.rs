@@ -29,7 +29,7 @@ pub(super) fn expire<O: Operator>(
 ) -> Error<O::Err> {
     let last_failure = cut(inner, deadline, scope.audience);
     let stop_reason = matches!(deadline, Deadline::Total(_)).then_some(StopReason::NoTimeLeft);
-    Error { stop_reason, ..run.error(scope, Cause::Timeout(deadline), last_failure) }
+    Error { stop_reason, ..run.interruption(scope, Cause::Timeout(deadline), last_failure) }
 }
 
 #[cold]

@@ -78,7 +78,7 @@ where
         *this.last_failure = None;
         match result {
             Ok(value) => Signal::Value(value),
-            Err(failure) => fault.raise(run.error(scope, Cause::Failed, Some(failure))),
+            Err(failure) => fault.raise(run.failure(scope, failure)),
         }
     }
 

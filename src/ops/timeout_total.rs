@@ -52,7 +52,7 @@ impl Limit for Span {
 impl Limit for Option<Instant> {
     #[inline]
     fn due(self, run: &mut Run) -> Tick {
-        self.map_or(Tick::NEVER, |instant| run.anchor.tick_at(instant))
+        self.map_or(Tick::NEVER, |instant| run.anchor().tick_at(instant))
     }
 
     fn length(self, began: Tick, due: Tick) -> Span {

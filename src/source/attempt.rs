@@ -14,7 +14,7 @@ pub struct Attempt {
 
 impl Attempt {
     pub(super) fn new(run: &mut Run, deadline: Tick) -> Self {
-        let instant = run.anchor.instant_of(deadline);
+        let instant = run.anchor().instant_of(deadline);
         let remaining = instant.map(|_| deadline.since(run.now()).duration());
         Self { number: *run.attempts, remaining, deadline: instant }
     }

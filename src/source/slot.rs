@@ -9,7 +9,6 @@ use pin_project::pin_project;
 use super::body::Body;
 use crate::{
     engine::{Audience, Fault, Run, Scope, Shape, Signal, Stop},
-    error::Cause,
     observe::Event,
 };
 
@@ -72,9 +71,7 @@ impl<B: Body> Slot<B> {
             Poll::Pending => return Signal::Pending,
             Poll::Ready(Some(Ok(item))) if B::Shape::MANY => return Signal::Value(item),
             Poll::Ready(Some(Ok(value))) => Signal::Value(value),
-            Poll::Ready(Some(Err(failure))) => {
-                fault.raise(run.error(scope, Cause::Failed, Some(failure)))
-            }
+            Poll::Ready(Some(Err(failure))) => fault.raise(run.failure(scope, failure)),
             Poll::Ready(None) => Signal::End,
         };
         if let Some(attempt) = self.clear() {

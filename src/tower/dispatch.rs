@@ -104,7 +104,7 @@ where
         let mut this = self.project();
         if !matches!(*this.stage, Stage::Called(_)) {
             if this.requests.is_empty() {
-                return fault.raise(run.error(scope, Cause::Cancelled, None));
+                return fault.raise(run.interruption(scope, Cause::Cancelled, None));
             }
             if !run.may_start(scope) {
                 return Signal::Pending;

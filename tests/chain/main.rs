@@ -24,3 +24,4 @@ mod ties;
 mod timeout_each;
 mod timeout_total;
 mod verdict;
+mod wakers;
