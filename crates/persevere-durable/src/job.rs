@@ -27,7 +27,7 @@ impl<T> Job<T> {
         &self.state.id
     }
 
-    /// An id that no other attempt has. It is [recorded](crate::Attempt::id) with the outcome.
+    /// An id that no other attempt has. It is [recorded](crate::AttemptRecord::id) with the outcome.
     pub fn attempt_id(&self) -> &str {
         &self.lease.attempt_id
     }

@@ -83,7 +83,7 @@ pub use crate::error::{Error, ErrorKind};
 pub use crate::job::Job;
 pub use crate::new_job::{Connection, Enqueued, NewJob};
 pub use crate::queue::Queue;
-pub use crate::record::{Attempt, Finished, JobRecord, JobSummary};
+pub use crate::record::{AttemptRecord, Finished, JobRecord, JobSummary};
 pub use crate::scheduler::Scheduler;
 pub use crate::setback::Setback;
 pub use crate::status::{AttemptOutcome, Confirmation, Status};

@@ -38,13 +38,13 @@ pub struct JobRecord<T> {
     /// What was enqueued, or `None` if that cannot be read as a `T`.
     pub payload: Option<T>,
     /// Every attempt that has ended, oldest first.
-    pub history: Vec<Attempt>,
+    pub history: Vec<AttemptRecord>,
 }
 
 /// One attempt that has ended.
 #[derive(Debug, Clone, PartialEq, Eq)]
 #[non_exhaustive]
-pub struct Attempt {
+pub struct AttemptRecord {
     /// The id that the handler saw as [`Job::attempt_id`](crate::Job::attempt_id).
     pub id: String,
     /// Its place among the job's attempts, from 1 and without gaps, over all runs.

@@ -5,13 +5,13 @@ use persevere::schedule::{Schedule, exponential};
 
 use crate::error::{Error, Result};
 
-const DEFAULT_MAX_ATTEMPTS: u32 = 25;
+const DEFAULT_RETRIES: u32 = 24;
 
 /// A scheduler's settings. [`Scheduler`](crate::Scheduler) documents each.
 #[derive(Clone)]
 pub(crate) struct Settings {
     pub schedule: Option<Arc<dyn Schedule + Send + Sync>>,
-    pub max_attempts: Option<u32>,
+    pub retries: Option<u32>,
     pub concurrency: u32,
     pub interval: Duration,
     pub lease: Duration,
@@ -26,7 +26,7 @@ impl Default for Settings {
     fn default() -> Self {
         Self {
             schedule: None,
-            max_attempts: None,
+            retries: None,
             concurrency: 10,
             interval: Duration::from_secs(1),
             lease: Duration::from_mins(1),
@@ -48,14 +48,13 @@ impl Settings {
     }
 
     /// The default limit belongs to the default schedule, so it never cuts a user's own short.
-    pub fn max_attempts(&self) -> u32 {
-        let unset = if self.schedule.is_some() { u32::MAX } else { DEFAULT_MAX_ATTEMPTS };
-        self.max_attempts.unwrap_or(unset)
+    pub fn retries(&self) -> u32 {
+        let unset = if self.schedule.is_some() { u32::MAX } else { DEFAULT_RETRIES };
+        self.retries.unwrap_or(unset)
     }
 
     pub fn check(&self) -> Result<()> {
         let zeros = [
-            ("max_attempts", self.max_attempts() == 0),
             ("concurrency", self.concurrency == 0),
             ("interval", self.interval.is_zero()),
             ("lease", self.lease.is_zero()),

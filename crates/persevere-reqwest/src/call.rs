@@ -116,9 +116,9 @@ impl<'a> Call<'a> {
 
     /// Ends the call with [`Cancelled`](persevere::ErrorKind::Cancelled) when `signal` completes,
     /// also in the middle of an attempt or a wait. Of several signals, the first to come ends it.
-    pub fn cancel_on(self, signal: impl Future + Send + 'a) -> Self {
+    pub fn cancel_on(self, signal: impl IntoFuture<IntoFuture: Send + 'a>) -> Self {
         self.plan(|plan| {
-            let (mut earlier, mut signal) = (plan.cancel.take(), Box::pin(signal));
+            let (mut earlier, mut signal) = (plan.cancel.take(), Box::pin(signal.into_future()));
             plan.cancel = Some(Box::pin(std::future::poll_fn(move |cx| {
                 match earlier.as_mut().map(|earlier| earlier.as_mut().poll(cx)) {
                     Some(Poll::Ready(())) => Poll::Ready(()),
@@ -174,6 +174,6 @@ impl fmt::Debug for Call<'_> {
 ///     response.status() == 404 && response.extensions().get::<PossibleRepeat>().is_none();
 /// # Ok(()) }
 /// ```
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
 #[non_exhaustive]
 pub struct PossibleRepeat;

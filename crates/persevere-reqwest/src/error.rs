@@ -62,6 +62,11 @@ impl Error {
         self.0.chain.is_timeout() || self.0.chain.failed_with(timed_out)
     }
 
+    /// Whether an open circuit ended the call. Earlier [attempts](Self::attempts) may have run.
+    pub fn is_rejected(&self) -> bool {
+        self.0.chain.is_rejected()
+    }
+
     /// How long to stay away, if the response or the open circuit that ended the call said so. A
     /// number too large to hold is [`Duration::MAX`].
     pub fn retry_after(&self) -> Option<Duration> {

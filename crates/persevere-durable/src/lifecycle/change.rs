@@ -124,7 +124,7 @@ impl Change {
     /// Asks the schedule for a wait, which `due` turns into a time, or fails the job.
     pub(super) fn retry(&mut self, settings: &Settings, due: impl FnOnce(Duration) -> Time) {
         let job = &self.job;
-        if job.attempts_in_run() >= settings.max_attempts() {
+        if job.attempts_in_run() > settings.retries() {
             return self.give_up("no attempts left");
         }
         // Each job has a seed of its own, so jobs that failed together do not return together.

@@ -97,7 +97,7 @@ impl State {
 
     /// How a claim ends if the handler must not run.
     pub fn obstacle(&self, lease: &Lease, settings: &Settings) -> Option<Ending> {
-        if self.attempts_in_run() >= settings.max_attempts() {
+        if self.attempts_in_run() > settings.retries() {
             Some(Ending::NoAttemptsLeft)
         } else if self.deferrals > 0 && lease.started_at >= self.receipt() + settings.defer_within {
             Some(Ending::PastDeadline)

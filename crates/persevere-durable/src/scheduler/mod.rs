@@ -38,7 +38,7 @@ type Callback<A, E> = Arc<dyn Fn(A) -> BoxFuture<'static, Result<(), E>> + Send 
 ///
 /// Scheduler::new(&mails, |job| async move { send_mail(&job.payload).await.map_err(Setback::retry) })
 ///     .schedule(exponential(Duration::from_secs(60)).max_delay(Duration::from_secs(3600)))
-///     .max_attempts(10)
+///     .retries(9)
 ///     .on_final(|mail| async move {
 ///         println!("{}: {}", mail.id, mail.status);
 ///         Ok(())
@@ -94,11 +94,11 @@ impl<T: DeserializeOwned + Send + 'static> Scheduler<T> {
         self
     }
 
-    /// The most attempts in one run of a job, the first included.
+    /// The most retries after the first attempt, in each run of a job.
     ///
-    /// Unless this is set, the default schedule allows 25, and your own allows what it says.
-    pub fn max_attempts(mut self, attempts: u32) -> Self {
-        self.settings.max_attempts = Some(attempts);
+    /// Unless this is set, the default schedule allows 24, and your own allows what it says.
+    pub fn retries(mut self, retries: u32) -> Self {
+        self.settings.retries = Some(retries);
         self
     }
 

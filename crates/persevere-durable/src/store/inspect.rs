@@ -11,7 +11,7 @@ use super::sql::{Arg, Row};
 use crate::error::Result;
 use crate::lifecycle::{Lease, Phase};
 use crate::time::{self, Time};
-use crate::{Attempt, AttemptOutcome, JobRecord, JobSummary, Status, text};
+use crate::{AttemptOutcome, AttemptRecord, JobRecord, JobSummary, Status, text};
 
 fn read_summary(row: &Row) -> Result<JobSummary> {
     let job = read_state(row)?;
@@ -35,8 +35,8 @@ fn read_summary(row: &Row) -> Result<JobSummary> {
     })
 }
 
-fn read_attempt(row: &Row) -> Result<Attempt> {
-    Ok(Attempt {
+fn read_attempt(row: &Row) -> Result<AttemptRecord> {
+    Ok(AttemptRecord {
         id: row.text("id")?,
         number: row.count("number")?,
         run: row.count("run")?,

@@ -36,7 +36,7 @@ fn rejected(w: &World) -> (Scheduler<u32>, String, Duration) {
 async fn a_rejection_is_not_an_attempt_and_waits_out_the_open_time(w: &World) {
     w.add("a").await;
     let (scheduler, message, remaining) = rejected(w);
-    scheduler.max_attempts(1).run_due().await.unwrap();
+    scheduler.retries(0).run_due().await.unwrap();
 
     assert_eq!(w.standing("a").await, (Status::Waiting, 0));
     assert_eq!(w.outcomes("a").await, []);
@@ -54,7 +54,7 @@ async fn a_rejection_waits_at_least_the_interval(w: &World) {
 async fn a_rejection_counts_once_the_job_is_12_hours_old(w: &World) {
     w.add("a").await;
     let (scheduler, _, remaining) = rejected(w);
-    let scheduler = scheduler.interval(secs(2 * HOUR)).schedule(fixed(secs(1))).max_attempts(2);
+    let scheduler = scheduler.interval(secs(2 * HOUR)).schedule(fixed(secs(1))).retries(1);
     scheduler.fast_forward(secs(24 * HOUR)).await.unwrap();
 
     assert_eq!(w.starts("a").await, [at(12 * HOUR), at(12 * HOUR) + remaining]);

@@ -20,7 +20,7 @@ fn deferring(w: &World) -> (Scheduler<u32>, Log<std::time::SystemTime>) {
         log.push(clock.now());
         Err(Setback::defer("the verifier is down"))
     });
-    (scheduler.max_attempts(1), tries)
+    (scheduler.retries(0), tries)
 }
 
 async fn a_job_is_deferred_every_5_minutes_and_rejected_12_hours_after_its_receipt(w: &World) {

@@ -53,7 +53,7 @@ async fn a_hook_that_fails_or_panics_is_called_again_each_interval(w: &World) {
     w.add("a").await;
     let (calls, clock) = (Log::default(), w.clock.clone());
     let log = calls.clone();
-    let scheduler = w.scheduler(|_| Ok(())).interval(secs(7)).max_attempts(1).on_final(move |_| {
+    let scheduler = w.scheduler(|_| Ok(())).interval(secs(7)).retries(0).on_final(move |_| {
         let call = log.push(clock.now());
         assert!(call != 2, "the second call panics");
         async move { if call < 4 { Err("down".into()) } else { Ok(()) } }

@@ -100,7 +100,7 @@ async fn a_late_answer_counts_if_nobody_took_the_job(w: &World) {
 
 async fn a_worker_that_dies_after_each_claim_spends_the_attempts(w: &World) {
     w.add("a").await;
-    let settings = |scheduler: Scheduler<u32>| scheduler.schedule(fixed(secs(1))).max_attempts(3);
+    let settings = |scheduler: Scheduler<u32>| scheduler.schedule(fixed(secs(1))).retries(2);
     for _ in 0..3 {
         w.crash_in_handler(settings).await;
         w.clock.advance(secs(60));

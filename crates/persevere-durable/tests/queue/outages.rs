@@ -104,7 +104,7 @@ async fn losing_any_one_reply_loses_and_repeats_nothing(w: &World) {
         log.push(job.id().to_owned());
         async move { Ok(job.save_progress(&1).await?) }
     }));
-    let scheduler = scheduler.max_attempts(1);
+    let scheduler = scheduler.retries(0);
 
     let mut ids = Vec::new();
     // Until the story has needed fewer replies than it was allowed.

@@ -24,7 +24,7 @@ fn heard_runs(w: &World) -> Vec<(u32, Status)> {
 async fn a_failed_job_gets_a_new_run_with_all_its_attempts(w: &World) {
     w.add("a").await;
     let scheduler = w.scheduler(|_| Err(Setback::retry("down")));
-    let scheduler = scheduler.schedule(exponential(secs(10))).max_attempts(3);
+    let scheduler = scheduler.schedule(exponential(secs(10))).retries(2);
     scheduler.fast_forward(secs(100)).await.unwrap();
     w.queue.replay("a").await.unwrap();
     scheduler.fast_forward(secs(100)).await.unwrap();
@@ -55,7 +55,7 @@ async fn a_done_job_goes_through_breaker_attempt_row_and_hook(w: &World) {
 async fn a_waiting_job_runs_now_and_keeps_its_count(w: &World) {
     w.add("a").await;
     let scheduler = w.scheduler(|_| Err(Setback::retry("down")));
-    let scheduler = scheduler.schedule(exponential(secs(100))).max_attempts(3);
+    let scheduler = scheduler.schedule(exponential(secs(100))).retries(2);
     scheduler.fast_forward(secs(5)).await.unwrap();
     w.queue.replay("a").await.unwrap();
     scheduler.fast_forward(secs(HOUR)).await.unwrap();

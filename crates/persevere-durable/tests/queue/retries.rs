@@ -55,7 +55,7 @@ async fn each_attempt_has_a_row_with_its_own_id_times_outcome_and_error(w: &Worl
 async fn waits_follow_the_schedule_up_to_its_cap(w: &World) {
     w.add("a").await;
     let schedule = exponential(secs(60)).factor(3.0).max_delay(secs(600));
-    always_failing(w).schedule(schedule).max_attempts(5).fast_forward(secs(HOUR)).await.unwrap();
+    always_failing(w).schedule(schedule).retries(4).fast_forward(secs(HOUR)).await.unwrap();
 
     assert_eq!(w.starts("a").await, [0, 60, 240, 780, 1380].map(at));
     assert_eq!(w.standing("a").await, (Status::Failed, 5));
@@ -67,7 +67,7 @@ async fn a_restart_keeps_the_count_and_the_due_time(w: &World) {
     let started = async || {
         let queue = w.instance(&w.clock).await;
         let scheduler = Scheduler::new(&queue, |_| async { Err(Setback::retry("down")) });
-        scheduler.schedule(fixed(secs(10))).max_attempts(3)
+        scheduler.schedule(fixed(secs(10))).retries(2)
     };
     started().await.run_due().await.unwrap();
     assert_eq!(w.summary("a").await.due_at, Some(at(10)));
@@ -189,7 +189,7 @@ async fn bad_rows_fail_for_good_and_do_not_block_the_rest(w: &World) {
         log.push(job.payload);
         Ok(())
     });
-    scheduler.max_attempts(3).concurrency(1).run_due().await.unwrap();
+    scheduler.retries(2).concurrency(1).run_due().await.unwrap();
 
     assert_eq!(ran.all(), Vec::from_iter(100..110));
     assert_eq!((w.count(Status::Done).await, w.count(Status::Failed).await), (10, 4));

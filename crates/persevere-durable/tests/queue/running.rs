@@ -130,7 +130,6 @@ async fn a_scheduler_stopped_before_it_starts_claims_nothing(w: &World) {
 async fn a_zero_setting_is_refused_by_name(w: &World) {
     let base = || w.scheduler(|_| Ok(()));
     let cases = [
-        ("max_attempts", base().max_attempts(0)),
         ("concurrency", base().concurrency(0)),
         ("interval", base().interval(Duration::ZERO)),
         ("lease", base().lease(Duration::ZERO)),
@@ -150,7 +149,7 @@ async fn a_zero_setting_is_refused_by_name(w: &World) {
 async fn huge_settings_work(w: &World) {
     w.add("a").await;
     let max = Duration::MAX;
-    let scheduler = w.scheduler(|_| Ok(())).concurrency(u32::MAX).max_attempts(u32::MAX);
+    let scheduler = w.scheduler(|_| Ok(())).concurrency(u32::MAX).retries(u32::MAX);
     let scheduler = scheduler.interval(max).lease(max).defer_every(max).free_rejections_for(max);
     scheduler.fast_forward(max).await.unwrap();
 

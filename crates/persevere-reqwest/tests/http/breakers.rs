@@ -24,7 +24,7 @@ fn an_open_circuit_spares_its_own_host_only_until_a_probe_succeeds() {
 
         let spared = http().post(down.url() + "two").send_with(&policy).await.unwrap_err();
         assert_eq!((spared.attempts(), spared.outcome_unknown(), down.count()), (0, false, 2));
-        assert_eq!(spared.retry_after(), Some(secs(4)));
+        assert_eq!((spared.is_rejected(), spared.retry_after()), (true, Some(secs(4))));
         assert!(
             spared.to_string().contains(&format!("circuit '{}' open", down.address)),
             "{spared}"

@@ -77,6 +77,7 @@ fn the_hint_reaches_a_caller_whose_request_cannot_be_retried() {
         let server = Server::start([busy("5")]);
         let error = http().post(server.url()).send_with(policy()).await.unwrap_err();
         assert_eq!((error.retry_after(), server.count()), (Some(secs(5)), 1));
+        assert!(!error.is_rejected(), "only a breaker rejects");
     });
 }
 
