@@ -105,8 +105,15 @@ impl<T: Serialize + DeserializeOwned> NewJob<'_, T> {
 
 /// What [`NewJob::enqueue_in`] takes: sqlx's transactions, pooled connections and plain
 /// connections, to SQLite or PostgreSQL. It is sealed.
+#[diagnostic::on_unimplemented(
+    message = "a job cannot be enqueued in `{Self}`",
+    label = "pass `&mut transaction`, or `&mut connection`",
+    note = "it must come from `persevere_durable::sqlx`, with this crate's feature for its database on: `sqlite` or `postgres`",
+    note = "with only a pool, call `enqueue()`"
+)]
 pub trait Connection: sealed::Sealed {}
 
+#[diagnostic::do_not_recommend]
 impl<C: sealed::Sealed> Connection for C {}
 
 mod sealed {

@@ -11,10 +11,15 @@ use crate::time::Time;
 /// | Answer | Counts as an attempt | The job is due again |
 /// |---|---|---|
 /// | [`Setback::retry`] | yes | after the schedule's wait |
+/// | [`Setback::retry_after`], [`Setback::retry_at`] | yes | the same, but no sooner than you say |
 /// | [`Setback::fail`] | yes | never |
 /// | [`Setback::defer`] | no | after a fixed interval, until a deadline |
-/// | `?` on a breaker's [`Rejection`] | no, while the job is young | when the breaker admits calls |
+/// | [`Setback::circuit_open`], or `?` on a breaker's [`Rejection`] | no, while the job is young | when the breaker admits calls |
 /// | `?` on a chain's [`persevere::Error`] | as a rejection if it is one and no call was made, or else as a retry | not before its `retry_after()` |
+/// | `?` on this crate's [`Error`](crate::Error) | yes | after the schedule's wait |
+///
+/// No other error converts by itself, because only you know whether it is worth a retry. Write
+/// `.map_err(Setback::retry)?` or `.map_err(Setback::fail)?`, or implement `From` for your own type.
 ///
 /// Up to 2,000 bytes of the text are stored, with U+FFFD in place of NUL.
 ///
@@ -65,9 +70,11 @@ impl Setback {
 
     /// Like [`retry`](Self::retry), but waits at least `wait`, as after `Retry-After: 120`.
     ///
-    /// A wait that never ends, such as `Duration::MAX`, fails the job now.
-    pub fn retry_after(wait: Duration, error: impl Display) -> Self {
-        Self { wait, ..Self::retry(error) }
+    /// `None` asks for no wait, so an error's own hint can be passed as it is:
+    /// `Setback::retry_after(error.retry_after(), error)`. A wait that never ends, such as
+    /// `Duration::MAX`, fails the job now.
+    pub fn retry_after(wait: impl Into<Option<Duration>>, error: impl Display) -> Self {
+        Self { wait: wait.into().unwrap_or_default(), ..Self::retry(error) }
     }
 
     /// Like [`retry`](Self::retry), but not before `time` on the database's clock.
@@ -89,6 +96,15 @@ impl Setback {
         Self::new(Kind::Defer, reason)
     }
 
+    /// A breaker refused the call before anything was tried, and stays open for `wait`.
+    ///
+    /// This is what `?` makes of a [`Rejection`]. Use it where the rejection is inside another
+    /// error, such as that of `persevere-reqwest`. It is no attempt
+    /// [while the job is young](crate::Scheduler::free_rejections_for).
+    pub fn circuit_open(wait: impl Into<Option<Duration>>, reason: impl Display) -> Self {
+        Self { kind: Kind::CircuitOpen, ..Self::retry_after(wait, reason) }
+    }
+
     /// The wait that the handler demands.
     pub(crate) fn wait_from(&self, now: Time) -> Duration {
         self.not_before.map_or(self.wait, |time| time - now)
@@ -101,31 +117,48 @@ impl Display for Setback {
     }
 }
 
-impl From<Rejection> for Setback {
-    fn from(rejection: Rejection) -> Self {
-        Self { wait: rejection.retry_after(), ..Self::new(Kind::CircuitOpen, rejection) }
+/// For a [`Rejection`], a chain's [`persevere::Error`] and this crate's [`Error`](crate::Error).
+impl<E: sealed::IntoSetback> From<E> for Setback {
+    fn from(error: E) -> Self {
+        error.into_setback()
     }
 }
 
-impl<E: Display> From<persevere::Error<E>> for Setback {
-    fn from(error: persevere::Error<E>) -> Self {
-        // A chain that made calls before its breaker opened has really tried.
-        let untried = error.is_rejected() && error.attempts() == 0;
-        let kind = if untried { Kind::CircuitOpen } else { Kind::Retry };
+mod sealed {
+    /// Stands between `From` and its three sources, so that `?` on another error can name the fix.
+    #[diagnostic::on_unimplemented(
+        message = "`{Self}` does not say whether the job is worth a retry",
+        label = "say what becomes of the job: add `.map_err(Setback::retry)` or `.map_err(Setback::fail)`"
+    )]
+    pub trait IntoSetback {
+        fn into_setback(self) -> super::Setback;
+    }
+}
+
+impl sealed::IntoSetback for Rejection {
+    fn into_setback(self) -> Setback {
+        Setback::circuit_open(self.retry_after(), self)
+    }
+}
+
+impl<E: Display> sealed::IntoSetback for persevere::Error<E> {
+    fn into_setback(self) -> Setback {
         // "failed after 1 attempt" would only confuse beside the job's own count.
-        let setback = match error.last_failure() {
-            Some(only) if error.attempts() == 1 && error.failed_with(|_| true) => {
-                Self::new(kind, only)
-            }
-            _ => Self::new(kind, &error),
+        let text: &dyn Display = match self.last_failure() {
+            Some(only) if self.attempts() == 1 && self.failed_with(|_| true) => only,
+            _ => &self,
         };
-        Self { wait: error.retry_after().unwrap_or_default(), ..setback }
+        // A chain that made calls before its breaker opened has really tried.
+        if self.is_rejected() && self.attempts() == 0 {
+            Setback::circuit_open(self.retry_after(), text)
+        } else {
+            Setback::retry_after(self.retry_after(), text)
+        }
     }
 }
 
-/// A handler's own call on a queue failed, so the attempt is retried.
-impl From<crate::Error> for Setback {
-    fn from(error: crate::Error) -> Self {
-        Self::retry(error)
+impl sealed::IntoSetback for crate::Error {
+    fn into_setback(self) -> Setback {
+        Setback::retry(self)
     }
 }

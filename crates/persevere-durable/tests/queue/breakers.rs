@@ -5,7 +5,7 @@ use std::time::Duration;
 use persevere::breaker::{CircuitBreaker, Trip};
 use persevere::prelude::*;
 use persevere::schedule::{fixed, immediate};
-use persevere_durable::{AttemptOutcome, Scheduler, Status};
+use persevere_durable::{AttemptOutcome, Scheduler, Setback, Status};
 
 use crate::world::*;
 
@@ -13,6 +13,7 @@ on_both_stores! {
     a_chains_only_failure_is_stored_in_its_own_words,
     a_rejection_is_not_an_attempt_and_waits_out_the_open_time,
     a_rejection_waits_at_least_the_interval,
+    a_rejection_that_the_handler_reports_itself_is_free_too,
     a_rejection_counts_once_the_job_is_12_hours_old,
     a_breaker_that_is_open_until_reset_is_asked_each_interval,
     a_chain_that_was_only_rejected_is_free_but_one_that_called_is_not,
@@ -49,6 +50,17 @@ async fn a_rejection_waits_at_least_the_interval(w: &World) {
     rejected(w).0.interval(secs(2 * HOUR)).run_due().await.unwrap();
 
     assert_eq!(w.summary("a").await.due_at, Some(at(2 * HOUR)));
+}
+
+async fn a_rejection_that_the_handler_reports_itself_is_free_too(w: &World) {
+    for (id, wait, due) in [("timed", Some(secs(90)), 90), ("untimed", None, 5)] {
+        w.add(id).await;
+        let scheduler = w.scheduler(move |_| Err(Setback::circuit_open(wait, "open")));
+        scheduler.interval(secs(5)).retries(0).run_due().await.unwrap();
+
+        assert_eq!(w.standing(id).await, (Status::Waiting, 0));
+        assert_eq!(w.summary(id).await.due_at, Some(at(due)));
+    }
 }
 
 async fn a_rejection_counts_once_the_job_is_12_hours_old(w: &World) {

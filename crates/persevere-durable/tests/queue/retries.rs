@@ -116,11 +116,12 @@ async fn a_demanded_wait_lengthens_the_schedule_but_never_shortens_it(w: &World)
         2 => Err(Setback::retry_after(secs(1), "busy")),
         3 => Err(Setback::retry_at(at(500), "busy")),
         4 => Err(Setback::retry_at(std::time::UNIX_EPOCH - secs(1), "busy")),
+        5 => Err(Setback::retry_after(None, "busy")),
         _ => Ok(()),
     });
     scheduler.schedule(fixed(secs(10))).fast_forward(secs(HOUR)).await.unwrap();
 
-    assert_eq!(w.starts("a").await, [0, 120, 130, 500, 510].map(at));
+    assert_eq!(w.starts("a").await, [0, 120, 130, 500, 510, 520].map(at));
 }
 
 async fn a_wait_that_never_ends_fails_the_job_now(w: &World) {
