@@ -120,7 +120,16 @@ impl Session<'_> {
             statuses(|status| status.is_final())
         );
         let args = [Arg::text(queue), Arg::int(time::millis(age)), Arg::int(limit)];
-        Ok(self.fetch(sql, &args).await?.len() as u32)
+        self.begin().await?;
+        let purged = self.fetch(sql, &args).await?;
+        // SQLite cascades only while `foreign_keys` is on, and a user's own pool may have it off.
+        if dialect.embedded {
+            let jobs = purged.iter().map(|row| Ok([("picked_seq", Arg::int(row.int("seq")?))]));
+            let sql = "DELETE FROM persevere_attempts WHERE job IN (SELECT picked_seq FROM picked)";
+            self.fetch_for_each(jobs.collect::<Result<_>>()?, sql, &[]).await?;
+        }
+        self.commit().await?;
+        Ok(purged.len() as u32)
     }
 
     /// The first time after now at which the queue has something to do.

@@ -58,3 +58,22 @@ async fn purge_goes_on_past_one_batch(w: &World) {
 
     assert_eq!(w.queue.purge(secs(HOUR)).await.unwrap(), 2500);
 }
+
+#[cfg(feature = "sqlite")]
+#[tokio::test]
+async fn purge_takes_the_history_through_a_pool_without_foreign_keys() {
+    run(crate::database::Database::sqlite().await, async |w: &World| {
+        w.add("done").await;
+        w.add_needing_confirmation("awaiting").await;
+        w.scheduler(|_| Ok(())).run_due().await.unwrap();
+        let options: sqlx::sqlite::SqliteConnectOptions = w.database.url.parse().unwrap();
+        let pool = sqlx::SqlitePool::connect_lazy_with(options.foreign_keys(false));
+        let store = persevere_durable::Store::from_sqlite_pool(pool).await.unwrap();
+        let queue = store.with_clock(&w.clock).queue::<u32>("jobs").unwrap();
+
+        assert_eq!(queue.purge(secs(0)).await.unwrap(), 1);
+        let left = sqlx::query_scalar::<_, i64>("SELECT job FROM persevere_attempts");
+        assert_eq!(left.fetch_all(&w.database.raw).await.unwrap(), [2]);
+    })
+    .await;
+}
