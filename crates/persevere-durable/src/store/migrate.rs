@@ -38,8 +38,8 @@ async fn stored_format(session: &mut Session<'_>) -> Result<usize> {
     let known = session.dialect.migrations.len();
     if stored > known {
         let message = format!(
-            "the database has format {stored}, and this version of persevere-durable knows only \
-             formats up to {known}: upgrade it"
+            "the database has format {stored}, and this program knows only formats up to {known}: \
+             upgrade persevere-durable"
         );
         return Err(Error::new(ErrorKind::NewerFormat, message));
     }

@@ -14,6 +14,8 @@ on_both_stores! {
     a_migration_that_fails_leaves_nothing_behind,
     a_newer_format_is_refused,
     format_1_opens_and_every_job_in_it_goes_on,
+    format_1_once_opened_has_the_schema_of_a_new_database,
+    each_outcome_is_stored_under_its_documented_word,
 }
 
 fn is_sqlite(w: &World) -> bool {
@@ -67,11 +69,16 @@ async fn a_newer_format_is_refused(w: &World) {
 }
 
 /// The fixtures are dumps of real databases, taken 30 seconds after `at(0)`. They never change.
-async fn format_1_opens_and_every_job_in_it_goes_on(w: &World) {
+async fn format_1(w: &World) -> Database {
     let database = empty_database(w).await;
     let sqlite = include_str!("../data/format-1-sqlite.sql");
     let postgres = include_str!("../data/format-1-postgres.sql");
     database.execute(if is_sqlite(w) { sqlite } else { postgres }).await;
+    database
+}
+
+async fn format_1_opens_and_every_job_in_it_goes_on(w: &World) {
+    let database = format_1(w).await;
     let store = Store::open(&database.url).await.unwrap();
     let queue = store.with_clock(&ManualClock::new(at(30))).queue::<u32>("jobs").unwrap();
     let get = async |id| queue.get(id).await.unwrap().unwrap();
@@ -124,4 +131,46 @@ async fn format_1_opens_and_every_job_in_it_goes_on(w: &World) {
         "added, deferred, hook owed, new, replayed, retrying, running, to confirm, to time out";
     assert_eq!(told.join(", "), owed);
     database.remove().await;
+}
+
+const SQLITE_SCHEMA: &str = "SELECT sql FROM sqlite_schema WHERE sql LIKE '%persevere%'";
+
+const POSTGRES_SCHEMA: &str = "
+    SELECT concat_ws(' ', table_name, column_name, data_type, is_nullable, column_default,
+                     collation_name, is_identity)
+    FROM information_schema.columns WHERE table_schema = current_schema()
+    UNION ALL SELECT replace(indexdef, current_schema(), '')
+    FROM pg_indexes WHERE schemaname = current_schema()
+    UNION ALL SELECT concat_ws(' ', conrelid::regclass, pg_get_constraintdef(oid))
+    FROM pg_constraint WHERE connamespace = current_schema()::regnamespace";
+
+/// This fails if a released script is edited where a new one should have been added.
+async fn format_1_once_opened_has_the_schema_of_a_new_database(w: &World) {
+    let schema_of = async |database: &Database| {
+        let sql = if is_sqlite(w) { SQLITE_SCHEMA } else { POSTGRES_SCHEMA };
+        let mut parts: Vec<String> =
+            sqlx::query_scalar(sql).fetch_all(&database.raw).await.unwrap();
+        parts.sort();
+        parts
+    };
+    let old = format_1(w).await;
+    Store::open(&old.url).await.unwrap();
+
+    let schema = schema_of(&w.database).await;
+    assert!(schema.iter().any(|part| part.contains("persevere_notices_due")), "{schema:?}");
+    assert_eq!(schema_of(&old).await, schema);
+    old.remove().await;
+}
+
+/// The fixtures have every status, but not every outcome.
+async fn each_outcome_is_stored_under_its_documented_word(w: &World) {
+    w.add("a").await;
+    w.database.execute("UPDATE persevere_jobs SET attempts = 6").await;
+    for (n, word) in (1..).zip(["done", "retry", "failed", "panicked", "lost", "circuit_open"]) {
+        let row = format!("(1, {n}, 'attempt {n}', 1, 0, 0, '{word}', NULL)");
+        w.database.execute(&format!("INSERT INTO persevere_attempts VALUES {row}")).await;
+    }
+
+    use AttemptOutcome::*;
+    assert_eq!(w.outcomes("a").await, [Done, Retry, Failed, Panicked, Lost, CircuitOpen]);
 }
