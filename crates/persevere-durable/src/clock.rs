@@ -75,3 +75,23 @@ impl Clock {
         }
     }
 }
+
+/// A reading of whichever clock the store follows, good for measuring how old leases are.
+#[derive(Clone, Copy)]
+pub(crate) struct Moment {
+    real: Instant,
+    manual: Option<Time>,
+}
+
+impl Moment {
+    pub fn now(manual: Option<Time>) -> Self {
+        Self { real: Instant::now(), manual }
+    }
+
+    pub fn since(self, earlier: Self) -> Duration {
+        match self.manual.zip(earlier.manual) {
+            Some((now, earlier)) => now - earlier,
+            None => self.real - earlier.real,
+        }
+    }
+}

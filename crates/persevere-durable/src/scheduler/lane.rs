@@ -13,9 +13,9 @@ use tokio::sync::watch;
 use tokio::task::{self, AbortHandle, JoinError, JoinSet};
 
 use super::Scheduler;
-use super::turn::{Errand, Moment, Turn};
+use super::turn::{Errand, Turn};
 use super::work::Answer;
-use crate::ManualClock;
+use crate::clock::{ManualClock, Moment};
 use crate::error::{Error, Result};
 use crate::store::{Held, Patience, Table};
 

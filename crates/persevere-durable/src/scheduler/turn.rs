@@ -2,36 +2,16 @@
 //! claims more, all in one transaction, so that a busy queue pays one commit for many jobs.
 
 use std::collections::HashSet;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use serde::de::DeserializeOwned;
 use uuid::Uuid;
 
 use super::Scheduler;
 use super::work::Answer;
+use crate::clock::Moment;
 use crate::error::Result;
 use crate::store::{Claim, Held, Patience, Table, reconnecting};
-use crate::time::Time;
-
-/// A reading of whichever clock the store follows, good for measuring how old leases are.
-#[derive(Clone, Copy)]
-pub(super) struct Moment {
-    real: Instant,
-    manual: Option<Time>,
-}
-
-impl Moment {
-    pub fn now(manual: Option<Time>) -> Self {
-        Self { real: Instant::now(), manual }
-    }
-
-    pub fn since(self, earlier: Self) -> Duration {
-        match self.manual.zip(earlier.manual) {
-            Some((now, earlier)) => now - earlier,
-            None => self.real - earlier.real,
-        }
-    }
-}
 
 pub(super) struct Errand<'a> {
     pub table: Table,
