@@ -51,6 +51,9 @@
 //! # Features
 //! `sqlite` (on by default) bundles SQLite, and `postgres` adds PostgreSQL. For TLS to
 //! PostgreSQL, turn on one of sqlx's `tls-*` features in your own manifest.
+//!
+//! The only foreign types in this crate's API are serde's traits and the pools and connections of
+//! [`sqlx`] 0.9. An incompatible sqlx therefore means an incompatible release of this crate.
 
 // With no database chosen no store can be made, so nothing reaches the code behind it.
 #![cfg_attr(not(any(feature = "sqlite", feature = "postgres")), allow(dead_code))]

@@ -94,6 +94,8 @@ impl<T> Queue<T> {
     /// | has finished, or awaits its confirmation | A new [run](JobSummary::run) starts, with all its attempts, no progress, and deadlines that count from now. |
     /// | is running | The attempt ends first, and then one of the above applies. |
     ///
+    /// A call that loses its connection asks again, and so may replay the job twice.
+    ///
     /// # Errors
     /// [`NotFound`](ErrorKind::NotFound), or the database's.
     pub async fn replay(&self, id: &str) -> Result<()> {

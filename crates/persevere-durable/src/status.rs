@@ -20,7 +20,8 @@ pub enum Status {
     Unconfirmed,
     /// Final: it failed for good, or its attempts are spent.
     Failed,
-    /// Final: it was still deferred at its deadline.
+    /// Final: it was still deferred at [its deadline](crate::Scheduler::defer_within). A job that
+    /// breakers keep turning away ends as `Failed`, not as this.
     Rejected,
 }
 

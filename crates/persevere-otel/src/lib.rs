@@ -25,6 +25,9 @@
 //! | `persevere.breaker.state_changes` | changes of state | `key`, `from`, `state` |
 //!
 //! No error's text becomes an attribute, and names and keys are [limited](Metrics::with_limit).
+//!
+//! The `Meter` of opentelemetry 0.33 is the only foreign type in the API. An incompatible
+//! opentelemetry means an incompatible release of this crate.
 
 mod labels;
 mod names;

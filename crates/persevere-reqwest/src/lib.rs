@@ -27,6 +27,10 @@
 //!
 //! reqwest retries some HTTP/2 refusals by itself. For one attempt to be one request, build the
 //! client with `.retry(reqwest::retry::never())`.
+//!
+//! The API has the types of reqwest 0.13, with `StatusCode` and `HeaderMap` as reqwest re-exports
+//! them, and no other dependency's. An incompatible reqwest means an incompatible release of this
+//! crate.
 
 mod call;
 mod classify;
