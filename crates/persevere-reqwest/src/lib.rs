@@ -21,7 +21,7 @@
 //! | Have the deadlines cover the body | [`Call::read_body`] |
 //! | Retry a POST, or never repeat a DELETE | an `Idempotency-Key` header, or [`Call::idempotent`] |
 //! | Choose what is retried, by status, headers or body | [`HttpPolicy::classify`], [`HttpPolicy::peek_when`] |
-//! | Spare a host that is down | [`HttpPolicy::breakers`] |
+//! | Spare a host that is down | [`HttpPolicy::circuit_breakers`] |
 //! | Read the last response after giving up | [`Error::into_response`] |
 //! | Know whether a failed write may have happened | [`Error::outcome_unknown`], [`PossibleRepeat`] |
 //!

@@ -77,9 +77,9 @@ impl HttpPolicy {
     /// use persevere_reqwest::HttpPolicy;
     ///
     /// let hosts = CircuitBreakers::new(CircuitBreaker::builder(Trip::consecutive(5)));
-    /// let policy = HttpPolicy::default().breakers(&hosts);
+    /// let policy = HttpPolicy::default().circuit_breakers(&hosts);
     /// ```
-    pub fn breakers(mut self, breakers: &CircuitBreakers<String>) -> Self {
+    pub fn circuit_breakers(mut self, breakers: &CircuitBreakers<String>) -> Self {
         self.breakers = Some(breakers.clone());
         self
     }

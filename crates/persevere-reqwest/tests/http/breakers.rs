@@ -16,7 +16,7 @@ fn an_open_circuit_spares_its_own_host_only_until_a_probe_succeeds() {
     on_a_held_clock(async {
         let down = Server::start([reply(503, "a"), reply(503, "b"), reply(200, "")]);
         let up = Server::start([reply(200, "")]);
-        let policy = HttpPolicy::new(policy()).breakers(&hosts(2));
+        let policy = HttpPolicy::new(policy()).circuit_breakers(&hosts(2));
 
         let tripped = http().get(down.url() + "one").send_with(&policy).await.unwrap_err();
         assert_eq!((tripped.kind(), tripped.attempts()), (ErrorKind::CircuitOpen, 2));
@@ -63,7 +63,7 @@ fn a_request_body_that_fails_does_not_count_against_the_host() {
     on_a_held_clock(async {
         let (source, server, hosts) = (Server::refusing(), Server::start([SILENT]), hosts(1));
         let body = one_shot(vec![Err(http().get(source.url()).send().await.unwrap_err())]);
-        let policy = HttpPolicy::new(policy()).breakers(&hosts);
+        let policy = HttpPolicy::new(policy()).circuit_breakers(&hosts);
 
         http().put(server.url()).body(body).send_with(policy).await.unwrap_err();
         assert_eq!(hosts.get(&server.address.to_string()).state(), State::Closed);
@@ -76,7 +76,7 @@ fn a_key_is_the_host_with_any_port_but_the_default() {
         // Whatever the URL, the only socket that is dialled is the test's own.
         let (proxy, hosts) = (Server::refusing(), hosts(1));
         let client = Client::builder().proxy(Proxy::all(proxy.url()).unwrap()).build().unwrap();
-        let policy = HttpPolicy::new(policy()).breakers(&hosts);
+        let policy = HttpPolicy::new(policy()).circuit_breakers(&hosts);
         for url in ["http://u:p@LOCALHOST:80/a?b", "https://localhost/", "http://[::1]:8080/#c"] {
             client.get(url).send_with(&policy).await.unwrap_err();
         }

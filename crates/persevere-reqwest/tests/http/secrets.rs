@@ -23,7 +23,7 @@ async fn shown_by(request: RequestBuilder) -> String {
     let observer = move |_: &str, event: &Event<'_>| {
         writeln!(events.lock().unwrap(), "{event:?}").unwrap();
     };
-    let policy = HttpPolicy::new(policy().observe("log", observer)).breakers(&hosts);
+    let policy = HttpPolicy::new(policy().observe("log", observer)).circuit_breakers(&hosts);
     let call = request.bearer_auth("SECRET").send_with(&policy).read_body(100);
     let mut shown = format!("{call:?}\n");
 
