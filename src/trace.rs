@@ -44,12 +44,12 @@ pub fn calls(name: &str, event: &Event<'_>) {
             name,
             attempts = cause.0.attempts(),
             wait_ms = millis(*wait),
-            kind = label(cause.kind()),
+            kind = cause.kind().label(),
             error = cause.to_string(),
             "retrying",
         ),
         Event::FallbackStarted { cause } => {
-            info!(target: TARGET, name, kind = label(cause.kind()), error = cause.to_string(), "falling back");
+            info!(target: TARGET, name, kind = cause.kind().label(), error = cause.to_string(), "falling back");
         }
         Event::Hedged { hedge } => debug!(target: TARGET, name, hedge, "hedging"),
         Event::Finished { outcome, attempts, elapsed } => {
@@ -78,8 +78,8 @@ fn finished(name: &str, outcome: &Outcome<'_>, attempts: u32, elapsed_ms: u64) {
                 name,
                 attempts,
                 elapsed_ms,
-                kind = label(kind),
-                reason = reason.map(|reason| reason.to_string().replace(' ', "_")),
+                kind = kind.label(),
+                reason = reason.map(StopReason::label),
                 error = failure.map(ToString::to_string),
                 $message,
             )
@@ -105,28 +105,18 @@ fn finished(name: &str, outcome: &Outcome<'_>, attempts: u32, elapsed_ms: u64) {
 pub fn breaker(event: &breaker::Event<'_>) {
     match *event {
         breaker::Event::StateChanged { name: key, from, to, last_failure } => {
-            let from = || from.to_string();
+            let from = from.label();
             match to {
                 State::Open => {
-                    warn!(target: TARGET, key, from = from(), last_failure, "circuit opened")
+                    warn!(target: TARGET, key, from, last_failure, "circuit opened")
                 }
-                State::HalfOpen => info!(target: TARGET, key, from = from(), "circuit half-open"),
-                State::Closed => info!(target: TARGET, key, from = from(), "circuit closed"),
+                State::HalfOpen => info!(target: TARGET, key, from, "circuit half-open"),
+                State::Closed => info!(target: TARGET, key, from, "circuit closed"),
             }
         }
         breaker::Event::Rejected { name: key, rejection } => {
             debug!(target: TARGET, key, retry_after_ms = millis(rejection.retry_after()), "call rejected");
         }
-    }
-}
-
-fn label(kind: ErrorKind) -> &'static str {
-    match kind {
-        ErrorKind::Failed => "failed",
-        ErrorKind::AttemptTimeout => "attempt_timeout",
-        ErrorKind::TotalTimeout => "total_timeout",
-        ErrorKind::CircuitOpen => "circuit_open",
-        ErrorKind::Cancelled => "cancelled",
     }
 }
 

@@ -22,6 +22,26 @@ pub enum ErrorKind {
     Cancelled,
 }
 
+impl ErrorKind {
+    /// The variant's name in snake case, for logs and metrics: `attempt_timeout`. It never changes.
+    pub const fn label(self) -> &'static str {
+        match self {
+            Self::Failed => "failed",
+            Self::AttemptTimeout => "attempt_timeout",
+            Self::TotalTimeout => "total_timeout",
+            Self::CircuitOpen => "circuit_open",
+            Self::Cancelled => "cancelled",
+        }
+    }
+}
+
+/// The [`label`](Self::label) as words: `attempt timeout`.
+impl fmt::Display for ErrorKind {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.pad(&self.label().replace('_', " "))
+    }
+}
+
 /// Why a failure was not retried.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
 #[non_exhaustive]
@@ -36,14 +56,22 @@ pub enum StopReason {
     NoTimeLeft,
 }
 
+impl StopReason {
+    /// The variant's name in snake case, for logs and metrics: `no_time_left`. It never changes.
+    pub const fn label(self) -> &'static str {
+        match self {
+            Self::NotRetryable => "not_retryable",
+            Self::ScheduleSpent => "schedule_spent",
+            Self::BudgetSpent => "budget_spent",
+            Self::NoTimeLeft => "no_time_left",
+        }
+    }
+}
+
+/// The [`label`](Self::label) as words: `no time left`.
 impl fmt::Display for StopReason {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.pad(match self {
-            Self::NotRetryable => "not retryable",
-            Self::ScheduleSpent => "schedule spent",
-            Self::BudgetSpent => "budget spent",
-            Self::NoTimeLeft => "no time left",
-        })
+        f.pad(&self.label().replace('_', " "))
     }
 }
 

@@ -117,7 +117,7 @@ impl Metrics {
 
     fn on_breaker_event(&self, event: &breaker::Event<'_>) {
         let Instruments { rejections, state_changes, keys, .. } = &*self.0;
-        let state = |attribute, state| KeyValue::new(attribute, labels::state(state));
+        let state = |attribute, state: breaker::State| KeyValue::new(attribute, state.label());
         match *event {
             breaker::Event::StateChanged { name, from, to, .. } => {
                 state_changes
@@ -141,10 +141,8 @@ impl Observer for Metrics {
         match event {
             Event::AttemptEnded { outcome, .. } => attempts.add(1, &ended(outcome)),
             Event::RetryScheduled { cause, .. } => {
-                retries.add(
-                    1,
-                    &[names.attribute(name), KeyValue::new("cause", labels::kind(cause.kind()))],
-                );
+                retries
+                    .add(1, &[names.attribute(name), KeyValue::new("cause", cause.kind().label())]);
             }
             Event::Finished { outcome, elapsed, .. } => {
                 let attributes = ended(outcome);
@@ -153,7 +151,7 @@ impl Observer for Metrics {
                     && let Some(reason) = failure.stop_reason()
                 {
                     let [name, outcome] = attributes;
-                    calls.add(1, &[name, outcome, KeyValue::new("reason", labels::reason(reason))]);
+                    calls.add(1, &[name, outcome, KeyValue::new("reason", reason.label())]);
                 } else {
                     calls.add(1, &attributes);
                 }
