@@ -136,6 +136,11 @@ impl Failure<'_> {
         self.0.kind()
     }
 
+    /// See [`Error::attempts`].
+    pub fn attempts(&self) -> u32 {
+        self.0.attempts()
+    }
+
     /// See [`Error::stop_reason`].
     pub fn stop_reason(&self) -> Option<StopReason> {
         self.0.stop_reason()

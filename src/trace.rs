@@ -42,7 +42,7 @@ pub fn calls(name: &str, event: &Event<'_>) {
         Event::RetryScheduled { wait, cause } => info!(
             target: TARGET,
             name,
-            attempts = cause.0.attempts(),
+            attempts = cause.attempts(),
             wait_ms = millis(*wait),
             kind = cause.kind().label(),
             error = cause.to_string(),

@@ -1,6 +1,6 @@
 use std::{fmt, io, time::Duration};
 
-use super::{Error, ErrorKind};
+use super::{Error, ErrorKind, StopReason};
 
 /// A deadline, a guard or a cancellation ended a chain, rather than the operation's own error.
 ///
@@ -49,6 +49,21 @@ impl Interrupted {
         self.0.elapsed()
     }
 
+    /// See [`Error::stop_reason`].
+    pub fn stop_reason(&self) -> Option<StopReason> {
+        self.0.stop_reason()
+    }
+
+    /// Whether one of the chain's own deadlines passed.
+    pub fn is_timeout(&self) -> bool {
+        self.0.is_timeout()
+    }
+
+    /// Whether a guard refused the call before it started.
+    pub fn is_rejected(&self) -> bool {
+        self.0.is_rejected()
+    }
+
     /// How long to stay away, if an open circuit or a [`Verdict`](crate::Verdict) said so.
     pub fn retry_after(&self) -> Option<Duration> {
         self.0.retry_after()
@@ -72,7 +87,7 @@ impl std::error::Error for Interrupted {}
 /// std's own loops take as a request to try again at once.
 impl From<Interrupted> for io::Error {
     fn from(interrupted: Interrupted) -> Self {
-        let timed_out = interrupted.0.is_timeout();
+        let timed_out = interrupted.is_timeout();
         Self::new(
             if timed_out { io::ErrorKind::TimedOut } else { io::ErrorKind::Other },
             interrupted,

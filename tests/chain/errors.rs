@@ -1,6 +1,6 @@
 use std::{error::Error as _, io};
 
-use persevere::Interrupted;
+use persevere::{Interrupted, StopReason};
 
 use crate::support::*;
 
@@ -135,4 +135,19 @@ async fn interrupted_keeps_the_hint() {
         .retry_when(|_| Verdict::RetryAfter(HOUR), never());
     let interrupted: Interrupted = chain.await.unwrap_err().into_inner().downcast().unwrap();
     assert_eq!((interrupted.kind(), interrupted.retry_after()), (AttemptTimeout, Some(HOUR)));
+}
+
+#[tokio::test(start_paused = true)]
+async fn an_interruption_tells_what_its_error_told() {
+    use persevere::breaker::{CircuitBreaker, Trip};
+
+    let breaker = CircuitBreaker::builder(Trip::consecutive(1)).build();
+    let mut told = Vec::new();
+    for _ in 0..2 {
+        let silent = defer(std::future::pending::<std::io::Result<()>>);
+        let error = silent.circuit_breaker(&breaker).timeout_total(ms(10)).await.unwrap_err();
+        let cut = error.into_inner().downcast::<Interrupted>().unwrap();
+        told.push((cut.is_timeout(), cut.is_rejected(), cut.stop_reason()));
+    }
+    assert_eq!(told, [(true, false, Some(StopReason::NoTimeLeft)), (false, true, None)]);
 }
