@@ -78,12 +78,11 @@ pub trait Schedule {
 
     /// Iterates the waits, as if every attempt failed at once.
     ///
-    /// An unlimited schedule never ends, so `take` what you need.
-    fn preview(&self) -> Preview<&Self>
-    where
-        Self: Sized,
-    {
-        Preview::new(self)
+    /// An unlimited schedule never ends, so `take` what you need. The iterator hides the
+    /// schedule's type, so that a `dyn Schedule` has it too. For one that is `Send`, write
+    /// [`Backoff::new(&schedule).preview()`](Backoff::preview).
+    fn preview(&self) -> Preview<Arc<dyn Schedule + '_>> {
+        Preview::new(Arc::new(self))
     }
 
     /// User code may block, so a chain reads the clock again after it.
@@ -104,6 +103,11 @@ pub trait Schedule {
 impl<S: Schedule + ?Sized> Schedule for &S {
     fn delay(&self, step: &Step) -> Option<Duration> {
         (**self).delay(step)
+    }
+
+    // The default would need itself for `&&S`, and so on without end.
+    fn preview(&self) -> Preview<Arc<dyn Schedule + '_>> {
+        (**self).preview()
     }
 
     fn runs_user_code(&self, internal: Internal) -> bool {

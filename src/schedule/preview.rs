@@ -1,9 +1,9 @@
-use std::{iter::FusedIterator, time::Duration};
+use std::{fmt, iter::FusedIterator, time::Duration};
 
 use super::{Schedule, Step, fresh_seed};
 
 /// The iterator that [`Schedule::preview`] returns.
-#[derive(Debug, Clone)]
+#[derive(Clone)]
 #[must_use = "a preview does nothing until it is iterated"]
 pub struct Preview<S> {
     schedule: S,
@@ -29,3 +29,9 @@ impl<S: Schedule> Iterator for Preview<S> {
 }
 
 impl<S: Schedule> FusedIterator for Preview<S> {}
+
+impl<S> fmt::Debug for Preview<S> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Preview").field("next", &self.next).finish_non_exhaustive()
+    }
+}

@@ -30,3 +30,13 @@ fn the_draw_is_fixed_by_the_seed_and_the_retry() {
     assert_ne!(draw(1, 0), draw(2, 0));
     assert_ne!(draw(1, 0), draw(1, 1));
 }
+
+#[test]
+fn a_schedule_of_unknown_type_has_a_preview() {
+    let schedule = linear(ms(10)).retries(2);
+    let (bare, shared): (&dyn Schedule, &(dyn Schedule + Send + Sync)) = (&schedule, &schedule);
+    let boxed: Box<dyn Schedule> = Box::new(schedule);
+    for preview in [bare.preview(), shared.preview(), boxed.preview()] {
+        assert_eq!(preview.collect::<Vec<_>>(), [ms(10), ms(20)]);
+    }
+}
