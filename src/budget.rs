@@ -140,6 +140,7 @@ impl RetryBudgetBuilder {
     }
 
     /// Makes a budget with its whole floor unspent.
+    #[must_use]
     pub fn build(self) -> RetryBudget {
         let window = u128::from(Span::of(self.window).nanos());
         let reserve = (window * u128::from(self.floor_per_second))

@@ -1,6 +1,52 @@
 //! What users may rely on in every release: the traits of the public types, and the fixed labels.
 
-use persevere::{ErrorKind, StopReason, breaker::State};
+use std::{
+    error::Error as StdError,
+    fmt::{Debug, Display},
+    hash::Hash,
+    io,
+};
+
+use persevere::{
+    Attempt, Error, ErrorKind, Interrupted, Lent, Policy, RetryBudget, StopReason, Verdict,
+    breaker::*, budget::RetryBudgetBuilder, observe, policy, schedule::*, testing,
+};
+
+/// Compiles only if each type has all the traits.
+macro_rules! have {
+    ([$($traits:tt)+] $($type:ty),+ $(,)?) => {
+        const _: () = {
+            const fn has<T: Debug + $($traits)+>() {}
+            $(has::<$type>();)+
+        };
+    };
+}
+
+have!([Send + Sync + Unpin + Copy + Eq + Hash]
+    ErrorKind, StopReason, Verdict, State, Class, Trip, testing::AttemptRecord, testing::Fate);
+have!([Send + Sync + Unpin + Copy + Eq] Attempt, Step);
+have!([Send + Sync + Unpin + Copy + PartialEq + Schedule]
+    Backoff, Backoff<And>, Backoff<Or>, Backoff<Then>, Backoff<Delays<[std::time::Duration; 2]>>);
+have!([Send + Sync + Unpin + Clone + Eq]
+    Snapshot, RetryBudgetBuilder, policy::Explanation, policy::Warning, testing::Report);
+have!([Send + Sync + Unpin + Clone]
+    CircuitBreaker, CircuitBreakerBuilder, CircuitBreakers<String>, Event<'_>, Backoff<FromFn>,
+    Preview<Backoff>, testing::Counterexample);
+have!([Send + Sync + Unpin + Clone + Default]
+    Policy, RetryBudget, RetryBudgetBuilder, testing::Script<u8, u8>, testing::Timeline);
+have!([Send + Sync + Unpin]
+    Permit<'_>, OwnedPermit, Lent<String>, testing::ScriptCall<u8, u8>, testing::ScriptStream<u8, u8>);
+have!([Send + Sync + Unpin + StdError] Error<io::Error>, testing::ExploreError);
+have!([Send + Sync + Unpin + StdError + Clone + Eq] Error<Rejection>, Interrupted, Rejection);
+have!([Clone] observe::Event<'_>, observe::Outcome<'_>);
+have!([Clone + Display] observe::Failure<'_>);
+
+#[cfg(feature = "serde")]
+have!([Send + Sync + Unpin + Clone + PartialEq]
+    persevere::config::ConfigError, persevere::config::ScheduleConfig);
+#[cfg(feature = "tower")]
+have!([Send + Sync + Unpin + Clone]
+    persevere::tower::PolicyLayer<()>, persevere::tower::PolicyService<(), ()>);
 
 #[test]
 fn labels_never_change() {

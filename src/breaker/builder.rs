@@ -68,6 +68,7 @@ impl CircuitBreakerBuilder {
     }
 
     /// Makes a closed breaker.
+    #[must_use]
     pub fn build(self) -> CircuitBreaker {
         CircuitBreaker::new(self, None)
     }

@@ -28,7 +28,7 @@ use crate::sync::thread_local;
 ///     }
 /// });
 /// ```
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug)]
 #[non_exhaustive]
 pub enum Event<'a> {
     /// The circuit changed state. No task watches the clock, so the change to half-open is

@@ -14,6 +14,7 @@ use std::time::Duration;
 ///
 /// A period of [`Duration::MAX`] never forgets, and one of zero holds only the present instant.
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
+#[must_use = "a trip does nothing until it is given to `CircuitBreaker::builder`"]
 pub struct Trip(pub(crate) Rule);
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]

@@ -44,6 +44,7 @@ const SHAPES: &[&str] = &[
 /// # Ok::<(), persevere::config::ConfigError>(())
 /// ```
 #[derive(Debug, Clone, PartialEq)]
+#[must_use = "a schedule does nothing until it is given to `retry_when` or `repeat`"]
 pub struct ScheduleConfig(Backoff<Shape>);
 
 #[derive(Debug, Clone, PartialEq)]

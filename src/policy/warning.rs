@@ -6,7 +6,7 @@ use super::{
 };
 
 /// Settings of a [`Policy`] that defeat each other. It displays as one sentence.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
+#[derive(Debug, Clone, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum Warning {
     /// The total ends a hung attempt before its own limit does, so it is never retried.
