@@ -50,7 +50,7 @@ impl Step {
         self.retry
     }
 
-    /// The time since the first attempt began.
+    /// The time since the first attempt began, or since a stream's retry was last reset.
     #[inline]
     pub const fn elapsed(&self) -> Duration {
         self.elapsed
@@ -78,9 +78,13 @@ impl Step {
         Self { luck, ..self }
     }
 
+    /// Says that the caller will wait at least `wait` whatever the answer, as after a
+    /// `Retry-After`. The schedule still gives its own wait, but stops if the longer of the two
+    /// does not fit its [`within`](super::Backoff::within).
     #[inline]
-    pub(crate) const fn waiting_at_least(self, at_least: Duration) -> Self {
-        Self { at_least, ..self }
+    #[must_use]
+    pub const fn waiting_at_least(self, wait: Duration) -> Self {
+        Self { at_least: wait, ..self }
     }
 
     /// The same step for one part of a schedule, with draws of its own.

@@ -40,3 +40,10 @@ fn a_schedule_of_unknown_type_has_a_preview() {
         assert_eq!(preview.collect::<Vec<_>>(), [ms(10), ms(20)]);
     }
 }
+
+#[test]
+fn a_wait_that_the_caller_demands_must_fit_but_is_not_the_answer() {
+    let step = Step::new(1, ms(3), Duration::ZERO, 0);
+    let answer = |wait| fixed(ms(1)).within(ms(10)).delay(&step.waiting_at_least(ms(wait)));
+    assert_eq!([answer(7), answer(8)], [Some(ms(1)), None]);
+}
