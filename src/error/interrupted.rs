@@ -83,6 +83,13 @@ impl fmt::Display for Interrupted {
 
 impl std::error::Error for Interrupted {}
 
+/// [`Error::into_inner`], so that `?` works on a chain in a function that returns `io::Result`.
+impl From<Error<Self>> for io::Error {
+    fn from(error: Error<Self>) -> Self {
+        error.into_inner()
+    }
+}
+
 /// A timeout is `TimedOut`, and anything else `Other`. None is `io::ErrorKind::Interrupted`, which
 /// std's own loops take as a request to try again at once.
 impl From<Interrupted> for io::Error {

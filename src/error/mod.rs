@@ -16,7 +16,9 @@ pub use rejection::Rejection;
 
 /// The error of a [`Chain`](crate::Chain): what ended it, and the operation's own last error `E`.
 ///
-/// However many operators a chain has, its error is this one flat type.
+/// However many operators a chain has, its error is this one flat type. If `?` does not compile on
+/// it, as when `E` is `anyhow::Error` or `Box<dyn Error>`, write
+/// [`.map_err(Error::into_inner)?`](Self::into_inner).
 ///
 /// ```
 /// use persevere::{ErrorKind, prelude::*, schedule::fixed};
@@ -118,14 +120,14 @@ impl<E> Error<E> {
     ///
     /// ```
     /// use persevere::{Error, prelude::*};
-    /// use std::{future::pending, io, time::Duration};
+    /// use std::{future::pending, time::Duration};
     ///
-    /// async fn read() -> io::Result<String> {
-    ///     let silent = pending::<io::Result<String>>();
+    /// async fn read() -> anyhow::Result<String> {
+    ///     let silent = pending::<anyhow::Result<String>>();
     ///     silent.timeout_total(Duration::from_secs(1)).await.map_err(Error::into_inner)
     /// }
     /// # #[tokio::main(flavor = "current_thread", start_paused = true)] async fn main() {
-    /// assert_eq!(read().await.unwrap_err().kind(), io::ErrorKind::TimedOut);
+    /// assert!(read().await.unwrap_err().is::<persevere::Interrupted>());
     /// # }
     /// ```
     pub fn into_inner(self) -> E

@@ -151,3 +151,12 @@ async fn an_interruption_tells_what_its_error_told() {
     }
     assert_eq!(told, [(true, false, Some(StopReason::NoTimeLeft)), (false, true, None)]);
 }
+
+#[tokio::test(start_paused = true)]
+async fn a_question_mark_gives_an_io_error_back_as_it_was_and_a_deadline_as_timed_out() {
+    async fn read(limit: u64) -> io::Result<()> {
+        Ok(async { Err::<(), _>(io::Error::from_raw_os_error(2)) }.timeout_total(ms(limit)).await?)
+    }
+    assert_eq!(read(1).await.unwrap_err().raw_os_error(), Some(2));
+    assert_eq!(read(0).await.unwrap_err().kind(), io::ErrorKind::TimedOut);
+}
