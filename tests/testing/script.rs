@@ -69,3 +69,19 @@ async fn misuse_of_a_script_is_named() {
     let stream = Script::new().item_after(ms(0), 1);
     assert_says(&panic_of(async { stream.call().await }).await, &["use `stream()`"]);
 }
+
+#[tokio::test(start_paused = true)]
+async fn values_and_errors_need_not_be_clone() {
+    use std::io::{Error, ErrorKind::ConnectionReset};
+    #[derive(Debug, PartialEq)]
+    struct Response(u16);
+
+    let script = persevere::testing::Script::<_, Error>::new()
+        .fail_after_with(ms(10), || ConnectionReset.into())
+        .succeed_after_with(ms(5), || Response(200));
+    assert_eq!(script.call().await.unwrap_err().kind(), ConnectionReset);
+    for _ in 0..2 {
+        assert_eq!(script.call().await.unwrap(), Response(200));
+    }
+    assert_eq!(script.starts(), [ms(0), ms(10), ms(15)]);
+}

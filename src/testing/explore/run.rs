@@ -85,7 +85,7 @@ impl<T: Clone + Debug, E: Clone + Debug, R> Run<T, E, R> {
     ) -> Self {
         let depth = cues.len();
         cues.push(Cue { after: Duration::ZERO, act: Act::Hang });
-        let (script, timeline) = (Script::of(cues.clone()), Timeline::new());
+        let (script, timeline) = (Script::of(&cues), Timeline::new());
         watchdog.restart();
         let began = Instant::now();
         let output = {

@@ -2,6 +2,7 @@
 
 mod play;
 mod record;
+mod supply;
 
 use std::{
     fmt,
@@ -12,6 +13,7 @@ use std::{
 pub use play::{ScriptCall, ScriptStream};
 use record::Record;
 pub use record::{AttemptRecord, Fate};
+use supply::Supply;
 
 use super::lock;
 
@@ -39,7 +41,7 @@ use super::lock;
 /// ```
 #[must_use = "a script does nothing until it is called"]
 pub struct Script<T, E> {
-    cues: Arc<Vec<Cue<T, E>>>,
+    cues: Arc<Vec<Cue<Supply<T>, Supply<E>>>>,
     record: Arc<Mutex<Record>>,
 }
 
@@ -60,14 +62,32 @@ pub(super) enum Act<T, E> {
     Hang,
 }
 
+impl<T, E> Cue<T, E> {
+    fn map<U, F>(&self, value: impl FnOnce(&T) -> U, error: impl FnOnce(&E) -> F) -> Cue<U, F> {
+        let act = match &self.act {
+            Act::Item(item) => Act::Item(value(item)),
+            Act::Succeed(answer) => Act::Succeed(value(answer)),
+            Act::Fail(failure) => Act::Fail(error(failure)),
+            Act::End => Act::End,
+            Act::Hang => Act::Hang,
+        };
+        Cue { after: self.after, act }
+    }
+}
+
 impl<T, E> Script<T, E> {
     /// A script with no attempts yet.
     pub fn new() -> Self {
-        Self::of(Vec::new())
+        Self { cues: Arc::default(), record: Arc::default() }
     }
 
-    pub(super) fn of(cues: Vec<Cue<T, E>>) -> Self {
-        Self { cues: Arc::new(cues), record: Arc::default() }
+    pub(super) fn of(cues: &[Cue<T, E>]) -> Self
+    where
+        T: Clone,
+        E: Clone,
+    {
+        let cues = cues.iter().map(|cue| cue.map(Supply::copies, Supply::copies));
+        Self { cues: Arc::new(cues.collect()), record: Arc::default() }
     }
 
     /// Whether an attempt has started that begins at this place in the script.
@@ -97,17 +117,41 @@ impl<T, E> Script<T, E> {
         let attempts = self.attempts().into_iter();
         attempts.filter(|it| it.fate == Fate::Dropped).filter_map(|it| it.end).collect()
     }
-}
 
-impl<T: Clone, E: Clone> Script<T, E> {
     /// The attempt gives `value` after `delay`. As a stream, it then ends.
-    pub fn succeed_after(self, delay: Duration, value: T) -> Self {
-        self.with(delay, Act::Succeed(value))
+    pub fn succeed_after(self, delay: Duration, value: T) -> Self
+    where
+        T: Clone,
+    {
+        self.with(delay, Act::Succeed(Supply::copies(&value)))
+    }
+
+    /// [`succeed_after`](Self::succeed_after) for a value that is not `Clone`: `make` is called
+    /// for each attempt that is to give it.
+    pub fn succeed_after_with(
+        self,
+        delay: Duration,
+        make: impl Fn() -> T + Send + Sync + 'static,
+    ) -> Self {
+        self.with(delay, Act::Succeed(Supply::Made(Arc::new(make))))
     }
 
     /// The attempt gives `error` after `delay`. As a stream, it then ends.
-    pub fn fail_after(self, delay: Duration, error: E) -> Self {
-        self.with(delay, Act::Fail(error))
+    pub fn fail_after(self, delay: Duration, error: E) -> Self
+    where
+        E: Clone,
+    {
+        self.with(delay, Act::Fail(Supply::copies(&error)))
+    }
+
+    /// [`fail_after`](Self::fail_after) for an error that is not `Clone`, such as `io::Error`:
+    /// `make` is called for each attempt that is to give it.
+    pub fn fail_after_with(
+        self,
+        delay: Duration,
+        make: impl Fn() -> E + Send + Sync + 'static,
+    ) -> Self {
+        self.with(delay, Act::Fail(Supply::Made(Arc::new(make))))
     }
 
     /// The attempt gives nothing more, and never ends.
@@ -119,8 +163,11 @@ impl<T: Clone, E: Clone> Script<T, E> {
     ///
     /// A gap runs from the first poll after the item before. If the script stops here, the stream
     /// then hangs.
-    pub fn item_after(self, gap: Duration, item: T) -> Self {
-        self.with(gap, Act::Item(item))
+    pub fn item_after(self, gap: Duration, item: T) -> Self
+    where
+        T: Clone,
+    {
+        self.with(gap, Act::Item(Supply::copies(&item)))
     }
 
     /// The attempt, a [`stream`](Self::stream), ends cleanly after `gap`.
@@ -178,10 +225,11 @@ impl<T: Clone, E: Clone> Script<T, E> {
             record.next_cue += attempt.len();
         }
         drop(record);
-        ScriptStream::new(first, attempt.to_vec(), Arc::clone(&self.record))
+        let cues = attempt.iter().map(|cue| cue.map(Supply::one, Supply::one));
+        ScriptStream::new(first, cues.collect(), Arc::clone(&self.record))
     }
 
-    fn with(mut self, after: Duration, act: Act<T, E>) -> Self {
+    fn with(mut self, after: Duration, act: Act<Supply<T>, Supply<E>>) -> Self {
         Arc::make_mut(&mut self.cues).push(Cue { after, act });
         self
     }
