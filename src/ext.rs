@@ -16,6 +16,9 @@ use crate::{
     source::{AlwaysOk, Call, Defer, Feed, IntoResult, Once, Resubscribe, Template},
 };
 
+// The output is a parameter `R` because, with a bound on `Self::Output`, the compiler answers a
+// missing `.infallible()` with advice to borrow the future.
+
 type Resubscribed<B> = Defer<Template<B>, B>;
 
 /// Begins a chain on any future. The future runs once, unless it implements [`Resubscribe`].
@@ -32,36 +35,39 @@ type Resubscribed<B> = Defer<Template<B>, B>;
 pub trait PersevereFutureExt: Future + Sized {
     /// Begins a chain with [`Chain::timeout_each`].
     #[inline]
-    fn timeout_each<T, E>(
+    fn timeout_each<R, T, E>(
         self,
         limit: impl Into<Option<Duration>>,
     ) -> Chain<TimeoutEach<Once<Call<Self>>>, T, E>
     where
-        Self::Output: IntoResult<Ok = T, Err = E>,
+        Self: Future<Output = R>,
+        R: IntoResult<Ok = T, Err = E>,
     {
         Chain::new(Once::new(Call(self))).timeout_each(limit)
     }
 
     /// Begins a chain with [`Chain::timeout_total`].
     #[inline]
-    fn timeout_total<T, E>(
+    fn timeout_total<R, T, E>(
         self,
         limit: impl Into<Option<Duration>>,
     ) -> Chain<TimeoutTotal<Once<Call<Self>>>, T, E>
     where
-        Self::Output: IntoResult<Ok = T, Err = E>,
+        Self: Future<Output = R>,
+        R: IntoResult<Ok = T, Err = E>,
     {
         Chain::new(Once::new(Call(self))).timeout_total(limit)
     }
 
     /// Begins a chain with [`Chain::timeout_total_at`].
     #[inline]
-    fn timeout_total_at<T, E>(
+    fn timeout_total_at<R, T, E>(
         self,
         deadline: impl Into<Option<Instant>>,
     ) -> Chain<TimeoutTotal<Once<Call<Self>>, Option<Instant>>, T, E>
     where
-        Self::Output: IntoResult<Ok = T, Err = E>,
+        Self: Future<Output = R>,
+        R: IntoResult<Ok = T, Err = E>,
     {
         Chain::new(Once::new(Call(self))).timeout_total_at(deadline)
     }
@@ -69,14 +75,14 @@ pub trait PersevereFutureExt: Future + Sized {
     /// Begins a chain with [`Chain::retry_when`]. Most futures cannot start again, and begin with
     /// [`defer`](crate::defer) instead.
     #[inline]
-    fn retry_when<F, V, W, T, E>(
+    fn retry_when<F, V, W, R, T, E>(
         self,
         filter: F,
         schedule: W,
     ) -> Chain<Retry<Resubscribed<Call<Self>>, Arm<F, W>, E>, T, E>
     where
-        Self: Resubscribe,
-        Self::Output: IntoResult<Ok = T, Err = E>,
+        Self: Resubscribe + Future<Output = R>,
+        R: IntoResult<Ok = T, Err = E>,
         F: FnMut(&Error<E>) -> V,
         V: Into<Verdict>,
         W: Schedule,
@@ -118,36 +124,39 @@ impl<F: Future> PersevereFutureExt for F {}
 pub trait PersevereStreamExt: Stream + Sized {
     /// Begins a chain with [`Chain::timeout_each`].
     #[inline]
-    fn timeout_each<T, E>(
+    fn timeout_each<R, T, E>(
         self,
         limit: impl Into<Option<Duration>>,
     ) -> Chain<TimeoutEach<Once<Feed<Self>>>, T, E, Many>
     where
-        Self::Item: IntoResult<Ok = T, Err = E>,
+        Self: Stream<Item = R>,
+        R: IntoResult<Ok = T, Err = E>,
     {
         Chain::new(Once::new(Feed(self))).timeout_each(limit)
     }
 
     /// Begins a chain with [`Chain::timeout_total`].
     #[inline]
-    fn timeout_total<T, E>(
+    fn timeout_total<R, T, E>(
         self,
         limit: impl Into<Option<Duration>>,
     ) -> Chain<TimeoutTotal<Once<Feed<Self>>>, T, E, Many>
     where
-        Self::Item: IntoResult<Ok = T, Err = E>,
+        Self: Stream<Item = R>,
+        R: IntoResult<Ok = T, Err = E>,
     {
         Chain::new(Once::new(Feed(self))).timeout_total(limit)
     }
 
     /// Begins a chain with [`Chain::timeout_total_at`].
     #[inline]
-    fn timeout_total_at<T, E>(
+    fn timeout_total_at<R, T, E>(
         self,
         deadline: impl Into<Option<Instant>>,
     ) -> Chain<TimeoutTotal<Once<Feed<Self>>, Option<Instant>>, T, E, Many>
     where
-        Self::Item: IntoResult<Ok = T, Err = E>,
+        Self: Stream<Item = R>,
+        R: IntoResult<Ok = T, Err = E>,
     {
         Chain::new(Once::new(Feed(self))).timeout_total_at(deadline)
     }
@@ -155,14 +164,14 @@ pub trait PersevereStreamExt: Stream + Sized {
     /// Begins a chain with [`Chain::retry_when`]. Most streams cannot start again, and begin with
     /// [`defer_stream`](crate::defer_stream) instead.
     #[inline]
-    fn retry_when<F, V, W, T, E>(
+    fn retry_when<F, V, W, R, T, E>(
         self,
         filter: F,
         schedule: W,
     ) -> Chain<Retry<Resubscribed<Feed<Self>>, Arm<F, W>, E>, T, E, Many>
     where
-        Self: Resubscribe,
-        Self::Item: IntoResult<Ok = T, Err = E>,
+        Self: Resubscribe + Stream<Item = R>,
+        R: IntoResult<Ok = T, Err = E>,
         F: FnMut(&Error<E>) -> V,
         V: Into<Verdict>,
         W: Schedule,

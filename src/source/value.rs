@@ -33,8 +33,7 @@ pub trait IntoResult: Sealed {
 
 /// An item of a stream whose connection fails with `E`: a `Result` with that error, or a value.
 #[diagnostic::on_unimplemented(
-    message = "a stream of `{Self}` does not fail with `{E}`, as its connection does",
-    note = "make each item a `Result<_, {E}>`, with `.map(Ok)` or `.map_err(..)` on the stream"
+    message = "a stream of `{Self}` does not fail with `{E}`, as its connection does: write `.map_err(..)` or `.map(Ok)` on the stream"
 )]
 pub trait Item<E> {
     type Ok;
@@ -82,7 +81,6 @@ impl<T, E> Item<E> for Result<T, E> {
     }
 }
 
-#[diagnostic::do_not_recommend]
 impl<V: Value, E> Item<E> for V {
     type Ok = V;
 

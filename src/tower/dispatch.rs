@@ -152,8 +152,11 @@ where
 }
 
 impl<S, R, C, F, E> Sealed for Dispatch<S, R, C, F, E> {}
+#[diagnostic::do_not_recommend]
 impl<S, R, C, F, E> NoTotal for Dispatch<S, R, C, F, E> {}
+#[diagnostic::do_not_recommend]
 impl<S, R, C, F, E> SingleAttempt for Dispatch<S, R, C, F, E> {}
+#[diagnostic::do_not_recommend]
 impl<S, R, C, F, E> Restart for Dispatch<S, R, C, F, E> {}
 
 impl<S, R, C, F, E> Restartable for Dispatch<S, R, C, F, E> {
