@@ -60,6 +60,7 @@ mod source;
 mod sync;
 #[cfg(feature = "test-util")]
 pub mod testing;
+mod text;
 mod time;
 #[cfg(feature = "tower")]
 pub mod tower;

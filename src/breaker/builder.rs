@@ -5,9 +5,9 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use super::listen::Listener;
-use super::text::one_line;
 use super::trip::{BadSetting, refuse};
 use super::{CircuitBreaker, Event, Trip};
+use crate::text::one_line;
 
 /// The settings of a circuit breaker, from [`CircuitBreaker::builder`].
 ///

@@ -8,9 +8,9 @@ use std::time::Duration;
 
 use super::circuit::{Circuit, Frame};
 use super::listen::{Listener, Listeners, Notice};
-use super::text::one_line;
 use super::{CircuitBreakerBuilder, Event, Permit, Rejection, Snapshot, State, Ticket, Trip};
 use crate::sync::{Mutex, lock};
+use crate::text::one_line;
 
 /// Rejects calls to a service that keeps failing. Clones share one circuit.
 ///

@@ -38,7 +38,6 @@ mod permit;
 mod registry;
 mod snapshot;
 mod tally;
-mod text;
 pub(crate) mod trip;
 
 pub use builder::CircuitBreakerBuilder;

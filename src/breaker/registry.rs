@@ -9,8 +9,8 @@ use std::sync::{Arc, PoisonError, RwLock, RwLockReadGuard, RwLockWriteGuard};
 use super::eviction::{Entry, Queues};
 use super::handle::Family;
 use super::listen::Listener;
-use super::text::one_line;
 use super::{CircuitBreaker, CircuitBreakerBuilder, Event, Snapshot};
+use crate::text::one_line;
 use crate::window::saturate;
 
 /// A breaker for each host, tenant or other key, made on first use. Clones share one registry.

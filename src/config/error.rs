@@ -2,8 +2,8 @@ use std::fmt;
 
 use super::Value;
 
-/// The most characters of a user's key or value that a message repeats.
-const SHOWN: usize = 60;
+/// The most characters of a user's key or value that a message shows, the ellipsis included.
+const SHOWN: usize = 61;
 
 /// A setting that cannot be read or written. Its message is one line, with the field, the value
 /// and the fix:
@@ -41,10 +41,7 @@ impl ConfigError {
 }
 
 pub(super) fn shortened(text: &str) -> String {
-    match text.char_indices().nth(SHOWN) {
-        Some((end, _)) => format!("{}…", &text[..end]),
-        None => text.to_owned(),
-    }
+    crate::text::shortened(text, SHOWN)
 }
 
 impl fmt::Display for ConfigError {

@@ -19,8 +19,6 @@ mod timeline;
 mod verifier;
 mod watchdog;
 
-use std::sync::{Mutex, MutexGuard, PoisonError};
-
 pub use explore::{Counterexample, ExploreError, Explorer, Report, Run, around};
 pub use hold::{HoldClock, hold_clock};
 pub use script::{AttemptRecord, Fate, Script, ScriptCall, ScriptStream};
@@ -31,21 +29,8 @@ pub use verifier::Verifier;
 #[doc = include_str!("../../docs/testing.md")]
 struct Manual;
 
-/// Tests panic by design, and what was recorded until then is still true.
-fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
-}
-
 /// `1 attempt`, `2 attempts`.
 fn counted(count: impl Into<u64>, noun: &str) -> String {
     let count = count.into();
     format!("{count} {noun}{}", if count == 1 { "" } else { "s" })
-}
-
-/// At most `most` characters, the last of which is `…` if any are left out.
-fn shortened(text: &str, most: usize) -> String {
-    match text.chars().nth(most) {
-        Some(_) => text.chars().take(most - 1).chain(['…']).collect(),
-        None => text.to_owned(),
-    }
 }

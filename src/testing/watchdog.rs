@@ -12,7 +12,7 @@ use std::{
     time::{Duration, Instant},
 };
 
-use super::lock;
+use crate::sync::lock;
 
 /// How long a woken task may take to notice, before its thread counts as blocked.
 const GRACE: Duration = Duration::from_secs(2);

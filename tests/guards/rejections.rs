@@ -106,3 +106,9 @@ fn rejections_are_two_words_and_share_their_text() {
     assert_eq!(first, second);
     assert!(std::ptr::eq(first.last_failure(), second.last_failure()));
 }
+
+#[test]
+fn text_cannot_reverse_the_rest_of_a_log_line() {
+    let rejection = rejection_after("a\u{202e}b\u{2067}c");
+    assert_eq!(rejection.last_failure(), r"a\u{202e}b\u{2067}c");
+}

@@ -10,6 +10,8 @@ mod breaker;
 mod budget;
 #[path = "../../src/error/rejection.rs"]
 mod error;
+#[path = "../../src/text.rs"]
+mod text;
 #[path = "../../src/time.rs"]
 mod time;
 #[path = "../../src/window.rs"]

@@ -15,7 +15,7 @@ use record::Record;
 pub use record::{AttemptRecord, Fate};
 use supply::Supply;
 
-use super::lock;
+use crate::sync::lock;
 
 /// A scripted operation, which records what becomes of each attempt.
 ///

@@ -10,7 +10,8 @@ use std::{
 use futures_core::Stream;
 use tokio::time::{Sleep, sleep};
 
-use super::{Act, Cue, Fate, Record, lock};
+use super::{Act, Cue, Fate, Record};
+use crate::sync::lock;
 
 /// The future of [`Script::call`](super::Script::call).
 #[derive(Debug)]

@@ -18,8 +18,10 @@ pub(super) use row::Ending;
 use tokio::time::Instant;
 use track::Track;
 
-use super::lock;
-use crate::observe::{Event, Observer};
+use crate::{
+    observe::{Event, Observer},
+    sync::lock,
+};
 
 /// Draws a chain's attempts, waits, items and deadlines on one time axis.
 ///

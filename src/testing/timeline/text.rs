@@ -8,7 +8,7 @@ use super::{
     track::Track,
     words::{plain, time},
 };
-use crate::{ErrorKind, testing::shortened};
+use crate::{ErrorKind, text::shortened};
 
 /// The columns from zero to the end of the axis.
 const SPAN: usize = 40;

@@ -2,24 +2,14 @@
 
 use std::{fmt::Display, time::Duration};
 
-use crate::testing::shortened;
+use crate::text::{push_escaped, shortened};
 
 const LONGEST_TEXT: usize = 200;
 
-/// One short line that cannot steer a terminal, reverse its neighbours or break XML.
+/// One short line that is safe in a terminal and in XML.
 pub(super) fn plain(text: impl Display) -> String {
     let mut line = String::new();
-    for character in shortened(&text.to_string(), LONGEST_TEXT).chars() {
-        let steers = matches!(
-            character,
-            '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}' | '\u{fffe}' | '\u{ffff}'
-        );
-        if steers || character.is_control() {
-            line.extend(character.escape_default());
-        } else {
-            line.push(character);
-        }
-    }
+    shortened(&text.to_string(), LONGEST_TEXT).chars().for_each(|it| push_escaped(&mut line, it));
     line
 }
 

@@ -2,7 +2,7 @@
 
 use std::{collections::VecDeque, fmt, time::Duration};
 
-use crate::testing::shortened;
+use crate::text::shortened;
 
 /// How many lines are kept from the start, and how many from the end.
 const KEPT: usize = 16;

@@ -11,7 +11,7 @@ use std::{
 
 use futures_core::Stream;
 
-use crate::testing::lock;
+use crate::sync::lock;
 
 /// `None` is the end.
 pub(super) type Event<T, E> = Option<Result<T, E>>;

@@ -1,4 +1,4 @@
-//! Turning a user's name or cause into text that is safe to keep and to log.
+//! Turning users' text into text that is safe to keep and to print.
 
 use std::fmt::{self, Write};
 use std::sync::Arc;
@@ -8,7 +8,7 @@ const LIMIT: usize = 256;
 const ELLIPSIS: char = '…';
 
 /// Formats `value` with control characters escaped, and stops it at the limit.
-pub(super) fn one_line(value: &dyn fmt::Display) -> Arc<str> {
+pub(crate) fn one_line(value: &dyn fmt::Display) -> Arc<str> {
     let mut line = Line(String::with_capacity(LIMIT + 16));
     // An error is the limit or the value's own; either way, what was written is the best there is.
     let _ = write!(line, "{value}");
@@ -31,12 +31,30 @@ impl Write for Line {
             if self.0.len() > LIMIT {
                 return Err(fmt::Error);
             }
-            if character.is_control() || matches!(character, '\u{2028}' | '\u{2029}') {
-                self.0.extend(character.escape_default());
-            } else {
-                self.0.push(character);
-            }
+            push_escaped(&mut self.0, character);
         }
         Ok(())
+    }
+}
+
+/// Escapes what could end a line, steer a terminal, reverse its neighbours or break XML.
+pub(crate) fn push_escaped(line: &mut String, character: char) {
+    let steers = matches!(
+        character,
+        '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}' | '\u{fffe}' | '\u{ffff}'
+    );
+    if steers || character.is_control() {
+        line.extend(character.escape_default());
+    } else {
+        line.push(character);
+    }
+}
+
+/// At most `most` characters, the last of which is `…` if any are left out.
+#[cfg(any(feature = "serde", feature = "test-util"))]
+pub(crate) fn shortened(text: &str, most: usize) -> String {
+    match text.chars().nth(most) {
+        Some(_) => text.chars().take(most - 1).chain([ELLIPSIS]).collect(),
+        None => text.to_owned(),
     }
 }
