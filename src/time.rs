@@ -173,3 +173,8 @@ pub(crate) fn saturating_scale(duration: Duration, factor: f64) -> Duration {
     // The cast saturates, and turns the NaN of zero times infinity into zero.
     saturating_from_nanos((duration.as_nanos() as f64 * factor).round() as u128)
 }
+
+/// Rounds up, as the timer does.
+pub(crate) fn millis_rounded_up(duration: Duration) -> u128 {
+    duration.as_nanos().div_ceil(NANOS_PER_MILLI.into())
+}

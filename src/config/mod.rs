@@ -37,10 +37,10 @@ mod value;
 use std::str::FromStr;
 
 pub use error::ConfigError;
-pub use schedule::ScheduleConfig;
 use serde::{Deserialize, Deserializer, Serialize, Serializer, de, ser};
 use value::Value;
 
+pub use crate::schedule::configured::ScheduleConfig;
 use crate::{
     Policy, breaker::CircuitBreakerBuilder, budget::RetryBudgetBuilder, schedule::Backoff,
 };

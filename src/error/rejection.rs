@@ -4,7 +4,7 @@ use std::fmt;
 use std::sync::Arc;
 use std::time::{Duration, SystemTime};
 
-use crate::time::Span;
+use crate::time::{Span, millis_rounded_up};
 
 /// A circuit breaker's refusal to admit a call.
 ///
@@ -74,7 +74,7 @@ impl fmt::Display for Rejection {
         match self.retry_after() {
             Duration::ZERO => f.write_str("now half-open with every probe in use")?,
             Duration::MAX => f.write_str("until it is reset")?,
-            left => match left.as_nanos().div_ceil(1_000_000) {
+            left => match millis_rounded_up(left) {
                 millis @ ..1000 => write!(f, "{millis}ms remaining")?,
                 millis => write!(f, "{}s remaining", millis.div_ceil(1000))?,
             },

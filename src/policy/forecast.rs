@@ -9,7 +9,7 @@ use std::{ops::RangeInclusive, time::Duration};
 use super::{Policy, Waits};
 use crate::{
     schedule::{Luck, Schedule, Step},
-    time::{NANOS_PER_MILLI, Span, saturating_from_millis},
+    time::{Span, millis_rounded_up, saturating_from_millis},
 };
 
 const MOST_RETRIES_COUNTED: u32 = 100_000;
@@ -141,5 +141,5 @@ fn planned(policy: &Policy, quick: Call<'_>) -> Option<u32> {
 
 /// Rounds up to the timer's resolution.
 fn on_timer(duration: Duration) -> Duration {
-    saturating_from_millis(duration.as_nanos().div_ceil(NANOS_PER_MILLI.into()))
+    saturating_from_millis(millis_rounded_up(duration))
 }

@@ -2,6 +2,8 @@
 
 use std::{any::Any, fmt, sync::Arc, time::Duration};
 
+#[cfg(feature = "serde")]
+use crate::schedule::configured::ScheduleConfig;
 use crate::{
     schedule::{Backoff, Internal, Schedule, Step, exponential},
     time::Span,
@@ -20,7 +22,7 @@ impl dyn AnySchedule {
     /// The schedule's own `retries`, where that can be seen.
     pub(super) fn retries(&self) -> Option<u32> {
         #[cfg(feature = "serde")]
-        if let Some(configured) = self.downcast::<crate::config::ScheduleConfig>() {
+        if let Some(configured) = self.downcast::<ScheduleConfig>() {
             return Some(configured.retries());
         }
         self.downcast::<Backoff>().map(|backoff| backoff.retries)
@@ -30,7 +32,7 @@ impl dyn AnySchedule {
 impl fmt::Debug for dyn AnySchedule {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         #[cfg(feature = "serde")]
-        if let Some(configured) = self.downcast::<crate::config::ScheduleConfig>() {
+        if let Some(configured) = self.downcast::<ScheduleConfig>() {
             return configured.fmt(f);
         }
         match self.downcast::<Backoff>() {

@@ -27,6 +27,8 @@
 
 mod backoff;
 mod combine;
+#[cfg(feature = "serde")]
+pub(crate) mod configured;
 mod curve;
 mod custom;
 mod jitter;
@@ -44,9 +46,8 @@ pub use curve::{Curve, decorrelated, exponential, fibonacci, fixed, immediate, l
 pub use custom::{Delays, FromFn, delays, from_fn};
 pub use preview::Preview;
 pub(crate) use random::fresh_seed;
-pub(crate) use step::Internal;
-pub(crate) use step::Luck;
 pub use step::Step;
+pub(crate) use step::{Internal, Luck};
 
 /// Decides the wait before a retry, or that there is none.
 ///
