@@ -31,6 +31,10 @@ use crate::{
 /// assert_eq!(length.unwrap(), 6);
 /// # }
 /// ```
+///
+/// If the compiler says "captured variable cannot escape `FnMut` closure body", the future borrows
+/// from the closure. For `&mut` state use [`defer_mut`]; in a `move` closure, clone what each
+/// attempt needs and move the clone into an `async move` block.
 #[inline]
 pub fn defer<M, I, F, T, E>(make: M) -> Chain<Defer<Plain<M>, Call<F>>, T, E>
 where
@@ -109,6 +113,8 @@ where
 }
 
 /// Begins a chain that calls `make` for the stream of each attempt.
+///
+/// For an `async fn` that gives a stream, use [`defer_connect`].
 ///
 /// ```
 /// # use {persevere::{ErrorKind, prelude::*, schedule::*}, std::time::Duration};

@@ -1,4 +1,5 @@
-//! Structured [`tracing`] events for retries, giving up and circuit breakers.
+//! Structured [`tracing`] events for retries, giving up and circuit breakers. Needs the feature
+//! `tracing`.
 //!
 //! ```
 //! use persevere::breaker::{CircuitBreaker, Trip};

@@ -143,6 +143,7 @@ where
 
     /// Draws each retry from an allowance that is shared with other chains, and stops when it is
     /// spent. The call itself counts towards the allowance once, however many tiers share it.
+    /// A retry has one allowance, so a second `budget` replaces the first.
     ///
     /// ```
     /// # use {persevere::{ErrorKind, prelude::*, schedule::*}, std::time::Duration};

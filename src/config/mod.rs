@@ -1,4 +1,5 @@
 //! Policies, schedules, breakers and budgets from TOML, JSON or the environment, and back.
+//! Needs the feature `serde`.
 //!
 //! [`Policy`], [`ScheduleConfig`], [`Backoff`], [`CircuitBreakerBuilder`] and
 //! [`RetryBudgetBuilder`] implement serde's traits for any self-describing format. They also
@@ -70,7 +71,8 @@ trait Section: Sized {
 ///
 /// If the settings would not read back the same: a schedule that is seeded, combined or the
 /// user's own, a list of more than 1,000 delays, a duration over 500 years that is not
-/// `Duration::MAX`, or a breaker's name with spaces or quotes around it. `Serialize` fails for the same reasons.
+/// `Duration::MAX`, or a breaker's name with spaces or quotes around it. `Serialize` fails for the
+/// same reasons.
 pub fn to_line(settings: &impl Settings) -> Result<String, ConfigError> {
     settings.write().map(|table| line::write(&table))
 }

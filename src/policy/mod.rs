@@ -55,6 +55,8 @@ use crate::{breaker::CircuitBreaker, budget::RetryBudget, observe::Observer, sch
 ///     .observe(name, observer)
 /// ```
 ///
+/// It governs futures only. A stream's chain takes its own operators.
+///
 /// Cloning allocates nothing, and clones share the breaker, the budget and the observers.
 #[derive(Clone)]
 #[must_use = "a policy does nothing until it is applied to a call"]
@@ -71,7 +73,11 @@ pub struct Policy {
 impl Policy {
     pub(crate) const DEFAULT_TOTAL: Duration = Duration::from_secs(60);
 
-    /// A policy whose calls take at most `total`. See [`total`](Self::total) for zero.
+    /// A policy whose calls take at most `total`.
+    ///
+    /// Zero means one attempt with **no deadline**, unlike a chain's zero, which runs nothing. For
+    /// the time that is left of a caller's deadline, put
+    /// [`timeout_total_at`](crate::Chain::timeout_total_at) below the call.
     pub const fn new(total: Duration) -> Self {
         Self {
             total,

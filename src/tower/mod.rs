@@ -1,4 +1,4 @@
-//! A [`Policy`] as a tower layer.
+//! A [`Policy`] as a tower layer. Needs the feature `tower`.
 //!
 //! ```
 //! use persevere::{Policy, tower::PolicyLayer};
