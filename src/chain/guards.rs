@@ -44,7 +44,16 @@ impl<O: Operator<Ok = T, Err = E, Shape = One>, T, E> Chain<O, T, E> {
     where
         E: Display,
     {
-        Chain::new(Guarded::new(self.into_op(), Some(breaker.clone())))
+        self.guarded_by(Some(breaker.clone()))
+    }
+
+    /// `None` lets every call through.
+    #[inline]
+    pub(crate) fn guarded_by(self, breaker: Option<CircuitBreaker>) -> Chain<Guarded<O>, T, E>
+    where
+        E: Display,
+    {
+        Chain::new(Guarded::new(self.into_op(), breaker))
     }
 
     /// Starts up to `extra` more attempts, one each `delay`, while none has succeeded.

@@ -163,7 +163,16 @@ where
     /// ```
     #[inline]
     pub fn budget(self, budget: &RetryBudget) -> Retrying<O, A, (X, Option<RetryBudget>), T, E, S> {
-        Chain::new(self.into_op().with(Some(budget.clone())))
+        self.drawing_on(Some(budget.clone()))
+    }
+
+    /// `None` allows every retry.
+    #[inline]
+    pub(crate) fn drawing_on(
+        self,
+        budget: Option<RetryBudget>,
+    ) -> Retrying<O, A, (X, Option<RetryBudget>), T, E, S> {
+        Chain::new(self.into_op().with(budget))
     }
 }
 

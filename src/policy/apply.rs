@@ -2,7 +2,7 @@
 
 #![expect(clippy::type_complexity, reason = "a chain's type is the list of its operators")]
 
-use std::fmt::Display;
+use std::{fmt::Display, time::Duration};
 
 use super::{
     Policy, Waits,
@@ -17,7 +17,6 @@ use crate::{
     error::Error,
     ops::{Arm, GiveUpEarly, Guarded, Retry, TimeoutEach, TimeoutTotal, Verdict},
     source::{Call, Defer, IntoResult, Plain},
-    time::Span,
 };
 
 /// The operators that a policy puts below `O`, with filter `F` and classifier `C`.
@@ -131,14 +130,14 @@ impl Policy {
         C: FnMut(&E) -> Class,
         E: Display,
     {
-        self.terms(self.most_retries()).govern(call.into_op(), filter, classifier)
+        self.terms(self.most_retries()).govern(call, filter, classifier)
     }
 
     #[cfg_attr(not(debug_assertions), inline(always))]
     pub(crate) fn terms(&self, retries: u32) -> Terms {
         Terms {
-            attempt_timeout: Span::limit(self.attempt_timeout),
-            total: Span::limit(self.deadline()),
+            attempt_timeout: self.attempt_timeout,
+            total: self.deadline(),
             waits: Waits::new(retries, self.total, self.schedule.clone()),
             breaker: self.breaker.clone(),
             budget: self.budget.clone(),
@@ -149,8 +148,8 @@ impl Policy {
 
 /// What one call takes from its policy. With the cloning done first, the chain is built in place.
 pub(crate) struct Terms {
-    attempt_timeout: Span,
-    total: Span,
+    attempt_timeout: Option<Duration>,
+    total: Option<Duration>,
     waits: Waits,
     breaker: Option<CircuitBreaker>,
     budget: Option<RetryBudget>,
@@ -161,7 +160,7 @@ impl Terms {
     #[cfg_attr(not(debug_assertions), inline(always))]
     pub(crate) fn govern<O, F, V, C, T, E>(
         self,
-        call: O,
+        call: Chain<O, T, E>,
         filter: F,
         classifier: C,
     ) -> Chain<Governed<O, F, C, E>, T, E>
@@ -172,12 +171,14 @@ impl Terms {
         C: FnMut(&E) -> Class,
         E: Display,
     {
-        // Not through `Chain`'s methods: with this many operators, the compiler copies the whole
-        // chain at each of them.
-        let limited = TimeoutEach::new(call, self.attempt_timeout);
-        let guarded = Guarded::new(limited, self.breaker).with_classifier(classifier);
-        let retried = Retry::new(guarded, Arm::new(filter, self.waits));
-        let bounded = TimeoutTotal::new(retried.with(self.budget).with(GiveUpEarly), self.total);
-        Chain::new(MaybeObserved::new(bounded, self.observers))
+        let chain = call
+            .timeout_each(self.attempt_timeout)
+            .guarded_by(self.breaker)
+            .classify(classifier)
+            .retry_when(filter, self.waits)
+            .drawing_on(self.budget)
+            .give_up_early()
+            .timeout_total(self.total);
+        Chain::new(MaybeObserved::new(chain.into_op(), self.observers))
     }
 }

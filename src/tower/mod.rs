@@ -140,7 +140,7 @@ where
         let terms = policy.terms(if spare.is_some() { policy.most_retries() } else { 0 });
         let (filter, classifier) = (filter.per_call(), classifier.per_call());
         let call = Dispatch::new(self.inner.clone(), request, spare, copy.clone());
-        terms.govern(call, filter, classifier)
+        terms.govern(Chain::new(call), filter, classifier)
     }
 }
 
