@@ -26,6 +26,13 @@ impl Span {
         Self(whole.saturating_add(duration.subsec_nanos() as u64))
     }
 
+    /// Zero if `later` is not later.
+    #[inline]
+    pub(crate) fn between(earlier: Instant, later: Instant) -> Self {
+        // Through std, since each of tokio's methods is one more call that cannot be inlined.
+        Self::of(later.into_std().duration_since(earlier.into_std()))
+    }
+
     /// `None` is no limit.
     #[inline]
     pub(crate) fn limit(limit: Option<Duration>) -> Self {
@@ -35,6 +42,11 @@ impl Span {
     #[inline]
     pub(crate) const fn nanos(self) -> u64 {
         self.0
+    }
+
+    #[inline]
+    pub(crate) const fn timer_ticks(self) -> u64 {
+        self.0 / Self::TIMER_TICK.0
     }
 
     #[inline]
@@ -88,12 +100,10 @@ impl Anchor {
     /// An instant before the origin counts as the origin.
     #[cfg_attr(not(debug_assertions), inline(always))]
     pub(crate) fn tick_at(self, instant: Instant) -> Tick {
-        // Through std, since each of tokio's operators is one more call that cannot be inlined.
-        let (instant, own) = (instant.into_std(), self.instant.into_std());
-        if instant >= own {
-            return self.tick.plus(Span::of(instant.duration_since(own)));
+        if instant >= self.instant {
+            return self.tick.plus(Span::between(self.instant, instant));
         }
-        let Span(earlier) = Span::of(own.duration_since(instant));
+        let Span(earlier) = Span::between(instant, self.instant);
         Tick::ORIGIN.plus(Span(self.tick.since(Tick::ORIGIN).0.saturating_sub(earlier)))
     }
 

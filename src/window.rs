@@ -16,7 +16,7 @@ pub(crate) struct Stopwatch {
 impl Stopwatch {
     pub(crate) fn read(&self) -> u64 {
         let now = Instant::now();
-        Span::of(now.saturating_duration_since(*self.origin.get_or_init(|| now))).nanos()
+        Span::between(*self.origin.get_or_init(|| now), now).nanos()
     }
 }
 

@@ -1,4 +1,4 @@
-use crate::time::{Span, Tick};
+use crate::time::Tick;
 
 /// How many restarts in a row may follow each other with no real wait.
 const MOST_INSTANT_RESTARTS: u8 = 32;
@@ -28,7 +28,7 @@ impl Pace {
     /// Counts a restart with no wait. False if it has to wait a timer tick after all.
     #[inline]
     pub(super) fn may_restart(&mut self, now: Tick) -> bool {
-        let tick = (now.since(Tick::ORIGIN).nanos() / Span::TIMER_TICK.nanos()) as u16;
+        let tick = now.since(Tick::ORIGIN).timer_ticks() as u16;
         if self.pending != Pending::NotSinceRestart && tick != self.restarted_in {
             self.instant_restarts = 0;
         }

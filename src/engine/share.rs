@@ -1,7 +1,9 @@
 use std::{
     mem,
-    sync::{Arc, Mutex, PoisonError},
+    sync::{Arc, Mutex},
 };
+
+use crate::sync::lock;
 
 /// A user's closure or setting: owned until a hedge fires, and shared between its attempts after.
 ///
@@ -21,7 +23,7 @@ impl<T> Share<T> {
         call(match self {
             Self::Owned(value) => value,
             Self::Shared(value) => {
-                guard = value.lock().unwrap_or_else(PoisonError::into_inner);
+                guard = lock(value);
                 &mut guard
             }
             Self::Moving => unreachable!("`fork` puts the value back"),

@@ -13,7 +13,6 @@ mod map_failure;
 mod observe;
 mod repeat;
 mod retry;
-
 mod timeout_each;
 mod timeout_total;
 
@@ -29,6 +28,5 @@ pub(crate) use observe::Observe;
 pub(crate) use repeat::Repeat;
 pub use retry::Verdict;
 pub(crate) use retry::{Arm, Arms, GiveUpEarly, OnRetry, ResetAfter, ResetOnItem, Retry, Settings};
-
 pub(crate) use timeout_each::TimeoutEach;
 pub(crate) use timeout_total::TimeoutTotal;

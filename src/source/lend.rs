@@ -3,11 +3,12 @@
 use std::{
     fmt,
     ops::{Deref, DerefMut},
-    sync::{Arc, Mutex, MutexGuard, PoisonError},
+    sync::{Arc, Mutex},
     task::{Context, Poll, Waker},
 };
 
 use super::{Attempt, body::Begin, defer::Factory};
+use crate::sync::lock;
 
 /// The state that [`defer_mut`](crate::defer_mut) lends to an attempt.
 ///
@@ -26,12 +27,8 @@ enum Whereabouts<S> {
 }
 
 impl<S> Home<S> {
-    fn lock(&self) -> MutexGuard<'_, Whereabouts<S>> {
-        self.0.lock().unwrap_or_else(PoisonError::into_inner)
-    }
-
     fn replace(&self, whereabouts: Whereabouts<S>) -> Whereabouts<S> {
-        std::mem::replace(&mut self.lock(), whereabouts)
+        std::mem::replace(&mut lock(&self.0), whereabouts)
     }
 }
 
@@ -77,7 +74,7 @@ impl<S, F> Lend<S, F> {
 
 impl<S, F: FnMut(Lent<S>) -> R, R, B: Begin<R>> Factory<B> for Lend<S, F> {
     fn poll_ready(&mut self, cx: &mut Context<'_>) -> Poll<()> {
-        match &mut *self.home.lock() {
+        match &mut *lock(&self.home.0) {
             Whereabouts::Home(_) => Poll::Ready(()),
             Whereabouts::Lent { next_attempt } => {
                 *next_attempt = Some(cx.waker().clone());

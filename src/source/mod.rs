@@ -1,5 +1,6 @@
 //! The top of a chain: where attempts are made, counted and dropped.
 
+mod always_ok;
 mod attempt;
 mod body;
 mod defer;
@@ -9,6 +10,7 @@ mod resume;
 mod slot;
 mod value;
 
+pub use always_ok::AlwaysOk;
 pub use attempt::Attempt;
 pub(crate) use body::{Call, Connect, Feed};
 pub(crate) use defer::{Defer, Plain, Template, WithAttempt};
@@ -17,5 +19,5 @@ pub use lend::Lent;
 pub(crate) use once::Once;
 pub use once::Resubscribe;
 pub(crate) use resume::Resume;
+pub use value::IntoResult;
 pub(crate) use value::Item;
-pub use value::{AlwaysOk, IntoResult};

@@ -2,16 +2,19 @@
 
 use std::{
     pin::Pin,
-    sync::{Arc, Mutex, PoisonError},
+    sync::{Arc, Mutex},
     task::Context,
 };
 
 use pin_project::pin_project;
 
 use super::{body::Body, slot::Slot};
-use crate::engine::{
-    Audience, Fault, Fork, Forkable, NoTotal, Operator, Restart, Restartable, Run, Scope, Sealed,
-    Signal, SingleAttempt, Stop,
+use crate::{
+    engine::{
+        Audience, Fault, Fork, Forkable, NoTotal, Operator, Restart, Restartable, Run, Scope,
+        Sealed, Signal, SingleAttempt, Stop,
+    },
+    sync::lock,
 };
 
 /// A future or stream that can make a fresh one of itself, and so be retried without
@@ -73,7 +76,7 @@ struct Original<B> {
 
 impl<B> Original<B> {
     fn fresh(&self) -> B {
-        (self.resubscribe)(&self.body.lock().unwrap_or_else(PoisonError::into_inner))
+        (self.resubscribe)(&lock(&self.body))
     }
 }
 

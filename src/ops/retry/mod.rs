@@ -2,13 +2,14 @@
 
 mod arm;
 mod settings;
+mod verdict;
 
 use std::{pin::Pin, task::Context};
 
-pub use arm::Verdict;
 pub(crate) use arm::{Arm, Arms};
 use pin_project::pin_project;
 pub(crate) use settings::{GiveUpEarly, OnRetry, ResetAfter, ResetOnItem, Settings};
+pub use verdict::Verdict;
 
 use crate::{
     engine::{
@@ -114,7 +115,6 @@ impl<A: Arms<E>, E, X: Settings<E>> Tier<A, E, X> {
     #[inline]
     fn become_idle(&mut self) -> Option<E> {
         self.arms.reset();
-
         (self.began, self.waiting_until) = (None, None);
         self.last_failure.take()
     }

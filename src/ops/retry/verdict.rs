@@ -1,0 +1,44 @@
+use std::time::Duration;
+
+/// What a retry filter answers when yes or no is not enough. A `bool` converts into it.
+///
+/// ```
+/// use persevere::{Verdict, prelude::*, schedule::immediate};
+/// use std::time::Duration;
+///
+/// enum Refusal { Busy { retry_after: Duration }, Forbidden }
+///
+/// # #[tokio::main(flavor = "current_thread", start_paused = true)] async fn main() {
+/// let busy = || async { Err::<(), _>(Refusal::Busy { retry_after: Duration::from_secs(30) }) };
+/// let result = defer(busy)
+///     .retry_when(
+///         |error| match error.last_failure() {
+///             Some(Refusal::Busy { retry_after }) => Verdict::RetryAfter(*retry_after),
+///             _ => Verdict::Stop,
+///         },
+///         immediate().retries(1),
+///     )
+///     .await;
+/// assert!(result.is_err_and(|error| error.elapsed() == Duration::from_secs(30)));
+/// # }
+/// ```
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+pub enum Verdict {
+    /// This filter does not match, like `false`.
+    Stop,
+    /// Retry after the schedule's wait, like `true`.
+    Retry,
+    /// Retry after this long or the schedule's wait, whichever is longer.
+    ///
+    /// If it would reach the deadline, pass the schedule's `within` or never end, the chain fails
+    /// at once and the error's [`retry_after`](crate::Error::retry_after) has it.
+    RetryAfter(Duration),
+}
+
+impl From<bool> for Verdict {
+    #[inline]
+    fn from(retry: bool) -> Self {
+        if retry { Self::Retry } else { Self::Stop }
+    }
+}
