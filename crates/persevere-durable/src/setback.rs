@@ -72,7 +72,9 @@ impl Setback {
     ///
     /// `None` asks for no wait, so an error's own hint can be passed as it is:
     /// `Setback::retry_after(error.retry_after(), error)`. A wait that never ends, such as
-    /// `Duration::MAX`, fails the job now.
+    /// `Duration::MAX`, fails the job now. So does one that would end past the schedule's
+    /// [`within`](persevere::schedule::Backoff::within), which is how to bound what a server can
+    /// demand.
     pub fn retry_after(wait: impl Into<Option<Duration>>, error: impl Display) -> Self {
         Self { wait: wait.into().unwrap_or_default(), ..Self::retry(error) }
     }

@@ -109,7 +109,7 @@ impl Change {
         if setback.kind == Kind::Fail {
             self.finish(Status::Failed, Some(setback.message.clone()));
         } else {
-            self.retry(settings, |wait| now + wait.max(demanded));
+            self.retry(settings, demanded, |wait| now + wait);
         }
     }
 
@@ -121,8 +121,14 @@ impl Change {
         self.job.phase = Phase::Deferred { due: deadline.min(self.now + settings.defer_every) };
     }
 
-    /// Asks the schedule for a wait, which `due` turns into a time, or fails the job.
-    pub(super) fn retry(&mut self, settings: &Settings, due: impl FnOnce(Duration) -> Time) {
+    /// Asks the schedule for a wait of at least `demanded`, which `due` turns into a time, or fails
+    /// the job.
+    pub(super) fn retry(
+        &mut self,
+        settings: &Settings,
+        demanded: Duration,
+        due: impl FnOnce(Duration) -> Time,
+    ) {
         let job = &self.job;
         if job.attempts_in_run() > settings.retries() {
             return self.give_up("no attempts left");
@@ -132,10 +138,16 @@ impl Change {
         (job.seq, job.receipt().millis()).hash(&mut seed);
         let elapsed = self.now - job.run.first_attempt_at.unwrap_or(self.now);
         let step = Step::new(job.attempts_in_run(), elapsed, job.run.last_wait, seed.finish());
+        let schedule = settings.schedule();
+        let ask = || match schedule.delay(&step.waiting_at_least(demanded)) {
+            Some(wait) => Ok(wait.max(demanded)),
+            None if !demanded.is_zero() && schedule.delay(&step).is_some() => Err("no time left"),
+            None => Err("no attempts left"),
+        };
         // A schedule that panicked would do so at every takeover, and the job would never end.
-        let wait = match catch_unwind(AssertUnwindSafe(|| settings.schedule().delay(&step))) {
-            Ok(Some(wait)) => wait,
-            Ok(None) => return self.give_up("no attempts left"),
+        let wait = match catch_unwind(AssertUnwindSafe(ask)) {
+            Ok(Ok(wait)) => wait,
+            Ok(Err(reason)) => return self.give_up(reason),
             Err(panic) => return self.give_up(text::panic_message("schedule", &*panic)),
         };
         match due(wait) {

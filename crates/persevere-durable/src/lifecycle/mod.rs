@@ -130,7 +130,7 @@ impl State {
                 let error = "the lease ran out before the worker answered";
                 change.record(&lease, AttemptOutcome::Lost, Some(error));
                 // The lease was the wait, so the job goes back to the head of the line.
-                change.retry(settings, |_| lease.started_at);
+                change.retry(settings, Duration::ZERO, |_| lease.started_at);
             }
             Ending::NoAttemptsLeft => change.give_up("no attempts left"),
             Ending::PastDeadline => change.reject(),

@@ -14,6 +14,7 @@ on_both_stores! {
     jobs_that_fail_together_are_spread_by_jitter,
     the_default_limit_applies_only_to_the_default_schedule,
     a_demanded_wait_lengthens_the_schedule_but_never_shortens_it,
+    a_demanded_wait_must_fit_the_schedules_within,
     a_wait_that_never_ends_fails_the_job_now,
     failing_for_good_leaves_attempts_unused,
     a_panicking_handler_is_a_failed_attempt,
@@ -122,6 +123,29 @@ async fn a_demanded_wait_lengthens_the_schedule_but_never_shortens_it(w: &World)
     scheduler.schedule(fixed(secs(10))).fast_forward(secs(HOUR)).await.unwrap();
 
     assert_eq!(w.starts("a").await, [0, 120, 130, 500, 510, 520].map(at));
+}
+
+async fn a_demanded_wait_must_fit_the_schedules_within(w: &World) {
+    for id in ["fits", "too long", "too late", "circuit"] {
+        w.add(id).await;
+    }
+    let scheduler = w.scheduler(|job| match (job.id(), job.attempt()) {
+        (_, 1) => Err(Setback::retry("down")),
+        ("fits", 2) => Err(Setback::retry_after(secs(90), "busy")),
+        ("too long", 2) => Err(Setback::retry_after(secs(91), "busy")),
+        ("too late", 2) => Err(Setback::retry_at(at(101), "busy")),
+        ("circuit", 2) => Err(Setback::circuit_open(secs(91), "busy")),
+        _ => Ok(()),
+    });
+    let scheduler = scheduler.schedule(fixed(secs(10)).within(secs(100)));
+    scheduler.free_rejections_for(secs(0)).fast_forward(secs(HOUR)).await.unwrap();
+
+    assert_eq!(w.starts("fits").await, [0, 10, 100].map(at));
+    for id in ["too long", "too late", "circuit"] {
+        let job = w.summary(id).await;
+        assert_eq!((job.status, job.finished_at), (Status::Failed, Some(at(10))), "{id}");
+        assert_eq!(w.message(id).await, "no time left after 2 attempts; last failure: busy");
+    }
 }
 
 async fn a_wait_that_never_ends_fails_the_job_now(w: &World) {
