@@ -52,10 +52,9 @@ pub(super) fn read(value: &Value, unit: Option<&str>) -> Result<Duration, Config
             return Err(refuse("a duration cannot be negative"));
         }
         // A computed number has more decimals than jiff reads: 0.1 × 3 is 0.30000000000000004.
-        (Some(number), Some(unit)) if typed.contains('.') => {
+        (Some(number), Some(unit)) => {
             format!("{}{unit}", format!("{number:.9}").parse().unwrap_or(number))
         }
-        (Some(_), Some(unit)) => format!("{typed}{unit}"),
         (Some(_), None) => {
             let problem =
                 format!("a bare number is ambiguous; write \"{typed}s\" or \"{typed}ms\"");

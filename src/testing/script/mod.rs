@@ -218,7 +218,7 @@ impl<T, E> Script<T, E> {
         );
         let mut record = lock(&self.record);
         let first = record.next_cue;
-        let rest = &self.cues[first.min(self.cues.len() - 1)..];
+        let rest = &self.cues[first..];
         let last = rest.iter().position(|cue| !matches!(cue.act, Act::Item(_)));
         let attempt = last.map_or(rest, |last| &rest[..=last]);
         if attempt.len() < rest.len() {
