@@ -1,4 +1,10 @@
-use std::{cell::RefCell, collections::BTreeSet, future::pending, time::Duration};
+use std::{
+    cell::{Cell, RefCell},
+    collections::BTreeSet,
+    future::pending,
+    thread,
+    time::Duration,
+};
 
 use persevere::{
     ErrorKind,
@@ -6,6 +12,7 @@ use persevere::{
     schedule::{Backoff, fixed},
     testing::{Counterexample, ExploreError, Explorer, Report, Timeline, Verifier, around},
 };
+use tokio::time::sleep;
 
 use crate::support::*;
 
@@ -108,6 +115,22 @@ async fn the_counterexample_is_the_shortest_and_its_script_plays_it_again() {
 }
 
 #[tokio::test(start_paused = true)]
+async fn of_equally_short_counterexamples_the_first_is_kept() {
+    let found = counterexample(three_attempts().at_most_attempts(2).explore().await);
+    let step = "\n    .fail_after(Duration::from_millis(10), 503)";
+    assert_eq!(found.script(), format!("Script::new(){}", step.repeat(3)));
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_script_keeps_a_latency_that_is_no_whole_millisecond() {
+    let explorer = Explorer::new(|script: Script, _| script.call());
+    let explorer = explorer.succeed_after([Duration::from_micros(1500)], 7);
+    let found =
+        counterexample(explorer.always("instant", |run| run.elapsed() == ms(0)).explore().await);
+    assert_eq!(found.script(), "Script::new()\n    .succeed_after(Duration::new(0, 1500000), 7)");
+}
+
+#[tokio::test(start_paused = true)]
 async fn a_depth_that_cuts_the_search_is_reported() {
     let report = explorer(fixed(ms(50))).depth(3).always("finished", |run| {
         run.output().is_ok() || run.error_of(run.attempts().len() - 1) == Some(&404)
@@ -143,6 +166,37 @@ async fn jitter_is_seen_in_an_observed_wait_that_the_total_always_cuts() {
 }
 
 #[tokio::test(start_paused = true)]
+async fn state_that_moves_a_start_makes_a_sample_although_the_busiest_run_repeats_exactly() {
+    let drift = &Cell::new(0);
+    let explorer = Explorer::new(|script: Script, _| async move {
+        if script.call().await.is_ok() {
+            let _ = script.call().await;
+        } else {
+            sleep(ms(drift.replace(drift.get() + 1))).await;
+        }
+        let _ = script.call().await;
+    });
+    let report = explorer.fail_after([ms(0)], 503).succeed_after([ms(0)], 7).explore().await;
+    assert!(report.unwrap().is_sample());
+}
+
+#[tokio::test(start_paused = true)]
+async fn the_first_of_the_busiest_runs_is_repeated_32_times() {
+    let runs = &RefCell::new(Vec::new());
+    let explorer = Explorer::new(|script: Script, _| async move {
+        let first = script.call().await.unwrap();
+        let second = if first == 2 { script.call().await.unwrap() } else { 0 };
+        runs.borrow_mut().push((first, second));
+    });
+    let explorer = (1..=3).fold(explorer, |explorer, value| explorer.succeed_after([ms(0)], value));
+    assert_eq!(explorer.explore().await.unwrap().runs(), 5);
+    assert_eq!(
+        runs.take(),
+        [&[(1, 0), (2, 1), (2, 2), (2, 3), (3, 0)][..], &[(2, 1); 32]].concat()
+    );
+}
+
+#[tokio::test(start_paused = true)]
 async fn hedges_are_explored() {
     let hedged = || {
         let build =
@@ -173,6 +227,20 @@ async fn a_run_that_never_finishes_is_a_counterexample() {
     });
     let found = counterexample(restless.hang().real_limit(ms(50)).explore().await);
     assert_says(&found.to_string(), &["real-time limit of 50ms"]);
+}
+
+#[tokio::test(start_paused = true)]
+async fn the_default_virtual_limit_leaves_room_for_the_bound_that_is_checked() {
+    let week = secs(7 * 86_400);
+    let slow = Explorer::new(|script: Script, _| script.call()).succeed_after([week], 7);
+    assert_eq!(slow.never_longer_than(week).explore().await.unwrap().worst_case(), week);
+}
+
+#[tokio::test(start_paused = true)]
+async fn the_real_limit_is_for_each_run_and_not_for_the_search() {
+    // With its repeats, the one run is made 33 times.
+    let blocking = Explorer::new(|_: Script, _| async { thread::sleep(ms(65)) });
+    assert!(blocking.hang().real_limit(secs(2)).explore().await.unwrap().is_exhaustive());
 }
 
 #[tokio::test(start_paused = true)]

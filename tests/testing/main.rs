@@ -2,6 +2,7 @@
 
 mod explore;
 mod hold_clock;
+mod pictures;
 mod script;
 mod support;
 mod timeline;

@@ -1,10 +1,10 @@
-use std::{env, fs, time::Duration};
+use std::time::Duration;
 
 use futures::{StreamExt, TryFutureExt};
 use persevere::{
     breaker::{CircuitBreaker, Trip},
     prelude::*,
-    schedule::fixed,
+    schedule::{fixed, never},
     testing::{self, Timeline},
 };
 
@@ -16,7 +16,7 @@ fn assert_draws(timeline: &Timeline, expected: &str) {
     assert!(drawn == expected, "drew:{drawn}\nin place of:{expected}");
 }
 
-async fn nested_deadlines() -> Timeline {
+pub async fn nested_deadlines() -> Timeline {
     let timeline = Timeline::new();
     let server = Script::new().fail_after(ms(200), 503).hang().fail_after(ms(400), 503).hang();
     let _ = defer(|| server.call().map_err(|status| format!("HTTP {status}")))
@@ -26,19 +26,6 @@ async fn nested_deadlines() -> Timeline {
         .observe("GET /value", timeline.clone())
         .await;
     timeline
-}
-
-#[tokio::test(start_paused = true)]
-async fn the_readme_picture_is_current() {
-    let path = concat!(env!("CARGO_MANIFEST_DIR"), "/docs/deadlines.svg");
-    let picture = nested_deadlines().await.to_svg();
-    if env::var_os("REDRAW").is_some() {
-        fs::write(path, &picture).unwrap();
-    }
-    assert!(
-        fs::read_to_string(path).unwrap().lines().eq(picture.lines()),
-        "{path} is stale: run `REDRAW=1 cargo test --test testing readme_picture`"
-    );
 }
 
 #[tokio::test(start_paused = true)]
@@ -133,6 +120,49 @@ tiers: attempt deadline of 120ms passed after 4 attempts; last failure: 503
 }
 
 #[tokio::test(start_paused = true)]
+async fn an_inner_timeout_leaves_an_old_outer_limit_unreached() {
+    let (script, timeline) = (Script::new().fail_after(ms(10), 503).hang(), Timeline::new());
+    let outer = defer(|| script.call()).timeout_each(ms(30)).as_attempt().timeout_each(ms(50));
+    let _ =
+        outer.retry_when(|_| true, fixed(ms(100)).retries(1)).observe("", timeline.clone()).await;
+    assert_says(&timeline.to_string(), &["0–50ms       not reached", "110ms–160ms  not reached"]);
+}
+
+#[tokio::test(start_paused = true)]
+async fn an_item_belongs_to_the_attempt_that_won_and_not_to_the_newest() {
+    let (script, timeline) = (Script::new().succeed_after(ms(20), 7), Timeline::new());
+    let chain = defer(|| script.call()).hedge(ms(10), 1).repeat(never());
+    chain.observe("", timeline.clone()).count().await;
+    assert_says(&timeline.to_string(), &["0–20ms     1 item, succeeded", "10ms–20ms  dropped"]);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_failure_is_cut_at_60_characters_and_one_with_no_words_has_no_colon() {
+    for (error, outcome) in [
+        (String::new(), "failed".to_owned()),
+        ("e".repeat(52), format!("failed: {}", "e".repeat(52))),
+        ("e".repeat(53), format!("failed: {}…", "e".repeat(51))),
+    ] {
+        let timeline = Timeline::new();
+        let call = testing::Script::<u8, _>::new().fail_after(ms(1), error).call();
+        let _ = call.timeout_each(secs(1)).observe("", timeline.clone()).await;
+        assert_says(&timeline.to_string(), &[&format!("0–1ms  {outcome}\n")]);
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_time_is_written_in_the_largest_unit_that_is_exact() {
+    for (wait, words) in
+        [(secs(90), "90s"), (secs(5400), "90min"), (secs(7200), "2h"), (Duration::MAX, "for ever")]
+    {
+        let (script, timeline) = (Script::new().fail_after(ms(0), 503), Timeline::new());
+        let chain = defer(|| script.call()).retry_when(|_| true, fixed(wait));
+        let _ = chain.timeout_total(secs(1)).observe("", timeline.clone()).await;
+        assert_says(&timeline.to_string(), &[&format!("; wait {words}\n")]);
+    }
+}
+
+#[tokio::test(start_paused = true)]
 async fn a_rejection_and_a_fallback_have_rows() {
     let breaker = CircuitBreaker::builder(Trip::consecutive(1)).build();
     let (script, timeline) = (Script::new().fail_after(ms(100), 503), Timeline::new());
@@ -189,6 +219,16 @@ async fn ten_thousand_attempts_are_summarised() {
 }
 
 #[tokio::test(start_paused = true)]
+async fn a_summary_counts_rejections_apart_from_attempts() {
+    let breaker = CircuitBreaker::builder(Trip::consecutive(1)).open_for(ms(10)).build();
+    let (script, timeline) = (Script::new().fail_after(ms(1), 503), Timeline::new());
+    let guarded = defer(|| script.call()).circuit_breaker(&breaker);
+    let _ =
+        guarded.retry_when(|_| true, fixed(ms(1)).retries(40)).observe("", timeline.clone()).await;
+    assert_says(&timeline.to_string(), &["11 more attempts, 10 rejected"]);
+}
+
+#[tokio::test(start_paused = true)]
 async fn ten_thousand_items_are_counted_and_sampled_evenly() {
     let script = (0..10_000).fold(Script::new(), |script, _| script.item_after(ms(1), 1));
     let timeline = Timeline::new();
@@ -213,16 +253,6 @@ async fn names_and_errors_stay_text() {
     for drawing in [text, svg] {
         assert!(!drawing.contains(['\u{1b}', '\0', '\r', '\u{202e}', '\u{ffff}']));
         assert!(!drawing.contains(&"é".repeat(200)));
-    }
-}
-
-#[tokio::test(start_paused = true)]
-async fn the_picture_cuts_text_by_its_width_and_not_by_its_length() {
-    for (letter, kept) in [("e", 12), ("E", 8), ("W", 6), ("库", 6)] {
-        let timeline = Timeline::new();
-        let call = testing::Script::<u8, _>::new().fail_after(ms(1), letter.repeat(15)).call();
-        let _ = call.timeout_each(secs(1)).observe("wide", timeline.clone()).await;
-        assert_says(&timeline.to_svg(), &[&format!(">failed: {}…</text>", letter.repeat(kept))]);
     }
 }
 

@@ -57,6 +57,12 @@ async fn events_during_an_advance_keep_their_own_times() {
 }
 
 #[tokio::test(start_paused = true)]
+async fn the_end_of_a_stream_needs_no_step() {
+    let script = Script::new().item_after(ms(10), 1).end_after(ms(20));
+    Verifier::stream(script.stream()).expect_ok(1).advance(secs(1)).verify().await;
+}
+
+#[tokio::test(start_paused = true)]
 async fn a_stall_does_not_poll() {
     let script = Script::new().succeed_after(ms(10), 7);
     let verifier = Verifier::future(script.call()).stall(ms(50));

@@ -54,13 +54,18 @@ async fn the_default_limit_leaves_room_for_the_times_that_steps_name() {
     let year = secs(365 * 86_400);
     let call = Script::new().succeed_after(year, 1).call();
     Verifier::future(call).expect_ok(1).expect_elapsed(year).verify().await;
+
+    for (range, limit) in [(secs(1)..=secs(5), "86405s"), (secs(1)..=Duration::MAX, "86401s")] {
+        let verifier = Verifier::future(pending::<Answer>()).expect_ok(1).expect_elapsed_in(range);
+        assert_says(&panic_of(verifier.verify()).await, &[&format!("limit of {limit}")]);
+    }
 }
 
 #[tokio::test(start_paused = true)]
 async fn endless_times_do_not_overflow() {
     let verifier = Verifier::future(pending::<Answer>()).expect_silence(Duration::MAX);
     let verifier = verifier.virtual_limit(Duration::MAX).real_limit(Duration::MAX);
-    assert_says(&panic_of(verifier.verify()).await, &["virtual-time limit"]);
+    assert_says(&panic_of(verifier.verify()).await, &["virtual-time limit of 914544000s"]);
 }
 
 #[tokio::test(start_paused = true)]
@@ -125,7 +130,7 @@ async fn an_endless_ready_stream_is_read_only_as_far_as_the_steps_go() {
 #[tokio::test]
 async fn real_time_has_a_limit_too() {
     let verifier = Verifier::future(pending::<Answer>()).real_time().real_limit(ms(20));
-    assert_says(&panic_of(verifier.expect_ok(1).verify()).await, &["real-time limit of 20ms"]);
+    assert_says(&panic_of(verifier.expect_ok(1).verify()).await, &["limit of 20ms passed\n"]);
 }
 
 #[tokio::test(start_paused = true)]

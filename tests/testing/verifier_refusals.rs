@@ -111,6 +111,20 @@ history:
 }
 
 #[tokio::test(start_paused = true)]
+async fn a_long_history_keeps_its_first_and_last_sixteen_lines() {
+    let got = |item| format!("\n       0ns  got Ok({item})");
+    for (items, gap) in [(32, ""), (35, "\n         …  3 more")] {
+        let script = (0..items).fold(Script::new(), |script, item| script.item_after(ms(0), item));
+        let verifier = Verifier::stream(script.stream()).virtual_limit(ms(1));
+        let report = panic_of(verifier.advance(secs(1)).expect_end().verify()).await;
+
+        let first: String = (0..16).map(got).collect();
+        let last: String = (items - 16..items).map(got).collect();
+        assert_eq!(report.split_once("history:").unwrap().1, first + gap + &last);
+    }
+}
+
+#[tokio::test(start_paused = true)]
 async fn steps_that_check_nothing_are_misuse() {
     refuses(|v| v, &["no expectations", file!()]).await;
     refuses(|v| v.advance(ms(1)).cancel(), &["no expectations"]).await;
