@@ -2,7 +2,7 @@
 
 use std::task::Poll;
 
-use persevere::observe::Event;
+use persevere::{Policy, observe::Event};
 
 use crate::support::*;
 
@@ -58,6 +58,12 @@ async fn no_attempt_starts_after_user_code_has_blocked_past_the_total() {
     for (row, result) in results.into_iter().enumerate() {
         assert_eq!(summary(result), ONE_ATTEMPT_THEN_THE_TOTAL, "row {row}");
     }
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_policy_starts_no_attempt_after_its_schedule_has_blocked_past_the_total() {
+    let (script, policy) = (down(), Policy::new(ms(500)).schedule(from_fn(|_| slowly(Some(ZERO)))));
+    assert_eq!(summary(policy.run(|| script.call()).await), (Failed, 1, 1000, Some(503)));
 }
 
 #[tokio::test(start_paused = true)]

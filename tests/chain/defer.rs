@@ -74,3 +74,8 @@ async fn connecting_and_the_stream_are_one_attempt() {
         .await;
     assert_eq!(starts(&connections), [0, 10, 110, 210]);
 }
+
+#[test]
+fn an_infallible_stream_keeps_its_size_hint() {
+    assert_eq!(stream::iter([1, 2, 3]).infallible().size_hint(), (3, Some(3)));
+}

@@ -112,3 +112,11 @@ async fn the_last_failure_is_the_latest_whichever_attempt_holds_it() {
         );
     }
 }
+
+#[tokio::test(start_paused = true)]
+async fn the_last_failure_is_still_the_latest_once_an_older_attempt_has_timed_out() {
+    let script = Script::new().fail_after(ms(5), 500).fail_after(ms(5), 503);
+    let tier = defer(|| script.call()).retry_when(always, fixed(HOUR)).as_attempt();
+    let race = tier.timeout_each(ms(100)).hedge(ms(10), 1);
+    assert_eq!(summary(race.await), (AttemptTimeout, 2, 110, Some(503)));
+}

@@ -39,9 +39,11 @@ async fn restarts_are_counted_across_items() {
 
 #[tokio::test(start_paused = true)]
 async fn attempts_that_really_wait_are_never_held_up() {
-    let script = Script::new().fail_after(ms(1), 503);
-    let chain = defer(|| script.call()).retry_when(always, immediate().retries(99));
-    assert_eq!(summary(chain.await), (Failed, 100, 100, Some(503)));
+    for wait in [1, 16, 1024] {
+        let script = Script::new().fail_after(ms(wait), 503);
+        let chain = defer(|| script.call()).retry_when(always, immediate().retries(99));
+        assert_eq!(summary(chain.await), (Failed, 100, 100 * u128::from(wait), Some(503)));
+    }
 }
 
 #[tokio::test(start_paused = true)]

@@ -34,6 +34,7 @@ fn each_key_has_one_breaker_named_after_it() {
     let registry = CircuitBreakers::<String>::new(touchy().name("unused"));
     assert!(registry.is_empty());
     fail(&registry.get("a"), 1);
+    assert!(!registry.is_empty());
     assert_eq!(registry.clone().get(&"a".to_owned()).try_acquire().unwrap_err().name(), "a");
     assert_eq!((registry.get("b").state(), registry.len()), (State::Closed, 2));
 }
@@ -156,6 +157,13 @@ fn the_limit_holds_even_if_every_breaker_is_held() {
     let registry = registry_of(100);
     let held: Vec<_> = (0..1000).map(|key| registry.get(&key)).collect();
     assert_eq!((held.len(), registry.len()), (1000, 100));
+}
+
+#[test]
+fn an_eviction_passes_over_at_most_64_breakers_in_use() {
+    let registry = registry_of(100);
+    let _held: Vec<_> = (0..=100).map(|key| registry.get(&key)).collect();
+    assert_eq!(keys(&registry), (0..64).chain(65..=100).collect::<Vec<_>>());
 }
 
 #[tokio::test(start_paused = true)]

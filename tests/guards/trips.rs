@@ -208,3 +208,16 @@ fn the_limits_of_each_setting_are_accepted_as_constants() {
         opens_on_failure(&breaker(trip), 1);
     }
 }
+
+#[tokio::test(start_paused = true)]
+async fn a_success_at_the_very_start_of_a_bucket_lasts_a_whole_period() {
+    for (at, state) in [(999, State::Closed), (1000, State::Open)] {
+        let breaker = breaker(Trip::rate(50, 2, secs(20)));
+        succeed(&breaker, 1);
+        advance(ms(at)).await;
+        succeed(&breaker, 1);
+        advance(ms(20_999 - at)).await;
+        fail(&breaker, 1);
+        assert_eq!(breaker.state(), state, "a success at {at} ms");
+    }
+}

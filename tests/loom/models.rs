@@ -216,23 +216,36 @@ fn changes_and_rejections_are_heard_in_the_order_they_happened() {
 
 #[test]
 fn successes_on_a_closed_circuit_take_no_lock_even_after_a_failure() {
-    for (trip, locks) in [
-        (Trip::consecutive(5), 0),
-        (Trip::in_period(5, Duration::MAX), 0),
-        (Trip::rate(50, 5, Duration::MAX), 0),
+    for (trip, before, after) in [
+        (Trip::consecutive(5), 0, 0),
+        (Trip::in_period(5, Duration::MAX), 0, 0),
+        // The first success begins a batch.
+        (Trip::rate(50, 5, Duration::MAX), 1, 0),
         // Until the failure has left the window.
-        (Trip::in_last(2, 3), 3),
+        (Trip::in_last(2, 3), 0, 3),
     ] {
         loom::model(move || {
             let breaker = open_until_reset(trip);
             let succeed = |times| (0..times).for_each(|_| permit(&breaker).success());
-            succeed(2);
+            assert_eq!(locks_taken(|| succeed(2)), before, "{trip:?}");
             permit(&breaker).failure("down");
-            LOCKS_TAKEN.set(0);
-            succeed(10);
-            assert_eq!(LOCKS_TAKEN.get(), locks, "{trip:?}");
+            assert_eq!(locks_taken(|| succeed(10)), after, "{trip:?}");
         });
     }
+}
+
+#[test]
+fn an_unused_permit_of_a_closed_circuit_takes_no_lock() {
+    loom::model(|| {
+        let breaker = open_until_reset(Trip::consecutive(5));
+        assert_eq!(locks_taken(|| drop(permit(&breaker))), 0);
+    });
+}
+
+fn locks_taken(action: impl FnOnce()) -> u32 {
+    LOCKS_TAKEN.set(0);
+    action();
+    LOCKS_TAKEN.get()
 }
 
 fn budget_of_a_retry_a_call() -> RetryBudget {

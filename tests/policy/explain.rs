@@ -122,6 +122,10 @@ fn sound_policies_have_no_warning() {
         Policy::default().schedule(fixed(secs(600))).no_retry(),
         Policy::default().schedule(fixed(secs(7))),
         Policy::default().schedule(fixed(secs(7)).and(fixed(secs(1)).within(secs(70)))),
+        // Its count depends on the time, so it plans no more retries than fit.
+        Policy::default().schedule(from_fn(|step| {
+            (step.retry() == 1 || step.elapsed() > ZERO).then_some(secs(40))
+        })),
         // It would overflow at a retry that no call reaches.
         Policy::default().schedule(from_fn(|step| Some(secs(1 << step.retry())))),
     ] {
@@ -161,6 +165,14 @@ fn settings_that_defeat_each_other_are_named() {
         ),
         (
             Policy::new(ZERO).retries(3),
+            "a total of zero means one attempt, so the retry settings do nothing",
+        ),
+        (
+            Policy::new(ZERO).schedule(immediate()),
+            "a total of zero means one attempt, so the retry settings do nothing",
+        ),
+        (
+            Policy::new(ZERO).budget(&RetryBudget::default()),
             "a total of zero means one attempt, so the retry settings do nothing",
         ),
         (house().budget(&empty), "the budget is always empty, so no retry can happen"),

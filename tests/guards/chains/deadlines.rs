@@ -57,6 +57,14 @@ async fn a_deadline_that_lets_nothing_start_is_no_failure_and_keeps_no_probe() {
 }
 
 #[tokio::test(start_paused = true)]
+async fn a_fallback_for_a_call_that_never_started_is_no_success() {
+    let (breaker, service) = (half_open(1).await, Service::new([OK]));
+    let unstarted = defer(|| service.call()).timeout_each(ms(0));
+    unstarted.fallback(|_| true, |_| async { Ok(()) }).circuit_breaker(&breaker).await.unwrap();
+    assert_eq!((breaker.state(), service.starts()), (State::HalfOpen, vec![]));
+}
+
+#[tokio::test(start_paused = true)]
 async fn a_deadline_that_cuts_a_wait_adds_no_failure() {
     let (breaker, service) = (breaker(Trip::consecutive(9)), Service::new([DOWN]));
     let retried =

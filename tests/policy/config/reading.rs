@@ -5,7 +5,7 @@ use persevere::{
     breaker::{CircuitBreakerBuilder, CircuitBreakers, State},
     config::ScheduleConfig,
     prelude::*,
-    schedule::{Backoff, exponential},
+    schedule::*,
 };
 use serde::{Deserialize, de::value::MapDeserializer};
 
@@ -35,6 +35,7 @@ fn durations_read_as_people_type_them() {
             &["PT30S", "pt30s", "30S", "\"30s\"", "' 30s '", "“30s”", "30s\r\n", "\u{feff}30s"],
         ),
         ("1m30s", &["1m30s", "1m 30s", "1M30S", "1 min, 30 sec", "1.5m", "PT1M30S", "00:01:30"]),
+        ("45s", &["‘45s’"]),
         ("1m", &["PT1M", "1 MIN", "60s"]),
         ("1h30m", &["1H30M", "90 minutes"]),
         ("1d12h", &["1d12h", "1.5d", "1.5 days", "P1DT12H", "36h"]),
@@ -125,6 +126,21 @@ fn comments_and_stray_spaces_stay_out_of_a_name() {
     }
     let padded = json(r#"{"total": "5s", "breaker": {"failures": 1, "name": " db#1 "}}"#);
     assert_eq!(canonical(&padded.unwrap()), clean);
+}
+
+#[test]
+fn each_shape_is_read_by_its_name() {
+    for (line, shape) in [
+        ("never", never()),
+        ("immediate", immediate()),
+        ("fixed delay=1s", fixed(secs(1))),
+        ("linear delay=1s", linear(secs(1))),
+        ("fibonacci delay=1s", fibonacci(secs(1))),
+        ("exponential delay=1s", exponential(secs(1))),
+        ("decorrelated delay=1s max_delay=9s", decorrelated(secs(1), secs(9))),
+    ] {
+        assert_eq!(line.parse(), Ok(shape));
+    }
 }
 
 #[test]

@@ -1,6 +1,10 @@
 //! An error names the field, the value and the fix, in every format.
 
 use persevere::{Policy, schedule::Backoff};
+use serde::{
+    Deserialize,
+    de::value::{self, MapDeserializer},
+};
 use serde_json::json;
 
 use super::json;
@@ -29,6 +33,7 @@ fn a_bad_duration_is_refused_with_its_fix() {
             &[
                 "182501d",
                 "9999999999999s",
+                "1h 9999999999999s",
                 "99999999999999999999999999s",
                 "PT99999999999999999999H",
             ],
@@ -36,6 +41,7 @@ fn a_bad_duration_is_refused_with_its_fix() {
         ),
         (&["0.0000001ms", "0.0001us"], "too short to tell from zero"),
         (&["soon", "5 parsecs", "1:30", "1s 1s", "NaN", "1 500ms", "５s", "1e3s"], MALFORMED),
+        (&[",5s", "5,s"], MALFORMED),
     ] {
         for value in values {
             assert_refused(json!({ "total": value }), &format!("`total` = {value:?}: {problem}"));
@@ -61,6 +67,7 @@ fn any_other_bad_setting_is_refused_by_its_path() {
             "`total_secs` = 9223372036854775807: more than 500 years",
         ),
         (json!({"total_days": 1e12 + 0.5}), "`total_days` = 1000000000000.5: more than 500 years"),
+        (json!({"total_days": 2e14 + 0.5}), "`total_days` = 200000000000000.5: more than 500"),
         (json!({"total_ms": 1e-7}), "`total_ms` = 1e-7: too short to tell from zero"),
         (json!({"total_secs": 1e-12}), "`total_secs` = 1e-12: too short to tell from zero"),
         (json!({"total_ms": 1e300}), "`total_ms` = 1e300: too long"),
@@ -120,6 +127,7 @@ fn any_other_bad_setting_is_refused_by_its_path() {
         ),
         (json!({"breaker": {"percent": 0.5}}), "`breaker.percent` = 0.5: write a whole percentage"),
         (json!({"breaker": "name='db"}), r#"`breaker` = "name='db": a quote is not closed"#),
+        (json!({"breaker": "name='d'b"}), r#"`breaker` = "name='d'b": text follows a closing"#),
         (json!({"budget": {"window": 10}}), "`budget.window` = 10: a bare number"),
         (json!({"budget": [[[[[1]]]]]}), "`budget[0][0][0]`: nested deeper than any setting"),
     ] {
@@ -148,4 +156,26 @@ fn an_empty_variable_is_not_the_default() {
 #[test]
 fn a_backoff_refuses_a_list() {
     assert_eq!("delays=1s, 2s".parse::<Backoff>().unwrap_err().field(), "delays");
+}
+
+#[test]
+fn each_limit_on_size_is_exact() {
+    for (piece, most, problem) in [
+        ("x", 128, "too long"),
+        ("total=1s ", 1000, "more than 1000 entries"),
+        (" ", 65_536, "longer than 65536 bytes"),
+    ] {
+        let error = |count| piece.repeat(count).parse::<Policy>().unwrap_err().to_string();
+        assert!(!error(most).contains(problem), "{}", error(most));
+        assert!(error(most + 1).contains(problem), "{}", error(most + 1));
+    }
+}
+
+#[test]
+fn a_value_of_a_kind_that_no_setting_has_is_refused_by_its_field() {
+    let bytes = MapDeserializer::<_, value::Error>::new([("total", &b"1s"[..])].into_iter());
+    assert_eq!(
+        Policy::deserialize(bytes).unwrap_err().to_string(),
+        r#"invalid type: byte array, expected text, a number, a list or a table for "total""#
+    );
 }

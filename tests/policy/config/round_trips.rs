@@ -56,6 +56,11 @@ fn every_shape_and_modifier_comes_back() {
 }
 
 #[test]
+fn a_modifier_that_is_not_set_is_not_written() {
+    assert_eq!(to_line(&fixed(secs(1))).unwrap(), "shape=fixed, delay=1s");
+}
+
+#[test]
 fn every_trip_and_any_name_comes_back() {
     let trips = [
         Trip::consecutive(u32::MAX),
