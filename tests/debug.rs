@@ -56,6 +56,13 @@ fn a_policy_shows_what_is_set_and_the_names_of_its_observers() {
     assert!(built_in.contains(&format!("schedule: Some({:?})", fixed(SECOND))), "{built_in}");
 }
 
+#[test]
+fn a_preview_shows_its_next_step_and_not_its_schedule() {
+    let mut preview = from_fn(|_| None).preview();
+    assert_eq!(preview.next(), None);
+    assert_shows(preview, "Preview { next: None, .. }");
+}
+
 #[cfg(feature = "tower")]
 #[test]
 fn a_layer_and_its_service_show_their_policy() {

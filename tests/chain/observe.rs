@@ -80,6 +80,19 @@ async fn a_run_tells_its_whole_story() {
 }
 
 #[tokio::test(start_paused = true)]
+async fn the_cause_of_a_retry_has_the_attempts_so_far() {
+    let (script, seen) = (down(), RefCell::new(Vec::new()));
+    let chain = defer(|| script.call()).retry_when(always, immediate().retries(3));
+    let observer = |_: &str, event: &Event| {
+        if let Event::RetryScheduled { cause, .. } = event {
+            seen.borrow_mut().push(cause.attempts());
+        }
+    };
+    assert!(chain.observe("", observer).await.is_err());
+    assert_eq!(seen.take(), [1, 2, 3]);
+}
+
+#[tokio::test(start_paused = true)]
 async fn a_hedge_that_loses_ends_as_dropped() {
     let (script, log) = (Script::new().hang().succeed_after(ms(5), 7), Log::new());
     assert_eq!(defer(|| script.call()).hedge(ms(10), 1).observe("", log.clone()).await, Ok(7));

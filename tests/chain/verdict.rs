@@ -71,3 +71,16 @@ async fn an_outer_tier_honours_the_hint_that_an_inner_one_gave_up_with() {
     assert!(inner.retry_when(after(ms(20)), fixed(ms(10)).retries(1)).await.is_err());
     assert_eq!(starts(&script), [0, 500]);
 }
+
+#[tokio::test(start_paused = true)]
+async fn a_decorrelated_wait_grows_from_a_demanded_one_even_with_a_base_of_zero() {
+    let (script, schedule) = (down(), decorrelated(ZERO, HOUR).seed(7).retries(2));
+    let demand_once = |error: &Error<u16>| match error.attempts() {
+        1 => Verdict::RetryAfter(ms(1000)),
+        _ => Verdict::Retry,
+    };
+    assert!(defer(|| script.call()).retry_when(demand_once, schedule).await.is_err());
+    let drawn = schedule.delay(&Step::new(2, ms(1000), ms(1000), 0)).unwrap();
+    assert_ne!(drawn, ZERO);
+    assert_eq!(script.starts(), [ZERO, ms(1000), ms(1000) + drawn]);
+}

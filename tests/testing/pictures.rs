@@ -67,6 +67,9 @@ async fn every_kind_of_row_is_drawn_with_its_words_inside_the_picture() {
     let cut = defer(|| hung.call()).timeout_total(ms(200)).observe("cut", timeline.clone());
 
     let _ = futures::join!(stream.count(), rounds.count(), tiers, wordy, cut);
+
+    sleep(ms(60)).await;
+    let _ = hung.call().timeout_each(ms(20)).observe("late", timeline.clone()).await;
     assert_is_stored(&timeline, "tests/testing/gallery.svg");
 }
 
