@@ -8,7 +8,7 @@ use super::{
     pace::Pace,
     timer::{Life, Timer},
 };
-use crate::time::{Anchor, Tick};
+use crate::time::Tick;
 
 /// Polls a chain's operators, and owns what they share from one poll to the next.
 #[pin_project]
@@ -46,7 +46,8 @@ impl<S: Shape> Driver<S> {
         let (mut now, mut reached, mut fired_by) = (None, Tick::ORIGIN, Tick::ORIGIN);
         match &*this.timer {
             Timer::Unarmed(Life::Unpolled) => {
-                this.timer.as_mut().idle(Anchor { instant: Instant::now(), tick: Tick::ORIGIN });
+                let origin = Life::Idle { instant: Instant::now(), tick: Tick::ORIGIN };
+                this.timer.as_mut().set_unarmed(origin);
                 now = Some(Tick::ORIGIN);
             }
             Timer::Unarmed(Life::Idle { .. }) => {}
@@ -76,7 +77,7 @@ impl<S: Shape> Driver<S> {
 
         let wake_at = run.wake_at;
         if is_last::<O>(&signal) {
-            this.timer.set(Timer::Unarmed(Life::Finished));
+            this.timer.set_unarmed(Life::Finished);
         } else if let Signal::Pending = signal {
             this.pace.note_pending();
             this.timer.arm(wake_at, this.shape, cx);

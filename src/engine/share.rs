@@ -1,6 +1,6 @@
 use std::{
     mem,
-    sync::{Arc, Mutex},
+    sync::{Arc, Mutex, MutexGuard},
 };
 
 use crate::sync::lock;
@@ -18,12 +18,11 @@ pub(crate) enum Share<T> {
 impl<T> Share<T> {
     #[cfg_attr(not(debug_assertions), inline(always))]
     pub(crate) fn with<R>(&mut self, call: impl FnOnce(&mut T) -> R) -> R {
-        // One chain polls its attempts in turn, so the lock is never contended.
         let mut guard;
         call(match self {
             Self::Owned(value) => value,
             Self::Shared(value) => {
-                guard = lock(value);
+                guard = lock_shared(value);
                 &mut guard
             }
             Self::Moving => unreachable!("`fork` puts the value back"),
@@ -39,4 +38,11 @@ impl<T> Share<T> {
         *self = Self::Shared(Arc::clone(&shared));
         Self::Shared(shared)
     }
+}
+
+/// Cold, since few calls get as far as a hedge. One chain polls its attempts in turn, so the lock
+/// is never contended.
+#[cold]
+fn lock_shared<T>(value: &Mutex<T>) -> MutexGuard<'_, T> {
+    lock(value)
 }

@@ -44,13 +44,16 @@ impl Timer {
     }
 
     #[inline]
-    pub(super) fn idle(mut self: Pin<&mut Self>, Anchor { instant, tick }: Anchor) {
-        self.set(Self::Unarmed(Life::Idle { instant, tick }));
+    pub(super) fn set_unarmed(mut self: Pin<&mut Self>, life: Life) {
+        match self.as_mut().project() {
+            TimerProjection::Unarmed(before) => *before = life,
+            TimerProjection::Armed { .. } => self.set(Self::Unarmed(life)),
+        }
     }
 
     pub(super) fn disarm(self: Pin<&mut Self>) {
-        let anchor = self.anchor();
-        self.idle(anchor);
+        let Anchor { instant, tick } = self.anchor();
+        self.set_unarmed(Life::Idle { instant, tick });
     }
 
     #[inline]

@@ -19,6 +19,9 @@ use crate::engine::{
 
 /// A way to make attempts.
 pub trait Factory<B: Body> {
+    /// Whether `poll_ready` is worth asking.
+    const MAY_WAIT: bool = false;
+
     /// An attempt neither starts nor counts until this is ready.
     #[inline]
     fn poll_ready(&mut self, _: &mut Context<'_>) -> Poll<()> {
@@ -100,11 +103,11 @@ impl<F: Factory<B>, B: Body> Operator for Defer<F, B> {
     ) -> Signal<B::Ok> {
         let mut this = self.project();
         if !this.slot.is_running() {
-            let ready = this.factory.with(|factory| factory.poll_ready(cx));
-            if !run.may_start(scope) || ready.is_pending() {
+            let waits =
+                F::MAY_WAIT && this.factory.with(|factory| factory.poll_ready(cx)).is_pending();
+            if !run.may_start(scope) || waits {
                 return Signal::Pending;
             }
-
             this.slot.as_mut().count_attempt(run, scope);
             let body =
                 this.factory.with(|factory| factory.make(|| Attempt::new(run, scope.deadline)));

@@ -73,6 +73,8 @@ impl<S, F> Lend<S, F> {
 }
 
 impl<S, F: FnMut(Lent<S>) -> R, R, B: Begin<R>> Factory<B> for Lend<S, F> {
+    const MAY_WAIT: bool = true;
+
     fn poll_ready(&mut self, cx: &mut Context<'_>) -> Poll<()> {
         match &mut *lock(&self.home.0) {
             Whereabouts::Home(_) => Poll::Ready(()),
