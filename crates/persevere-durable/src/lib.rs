@@ -53,7 +53,7 @@
 //! PostgreSQL, turn on one of sqlx's `tls-*` features in your own manifest.
 //!
 //! The only foreign types in this crate's API are serde's traits and the pools and connections of
-//! [`sqlx`] 0.9. An incompatible sqlx therefore means an incompatible release of this crate.
+//! [`sqlx`] 0.9.
 
 // With no database chosen no store can be made, so nothing reaches the code behind it.
 #![cfg_attr(not(any(feature = "sqlite", feature = "postgres")), allow(dead_code))]

@@ -19,7 +19,21 @@ use crate::time::Time;
 /// | `?` on this crate's [`Error`](crate::Error) | yes | after the schedule's wait |
 ///
 /// No other error converts by itself, because only you know whether it is worth a retry. Write
-/// `.map_err(Setback::retry)?` or `.map_err(Setback::fail)?`, or implement `From` for your own type.
+/// `.map_err(Setback::retry)?` or `.map_err(Setback::fail)?`, or implement `From` for your own type:
+///
+/// ```
+/// use persevere_durable::Setback;
+///
+/// struct HttpStatus(u16);
+///
+/// impl From<HttpStatus> for Setback {
+///     fn from(HttpStatus(status): HttpStatus) -> Self {
+///         if status >= 500 { Self::retry(status) } else { Self::fail(status) }
+///     }
+/// }
+///
+/// assert_eq!(Setback::from(HttpStatus(404)), Setback::fail(404));
+/// ```
 ///
 /// Up to 2,000 bytes of the text are stored, with U+FFFD in place of NUL.
 ///

@@ -26,8 +26,7 @@
 //!
 //! No error's text becomes an attribute, and names and keys are [limited](Metrics::with_limit).
 //!
-//! The `Meter` of opentelemetry 0.33 is the only foreign type in the API. An incompatible
-//! opentelemetry means an incompatible release of this crate.
+//! The `Meter` of opentelemetry 0.33 is the only foreign type in the API.
 
 mod labels;
 mod names;

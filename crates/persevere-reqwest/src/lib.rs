@@ -29,8 +29,7 @@
 //! client with `.retry(reqwest::retry::never())`.
 //!
 //! The API has the types of reqwest 0.13, with `StatusCode` and `HeaderMap` as reqwest re-exports
-//! them, and no other dependency's. An incompatible reqwest means an incompatible release of this
-//! crate.
+//! them, and no other dependency's.
 
 mod call;
 mod classify;
