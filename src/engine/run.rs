@@ -52,12 +52,6 @@ impl Run<'_> {
         self.now = None;
     }
 
-    /// The time `span` from now. No limit needs no clock.
-    #[cfg_attr(not(debug_assertions), inline(always))]
-    pub(crate) fn after(&mut self, span: Span) -> Tick {
-        if span == Span::FOREVER { Tick::NEVER } else { self.now().plus(span) }
-    }
-
     /// Whether `time` has come. If not, the chain is woken when it does.
     #[cfg_attr(not(debug_assertions), inline(always))]
     pub(crate) fn has_reached(&mut self, time: Tick) -> bool {

@@ -28,7 +28,7 @@ impl<O> TimeoutEach<O> {
 
 #[cfg_attr(not(debug_assertions), inline(always))]
 fn begin<E>(limit: Span, run: &mut Run, scope: Scope<'_, E>) -> Tick {
-    announce(run.after(limit), ErrorKind::AttemptTimeout, run, scope)
+    announce(run.now().plus(limit), ErrorKind::AttemptTimeout, run, scope)
 }
 
 impl<O: Operator> Operator for TimeoutEach<O> {
@@ -57,6 +57,8 @@ impl<O: Operator> Operator for TimeoutEach<O> {
         if let Signal::Pending = signal {
             let due = match *this.due {
                 Some(due) => due,
+                // No limit needs no clock.
+                None if limit == Span::FOREVER => return Signal::Pending,
                 None => *this.due.insert(begin(limit, run, scope)),
             };
             if !run.is_turn(due, scope) {

@@ -41,7 +41,7 @@ pub trait Limit: Copy {
 impl Limit for Span {
     #[inline]
     fn due(self, run: &mut Run) -> Tick {
-        run.after(self)
+        run.now().plus(self)
     }
 
     fn length(self, _: Tick, _: Tick) -> Span {
