@@ -112,10 +112,13 @@ fn why_not(text: &str) -> String {
     let is_digit = |character: char| character.is_ascii_digit();
     let (before, number) = text.split_at(text.find(is_digit).unwrap_or_default());
     let made_small = format!("{before}1{}", number.trim_start_matches(is_digit));
-    if number.starts_with(is_digit) && made_small.parse::<Span>().is_ok() {
-        TOO_LONG.to_owned()
-    } else {
-        format!("write {EXPECTED}")
+    match made_small.parse::<Span>().ok().filter(|_| number.starts_with(is_digit)) {
+        // The one unit whose count overflows before 500 years.
+        Some(span) if span.get_nanoseconds() == 1 => {
+            "too many nanoseconds; write a larger unit".to_owned()
+        }
+        Some(_) => TOO_LONG.to_owned(),
+        None => format!("write {EXPECTED}"),
     }
 }
 

@@ -39,6 +39,7 @@ fn a_bad_duration_is_refused_with_its_fix() {
             ],
             TOO_LONG,
         ),
+        (&["10000000000000000000ns"], "too many nanoseconds; write a larger unit"),
         (&["0.0000001ms", "0.0001us"], "too short to tell from zero"),
         (&["soon", "5 parsecs", "1:30", "1s 1s", "NaN", "1 500ms", "５s", "1e3s"], MALFORMED),
         (&[",5s", "5,s"], MALFORMED),
