@@ -82,3 +82,14 @@ async fn the_picture_cuts_text_by_its_width_and_not_by_its_length() {
         assert_says(&timeline.to_svg(), &[&format!(">failed: {}…</text>", letter.repeat(kept))]);
     }
 }
+
+#[tokio::test(start_paused = true)]
+async fn the_words_of_a_wait_may_touch_the_outcomes_but_not_overlap_them() {
+    // On this axis a millisecond is a tenth of a pixel, and from 5,708 ms the words just fit.
+    for (fails_at, drawn) in [(5708, true), (5709, false)] {
+        let (timeline, script) = (Timeline::new(), Script::new().fail_after(ms(fails_at), 503));
+        let call = defer(|| script.call()).retry_when(|_| true, fixed(secs(1)));
+        let _ = call.cancel_on(sleep(ms(5846))).observe("late", timeline.clone()).await;
+        assert_eq!(timeline.to_svg().contains(">wait 1s</text>"), drawn);
+    }
+}
