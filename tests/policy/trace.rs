@@ -2,7 +2,7 @@
 
 use std::{
     io,
-    sync::{Arc, Mutex},
+    sync::{Arc, Mutex, PoisonError},
 };
 
 use persevere::{
@@ -31,10 +31,11 @@ impl io::Write for Log {
 }
 
 /// The lines that are logged at `level` and above while `work` runs.
+#[expect(clippy::await_holding_lock, reason = "paused time would jump while a turn was awaited")]
 async fn logged<T>(level: LevelFilter, work: impl Future<Output = T>) -> Vec<String> {
     // tracing caches which events are wanted for the whole process, so subscribers take turns.
-    static TURN: tokio::sync::Mutex<()> = tokio::sync::Mutex::const_new(());
-    let _turn = TURN.lock().await;
+    static TURN: Mutex<()> = Mutex::new(());
+    let _turn = TURN.lock().unwrap_or_else(PoisonError::into_inner);
     let log = Log::default();
     let subscriber = tracing_subscriber::fmt().with_ansi(false).without_time();
     let _guard =
