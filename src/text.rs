@@ -51,7 +51,7 @@ pub(crate) fn push_escaped(line: &mut String, character: char) {
 }
 
 /// At most `most` characters, the last of which is `…` if any are left out.
-#[cfg(any(feature = "serde", feature = "test-util"))]
+#[allow(dead_code, reason = "only optional features shorten text")]
 pub(crate) fn shortened(text: &str, most: usize) -> String {
     match text.chars().nth(most) {
         Some(_) => text.chars().take(most - 1).chain([ELLIPSIS]).collect(),
