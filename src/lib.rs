@@ -40,44 +40,28 @@
 //! | Get my own error type back | [`Error::into_inner`], [`Error::into_failure`] |
 #![forbid(unsafe_code)]
 
-pub mod breaker;
-pub mod budget;
+mod base;
 mod chain;
-#[cfg(feature = "serde")]
-pub mod config;
 #[expect(missing_debug_implementations, reason = "users can neither name nor hold these types")]
 mod engine;
-mod entry;
-mod error;
-mod ext;
-pub mod observe;
 #[expect(missing_debug_implementations, reason = "users can neither name nor hold these types")]
 mod ops;
-pub mod policy;
-pub mod schedule;
-#[expect(missing_debug_implementations, reason = "users can neither name nor hold these types")]
-mod source;
-mod sync;
-#[cfg(feature = "test-util")]
-pub mod testing;
-mod text;
-mod time;
-#[cfg(feature = "tower")]
-pub mod tower;
-#[cfg(feature = "tracing")]
-pub mod trace;
-mod window;
+mod primitives;
+mod toolkit;
 
+pub use base::{Error, ErrorKind, Interrupted, StopReason};
 pub use budget::RetryBudget;
-pub use chain::Chain;
-pub use entry::{
-    defer, defer_connect, defer_mut, defer_stream, defer_stream_with, defer_with, resume_stream,
+pub use chain::{
+    Chain, PersevereFutureExt, PersevereStreamExt, defer, defer_connect, defer_mut, defer_stream,
+    defer_stream_with, defer_with, resume_stream,
 };
-pub use error::{Error, ErrorKind, Interrupted, StopReason};
-pub use ext::{PersevereFutureExt, PersevereStreamExt};
-pub use ops::Verdict;
+pub use ops::{
+    Verdict,
+    source::{AlwaysOk, Attempt, Lent, Resubscribe},
+};
 pub use policy::Policy;
-pub use source::{AlwaysOk, Attempt, Lent, Resubscribe};
+pub use primitives::{breaker, budget, observe, schedule};
+pub use toolkit::*;
 
 /// The extension traits, the `defer` family and [`Schedule`](schedule::Schedule).
 pub mod prelude {
@@ -111,7 +95,7 @@ pub mod prelude {
 pub mod op {
     pub use crate::{
         engine::{Fork, FutureOp, Many, NoTotal, One, Restart, SingleAttempt, StreamOp},
-        source::IntoResult,
+        ops::source::IntoResult,
     };
 }
 

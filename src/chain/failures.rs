@@ -1,7 +1,7 @@
 use super::Chain;
 use crate::{
+    base::Error,
     engine::{One, Operator},
-    error::Error,
     ops::{Check, Fallback, FlattenErrors, MapFailure},
 };
 

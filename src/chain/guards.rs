@@ -2,11 +2,11 @@ use std::{fmt::Display, time::Duration};
 
 use super::Chain;
 use crate::{
+    base::Span,
     breaker::{CircuitBreaker, Class},
     budget::RetryBudget,
     engine::{Fork, NoTotal, One, Operator},
     ops::{Guarded, Hedge},
-    time::Span,
 };
 
 /// # Guards and hedges

@@ -1,6 +1,8 @@
 //! The root of a chain, and its methods by topic.
 
+mod constructors;
 mod control;
+mod ext;
 mod failures;
 mod guards;
 mod retry;
@@ -12,12 +14,14 @@ use std::{
     task::{Context, Poll},
 };
 
+pub use constructors::*;
+pub use ext::{PersevereFutureExt, PersevereStreamExt};
 use futures_core::{FusedFuture, FusedStream, Stream};
 use pin_project::pin_project;
 
 use crate::{
+    base::Error,
     engine::{Driver, Fault, Many, One, Operator, Signal},
-    error::Error,
 };
 
 /// A future or stream with its operators. It yields `Result<T, Error<E>>`.

@@ -4,12 +4,11 @@ use std::time::Duration;
 
 use super::Chain;
 use crate::{
+    base::{Error, Span},
     budget::RetryBudget,
     engine::{Many, NoTotal, Operator, Restart, Share},
-    error::Error,
     ops::{Arm, Arms, GiveUpEarly, OnRetry, ResetAfter, ResetOnItem, Retry, Settings, Verdict},
     schedule::Schedule,
-    time::Span,
 };
 
 /// A chain whose last operator is a retry, with its arms and its settings.

@@ -4,9 +4,9 @@ use tokio::time::Instant;
 
 use super::Chain;
 use crate::{
+    base::Span,
     engine::{Operator, SingleAttempt},
     ops::{AsAttempt, TimeoutEach, TimeoutTotal},
-    time::Span,
 };
 
 /// # Deadlines

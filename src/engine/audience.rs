@@ -2,7 +2,7 @@ use std::{cell::Cell, fmt::Display, iter};
 
 use super::{Fault, Signal, Stop};
 use crate::{
-    error::Error,
+    base::Error,
     observe::{Event, Failure, Observer, Outcome},
 };
 

@@ -8,7 +8,7 @@ use super::{
     pace::Pace,
     timer::{Life, Timer},
 };
-use crate::time::Tick;
+use crate::base::Tick;
 
 /// Polls a chain's operators, and owns what they share from one poll to the next.
 #[pin_project]

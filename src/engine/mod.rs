@@ -17,9 +17,8 @@ use std::{pin::Pin, task::Context};
 
 pub(crate) use audience::{Audience, Listener};
 pub(crate) use driver::Driver;
-pub(crate) use markers::inherit;
 pub use markers::{Fork, FutureOp, NoTotal, Restart, SingleAttempt, StreamOp};
-pub(crate) use markers::{Forkable, Restartable, Sealed};
+pub(crate) use markers::{Forkable, Restartable, Sealed, inherit};
 pub(crate) use run::Run;
 pub(crate) use scope::Scope;
 pub(crate) use shape::Shape;
@@ -27,7 +26,7 @@ pub use shape::{Many, One};
 pub(crate) use share::Share;
 pub(crate) use signal::{Fault, Signal, is_last};
 
-use crate::error::{Deadline, ErrorKind};
+use crate::base::{Deadline, ErrorKind};
 
 /// One link of a chain. It owns the links written above it, as `inner`.
 ///

@@ -1,4 +1,4 @@
-use crate::time::Tick;
+use crate::base::Tick;
 
 /// How many restarts in a row may follow each other with no real wait.
 const MOST_INSTANT_RESTARTS: u8 = 32;

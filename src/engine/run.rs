@@ -4,9 +4,8 @@ use super::{
     timer::{Timer, runtime_has_passed},
 };
 use crate::{
-    error::{Cause, Elapsed, Error},
+    base::{Anchor, Cause, Elapsed, Error, Span, Tick},
     observe::Event,
-    time::{Anchor, Span, Tick},
 };
 
 /// What all the operators of a chain share during one poll: the clock, the timer and the counts.

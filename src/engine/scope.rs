@@ -1,7 +1,7 @@
 use std::iter;
 
 use super::{Audience, Run};
-use crate::{budget::RetryBudget, time::Tick};
+use crate::{base::Tick, budget::RetryBudget};
 
 /// What the operators below impose on one above.
 ///

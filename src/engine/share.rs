@@ -3,7 +3,7 @@ use std::{
     sync::{Arc, Mutex, MutexGuard},
 };
 
-use crate::sync::lock;
+use crate::base::lock;
 
 /// A user's closure or setting: owned until a hedge fires, and shared between its attempts after.
 ///

@@ -1,7 +1,7 @@
 use std::mem;
 
 use super::{Operator, Shape};
-use crate::error::Error;
+use crate::base::Error;
 
 /// What an operator answers to a poll.
 pub enum Signal<T> {

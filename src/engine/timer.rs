@@ -10,7 +10,7 @@ use tokio::{
 };
 
 use super::Shape;
-use crate::time::{Anchor, Tick};
+use crate::base::{Anchor, Tick};
 
 /// A chain's one timer, through the chain's life.
 #[pin_project(project = TimerProjection)]

@@ -3,11 +3,11 @@ use std::{pin::Pin, task::Context};
 use pin_project::pin_project;
 
 use crate::{
+    base::{Cause, Deadline},
     engine::{
         Audience, Fault, Fork, Forkable, NoTotal, Operator, Run, Scope, Signal, SingleAttempt,
         Stop, inherit,
     },
-    error::{Cause, Deadline},
 };
 
 #[pin_project]

@@ -3,8 +3,8 @@ use std::{pin::Pin, task::Context};
 use pin_project::pin_project;
 
 use crate::{
+    base::{Cause, ErrorKind},
     engine::{Audience, Fault, Operator, Run, Scope, Signal, Stop, inherit},
-    error::{Cause, ErrorKind},
 };
 
 #[pin_project]

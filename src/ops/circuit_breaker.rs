@@ -3,11 +3,11 @@ use std::{fmt::Display, pin::Pin, task::Context};
 use pin_project::pin_project;
 
 use crate::{
+    base::{Cause, Error},
     breaker::{CircuitBreaker, Class, Ticket},
     engine::{
         Audience, Fault, Fork, Forkable, One, Operator, Run, Scope, Share, Signal, Stop, inherit,
     },
-    error::{Cause, Error},
     observe::Event,
 };
 

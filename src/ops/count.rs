@@ -1,10 +1,9 @@
 use std::time::Duration;
 
 use crate::{
+    base::{Span, StopReason, Tick},
     engine::Run,
-    error::StopReason,
     schedule::{Internal, Schedule, Step, fresh_seed},
-    time::{Span, Tick},
 };
 
 /// Where one call stands in a schedule.

@@ -3,10 +3,9 @@
 use std::pin::Pin;
 
 use crate::{
+    base::{Cause, Deadline, Error, ErrorKind, StopReason, Tick},
     engine::{Audience, Operator, Run, Scope, Stop},
-    error::{Cause, Deadline, Error, ErrorKind, StopReason},
     observe::Event,
-    time::Tick,
 };
 
 /// Tells observers of a deadline that begins to run, and gives it back.

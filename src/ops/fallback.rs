@@ -6,10 +6,10 @@ use std::{
 use pin_project::pin_project;
 
 use crate::{
+    base::{Cause, Error},
     engine::{
         Audience, Fault, Fork, Forkable, One, Operator, Run, Scope, Share, Signal, Stop, inherit,
     },
-    error::{Cause, Error},
     observe::Event,
 };
 

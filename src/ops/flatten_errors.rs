@@ -3,8 +3,8 @@ use std::{pin::Pin, task::Context};
 use pin_project::pin_project;
 
 use crate::{
+    base::Error,
     engine::{Audience, Fault, Fork, Forkable, Operator, Run, Scope, Signal, Stop, inherit},
-    error::Error,
 };
 
 #[pin_project]

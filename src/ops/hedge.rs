@@ -3,10 +3,10 @@ use std::{pin::Pin, task::Context};
 use pin_project::pin_project;
 
 use crate::{
+    base::{Span, Tick},
     budget::RetryBudget,
     engine::{Audience, Fault, Fork, Forkable, One, Operator, Run, Scope, Signal, Stop, inherit},
     observe::Event,
-    time::{Span, Tick},
 };
 
 #[pin_project]

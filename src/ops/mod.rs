@@ -13,6 +13,7 @@ mod map_failure;
 mod observe;
 mod repeat;
 mod retry;
+pub(crate) mod source;
 mod timeout_each;
 mod timeout_total;
 

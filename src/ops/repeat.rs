@@ -10,13 +10,12 @@ use tokio::task::coop;
 
 use super::count::Count;
 use crate::{
+    base::{Deadline, Span, Tick},
     engine::{
         Audience, Fault, Many, NoTotal, Operator, Restart, Run, Scope, Shape, Signal, Stop, inherit,
     },
-    error::Deadline,
     observe::Event,
     schedule::Schedule,
-    time::{Span, Tick},
 };
 
 #[pin_project]

@@ -4,9 +4,8 @@ use pin_project::pin_project;
 
 use super::deadline::{announce, expire};
 use crate::{
+    base::{Deadline, ErrorKind, Span, Tick},
     engine::{Audience, Fault, Fork, Forkable, Operator, Run, Scope, Shape, Signal, Stop, inherit},
-    error::{Deadline, ErrorKind},
-    time::{Span, Tick},
 };
 
 #[pin_project]

@@ -5,12 +5,11 @@ use tokio::time::Instant;
 
 use super::deadline::{announce, expire};
 use crate::{
+    base::{Deadline, ErrorKind, Span, Tick},
     engine::{
         Audience, Fault, Fork, Forkable, Operator, Run, Scope, Shape, Signal, Stop, inherit,
         is_last,
     },
-    error::{Deadline, ErrorKind},
-    time::{Span, Tick},
 };
 
 #[pin_project]

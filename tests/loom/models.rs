@@ -4,9 +4,9 @@ use std::collections::BTreeSet;
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
+use crate::base::LOCKS_TAKEN;
 use crate::breaker::{CircuitBreaker, Event, OwnedPermit, State, Trip};
 use crate::budget::RetryBudget;
-use crate::sync::LOCKS_TAKEN;
 
 /// Asserts that the interleavings of `model` end in exactly these outcomes: none that is wrong,
 /// and each that is right, which shows that the race was really explored.

@@ -2,11 +2,10 @@
 
 use super::{Twin, Verdict};
 use crate::{
+    base::{Error, Span, StopReason, Tick},
     engine::{Run, Share},
-    error::{Error, StopReason},
     ops::count::Count,
     schedule::Schedule,
-    time::{Span, Tick},
 };
 
 /// One arm, or a pair of the earlier arms and one more.

@@ -12,13 +12,12 @@ pub(crate) use settings::{GiveUpEarly, OnRetry, ResetAfter, ResetOnItem, Setting
 pub use verdict::Verdict;
 
 use crate::{
+    base::{Cause, Error, Span, StopReason, Tick},
     engine::{
         Audience, Fault, Fork, Forkable, Operator, Restart, Run, Scope, Signal, Stop, inherit,
         is_last,
     },
-    error::{Cause, Error, StopReason},
     observe::Event,
-    time::{Span, Tick},
 };
 
 #[pin_project]

@@ -6,10 +6,9 @@ use std::{mem, time::Duration};
 
 use super::Twin;
 use crate::{
+    base::{Error, Span, Tick},
     budget::RetryBudget,
     engine::{Run, Share, Signal},
-    error::Error,
-    time::{Span, Tick},
 };
 
 /// One setting, none as `()`, or a pair of the earlier ones and one more.

@@ -1,0 +1,121 @@
+//! The ways in which a chain can end without a value.
+
+use std::fmt;
+
+use super::Rejection;
+use crate::base::time::Span;
+
+/// What ended an attempt or a chain.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+pub enum ErrorKind {
+    /// The operation returned an error of its own.
+    Failed,
+    /// An attempt, or the wait for a stream's item, passed its
+    /// [`timeout_each`](crate::Chain::timeout_each).
+    AttemptTimeout,
+    /// The chain passed its [`timeout_total`](crate::Chain::timeout_total).
+    TotalTimeout,
+    /// A [`circuit_breaker`](crate::Chain::circuit_breaker) refused the call.
+    CircuitOpen,
+    /// The signal of a [`cancel_on`](crate::Chain::cancel_on) came.
+    Cancelled,
+}
+
+impl ErrorKind {
+    /// The variant's name in snake case, for logs and metrics: `attempt_timeout`. It never changes.
+    pub const fn label(self) -> &'static str {
+        match self {
+            Self::Failed => "failed",
+            Self::AttemptTimeout => "attempt_timeout",
+            Self::TotalTimeout => "total_timeout",
+            Self::CircuitOpen => "circuit_open",
+            Self::Cancelled => "cancelled",
+        }
+    }
+}
+
+/// The [`label`](Self::label) as words: `attempt timeout`.
+impl fmt::Display for ErrorKind {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.pad(&self.label().replace('_', " "))
+    }
+}
+
+/// Why a failure was not retried.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+pub enum StopReason {
+    /// No filter matched it.
+    NotRetryable,
+    /// The schedule had no further wait.
+    ScheduleSpent,
+    /// The shared [`RetryBudget`](crate::RetryBudget) had no retry left.
+    BudgetSpent,
+    /// The total deadline passed, or the next wait did not fit.
+    NoTimeLeft,
+}
+
+impl StopReason {
+    /// The variant's name in snake case, for logs and metrics: `no_time_left`. It never changes.
+    pub const fn label(self) -> &'static str {
+        match self {
+            Self::NotRetryable => "not_retryable",
+            Self::ScheduleSpent => "schedule_spent",
+            Self::BudgetSpent => "budget_spent",
+            Self::NoTimeLeft => "no_time_left",
+        }
+    }
+}
+
+/// The [`label`](Self::label) as words: `no time left`.
+impl fmt::Display for StopReason {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.pad(&self.label().replace('_', " "))
+    }
+}
+
+/// An [`ErrorKind`] with what its message needs.
+#[derive(Clone, PartialEq, Eq)]
+pub(crate) enum Cause {
+    Failed,
+    Timeout(Deadline),
+    Rejected(Rejection),
+    Cancelled,
+}
+
+impl Cause {
+    pub(crate) fn kind(&self) -> ErrorKind {
+        match self {
+            Self::Failed => ErrorKind::Failed,
+            Self::Timeout(deadline) => deadline.kind(),
+            Self::Rejected(_) => ErrorKind::CircuitOpen,
+            Self::Cancelled => ErrorKind::Cancelled,
+        }
+    }
+}
+
+/// A deadline, by the limit that set it.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Deadline {
+    Attempt(Span),
+    Total(Span),
+}
+
+impl Deadline {
+    pub(crate) fn kind(self) -> ErrorKind {
+        match self {
+            Self::Attempt(_) => ErrorKind::AttemptTimeout,
+            Self::Total(_) => ErrorKind::TotalTimeout,
+        }
+    }
+}
+
+impl fmt::Display for Deadline {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Attempt(limit) => write!(f, "attempt deadline of {limit:?} passed"),
+            Self::Total(limit) => write!(f, "total deadline of {limit:?} passed"),
+        }
+    }
+}

@@ -1,0 +1,11 @@
+//! Locks and atomics. For the guards, the loom models put their own in this module's place.
+
+pub(crate) use std::{
+    sync::{Mutex, MutexGuard, atomic::AtomicU64},
+    thread_local,
+};
+
+/// Locks `mutex`, poisoned or not: one caller's panic must not take what it shares down with it.
+pub(crate) fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(std::sync::PoisonError::into_inner)
+}

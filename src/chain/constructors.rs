@@ -1,0 +1,232 @@
+//! The ways into a chain that can make a fresh attempt, and so be retried.
+
+#![expect(clippy::type_complexity, reason = "a chain's type is the list of its operators")]
+
+use futures_core::Stream;
+
+use crate::{
+    chain::Chain,
+    engine::Many,
+    ops::source::{
+        Attempt, Call, Connect, Defer, Feed, IntoResult, Item, Lend, Lent, Plain, Resume,
+        WithAttempt,
+    },
+};
+
+/// Begins a chain that calls `make` for the future of each attempt.
+///
+/// A future runs once, so whatever is to be retried begins here. Nothing is called until the chain
+/// is polled.
+///
+/// ```
+/// # use {persevere::{ErrorKind, prelude::*, schedule::*}, std::time::Duration};
+/// # fn secs(n: u64) -> Duration { Duration::from_secs(n) }
+/// # #[tokio::main(flavor = "current_thread", start_paused = true)] async fn main() {
+/// async fn fetch(key: &str) -> std::io::Result<usize> {
+///     Ok(key.len())
+/// }
+///
+/// let key = String::from("answer");
+/// let length = defer(|| fetch(&key)).retry_when(|_| true, fixed(secs(1)).retries(2)).await;
+/// assert_eq!(length.unwrap(), 6);
+/// # }
+/// ```
+///
+/// If the compiler says "captured variable cannot escape `FnMut` closure body", the future borrows
+/// from the closure. For `&mut` state use [`defer_mut`]; in a `move` closure, clone what each
+/// attempt needs and move the clone into an `async move` block.
+#[inline]
+pub fn defer<M, I, F, T, E>(make: M) -> Chain<Defer<Plain<M>, Call<F>>, T, E>
+where
+    M: FnMut() -> I,
+    I: IntoFuture<IntoFuture = F>,
+    F: Future<Output: IntoResult<Ok = T, Err = E>>,
+{
+    Chain::new(Defer::new(Plain(make)))
+}
+
+/// [`defer`] with a closure that is told the attempt's number and deadline.
+///
+/// ```
+/// # use {persevere::{ErrorKind, prelude::*, schedule::*}, std::time::Duration};
+/// # fn secs(n: u64) -> Duration { Duration::from_secs(n) }
+/// # #[tokio::main(flavor = "current_thread", start_paused = true)] async fn main() {
+/// let mut seen = Vec::new();
+///
+/// let _ = defer_with(|attempt| {
+///     seen.push((attempt.number(), attempt.remaining()));
+///     tokio::time::sleep(secs(60))
+/// })
+/// .timeout_each(secs(3))
+/// .retry_when(|_| true, immediate())
+/// .timeout_total(secs(5))
+/// .await;
+///
+/// assert_eq!(seen, [(1, Some(secs(3))), (2, Some(secs(2)))]);
+/// # }
+/// ```
+#[inline]
+pub fn defer_with<M, I, F, T, E>(make: M) -> Chain<Defer<WithAttempt<M>, Call<F>>, T, E>
+where
+    M: FnMut(Attempt) -> I,
+    I: IntoFuture<IntoFuture = F>,
+    F: Future<Output: IntoResult<Ok = T, Err = E>>,
+{
+    Chain::new(Defer::new(WithAttempt(make)))
+}
+
+/// [`defer`] for an operation that needs `&mut` or owned state, which is lent to one attempt at a
+/// time.
+///
+/// The state comes back when an attempt finishes or is dropped, so it survives a timeout. If an
+/// attempt has moved it into a task, the next one waits for it, under the chain's deadlines. This
+/// makes one allocation.
+///
+/// ```
+/// # use {persevere::{ErrorKind, prelude::*, schedule::*}, std::time::Duration};
+/// # fn secs(n: u64) -> Duration { Duration::from_secs(n) }
+/// # #[tokio::main(flavor = "current_thread", start_paused = true)] async fn main() {
+/// struct Connection { sent: u32 }
+///
+/// impl Connection {
+///     async fn send(&mut self) -> Result<(), &'static str> {
+///         self.sent += 1;
+///         if self.sent < 3 { Err("busy") } else { Ok(()) }
+///     }
+/// }
+///
+/// let mut connection = Connection { sent: 0 };
+/// defer_mut(&mut connection, |mut connection| async move { connection.send().await })
+///     .retry_when(|_| true, fixed(secs(1)))
+///     .await
+///     .unwrap();
+/// assert_eq!(connection.sent, 3);
+/// # }
+/// ```
+pub fn defer_mut<S, M, I, F, T, E>(state: S, make: M) -> Chain<Defer<Lend<S, M>, Call<F>>, T, E>
+where
+    M: FnMut(Lent<S>) -> I,
+    I: IntoFuture<IntoFuture = F>,
+    F: Future<Output: IntoResult<Ok = T, Err = E>>,
+{
+    Chain::new(Defer::new(Lend::new(state, make)))
+}
+
+/// Begins a chain that calls `make` for the stream of each attempt.
+///
+/// For an `async fn` that gives a stream, use [`defer_connect`].
+///
+/// ```
+/// # use {persevere::{ErrorKind, prelude::*, schedule::*}, std::time::Duration};
+/// # fn secs(n: u64) -> Duration { Duration::from_secs(n) }
+/// # #[tokio::main(flavor = "current_thread", start_paused = true)] async fn main() {
+/// use futures::{StreamExt, stream};
+///
+/// let items = defer_stream(|| stream::iter([Ok(1), Ok(2), Err("dropped")]))
+///     .retry_when(|_| true, fixed(secs(1)).retries(1))
+///     .map(Result::ok);
+///
+/// assert_eq!(items.collect::<Vec<_>>().await, [Some(1), Some(2), Some(1), Some(2), None]);
+/// # }
+/// ```
+#[inline]
+pub fn defer_stream<M, S, T, E>(make: M) -> Chain<Defer<Plain<M>, Feed<S>>, T, E, Many>
+where
+    M: FnMut() -> S,
+    S: Stream<Item: IntoResult<Ok = T, Err = E>>,
+{
+    Chain::new(Defer::new(Plain(make)))
+}
+
+/// [`defer_stream`] with a closure that is told the attempt's number and deadline.
+///
+/// ```
+/// # use {persevere::{ErrorKind, prelude::*, schedule::*}, std::time::Duration};
+/// # fn secs(n: u64) -> Duration { Duration::from_secs(n) }
+/// # #[tokio::main(flavor = "current_thread", start_paused = true)] async fn main() {
+/// use futures::{StreamExt, stream};
+///
+/// let items = defer_stream_with(|attempt| stream::iter([Ok(attempt.number()), Err("dropped")]))
+///     .retry_when(|_| true, fixed(secs(1)));
+///
+/// assert_eq!(items.take(3).collect::<Vec<_>>().await, [Ok(1), Ok(2), Ok(3)]);
+/// # }
+/// ```
+#[inline]
+pub fn defer_stream_with<M, S, T, E>(make: M) -> Chain<Defer<WithAttempt<M>, Feed<S>>, T, E, Many>
+where
+    M: FnMut(Attempt) -> S,
+    S: Stream<Item: IntoResult<Ok = T, Err = E>>,
+{
+    Chain::new(Defer::new(WithAttempt(make)))
+}
+
+/// [`defer_stream`] for a stream that has to be connected first.
+///
+/// Connecting and the stream that it gives are one attempt, and fail with the same error type. A
+/// `timeout_each` counts connecting as part of the wait for the first item.
+///
+/// ```
+/// # use {persevere::{ErrorKind, prelude::*, schedule::*}, std::time::Duration};
+/// # fn secs(n: u64) -> Duration { Duration::from_secs(n) }
+/// # #[tokio::main(flavor = "current_thread", start_paused = true)] async fn main() {
+/// use futures::{TryStreamExt, stream};
+///
+/// let mut answers = [Err("refused"), Ok(stream::iter([1, 2]))].into_iter();
+/// let items = defer_connect(|| std::future::ready(answers.next().unwrap()))
+///     .retry_when(|_| true, fixed(secs(1)));
+///
+/// assert_eq!(items.try_collect::<Vec<_>>().await, Ok(vec![1, 2]));
+/// # }
+/// ```
+#[inline]
+pub fn defer_connect<M, I, F, S, T, E>(
+    connect: M,
+) -> Chain<Defer<Plain<M>, Connect<F, S>>, T, E, Many>
+where
+    M: FnMut() -> I,
+    I: IntoFuture<IntoFuture = F>,
+    F: Future<Output = Result<S, E>>,
+    S: Stream<Item: Item<E, Ok = T>>,
+{
+    Chain::new(Defer::new(Plain(connect)))
+}
+
+/// [`defer_connect`] that reconnects from the last delivered item.
+///
+/// `connect` gets a clone of the cursor, and `advance` moves the cursor past each item as it is
+/// delivered. If the source honours the cursor, every item comes exactly once.
+///
+/// ```
+/// # use {persevere::{ErrorKind, prelude::*, schedule::*}, std::time::Duration};
+/// # fn secs(n: u64) -> Duration { Duration::from_secs(n) }
+/// # #[tokio::main(flavor = "current_thread", start_paused = true)] async fn main() {
+/// use futures::{StreamExt, stream};
+///
+/// // Each connection gives two entries and drops.
+/// async fn subscribe(from: u64) -> Result<impl futures::Stream<Item = Result<u64, ()>>, ()> {
+///     Ok(stream::iter([Ok(from), Ok(from + 1), Err(())]))
+/// }
+///
+/// let log = resume_stream(0, subscribe, |cursor, entry| *cursor = entry + 1)
+///     .retry_when(|_| true, fixed(secs(1)));
+///
+/// assert_eq!(log.take(5).collect::<Vec<_>>().await, [0, 1, 2, 3, 4].map(Ok));
+/// # }
+/// ```
+#[inline]
+pub fn resume_stream<C, M, I, F, S, A, T, E>(
+    cursor: C,
+    connect: M,
+    advance: A,
+) -> Chain<Defer<Resume<C, M, A>, Connect<F, S>>, T, E, Many>
+where
+    C: Clone,
+    M: FnMut(C) -> I,
+    I: IntoFuture<IntoFuture = F>,
+    F: Future<Output = Result<S, E>>,
+    S: Stream<Item: Item<E, Ok = T>>,
+    A: FnMut(&mut C, &T),
+{
+    Chain::new(Defer::new(Resume { cursor, connect, advance }))
+}

@@ -1,0 +1,202 @@
+//! The ways into a chain from a future or stream that already exists.
+
+#![expect(clippy::type_complexity, reason = "a chain's type is the list of its operators")]
+
+use std::time::Duration;
+
+use futures_core::Stream;
+use tokio::time::Instant;
+
+use crate::{
+    base::Error,
+    chain::Chain,
+    engine::Many,
+    ops::{
+        Arm, Retry, TimeoutEach, TimeoutTotal, Verdict,
+        source::{AlwaysOk, Call, Defer, Feed, IntoResult, Once, Resubscribe, Template},
+    },
+    schedule::Schedule,
+};
+
+// The output is a parameter `R` because, with a bound on `Self::Output`, the compiler answers a
+// missing `.infallible()` with advice to borrow the future.
+
+type Resubscribed<B> = Defer<Template<B>, B>;
+
+/// Begins a chain on any future. The future runs once, unless it implements [`Resubscribe`].
+///
+/// ```
+/// # use {persevere::{ErrorKind, prelude::*, schedule::*}, std::time::Duration};
+/// # fn secs(n: u64) -> Duration { Duration::from_secs(n) }
+/// # #[tokio::main(flavor = "current_thread", start_paused = true)] async fn main() {
+/// let slow = tokio::time::sleep(secs(60));
+/// let error = slow.timeout_total(secs(1)).await.unwrap_err();
+/// assert_eq!(error.kind(), ErrorKind::TotalTimeout);
+/// # }
+/// ```
+pub trait PersevereFutureExt: Future + Sized {
+    /// Begins a chain with [`Chain::timeout_each`].
+    #[inline]
+    fn timeout_each<R, T, E>(
+        self,
+        limit: impl Into<Option<Duration>>,
+    ) -> Chain<TimeoutEach<Once<Call<Self>>>, T, E>
+    where
+        Self: Future<Output = R>,
+        R: IntoResult<Ok = T, Err = E>,
+    {
+        Chain::new(Once::new(Call(self))).timeout_each(limit)
+    }
+
+    /// Begins a chain with [`Chain::timeout_total`].
+    #[inline]
+    fn timeout_total<R, T, E>(
+        self,
+        limit: impl Into<Option<Duration>>,
+    ) -> Chain<TimeoutTotal<Once<Call<Self>>>, T, E>
+    where
+        Self: Future<Output = R>,
+        R: IntoResult<Ok = T, Err = E>,
+    {
+        Chain::new(Once::new(Call(self))).timeout_total(limit)
+    }
+
+    /// Begins a chain with [`Chain::timeout_total_at`].
+    #[inline]
+    fn timeout_total_at<R, T, E>(
+        self,
+        deadline: impl Into<Option<Instant>>,
+    ) -> Chain<TimeoutTotal<Once<Call<Self>>, Option<Instant>>, T, E>
+    where
+        Self: Future<Output = R>,
+        R: IntoResult<Ok = T, Err = E>,
+    {
+        Chain::new(Once::new(Call(self))).timeout_total_at(deadline)
+    }
+
+    /// Begins a chain with [`Chain::retry_when`]. Most futures cannot start again, and begin with
+    /// [`defer`](crate::defer) instead.
+    #[inline]
+    fn retry_when<F, V, W, R, T, E>(
+        self,
+        filter: F,
+        schedule: W,
+    ) -> Chain<Retry<Resubscribed<Call<Self>>, Arm<F, W>, E>, T, E>
+    where
+        Self: Resubscribe + Future<Output = R>,
+        R: IntoResult<Ok = T, Err = E>,
+        F: FnMut(&Error<E>) -> V,
+        V: Into<Verdict>,
+        W: Schedule,
+    {
+        Chain::new(Defer::new(Template(Call(self)))).retry_when(filter, schedule)
+    }
+
+    /// Wraps the output in `Ok`, for a type that a chain [cannot split](IntoResult) by itself.
+    ///
+    /// ```
+    /// # use {persevere::{ErrorKind, prelude::*, schedule::*}, std::time::Duration};
+    /// # fn secs(n: u64) -> Duration { Duration::from_secs(n) }
+    /// # #[tokio::main(flavor = "current_thread", start_paused = true)] async fn main() {
+    /// let wait = async { secs(5) }.infallible().timeout_total(secs(1)).await;
+    /// assert_eq!(wait, Ok(secs(5)));
+    /// # }
+    /// ```
+    #[inline]
+    fn infallible(self) -> AlwaysOk<Self> {
+        AlwaysOk(self)
+    }
+}
+
+impl<F: Future> PersevereFutureExt for F {}
+
+/// Begins a chain on any stream. The stream runs once, unless it implements [`Resubscribe`].
+///
+/// ```
+/// # use {persevere::{ErrorKind, prelude::*, schedule::*}, std::time::Duration};
+/// # fn secs(n: u64) -> Duration { Duration::from_secs(n) }
+/// # #[tokio::main(flavor = "current_thread", start_paused = true)] async fn main() {
+/// use futures::{StreamExt, stream};
+///
+/// let stalls = stream::iter([1, 2]).chain(stream::pending());
+/// let items = stalls.timeout_each(secs(1)).map(|item| item.map_err(|error| error.kind()));
+/// assert_eq!(items.collect::<Vec<_>>().await, [Ok(1), Ok(2), Err(ErrorKind::AttemptTimeout)]);
+/// # }
+/// ```
+pub trait PersevereStreamExt: Stream + Sized {
+    /// Begins a chain with [`Chain::timeout_each`].
+    #[inline]
+    fn timeout_each<R, T, E>(
+        self,
+        limit: impl Into<Option<Duration>>,
+    ) -> Chain<TimeoutEach<Once<Feed<Self>>>, T, E, Many>
+    where
+        Self: Stream<Item = R>,
+        R: IntoResult<Ok = T, Err = E>,
+    {
+        Chain::new(Once::new(Feed(self))).timeout_each(limit)
+    }
+
+    /// Begins a chain with [`Chain::timeout_total`].
+    #[inline]
+    fn timeout_total<R, T, E>(
+        self,
+        limit: impl Into<Option<Duration>>,
+    ) -> Chain<TimeoutTotal<Once<Feed<Self>>>, T, E, Many>
+    where
+        Self: Stream<Item = R>,
+        R: IntoResult<Ok = T, Err = E>,
+    {
+        Chain::new(Once::new(Feed(self))).timeout_total(limit)
+    }
+
+    /// Begins a chain with [`Chain::timeout_total_at`].
+    #[inline]
+    fn timeout_total_at<R, T, E>(
+        self,
+        deadline: impl Into<Option<Instant>>,
+    ) -> Chain<TimeoutTotal<Once<Feed<Self>>, Option<Instant>>, T, E, Many>
+    where
+        Self: Stream<Item = R>,
+        R: IntoResult<Ok = T, Err = E>,
+    {
+        Chain::new(Once::new(Feed(self))).timeout_total_at(deadline)
+    }
+
+    /// Begins a chain with [`Chain::retry_when`]. Most streams cannot start again, and begin with
+    /// [`defer_stream`](crate::defer_stream) instead.
+    #[inline]
+    fn retry_when<F, V, W, R, T, E>(
+        self,
+        filter: F,
+        schedule: W,
+    ) -> Chain<Retry<Resubscribed<Feed<Self>>, Arm<F, W>, E>, T, E, Many>
+    where
+        Self: Resubscribe + Stream<Item = R>,
+        R: IntoResult<Ok = T, Err = E>,
+        F: FnMut(&Error<E>) -> V,
+        V: Into<Verdict>,
+        W: Schedule,
+    {
+        Chain::new(Defer::new(Template(Feed(self)))).retry_when(filter, schedule)
+    }
+
+    /// Wraps each item in `Ok`, for a type that a chain [cannot split](IntoResult) by itself.
+    ///
+    /// ```
+    /// # use {persevere::{ErrorKind, prelude::*, schedule::*}, std::time::Duration};
+    /// # fn secs(n: u64) -> Duration { Duration::from_secs(n) }
+    /// # #[tokio::main(flavor = "current_thread", start_paused = true)] async fn main() {
+    /// use futures::{StreamExt, stream};
+    ///
+    /// let waits = stream::iter([secs(5)]).infallible().timeout_each(secs(1));
+    /// assert_eq!(waits.collect::<Vec<_>>().await, [Ok(secs(5))]);
+    /// # }
+    /// ```
+    #[inline]
+    fn infallible(self) -> AlwaysOk<Self> {
+        AlwaysOk(self)
+    }
+}
+
+impl<S: Stream> PersevereStreamExt for S {}

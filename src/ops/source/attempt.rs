@@ -1,0 +1,40 @@
+use std::time::Duration;
+
+use tokio::time::Instant;
+
+use crate::{base::Tick, engine::Run};
+
+/// What [`defer_with`](crate::defer_with) tells the operation about the attempt that is starting.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub struct Attempt {
+    number: u32,
+    remaining: Option<Duration>,
+    deadline: Option<Instant>,
+}
+
+impl Attempt {
+    pub(super) fn new(run: &mut Run, deadline: Tick) -> Self {
+        let instant = run.anchor().instant_of(deadline);
+        let remaining = instant.map(|_| deadline.since(run.now()).duration());
+        Self { number: *run.attempts, remaining, deadline: instant }
+    }
+
+    /// Which attempt this is, from 1, over all tiers. Each round of a `repeat` counts afresh.
+    pub fn number(&self) -> u32 {
+        self.number
+    }
+
+    /// The time from the start of this attempt to its [`deadline`](Self::deadline).
+    pub fn remaining(&self) -> Option<Duration> {
+        self.remaining
+    }
+
+    /// The nearest deadline that would end this attempt, or `None` if there is none.
+    ///
+    /// Pass it on to a server, or to the [`timeout_total_at`](crate::Chain::timeout_total_at) of a
+    /// chain inside the attempt. A stream's `timeout_each` is not such a deadline, because each
+    /// item moves it.
+    pub fn deadline(&self) -> Option<Instant> {
+        self.deadline
+    }
+}

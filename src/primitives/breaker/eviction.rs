@@ -1,0 +1,110 @@
+//! Choosing which breaker a full registry forgets, in constant time on average.
+
+use std::{
+    collections::VecDeque,
+    sync::{
+        Arc,
+        atomic::{AtomicBool, Ordering},
+    },
+    time::Duration,
+};
+
+use super::CircuitBreaker;
+
+/// How long a circuit may wait for a probe before its key counts as gone. Without this, dead keys
+/// would fill the registry for good, since only a call can close a circuit.
+const ABANDONED_AFTER: Duration = Duration::from_secs(60 * 60);
+
+/// How many breakers in use one eviction passes over before it takes one anyway.
+const MOST_SPARED: usize = 64;
+
+pub(super) struct Entry<K> {
+    pub(super) key: K,
+    pub(super) breaker: CircuitBreaker,
+    /// Looked up since eviction last passed over it.
+    wanted: AtomicBool,
+}
+
+impl<K> Entry<K> {
+    pub(super) fn new(key: K, breaker: CircuitBreaker) -> Self {
+        Self { key, breaker, wanted: AtomicBool::new(false) }
+    }
+
+    pub(super) fn look_up(&self) -> CircuitBreaker {
+        // Reading first keeps the cache line shared between threads.
+        if !self.wanted.load(Ordering::Relaxed) {
+            self.wanted.store(true, Ordering::Relaxed);
+        }
+        self.breaker.clone()
+    }
+
+    fn take_second_chance(&self) -> bool {
+        self.wanted.swap(false, Ordering::Relaxed) || self.breaker.is_shared()
+    }
+}
+
+/// Every entry is in one of two queues, by its state when it was last looked at.
+pub(super) struct Queues<K> {
+    closed: VecDeque<Arc<Entry<K>>>,
+    tripped: VecDeque<Arc<Entry<K>>>,
+}
+
+impl<K> Queues<K> {
+    pub(super) fn new() -> Self {
+        Self { closed: VecDeque::new(), tripped: VecDeque::new() }
+    }
+
+    pub(super) fn push(&mut self, entry: Arc<Entry<K>>) {
+        let queue = if entry.breaker.is_closed() { &mut self.closed } else { &mut self.tripped };
+        queue.push_back(entry);
+    }
+
+    pub(super) fn remove(&mut self, entry: &Arc<Entry<K>>) {
+        for queue in [&mut self.closed, &mut self.tripped] {
+            queue.retain(|other| !Arc::ptr_eq(other, entry));
+        }
+    }
+
+    pub(super) fn iter(&self) -> impl Iterator<Item = &Arc<Entry<K>>> {
+        self.tripped.iter().chain(&self.closed)
+    }
+
+    pub(super) fn evict(&mut self, one_recovered: &AtomicBool) -> Option<Arc<Entry<K>>> {
+        self.review_one_tripped()
+            .or_else(|| self.evict_closed())
+            .or_else(|| {
+                if one_recovered.swap(false, Ordering::AcqRel) {
+                    std::mem::take(&mut self.tripped)
+                        .into_iter()
+                        .for_each(|entry| self.push(entry));
+                }
+                self.evict_closed()
+            })
+            .or_else(|| self.tripped.pop_front())
+    }
+
+    /// Gives up the next tripped entry if it is abandoned, and otherwise files it afresh.
+    fn review_one_tripped(&mut self) -> Option<Arc<Entry<K>>> {
+        let entry = self.tripped.pop_front()?;
+        if entry.breaker.unprobed_for() >= ABANDONED_AFTER && !entry.take_second_chance() {
+            return Some(entry);
+        }
+        self.push(entry);
+        None
+    }
+
+    fn evict_closed(&mut self) -> Option<Arc<Entry<K>>> {
+        let mut spared = 0;
+        while let Some(entry) = self.closed.pop_front() {
+            if !entry.breaker.is_closed() {
+                self.tripped.push_back(entry);
+            } else if spared < MOST_SPARED && entry.take_second_chance() {
+                spared += 1;
+                self.closed.push_back(entry);
+            } else {
+                return Some(entry);
+            }
+        }
+        None
+    }
+}

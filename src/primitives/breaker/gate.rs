@@ -1,0 +1,135 @@
+//! What a call on a closed circuit uses instead of taking the lock.
+
+use std::sync::atomic::Ordering::{AcqRel, Acquire, Release};
+
+use crate::base::{AtomicU64, Stopwatch};
+
+// The gate's word, from its lowest bit up.
+
+/// The circuit is not closed.
+const SHUT: u64 = 1;
+/// Successes must be counted.
+const COUNTING: u64 = 1 << 1;
+/// The latest result was a failure, in a circuit that counts them in a row.
+const STREAK: u64 = 1 << 2;
+/// No success can open the circuit before `batch_ends`, so they may be counted in `BATCH`.
+const BATCHING: u64 = 1 << 3;
+/// Successes that the circuit has yet to collect.
+const BATCH: u64 = 0xfff * ONE_SUCCESS;
+const ONE_SUCCESS: u64 = 1 << 4;
+/// Numbers the states that the circuit has been through.
+const ERA: u64 = !(ONE_ERA - 1);
+const ONE_ERA: u64 = BATCH + ONE_SUCCESS;
+
+/// Proof of admission in one era. Once the state has changed, it is worth nothing.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) struct Ticket(u64);
+
+impl Ticket {
+    #[inline]
+    fn of(word: u64) -> Self {
+        Self(word & (ERA | SHUT))
+    }
+}
+
+/// Changed only under the circuit's lock, except by a success that ends a streak or joins a batch.
+pub(super) struct Gate {
+    word: AtomicU64,
+    batch_ends: AtomicU64,
+}
+
+impl Gate {
+    pub(super) fn new(counting: bool) -> Self {
+        Self {
+            word: AtomicU64::new(if counting { COUNTING } else { 0 }),
+            batch_ends: AtomicU64::new(0),
+        }
+    }
+
+    /// The ticket of the present era.
+    #[inline]
+    pub(super) fn ticket(&self) -> Ticket {
+        Ticket::of(self.word.load(Acquire))
+    }
+
+    /// A ticket, if the circuit is closed.
+    #[inline]
+    pub(super) fn pass(&self) -> Option<Ticket> {
+        Some(self.ticket()).filter(|ticket| ticket.0 & SHUT == 0)
+    }
+
+    /// Whether `ticket` holds one of the present era's probe slots.
+    #[inline]
+    pub(super) fn is_probe(&self, ticket: Ticket) -> bool {
+        ticket.0 & SHUT != 0 && self.ticket() == ticket
+    }
+
+    /// Whether a success would change nothing, as is usual.
+    #[inline]
+    pub(super) fn ignores_successes(&self) -> bool {
+        self.word.load(Acquire) & (SHUT | COUNTING | STREAK) == 0
+    }
+
+    /// Records a success if that needs no lock, and says whether it did.
+    pub(super) fn absorb_success(&self, ticket: Ticket, clock: &Stopwatch) -> bool {
+        let word = self.word.load(Acquire);
+        if word & BATCHING != 0 {
+            return self.join_batch(ticket, clock.read());
+        }
+        if word & STREAK != 0 {
+            // It fails if the ticket is stale or another success came first; then nothing is left to do.
+            let _ = self.word.compare_exchange(ticket.0 | STREAK, ticket.0, AcqRel, Acquire);
+        }
+        word & (SHUT | COUNTING) == 0
+    }
+
+    fn join_batch(&self, ticket: Ticket, now: u64) -> bool {
+        let join = |word| {
+            let has_room =
+                Ticket::of(word) == ticket && word & BATCHING != 0 && word & BATCH != BATCH;
+            (has_room && now < self.batch_ends.load(Acquire)).then_some(word + ONE_SUCCESS)
+        };
+        self.word.fetch_update(AcqRel, Acquire, join).is_ok()
+    }
+
+    pub(super) fn start_batch(&self, ends: u64) {
+        self.batch_ends.store(ends, Release);
+        self.word.fetch_or(BATCHING, AcqRel);
+    }
+
+    /// Ends the batch, and gives the number of successes in it.
+    pub(super) fn collect_batch(&self) -> u64 {
+        (self.word.fetch_and(!(BATCHING | BATCH), AcqRel) & BATCH) / ONE_SUCCESS
+    }
+
+    /// Notes a failure, and says whether the result before it was one too.
+    pub(super) fn extend_streak(&self) -> bool {
+        self.word.fetch_or(STREAK, AcqRel) & STREAK != 0
+    }
+
+    pub(super) fn in_streak(&self) -> bool {
+        self.word.load(Acquire) & STREAK != 0
+    }
+
+    pub(super) fn set_counting(&self, counting: bool) {
+        if counting != (self.word.load(Acquire) & COUNTING != 0) {
+            self.word.fetch_xor(COUNTING, AcqRel);
+        }
+    }
+
+    /// Begins an era in which the circuit is open or half-open.
+    pub(super) fn shut(&self) {
+        self.begin_era(SHUT);
+    }
+
+    /// Begins an era in which the circuit is closed.
+    pub(super) fn admit_all(&self, counting: bool) {
+        self.begin_era(if counting { COUNTING } else { 0 });
+    }
+
+    fn begin_era(&self, flags: u64) {
+        let era = self.word.load(Acquire) & ERA;
+        // A store would do, but loom does not order one against a racing compare-exchange.
+        self.word.swap(era.wrapping_add(ONE_ERA) | flags, AcqRel);
+    }
+}

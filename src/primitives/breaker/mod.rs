@@ -1,0 +1,53 @@
+//! Circuit breakers: stop calling a service that keeps failing, and notice when it is back.
+//!
+//! ```text
+//!            the trip's rule is met            `open_for` passes
+//!   Closed ─────────────────────────▶ Open ─────────────────────▶ HalfOpen
+//!     ▲                                ▲       a probe fails        │ │
+//!     │                                └────────────────────────────┘ │
+//!     └───────────────────────────────────────────────────────────────┘
+//!                           `probes` probes succeed
+//! ```
+//!
+//! A [`CircuitBreaker`] guards one service, and [`CircuitBreakers`] keeps one for each key. Both
+//! are cheap-to-clone handles that need no runtime and start no task. Their time is tokio's, so a
+//! paused clock governs them.
+//!
+//! ```
+//! use persevere::breaker::{CircuitBreaker, State, Trip};
+//!
+//! let breaker = CircuitBreaker::builder(Trip::consecutive(2)).name("billing").build();
+//! for _ in 0..2 {
+//!     breaker.try_acquire()?.failure("connection refused");
+//! }
+//! assert_eq!(breaker.state(), State::Open);
+//!
+//! let rejection = breaker.try_acquire().unwrap_err();
+//! assert!(rejection.to_string().ends_with("after 2 failures; last failure: connection refused"));
+//! # Ok::<(), persevere::breaker::Rejection>(())
+//! ```
+
+mod builder;
+mod circuit;
+mod class;
+mod eviction;
+mod gate;
+mod handle;
+mod listen;
+mod permit;
+mod registry;
+mod snapshot;
+mod tally;
+pub(crate) mod trip;
+
+pub use builder::CircuitBreakerBuilder;
+pub use class::Class;
+pub(crate) use gate::Ticket;
+pub use handle::CircuitBreaker;
+pub use listen::Event;
+pub use permit::{OwnedPermit, Permit};
+pub use registry::CircuitBreakers;
+pub use snapshot::{Snapshot, State};
+pub use trip::Trip;
+
+pub use crate::base::Rejection;

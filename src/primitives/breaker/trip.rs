@@ -1,0 +1,108 @@
+//! The rules that open a circuit.
+
+use std::{fmt, time::Duration};
+
+/// When a closed circuit opens.
+///
+/// | Trip | Suits |
+/// |---|---|
+/// | [`consecutive`](Self::consecutive) | a service that is either up or down |
+/// | [`in_last`](Self::in_last) | partial failure, whatever the pace of calls |
+/// | [`in_period`](Self::in_period) | failures that are costly however many calls succeed |
+/// | [`rate`](Self::rate) | partial failure under heavy or uneven traffic |
+///
+/// A period of [`Duration::MAX`] never forgets, and one of zero holds only the present instant.
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+#[must_use = "a trip does nothing until it is given to `CircuitBreaker::builder`"]
+pub struct Trip(pub(crate) Rule);
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub(crate) enum Rule {
+    Consecutive { failures: u32 },
+    InLast { failures: u32, calls: u32 },
+    InPeriod { failures: u32, period: Duration },
+    Rate { percent: u32, min_calls: u32, period: Duration },
+}
+
+impl Trip {
+    /// Opens after `failures` failures in a row. A success takes no lock and reads no clock.
+    ///
+    /// # Panics
+    /// If `failures` is 0.
+    #[track_caller]
+    pub const fn consecutive(failures: u32) -> Self {
+        Self::checked(Rule::Consecutive { failures })
+    }
+
+    /// Opens as soon as `failures` of the last `calls` calls have failed, even if there have been
+    /// fewer calls than that.
+    ///
+    /// It remembers eight bytes for each failure in the window, so `calls` can be any size.
+    ///
+    /// # Panics
+    /// If `failures` is 0 or more than `calls`.
+    #[track_caller]
+    pub const fn in_last(failures: u32, calls: u32) -> Self {
+        Self::checked(Rule::InLast { failures, calls })
+    }
+
+    /// Opens after `failures` failures less than `period` apart, whatever else succeeds.
+    ///
+    /// It remembers eight bytes for each failure in the window, so the period is exact.
+    ///
+    /// # Panics
+    /// If `failures` is 0.
+    #[track_caller]
+    pub const fn in_period(failures: u32, period: Duration) -> Self {
+        Self::checked(Rule::InPeriod { failures, period })
+    }
+
+    /// Opens when at least `percent` of the calls in the last `period` have failed, provided that
+    /// there were `min_calls` or more. A success can open it, by completing `min_calls`.
+    ///
+    /// The period slides in steps of a twentieth, so a call may be forgotten up to 5% early.
+    ///
+    /// # Panics
+    /// If `percent` is 0 or over 100.
+    #[track_caller]
+    pub const fn rate(percent: u32, min_calls: u32, period: Duration) -> Self {
+        Self::checked(Rule::Rate { percent, min_calls, period })
+    }
+
+    #[track_caller]
+    const fn checked(rule: Rule) -> Self {
+        refuse(rule.validate());
+        Self(rule)
+    }
+}
+
+impl fmt::Debug for Trip {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.0.fmt(f)
+    }
+}
+
+impl Rule {
+    pub(super) const fn validate(self) -> Result<(), BadSetting> {
+        match self {
+            Self::Consecutive { failures: 0 }
+            | Self::InLast { failures: 0, .. }
+            | Self::InPeriod { failures: 0, .. } => Err("`failures` must be at least 1"),
+            Self::InLast { failures, calls } if failures > calls => {
+                Err("`failures` must not be more than `calls`")
+            }
+            Self::Rate { percent: 0 | 101.., .. } => Err("`percent` must be from 1 to 100"),
+            _ => Ok(()),
+        }
+    }
+}
+
+/// A sentence that begins with the name of a senseless setting.
+pub(crate) type BadSetting = &'static str;
+
+#[track_caller]
+pub(super) const fn refuse(validation: Result<(), BadSetting>) {
+    if let Err(problem) = validation {
+        panic!("{}", problem);
+    }
+}

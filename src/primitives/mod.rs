@@ -1,0 +1,6 @@
+//! The parts that a chain is given. Each also works alone, and knows nothing of chains.
+
+pub mod breaker;
+pub mod budget;
+pub mod observe;
+pub mod schedule;

@@ -1,0 +1,173 @@
+//! Events from a running chain, for logs, metrics and tests.
+//!
+//! Attach an [`Observer`] with [`Chain::observe`](crate::Chain::observe). It is called as things
+//! happen, inside the chain's poll, so it should be quick. An event carries no timestamp: the time
+//! of the call is the time of the event.
+
+use std::{fmt, sync::Arc, time::Duration};
+
+use crate::base::{Error, ErrorKind, Rejection, StopReason};
+
+/// Receives the events of a chain, with the name given to [`observe`](crate::Chain::observe).
+///
+/// A closure is an observer once its argument types are written out:
+/// `|name: &str, event: &Event| println!("{name}: {event:?}")`.
+#[diagnostic::on_unimplemented(
+    message = "`{Self}` is not an observer",
+    note = "implement `Observer`, or write a closure with its types: `|name: &str, event: &Event| ..`"
+)]
+pub trait Observer {
+    /// Called once for each event, in order.
+    fn on_event(&self, name: &str, event: &Event<'_>);
+}
+
+impl<F: Fn(&str, &Event<'_>)> Observer for F {
+    fn on_event(&self, name: &str, event: &Event<'_>) {
+        self(name, event);
+    }
+}
+
+impl<O: Observer + ?Sized> Observer for Arc<O> {
+    fn on_event(&self, name: &str, event: &Event<'_>) {
+        (**self).on_event(name, event);
+    }
+}
+
+/// Something that happened above an [`observe`](crate::Chain::observe).
+#[derive(Debug, Clone)]
+#[non_exhaustive]
+pub enum Event<'a> {
+    /// The operation is about to start. The time that observers take is part of the attempt.
+    #[non_exhaustive]
+    AttemptStarted {
+        /// Its number, from 1. Each round of a `repeat` counts afresh.
+        attempt: u32,
+    },
+    /// An attempt is over. Each one that starts ends exactly once.
+    #[non_exhaustive]
+    AttemptEnded {
+        /// The number that it started with.
+        attempt: u32,
+        /// How it ended.
+        outcome: Outcome<'a>,
+    },
+    /// A stream delivered an item.
+    #[non_exhaustive]
+    Item {},
+    /// A failure will be retried after a wait, unless a deadline comes first.
+    #[non_exhaustive]
+    RetryScheduled {
+        /// The coming wait.
+        wait: Duration,
+        /// What is being retried.
+        cause: Failure<'a>,
+    },
+    /// A round of `repeat` is over, and another follows after a wait.
+    #[non_exhaustive]
+    RepeatScheduled {
+        /// The coming wait.
+        wait: Duration,
+    },
+    /// A time limit began to run.
+    #[non_exhaustive]
+    DeadlineSet {
+        /// `AttemptTimeout` or `TotalTimeout`.
+        kind: ErrorKind,
+        /// The time until it passes.
+        remaining: Duration,
+    },
+    /// A deadline passed and ends what is above it.
+    #[non_exhaustive]
+    DeadlinePassed {
+        /// `AttemptTimeout` or `TotalTimeout`.
+        kind: ErrorKind,
+    },
+    /// A circuit breaker refused a call.
+    #[non_exhaustive]
+    Rejected {
+        /// Which circuit, and for how long.
+        rejection: &'a Rejection,
+    },
+    /// One more attempt is about to start beside those that are running.
+    #[non_exhaustive]
+    Hedged {
+        /// Which extra attempt of this call it is, from 1.
+        hedge: u32,
+    },
+    /// A fallback is about to answer instead.
+    #[non_exhaustive]
+    FallbackStarted {
+        /// The error that it replaces.
+        cause: Failure<'a>,
+    },
+    /// Everything above the `observe` is over, or was dropped. It is the last event of a run.
+    #[non_exhaustive]
+    Finished {
+        /// How it ended. A [`Failure`] has the stop reason.
+        outcome: Outcome<'a>,
+        /// How often the operation started.
+        attempts: u32,
+        /// The time since the run's first poll.
+        elapsed: Duration,
+    },
+}
+
+/// How an attempt or a run ended.
+#[derive(Debug, Clone)]
+#[non_exhaustive]
+pub enum Outcome<'a> {
+    /// It gave a value, or a stream reached its clean end.
+    Succeeded,
+    /// It gave an error.
+    Failed(Failure<'a>),
+    /// A deadline or a cancellation further down the chain cut it short.
+    Interrupted(ErrorKind),
+    /// It was no longer wanted: it lost a hedge, or the chain was dropped.
+    Dropped,
+}
+
+/// A view of an [`Error`], whatever its type parameter. It displays as the error does.
+#[derive(Clone)]
+pub struct Failure<'a>(pub(crate) Error<&'a dyn fmt::Display>);
+
+impl Failure<'_> {
+    /// See [`Error::kind`].
+    pub fn kind(&self) -> ErrorKind {
+        self.0.kind()
+    }
+
+    /// See [`Error::attempts`].
+    pub fn attempts(&self) -> u32 {
+        self.0.attempts()
+    }
+
+    /// See [`Error::stop_reason`].
+    pub fn stop_reason(&self) -> Option<StopReason> {
+        self.0.stop_reason()
+    }
+
+    /// See [`Error::retry_after`].
+    pub fn retry_after(&self) -> Option<Duration> {
+        self.0.retry_after()
+    }
+
+    /// The operation's latest own error.
+    ///
+    /// It is `None` in events from above a `map_failure` or `flatten_errors`, where the error has
+    /// another type that may not be printable.
+    pub fn last_failure(&self) -> Option<&dyn fmt::Display> {
+        self.0.last_failure
+    }
+}
+
+impl fmt::Display for Failure<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.0.fmt(f)
+    }
+}
+
+impl fmt::Debug for Failure<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.0.as_ref().map_last(|failure| Some(failure.to_string())).fmt(f)
+    }
+}

@@ -1,0 +1,179 @@
+use std::{num::NonZeroU32, time::Duration};
+
+use super::{Curve, Internal, Preview, Schedule, Step, jitter::Jitter, random};
+use crate::base::PackedDuration;
+
+/// A shape with its limits and jitter. Every shape function returns one.
+///
+/// The order of the modifiers does not matter: a wait is capped, then jittered, then raised to
+/// the minimum. Limits only tighten, so of two calls to the same one the stricter holds.
+#[derive(Debug, Clone, Copy, PartialEq)]
+#[must_use = "a schedule does nothing until it is given to `retry_when` or `repeat`"]
+pub struct Backoff<S = Curve> {
+    pub(super) shape: S,
+    pub(crate) retries: u32,
+    pub(super) within: PackedDuration,
+    pub(super) max_delay: PackedDuration,
+    pub(super) min_delay: PackedDuration,
+    pub(super) jitter: Jitter,
+    pub(super) seed: Option<NonZeroU32>,
+}
+
+impl<S> Backoff<S> {
+    /// Gives a [`Schedule`] of your own the modifiers below.
+    #[inline]
+    pub const fn new(schedule: S) -> Self {
+        Self {
+            shape: schedule,
+            retries: u32::MAX,
+            within: PackedDuration::MAX,
+            max_delay: PackedDuration::MAX,
+            min_delay: PackedDuration::ZERO,
+            jitter: Jitter::NONE,
+            seed: None,
+        }
+    }
+
+    /// Stops after `retries` retries, which is `retries + 1` attempts.
+    ///
+    /// ```
+    /// # use persevere::schedule::immediate;
+    /// assert_eq!(immediate().retries(2).preview().count(), 2);
+    /// ```
+    #[inline]
+    pub const fn retries(mut self, retries: u32) -> Self {
+        if retries < self.retries {
+            self.retries = retries;
+        }
+        self
+    }
+
+    /// Stops rather than begin a wait that would end more than `limit` after the first attempt
+    /// began.
+    ///
+    /// It never cuts an attempt short: that is what
+    /// [`timeout_total`](crate::Chain::timeout_total) is for.
+    ///
+    /// ```
+    /// # use {persevere::schedule::fixed, std::time::Duration};
+    /// let schedule = fixed(Duration::from_secs(4)).within(Duration::from_secs(10));
+    /// assert_eq!(schedule.preview().count(), 2); // attempts at 0, 4 and 8 s
+    /// ```
+    #[inline]
+    pub const fn within(mut self, limit: Duration) -> Self {
+        self.within = self.within.min(limit);
+        self
+    }
+
+    /// Caps every wait. Jitter draws below the cap, so waits stay spread out once they reach it.
+    ///
+    /// ```
+    /// # use {persevere::schedule::exponential, std::time::Duration};
+    /// let schedule = exponential(Duration::from_secs(1)).max_delay(Duration::from_secs(3));
+    /// assert!(schedule.preview().map(|wait| wait.as_secs()).take(4).eq([1, 2, 3, 3]));
+    /// ```
+    #[inline]
+    pub const fn max_delay(mut self, cap: Duration) -> Self {
+        self.max_delay = self.max_delay.min(cap);
+        self
+    }
+
+    /// Raises shorter waits to `floor`, after jitter. A cap wins over it.
+    ///
+    /// ```
+    /// # use {persevere::schedule::fixed, std::time::Duration};
+    /// let floor = Duration::from_millis(300);
+    /// let schedule = fixed(Duration::from_secs(1)).full_jitter().min_delay(floor);
+    /// assert!(schedule.preview().take(100).all(|wait| wait >= floor));
+    /// ```
+    #[inline]
+    pub const fn min_delay(mut self, floor: Duration) -> Self {
+        self.min_delay = self.min_delay.max(floor);
+        self
+    }
+
+    /// Shortens each wait at random by up to `fraction` of it, so that clients that failed
+    /// together do not retry together.
+    ///
+    /// A wait `d` becomes a whole number of milliseconds from `d * (1 - fraction)` to `d`, or
+    /// stays `d` if there is none in that range.
+    ///
+    /// ```
+    /// # use {persevere::schedule::fixed, std::time::Duration};
+    /// let schedule = fixed(Duration::from_millis(100)).jitter(0.25);
+    /// assert!(schedule.preview().take(100).all(|wait| (75..=100).contains(&wait.as_millis())));
+    /// ```
+    ///
+    /// # Panics
+    ///
+    /// If `fraction` is not from 0 to 1.
+    #[track_caller]
+    #[inline]
+    pub const fn jitter(mut self, fraction: f64) -> Self {
+        self.jitter = Jitter::new(fraction);
+        self
+    }
+
+    /// [`jitter(1.0)`](Self::jitter): each wait is anywhere from zero to its full length.
+    #[inline]
+    pub const fn full_jitter(self) -> Self {
+        self.jitter(1.0)
+    }
+
+    /// Makes the random draws of what is written before it the same in every call, for tests.
+    ///
+    /// Calls that share a seed retry in step, which defeats jitter in production.
+    ///
+    /// ```
+    /// # use {persevere::schedule::fixed, std::time::Duration};
+    /// let schedule = fixed(Duration::from_secs(1)).full_jitter().retries(5).seed(7);
+    /// assert!(schedule.preview().eq(schedule.preview()));
+    /// ```
+    #[inline]
+    pub const fn seed(mut self, seed: u64) -> Self {
+        // 32 well-mixed bits are plenty, and every chain that holds a schedule is smaller for it.
+        self.seed = Some(NonZeroU32::MIN.saturating_add(random::nth(seed, 1) as u32));
+        self
+    }
+}
+
+impl<S: Schedule + Clone> Backoff<S> {
+    /// Iterates the waits, as if every attempt failed at once.
+    ///
+    /// This is [`Schedule::preview`] with a copy of the schedule in place of a borrow.
+    pub fn preview(&self) -> Preview<Self> {
+        Preview::new(self.clone())
+    }
+}
+
+impl<S: Schedule> Schedule for Backoff<S> {
+    #[cfg_attr(not(debug_assertions), inline(always))]
+    fn delay(&self, step: &Step) -> Option<Duration> {
+        if step.retry > self.retries {
+            return None;
+        }
+        let cap = step.cap.min(self.max_delay.get());
+        let floor = self.min_delay.get().min(cap);
+        let step = Step {
+            cap,
+            at_least: step.at_least.max(floor),
+            seed: self.seed.map_or(step.seed, |seed| seed.get().into()),
+            ..*step
+        };
+        let capped = self.shape.delay(&step.for_part(1))?.min(cap);
+        let wait = self.jitter.shorten(capped, &step).max(floor);
+        let ends = step.elapsed.saturating_add(wait.max(step.at_least));
+        (ends <= self.within.get()).then_some(wait)
+    }
+
+    #[inline]
+    fn runs_user_code(&self, internal: Internal) -> bool {
+        self.shape.runs_user_code(internal)
+    }
+
+    #[inline]
+    fn instant_retries(&self, internal: Internal) -> u32 {
+        let plain = self.min_delay == PackedDuration::ZERO && self.within == PackedDuration::MAX;
+        if plain { self.shape.instant_retries(internal).min(self.retries) } else { 0 }
+    }
+}

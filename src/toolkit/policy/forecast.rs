@@ -1,0 +1,145 @@
+//! The bounds of a call, found by asking the very schedule that it runs.
+//!
+//! Two imagined calls go side by side. In the quick one attempts fail at once and every draw is the
+//! lowest, which gives the most attempts. In the slow one attempts take their whole limit and every
+//! draw is the highest, which gives the longest time.
+
+use std::{ops::RangeInclusive, time::Duration};
+
+use super::{Policy, Waits};
+use crate::{
+    base::{Span, millis_rounded_up, saturating_from_millis},
+    schedule::{Luck, Schedule, Step},
+};
+
+const MOST_RETRIES_COUNTED: u32 = 100_000;
+
+/// How far past the total a schedule is asked whether it ends. Not far, because a user's own may
+/// overflow at a retry that no call reaches.
+const LOOK_AHEAD: u32 = 16;
+
+/// What ends the quick call.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(super) enum End {
+    ScheduleSpent,
+    /// The next wait does not fit. `planned` is the schedule's number of retries, if it has one.
+    Total {
+        next_wait: Duration,
+        planned: Option<u32>,
+    },
+    NotInSight,
+}
+
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub(super) struct Forecast {
+    pub(super) waits: Vec<RangeInclusive<Duration>>,
+    pub(super) end: End,
+    /// `Duration::MAX` if nothing bounds it.
+    pub(super) worst_case: Duration,
+}
+
+/// One imagined call, at the end of an attempt.
+#[derive(Clone, Copy)]
+struct Call<'a> {
+    schedule: &'a Waits,
+    luck: Luck,
+    retry: u32,
+    elapsed: Duration,
+    previous: Duration,
+}
+
+impl Call<'_> {
+    fn wait_at(&self, elapsed: Duration) -> Option<Duration> {
+        // No real call is older, so a user's arithmetic on it does not overflow.
+        let elapsed = elapsed.min(Duration::from_nanos(u64::MAX));
+        self.schedule.delay(&Step::new(self.retry, elapsed, self.previous, 0).with_luck(self.luck))
+    }
+
+    fn after(self, wait: Duration, elapsed: Duration) -> Self {
+        Self { retry: self.retry + 1, elapsed, previous: wait, ..self }
+    }
+
+    /// The last moment up to `limit` at which the schedule still grants this retry.
+    fn last_chance(&self, limit: Duration) -> Duration {
+        let (mut granted, mut refused) = (Span::of(self.elapsed).nanos(), Span::of(limit).nanos());
+        while refused.saturating_sub(granted) > 1 {
+            let middle = granted.midpoint(refused);
+            match self.wait_at(Duration::from_nanos(middle)) {
+                Some(_) => granted = middle,
+                None => refused = middle,
+            }
+        }
+        Duration::from_nanos(granted)
+    }
+
+    /// The number of retries after which the schedule ends, if that is soon.
+    fn retries_in_all(mut self) -> Option<u32> {
+        for _ in 0..=LOOK_AHEAD {
+            // With no time gone, or a `within` would pass for a count.
+            let Some(wait) = self.wait_at(Duration::ZERO) else { return Some(self.retry - 1) };
+            self = self.after(wait, self.elapsed);
+        }
+        None
+    }
+}
+
+impl Forecast {
+    pub(super) fn of(policy: &Policy) -> Self {
+        let schedule = &Waits::new(policy.most_retries(), policy.total, policy.schedule.clone());
+        let total = Span::limit(policy.deadline()).duration();
+        let attempt = Span::limit(policy.attempt_timeout).duration();
+        let after_attempt = |start: Duration| start.saturating_add(on_timer(attempt)).min(total);
+
+        let zero = Duration::ZERO;
+        let mut quick =
+            Call { schedule, luck: Luck::Lowest, retry: 1, elapsed: zero, previous: zero };
+        let mut slow = Call { luck: Luck::Highest, elapsed: after_attempt(zero), ..quick };
+        let mut waits = Vec::new();
+        let end = loop {
+            let Some(shortest) = quick.wait_at(quick.elapsed) else { break End::ScheduleSpent };
+            let earliest_start = quick.elapsed.saturating_add(on_timer(shortest));
+            if Span::of(earliest_start) >= Span::of(total) {
+                break End::Total { next_wait: shortest, planned: planned(policy, quick) };
+            }
+            if quick.retry > MOST_RETRIES_COUNTED {
+                slow.elapsed = total;
+                break End::NotInSight;
+            }
+            let (longest, latest_start) = longest_wait(quick, slow, total);
+            waits.push(shortest..=longest.max(shortest));
+            quick = quick.after(shortest, earliest_start);
+            slow = slow.after(longest, after_attempt(latest_start));
+        };
+        Self { waits, end, worst_case: slow.elapsed }
+    }
+}
+
+/// The longest that the next wait can be, and the latest that it can end.
+fn longest_wait(quick: Call<'_>, slow: Call<'_>, total: Duration) -> (Duration, Duration) {
+    let early = slow.wait_at(quick.elapsed);
+    let ends = |wait| slow.elapsed.saturating_add(on_timer(wait));
+    if let Some(late) = slow.wait_at(slow.elapsed) {
+        let longest = late.max(early.unwrap_or_default());
+        return (longest, ends(longest));
+    }
+    // The slow call is out of the schedule's time, but a somewhat quicker one is not.
+    let last_chance = quick.last_chance(total);
+    let last_wait = slow.wait_at(last_chance).or(quick.wait_at(last_chance)).unwrap_or_default();
+    let latest = on_timer(last_chance.saturating_add(last_wait));
+    let longest = early.unwrap_or(latest.saturating_sub(quick.elapsed)).max(last_wait);
+    (longest, ends(longest).min(latest))
+}
+
+/// The number of retries that the settings ask for, if they name one.
+fn planned(policy: &Policy, quick: Call<'_>) -> Option<u32> {
+    let of_schedule = match &policy.schedule {
+        Some(schedule) => schedule.retries().or_else(|| quick.retries_in_all()),
+        None => None,
+    };
+    Some(policy.retries.min(of_schedule.unwrap_or(u32::MAX))).filter(|&count| count < u32::MAX)
+}
+
+/// Rounds up to the timer's resolution.
+fn on_timer(duration: Duration) -> Duration {
+    saturating_from_millis(millis_rounded_up(duration))
+}

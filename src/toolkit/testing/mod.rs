@@ -1,0 +1,36 @@
+//! Prove what a chain does, on tokio's paused clock. Needs the feature `test-util`.
+//!
+//! | To | Use |
+//! |---|---|
+//! | Stand in for the operation, and see when it was started and dropped | [`Script`] |
+//! | Check the results and times of one run | [`Verifier`] |
+//! | Check a bound against every order of answers | [`Explorer`] |
+//! | Draw a run | [`Timeline`] |
+//! | Use real sockets on the paused clock | [`hold_clock`] |
+//!
+//! Run tests with `#[tokio::test(start_paused = true)]`. Times are then exact in whole
+//! milliseconds, and waiting takes no real time.
+
+mod clock;
+mod explore;
+mod hold;
+mod script;
+mod timeline;
+mod verifier;
+mod watchdog;
+
+pub use explore::{Counterexample, ExploreError, Explorer, Report, Run, around};
+pub use hold::{HoldClock, hold_clock};
+pub use script::{AttemptRecord, Fate, Script, ScriptCall, ScriptStream};
+pub use timeline::Timeline;
+pub use verifier::Verifier;
+
+#[cfg(doctest)]
+#[doc = include_str!("../../../docs/testing.md")]
+struct Manual;
+
+/// `1 attempt`, `2 attempts`.
+fn counted(count: impl Into<u64>, noun: &str) -> String {
+    let count = count.into();
+    format!("{count} {noun}{}", if count == 1 { "" } else { "s" })
+}

@@ -1,0 +1,27 @@
+//! Times and users' text, made fit to print.
+
+use std::{fmt::Display, time::Duration};
+
+use crate::base::{push_escaped, shortened};
+
+const LONGEST_TEXT: usize = 200;
+
+/// One short line that is safe in a terminal and in XML.
+pub(super) fn plain(text: impl Display) -> String {
+    let mut line = String::new();
+    shortened(&text.to_string(), LONGEST_TEXT).chars().for_each(|it| push_escaped(&mut line, it));
+    line
+}
+
+/// To the millisecond, which is all that the timer knows.
+pub(super) fn time(time: Duration) -> String {
+    const MINUTE: u128 = 60_000;
+    const HOUR: u128 = 60 * MINUTE;
+    match time.as_millis() {
+        _ if time == Duration::MAX => "for ever".to_owned(),
+        0 => "0".to_owned(),
+        millis if millis % HOUR == 0 => format!("{}h", millis / HOUR),
+        millis if millis % MINUTE == 0 => format!("{}min", millis / MINUTE),
+        _ => format!("{:?}", Duration::new(time.as_secs(), time.subsec_millis() * 1_000_000)),
+    }
+}

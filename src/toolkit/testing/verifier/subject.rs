@@ -1,0 +1,105 @@
+//! The future or stream under test, polled only when it has asked to be.
+
+use std::{
+    pin::Pin,
+    sync::{
+        Arc, Mutex,
+        atomic::{AtomicBool, Ordering},
+    },
+    task::{Context, Poll, Wake, Waker},
+};
+
+use futures_core::Stream;
+
+use crate::base::lock;
+
+/// `None` is the end.
+pub(super) type Event<T, E> = Option<Result<T, E>>;
+
+/// Polling through a pointer keeps bounds off the verifier's future, whose `Send` they would hide.
+type PollFn<S, T, E> = fn(Pin<&mut S>, &mut Context<'_>) -> Poll<Event<T, E>>;
+
+pub(super) struct Source<S, T, E> {
+    pub(super) subject: S,
+    pub(super) poll: PollFn<S, T, E>,
+    pub(super) is_future: bool,
+}
+
+impl<S, T, E> Source<S, T, E> {
+    pub(super) fn future(subject: S) -> Self
+    where
+        S: Future<Output = Result<T, E>>,
+    {
+        Self { subject, poll: |future, cx| future.poll(cx).map(Some), is_future: true }
+    }
+
+    pub(super) fn stream(subject: S) -> Self
+    where
+        S: Stream<Item = Result<T, E>>,
+    {
+        Self { subject, poll: S::poll_next, is_future: false }
+    }
+}
+
+pub(super) struct Subject<'s, S, T, E> {
+    /// `None` once cancelled.
+    inner: Pin<&'s mut Option<S>>,
+    poll: PollFn<S, T, E>,
+    is_future: bool,
+    has_ended: bool,
+    bell: Arc<Bell>,
+}
+
+/// The subject's waker. It tells the subject's wake-ups from those of the verifier's own timers.
+struct Bell {
+    rang: AtomicBool,
+    task: Mutex<Waker>,
+}
+
+impl Wake for Bell {
+    fn wake(self: Arc<Self>) {
+        self.rang.store(true, Ordering::SeqCst);
+        let task = lock(&self.task).clone();
+        task.wake();
+    }
+}
+
+impl<'s, S, T, E> Subject<'s, S, T, E> {
+    pub(super) fn new(
+        inner: Pin<&'s mut Option<S>>,
+        poll: PollFn<S, T, E>,
+        is_future: bool,
+    ) -> Self {
+        let bell = Bell { rang: AtomicBool::new(true), task: Mutex::new(Waker::noop().clone()) };
+        Self { inner, poll, is_future, has_ended: false, bell: Arc::new(bell) }
+    }
+
+    /// Whether its last event has been given. A future's result is its last.
+    pub(super) fn has_ended(&self) -> bool {
+        self.has_ended
+    }
+
+    pub(super) fn is_cancelled(&self) -> bool {
+        self.inner.is_none()
+    }
+
+    pub(super) fn cancel(&mut self) {
+        self.inner.set(None);
+    }
+
+    /// `None` if it was not polled, having nothing to do.
+    pub(super) fn poll(&mut self, task: &Waker) -> Option<Poll<Event<T, E>>> {
+        let inner = self.inner.as_mut().as_pin_mut().filter(|_| !self.has_ended)?;
+        lock(&self.bell.task).clone_from(task);
+        if !self.bell.rang.swap(false, Ordering::SeqCst) {
+            return None;
+        }
+        let waker = Waker::from(Arc::clone(&self.bell));
+        let polled = (self.poll)(inner, &mut Context::from_waker(&waker));
+        if let Poll::Ready(event) = &polled {
+            self.has_ended = self.is_future || event.is_none();
+            self.bell.rang.store(true, Ordering::SeqCst);
+        }
+        Some(polled)
+    }
+}

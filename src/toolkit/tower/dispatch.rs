@@ -1,0 +1,165 @@
+//! The source whose attempts are calls of a service.
+
+use std::{
+    pin::Pin,
+    task::{Context, Poll},
+};
+
+use pin_project::pin_project;
+use tower_service::Service;
+
+use crate::{
+    base::Cause,
+    engine::{
+        Audience, Fault, NoTotal, One, Operator, Restart, Restartable, Run, Scope, Sealed, Signal,
+        SingleAttempt, Stop,
+    },
+    ops::source::{Call, Once},
+};
+
+/// The service's future `F` and error `E` are parameters, so that `Send` needs no bound proved.
+#[pin_project]
+pub struct Dispatch<S, R, C, F, E> {
+    #[pin]
+    stage: Stage<F, E>,
+    service: S,
+    requests: Requests<R, C>,
+}
+
+#[pin_project(project = StageProjection)]
+enum Stage<F, E> {
+    Idle,
+    /// The service was not ready, so it may hold a permit or a place in a queue.
+    Queued,
+    Called(#[pin] Once<Call<Answer<F, E>>>),
+}
+
+struct Requests<R, C> {
+    /// The caller's own, which may have parts that no copy has.
+    first: Option<R>,
+    spare: Option<R>,
+    copy: C,
+}
+
+impl<R, C: FnMut(&R) -> Option<R>> Requests<R, C> {
+    #[inline]
+    fn is_empty(&self) -> bool {
+        self.first.is_none() && self.spare.is_none()
+    }
+
+    #[inline]
+    fn next(&mut self) -> Option<R> {
+        self.first
+            .take()
+            .or_else(|| (self.copy)(self.spare.as_ref()?).or_else(|| self.spare.take()))
+    }
+}
+
+/// A call, or the error that the service gave instead of becoming ready.
+#[pin_project(project = AnswerProjection)]
+enum Answer<F, E> {
+    Coming(#[pin] F),
+    Broken(Option<E>),
+}
+
+impl<F: Future<Output = Result<T, E>>, T, E> Future for Answer<F, E> {
+    type Output = F::Output;
+
+    #[inline]
+    fn poll(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<F::Output> {
+        match self.project() {
+            AnswerProjection::Coming(future) => future.poll(cx),
+            AnswerProjection::Broken(error) => {
+                Poll::Ready(Err(error.take().expect("a finished attempt is not polled again")))
+            }
+        }
+    }
+}
+
+impl<S, R, C, F, E> Dispatch<S, R, C, F, E> {
+    #[cfg_attr(not(debug_assertions), inline(always))]
+    pub(super) fn new(service: S, first: R, spare: Option<R>, copy: C) -> Self {
+        Self { stage: Stage::Idle, service, requests: Requests { first: Some(first), spare, copy } }
+    }
+}
+
+impl<S, R, C, F, T, E> Operator for Dispatch<S, R, C, F, E>
+where
+    S: Service<R, Response = T, Error = E, Future = F> + Clone,
+    C: FnMut(&R) -> Option<R>,
+    F: Future<Output = Result<T, E>>,
+{
+    type Ok = T;
+    type Err = E;
+    type Shape = One;
+
+    #[cfg_attr(not(debug_assertions), inline(always))]
+    fn poll_op(
+        self: Pin<&mut Self>,
+        cx: &mut Context<'_>,
+        run: &mut Run,
+        scope: Scope<'_, E>,
+        fault: &mut Fault<E>,
+    ) -> Signal<T> {
+        let mut this = self.project();
+        if !matches!(*this.stage, Stage::Called(_)) {
+            if this.requests.is_empty() {
+                return fault.raise(run.interruption(scope, Cause::Cancelled, None));
+            }
+            if !run.may_start(scope) {
+                return Signal::Pending;
+            }
+            // A check that passes is the beginning of its attempt, so the clock is not read again.
+            let Poll::Ready(readiness) = this.service.poll_ready(cx) else {
+                run.user_code_ran();
+                this.stage.set(Stage::Queued);
+                return Signal::Pending;
+            };
+            let answer = match readiness {
+                Ok(()) => {
+                    let request = this.requests.next().expect("there was a request a moment ago");
+                    Answer::Coming(this.service.call(request))
+                }
+                Err(error) => {
+                    // tower forbids any further use of the instance that failed.
+                    *this.service = this.service.clone();
+                    Answer::Broken(Some(error))
+                }
+            };
+            this.stage.set(Stage::Called(Once::new(Call(answer))));
+        }
+        let StageProjection::Called(attempt) = this.stage.as_mut().project() else {
+            unreachable!("the service has been called");
+        };
+        let signal = attempt.poll_op(cx, run, scope, fault);
+        if !matches!(signal, Signal::Pending) {
+            this.stage.set(Stage::Idle);
+        }
+        signal
+    }
+
+    fn stop(self: Pin<&mut Self>, why: Stop, audience: Audience<'_, E>) -> Option<E> {
+        let mut this = self.project();
+        match this.stage.as_mut().project() {
+            StageProjection::Idle => {}
+            // Only dropping a service gives back what it has reserved, and a clone has nothing.
+            StageProjection::Queued => *this.service = this.service.clone(),
+            StageProjection::Called(attempt) => drop(attempt.stop(why, audience)),
+        }
+        this.stage.set(Stage::Idle);
+        None
+    }
+}
+
+impl<S, R, C, F, E> Sealed for Dispatch<S, R, C, F, E> {}
+#[diagnostic::do_not_recommend]
+impl<S, R, C, F, E> NoTotal for Dispatch<S, R, C, F, E> {}
+#[diagnostic::do_not_recommend]
+impl<S, R, C, F, E> SingleAttempt for Dispatch<S, R, C, F, E> {}
+#[diagnostic::do_not_recommend]
+impl<S, R, C, F, E> Restart for Dispatch<S, R, C, F, E> {}
+
+impl<S, R, C, F, E> Restartable for Dispatch<S, R, C, F, E> {
+    #[inline]
+    fn expect_restarts(&mut self) {}
+}
