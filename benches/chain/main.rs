@@ -132,14 +132,33 @@ fn items<'a, E>(
     })
 }
 
+/// [`items`] for a consumer that passes each whole `Result` on, as `next()` and most combinators do.
+fn whole_items<'a>(name: &'a str, waker: &'a Waker, stream: impl Stream + 'a) -> Contender<'a> {
+    let mut stream = Box::pin(stream);
+    Contender::new(name, move || {
+        match black_box(stream.as_mut()).poll_next(&mut Context::from_waker(waker)) {
+            Poll::Ready(Some(result)) => result,
+            _ => panic!("{name} had no item"),
+        }
+    })
+}
+
+fn source(pending: bool) -> impl Stream<Item = u32> {
+    let mut waited = false;
+    futures::stream::poll_fn(move |_| {
+        waited = pending && !waited;
+        if waited { Poll::Pending } else { Poll::Ready(Some(black_box(1))) }
+    })
+}
+
+fn compare_whole_items(title: &str, waker: &Waker) {
+    let chain = whole_items("persevere", waker, source(false).timeout_each(TOTAL));
+    let peer = tokio_stream::StreamExt::timeout(source(false), TOTAL);
+    compare(title, CALLS_A_ROUND, vec![chain], vec![whole_items("tokio-stream", waker, peer)]);
+}
+
 fn compare_items(title: &str, pending: bool, waker: &Waker) {
-    let source = || {
-        let mut waited = false;
-        futures::stream::poll_fn(move |_| {
-            waited = pending && !waited;
-            if waited { Poll::Pending } else { Poll::Ready(Some(black_box(1))) }
-        })
-    };
+    let source = || source(pending);
     let chain = items("persevere", waker, source().timeout_each(TOTAL));
     let peer = items("tokio-stream", waker, tokio_stream::StreamExt::timeout(source(), TOTAL));
     compare(title, CALLS_A_ROUND, vec![chain], vec![peer]);
@@ -161,6 +180,7 @@ fn main() {
         &waker,
     );
     compare_items("A ready stream item", false, &waker);
+    compare_whole_items("A ready stream item, moved as a whole `Result`", &waker);
     compare_items("A stream item that is pending once", true, &waker);
 
     let clock = Contender::new("reading the clock", tokio::time::Instant::now);

@@ -90,3 +90,11 @@ pub fn resident_kib() -> Option<u64> {
     let line = status.lines().find_map(|line| line.strip_prefix("VmRSS:"))?;
     line.trim().strip_suffix(" kB")?.parse().ok()
 }
+
+/// The user CPU time of the child processes that have ended, and of theirs.
+pub fn children_user_time() -> Duration {
+    let stat = std::fs::read_to_string("/proc/self/stat").expect("this needs Linux");
+    let (_, after_name) = stat.rsplit_once(") ").unwrap();
+    let hundredths: u64 = after_name.split(' ').nth(13).unwrap().parse().unwrap();
+    Duration::from_millis(hundredths * 10)
+}
