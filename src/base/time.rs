@@ -98,7 +98,7 @@ pub(crate) struct Anchor {
 
 impl Anchor {
     /// An instant before the origin counts as the origin.
-    #[cfg_attr(not(debug_assertions), inline(always))]
+    #[inline]
     pub(crate) fn tick_at(self, instant: Instant) -> Tick {
         if instant >= self.instant {
             return self.tick.plus(Span::between(self.instant, instant));
@@ -108,7 +108,7 @@ impl Anchor {
     }
 
     /// `None` if `tick` never comes, or lies beyond what this platform's `Instant` can hold.
-    #[cfg_attr(not(debug_assertions), inline(always))]
+    #[inline]
     pub(crate) fn instant_of(self, tick: Tick) -> Option<Instant> {
         if tick == self.tick { Some(self.instant) } else { shift(self.instant, self.tick, tick) }
     }

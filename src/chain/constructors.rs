@@ -1,4 +1,4 @@
-//! The ways into a chain that can make a fresh attempt, and so be retried.
+//! Constructors of chains that can make a fresh attempt, and so be retried.
 
 #![expect(clippy::type_complexity, reason = "a chain's type is the list of its operators")]
 
@@ -8,8 +8,8 @@ use crate::{
     chain::Chain,
     engine::Many,
     ops::source::{
-        Attempt, Call, Connect, Defer, Feed, IntoResult, Item, Lend, Lent, Plain, Resume,
-        WithAttempt,
+        Attempt, ConnectBody, Defer, FutureBody, IntoResult, Item, Lend, Lent, Plain, Resume,
+        StreamBody, WithAttempt,
     },
 };
 
@@ -36,7 +36,7 @@ use crate::{
 /// from the closure. For `&mut` state use [`defer_mut`]; in a `move` closure, clone what each
 /// attempt needs and move the clone into an `async move` block.
 #[inline]
-pub fn defer<M, I, F, T, E>(make: M) -> Chain<Defer<Plain<M>, Call<F>>, T, E>
+pub fn defer<M, I, F, T, E>(make: M) -> Chain<Defer<Plain<M>, FutureBody<F>>, T, E>
 where
     M: FnMut() -> I,
     I: IntoFuture<IntoFuture = F>,
@@ -66,7 +66,7 @@ where
 /// # }
 /// ```
 #[inline]
-pub fn defer_with<M, I, F, T, E>(make: M) -> Chain<Defer<WithAttempt<M>, Call<F>>, T, E>
+pub fn defer_with<M, I, F, T, E>(make: M) -> Chain<Defer<WithAttempt<M>, FutureBody<F>>, T, E>
 where
     M: FnMut(Attempt) -> I,
     I: IntoFuture<IntoFuture = F>,
@@ -103,7 +103,10 @@ where
 /// assert_eq!(connection.sent, 3);
 /// # }
 /// ```
-pub fn defer_mut<S, M, I, F, T, E>(state: S, make: M) -> Chain<Defer<Lend<S, M>, Call<F>>, T, E>
+pub fn defer_mut<S, M, I, F, T, E>(
+    state: S,
+    make: M,
+) -> Chain<Defer<Lend<S, M>, FutureBody<F>>, T, E>
 where
     M: FnMut(Lent<S>) -> I,
     I: IntoFuture<IntoFuture = F>,
@@ -130,7 +133,7 @@ where
 /// # }
 /// ```
 #[inline]
-pub fn defer_stream<M, S, T, E>(make: M) -> Chain<Defer<Plain<M>, Feed<S>>, T, E, Many>
+pub fn defer_stream<M, S, T, E>(make: M) -> Chain<Defer<Plain<M>, StreamBody<S>>, T, E, Many>
 where
     M: FnMut() -> S,
     S: Stream<Item: IntoResult<Ok = T, Err = E>>,
@@ -153,7 +156,9 @@ where
 /// # }
 /// ```
 #[inline]
-pub fn defer_stream_with<M, S, T, E>(make: M) -> Chain<Defer<WithAttempt<M>, Feed<S>>, T, E, Many>
+pub fn defer_stream_with<M, S, T, E>(
+    make: M,
+) -> Chain<Defer<WithAttempt<M>, StreamBody<S>>, T, E, Many>
 where
     M: FnMut(Attempt) -> S,
     S: Stream<Item: IntoResult<Ok = T, Err = E>>,
@@ -182,7 +187,7 @@ where
 #[inline]
 pub fn defer_connect<M, I, F, S, T, E>(
     connect: M,
-) -> Chain<Defer<Plain<M>, Connect<F, S>>, T, E, Many>
+) -> Chain<Defer<Plain<M>, ConnectBody<F, S>>, T, E, Many>
 where
     M: FnMut() -> I,
     I: IntoFuture<IntoFuture = F>,
@@ -219,7 +224,7 @@ pub fn resume_stream<C, M, I, F, S, A, T, E>(
     cursor: C,
     connect: M,
     advance: A,
-) -> Chain<Defer<Resume<C, M, A>, Connect<F, S>>, T, E, Many>
+) -> Chain<Defer<Resume<C, M, A>, ConnectBody<F, S>>, T, E, Many>
 where
     C: Clone,
     M: FnMut(C) -> I,

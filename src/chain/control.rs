@@ -2,7 +2,7 @@ use std::fmt::Display;
 
 use super::Chain;
 use crate::{
-    engine::{Many, Operator, Restart},
+    engine::{Many, Operator, Restart, Stack, StopOnDrop},
     observe::Observer,
     ops::{CancelOn, Observe, Repeat},
     schedule::Schedule,
@@ -31,11 +31,11 @@ impl<O: Operator<Ok = T, Err = E, Shape = S>, T, E, S> Chain<O, T, E, S> {
     /// # }
     /// ```
     #[inline]
-    pub fn repeat<W: Schedule>(self, schedule: W) -> Chain<Repeat<O, W>, T, E, Many>
+    pub fn repeat<W: Schedule>(self, schedule: W) -> Chain<Stack<O, Repeat<W>>, T, E, Many>
     where
         O: Restart,
     {
-        Chain::new(Repeat::new(self.into_op(), schedule))
+        self.restarting(Repeat::new(schedule))
     }
 
     /// Ends the chain with [`Cancelled`](crate::ErrorKind::Cancelled) when `signal` completes,
@@ -60,8 +60,11 @@ impl<O: Operator<Ok = T, Err = E, Shape = S>, T, E, S> Chain<O, T, E, S> {
     /// # }
     /// ```
     #[inline]
-    pub fn cancel_on<C: IntoFuture>(self, signal: C) -> Chain<CancelOn<O, C::IntoFuture>, T, E, S> {
-        Chain::new(CancelOn { inner: self.into_op(), signal: signal.into_future() })
+    pub fn cancel_on<C: IntoFuture>(
+        self,
+        signal: C,
+    ) -> Chain<Stack<O, CancelOn<C::IntoFuture>>, T, E, S> {
+        self.layer(CancelOn(signal.into_future()))
     }
 
     /// Sends the [events](crate::observe::Event) of everything above to `observer`, under `name`.
@@ -94,10 +97,13 @@ impl<O: Operator<Ok = T, Err = E, Shape = S>, T, E, S> Chain<O, T, E, S> {
         self,
         name: N,
         observer: B,
-    ) -> Chain<Observe<O, N, B>, T, E, S>
+    ) -> Chain<StopOnDrop<Stack<O, Observe<N, B>>>, T, E, S>
     where
         E: Display,
     {
-        Chain::new(Observe::new(self.into_op(), name, observer))
+        Chain::new(StopOnDrop::new(Stack {
+            inner: self.into_op(),
+            layer: Observe::new(name, observer),
+        }))
     }
 }

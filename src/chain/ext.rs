@@ -1,4 +1,4 @@
-//! The ways into a chain from a future or stream that already exists.
+//! Constructors that begin a chain from a future or stream that already exists.
 
 #![expect(clippy::type_complexity, reason = "a chain's type is the list of its operators")]
 
@@ -10,10 +10,12 @@ use tokio::time::Instant;
 use crate::{
     base::Error,
     chain::Chain,
-    engine::Many,
+    engine::{Many, Stack},
     ops::{
-        Arm, Retry, TimeoutEach, TimeoutTotal, Verdict,
-        source::{AlwaysOk, Call, Defer, Feed, IntoResult, Once, Resubscribe, Template},
+        Retry, Rule, TimeoutEach, TimeoutTotal, Verdict,
+        source::{
+            AlwaysOk, Defer, FutureBody, IntoResult, Once, Resubscribe, StreamBody, Template,
+        },
     },
     schedule::Schedule,
 };
@@ -40,12 +42,12 @@ pub trait PersevereFutureExt: Future + Sized {
     fn timeout_each<R, T, E>(
         self,
         limit: impl Into<Option<Duration>>,
-    ) -> Chain<TimeoutEach<Once<Call<Self>>>, T, E>
+    ) -> Chain<Stack<Once<FutureBody<Self>>, TimeoutEach>, T, E>
     where
         Self: Future<Output = R>,
         R: IntoResult<Ok = T, Err = E>,
     {
-        Chain::new(Once::new(Call(self))).timeout_each(limit)
+        Chain::new(Once::new(FutureBody(self))).timeout_each(limit)
     }
 
     /// Begins a chain with [`Chain::timeout_total`].
@@ -53,12 +55,12 @@ pub trait PersevereFutureExt: Future + Sized {
     fn timeout_total<R, T, E>(
         self,
         limit: impl Into<Option<Duration>>,
-    ) -> Chain<TimeoutTotal<Once<Call<Self>>>, T, E>
+    ) -> Chain<Stack<Once<FutureBody<Self>>, TimeoutTotal>, T, E>
     where
         Self: Future<Output = R>,
         R: IntoResult<Ok = T, Err = E>,
     {
-        Chain::new(Once::new(Call(self))).timeout_total(limit)
+        Chain::new(Once::new(FutureBody(self))).timeout_total(limit)
     }
 
     /// Begins a chain with [`Chain::timeout_total_at`].
@@ -66,12 +68,12 @@ pub trait PersevereFutureExt: Future + Sized {
     fn timeout_total_at<R, T, E>(
         self,
         deadline: impl Into<Option<Instant>>,
-    ) -> Chain<TimeoutTotal<Once<Call<Self>>, Option<Instant>>, T, E>
+    ) -> Chain<Stack<Once<FutureBody<Self>>, TimeoutTotal<Option<Instant>>>, T, E>
     where
         Self: Future<Output = R>,
         R: IntoResult<Ok = T, Err = E>,
     {
-        Chain::new(Once::new(Call(self))).timeout_total_at(deadline)
+        Chain::new(Once::new(FutureBody(self))).timeout_total_at(deadline)
     }
 
     /// Begins a chain with [`Chain::retry_when`]. Most futures cannot start again, and begin with
@@ -81,7 +83,7 @@ pub trait PersevereFutureExt: Future + Sized {
         self,
         filter: F,
         schedule: W,
-    ) -> Chain<Retry<Resubscribed<Call<Self>>, Arm<F, W>, E>, T, E>
+    ) -> Chain<Stack<Resubscribed<FutureBody<Self>>, Retry<Rule<F, W>, E>>, T, E>
     where
         Self: Resubscribe + Future<Output = R>,
         R: IntoResult<Ok = T, Err = E>,
@@ -89,7 +91,7 @@ pub trait PersevereFutureExt: Future + Sized {
         V: Into<Verdict>,
         W: Schedule,
     {
-        Chain::new(Defer::new(Template(Call(self)))).retry_when(filter, schedule)
+        Chain::new(Defer::new(Template(FutureBody(self)))).retry_when(filter, schedule)
     }
 
     /// Wraps the output in `Ok`, for a type that a chain [cannot split](IntoResult) by itself.
@@ -129,12 +131,12 @@ pub trait PersevereStreamExt: Stream + Sized {
     fn timeout_each<R, T, E>(
         self,
         limit: impl Into<Option<Duration>>,
-    ) -> Chain<TimeoutEach<Once<Feed<Self>>>, T, E, Many>
+    ) -> Chain<Stack<Once<StreamBody<Self>>, TimeoutEach>, T, E, Many>
     where
         Self: Stream<Item = R>,
         R: IntoResult<Ok = T, Err = E>,
     {
-        Chain::new(Once::new(Feed(self))).timeout_each(limit)
+        Chain::new(Once::new(StreamBody(self))).timeout_each(limit)
     }
 
     /// Begins a chain with [`Chain::timeout_total`].
@@ -142,12 +144,12 @@ pub trait PersevereStreamExt: Stream + Sized {
     fn timeout_total<R, T, E>(
         self,
         limit: impl Into<Option<Duration>>,
-    ) -> Chain<TimeoutTotal<Once<Feed<Self>>>, T, E, Many>
+    ) -> Chain<Stack<Once<StreamBody<Self>>, TimeoutTotal>, T, E, Many>
     where
         Self: Stream<Item = R>,
         R: IntoResult<Ok = T, Err = E>,
     {
-        Chain::new(Once::new(Feed(self))).timeout_total(limit)
+        Chain::new(Once::new(StreamBody(self))).timeout_total(limit)
     }
 
     /// Begins a chain with [`Chain::timeout_total_at`].
@@ -155,12 +157,12 @@ pub trait PersevereStreamExt: Stream + Sized {
     fn timeout_total_at<R, T, E>(
         self,
         deadline: impl Into<Option<Instant>>,
-    ) -> Chain<TimeoutTotal<Once<Feed<Self>>, Option<Instant>>, T, E, Many>
+    ) -> Chain<Stack<Once<StreamBody<Self>>, TimeoutTotal<Option<Instant>>>, T, E, Many>
     where
         Self: Stream<Item = R>,
         R: IntoResult<Ok = T, Err = E>,
     {
-        Chain::new(Once::new(Feed(self))).timeout_total_at(deadline)
+        Chain::new(Once::new(StreamBody(self))).timeout_total_at(deadline)
     }
 
     /// Begins a chain with [`Chain::retry_when`]. Most streams cannot start again, and begin with
@@ -170,7 +172,7 @@ pub trait PersevereStreamExt: Stream + Sized {
         self,
         filter: F,
         schedule: W,
-    ) -> Chain<Retry<Resubscribed<Feed<Self>>, Arm<F, W>, E>, T, E, Many>
+    ) -> Chain<Stack<Resubscribed<StreamBody<Self>>, Retry<Rule<F, W>, E>>, T, E, Many>
     where
         Self: Resubscribe + Stream<Item = R>,
         R: IntoResult<Ok = T, Err = E>,
@@ -178,7 +180,7 @@ pub trait PersevereStreamExt: Stream + Sized {
         V: Into<Verdict>,
         W: Schedule,
     {
-        Chain::new(Defer::new(Template(Feed(self)))).retry_when(filter, schedule)
+        Chain::new(Defer::new(Template(StreamBody(self)))).retry_when(filter, schedule)
     }
 
     /// Wraps each item in `Ok`, for a type that a chain [cannot split](IntoResult) by itself.

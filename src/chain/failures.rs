@@ -1,7 +1,7 @@
 use super::Chain;
 use crate::{
     base::Error,
-    engine::{One, Operator},
+    engine::{Closure, One, Operator, Stack},
     ops::{Check, Fallback, FlattenErrors, MapFailure},
 };
 
@@ -22,8 +22,11 @@ impl<O: Operator<Ok = T, Err = E, Shape = S>, T, E, S> Chain<O, T, E, S> {
     /// # }
     /// ```
     #[inline]
-    pub fn map_failure<F: FnMut(E) -> M, M>(self, map: F) -> Chain<MapFailure<O, F>, T, M, S> {
-        Chain::new(MapFailure::new(self.into_op(), map))
+    pub fn map_failure<F: FnMut(E) -> M, M>(
+        self,
+        map: F,
+    ) -> Chain<Stack<O, MapFailure<F>>, T, M, S> {
+        self.layer(MapFailure(Closure(Some(map))))
     }
 
     /// Turns an unwanted value into a failure, so that a retry below can match it.
@@ -46,8 +49,11 @@ impl<O: Operator<Ok = T, Err = E, Shape = S>, T, E, S> Chain<O, T, E, S> {
     /// # }
     /// ```
     #[inline]
-    pub fn check<F: FnMut(&T) -> Result<(), E>>(self, test: F) -> Chain<Check<O, F>, T, E, S> {
-        Chain::new(Check::new(self.into_op(), test))
+    pub fn check<F: FnMut(&T) -> Result<(), E>>(
+        self,
+        test: F,
+    ) -> Chain<Stack<O, Check<F>>, T, E, S> {
+        self.layer(Check(Closure(Some(test))))
     }
 }
 
@@ -72,8 +78,8 @@ impl<O: Operator<Ok = T, Err = Error<E>, Shape = S>, T, E, S> Chain<O, T, Error<
     /// # }
     /// ```
     #[inline]
-    pub fn flatten_errors(self) -> Chain<FlattenErrors<O>, T, E, S> {
-        Chain::new(FlattenErrors { inner: self.into_op() })
+    pub fn flatten_errors(self) -> Chain<Stack<O, FlattenErrors>, T, E, S> {
+        self.layer(FlattenErrors)
     }
 }
 
@@ -96,13 +102,17 @@ impl<O: Operator<Ok = T, Err = E, Shape = One>, T, E> Chain<O, T, E> {
     /// # }
     /// ```
     #[inline]
-    pub fn fallback<P, F, I, R>(self, filter: P, answer: F) -> Chain<Fallback<O, P, F, R, E>, T, E>
+    pub fn fallback<P, F, I, R>(
+        self,
+        filter: P,
+        answer: F,
+    ) -> Chain<Stack<O, Fallback<P, F, R, E>>, T, E>
     where
         P: FnMut(&Error<E>) -> bool,
         F: FnMut(&Error<E>) -> I,
         I: IntoFuture<Output = Result<T, E>, IntoFuture = R>,
         R: Future<Output = Result<T, E>>,
     {
-        Chain::new(Fallback::new(self.into_op(), filter, answer))
+        self.layer(Fallback::new(filter, answer))
     }
 }

@@ -5,8 +5,8 @@ use crate::{
     base::Span,
     breaker::{CircuitBreaker, Class},
     budget::RetryBudget,
-    engine::{Fork, NoTotal, One, Operator},
-    ops::{Guarded, Hedge},
+    engine::{Fork, NoTotal, One, Operator, Stack},
+    ops::{AllFailures, Breaker, Hedge},
 };
 
 /// # Guards and hedges
@@ -40,20 +40,11 @@ impl<O: Operator<Ok = T, Err = E, Shape = One>, T, E> Chain<O, T, E> {
     /// # }
     /// ```
     #[inline]
-    pub fn circuit_breaker(self, breaker: &CircuitBreaker) -> Chain<Guarded<O>, T, E>
+    pub fn circuit_breaker(self, breaker: &CircuitBreaker) -> Chain<Stack<O, Breaker>, T, E>
     where
         E: Display,
     {
-        self.guarded_by(Some(breaker.clone()))
-    }
-
-    /// `None` lets every call through.
-    #[inline]
-    pub(crate) fn guarded_by(self, breaker: Option<CircuitBreaker>) -> Chain<Guarded<O>, T, E>
-    where
-        E: Display,
-    {
-        Chain::new(Guarded::new(self.into_op(), breaker))
+        self.layer(Breaker::new(breaker, AllFailures))
     }
 
     /// Starts up to `extra` more attempts, one each `delay`, while none has succeeded.
@@ -83,15 +74,15 @@ impl<O: Operator<Ok = T, Err = E, Shape = One>, T, E> Chain<O, T, E> {
     /// # }
     /// ```
     #[inline]
-    pub fn hedge(self, delay: Duration, extra: u32) -> Chain<Hedge<O, E>, T, E>
+    pub fn hedge(self, delay: Duration, extra: u32) -> Chain<Stack<O, Hedge<O, E>>, T, E>
     where
         O: Fork + NoTotal,
     {
-        Chain::new(Hedge::new(self.into_op(), Span::of(delay), extra))
+        self.restarting(Hedge::new(Span::of(delay), extra, None))
     }
 }
 
-impl<O: Operator<Ok = T, Err = E, Shape = One>, T, E: Display> Chain<Guarded<O>, T, E> {
+impl<O: Operator<Ok = T, Err = E, Shape = One>, T, E: Display> Chain<Stack<O, Breaker>, T, E> {
     /// Tells the [`circuit_breaker`](Self::circuit_breaker) directly above which of the
     /// operation's errors count against it. The caller gets the error whatever its class.
     ///
@@ -112,12 +103,15 @@ impl<O: Operator<Ok = T, Err = E, Shape = One>, T, E: Display> Chain<Guarded<O>,
     /// # }
     /// ```
     #[inline]
-    pub fn classify<C: FnMut(&E) -> Class>(self, classifier: C) -> Chain<Guarded<O, C>, T, E> {
-        Chain::new(self.into_op().with_classifier(classifier))
+    pub fn classify<C: FnMut(&E) -> Class>(
+        self,
+        classifier: C,
+    ) -> Chain<Stack<O, Breaker<C>>, T, E> {
+        self.map_layer(|breaker| breaker.with_classifier(classifier))
     }
 }
 
-impl<O, T, E> Chain<Hedge<O, E>, T, E> {
+impl<O, T, E> Chain<Stack<O, Hedge<O, E>>, T, E> {
     /// Draws each extra attempt of the [`hedge`](Self::hedge) directly above from a shared
     /// allowance. One that falls due while the allowance is spent is left out.
     ///
@@ -133,7 +127,7 @@ impl<O, T, E> Chain<Hedge<O, E>, T, E> {
     /// ```
     #[inline]
     pub fn budget(mut self, budget: &RetryBudget) -> Self {
-        self.op.budget = Some(budget.clone());
+        self.op.layer.budget = Some(budget.clone());
         self
     }
 }

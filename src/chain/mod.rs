@@ -21,7 +21,10 @@ use pin_project::pin_project;
 
 use crate::{
     base::Error,
-    engine::{Driver, Fault, Many, One, Operator, Signal},
+    engine::{
+        Driver, ErrorSlot, Layer, Many, One, Operator, PollState, Restart, Scope, Shape, Signal,
+        Stack,
+    },
 };
 
 /// A future or stream with its operators. It yields `Result<T, Error<E>>`.
@@ -33,7 +36,7 @@ use crate::{
 /// `O` is the operators so far, which a helper names through the traits in [`op`](crate::op). `S`
 /// is [`One`] for a future and [`Many`] for a stream.
 ///
-/// Building a chain reads no clock and needs no runtime; its budgets start at the first poll. All
+/// Building a chain reads no clock and needs no runtime; its time limits start at the first poll. All
 /// its operators share one timer, which is armed only when the chain has to wait. It can move
 /// between tasks, but like tokio's `Sleep` it depends on the runtime where it armed that timer.
 ///
@@ -57,26 +60,66 @@ pub struct Chain<O, T, E, S = One> {
     #[pin]
     op: O,
     #[pin]
-    driver: Driver<S>,
+    driver: Driver,
+    shape: S,
     /// Polling through a pointer keeps all bounds off the `Future` and `Stream` impls. With bounds,
     /// the compiler cannot prove that a task which borrows into a chain is `Send`.
-    poll: fn(Pin<&mut Self>, &mut Context<'_>, &mut Fault<E>) -> Signal<T>,
+    poll: fn(Pin<&mut Self>, &mut Context<'_>, &mut ErrorSlot<E>) -> Signal<T>,
 }
 
 impl<O: Operator> Chain<O, O::Ok, O::Err, O::Shape> {
     #[inline]
     pub(crate) fn new(op: O) -> Self {
-        Self { op, driver: Driver::new(), poll: Self::poll_signal }
+        Self { op, driver: Driver::new(), shape: O::Shape::NEW, poll: Self::poll_signal }
     }
 
+    /// Polls the operators exactly once. A finished chain gives `End`.
     #[inline]
     fn poll_signal(
         self: Pin<&mut Self>,
         cx: &mut Context<'_>,
-        fault: &mut Fault<O::Err>,
+        error: &mut ErrorSlot<O::Err>,
     ) -> Signal<O::Ok> {
         let this = self.project();
-        this.driver.poll(this.op, cx, fault)
+        let mut state = PollState::new(this.driver, cx);
+        if !state.begin::<O::Shape>() {
+            return Signal::End;
+        }
+        let signal = this.op.poll_op(&mut state, Scope::ROOT, error);
+        match signal {
+            Signal::Pending => state.end_pending(this.shape),
+            Signal::Value(_) if O::Shape::MANY => state.end_with_item(),
+            _ => state.end_finished(),
+        }
+        signal
+    }
+}
+
+impl<O: Operator<Ok = T>, T, E, S> Chain<O, T, E, S> {
+    #[inline]
+    pub(crate) fn layer<L: Layer<O>>(self, layer: L) -> Chain<Stack<O, L>, T, L::Err, L::Shape> {
+        Chain::new(Stack { inner: self.into_op(), layer })
+    }
+
+    /// [`layer`](Self::layer) for one that starts the chain again.
+    #[inline]
+    fn restarting<L: Layer<O>>(mut self, layer: L) -> Chain<Stack<O, L>, T, L::Err, L::Shape>
+    where
+        O: Restart,
+    {
+        self.op.expect_restarts();
+        self.layer(layer)
+    }
+}
+
+impl<O: Operator<Ok = T>, L, T, E, S> Chain<Stack<O, L>, T, E, S> {
+    #[inline]
+    fn map_layer<M: Layer<O>>(
+        self,
+        map: impl FnOnce(L) -> M,
+    ) -> Chain<Stack<O, M>, T, M::Err, M::Shape> {
+        let Stack { inner, layer } = self.into_op();
+        Chain::new(Stack { inner, layer: map(layer) })
     }
 }
 
@@ -85,7 +128,7 @@ impl<O, T, E, S> Chain<O, T, E, S> {
     pub(crate) fn into_op(self) -> O {
         // A chain that can be moved was never polled, so there is no timer to drop. The mere
         // chance of a destructor would have the compiler copy the chain at every operator.
-        mem::forget(self.driver);
+        mem::forget((self.driver, self.shape));
         self.op
     }
 }
@@ -95,12 +138,12 @@ impl<O, T, E> Future for Chain<O, T, E, One> {
 
     #[inline]
     fn poll(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Self::Output> {
-        let mut fault = Fault::none();
-        match (self.poll)(self, cx, &mut fault) {
-            Signal::Pending => fault.unused(Poll::Pending),
-            Signal::Value(value) => fault.unused(Poll::Ready(Ok(value))),
+        let mut error = ErrorSlot::new();
+        match (self.poll)(self, cx, &mut error) {
+            Signal::Pending => error.unused(Poll::Pending),
+            Signal::Value(value) => error.unused(Poll::Ready(Ok(value))),
             Signal::Failed | Signal::End => {
-                Poll::Ready(Err(fault.into_error().expect("a chain was polled after it finished")))
+                Poll::Ready(Err(error.into_error().expect("a chain was polled after it finished")))
             }
         }
     }
@@ -117,11 +160,11 @@ impl<O, T, E> Stream for Chain<O, T, E, Many> {
 
     #[inline]
     fn poll_next(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Option<Self::Item>> {
-        let mut fault = Fault::none();
-        match (self.poll)(self, cx, &mut fault) {
-            Signal::Pending => fault.unused(Poll::Pending),
-            Signal::Value(item) => fault.unused(Poll::Ready(Some(Ok(item)))),
-            Signal::Failed | Signal::End => Poll::Ready(fault.into_error().map(Err)),
+        let mut error = ErrorSlot::new();
+        match (self.poll)(self, cx, &mut error) {
+            Signal::Pending => error.unused(Poll::Pending),
+            Signal::Value(item) => error.unused(Poll::Ready(Some(Ok(item)))),
+            Signal::Failed | Signal::End => Poll::Ready(error.into_error().map(Err)),
         }
     }
 }

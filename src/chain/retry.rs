@@ -6,13 +6,13 @@ use super::Chain;
 use crate::{
     base::{Error, Span},
     budget::RetryBudget,
-    engine::{Many, NoTotal, Operator, Restart, Share},
-    ops::{Arm, Arms, GiveUpEarly, OnRetry, ResetAfter, ResetOnItem, Retry, Settings, Verdict},
+    engine::{Closure, Many, NoTotal, Operator, Restart, Stack},
+    ops::{GiveUpEarly, OnRetry, ResetAfter, ResetOnItem, Retry, Rule, Rules, Settings, Verdict},
     schedule::Schedule,
 };
 
-/// A chain whose last operator is a retry, with its arms and its settings.
-type Retrying<O, A, X, T, E, S> = Chain<Retry<O, A, E, X>, T, E, S>;
+/// A chain whose last operator is a retry, with its rules and its settings.
+type Retrying<O, A, X, T, E, S> = Chain<Stack<O, Retry<A, E, X>>, T, E, S>;
 
 /// # Retries
 impl<O: Operator<Ok = T, Err = E, Shape = S>, T, E, S> Chain<O, T, E, S> {
@@ -44,14 +44,14 @@ impl<O: Operator<Ok = T, Err = E, Shape = S>, T, E, S> Chain<O, T, E, S> {
         self,
         filter: F,
         schedule: W,
-    ) -> Chain<Retry<O, Arm<F, W>, E>, T, E, S>
+    ) -> Chain<Stack<O, Retry<Rule<F, W>, E>>, T, E, S>
     where
         O: Restart + NoTotal,
         F: FnMut(&Error<E>) -> V,
         V: Into<Verdict>,
         W: Schedule,
     {
-        Chain::new(Retry::new(self.into_op(), Arm::new(filter, schedule)))
+        self.restarting(Retry::new(Rule::new(filter, schedule), ()))
     }
 }
 
@@ -61,7 +61,7 @@ impl<O: Operator<Ok = T, Err = E, Shape = S>, T, E, S> Chain<O, T, E, S> {
 impl<O, A, X, T, E, S> Retrying<O, A, X, T, E, S>
 where
     O: Operator<Ok = T, Err = E, Shape = S>,
-    A: Arms<E>,
+    A: Rules<E>,
     X: Settings<E>,
 {
     /// Adds another filter with its own schedule and count. The first that matches decides.
@@ -82,13 +82,17 @@ where
     /// # }
     /// ```
     #[inline]
-    pub fn or_when<F, V, W>(self, filter: F, schedule: W) -> Retrying<O, (A, Arm<F, W>), X, T, E, S>
+    pub fn or_when<F, V, W>(
+        self,
+        filter: F,
+        schedule: W,
+    ) -> Retrying<O, (A, Rule<F, W>), X, T, E, S>
     where
         F: FnMut(&Error<E>) -> V,
         V: Into<Verdict>,
         W: Schedule,
     {
-        Chain::new(self.into_op().or(Arm::new(filter, schedule)))
+        self.map_layer(|retry| retry.or(Rule::new(filter, schedule)))
     }
 
     /// Fails at once with the last error if the next wait would reach a deadline.
@@ -111,7 +115,7 @@ where
     /// ```
     #[inline]
     pub fn give_up_early(self) -> Retrying<O, A, (X, GiveUpEarly), T, E, S> {
-        Chain::new(self.into_op().with(GiveUpEarly))
+        self.map_layer(|retry| retry.with(GiveUpEarly))
     }
 
     /// Calls `hook` before each wait, with the error and the wait. Several hooks run in order.
@@ -137,11 +141,11 @@ where
     where
         F: FnMut(&Error<E>, Duration),
     {
-        Chain::new(self.into_op().with(OnRetry(Share::Owned(hook))))
+        self.map_layer(|retry| retry.with(OnRetry(Closure(Some(hook)))))
     }
 
     /// Draws each retry from an allowance that is shared with other chains, and stops when it is
-    /// spent. The call itself counts towards the allowance once, however many tiers share it.
+    /// spent. The call itself counts towards the allowance once, however many retry layers share it.
     /// A retry has one allowance, so a second `budget` replaces the first.
     ///
     /// ```
@@ -162,16 +166,7 @@ where
     /// ```
     #[inline]
     pub fn budget(self, budget: &RetryBudget) -> Retrying<O, A, (X, Option<RetryBudget>), T, E, S> {
-        self.drawing_on(Some(budget.clone()))
-    }
-
-    /// `None` allows every retry.
-    #[inline]
-    pub(crate) fn drawing_on(
-        self,
-        budget: Option<RetryBudget>,
-    ) -> Retrying<O, A, (X, Option<RetryBudget>), T, E, S> {
-        Chain::new(self.into_op().with(budget))
+        self.map_layer(|retry| retry.with(Some(budget.clone())))
     }
 }
 
@@ -179,7 +174,7 @@ where
 impl<O, A, X, T, E> Retrying<O, A, X, T, E, Many>
 where
     O: Operator<Ok = T, Err = E, Shape = Many>,
-    A: Arms<E>,
+    A: Rules<E>,
     X: Settings<E>,
 {
     /// Starts the schedules' counts and elapsed time again after any item.
@@ -202,7 +197,7 @@ where
     /// ```
     #[inline]
     pub fn reset_on_item(self) -> Retrying<O, A, (X, ResetOnItem), T, E, Many> {
-        Chain::new(self.into_op().with(ResetOnItem::default()))
+        self.map_layer(|retry| retry.with(ResetOnItem::default()))
     }
 
     /// Starts the schedules' counts and elapsed time again when a connection fails that had stayed
@@ -225,6 +220,6 @@ where
     /// ```
     #[inline]
     pub fn reset_after(self, uptime: Duration) -> Retrying<O, A, (X, ResetAfter), T, E, Many> {
-        Chain::new(self.into_op().with(ResetAfter::new(Span::of(uptime))))
+        self.map_layer(|retry| retry.with(ResetAfter::new(Span::of(uptime))))
     }
 }

@@ -5,7 +5,7 @@ use tokio::time::Instant;
 use super::Chain;
 use crate::{
     base::Span,
-    engine::{Operator, SingleAttempt},
+    engine::{Operator, SingleAttempt, Stack},
     ops::{AsAttempt, TimeoutEach, TimeoutTotal},
 };
 
@@ -35,11 +35,14 @@ impl<O: Operator<Ok = T, Err = E, Shape = S>, T, E, S> Chain<O, T, E, S> {
     /// # }
     /// ```
     #[inline]
-    pub fn timeout_each(self, limit: impl Into<Option<Duration>>) -> Chain<TimeoutEach<O>, T, E, S>
+    pub fn timeout_each(
+        self,
+        limit: impl Into<Option<Duration>>,
+    ) -> Chain<Stack<O, TimeoutEach>, T, E, S>
     where
         O: SingleAttempt,
     {
-        Chain::new(TimeoutEach::new(self.into_op(), Span::limit(limit.into())))
+        self.layer(TimeoutEach::new(Span::limit(limit.into())))
     }
 
     /// Limits everything above: all attempts, all waits, a stream's whole life.
@@ -69,8 +72,8 @@ impl<O: Operator<Ok = T, Err = E, Shape = S>, T, E, S> Chain<O, T, E, S> {
     pub fn timeout_total(
         self,
         limit: impl Into<Option<Duration>>,
-    ) -> Chain<TimeoutTotal<O>, T, E, S> {
-        Chain::new(TimeoutTotal::new(self.into_op(), Span::limit(limit.into())))
+    ) -> Chain<Stack<O, TimeoutTotal>, T, E, S> {
+        self.layer(TimeoutTotal::new(Span::limit(limit.into())))
     }
 
     /// [`timeout_total`](Self::timeout_total) with a point in time. A past one runs nothing.
@@ -98,11 +101,11 @@ impl<O: Operator<Ok = T, Err = E, Shape = S>, T, E, S> Chain<O, T, E, S> {
     pub fn timeout_total_at(
         self,
         deadline: impl Into<Option<Instant>>,
-    ) -> Chain<TimeoutTotal<O, Option<Instant>>, T, E, S> {
-        Chain::new(TimeoutTotal::new(self.into_op(), deadline.into()))
+    ) -> Chain<Stack<O, TimeoutTotal<Option<Instant>>>, T, E, S> {
+        self.layer(TimeoutTotal::new(deadline.into()))
     }
 
-    /// Declares that all of the above is one attempt of an outer tier.
+    /// Declares that all of the above is one attempt of an outer retry.
     ///
     /// `timeout_each` and `retry_when` may then follow, whatever is above. To them an inner
     /// `TotalTimeout` is an [`AttemptTimeout`](crate::ErrorKind::AttemptTimeout).
@@ -125,7 +128,7 @@ impl<O: Operator<Ok = T, Err = E, Shape = S>, T, E, S> Chain<O, T, E, S> {
     /// # }
     /// ```
     #[inline]
-    pub fn as_attempt(self) -> Chain<AsAttempt<O>, T, E, S> {
-        Chain::new(AsAttempt { inner: self.into_op() })
+    pub fn as_attempt(self) -> Chain<Stack<O, AsAttempt>, T, E, S> {
+        self.layer(AsAttempt)
     }
 }

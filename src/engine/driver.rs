@@ -4,91 +4,102 @@ use pin_project::pin_project;
 use tokio::time::Instant;
 
 use super::{
-    Fault, Operator, Run, Scope, Shape, Signal, is_last,
-    pace::Pace,
-    timer::{Life, Timer},
+    PollState, Shape,
+    spin_guard::SpinGuard,
+    timer::{Phase, Timer},
 };
 use crate::base::Tick;
 
-/// Polls a chain's operators, and owns what they share from one poll to the next.
+/// What a chain's operators share from one poll to the next.
 #[pin_project]
-pub(crate) struct Driver<S> {
+pub(crate) struct Driver {
     #[pin]
-    timer: Timer,
-    pace: Pace,
-    attempts: u32,
-    shape: S,
+    pub(super) timer: Timer,
+    pub(super) spin_guard: SpinGuard,
+    pub(super) attempts: u32,
 }
 
-impl<S> Driver<S> {
-    #[inline]
-    pub(crate) fn is_finished(&self) -> bool {
-        matches!(self.timer, Timer::Unarmed(Life::Finished))
-    }
-}
-
-impl<S: Shape> Driver<S> {
+impl Driver {
     #[inline]
     pub(crate) fn new() -> Self {
-        let timer = Timer::Unarmed(Life::Unpolled);
-        Self { timer, pace: Pace::default(), attempts: 0, shape: S::NEW }
+        Self {
+            timer: Timer::Unarmed(Phase::Unpolled),
+            spin_guard: SpinGuard::default(),
+            attempts: 0,
+        }
     }
 
-    /// Polls `op` exactly once. A finished chain gives `End`.
-    #[cfg_attr(not(debug_assertions), inline(always))]
-    pub(crate) fn poll<O: Operator>(
-        self: Pin<&mut Self>,
-        op: Pin<&mut O>,
-        cx: &mut Context<'_>,
-        fault: &mut Fault<O::Err>,
-    ) -> Signal<O::Ok> {
-        let mut this = self.project();
-        let (mut now, mut reached, mut fired_by) = (None, Tick::ORIGIN, Tick::ORIGIN);
-        match &*this.timer {
-            Timer::Unarmed(Life::Unpolled) => {
-                let origin = Life::Idle { instant: Instant::now(), tick: Tick::ORIGIN };
-                this.timer.as_mut().set_unarmed(origin);
-                now = Some(Tick::ORIGIN);
-            }
-            Timer::Unarmed(Life::Idle { .. }) => {}
-            Timer::Unarmed(Life::Finished) => return Signal::End,
-            &Timer::Armed { at, .. } => {
-                if this.timer.has_fired() {
-                    this.timer.as_mut().disarm();
-                    fired_by = this.timer.read_clock();
-                    // The timer of a runtime that has shut down fires early.
-                    (now, reached) = (Some(fired_by), fired_by.min(at));
-                }
-            }
-        }
-        let mut run = Run {
-            timer: &this.timer,
-            now,
-            reached,
-            fired_by,
-            wake_at: Tick::NEVER,
-            pace: this.pace,
-            attempts: this.attempts,
-            connecting: false,
-            failures: 0,
-        };
-
-        let signal = op.poll_op(cx, &mut run, Scope::ROOT, fault);
-
-        let wake_at = run.wake_at;
-        if is_last::<O>(&signal) {
-            this.timer.set_unarmed(Life::Finished);
-        } else if let Signal::Pending = signal {
-            this.pace.note_pending();
-            this.timer.arm(wake_at, this.shape, cx);
-        } else {
-            this.pace.note_item();
-        }
-        signal
+    #[inline]
+    pub(crate) fn is_finished(&self) -> bool {
+        matches!(self.timer, Timer::Unarmed(Phase::Finished))
     }
 }
 
-impl<S> fmt::Debug for Driver<S> {
+/// The beginning and the end of a poll.
+impl<'a, 'b> PollState<'a, 'b> {
+    #[inline]
+    pub(crate) fn new(driver: Pin<&'a mut Driver>, cx: &'a mut Context<'b>) -> Self {
+        Self { cx, driver, now: None, reached: None, fired_by: None, wake_at: None }
+    }
+
+    /// False if the chain has finished.
+    #[inline]
+    pub(crate) fn begin<S: Shape>(&mut self) -> bool {
+        // What is usual for each shape is inline: a future's first poll, and a stream's next item.
+        match self.driver.timer {
+            Timer::Unarmed(Phase::Unpolled) if !S::MANY => self.start_clock(),
+            Timer::Unarmed(Phase::Idle { .. }) if S::MANY => {}
+            Timer::Armed { ref sleep, .. } if S::MANY && !sleep.is_elapsed() => {}
+            _ => return self.check_timer(),
+        }
+        true
+    }
+
+    #[inline]
+    fn start_clock(&mut self) {
+        let origin = Phase::Idle { instant: Instant::now(), tick: Tick::ORIGIN };
+        self.driver.as_mut().project().timer.set_unarmed(origin);
+        self.now = Some(Tick::ORIGIN);
+    }
+
+    fn check_timer(&mut self) -> bool {
+        match self.driver.timer {
+            Timer::Unarmed(Phase::Unpolled) => self.start_clock(),
+            Timer::Unarmed(Phase::Finished) => return false,
+            Timer::Armed { at, .. } if self.driver.timer.has_fired() => self.note_fired(at),
+            _ => {}
+        }
+        true
+    }
+
+    #[cold]
+    fn note_fired(&mut self, at: Tick) {
+        self.driver.as_mut().project().timer.disarm();
+        self.fired_by = Some(self.now());
+        // The timer of a runtime that has shut down fires early.
+        self.reached = self.fired_by.min(Some(at));
+    }
+
+    /// Arms the timer for the earliest time that an operator waits for.
+    #[inline(never)]
+    pub(crate) fn end_pending(&mut self, shape: &mut impl Shape) {
+        let driver = self.driver.as_mut().project();
+        driver.spin_guard.note_pending();
+        driver.timer.arm(self.wake_at.unwrap_or(Tick::NEVER), shape, self.cx);
+    }
+
+    #[inline]
+    pub(crate) fn end_with_item(&mut self) {
+        self.driver.as_mut().project().spin_guard.note_item();
+    }
+
+    #[inline]
+    pub(crate) fn end_finished(&mut self) {
+        self.driver.as_mut().project().timer.set_unarmed(Phase::Finished);
+    }
+}
+
+impl fmt::Debug for Driver {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_struct("Chain")
             .field("attempts", &self.attempts)

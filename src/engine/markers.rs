@@ -1,8 +1,6 @@
 //! The traits through which the compiler checks where an operator is written.
 
-use std::pin::Pin;
-
-use super::{Many, One, Operator};
+use super::{Forkable, Many, One, Operator, Stack};
 
 pub trait Sealed {}
 
@@ -59,35 +57,18 @@ pub trait SingleAttempt: Sealed {}
 )]
 pub trait Fork: Restart + Forkable {}
 
-pub trait Forkable {
-    /// An idle twin that shares this one's closures.
-    #[doc(hidden)]
-    fn fork(self: Pin<&mut Self>) -> Self;
-}
+#[diagnostic::do_not_recommend]
+impl<O: Fork, L: Forkable> Fork for Stack<O, L> where Self: Restart {}
 
-/// Gives an operator the markers of its `inner`, which is its first type parameter `O`.
+/// `inherit!(Check[F]: Restart)` makes `Stack<O, Check<F>>` `Restart` whenever `O` is.
 macro_rules! inherit {
-    ($op:ident $params:tt: $($marker:ident),*) => {
-        inherit!(@one Sealed $op $params);
-        $(inherit!(@one $marker $op $params);)*
+    ($layer:ident $params:tt: $($marker:ident),*) => {
+        $(inherit!(@one $marker $layer $params);)*
     };
-    (@one Sealed $op:ident [$($param:ident),*]) => {
-        impl<$($param),*> $crate::engine::Sealed for $op<$($param),*> {}
-    };
-    (@one Restart $op:ident [O $(, $param:ident)*]) => {
+    (@one $marker:ident $layer:ident [$($param:ident),*]) => {
         #[diagnostic::do_not_recommend]
-        impl<O: $crate::engine::Restart $(, $param)*> $crate::engine::Restart for $op<O $(, $param)*> {}
-
-        impl<O: $crate::engine::Restart $(, $param)*> $crate::engine::Restartable for $op<O $(, $param)*> {
-            #[inline]
-            fn expect_restarts(&mut self) {
-                self.inner.expect_restarts();
-            }
-        }
-    };
-    (@one $marker:ident $op:ident [O $(, $param:ident)*]) => {
-        #[diagnostic::do_not_recommend]
-        impl<O: $crate::engine::$marker $(, $param)*> $crate::engine::$marker for $op<O $(, $param)*> {}
+        impl<O: $crate::engine::$marker, $($param),*> $crate::engine::$marker
+            for $crate::engine::Stack<O, $layer<$($param),*>> {}
     };
 }
 pub(crate) use inherit;

@@ -12,10 +12,10 @@ use tokio::{
 use super::Shape;
 use crate::base::{Anchor, Tick};
 
-/// A chain's one timer, through the chain's life.
+/// A chain's one timer. While it is not armed, its room holds the chain's phase.
 #[pin_project(project = TimerProjection)]
 pub(super) enum Timer {
-    Unarmed(Life),
+    Unarmed(Phase),
     /// The sleep's deadline and `at` are the anchor, so it takes no room of its own.
     Armed {
         #[pin]
@@ -27,7 +27,7 @@ pub(super) enum Timer {
 /// Apart from [`Timer`], since two short branches cost a poll less than one four-way jump.
 /// A tag of its own is quicker to read than one hidden in the instant.
 #[repr(u8)]
-pub(super) enum Life {
+pub(super) enum Phase {
     Unpolled,
     Idle { instant: Instant, tick: Tick },
     Finished,
@@ -44,23 +44,31 @@ impl Timer {
     }
 
     #[inline]
-    pub(super) fn set_unarmed(mut self: Pin<&mut Self>, life: Life) {
-        match self.as_mut().project() {
-            TimerProjection::Unarmed(before) => *before = life,
-            TimerProjection::Armed { .. } => self.set(Self::Unarmed(life)),
+    pub(super) fn set_unarmed(mut self: Pin<&mut Self>, phase: Phase) {
+        if let Self::Armed { .. } = *self {
+            self.as_mut().drop_sleep();
         }
+        if let TimerProjection::Unarmed(before) = self.project() {
+            *before = phase;
+        }
+    }
+
+    /// Out of line, to keep tokio's destructor out of every chain's poll.
+    #[inline(never)]
+    fn drop_sleep(mut self: Pin<&mut Self>) {
+        self.set(Self::Unarmed(Phase::Finished));
     }
 
     pub(super) fn disarm(self: Pin<&mut Self>) {
         let Anchor { instant, tick } = self.anchor();
-        self.set_unarmed(Life::Idle { instant, tick });
+        self.set_unarmed(Phase::Idle { instant, tick });
     }
 
     #[inline]
     pub(super) fn anchor(&self) -> Anchor {
         match *self {
             Self::Armed { ref sleep, at } => Anchor { instant: sleep.deadline(), tick: at },
-            Self::Unarmed(Life::Idle { instant, tick }) => Anchor { instant, tick },
+            Self::Unarmed(Phase::Idle { instant, tick }) => Anchor { instant, tick },
             Self::Unarmed(_) => unreachable!("operators run between the first poll and the end"),
         }
     }
@@ -73,7 +81,7 @@ impl Timer {
     }
 
     /// Has the task woken at `wake_at` or before.
-    #[cfg_attr(not(debug_assertions), inline(always))]
+    #[inline]
     pub(super) fn arm(
         mut self: Pin<&mut Self>,
         wake_at: Tick,

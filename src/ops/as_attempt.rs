@@ -1,58 +1,56 @@
-use std::{pin::Pin, task::Context};
-
-use pin_project::pin_project;
+use std::pin::Pin;
 
 use crate::{
     base::{Cause, Deadline},
     engine::{
-        Audience, Fault, Fork, Forkable, NoTotal, Operator, Run, Scope, Signal, SingleAttempt,
-        Stop, inherit,
+        ErrorSlot, Forkable, Layer, NoTotal, Observers, Operator, PollState, Scope, Signal,
+        SingleAttempt, Stack, Stop, inherit,
     },
 };
 
-#[pin_project]
-pub struct AsAttempt<O> {
-    #[pin]
-    pub(crate) inner: O,
-}
+pub struct AsAttempt;
 
-inherit!(AsAttempt[O]: Restart, Fork);
+inherit!(AsAttempt[]: Restart);
 #[diagnostic::do_not_recommend]
-impl<O> NoTotal for AsAttempt<O> {}
+impl<O> NoTotal for Stack<O, AsAttempt> {}
 #[diagnostic::do_not_recommend]
-impl<O> SingleAttempt for AsAttempt<O> {}
+impl<O> SingleAttempt for Stack<O, AsAttempt> {}
 
-impl<O: Operator> Operator for AsAttempt<O> {
-    type Ok = O::Ok;
+impl<O: Operator> Layer<O> for AsAttempt {
     type Err = O::Err;
     type Shape = O::Shape;
 
-    #[cfg_attr(not(debug_assertions), inline(always))]
-    fn poll_op(
+    #[inline]
+    fn poll(
         self: Pin<&mut Self>,
-        cx: &mut Context<'_>,
-        run: &mut Run,
-        scope: Scope<'_, O::Err>,
-        fault: &mut Fault<O::Err>,
+        inner: Pin<&mut O>,
+        state: &mut PollState,
+        scope: Scope,
+        error: &mut ErrorSlot<O::Err>,
     ) -> Signal<O::Ok> {
-        let signal = self.project().inner.poll_op(cx, run, scope, fault);
+        let signal = inner.poll_op(state, scope, error);
         if let Signal::Failed = signal
-            && let error = fault.error()
+            && let error = error.get()
             && let Cause::Timeout(Deadline::Total(limit)) = error.cause
         {
-            // The outer tier may have time left; that is for it to say.
+            // The outer retry may have time left; that is for it to say.
             (error.cause, error.stop_reason) = (Cause::Timeout(Deadline::Attempt(limit)), None);
         }
         signal
     }
 
-    fn stop(self: Pin<&mut Self>, why: Stop, audience: Audience<'_, O::Err>) -> Option<O::Err> {
-        self.project().inner.stop(why, audience)
+    fn stop(
+        self: Pin<&mut Self>,
+        inner: Pin<&mut O>,
+        why: Stop,
+        observers: Observers,
+    ) -> Option<O::Err> {
+        inner.stop(why, observers)
     }
 }
 
-impl<O: Fork> Forkable for AsAttempt<O> {
+impl Forkable for AsAttempt {
     fn fork(self: Pin<&mut Self>) -> Self {
-        Self { inner: self.project().inner.fork() }
+        Self
     }
 }

@@ -1,48 +1,47 @@
-use std::{pin::Pin, task::Context};
+use std::pin::Pin;
 
 use pin_project::pin_project;
 
 use crate::{
     base::{Cause, ErrorKind},
-    engine::{Audience, Fault, Operator, Run, Scope, Signal, Stop, inherit},
+    engine::{ErrorSlot, Layer, Observers, Operator, PollState, Scope, Signal, Stop, inherit},
 };
 
 #[pin_project]
-pub struct CancelOn<O, C> {
-    #[pin]
-    pub(crate) inner: O,
-    #[pin]
-    pub(crate) signal: C,
-}
+pub struct CancelOn<C>(#[pin] pub(crate) C);
 
 // Not `Restart`: the signal is a future, and comes only once.
-inherit!(CancelOn[O, C]: NoTotal, SingleAttempt);
+inherit!(CancelOn[C]: NoTotal, SingleAttempt);
 
-impl<O: Operator, C: Future> Operator for CancelOn<O, C> {
-    type Ok = O::Ok;
+impl<O: Operator, C: Future> Layer<O> for CancelOn<C> {
     type Err = O::Err;
     type Shape = O::Shape;
 
-    #[cfg_attr(not(debug_assertions), inline(always))]
-    fn poll_op(
+    #[inline]
+    fn poll(
         self: Pin<&mut Self>,
-        cx: &mut Context<'_>,
-        run: &mut Run,
-        scope: Scope<'_, O::Err>,
-        fault: &mut Fault<O::Err>,
+        inner: Pin<&mut O>,
+        state: &mut PollState,
+        scope: Scope,
+        error: &mut ErrorSlot<O::Err>,
     ) -> Signal<O::Ok> {
-        let this = self.project();
         // The signal goes first, or a stream that is always ready could never be cancelled.
-        let cancelled = this.signal.poll(cx).is_ready();
-        run.user_code_ran();
+        let cancelled = self.project().0.poll(state.cx).is_ready();
+        state.user_code_ran();
         if !cancelled {
-            return this.inner.poll_op(cx, run, scope, fault);
+            return inner.poll_op(state, scope, error);
         }
-        let last_failure = this.inner.stop(Stop::Excused(ErrorKind::Cancelled), scope.audience);
-        fault.raise(run.interruption(scope, Cause::Cancelled, last_failure))
+        let last_failure = inner.stop(Stop::Aborted(ErrorKind::Cancelled), scope.observers);
+        error.raise(Cause::Cancelled, last_failure, state, scope.began);
+        Signal::Failed
     }
 
-    fn stop(self: Pin<&mut Self>, why: Stop, audience: Audience<'_, O::Err>) -> Option<O::Err> {
-        self.project().inner.stop(why, audience)
+    fn stop(
+        self: Pin<&mut Self>,
+        inner: Pin<&mut O>,
+        why: Stop,
+        observers: Observers,
+    ) -> Option<O::Err> {
+        inner.stop(why, observers)
     }
 }

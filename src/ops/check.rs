@@ -1,57 +1,52 @@
-use std::{pin::Pin, task::Context};
-
-use pin_project::pin_project;
+use std::{mem, pin::Pin};
 
 use crate::engine::{
-    Audience, Fault, Fork, Forkable, Operator, Run, Scope, Share, Signal, Stop, inherit,
+    Closure, ErrorSlot, Forkable, Layer, Observers, Operator, PollState, Scope, Signal, Stop,
+    inherit,
 };
 
-#[pin_project]
-pub struct Check<O, F> {
-    #[pin]
-    inner: O,
-    test: Share<F>,
-}
+pub struct Check<F>(pub(crate) Closure<F>);
 
-inherit!(Check[O, F]: Restart, NoTotal, SingleAttempt, Fork);
+inherit!(Check[F]: Restart, NoTotal, SingleAttempt);
 
-impl<O, F> Check<O, F> {
-    pub(crate) fn new(inner: O, test: F) -> Self {
-        Self { inner, test: Share::Owned(test) }
-    }
-}
-
-impl<O: Operator, F: FnMut(&O::Ok) -> Result<(), O::Err>> Operator for Check<O, F> {
-    type Ok = O::Ok;
+impl<O: Operator, F: FnMut(&O::Ok) -> Result<(), O::Err>> Layer<O> for Check<F> {
     type Err = O::Err;
     type Shape = O::Shape;
 
-    #[cfg_attr(not(debug_assertions), inline(always))]
-    fn poll_op(
-        self: Pin<&mut Self>,
-        cx: &mut Context<'_>,
-        run: &mut Run,
-        scope: Scope<'_, O::Err>,
-        fault: &mut Fault<O::Err>,
+    #[inline]
+    fn poll(
+        mut self: Pin<&mut Self>,
+        mut inner: Pin<&mut O>,
+        state: &mut PollState,
+        scope: Scope,
+        error: &mut ErrorSlot<O::Err>,
     ) -> Signal<O::Ok> {
-        let mut this = self.project();
-        let signal = this.inner.as_mut().poll_op(cx, run, scope, fault);
+        let signal = inner.as_mut().poll_op(state, scope, error);
         let Signal::Value(value) = &signal else { return signal };
-        run.user_code_ran();
-        let Err(failure) = this.test.with(|test| test(value)) else { return signal };
+        state.user_code_ran();
+        let Err(failure) = self.0.get()(value) else { return signal };
         drop(signal);
-        this.inner.stop(Stop::Dropped, scope.audience);
-        fault.raise(run.failure(scope, failure))
+        inner.stop(Stop::Dropped, scope.observers);
+        error.fail(failure, state, scope);
+        Signal::Failed
     }
 
-    fn stop(self: Pin<&mut Self>, why: Stop, audience: Audience<'_, O::Err>) -> Option<O::Err> {
-        self.project().inner.stop(why, audience)
+    fn stop(
+        self: Pin<&mut Self>,
+        inner: Pin<&mut O>,
+        why: Stop,
+        observers: Observers,
+    ) -> Option<O::Err> {
+        inner.stop(why, observers)
     }
 }
 
-impl<O: Fork, F> Forkable for Check<O, F> {
+impl<F> Forkable for Check<F> {
     fn fork(self: Pin<&mut Self>) -> Self {
-        let this = self.project();
-        Self { inner: this.inner.fork(), test: this.test.fork() }
+        Self(Closure(None))
+    }
+
+    fn swap_closures(mut self: Pin<&mut Self>, mut other: Pin<&mut Self>) {
+        mem::swap(&mut self.0, &mut other.0);
     }
 }

@@ -1,26 +1,21 @@
-use std::{fmt::Display, pin::Pin, task::Context};
-
-use pin_project::pin_project;
+use std::{cell::Cell, fmt::Display, mem, pin::Pin};
 
 use crate::{
-    base::{Cause, Error},
+    base::{Cause, Error, Tick},
     breaker::{CircuitBreaker, Class, Ticket},
     engine::{
-        Audience, Fault, Fork, Forkable, One, Operator, Run, Scope, Share, Signal, Stop, inherit,
+        Closure, ErrorSlot, Forkable, Layer, Observers, One, Operator, PollState, Scope, Signal,
+        Stop, inherit,
     },
     observe::Event,
 };
 
-#[pin_project]
-pub struct Guarded<O, C = AllFailures> {
-    #[pin]
-    inner: O,
-    classifier: Share<C>,
-    /// `None` lets every call through, for a policy that has no breaker.
-    gate: Option<Gate>,
+pub struct Breaker<C = AllFailures> {
+    admission: Admission,
+    classifier: Closure<C>,
 }
 
-inherit!(Guarded[O, C]: Restart, NoTotal, SingleAttempt, Fork);
+inherit!(Breaker[C]: Restart, NoTotal, SingleAttempt);
 
 pub trait Classifier<E> {
     fn classify(&mut self, failure: &E) -> Class;
@@ -40,24 +35,41 @@ impl<F: FnMut(&E) -> Class, E> Classifier<E> for F {
     }
 }
 
-struct Gate {
+/// A breaker, and the call that it has admitted.
+struct Admission {
     breaker: CircuitBreaker,
-    call: Option<Admitted>,
+    ticket: Option<Ticket>,
+    /// When the call's first attempt started. A call that never got so far says nothing.
+    started_at: Option<Tick>,
 }
 
-struct Admitted {
-    ticket: Ticket,
-    /// A call that never reached the operation says nothing about it.
-    started: bool,
-}
+impl Admission {
+    fn new(breaker: CircuitBreaker) -> Self {
+        Self { breaker, ticket: None, started_at: None }
+    }
 
-impl Gate {
+    /// False if the breaker rejects the call.
+    fn admit<E>(&mut self, state: &mut PollState, scope: Scope, error: &mut ErrorSlot<E>) -> bool {
+        match self.breaker.admit() {
+            Ok(ticket) => (self.ticket, self.started_at) = (Some(ticket), None),
+            Err(rejection) => {
+                state.emit(scope.observers, || Event::Rejected { rejection: &rejection });
+                let retry_after = Some(rejection.retry_after());
+                error.raise(Cause::Rejected(rejection), None, state, scope.began).retry_after =
+                    retry_after;
+            }
+        }
+        // The breaker may have called its listeners.
+        state.user_code_ran();
+        self.ticket.is_some()
+    }
+
     /// Records the admitted call, with `cause` as the text of a failure.
     fn record(&mut self, class: Class, cause: &dyn Display) {
-        let Some(Admitted { ticket, started }) = self.call.take() else { return };
-        match class {
-            Class::Success if started => self.breaker.record_success(ticket),
-            Class::Failure if started => self.breaker.record_failure(ticket, cause),
+        let Some(ticket) = self.ticket.take() else { return };
+        match (class, self.started_at) {
+            (Class::Success, Some(_)) => self.breaker.record_success(ticket),
+            (Class::Failure, Some(_)) => self.breaker.record_failure(ticket, cause),
             _ => self.breaker.release(ticket),
         }
     }
@@ -66,98 +78,93 @@ impl Gate {
         self.record(Class::Ignored, &"");
     }
 
-    fn record_error<E: Display>(&mut self, error: &Error<E>, classifier: &mut impl Classifier<E>) {
+    fn record_error<E: Display>(&mut self, error: &Error<E>, classifier: &mut dyn Classifier<E>) {
         match (&error.cause, &error.last_failure) {
             (Cause::Failed, Some(failure)) => self.record(classifier.classify(failure), failure),
             (Cause::Timeout(deadline), _) => self.record(Class::Failure, deadline),
             _ => self.release(),
         }
     }
+
+    fn stop(&mut self, why: Stop) {
+        match why {
+            Stop::TimedOut(deadline) => self.record(Class::Failure, &deadline),
+            Stop::Aborted(_) | Stop::Dropped => self.release(),
+        }
+    }
 }
 
-impl Drop for Gate {
+impl Drop for Admission {
     fn drop(&mut self) {
         self.release();
     }
 }
 
-impl<O> Guarded<O> {
+impl<C> Breaker<C> {
     #[inline]
-    pub(crate) fn new(inner: O, breaker: Option<CircuitBreaker>) -> Self {
-        let gate = breaker.map(|breaker| Gate { breaker, call: None });
-        Self { inner, classifier: Share::Owned(AllFailures), gate }
+    pub(crate) fn new(breaker: &CircuitBreaker, classifier: C) -> Self {
+        Self { admission: Admission::new(breaker.clone()), classifier: Closure(Some(classifier)) }
     }
 
     #[inline]
-    pub(crate) fn with_classifier<C>(self, classifier: C) -> Guarded<O, C> {
-        Guarded { inner: self.inner, classifier: Share::Owned(classifier), gate: self.gate }
+    pub(crate) fn with_classifier<K>(self, classifier: K) -> Breaker<K> {
+        Breaker { admission: self.admission, classifier: Closure(Some(classifier)) }
     }
 }
 
-impl<O: Operator<Shape = One, Err: Display>, C: Classifier<O::Err>> Operator for Guarded<O, C> {
-    type Ok = O::Ok;
+impl<O: Operator<Shape = One, Err: Display>, C: Classifier<O::Err>> Layer<O> for Breaker<C> {
     type Err = O::Err;
     type Shape = One;
 
     #[cfg_attr(not(debug_assertions), inline(always))]
-    fn poll_op(
+    fn poll(
         self: Pin<&mut Self>,
-        cx: &mut Context<'_>,
-        run: &mut Run,
-        scope: Scope<'_, O::Err>,
-        fault: &mut Fault<O::Err>,
+        inner: Pin<&mut O>,
+        state: &mut PollState,
+        scope: Scope,
+        error: &mut ErrorSlot<O::Err>,
     ) -> Signal<O::Ok> {
-        let this = self.project();
-        let Some(gate) = this.gate else { return this.inner.poll_op(cx, run, scope, fault) };
-        let call = match &mut gate.call {
-            Some(call) => call,
-            None if !run.may_start(scope) => return Signal::Pending,
-            None => match gate.breaker.admit() {
-                Ok(ticket) => {
-                    // The breaker may have called its listeners.
-                    run.user_code_ran();
-                    gate.call.insert(Admitted { ticket, started: false })
-                }
-                Err(rejection) => {
-                    run.tell(scope.audience, || Event::Rejected { rejection: &rejection });
-                    let retry_after = Some(rejection.retry_after());
-                    let error = run.interruption(scope, Cause::Rejected(rejection), None);
-                    return fault.raise(Error { retry_after, ..error });
-                }
-            },
-        };
-
-        let attempts = *run.attempts;
-        let signal = this.inner.poll_op(cx, run, scope, fault);
-        call.started |= *run.attempts != attempts;
+        let Self { admission, classifier } = self.get_mut();
+        if admission.ticket.is_none() {
+            if !state.may_start(scope) {
+                return Signal::Pending;
+            } else if !admission.admit(state, scope, error) {
+                return Signal::Failed;
+            }
+        }
+        let report = scope.reports.prepend(Cell::default());
+        let signal = inner.poll_op(state, Scope { reports: report.list(), ..scope }, error);
+        admission.started_at = admission.started_at.or(report.value.get().started_at);
         match signal {
             Signal::Pending => return signal,
-            Signal::Failed => {
-                this.classifier.with(|classifier| gate.record_error(fault.error(), classifier))
-            }
-            Signal::Value(_) | Signal::End => gate.record(Class::Success, &""),
+            Signal::Failed => admission.record_error(error.get(), classifier.get()),
+            Signal::Value(_) | Signal::End => admission.record(Class::Success, &""),
         }
-        run.user_code_ran();
+        state.user_code_ran();
         signal
     }
 
-    fn stop(self: Pin<&mut Self>, why: Stop, audience: Audience<'_, O::Err>) -> Option<O::Err> {
-        let this = self.project();
-        let last_failure = this.inner.stop(why, audience);
-        match (this.gate, why) {
-            (Some(gate), Stop::Overdue(deadline)) => gate.record(Class::Failure, &deadline),
-            (Some(gate), Stop::Excused(_) | Stop::Dropped) => gate.release(),
-            (None, _) => {}
-        }
+    fn stop(
+        mut self: Pin<&mut Self>,
+        inner: Pin<&mut O>,
+        why: Stop,
+        observers: Observers,
+    ) -> Option<O::Err> {
+        let last_failure = inner.stop(why, observers);
+        self.admission.stop(why);
         last_failure
     }
 }
 
-impl<O: Fork, C> Forkable for Guarded<O, C> {
+impl<C> Forkable for Breaker<C> {
     fn fork(self: Pin<&mut Self>) -> Self {
-        let this = self.project();
-        let gate =
-            this.gate.as_ref().map(|gate| Gate { breaker: gate.breaker.clone(), call: None });
-        Self { inner: this.inner.fork(), classifier: this.classifier.fork(), gate }
+        Self {
+            admission: Admission::new(self.admission.breaker.clone()),
+            classifier: Closure(None),
+        }
+    }
+
+    fn swap_closures(mut self: Pin<&mut Self>, mut other: Pin<&mut Self>) {
+        mem::swap(&mut self.classifier, &mut other.classifier);
     }
 }

@@ -1,38 +1,34 @@
-use std::{
-    pin::Pin,
-    task::{Context, Poll},
-};
+use std::{mem, pin::Pin, task::Poll};
 
 use pin_project::pin_project;
 
 use crate::{
     base::{Cause, Error},
     engine::{
-        Audience, Fault, Fork, Forkable, One, Operator, Run, Scope, Share, Signal, Stop, inherit,
+        Closure, ErrorSlot, Forkable, Layer, Observers, One, Operator, PollState, Scope, Signal,
+        Stop, inherit,
     },
     observe::Event,
 };
 
 #[pin_project]
-pub struct Fallback<O, P, F, R, E> {
-    #[pin]
-    inner: O,
+pub struct Fallback<P, F, R, E> {
     #[pin]
     answer: Option<R>,
-    rule: Share<(P, F)>,
+    closures: Closure<(P, F)>,
     /// The failure that the answer stands in for, in case a deadline cuts the answer too.
     last_failure: Option<E>,
 }
 
-inherit!(Fallback[O, P, F, R, E]: Restart, NoTotal, SingleAttempt, Fork);
+inherit!(Fallback[P, F, R, E]: Restart, NoTotal, SingleAttempt);
 
-impl<O, P, F, R, E> Fallback<O, P, F, R, E> {
-    pub(crate) fn new(inner: O, filter: P, make: F) -> Self {
-        Self { inner, answer: None, rule: Share::Owned((filter, make)), last_failure: None }
+impl<P, F, R, E> Fallback<P, F, R, E> {
+    pub(crate) fn new(filter: P, make: F) -> Self {
+        Self { answer: None, closures: Closure(Some((filter, make))), last_failure: None }
     }
 }
 
-impl<O, P, F, I, R, E> Operator for Fallback<O, P, F, R, E>
+impl<O, P, F, I, R, E> Layer<O> for Fallback<P, F, R, E>
 where
     O: Operator<Err = E, Shape = One>,
     P: FnMut(&Error<E>) -> bool,
@@ -40,58 +36,63 @@ where
     I: IntoFuture<IntoFuture = R>,
     R: Future<Output = Result<O::Ok, E>>,
 {
-    type Ok = O::Ok;
     type Err = E;
     type Shape = One;
 
-    #[cfg_attr(not(debug_assertions), inline(always))]
-    fn poll_op(
+    #[inline]
+    fn poll(
         self: Pin<&mut Self>,
-        cx: &mut Context<'_>,
-        run: &mut Run,
-        scope: Scope<'_, E>,
-        fault: &mut Fault<E>,
+        inner: Pin<&mut O>,
+        state: &mut PollState,
+        scope: Scope,
+        error: &mut ErrorSlot<E>,
     ) -> Signal<O::Ok> {
         let mut this = self.project();
         if this.answer.is_none() {
-            let signal = this.inner.poll_op(cx, run, scope, fault);
+            let signal = inner.poll_op(state, scope, error);
             let Signal::Failed = signal else { return signal };
-            let error = &*fault.error();
-            run.user_code_ran();
-            if matches!(error.cause, Cause::Cancelled)
-                || !this.rule.with(|(filter, _)| filter(error))
-            {
+            let (filter, make) = this.closures.get();
+            state.user_code_ran();
+            if matches!(error.get().cause, Cause::Cancelled) || !filter(error.get()) {
                 return Signal::Failed;
             }
-            if run.may_start(scope) {
-                let audience = scope.audience;
-                run.tell(audience, || Event::FallbackStarted { cause: audience.view(error) });
-                this.answer.set(Some(this.rule.with(|(_, make)| make(error)).into_future()));
+            if state.may_start(scope) {
+                state.emit(scope.observers, || Event::FallbackStarted { cause: error.view() });
+                this.answer.set(Some(make(error.get()).into_future()));
             }
-            *this.last_failure = fault.recover();
+            *this.last_failure = error.recover();
         }
         let Some(answer) = this.answer.as_mut().as_pin_mut() else { return Signal::Pending };
-        let polled = answer.poll(cx);
-        run.user_code_ran();
+        let polled = answer.poll(state.cx);
+        state.user_code_ran();
         let Poll::Ready(result) = polled else { return Signal::Pending };
         this.answer.set(None);
         *this.last_failure = None;
         match result {
-            Ok(value) => Signal::Value(value),
-            Err(failure) => fault.raise(run.failure(scope, failure)),
+            Ok(value) => return Signal::Value(value),
+            Err(failure) => error.fail(failure, state, scope),
         }
+        Signal::Failed
     }
 
-    fn stop(self: Pin<&mut Self>, why: Stop, audience: Audience<'_, E>) -> Option<E> {
+    fn stop(
+        self: Pin<&mut Self>,
+        inner: Pin<&mut O>,
+        why: Stop,
+        observers: Observers,
+    ) -> Option<E> {
         let mut this = self.project();
         this.answer.set(None);
-        this.inner.stop(why, audience).or(this.last_failure.take())
+        inner.stop(why, observers).or(this.last_failure.take())
     }
 }
 
-impl<O: Fork, P, F, R, E> Forkable for Fallback<O, P, F, R, E> {
+impl<P, F, R, E> Forkable for Fallback<P, F, R, E> {
     fn fork(self: Pin<&mut Self>) -> Self {
-        let this = self.project();
-        Self { inner: this.inner.fork(), answer: None, rule: this.rule.fork(), last_failure: None }
+        Self { answer: None, closures: Closure(None), last_failure: None }
+    }
+
+    fn swap_closures(self: Pin<&mut Self>, other: Pin<&mut Self>) {
+        mem::swap(self.project().closures, other.project().closures);
     }
 }

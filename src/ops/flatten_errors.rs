@@ -1,47 +1,48 @@
-use std::{pin::Pin, task::Context};
-
-use pin_project::pin_project;
+use std::pin::Pin;
 
 use crate::{
     base::Error,
-    engine::{Audience, Fault, Fork, Forkable, Operator, Run, Scope, Signal, Stop, inherit},
+    engine::{
+        ErrorSlot, Forkable, Layer, Observers, Operator, PollState, Scope, Signal, Stop, inherit,
+    },
 };
 
-#[pin_project]
-pub struct FlattenErrors<O> {
-    #[pin]
-    pub(crate) inner: O,
-}
+pub struct FlattenErrors;
 
-inherit!(FlattenErrors[O]: Restart, NoTotal, SingleAttempt, Fork);
+inherit!(FlattenErrors[]: Restart, NoTotal, SingleAttempt);
 
-impl<O: Operator<Err = Error<E>>, E> Operator for FlattenErrors<O> {
-    type Ok = O::Ok;
+impl<O: Operator<Err = Error<E>>, E> Layer<O> for FlattenErrors {
     type Err = E;
     type Shape = O::Shape;
 
-    #[cfg_attr(not(debug_assertions), inline(always))]
-    fn poll_op(
+    #[inline]
+    fn poll(
         self: Pin<&mut Self>,
-        cx: &mut Context<'_>,
-        run: &mut Run,
-        scope: Scope<'_, E>,
-        fault: &mut Fault<E>,
+        inner: Pin<&mut O>,
+        state: &mut PollState,
+        scope: Scope,
+        error: &mut ErrorSlot<E>,
     ) -> Signal<O::Ok> {
-        let mut nested = Fault::none();
-        match self.project().inner.poll_op(cx, run, scope.retyped(), &mut nested) {
-            Signal::Failed => fault.raise(nested.take().flatten()),
-            signal => signal,
+        let mut nested = ErrorSlot::new();
+        let signal = inner.poll_op(state, scope, &mut nested);
+        if let Signal::Failed = signal {
+            error.set(nested.take().flatten());
         }
+        signal
     }
 
-    fn stop(self: Pin<&mut Self>, why: Stop, audience: Audience<'_, E>) -> Option<E> {
-        self.project().inner.stop(why, audience.retyped())?.last_failure
+    fn stop(
+        self: Pin<&mut Self>,
+        inner: Pin<&mut O>,
+        why: Stop,
+        observers: Observers,
+    ) -> Option<E> {
+        inner.stop(why, observers)?.last_failure
     }
 }
 
-impl<O: Fork> Forkable for FlattenErrors<O> {
+impl Forkable for FlattenErrors {
     fn fork(self: Pin<&mut Self>) -> Self {
-        Self { inner: self.project().inner.fork() }
+        Self
     }
 }

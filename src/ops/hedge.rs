@@ -1,64 +1,82 @@
-use std::{pin::Pin, task::Context};
-
-use pin_project::pin_project;
+use std::{cell::Cell, pin::Pin};
 
 use crate::{
     base::{Span, Tick},
     budget::RetryBudget,
-    engine::{Audience, Fault, Fork, Forkable, One, Operator, Run, Scope, Signal, Stop, inherit},
+    engine::{
+        ErrorSlot, Fork, Forkable, Layer, Observers, One, Operator, PollState, Scope, Signal, Stop,
+        inherit,
+    },
     observe::Event,
 };
 
-#[pin_project]
+/// The first attempt is the stack's own `inner`, so nothing is allocated until a hedge fires.
 pub struct Hedge<O, E> {
-    /// The first attempt runs in place, so nothing is allocated until a hedge fires.
-    #[pin]
-    inner: O,
     delay: Span,
     extra: u32,
     pub(crate) budget: Option<RetryBudget>,
     race: Option<Race<O, E>>,
 }
 
-inherit!(Hedge[O, E]: Restart, NoTotal, SingleAttempt, Fork);
+inherit!(Hedge[I, E]: Restart, NoTotal, SingleAttempt);
+
+impl<O, E> Unpin for Hedge<O, E> {}
 
 struct Race<O, E> {
     first_is_running: bool,
     /// The running hedges, oldest first.
     hedges: Vec<Pin<Box<O>>>,
     /// How many of the extra attempts have fallen due.
-    turns: u32,
-    next_turn: Option<Tick>,
+    fallen_due: u32,
+    next_due: Option<Tick>,
     last_failure: Option<E>,
     /// The running attempt that holds a later failure than that, in a retry or a hedge of its own.
     failed_last: Option<usize>,
 }
 
-impl<O: Fork, E> Hedge<O, E> {
-    pub(crate) fn new(mut inner: O, delay: Span, extra: u32) -> Self {
-        inner.expect_restarts();
-        Self { inner, delay, extra, budget: None, race: None }
+impl<O, E> Hedge<O, E> {
+    pub(crate) fn new(delay: Span, extra: u32, budget: Option<RetryBudget>) -> Self {
+        Self { delay, extra, budget, race: None }
     }
 }
 
-impl<O: Operator<Err = E>, E> Race<O, E> {
+/// A hedge that has the first attempt's closures. It gives them back on a panic too.
+struct Borrower<'a, O: Forkable> {
+    first: Pin<&'a mut O>,
+    hedge: Pin<&'a mut O>,
+}
+
+impl<O: Forkable> Drop for Borrower<'_, O> {
+    fn drop(&mut self) {
+        self.first.as_mut().swap_closures(self.hedge.as_mut());
+    }
+}
+
+impl<O: Operator<Err = E> + Fork, E> Race<O, E> {
     fn new() -> Self {
         Self {
             first_is_running: true,
             hedges: Vec::new(),
-            turns: 0,
-            next_turn: None,
+            fallen_due: 0,
+            next_due: None,
             last_failure: None,
             failed_last: None,
         }
     }
 
-    /// The `index`th oldest attempt that is still running.
-    fn runner<'a>(&'a mut self, first: Pin<&'a mut O>, index: usize) -> Option<Pin<&'a mut O>> {
-        match index.checked_sub(self.first_is_running.into()) {
-            None => Some(first),
-            Some(hedge) => self.hedges.get_mut(hedge).map(Pin::as_mut),
-        }
+    /// Calls `call` with the `index`th oldest attempt that is still running, if there is one.
+    fn with_attempt<R>(
+        &mut self,
+        mut first: Pin<&mut O>,
+        index: usize,
+        call: impl FnOnce(Pin<&mut O>) -> R,
+    ) -> Option<R> {
+        let Some(index) = index.checked_sub(self.first_is_running.into()) else {
+            return Some(call(first));
+        };
+        let mut hedge = self.hedges.get_mut(index)?.as_mut();
+        first.as_mut().swap_closures(hedge.as_mut());
+        Some(call(Borrower { first, hedge }.hedge.as_mut()))
     }
 
     /// Keeps the later of the race's last failure and that of the `index`th attempt.
@@ -69,7 +87,7 @@ impl<O: Operator<Err = E>, E> Race<O, E> {
     }
 
     /// Takes a finished attempt out of the race, and tells whether any is left.
-    fn retire(&mut self, index: usize) -> bool {
+    fn remove(&mut self, index: usize) -> bool {
         match index.checked_sub(self.first_is_running.into()) {
             None => self.first_is_running = false,
             Some(hedge) => drop(self.hedges.remove(hedge)),
@@ -81,99 +99,98 @@ impl<O: Operator<Err = E>, E> Race<O, E> {
         self.first_is_running || !self.hedges.is_empty()
     }
 
-    fn stop(
-        mut self,
-        mut first: Pin<&mut O>,
-        mut why: Stop,
-        audience: Audience<'_, E>,
-    ) -> Option<E> {
+    fn stop(mut self, mut first: Pin<&mut O>, mut why: Stop, observers: Observers) -> Option<E> {
         let mut index = 0;
-        while let Some(runner) = self.runner(first.as_mut(), index) {
-            let failure = runner.stop(why, audience);
+        while let Some(failure) =
+            self.with_attempt(first.as_mut(), index, |attempt| attempt.stop(why, observers))
+        {
             self.keep_later(index, failure);
             // Only the oldest has had the whole of the time.
-            (why, index) = (why.excused(), index + 1);
+            (why, index) = (why.aborted(), index + 1);
         }
         self.last_failure
     }
 }
 
-impl<O: Operator<Err = E, Shape = One> + Fork, E> Operator for Hedge<O, E> {
-    type Ok = O::Ok;
+impl<O: Operator<Err = E, Shape = One> + Fork, E> Layer<O> for Hedge<O, E> {
     type Err = E;
     type Shape = One;
 
-    #[cfg_attr(not(debug_assertions), inline(always))]
-    fn poll_op(
+    #[inline]
+    fn poll(
         self: Pin<&mut Self>,
-        cx: &mut Context<'_>,
-        run: &mut Run,
-        scope: Scope<'_, E>,
-        fault: &mut Fault<E>,
+        mut inner: Pin<&mut O>,
+        state: &mut PollState,
+        scope: Scope,
+        error: &mut ErrorSlot<E>,
     ) -> Signal<O::Ok> {
-        let mut this = self.project();
+        let this = self.get_mut();
         let budget = this.budget.as_ref();
         let race = this.race.get_or_insert_with(|| {
-            scope.record_call(budget, run);
+            budget.inspect(|budget| scope.record_call(budget, *state.attempts()));
             Race::new()
         });
-        let credit = scope.credit(budget);
+        let counted = budget.map(|budget| scope.budgets.prepend(budget));
+        let budgets = counted.as_ref().map_or(scope.budgets, |node| node.list());
         let mut index = 0;
         let last = loop {
-            if let Some(runner) = race.runner(this.inner.as_mut(), index) {
-                let failures = run.failures;
-                let signal = runner.poll_op(cx, run, scope.with_credit(&credit), fault);
-                if run.failures != failures {
+            let report = scope.reports.prepend(Cell::default());
+            let above = Scope { budgets, reports: report.list(), ..scope };
+            let poll = |attempt: Pin<&mut O>| attempt.poll_op(state, above, error);
+            if let Some(signal) = race.with_attempt(inner.as_mut(), index, poll) {
+                if report.value.get().failed {
                     race.failed_last = Some(index);
                 }
                 match signal {
                     Signal::Pending => index += 1,
                     Signal::Failed => {
-                        race.keep_later(index, fault.error().last_failure.take());
-                        if !race.retire(index) {
-                            fault.error().last_failure = race.last_failure.take();
+                        race.keep_later(index, error.get().last_failure.take());
+                        if !race.remove(index) {
+                            error.get().last_failure = race.last_failure.take();
                             break Signal::Failed;
                         }
-                        fault.recover();
+                        error.recover();
                     }
                     won => {
-                        race.retire(index);
+                        race.remove(index);
                         break won;
                     }
                 }
                 continue;
             }
 
-            if race.turns == *this.extra {
+            if race.fallen_due == this.extra {
                 return Signal::Pending;
             }
-            let turn = *race.next_turn.get_or_insert_with(|| run.restart_after(*this.delay));
-            if !run.is_turn(turn, scope) {
+            let due = *race.next_due.get_or_insert_with(|| state.restart_after(this.delay));
+            if !state.is_due(due, scope.cutoff) {
                 return Signal::Pending;
             }
-            (race.turns, race.next_turn) = (race.turns + 1, None);
+            (race.fallen_due, race.next_due) = (race.fallen_due + 1, None);
             if budget.is_none_or(RetryBudget::try_retry) {
-                run.tell(scope.audience, || Event::Hedged { hedge: race.turns });
-                race.hedges.push(Box::pin(this.inner.as_mut().fork()));
+                state.emit(scope.observers, || Event::Hedged { hedge: race.fallen_due });
+                race.hedges.push(Box::pin(inner.as_mut().fork()));
             }
         };
         if let Some(race) = this.race.take() {
-            race.stop(this.inner, Stop::Dropped, scope.audience);
-            run.user_code_ran();
+            race.stop(inner, Stop::Dropped, scope.observers);
+            state.user_code_ran();
         }
         last
     }
 
-    fn stop(self: Pin<&mut Self>, why: Stop, audience: Audience<'_, E>) -> Option<E> {
-        let this = self.project();
-        this.race.take()?.stop(this.inner, why, audience)
+    fn stop(
+        mut self: Pin<&mut Self>,
+        inner: Pin<&mut O>,
+        why: Stop,
+        observers: Observers,
+    ) -> Option<E> {
+        self.race.take()?.stop(inner, why, observers)
     }
 }
 
-impl<O: Fork, E> Forkable for Hedge<O, E> {
+impl<O, E> Forkable for Hedge<O, E> {
     fn fork(self: Pin<&mut Self>) -> Self {
-        let this = self.project();
-        let (delay, extra, budget) = (*this.delay, *this.extra, this.budget.clone());
-        Self { inner: this.inner.fork(), delay, extra, budget, race: None }
+        Self::new(self.delay, self.extra, self.budget.clone())
     }
 }

@@ -1,61 +1,54 @@
-use std::{pin::Pin, task::Context};
-
-use pin_project::pin_project;
+use std::{mem, pin::Pin};
 
 use crate::engine::{
-    Audience, Fault, Fork, Forkable, Operator, Run, Scope, Share, Signal, Stop, inherit,
+    Closure, ErrorSlot, Forkable, Layer, Observers, Operator, PollState, Scope, Signal, Stop,
+    inherit,
 };
 
-#[pin_project]
-pub struct MapFailure<O, F> {
-    #[pin]
-    inner: O,
-    map: Share<F>,
-}
+pub struct MapFailure<F>(pub(crate) Closure<F>);
 
-inherit!(MapFailure[O, F]: Restart, NoTotal, SingleAttempt, Fork);
+inherit!(MapFailure[F]: Restart, NoTotal, SingleAttempt);
 
-impl<O, F> MapFailure<O, F> {
-    pub(crate) fn new(inner: O, map: F) -> Self {
-        Self { inner, map: Share::Owned(map) }
-    }
-}
-
-impl<O: Operator, F: FnMut(O::Err) -> E, E> Operator for MapFailure<O, F> {
-    type Ok = O::Ok;
+impl<O: Operator, F: FnMut(O::Err) -> E, E> Layer<O> for MapFailure<F> {
     type Err = E;
     type Shape = O::Shape;
 
-    #[cfg_attr(not(debug_assertions), inline(always))]
-    fn poll_op(
-        self: Pin<&mut Self>,
-        cx: &mut Context<'_>,
-        run: &mut Run,
-        scope: Scope<'_, E>,
-        fault: &mut Fault<E>,
+    #[inline]
+    fn poll(
+        mut self: Pin<&mut Self>,
+        inner: Pin<&mut O>,
+        state: &mut PollState,
+        scope: Scope,
+        error: &mut ErrorSlot<E>,
     ) -> Signal<O::Ok> {
-        let this = self.project();
-        let mut unmapped = Fault::none();
-        match this.inner.poll_op(cx, run, scope.retyped(), &mut unmapped) {
-            Signal::Failed => {
-                run.user_code_ran();
-                fault.raise(
-                    unmapped.take().map_last(|failure| Some(this.map.with(|map| map(failure)))),
-                )
-            }
-            signal => signal,
+        let mut unmapped = ErrorSlot::new();
+        let signal = inner.poll_op(state, scope, &mut unmapped);
+        if let Signal::Failed = signal {
+            state.user_code_ran();
+            error.set(unmapped.take().map_last(|failure| Some(self.0.get()(failure))));
         }
+        signal
     }
 
-    fn stop(self: Pin<&mut Self>, why: Stop, audience: Audience<'_, E>) -> Option<E> {
-        let this = self.project();
-        this.inner.stop(why, audience.retyped()).map(|failure| this.map.with(|map| map(failure)))
+    fn stop(
+        mut self: Pin<&mut Self>,
+        inner: Pin<&mut O>,
+        why: Stop,
+        observers: Observers,
+    ) -> Option<E> {
+        let last_failure = inner.stop(why, observers);
+        // A fork that is stopped by its destructor has no closure, and nobody wants its failure.
+        let Closure(map) = &mut self.0;
+        last_failure.map(map.as_mut()?)
     }
 }
 
-impl<O: Fork, F> Forkable for MapFailure<O, F> {
+impl<F> Forkable for MapFailure<F> {
     fn fork(self: Pin<&mut Self>) -> Self {
-        let this = self.project();
-        Self { inner: this.inner.fork(), map: this.map.fork() }
+        Self(Closure(None))
+    }
+
+    fn swap_closures(mut self: Pin<&mut Self>, mut other: Pin<&mut Self>) {
+        mem::swap(&mut self.0, &mut other.0);
     }
 }

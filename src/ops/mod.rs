@@ -4,23 +4,24 @@ mod as_attempt;
 mod cancel_on;
 mod check;
 mod circuit_breaker;
-mod count;
-mod deadline;
 mod fallback;
 mod flatten_errors;
 mod hedge;
 mod map_failure;
+mod maybe_shared;
 mod observe;
 mod repeat;
 mod retry;
+mod schedule_state;
 pub(crate) mod source;
+mod timeout;
 mod timeout_each;
 mod timeout_total;
 
 pub(crate) use as_attempt::AsAttempt;
 pub(crate) use cancel_on::CancelOn;
 pub(crate) use check::Check;
-pub(crate) use circuit_breaker::Guarded;
+pub(crate) use circuit_breaker::{AllFailures, Breaker};
 pub(crate) use fallback::Fallback;
 pub(crate) use flatten_errors::FlattenErrors;
 pub(crate) use hedge::Hedge;
@@ -28,6 +29,8 @@ pub(crate) use map_failure::MapFailure;
 pub(crate) use observe::Observe;
 pub(crate) use repeat::Repeat;
 pub use retry::Verdict;
-pub(crate) use retry::{Arm, Arms, GiveUpEarly, OnRetry, ResetAfter, ResetOnItem, Retry, Settings};
+pub(crate) use retry::{
+    GiveUpEarly, OnRetry, ResetAfter, ResetOnItem, Retry, Rule, Rules, Settings,
+};
 pub(crate) use timeout_each::TimeoutEach;
 pub(crate) use timeout_total::TimeoutTotal;

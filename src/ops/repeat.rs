@@ -1,45 +1,41 @@
 use std::{
+    cell::Cell,
     mem,
     pin::Pin,
-    task::{Context, Poll},
+    task::{Poll, ready},
     time::Duration,
 };
 
-use pin_project::pin_project;
 use tokio::task::coop;
 
-use super::count::Count;
+use super::schedule_state::ScheduleState;
 use crate::{
     base::{Deadline, Span, Tick},
     engine::{
-        Audience, Fault, Many, NoTotal, Operator, Restart, Run, Scope, Shape, Signal, Stop, inherit,
+        Connection, ErrorSlot, Layer, Many, NoTotal, Observers, Operator, PollState, Scope, Shape,
+        Signal, Stack, Stop, inherit,
     },
     observe::Event,
     schedule::Schedule,
 };
 
-#[pin_project]
-pub struct Repeat<O, S> {
-    #[pin]
-    inner: O,
-    rounds: Rounds<S>,
+pub struct Repeat<S> {
+    schedule: S,
+    waits: ScheduleState,
+    phase: Phase,
+    /// Outlives a failure, so that a retry below sees its attempts add up.
+    round: Option<Round>,
 }
 
-inherit!(Repeat[O, S]: Restart);
+inherit!(Repeat[S]: Restart);
 // A total above belongs to one round, so a retry below does not restart it by mistake.
 #[diagnostic::do_not_recommend]
-impl<O, S> NoTotal for Repeat<O, S> {}
+impl<O, S> NoTotal for Stack<O, Repeat<S>> {}
 
-struct Rounds<S> {
-    schedule: S,
-    count: Count,
-    state: State,
-    /// Outlives a failure, so that a retry below sees its attempts add up.
-    current: Option<Round>,
-}
+impl<S> Unpin for Repeat<S> {}
 
 #[derive(Clone, Copy)]
-enum State {
+enum Phase {
     Idle,
     Running { began: Tick },
     Waiting { began: Tick, until: Tick },
@@ -52,120 +48,122 @@ struct Round {
     yielded: bool,
 }
 
-impl<O: Restart, S> Repeat<O, S> {
-    pub(crate) fn new(mut inner: O, schedule: S) -> Self {
-        inner.expect_restarts();
-        let rounds =
-            Rounds { schedule, count: Count::default(), state: State::Idle, current: None };
-        Self { inner, rounds }
+impl<S: Schedule> Repeat<S> {
+    pub(crate) fn new(schedule: S) -> Self {
+        Self { schedule, waits: ScheduleState::default(), phase: Phase::Idle, round: None }
     }
-}
 
-impl<S: Schedule> Rounds<S> {
     fn yielded(&self) -> bool {
-        self.current.as_ref().is_some_and(|round| round.yielded)
+        self.round.as_ref().is_some_and(|round| round.yielded)
     }
 
-    fn end_round<E>(&mut self, began: Tick, run: &mut Run, scope: Scope<'_, E>) {
-        let Ok(wait) = self.count.next_wait(&self.schedule, Duration::ZERO, began, run) else {
-            self.state = State::Spent;
+    /// Ready once a round is running, with the time at which the first began. `None` is the end.
+    fn poll_round(&mut self, state: &mut PollState, scope: Scope) -> Poll<Option<Tick>> {
+        let began = match self.phase {
+            Phase::Running { began } => began,
+            Phase::Idle => {
+                let now = state.now();
+                scope.report(|report| report.connection = Some(Connection::UpSince(now)));
+                now
+            }
+            Phase::Waiting { began, until } => {
+                // The wait may have passed while the consumer was busy with the item.
+                let over = until == Tick::ORIGIN
+                    || (self.yielded() && state.now() >= until)
+                    || state.has_reached(until);
+                if !over || !state.may_start(scope) {
+                    return Poll::Pending;
+                }
+                ready!(coop::poll_proceed(state.cx)).made_progress();
+                self.round = None;
+                began
+            }
+            Phase::Spent => {
+                self.become_idle();
+                return Poll::Ready(None);
+            }
+        };
+        self.phase = Phase::Running { began };
+        Poll::Ready(Some(began))
+    }
+
+    fn end_round(&mut self, began: Tick, state: &mut PollState, scope: Scope) {
+        let Ok(wait) = self.waits.next_wait(&self.schedule, Duration::ZERO, began, state) else {
+            self.phase = Phase::Spent;
             return;
         };
-        run.tell(scope.audience, || Event::RepeatScheduled { wait: wait.duration() });
+        state.emit(scope.observers, || Event::RepeatScheduled { wait: wait.duration() });
         // A round that yields is progress, not a spin: it only spends the cooperative budget.
         let at_once = wait == Span::ZERO && self.yielded();
-        let until = if at_once { Tick::ORIGIN } else { run.restart_after(wait) };
-        self.state = State::Waiting { began, until };
+        let until = if at_once { Tick::ORIGIN } else { state.restart_after(wait) };
+        self.phase = Phase::Waiting { began, until };
     }
 
     fn become_idle(&mut self) {
-        if matches!(self.state, State::Waiting { .. } | State::Spent) {
-            self.current = None;
+        if matches!(self.phase, Phase::Waiting { .. } | Phase::Spent) {
+            self.round = None;
         }
-        (self.count, self.state) = (Count::default(), State::Idle);
-        if let Some(round) = &mut self.current {
+        (self.waits, self.phase) = (ScheduleState::default(), Phase::Idle);
+        if let Some(round) = &mut self.round {
             round.yielded = false;
         }
     }
 }
 
-impl<O: Operator, S: Schedule> Operator for Repeat<O, S> {
-    type Ok = O::Ok;
+impl<O: Operator, S: Schedule> Layer<O> for Repeat<S> {
     type Err = O::Err;
     type Shape = Many;
 
-    #[cfg_attr(not(debug_assertions), inline(always))]
-    fn poll_op(
+    #[inline]
+    fn poll(
         self: Pin<&mut Self>,
-        cx: &mut Context<'_>,
-        run: &mut Run,
-        scope: Scope<'_, O::Err>,
-        fault: &mut Fault<O::Err>,
+        mut inner: Pin<&mut O>,
+        state: &mut PollState,
+        scope: Scope,
+        error: &mut ErrorSlot<O::Err>,
     ) -> Signal<O::Ok> {
-        let this = self.project();
-        let (mut inner, rounds) = (this.inner, this.rounds);
+        let this = self.get_mut();
         loop {
-            let began = match rounds.state {
-                State::Running { began } => began,
-                State::Idle => {
-                    run.connecting = true;
-                    run.now()
-                }
-                State::Waiting { began, until } => {
-                    // The wait may have passed while the consumer was busy with the item.
-                    let over = until == Tick::ORIGIN
-                        || (rounds.yielded() && run.now() >= until)
-                        || run.has_reached(until);
-                    if !over || !run.may_start(scope) {
-                        return Signal::Pending;
-                    }
-                    let Poll::Ready(turn) = coop::poll_proceed(cx) else { return Signal::Pending };
-                    turn.made_progress();
-                    rounds.current = None;
-                    began
-                }
-                State::Spent => {
-                    rounds.become_idle();
-                    return Signal::End;
-                }
-            };
-            rounds.state = State::Running { began };
+            let Poll::Ready(began) = this.poll_round(state, scope) else { return Signal::Pending };
+            let Some(began) = began else { return Signal::End };
+            let fresh = || Round { began: state.now(), attempts: 0, yielded: false };
+            let round = this.round.get_or_insert_with(fresh);
 
             // The operators above see this round's count and time, and those below the whole's.
-            let round = rounds.current.get_or_insert_with(|| Round {
-                began: run.now(),
-                attempts: 0,
-                yielded: false,
-            });
-            let overall = mem::replace(run.attempts, round.attempts);
-            let signal =
-                inner.as_mut().poll_op(cx, run, Scope { began: round.began, ..scope }, fault);
-            let started = *run.attempts - round.attempts;
-            round.attempts = mem::replace(run.attempts, overall.saturating_add(started));
+            let overall = mem::replace(state.attempts(), round.attempts);
+            let report = scope.reports.prepend(Cell::default());
+            let above = Scope { began: round.began, reports: report.list(), ..scope };
+            let signal = inner.as_mut().poll_op(state, above, error);
+            let overall = overall.saturating_add(report.value.get().started);
+            round.attempts = mem::replace(state.attempts(), overall);
 
             match signal {
                 Signal::Pending => return signal,
-                Signal::End => rounds.end_round(began, run, scope),
+                Signal::End => this.end_round(began, state, scope),
                 Signal::Value(_) => {
                     round.yielded = true;
                     if !O::Shape::MANY {
-                        rounds.end_round(began, run, scope);
+                        this.end_round(began, state, scope);
                     }
                     return signal;
                 }
                 Signal::Failed => {
-                    rounds.become_idle();
+                    this.become_idle();
                     return signal;
                 }
             }
         }
     }
 
-    fn stop(self: Pin<&mut Self>, why: Stop, audience: Audience<'_, O::Err>) -> Option<O::Err> {
-        let this = self.project();
-        this.rounds.become_idle();
+    fn stop(
+        mut self: Pin<&mut Self>,
+        inner: Pin<&mut O>,
+        why: Stop,
+        observers: Observers,
+    ) -> Option<O::Err> {
+        self.become_idle();
         // A total ends a loop wherever it happens to be, which says nothing about the callee.
-        let why = if let Stop::Overdue(Deadline::Total(_)) = why { why.excused() } else { why };
-        this.inner.stop(why, audience)
+        let why = if let Stop::TimedOut(Deadline::Total(_)) = why { why.aborted() } else { why };
+        inner.stop(why, observers)
     }
 }

@@ -1,84 +1,82 @@
-use std::{pin::Pin, task::Context};
+use std::pin::Pin;
 
-use pin_project::pin_project;
-
-use super::deadline::{announce, expire};
+use super::timeout;
 use crate::{
     base::{Deadline, ErrorKind, Span, Tick},
-    engine::{Audience, Fault, Fork, Forkable, Operator, Run, Scope, Shape, Signal, Stop, inherit},
+    engine::{
+        ErrorSlot, Forkable, Layer, Observers, Operator, PollState, Scope, Shape, Signal, Stop,
+        inherit,
+    },
 };
 
-#[pin_project]
-pub struct TimeoutEach<O> {
-    #[pin]
-    inner: O,
+pub struct TimeoutEach {
     limit: Span,
     due: Option<Tick>,
 }
 
-inherit!(TimeoutEach[O]: Restart, NoTotal, SingleAttempt, Fork);
+inherit!(TimeoutEach[]: Restart, NoTotal, SingleAttempt);
 
-impl<O> TimeoutEach<O> {
+impl TimeoutEach {
     #[inline]
-    pub(crate) fn new(inner: O, limit: Span) -> Self {
-        Self { inner, limit, due: None }
+    pub(crate) fn new(limit: Span) -> Self {
+        Self { limit, due: None }
+    }
+
+    /// Starts the limit, unless it is running.
+    #[inline]
+    fn due(&mut self, state: &mut PollState, scope: Scope) -> Tick {
+        *self.due.get_or_insert_with(|| {
+            timeout::announce(state.now().plus(self.limit), ErrorKind::AttemptTimeout, state, scope)
+        })
     }
 }
 
-#[cfg_attr(not(debug_assertions), inline(always))]
-fn begin<E>(limit: Span, run: &mut Run, scope: Scope<'_, E>) -> Tick {
-    announce(run.now().plus(limit), ErrorKind::AttemptTimeout, run, scope)
-}
-
-impl<O: Operator> Operator for TimeoutEach<O> {
-    type Ok = O::Ok;
+impl<O: Operator> Layer<O> for TimeoutEach {
     type Err = O::Err;
     type Shape = O::Shape;
 
     #[cfg_attr(not(debug_assertions), inline(always))]
-    fn poll_op(
+    fn poll(
         self: Pin<&mut Self>,
-        cx: &mut Context<'_>,
-        run: &mut Run,
-        scope: Scope<'_, O::Err>,
-        fault: &mut Fault<O::Err>,
+        mut inner: Pin<&mut O>,
+        state: &mut PollState,
+        scope: Scope,
+        error: &mut ErrorSlot<O::Err>,
     ) -> Signal<O::Ok> {
-        let mut this = self.project();
-        let limit = *this.limit;
+        let this = self.get_mut();
         // A stream's limit begins only once a poll finds nothing, but a zero limit runs nothing.
-        if this.due.is_none() && (!O::Shape::MANY || limit == Span::ZERO) {
-            *this.due = Some(begin(limit, run, scope));
-        }
-        let due = this.due.unwrap_or(Tick::NEVER);
+        let runs = !O::Shape::MANY || this.due.is_some() || this.limit == Span::ZERO;
+        let due = if runs { this.due(state, scope) } else { Tick::NEVER };
         let within = if O::Shape::MANY { scope.with_cutoff(due) } else { scope.with_deadline(due) };
-        let mut signal = this.inner.as_mut().poll_op(cx, run, within, fault);
-
+        let mut signal = inner.as_mut().poll_op(state, within, error);
         if let Signal::Pending = signal {
-            let due = match *this.due {
-                Some(due) => due,
-                // No limit needs no clock.
-                None if limit == Span::FOREVER => return Signal::Pending,
-                None => *this.due.insert(begin(limit, run, scope)),
-            };
-            if !run.is_turn(due, scope) {
-                return Signal::Pending;
+            // No limit needs no clock.
+            if this.limit == Span::FOREVER {
+                return signal;
             }
-            signal = fault.raise(expire(this.inner, Deadline::Attempt(limit), run, scope));
+            let due = this.due(state, scope);
+            if !state.is_due(due, scope.cutoff) {
+                return signal;
+            }
+            signal = timeout::expire(inner, Deadline::Attempt(this.limit), state, scope, error);
         }
-        *this.due = None;
+        this.due = None;
         signal
     }
 
-    fn stop(self: Pin<&mut Self>, why: Stop, audience: Audience<'_, O::Err>) -> Option<O::Err> {
-        let this = self.project();
-        *this.due = None;
-        this.inner.stop(why, audience)
+    fn stop(
+        mut self: Pin<&mut Self>,
+        inner: Pin<&mut O>,
+        why: Stop,
+        observers: Observers,
+    ) -> Option<O::Err> {
+        self.due = None;
+        inner.stop(why, observers)
     }
 }
 
-impl<O: Fork> Forkable for TimeoutEach<O> {
+impl Forkable for TimeoutEach {
     fn fork(self: Pin<&mut Self>) -> Self {
-        let this = self.project();
-        Self::new(this.inner.fork(), *this.limit)
+        Self::new(self.limit)
     }
 }

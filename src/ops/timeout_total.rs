@@ -1,37 +1,26 @@
-use std::{pin::Pin, task::Context};
+use std::pin::Pin;
 
-use pin_project::pin_project;
 use tokio::time::Instant;
 
-use super::deadline::{announce, expire};
+use super::timeout;
 use crate::{
     base::{Deadline, ErrorKind, Span, Tick},
     engine::{
-        Audience, Fault, Fork, Forkable, Operator, Run, Scope, Shape, Signal, Stop, inherit,
-        is_last,
+        ErrorSlot, Forkable, Layer, Observers, Operator, PollState, Scope, Shape, Signal, Stop,
+        inherit,
     },
 };
 
-#[pin_project]
-pub struct TimeoutTotal<O, L = Span> {
-    #[pin]
-    inner: O,
+pub struct TimeoutTotal<L = Span> {
     limit: L,
     due: Option<Tick>,
 }
 
-inherit!(TimeoutTotal[O, L]: Restart);
-
-impl<O, L> TimeoutTotal<O, L> {
-    #[inline]
-    pub(crate) fn new(inner: O, limit: L) -> Self {
-        Self { inner, limit, due: None }
-    }
-}
+inherit!(TimeoutTotal[L]: Restart);
 
 /// A length of time, or a point in it.
-pub trait Limit: Copy {
-    fn due(self, run: &mut Run) -> Tick;
+pub trait Limit: Copy + Unpin {
+    fn due(self, state: &mut PollState) -> Tick;
 
     /// The length that an error's message names.
     fn length(self, began: Tick, due: Tick) -> Span;
@@ -39,8 +28,8 @@ pub trait Limit: Copy {
 
 impl Limit for Span {
     #[inline]
-    fn due(self, run: &mut Run) -> Tick {
-        run.now().plus(self)
+    fn due(self, state: &mut PollState) -> Tick {
+        state.now().plus(self)
     }
 
     fn length(self, _: Tick, _: Tick) -> Span {
@@ -49,9 +38,8 @@ impl Limit for Span {
 }
 
 impl Limit for Option<Instant> {
-    #[inline]
-    fn due(self, run: &mut Run) -> Tick {
-        self.map_or(Tick::NEVER, |instant| run.anchor().tick_at(instant))
+    fn due(self, state: &mut PollState) -> Tick {
+        self.map_or(Tick::NEVER, |instant| state.anchor().tick_at(instant))
     }
 
     fn length(self, began: Tick, due: Tick) -> Span {
@@ -59,61 +47,67 @@ impl Limit for Option<Instant> {
     }
 }
 
-impl<O: Operator, L: Limit> Operator for TimeoutTotal<O, L> {
-    type Ok = O::Ok;
+impl<L: Limit> TimeoutTotal<L> {
+    #[inline]
+    pub(crate) fn new(limit: L) -> Self {
+        Self { limit, due: None }
+    }
+
+    /// Starts the limit, unless it is running.
+    #[inline]
+    fn due(&mut self, state: &mut PollState, scope: Scope) -> Tick {
+        *self.due.get_or_insert_with(|| {
+            timeout::announce(self.limit.due(state), ErrorKind::TotalTimeout, state, scope)
+        })
+    }
+}
+
+impl<O: Operator, L: Limit> Layer<O> for TimeoutTotal<L> {
     type Err = O::Err;
     type Shape = O::Shape;
 
     #[cfg_attr(not(debug_assertions), inline(always))]
-    fn poll_op(
+    fn poll(
         self: Pin<&mut Self>,
-        cx: &mut Context<'_>,
-        run: &mut Run,
-        scope: Scope<'_, O::Err>,
-        fault: &mut Fault<O::Err>,
+        mut inner: Pin<&mut O>,
+        state: &mut PollState,
+        scope: Scope,
+        error: &mut ErrorSlot<O::Err>,
     ) -> Signal<O::Ok> {
-        let mut this = self.project();
-        let limit = *this.limit;
-        let due = match *this.due {
-            Some(due) => due,
-            None => *this.due.insert(announce(limit.due(run), ErrorKind::TotalTimeout, run, scope)),
-        };
-
+        let this = self.get_mut();
+        let due = this.due(state, scope);
         // A stream that is always ready would outlive its deadline. Only an item that was already
         // being waited for may still come out.
-        let overdue = O::Shape::MANY && !run.was_pending() && !run.is_before(due);
-        let mut signal = if overdue {
-            Signal::Pending
-        } else {
-            this.inner.as_mut().poll_op(cx, run, scope.with_deadline(due), fault)
-        };
-
-        if let Signal::Pending = signal {
-            if !run.is_turn(due, scope) {
-                return Signal::Pending;
+        if !O::Shape::MANY || state.was_pending() || state.is_before(due) {
+            let signal = inner.as_mut().poll_op(state, scope.with_deadline(due), error);
+            if !matches!(signal, Signal::Pending) {
+                if signal.is_last::<O::Shape>() {
+                    this.due = None;
+                }
+                return signal;
             }
-            let deadline = Deadline::Total(limit.length(scope.began, due));
-            signal = fault.raise(expire(this.inner, deadline, run, scope));
         }
-        if is_last::<O>(&signal) {
-            *this.due = None;
+        if !state.is_due(due, scope.cutoff) {
+            return Signal::Pending;
         }
-        signal
+        this.due = None;
+        let deadline = Deadline::Total(this.limit.length(scope.began, due));
+        timeout::expire(inner, deadline, state, scope, error)
     }
 
-    fn stop(self: Pin<&mut Self>, why: Stop, audience: Audience<'_, O::Err>) -> Option<O::Err> {
-        let this = self.project();
-        *this.due = None;
-        this.inner.stop(why, audience)
+    fn stop(
+        mut self: Pin<&mut Self>,
+        inner: Pin<&mut O>,
+        why: Stop,
+        observers: Observers,
+    ) -> Option<O::Err> {
+        self.due = None;
+        inner.stop(why, observers)
     }
 }
 
-#[diagnostic::do_not_recommend]
-impl<O: Fork, L: Copy> Fork for TimeoutTotal<O, L> {}
-
-impl<O: Fork, L: Copy> Forkable for TimeoutTotal<O, L> {
+impl<L: Limit> Forkable for TimeoutTotal<L> {
     fn fork(self: Pin<&mut Self>) -> Self {
-        let this = self.project();
-        Self::new(this.inner.fork(), *this.limit)
+        Self::new(self.limit)
     }
 }

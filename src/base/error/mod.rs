@@ -150,14 +150,6 @@ impl<E> Error<E> {
             (cause.clone(), elapsed.clone(), last_failure.as_ref());
         Error { cause, attempts, elapsed, stop_reason, retry_after, last_failure }
     }
-
-    /// Keeps a failure from an earlier attempt, unless this error has a later one.
-    #[inline]
-    pub(crate) fn remember(&mut self, earlier: Option<E>) {
-        if self.last_failure.is_none() {
-            self.last_failure = earlier;
-        }
-    }
 }
 
 impl<E> Error<Error<E>> {

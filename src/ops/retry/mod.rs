@@ -1,199 +1,221 @@
 //! The retry loop. There is no other: every way to retry in memory comes through here.
 
-mod arm;
+mod rules;
 mod settings;
 mod verdict;
 
-use std::{pin::Pin, task::Context};
+use std::{cell::Cell, pin::Pin};
 
-pub(crate) use arm::{Arm, Arms};
-use pin_project::pin_project;
+pub(crate) use rules::{Rule, Rules};
 pub(crate) use settings::{GiveUpEarly, OnRetry, ResetAfter, ResetOnItem, Settings};
 pub use verdict::Verdict;
 
 use crate::{
-    base::{Cause, Error, Span, StopReason, Tick},
+    base::{Cause, Span, StopReason, Tick},
     engine::{
-        Audience, Fault, Fork, Forkable, Operator, Restart, Run, Scope, Signal, Stop, inherit,
-        is_last,
+        Connection, ErrorSlot, Forkable, Layer, Observers, Operator, PollState, Scope, Signal,
+        Stop, inherit,
     },
     observe::Event,
 };
 
-#[pin_project]
-pub struct Retry<O, A, E, X = ()> {
-    #[pin]
-    inner: O,
-    tier: Tier<A, E, X>,
+pub struct Retry<A, E, X = ()> {
+    rules: A,
+    settings: X,
+    progress: Progress<E>,
 }
 
-inherit!(Retry[O, A, E, X]: Restart, NoTotal);
+inherit!(Retry[A, E, X]: Restart, NoTotal);
 
-/// All of a retry that is not pinned.
-struct Tier<A, E, X> {
-    arms: A,
-    settings: X,
+impl<A, E, X> Unpin for Retry<A, E, X> {}
+
+/// The part of a retry that does not depend on the user's closures.
+struct Progress<E> {
     /// When the first attempt began; `None` while idle.
     began: Option<Tick>,
     waiting_until: Option<Tick>,
     last_failure: Option<E>,
 }
 
-impl<O: Restart, A, E> Retry<O, A, E> {
+impl<A, E, X> Retry<A, E, X> {
     #[inline]
-    pub(crate) fn new(mut inner: O, arm: A) -> Self {
-        inner.expect_restarts();
-        Self::idle(inner, arm, ())
+    pub(crate) fn new(rules: A, settings: X) -> Self {
+        Self { rules, settings, progress: Progress::IDLE }
+    }
+
+    #[inline]
+    pub(crate) fn or<B>(self, rule: B) -> Retry<(A, B), E, X> {
+        Retry::new((self.rules, rule), self.settings)
+    }
+
+    #[inline]
+    pub(crate) fn with<Y>(self, setting: Y) -> Retry<A, E, (X, Y)> {
+        Retry::new(self.rules, (self.settings, setting))
     }
 }
 
-impl<O, A, E, X> Retry<O, A, E, X> {
+impl<E> Progress<E> {
+    const IDLE: Self = Self { began: None, waiting_until: None, last_failure: None };
+
+    /// Whether an attempt may run, because there is no wait or it is over.
     #[inline]
-    fn idle(inner: O, arms: A, settings: X) -> Self {
-        let tier = Tier { arms, settings, began: None, waiting_until: None, last_failure: None };
-        Self { inner, tier }
+    fn is_ready(
+        &mut self,
+        settings: &impl Settings<E>,
+        state: &mut PollState,
+        scope: Scope,
+    ) -> bool {
+        if self.began.is_none() {
+            self.began = Some(state.now());
+            settings.budget().inspect(|budget| scope.record_call(budget, *state.attempts()));
+        } else if self.waiting_until.is_some_and(|until| wait_is_over(until, state, scope)) {
+            self.waiting_until = None;
+        }
+        self.waiting_until.is_none()
     }
 
-    #[inline]
-    pub(crate) fn or<B>(self, arm: B) -> Retry<O, (A, B), E, X> {
-        Retry::idle(self.inner, (self.tier.arms, arm), self.tier.settings)
-    }
-
-    #[inline]
-    pub(crate) fn with<Y>(self, setting: Y) -> Retry<O, A, E, (X, Y)> {
-        Retry::idle(self.inner, self.tier.arms, (self.tier.settings, setting))
-    }
-}
-
-impl<A: Arms<E>, E, X: Settings<E>> Tier<A, E, X> {
-    /// Begins the wait before the next attempt, or says why there is none.
-    #[cfg_attr(not(debug_assertions), inline(always))]
+    /// Takes the error and begins the wait before the next attempt. If there is to be none, it
+    /// gives false, and leaves the error with the reason.
+    #[inline(never)]
     fn retry(
         &mut self,
-        error: &mut Error<E>,
-        run: &mut Run,
-        scope: Scope<'_, E>,
-    ) -> Result<(), StopReason> {
-        error.remember(self.last_failure.take());
-        // A cancellation can reach a retry from a chain within the chain.
-        if matches!(error.cause, Cause::Cancelled) {
-            return Err(StopReason::NotRetryable);
+        rules: &mut dyn Rules<E>,
+        settings: &mut impl Settings<E>,
+        state: &mut PollState,
+        scope: Scope,
+        error: &mut ErrorSlot<E>,
+    ) -> bool {
+        // An error keeps the failure of an earlier attempt, unless it has a later one.
+        match &mut error.get().last_failure {
+            Some(_) => self.last_failure = None,
+            none => *none = self.last_failure.take(),
         }
-        let began = self.began.expect("a tier that has failed has begun");
-        let wait = self.arms.next_wait(error, began, run)?;
-
-        let must_fit = if self.settings.gives_up_early() {
-            Some(wait)
-        } else {
-            error.retry_after.map(Span::of)
-        };
-        let fits = |wait, run: &mut Run| run.now().plus(wait) < scope.cutoff;
-        let in_time = |run: &mut Run| {
-            must_fit.is_none_or(|wait| fits(wait, run)).then_some(()).ok_or(StopReason::NoTimeLeft)
-        };
-        in_time(run)?;
-        // A wait that the deadline will cut leads to no retry, so it costs the budget nothing.
-        if self.settings.budget().is_some_and(|budget| fits(wait, run) && !budget.try_retry()) {
-            return Err(StopReason::BudgetSpent);
+        let began = self.began.expect("a retry that has failed has begun");
+        match next_wait(began, rules, settings, state, scope, error) {
+            Ok(wait) => {
+                self.waiting_until = Some(state.restart_after(wait));
+                self.last_failure = error.recover();
+            }
+            Err(reason) => error.get().stop_reason = Some(reason),
         }
-        // Past the deadline there is no coming wait to announce.
-        if run.may_start(scope) {
-            self.settings.before_wait(error, wait, run);
-            // A hook may have blocked.
-            in_time(run)?;
-            let audience = scope.audience;
-            run.tell(audience, || Event::RetryScheduled {
-                wait: wait.duration(),
-                cause: audience.view(error),
-            });
-        }
-        self.waiting_until = Some(run.restart_after(wait));
-        Ok(())
+        self.waiting_until.is_some()
     }
 
     #[inline]
     fn become_idle(&mut self) -> Option<E> {
-        self.arms.reset();
         (self.began, self.waiting_until) = (None, None);
         self.last_failure.take()
     }
 }
 
-impl<O: Operator<Err = E>, A: Arms<E>, E, X: Settings<E>> Operator for Retry<O, A, E, X> {
-    type Ok = O::Ok;
+#[inline]
+fn wait_is_over(until: Tick, state: &mut PollState, scope: Scope) -> bool {
+    let over = state.is_due(until, scope.cutoff);
+    if !over {
+        scope.report(|report| report.connection = Some(Connection::Down));
+    }
+    over
+}
+
+#[inline]
+fn next_wait<E>(
+    began: Tick,
+    rules: &mut dyn Rules<E>,
+    settings: &mut impl Settings<E>,
+    state: &mut PollState,
+    scope: Scope,
+    error: &mut ErrorSlot<E>,
+) -> Result<Span, StopReason> {
+    // A cancellation can reach a retry from a chain within the chain.
+    if matches!(error.get().cause, Cause::Cancelled) {
+        return Err(StopReason::NotRetryable);
+    }
+    let wait = rules.next_wait(error.get(), began, state)?;
+
+    let must_fit =
+        if settings.gives_up_early() { Some(wait) } else { error.get().retry_after.map(Span::of) };
+    let fits = |wait, state: &mut PollState| state.now().plus(wait) < scope.cutoff;
+    let in_time = |state: &mut PollState| {
+        must_fit.is_none_or(|wait| fits(wait, state)).then_some(()).ok_or(StopReason::NoTimeLeft)
+    };
+    in_time(state)?;
+    // A wait that the deadline will cut leads to no retry, so it costs the budget nothing.
+    if settings.budget().is_some_and(|budget| fits(wait, state) && !budget.try_retry()) {
+        return Err(StopReason::BudgetSpent);
+    }
+    // Past the deadline there is no coming wait to announce.
+    if state.may_start(scope) {
+        settings.before_wait(error.get(), wait, state);
+        // A hook may have blocked.
+        in_time(state)?;
+        state.emit(scope.observers, || Event::RetryScheduled {
+            wait: wait.duration(),
+            cause: error.view(),
+        });
+    }
+    Ok(wait)
+}
+
+impl<O: Operator<Err = E>, A: Rules<E>, E, X: Settings<E>> Layer<O> for Retry<A, E, X> {
     type Err = E;
     type Shape = O::Shape;
 
     #[cfg_attr(not(debug_assertions), inline(always))]
-    fn poll_op(
+    fn poll(
         self: Pin<&mut Self>,
-        cx: &mut Context<'_>,
-        run: &mut Run,
-        scope: Scope<'_, E>,
-        fault: &mut Fault<E>,
+        mut inner: Pin<&mut O>,
+        state: &mut PollState,
+        scope: Scope,
+        error: &mut ErrorSlot<E>,
     ) -> Signal<O::Ok> {
-        let this = self.project();
-        let (mut inner, tier) = (this.inner, this.tier);
-        if tier.began.is_none() {
-            tier.began = Some(run.now());
-            scope.record_call(tier.settings.budget(), run);
-        }
-        loop {
-            if let Some(until) = tier.waiting_until {
-                if !run.is_turn(until, scope) {
-                    run.connecting = true;
-                    return Signal::Pending;
-                }
-                tier.waiting_until = None;
+        let Self { rules, settings, progress } = self.get_mut();
+        while progress.is_ready(settings, state, scope) {
+            let (counted, report) = (settings.budget(), scope.reports.prepend(Cell::default()));
+            let counted = counted.map(|budget| scope.budgets.prepend(budget));
+            let above = Scope {
+                budgets: counted.as_ref().map_or(scope.budgets, |node| node.list()),
+                reports: if X::READS_REPORT { report.list() } else { scope.reports },
+                ..scope
+            };
+            let signal = inner.as_mut().poll_op(state, above, error);
+            if settings.resets(&signal, report.value.get(), state) {
+                rules.reset();
+                progress.began = Some(state.now());
             }
-            let credit = scope.credit(tier.settings.budget());
-            let signal = inner.as_mut().poll_op(cx, run, scope.with_credit(&credit), fault);
-            if tier.settings.resets(&signal, run) {
-                tier.arms.reset();
-                tier.began = Some(run.now());
+            if matches!(signal, Signal::Failed)
+                && progress.retry(rules, settings, state, scope, error)
+            {
+                continue;
             }
-            if let Signal::Failed = signal {
-                let Err(reason) = tier.retry(fault.error(), run, scope) else {
-                    tier.last_failure = fault.recover();
-                    continue;
-                };
-                fault.error().stop_reason = Some(reason);
-            }
-            if is_last::<O>(&signal) {
-                tier.become_idle();
+            if signal.is_last::<O::Shape>() {
+                rules.reset();
+                progress.become_idle();
             }
             return signal;
         }
+        Signal::Pending
     }
 
-    fn stop(self: Pin<&mut Self>, why: Stop, audience: Audience<'_, E>) -> Option<E> {
-        let this = self.project();
-        let earlier = this.tier.become_idle();
-        this.inner.stop(why, audience).or(earlier)
-    }
-}
-
-/// A part of a retry that a hedge can make an idle twin of.
-pub trait Twin {
-    fn twin(&mut self) -> Self;
-}
-
-impl Twin for () {
-    fn twin(&mut self) {}
-}
-
-impl<A: Twin, B: Twin> Twin for (A, B) {
-    fn twin(&mut self) -> Self {
-        (self.0.twin(), self.1.twin())
+    fn stop(
+        self: Pin<&mut Self>,
+        inner: Pin<&mut O>,
+        why: Stop,
+        observers: Observers,
+    ) -> Option<E> {
+        let this = self.get_mut();
+        this.rules.reset();
+        let earlier = this.progress.become_idle();
+        inner.stop(why, observers).or(earlier)
     }
 }
 
-#[diagnostic::do_not_recommend]
-impl<O: Fork, A: Twin, E, X: Twin> Fork for Retry<O, A, E, X> {}
+impl<A: Forkable + Unpin, E, X: Forkable + Unpin> Forkable for Retry<A, E, X> {
+    fn fork(mut self: Pin<&mut Self>) -> Self {
+        Self::new(Pin::new(&mut self.rules).fork(), Pin::new(&mut self.settings).fork())
+    }
 
-impl<O: Fork, A: Twin, E, X: Twin> Forkable for Retry<O, A, E, X> {
-    fn fork(self: Pin<&mut Self>) -> Self {
-        let this = self.project();
-        Self::idle(this.inner.fork(), this.tier.arms.twin(), this.tier.settings.twin())
+    fn swap_closures(mut self: Pin<&mut Self>, mut other: Pin<&mut Self>) {
+        Pin::new(&mut self.rules).swap_closures(Pin::new(&mut other.rules));
+        Pin::new(&mut self.settings).swap_closures(Pin::new(&mut other.settings));
     }
 }

@@ -1,18 +1,20 @@
-//! What can be written after `retry_when` to govern all its arms.
+//! What can be written after `retry_when` to govern all its rules.
 //!
 //! The settings are a list in the chain's type, so one that is not written takes no room or time.
 
-use std::{mem, time::Duration};
+use std::{mem, pin::Pin, time::Duration};
 
-use super::Twin;
 use crate::{
-    base::{Error, Span, Tick},
+    base::{Error, Span},
     budget::RetryBudget,
-    engine::{Run, Share, Signal},
+    engine::{Closure, Connection, Forkable, PollState, Report, Signal},
 };
 
 /// One setting, none as `()`, or a pair of the earlier ones and one more.
 pub trait Settings<E> {
+    /// Whether `resets` needs its [`Report`] filled in.
+    const READS_REPORT: bool = false;
+
     #[inline]
     fn gives_up_early(&self) -> bool {
         false
@@ -24,11 +26,11 @@ pub trait Settings<E> {
     }
 
     #[inline]
-    fn before_wait(&mut self, _: &Error<E>, _: Span, _: &mut Run) {}
+    fn before_wait(&mut self, _: &Error<E>, _: Span, _: &mut PollState) {}
 
     /// Sees each signal from above, and tells whether the schedules start again from now.
     #[inline]
-    fn resets<T>(&mut self, _: &Signal<T>, _: &mut Run) -> bool {
+    fn resets<T>(&mut self, _: &Signal<T>, _: Report, _: &mut PollState) -> bool {
         false
     }
 }
@@ -36,6 +38,8 @@ pub trait Settings<E> {
 impl<E> Settings<E> for () {}
 
 impl<A: Settings<E>, B: Settings<E>, E> Settings<E> for (A, B) {
+    const READS_REPORT: bool = A::READS_REPORT || B::READS_REPORT;
+
     #[inline]
     fn gives_up_early(&self) -> bool {
         self.0.gives_up_early() || self.1.gives_up_early()
@@ -47,15 +51,15 @@ impl<A: Settings<E>, B: Settings<E>, E> Settings<E> for (A, B) {
     }
 
     #[inline]
-    fn before_wait(&mut self, error: &Error<E>, wait: Span, run: &mut Run) {
-        self.0.before_wait(error, wait, run);
-        self.1.before_wait(error, wait, run);
+    fn before_wait(&mut self, error: &Error<E>, wait: Span, state: &mut PollState) {
+        self.0.before_wait(error, wait, state);
+        self.1.before_wait(error, wait, state);
     }
 
     #[inline]
-    fn resets<T>(&mut self, signal: &Signal<T>, run: &mut Run) -> bool {
+    fn resets<T>(&mut self, signal: &Signal<T>, report: Report, state: &mut PollState) -> bool {
         // Not `||`: both must see the signal.
-        self.0.resets(signal, run) | self.1.resets(signal, run)
+        self.0.resets(signal, report, state) | self.1.resets(signal, report, state)
     }
 }
 
@@ -68,8 +72,8 @@ impl<E> Settings<E> for GiveUpEarly {
     }
 }
 
-impl Twin for GiveUpEarly {
-    fn twin(&mut self) -> Self {
+impl Forkable for GiveUpEarly {
+    fn fork(self: Pin<&mut Self>) -> Self {
         Self
     }
 }
@@ -81,24 +85,28 @@ impl<E> Settings<E> for Option<RetryBudget> {
     }
 }
 
-impl Twin for Option<RetryBudget> {
-    fn twin(&mut self) -> Self {
-        self.clone()
+impl Forkable for Option<RetryBudget> {
+    fn fork(self: Pin<&mut Self>) -> Self {
+        (*self).clone()
     }
 }
 
-pub struct OnRetry<F>(pub(crate) Share<F>);
+pub struct OnRetry<F>(pub(crate) Closure<F>);
 
 impl<F: FnMut(&Error<E>, Duration), E> Settings<E> for OnRetry<F> {
-    fn before_wait(&mut self, error: &Error<E>, wait: Span, run: &mut Run) {
-        self.0.with(|hook| hook(error, wait.duration()));
-        run.user_code_ran();
+    fn before_wait(&mut self, error: &Error<E>, wait: Span, state: &mut PollState) {
+        self.0.get()(error, wait.duration());
+        state.user_code_ran();
     }
 }
 
-impl<F> Twin for OnRetry<F> {
-    fn twin(&mut self) -> Self {
-        Self(self.0.fork())
+impl<F> Forkable for OnRetry<F> {
+    fn fork(self: Pin<&mut Self>) -> Self {
+        Self(Closure(None))
+    }
+
+    fn swap_closures(mut self: Pin<&mut Self>, mut other: Pin<&mut Self>) {
+        mem::swap(&mut self.0, &mut other.0);
     }
 }
 
@@ -110,7 +118,7 @@ pub struct ResetOnItem {
 impl<E> Settings<E> for ResetOnItem {
     /// The reset waits for the first poll that gives no item, so that ready items read no clock.
     #[inline]
-    fn resets<T>(&mut self, signal: &Signal<T>, _: &mut Run) -> bool {
+    fn resets<T>(&mut self, signal: &Signal<T>, _: Report, _: &mut PollState) -> bool {
         let is_item = matches!(signal, Signal::Value(_));
         mem::replace(&mut self.saw_item, is_item) && !is_item
     }
@@ -118,22 +126,31 @@ impl<E> Settings<E> for ResetOnItem {
 
 pub struct ResetAfter {
     uptime: Span,
-    up_since: Option<Tick>,
+    /// `None` until something has tried to connect.
+    connection: Option<Connection>,
 }
 
 impl ResetAfter {
     pub(crate) fn new(uptime: Span) -> Self {
-        Self { uptime, up_since: None }
+        Self { uptime, connection: None }
     }
 }
 
 impl<E> Settings<E> for ResetAfter {
+    const READS_REPORT: bool = true;
+
     #[inline]
-    fn resets<T>(&mut self, signal: &Signal<T>, run: &mut Run) -> bool {
-        if run.connecting {
-            self.up_since = Some(run.now());
+    fn resets<T>(&mut self, signal: &Signal<T>, report: Report, state: &mut PollState) -> bool {
+        self.connection = match (report.connection, self.connection, report.started_at) {
+            (Some(changed), ..) => Some(changed),
+            // A repeated future has no connection to make, so it is up once it runs.
+            (None, Some(Connection::Down), Some(started)) => Some(Connection::UpSince(started)),
+            (None, unchanged, _) => unchanged,
+        };
+        match self.connection.take_if(|_| matches!(signal, Signal::Failed)) {
+            Some(Connection::UpSince(since)) => state.now().since(since) >= self.uptime,
+            Some(Connection::Down) => self.uptime == Span::ZERO,
+            None => false,
         }
-        let up_since = self.up_since.take_if(|_| matches!(signal, Signal::Failed));
-        up_since.is_some_and(|since| run.now().since(since) >= self.uptime)
     }
 }

@@ -18,7 +18,7 @@ pub struct AlwaysOk<I>(#[pin] pub(crate) I);
 impl<F: Future> Future for AlwaysOk<F> {
     type Output = Result<F::Output, Infallible>;
 
-    #[cfg_attr(not(debug_assertions), inline(always))]
+    #[inline]
     fn poll(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Self::Output> {
         self.project().0.poll(cx).map(Ok)
     }

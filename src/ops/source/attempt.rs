@@ -2,7 +2,7 @@ use std::time::Duration;
 
 use tokio::time::Instant;
 
-use crate::{base::Tick, engine::Run};
+use crate::{base::Tick, engine::PollState};
 
 /// What [`defer_with`](crate::defer_with) tells the operation about the attempt that is starting.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -13,13 +13,13 @@ pub struct Attempt {
 }
 
 impl Attempt {
-    pub(super) fn new(run: &mut Run, deadline: Tick) -> Self {
-        let instant = run.anchor().instant_of(deadline);
-        let remaining = instant.map(|_| deadline.since(run.now()).duration());
-        Self { number: *run.attempts, remaining, deadline: instant }
+    pub(super) fn new(state: &mut PollState, deadline: Tick) -> Self {
+        let instant = state.anchor().instant_of(deadline);
+        let remaining = instant.map(|_| deadline.since(state.now()).duration());
+        Self { number: *state.attempts(), remaining, deadline: instant }
     }
 
-    /// Which attempt this is, from 1, over all tiers. Each round of a `repeat` counts afresh.
+    /// Which attempt this is, from 1, over all retry layers. Each round of a `repeat` counts afresh.
     pub fn number(&self) -> u32 {
         self.number
     }

@@ -1,6 +1,7 @@
 //! The source that makes a fresh future or stream for each attempt.
 
 use std::{
+    mem,
     pin::Pin,
     task::{Context, Poll},
 };
@@ -9,12 +10,12 @@ use pin_project::pin_project;
 
 use super::{
     Attempt, Resubscribe,
-    body::{Begin, Body},
+    body::{Body, FromClosure},
     slot::Slot,
 };
 use crate::engine::{
-    Audience, Fault, Fork, Forkable, NoTotal, Operator, Restart, Restartable, Run, Scope, Sealed,
-    Shape, Share, Signal, SingleAttempt, Stop,
+    Closure, ErrorSlot, Fork, Forkable, NoTotal, Observers, Operator, PollState, Restart,
+    Restartable, Scope, Sealed, Shape, Signal, SingleAttempt, Stop,
 };
 
 /// A way to make attempts.
@@ -28,7 +29,7 @@ pub trait Factory<B: Body> {
         Poll::Ready(())
     }
 
-    fn make(&mut self, attempt: impl FnOnce() -> Attempt) -> B;
+    fn make(&mut self, state: &mut PollState, scope: Scope) -> B;
 
     #[inline]
     fn saw_item(&mut self, _: &B::Ok) {}
@@ -40,10 +41,10 @@ pub trait Concurrent {}
 /// A closure with no arguments.
 pub struct Plain<F>(pub(crate) F);
 
-impl<F: FnMut() -> R, R, B: Begin<R>> Factory<B> for Plain<F> {
+impl<F: FnMut() -> R, R, B: FromClosure<R>> Factory<B> for Plain<F> {
     #[inline]
-    fn make(&mut self, _: impl FnOnce() -> Attempt) -> B {
-        B::begin((self.0)())
+    fn make(&mut self, _: &mut PollState, _: Scope) -> B {
+        B::from_closure((self.0)())
     }
 }
 
@@ -52,10 +53,10 @@ impl<F> Concurrent for Plain<F> {}
 /// A closure that is told about its attempt.
 pub struct WithAttempt<F>(pub(crate) F);
 
-impl<F: FnMut(Attempt) -> R, R, B: Begin<R>> Factory<B> for WithAttempt<F> {
+impl<F: FnMut(Attempt) -> R, R, B: FromClosure<R>> Factory<B> for WithAttempt<F> {
     #[inline]
-    fn make(&mut self, attempt: impl FnOnce() -> Attempt) -> B {
-        B::begin((self.0)(attempt()))
+    fn make(&mut self, state: &mut PollState, scope: Scope) -> B {
+        B::from_closure((self.0)(Attempt::new(state, scope.deadline)))
     }
 }
 
@@ -66,7 +67,7 @@ pub struct Template<R>(pub(crate) R);
 
 impl<B: Body + Resubscribe> Factory<B> for Template<B> {
     #[inline]
-    fn make(&mut self, _: impl FnOnce() -> Attempt) -> B {
+    fn make(&mut self, _: &mut PollState, _: Scope) -> B {
         self.0.resubscribe()
     }
 }
@@ -78,13 +79,13 @@ pub struct Defer<F, B> {
     // First, so that an attempt is dropped before the closure that made it.
     #[pin]
     slot: Slot<B>,
-    factory: Share<F>,
+    factory: Closure<F>,
 }
 
 impl<F, B> Defer<F, B> {
     #[inline]
     pub(crate) fn new(factory: F) -> Self {
-        Self { slot: Slot::new(None), factory: Share::Owned(factory) }
+        Self { slot: Slot::empty(), factory: Closure(Some(factory)) }
     }
 }
 
@@ -96,34 +97,31 @@ impl<F: Factory<B>, B: Body> Operator for Defer<F, B> {
     #[cfg_attr(not(debug_assertions), inline(always))]
     fn poll_op(
         self: Pin<&mut Self>,
-        cx: &mut Context<'_>,
-        run: &mut Run,
-        scope: Scope<'_, B::Err>,
-        fault: &mut Fault<B::Err>,
+        state: &mut PollState,
+        scope: Scope,
+        error: &mut ErrorSlot<B::Err>,
     ) -> Signal<B::Ok> {
         let mut this = self.project();
-        if !this.slot.is_running() {
-            let waits =
-                F::MAY_WAIT && this.factory.with(|factory| factory.poll_ready(cx)).is_pending();
-            if !run.may_start(scope) || waits {
+        if !this.slot.attempt.is_running() {
+            let factory = this.factory.get();
+            let waits = F::MAY_WAIT && factory.poll_ready(state.cx).is_pending();
+            if !state.may_start(scope) || waits {
                 return Signal::Pending;
             }
-            this.slot.as_mut().count_attempt(run, scope);
-            let body =
-                this.factory.with(|factory| factory.make(|| Attempt::new(run, scope.deadline)));
-            this.slot.as_mut().fill(body);
+            this.slot.as_mut().start(state, scope);
+            this.slot.as_mut().fill(factory.make(state, scope));
         }
-        let signal = this.slot.poll(cx, run, scope, fault);
+        let signal = this.slot.poll(state, scope, error);
         if B::Shape::MANY
             && let Signal::Value(item) = &signal
         {
-            this.factory.with(|factory| factory.saw_item(item));
+            this.factory.get().saw_item(item);
         }
         signal
     }
 
-    fn stop(self: Pin<&mut Self>, why: Stop, audience: Audience<'_, B::Err>) -> Option<B::Err> {
-        self.project().slot.stop(why, audience);
+    fn stop(self: Pin<&mut Self>, why: Stop, observers: Observers) -> Option<B::Err> {
+        self.project().slot.stop(why, observers);
         None
     }
 }
@@ -145,6 +143,10 @@ impl<F, B> Restartable for Defer<F, B> {
 
 impl<F, B> Forkable for Defer<F, B> {
     fn fork(self: Pin<&mut Self>) -> Self {
-        Self { slot: Slot::new(None), factory: self.project().factory.fork() }
+        Self { slot: Slot::empty(), factory: Closure(None) }
+    }
+
+    fn swap_closures(self: Pin<&mut Self>, other: Pin<&mut Self>) {
+        mem::swap(self.project().factory, other.project().factory);
     }
 }

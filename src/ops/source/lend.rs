@@ -1,14 +1,17 @@
 //! State that is lent to one attempt at a time.
 
 use std::{
-    fmt,
+    fmt, mem,
     ops::{Deref, DerefMut},
     sync::{Arc, Mutex},
     task::{Context, Poll, Waker},
 };
 
-use super::{Attempt, body::Begin, defer::Factory};
-use crate::base::lock;
+use super::{body::FromClosure, defer::Factory};
+use crate::{
+    base::lock,
+    engine::{PollState, Scope},
+};
 
 /// The state that [`defer_mut`](crate::defer_mut) lends to an attempt.
 ///
@@ -16,20 +19,16 @@ use crate::base::lock;
 pub struct Lent<S> {
     /// `None` only while it is being given back.
     state: Option<S>,
-    home: Arc<Home<S>>,
+    loan: Arc<Mutex<Loan<S>>>,
 }
 
-struct Home<S>(Mutex<Whereabouts<S>>);
-
-enum Whereabouts<S> {
-    Home(S),
-    Lent { next_attempt: Option<Waker> },
+enum Loan<S> {
+    Available(S),
+    Out { next_attempt: Option<Waker> },
 }
 
-impl<S> Home<S> {
-    fn replace(&self, whereabouts: Whereabouts<S>) -> Whereabouts<S> {
-        std::mem::replace(&mut lock(&self.0), whereabouts)
-    }
+fn replace<S>(loan: &Mutex<Loan<S>>, next: Loan<S>) -> Loan<S> {
+    mem::replace(&mut lock(loan), next)
 }
 
 impl<S> Deref for Lent<S> {
@@ -48,8 +47,8 @@ impl<S> DerefMut for Lent<S> {
 
 impl<S> Drop for Lent<S> {
     fn drop(&mut self) {
-        let before = self.state.take().map(|state| self.home.replace(Whereabouts::Home(state)));
-        if let Some(Whereabouts::Lent { next_attempt: Some(waker) }) = before {
+        let before = self.state.take().map(|state| replace(&self.loan, Loan::Available(state)));
+        if let Some(Loan::Out { next_attempt: Some(waker) }) = before {
             waker.wake();
         }
     }
@@ -62,34 +61,33 @@ impl<S: fmt::Debug> fmt::Debug for Lent<S> {
 }
 
 pub struct Lend<S, F> {
-    home: Arc<Home<S>>,
+    loan: Arc<Mutex<Loan<S>>>,
     make: F,
 }
 
 impl<S, F> Lend<S, F> {
     pub(crate) fn new(state: S, make: F) -> Self {
-        Self { home: Arc::new(Home(Mutex::new(Whereabouts::Home(state)))), make }
+        Self { loan: Arc::new(Mutex::new(Loan::Available(state))), make }
     }
 }
 
-impl<S, F: FnMut(Lent<S>) -> R, R, B: Begin<R>> Factory<B> for Lend<S, F> {
+impl<S, F: FnMut(Lent<S>) -> R, R, B: FromClosure<R>> Factory<B> for Lend<S, F> {
     const MAY_WAIT: bool = true;
 
     fn poll_ready(&mut self, cx: &mut Context<'_>) -> Poll<()> {
-        match &mut *lock(&self.home.0) {
-            Whereabouts::Home(_) => Poll::Ready(()),
-            Whereabouts::Lent { next_attempt } => {
+        match &mut *lock(&self.loan) {
+            Loan::Available(_) => Poll::Ready(()),
+            Loan::Out { next_attempt } => {
                 *next_attempt = Some(cx.waker().clone());
                 Poll::Pending
             }
         }
     }
 
-    fn make(&mut self, _: impl FnOnce() -> Attempt) -> B {
-        let Whereabouts::Home(state) = self.home.replace(Whereabouts::Lent { next_attempt: None })
-        else {
-            unreachable!("`poll_ready` found the state at home, and only this takes it")
+    fn make(&mut self, _: &mut PollState, _: Scope) -> B {
+        let Loan::Available(state) = replace(&self.loan, Loan::Out { next_attempt: None }) else {
+            unreachable!("`poll_ready` found the state available, and only this takes it")
         };
-        B::begin((self.make)(Lent { state: Some(state), home: Arc::clone(&self.home) }))
+        B::from_closure((self.make)(Lent { state: Some(state), loan: Arc::clone(&self.loan) }))
     }
 }

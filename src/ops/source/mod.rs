@@ -12,7 +12,7 @@ mod value;
 
 pub use always_ok::AlwaysOk;
 pub use attempt::Attempt;
-pub(crate) use body::{Call, Connect, Feed};
+pub(crate) use body::{ConnectBody, FutureBody, StreamBody};
 pub(crate) use defer::{Defer, Plain, Template, WithAttempt};
 pub(crate) use lend::Lend;
 pub use lend::Lent;

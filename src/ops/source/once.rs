@@ -1,20 +1,16 @@
 //! The source that is a future or stream the user already has.
 
-use std::{
-    pin::Pin,
-    sync::{Arc, Mutex},
-    task::Context,
-};
+use std::{mem, pin::Pin};
 
 use pin_project::pin_project;
 
-use super::{body::Body, slot::Slot};
-use crate::{
-    base::lock,
-    engine::{
-        Audience, Fault, Fork, Forkable, NoTotal, Operator, Restart, Restartable, Run, Scope,
-        Sealed, Signal, SingleAttempt, Stop,
-    },
+use super::{
+    body::Body,
+    slot::{Current, Slot},
+};
+use crate::engine::{
+    ErrorSlot, Fork, Forkable, NoTotal, Observers, Operator, PollState, Restart, Restartable,
+    Scope, Sealed, Signal, SingleAttempt, Stop,
 };
 
 /// A future or stream that can make a fresh one of itself, and so be retried without
@@ -64,26 +60,19 @@ pub struct Once<B> {
     #[pin]
     slot: Slot<B>,
     /// On the heap, or every plain future under a timeout would pay for room to hold it twice.
-    original: Option<Arc<Original<B>>>,
+    original: Option<Box<Original<B>>>,
 }
 
 /// Keeps the bound on `Resubscribe` off the operator, which also serves types without it.
 struct Original<B> {
-    /// The lock only keeps a chain `Send` when its future is not `Sync`.
-    body: Mutex<B>,
+    body: B,
     resubscribe: fn(&B) -> B,
-}
-
-impl<B> Original<B> {
-    fn fresh(&self) -> B {
-        (self.resubscribe)(&lock(&self.body))
-    }
 }
 
 impl<B> Once<B> {
     #[inline]
     pub(crate) fn new(body: B) -> Self {
-        Self { slot: Slot::new(Some(body)), original: None }
+        Self { slot: Slot { body: Some(body), attempt: Current::default() }, original: None }
     }
 }
 
@@ -95,26 +84,25 @@ impl<B: Body> Operator for Once<B> {
     #[cfg_attr(not(debug_assertions), inline(always))]
     fn poll_op(
         self: Pin<&mut Self>,
-        cx: &mut Context<'_>,
-        run: &mut Run,
-        scope: Scope<'_, B::Err>,
-        fault: &mut Fault<B::Err>,
+        state: &mut PollState,
+        scope: Scope,
+        error: &mut ErrorSlot<B::Err>,
     ) -> Signal<B::Ok> {
         let mut this = self.project();
-        if !this.slot.is_running() {
-            if !run.may_start(scope) {
+        if !this.slot.attempt.is_running() {
+            if !state.may_start(scope) {
                 return Signal::Pending;
             }
-            this.slot.as_mut().count_attempt(run, scope);
+            this.slot.as_mut().start(state, scope);
             if let Some(original) = this.original {
-                this.slot.as_mut().fill(original.fresh());
+                this.slot.as_mut().fill((original.resubscribe)(&original.body));
             }
         }
-        this.slot.poll(cx, run, scope, fault)
+        this.slot.poll(state, scope, error)
     }
 
-    fn stop(self: Pin<&mut Self>, why: Stop, audience: Audience<'_, B::Err>) -> Option<B::Err> {
-        self.project().slot.stop(why, audience);
+    fn stop(self: Pin<&mut Self>, why: Stop, observers: Observers) -> Option<B::Err> {
+        self.project().slot.stop(why, observers);
         None
     }
 }
@@ -132,14 +120,17 @@ impl<B: Resubscribe> Fork for Once<B> {}
 impl<B: Resubscribe> Restartable for Once<B> {
     fn expect_restarts(&mut self) {
         if let Some(body) = self.slot.body.take() {
-            let original = Original { body: Mutex::new(body), resubscribe: B::resubscribe };
-            self.original = Some(Arc::new(original));
+            self.original = Some(Box::new(Original { body, resubscribe: B::resubscribe }));
         }
     }
 }
 
 impl<B> Forkable for Once<B> {
     fn fork(self: Pin<&mut Self>) -> Self {
-        Self { slot: Slot::new(None), original: self.original.clone() }
+        Self { slot: Slot::empty(), original: None }
+    }
+
+    fn swap_closures(self: Pin<&mut Self>, other: Pin<&mut Self>) {
+        mem::swap(self.project().original, other.project().original);
     }
 }

@@ -1,4 +1,5 @@
-use super::{Attempt, body::Begin, defer::Factory};
+use super::{body::FromClosure, defer::Factory};
+use crate::engine::{PollState, Scope};
 
 /// Connects from a cursor that follows the delivered items.
 pub struct Resume<C, F, A> {
@@ -12,10 +13,10 @@ where
     C: Clone,
     F: FnMut(C) -> R,
     A: FnMut(&mut C, &B::Ok),
-    B: Begin<R>,
+    B: FromClosure<R>,
 {
-    fn make(&mut self, _: impl FnOnce() -> Attempt) -> B {
-        B::begin((self.connect)(self.cursor.clone()))
+    fn make(&mut self, _: &mut PollState, _: Scope) -> B {
+        B::from_closure((self.connect)(self.cursor.clone()))
     }
 
     #[inline]

@@ -2,35 +2,19 @@
 
 #![expect(clippy::type_complexity, reason = "a chain's type is the list of its operators")]
 
-use std::{fmt::Display, time::Duration};
+use std::fmt::Display;
 
-use super::{
-    Policy, Waits,
-    observers::{MaybeObserved, Observers},
-};
+use super::{Policy, PolicyLayers, WithPolicy};
 use crate::{
     base::Error,
-    breaker::{CircuitBreaker, Class},
-    budget::RetryBudget,
+    breaker::Class,
     chain::{Chain, defer},
     engine::{FutureOp, NoTotal, Restart, SingleAttempt},
     ops::{
-        Arm, GiveUpEarly, Guarded, Retry, TimeoutEach, TimeoutTotal, Verdict,
-        source::{Call, Defer, IntoResult, Plain},
+        Verdict,
+        source::{Defer, FutureBody, IntoResult, Plain},
     },
 };
-
-/// The operators that a policy puts below `O`, with filter `F` and classifier `C`.
-pub(crate) type Governed<O, F, C, E> = MaybeObserved<
-    TimeoutTotal<
-        Retry<
-            Guarded<TimeoutEach<O>, C>,
-            Arm<F, Waits>,
-            E,
-            (((), Option<RetryBudget>), GiveUpEarly),
-        >,
-    >,
->;
 
 /// # Running calls
 ///
@@ -54,14 +38,18 @@ impl Policy {
     pub fn run<M, I, F, T, E>(
         &self,
         make: M,
-    ) -> Chain<Governed<Defer<Plain<M>, Call<F>>, fn(&Error<E>) -> bool, fn(&E) -> Class, E>, T, E>
+    ) -> Chain<
+        WithPolicy<Defer<Plain<M>, FutureBody<F>>, fn(&Error<E>) -> bool, fn(&E) -> Class, E>,
+        T,
+        E,
+    >
     where
         M: FnMut() -> I,
         I: IntoFuture<IntoFuture = F>,
         F: Future<Output: IntoResult<Ok = T, Err = E>>,
         E: Display,
     {
-        self.apply(defer(make), |error| !error.is_rejected())
+        self.apply(defer(make), unless_rejected)
     }
 
     /// Governs `call`, and retries the errors that `filter` matches.
@@ -88,14 +76,14 @@ impl Policy {
         &self,
         call: Chain<O, T, E>,
         filter: F,
-    ) -> Chain<Governed<O, F, fn(&E) -> Class, E>, T, E>
+    ) -> Chain<WithPolicy<O, F, fn(&E) -> Class, E>, T, E>
     where
         O: FutureOp<T, E> + Restart + NoTotal + SingleAttempt,
         F: FnMut(&Error<E>) -> V,
         V: Into<Verdict>,
         E: Display,
     {
-        self.apply_classified(call, filter, |_| Class::Failure)
+        self.apply_classified(call, filter, always_failure)
     }
 
     /// [`apply`](Self::apply) with a classifier that says which of the operation's errors count
@@ -123,7 +111,7 @@ impl Policy {
         call: Chain<O, T, E>,
         filter: F,
         classifier: C,
-    ) -> Chain<Governed<O, F, C, E>, T, E>
+    ) -> Chain<WithPolicy<O, F, C, E>, T, E>
     where
         O: FutureOp<T, E> + Restart + NoTotal + SingleAttempt,
         F: FnMut(&Error<E>) -> V,
@@ -131,55 +119,16 @@ impl Policy {
         C: FnMut(&E) -> Class,
         E: Display,
     {
-        self.terms(self.most_retries()).govern(call, filter, classifier)
-    }
-
-    #[cfg_attr(not(debug_assertions), inline(always))]
-    pub(crate) fn terms(&self, retries: u32) -> Terms {
-        Terms {
-            attempt_timeout: self.attempt_timeout,
-            total: self.deadline(),
-            waits: Waits::new(retries, self.total, self.schedule.clone()),
-            breaker: self.breaker.clone(),
-            budget: self.budget.clone(),
-            observers: self.observers.clone(),
-        }
+        PolicyLayers::new(self, self.most_retries(), filter, classifier).wrap(call.into_op())
     }
 }
 
-/// What one call takes from its policy. With the cloning done first, the chain is built in place.
-pub(crate) struct Terms {
-    attempt_timeout: Option<Duration>,
-    total: Option<Duration>,
-    waits: Waits,
-    breaker: Option<CircuitBreaker>,
-    budget: Option<RetryBudget>,
-    observers: Observers,
+/// The filter of a policy that is given none.
+pub(crate) fn unless_rejected<E>(error: &Error<E>) -> bool {
+    !error.is_rejected()
 }
 
-impl Terms {
-    #[cfg_attr(not(debug_assertions), inline(always))]
-    pub(crate) fn govern<O, F, V, C, T, E>(
-        self,
-        call: Chain<O, T, E>,
-        filter: F,
-        classifier: C,
-    ) -> Chain<Governed<O, F, C, E>, T, E>
-    where
-        O: FutureOp<T, E> + Restart + NoTotal + SingleAttempt,
-        F: FnMut(&Error<E>) -> V,
-        V: Into<Verdict>,
-        C: FnMut(&E) -> Class,
-        E: Display,
-    {
-        let chain = call
-            .timeout_each(self.attempt_timeout)
-            .guarded_by(self.breaker)
-            .classify(classifier)
-            .retry_when(filter, self.waits)
-            .drawing_on(self.budget)
-            .give_up_early()
-            .timeout_total(self.total);
-        Chain::new(MaybeObserved::new(chain.into_op(), self.observers))
-    }
+/// The classifier of a policy that is given none.
+pub(crate) fn always_failure<E>(_: &E) -> Class {
+    Class::Failure
 }

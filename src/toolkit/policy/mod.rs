@@ -1,21 +1,22 @@
-//! A whole house policy in one value, and what it says about itself.
+//! The settings of a whole class of calls in one value, and an explanation of what they do.
 
 mod apply;
 mod explain;
 mod forecast;
 #[expect(missing_debug_implementations, reason = "users can neither name nor hold these types")]
+mod layers;
 mod observers;
 mod pretty;
-#[expect(missing_debug_implementations, reason = "users can neither name nor hold these types")]
 mod waits;
 mod warning;
 
 use std::{fmt, sync::Arc, time::Duration};
 
 #[cfg(feature = "tower")]
-pub(crate) use apply::Governed;
+pub(crate) use apply::{always_failure, unless_rejected};
 pub use explain::Explanation;
-use observers::Observers;
+pub(crate) use layers::{PolicyLayers, WithPolicy};
+use observers::ObserverList;
 pub(crate) use pretty::Pretty;
 use waits::{AnySchedule, Waits};
 pub use warning::Warning;
@@ -67,7 +68,7 @@ pub struct Policy {
     pub(crate) retries: u32,
     pub(crate) breaker: Option<CircuitBreaker>,
     pub(crate) budget: Option<RetryBudget>,
-    observers: Observers,
+    observers: ObserverList,
 }
 
 impl Policy {
@@ -86,7 +87,7 @@ impl Policy {
             retries: u32::MAX,
             breaker: None,
             budget: None,
-            observers: Observers::NONE,
+            observers: ObserverList::NONE,
         }
     }
 
@@ -139,8 +140,8 @@ impl Policy {
     ///
     /// ```
     /// # #[tokio::main(flavor = "current_thread", start_paused = true)] async fn main() {
-    /// let house = persevere::Policy::default();
-    /// let error = house.clone().no_retry().run(|| async { Err::<(), _>(503) }).await.unwrap_err();
+    /// let shared = persevere::Policy::default();
+    /// let error = shared.clone().no_retry().run(|| async { Err::<(), _>(503) }).await.unwrap_err();
     /// assert_eq!(error.attempts(), 1);
     /// # }
     /// ```

@@ -11,10 +11,10 @@ use tower_service::Service;
 use crate::{
     base::Cause,
     engine::{
-        Audience, Fault, NoTotal, One, Operator, Restart, Restartable, Run, Scope, Sealed, Signal,
-        SingleAttempt, Stop,
+        ErrorSlot, NoTotal, Observers, One, Operator, PollState, Restart, Restartable, Scope,
+        Sealed, Signal, SingleAttempt, Stop,
     },
-    ops::source::{Call, Once},
+    ops::source::{FutureBody, Once},
 };
 
 /// The service's future `F` and error `E` are parameters, so that `Send` needs no bound proved.
@@ -31,7 +31,7 @@ enum Stage<F, E> {
     Idle,
     /// The service was not ready, so it may hold a permit or a place in a queue.
     Queued,
-    Called(#[pin] Once<Call<Answer<F, E>>>),
+    Called(#[pin] Once<FutureBody<Answer<F, E>>>),
 }
 
 struct Requests<R, C> {
@@ -77,7 +77,7 @@ impl<F: Future<Output = Result<T, E>>, T, E> Future for Answer<F, E> {
 }
 
 impl<S, R, C, F, E> Dispatch<S, R, C, F, E> {
-    #[cfg_attr(not(debug_assertions), inline(always))]
+    #[inline]
     pub(super) fn new(service: S, first: R, spare: Option<R>, copy: C) -> Self {
         Self { stage: Stage::Idle, service, requests: Requests { first: Some(first), spare, copy } }
     }
@@ -93,25 +93,25 @@ where
     type Err = E;
     type Shape = One;
 
-    #[cfg_attr(not(debug_assertions), inline(always))]
+    #[inline]
     fn poll_op(
         self: Pin<&mut Self>,
-        cx: &mut Context<'_>,
-        run: &mut Run,
-        scope: Scope<'_, E>,
-        fault: &mut Fault<E>,
+        state: &mut PollState,
+        scope: Scope,
+        error: &mut ErrorSlot<E>,
     ) -> Signal<T> {
         let mut this = self.project();
         if !matches!(*this.stage, Stage::Called(_)) {
             if this.requests.is_empty() {
-                return fault.raise(run.interruption(scope, Cause::Cancelled, None));
+                error.raise(Cause::Cancelled, None, state, scope.began);
+                return Signal::Failed;
             }
-            if !run.may_start(scope) {
+            if !state.may_start(scope) {
                 return Signal::Pending;
             }
             // A check that passes is the beginning of its attempt, so the clock is not read again.
-            let Poll::Ready(readiness) = this.service.poll_ready(cx) else {
-                run.user_code_ran();
+            let Poll::Ready(readiness) = this.service.poll_ready(state.cx) else {
+                state.user_code_ran();
                 this.stage.set(Stage::Queued);
                 return Signal::Pending;
             };
@@ -126,25 +126,25 @@ where
                     Answer::Broken(Some(error))
                 }
             };
-            this.stage.set(Stage::Called(Once::new(Call(answer))));
+            this.stage.set(Stage::Called(Once::new(FutureBody(answer))));
         }
         let StageProjection::Called(attempt) = this.stage.as_mut().project() else {
             unreachable!("the service has been called");
         };
-        let signal = attempt.poll_op(cx, run, scope, fault);
+        let signal = attempt.poll_op(state, scope, error);
         if !matches!(signal, Signal::Pending) {
             this.stage.set(Stage::Idle);
         }
         signal
     }
 
-    fn stop(self: Pin<&mut Self>, why: Stop, audience: Audience<'_, E>) -> Option<E> {
+    fn stop(self: Pin<&mut Self>, why: Stop, observers: Observers) -> Option<E> {
         let mut this = self.project();
         match this.stage.as_mut().project() {
             StageProjection::Idle => {}
             // Only dropping a service gives back what it has reserved, and a clone has nothing.
             StageProjection::Queued => *this.service = this.service.clone(),
-            StageProjection::Called(attempt) => drop(attempt.stop(why, audience)),
+            StageProjection::Called(attempt) => drop(attempt.stop(why, observers)),
         }
         this.stage.set(Stage::Idle);
         None

@@ -37,7 +37,11 @@ use rules::{Classifier, Filter};
 use tower_layer::Layer;
 use tower_service::Service;
 
-use crate::{Chain, Error, Policy, Verdict, breaker::Class, policy::Governed};
+use crate::{
+    Chain, Error, Policy, Verdict,
+    breaker::Class,
+    policy::{PolicyLayers, WithPolicy},
+};
 
 /// Runs each request of a service under a [`Policy`]. The service's error `E` becomes [`Error<E>`].
 ///
@@ -123,7 +127,7 @@ where
     type Response = S::Response;
     type Error = Error<S::Error>;
     type Future = Chain<
-        Governed<Dispatch<S, Request, C, S::Future, S::Error>, F::PerCall, K::PerCall, S::Error>,
+        WithPolicy<Dispatch<S, Request, C, S::Future, S::Error>, F::PerCall, K::PerCall, S::Error>,
         S::Response,
         S::Error,
     >;
@@ -137,10 +141,9 @@ where
     fn call(&mut self, request: Request) -> Self::Future {
         let PolicyLayer { policy, copy, filter, classifier } = &mut self.layer;
         let spare = if policy.most_retries() > 0 { copy(&request) } else { None };
-        let terms = policy.terms(if spare.is_some() { policy.most_retries() } else { 0 });
-        let (filter, classifier) = (filter.per_call(), classifier.per_call());
-        let call = Dispatch::new(self.inner.clone(), request, spare, copy.clone());
-        terms.govern(Chain::new(call), filter, classifier)
+        let retries = if spare.is_some() { policy.most_retries() } else { 0 };
+        let layers = PolicyLayers::new(policy, retries, filter.per_call(), classifier.per_call());
+        layers.wrap(Dispatch::new(self.inner.clone(), request, spare, copy.clone()))
     }
 }
 

@@ -1,6 +1,10 @@
 //! A layer's filter and classifier. The standard ones fit any error, as a layer fits any service.
 
-use crate::{Error, Verdict, breaker::Class};
+use crate::{
+    Error, Verdict,
+    breaker::Class,
+    policy::{always_failure, unless_rejected},
+};
 
 /// The filter and the classifier of a [`PolicyLayer`](super::PolicyLayer) that has set none: every
 /// error but a rejection is retried, and every error counts against the breaker.
@@ -21,7 +25,7 @@ impl<E> Filter<E> for Standard {
 
     #[inline]
     fn per_call(&self) -> Self::PerCall {
-        |error| !error.is_rejected()
+        unless_rejected
     }
 }
 
@@ -46,7 +50,7 @@ impl<E> Classifier<E> for Standard {
 
     #[inline]
     fn per_call(&self) -> Self::PerCall {
-        |_| Class::Failure
+        always_failure
     }
 }
 

@@ -1,17 +1,18 @@
 use crate::base::Tick;
 
 /// How many restarts in a row may follow each other with no real wait.
-const MOST_INSTANT_RESTARTS: u8 = 32;
+const MAX_INSTANT_RESTARTS: u8 = 32;
 
-/// Keeps a chain from spinning. There is one for the whole chain, across tiers and items.
+/// Keeps a chain from spinning. There is one for the whole chain, across retry layers and items.
 ///
 /// A real wait has two parts: the chain returned `Pending`, and time moved. Either alone is not
 /// enough, since blocking code starves other tasks and `yield_now` leaves paused time standing.
 #[derive(Clone, Copy, Default)]
-pub(super) struct Pace {
+pub(super) struct SpinGuard {
     instant_restarts: u8,
     pending: Pending,
-    /// The low bits of the timer tick of the last restart. A false match costs one tick in 33.
+    /// The low bits of the timer tick of the last restart. A collision adds at most one 1 ms wait
+    /// in 33 restarts.
     restarted_in: u16,
 }
 
@@ -24,7 +25,7 @@ enum Pending {
     LastPoll,
 }
 
-impl Pace {
+impl SpinGuard {
     /// Counts a restart with no wait. False if it has to wait a timer tick after all.
     #[inline]
     pub(super) fn may_restart(&mut self, now: Tick) -> bool {
@@ -33,7 +34,7 @@ impl Pace {
             self.instant_restarts = 0;
         }
         (self.pending, self.restarted_in) = (Pending::NotSinceRestart, tick);
-        let may = self.instant_restarts < MOST_INSTANT_RESTARTS;
+        let may = self.instant_restarts < MAX_INSTANT_RESTARTS;
         self.instant_restarts = if may { self.instant_restarts + 1 } else { 0 };
         may
     }

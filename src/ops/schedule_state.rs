@@ -2,35 +2,35 @@ use std::time::Duration;
 
 use crate::{
     base::{Span, StopReason, Tick},
-    engine::Run,
+    engine::PollState,
     schedule::{Internal, Schedule, Step, fresh_seed},
 };
 
 /// Where one call stands in a schedule.
 #[derive(Clone, Copy, Default)]
-pub(super) struct Count {
+pub(super) struct ScheduleState {
     /// Wider than a step's count, because padding here would make a chain slower to build.
     waits: u64,
     previous: Span,
 }
 
-impl Count {
+impl ScheduleState {
     /// Takes the next wait from `schedule`, raised to `at_least`.
-    #[cfg_attr(not(debug_assertions), inline(always))]
+    #[inline]
     pub(super) fn next_wait(
         &mut self,
         schedule: &impl Schedule,
         at_least: Duration,
         began: Tick,
-        run: &mut Run,
+        state: &mut PollState,
     ) -> Result<Span, StopReason> {
         self.waits += 1;
         self.previous = if self.waits <= schedule.instant_retries(Internal).into() {
             Span::of(at_least)
         } else {
-            let elapsed = run.now().since(began);
+            let elapsed = state.now().since(began);
             if schedule.runs_user_code(Internal) {
-                run.user_code_ran();
+                state.user_code_ran();
             }
             self.ask(schedule, at_least, elapsed)?
         };

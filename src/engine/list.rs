@@ -1,0 +1,43 @@
+use std::iter;
+
+/// A linked list whose nodes are on the call stack, with one for each operator that added to it.
+pub struct List<'a, T>(Option<&'a Node<'a, T>>);
+
+pub(crate) struct Node<'a, T> {
+    pub(crate) value: T,
+    next: List<'a, T>,
+}
+
+impl<'a, T> List<'a, T> {
+    pub(crate) const EMPTY: Self = Self(None);
+
+    /// The first node of a longer list.
+    #[inline]
+    pub(crate) fn prepend(self, value: T) -> Node<'a, T> {
+        Node { value, next: self }
+    }
+
+    #[inline]
+    pub(crate) fn is_empty(self) -> bool {
+        self.0.is_none()
+    }
+
+    pub(super) fn iter(self) -> impl Iterator<Item = &'a T> {
+        iter::successors(self.0, |node| node.next.0).map(|node| &node.value)
+    }
+}
+
+impl<T> Node<'_, T> {
+    #[inline]
+    pub(crate) fn list(&self) -> List<'_, T> {
+        List(Some(self))
+    }
+}
+
+impl<T> Clone for List<'_, T> {
+    fn clone(&self) -> Self {
+        *self
+    }
+}
+
+impl<T> Copy for List<'_, T> {}

@@ -1,0 +1,83 @@
+use std::pin::Pin;
+
+use super::{ErrorSlot, Observers, PollState, Scope, Shape};
+use crate::{
+    base::{Deadline, ErrorKind},
+    observe::Outcome,
+};
+
+/// A source of attempts, with any number of [layers](super::Layer) below it.
+///
+/// An operator is idle until it is polled. Once it has given its last signal (a future's result,
+/// a stream's error or end) or has been stopped, it holds no attempt and is idle again, so polling
+/// it once more starts it afresh. That is all there is to a retry.
+pub trait Operator {
+    type Ok;
+    type Err;
+    type Shape: Shape;
+
+    /// Operators own no timer: they ask `state` whether a time has come, and it arranges the wake-up.
+    #[doc(hidden)]
+    fn poll_op(
+        self: Pin<&mut Self>,
+        state: &mut PollState,
+        scope: Scope,
+        error: &mut ErrorSlot<Self::Err>,
+    ) -> Signal<Self::Ok>;
+
+    /// Drops whatever is running, and hands over the latest failure held for a retry.
+    #[doc(hidden)]
+    fn stop(self: Pin<&mut Self>, why: Stop, observers: Observers) -> Option<Self::Err>;
+}
+
+/// What an operator answers to a poll.
+pub enum Signal<T> {
+    Pending,
+    /// A future's value, or a stream's item.
+    Value(T),
+    /// The error is in the [`ErrorSlot`].
+    Failed,
+    /// A stream's clean end.
+    End,
+}
+
+impl<T> Signal<T> {
+    /// Whether the operator is idle again, as it is after all but a stream's item and `Pending`.
+    #[inline]
+    pub(crate) fn is_last<S: Shape>(&self) -> bool {
+        match self {
+            Self::Pending => false,
+            Self::Value(_) => !S::MANY,
+            Self::Failed | Self::End => true,
+        }
+    }
+}
+
+/// Why an operator is stopped before its last signal.
+#[derive(Clone, Copy)]
+pub enum Stop {
+    /// It was too slow, which a circuit breaker holds against the callee.
+    TimedOut(Deadline),
+    /// The chain ends with this kind, through no fault of the running attempt.
+    Aborted(ErrorKind),
+    /// Its result is no longer wanted.
+    Dropped,
+}
+
+impl Stop {
+    /// The same stop, for an attempt that is not to blame for it.
+    pub(crate) fn aborted(self) -> Self {
+        match self {
+            Self::TimedOut(deadline) => Self::Aborted(deadline.kind()),
+            other => other,
+        }
+    }
+
+    pub(crate) fn outcome(self) -> Outcome<'static> {
+        match self {
+            Self::TimedOut(deadline) => Outcome::Interrupted(deadline.kind()),
+            Self::Aborted(kind) => Outcome::Interrupted(kind),
+            Self::Dropped => Outcome::Dropped,
+        }
+    }
+}

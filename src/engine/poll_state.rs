@@ -1,0 +1,118 @@
+use std::{pin::Pin, task::Context};
+
+use super::{Driver, Observers, Scope, timer::runtime_has_passed};
+use crate::{
+    base::{Anchor, Span, Tick},
+    observe::Event,
+};
+
+/// What all the operators of a chain share during one poll: the task, the clock and the timer.
+pub struct PollState<'a, 'b> {
+    pub(crate) cx: &'a mut Context<'b>,
+    pub(super) driver: Pin<&'a mut Driver>,
+    /// The latest reading of the clock, until user code runs: that may block.
+    pub(super) now: Option<Tick>,
+    /// Deadlines and waits up to here are over.
+    ///
+    /// It moves when the timer fires, not whenever the clock is read, because only then has the
+    /// runtime also delivered the answers that arrived in time.
+    pub(super) reached: Option<Tick>,
+    /// The time at which this poll found the timer fired. After a late poll, the runtime may or may
+    /// not have got through the stretch from `reached` to here.
+    pub(super) fired_by: Option<Tick>,
+    /// The earliest time that an operator is waiting for.
+    pub(super) wake_at: Option<Tick>,
+}
+
+impl PollState<'_, '_> {
+    #[inline]
+    pub(crate) fn anchor(&self) -> Anchor {
+        self.driver.timer.anchor()
+    }
+
+    /// The count that errors and events show.
+    #[inline]
+    pub(crate) fn attempts(&mut self) -> &mut u32 {
+        self.driver.as_mut().project().attempts
+    }
+
+    #[inline]
+    pub(crate) fn now(&mut self) -> Tick {
+        match self.now {
+            Some(now) => now,
+            None => *self.now.insert(self.driver.timer.read_clock()),
+        }
+    }
+
+    /// Call after anything of the user's has run: a closure, a poll, a destructor.
+    #[inline]
+    pub(crate) fn user_code_ran(&mut self) {
+        self.now = None;
+    }
+
+    /// Whether `time` has come. If not, the chain is woken when it does.
+    #[inline]
+    pub(crate) fn has_reached(&mut self, time: Tick) -> bool {
+        let reached = time <= self.reached.unwrap_or(Tick::ORIGIN)
+            || (Some(time) <= self.fired_by
+                && self.anchor().instant_of(time).is_some_and(runtime_has_passed));
+        if !reached {
+            self.wake_at = Some(self.wake_at.map_or(time, |earlier| earlier.min(time)));
+        }
+        reached
+    }
+
+    /// Whether to act on `time`: it has come, and the scope's `cutoff`, which would win, has not.
+    pub(crate) fn is_due(&mut self, time: Tick, cutoff: Tick) -> bool {
+        self.has_reached(time) && (cutoff == Tick::NEVER || self.now() < cutoff)
+    }
+
+    /// Whether there is time left to start something.
+    ///
+    /// If not, return `Pending`: the operator whose deadline has passed ends you in this same poll.
+    #[inline]
+    pub(crate) fn may_start(&mut self, scope: Scope) -> bool {
+        self.is_before(scope.cutoff)
+    }
+
+    /// Asks the clock itself, not the timer, so it is for when no answer can be on its way.
+    #[inline]
+    pub(crate) fn is_before(&mut self, time: Tick) -> bool {
+        if time == Tick::NEVER {
+            return true;
+        }
+        let now = self.now();
+        if now >= time {
+            self.reached = Some(now);
+        }
+        now < time
+    }
+
+    /// When to start again after `wait`. For a zero wait that is usually a time already reached.
+    #[inline]
+    pub(crate) fn restart_after(&mut self, wait: Span) -> Tick {
+        let now = self.now();
+        match wait {
+            Span::ZERO if self.driver.as_mut().project().spin_guard.may_restart(now) => {
+                Tick::ORIGIN
+            }
+            Span::ZERO => now.plus(Span::TIMER_TICK),
+            wait => now.plus(wait),
+        }
+    }
+
+    /// Whether the chain's previous poll returned `Pending`.
+    #[inline]
+    pub(crate) fn was_pending(&self) -> bool {
+        self.driver.spin_guard.was_pending()
+    }
+
+    /// Builds the event only if there is an observer.
+    #[inline]
+    pub(crate) fn emit<'e>(&mut self, observers: Observers, event: impl FnOnce() -> Event<'e>) {
+        if !observers.is_empty() {
+            observers.emit(&event());
+            self.user_code_ran();
+        }
+    }
+}

@@ -1,0 +1,103 @@
+//! The filters of a retry, each with its schedule and its own count.
+
+use std::{mem, pin::Pin};
+
+use super::Verdict;
+use crate::{
+    base::{Error, Span, StopReason, Tick},
+    engine::{Closure, Forkable, PollState},
+    ops::schedule_state::ScheduleState,
+    schedule::Schedule,
+};
+
+/// One rule, or a pair of the earlier rules and one more.
+pub trait Rules<E> {
+    /// The wait that the first matching rule asks for. A wait that is demanded goes into `error`.
+    fn next_wait(
+        &mut self,
+        error: &mut Error<E>,
+        began: Tick,
+        state: &mut PollState,
+    ) -> Result<Span, StopReason>;
+
+    fn reset(&mut self);
+}
+
+pub struct Rule<F, S> {
+    closures: Closure<(F, S)>,
+    waits: ScheduleState,
+}
+
+impl<F, S> Rule<F, S> {
+    #[inline]
+    pub(crate) fn new(filter: F, schedule: S) -> Self {
+        Self { closures: Closure(Some((filter, schedule))), waits: ScheduleState::default() }
+    }
+}
+
+impl<F: FnMut(&Error<E>) -> V, V: Into<Verdict>, S: Schedule, E> Rules<E> for Rule<F, S> {
+    fn next_wait(
+        &mut self,
+        error: &mut Error<E>,
+        began: Tick,
+        state: &mut PollState,
+    ) -> Result<Span, StopReason> {
+        let (filter, schedule) = self.closures.get();
+        let verdict = filter(error).into();
+        wait_after(verdict, schedule, &mut self.waits, error, began, state)
+    }
+
+    #[inline]
+    fn reset(&mut self) {
+        self.waits = ScheduleState::default();
+    }
+}
+
+/// Out of line, so that it is compiled once and not for each filter.
+#[inline(never)]
+fn wait_after<E>(
+    verdict: Verdict,
+    schedule: &impl Schedule,
+    waits: &mut ScheduleState,
+    error: &mut Error<E>,
+    began: Tick,
+    state: &mut PollState,
+) -> Result<Span, StopReason> {
+    state.user_code_ran();
+    match verdict {
+        Verdict::Stop => return Err(StopReason::NotRetryable),
+        Verdict::Retry => {}
+        Verdict::RetryAfter(wait) => error.retry_after = error.retry_after.max(Some(wait)),
+    }
+    waits.next_wait(schedule, error.retry_after.unwrap_or_default(), began, state)
+}
+
+impl<A: Rules<E>, B: Rules<E>, E> Rules<E> for (A, B) {
+    fn next_wait(
+        &mut self,
+        error: &mut Error<E>,
+        began: Tick,
+        state: &mut PollState,
+    ) -> Result<Span, StopReason> {
+        match self.0.next_wait(error, began, state) {
+            Err(StopReason::NotRetryable) => self.1.next_wait(error, began, state),
+            decided => decided,
+        }
+    }
+
+    #[inline]
+    fn reset(&mut self) {
+        self.0.reset();
+        self.1.reset();
+    }
+}
+
+impl<F, S> Forkable for Rule<F, S> {
+    fn fork(self: Pin<&mut Self>) -> Self {
+        Self { closures: Closure(None), waits: ScheduleState::default() }
+    }
+
+    fn swap_closures(mut self: Pin<&mut Self>, mut other: Pin<&mut Self>) {
+        mem::swap(&mut self.closures, &mut other.closures);
+    }
+}
