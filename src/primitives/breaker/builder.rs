@@ -4,8 +4,8 @@ use std::{fmt, sync::Arc, time::Duration};
 
 use super::{
     CircuitBreaker, Event, Trip,
+    invalid::{InvalidSetting, assert_valid, invalid},
     listen::Listener,
-    trip::{BadSetting, refuse},
 };
 use crate::base::one_line;
 
@@ -49,7 +49,7 @@ impl CircuitBreakerBuilder {
     #[track_caller]
     pub fn probes(mut self, probes: u32) -> Self {
         self.probes = probes;
-        refuse(self.validate());
+        assert_valid(self.validate());
         self
     }
 
@@ -74,9 +74,10 @@ impl CircuitBreakerBuilder {
     }
 
     /// For settings that were not written in code, where a mistake is an error and not a panic.
-    pub(crate) fn validate(&self) -> Result<(), BadSetting> {
+    pub(crate) fn validate(&self) -> Result<(), InvalidSetting> {
         self.trip.0.validate()?;
-        if self.probes == 0 { Err("`probes` must be at least 1") } else { Ok(()) }
+        let probes = self.probes;
+        if probes == 0 { invalid!(probes, "must be at least 1") } else { Ok(()) }
     }
 }
 

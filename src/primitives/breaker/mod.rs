@@ -33,6 +33,7 @@ mod class;
 mod eviction;
 mod gate;
 mod handle;
+mod invalid;
 mod listen;
 mod permit;
 mod registry;

@@ -2,6 +2,8 @@
 
 use std::{fmt, time::Duration};
 
+use super::invalid::{InvalidSetting, assert_valid, invalid};
+
 /// When a closed circuit opens.
 ///
 /// | Trip | Suits |
@@ -71,7 +73,7 @@ impl Trip {
 
     #[track_caller]
     const fn checked(rule: Rule) -> Self {
-        refuse(rule.validate());
+        assert_valid(rule.validate());
         Self(rule)
     }
 }
@@ -83,26 +85,22 @@ impl fmt::Debug for Trip {
 }
 
 impl Rule {
-    pub(super) const fn validate(self) -> Result<(), BadSetting> {
+    pub(super) const fn validate(self) -> Result<(), InvalidSetting> {
         match self {
-            Self::Consecutive { failures: 0 }
-            | Self::InLast { failures: 0, .. }
-            | Self::InPeriod { failures: 0, .. } => Err("`failures` must be at least 1"),
-            Self::InLast { failures, calls } if failures > calls => {
-                Err("`failures` must not be more than `calls`")
+            Self::Consecutive { failures }
+            | Self::InLast { failures, .. }
+            | Self::InPeriod { failures, .. }
+                if failures == 0 =>
+            {
+                invalid!(failures, "must be at least 1")
             }
-            Self::Rate { percent: 0 | 101.., .. } => Err("`percent` must be from 1 to 100"),
+            Self::InLast { failures, calls } if failures > calls => {
+                invalid!(failures, "must not be more than `calls`")
+            }
+            Self::Rate { percent: percent @ (0 | 101..), .. } => {
+                invalid!(percent, "must be from 1 to 100")
+            }
             _ => Ok(()),
         }
-    }
-}
-
-/// A sentence that begins with the name of a senseless setting.
-pub(crate) type BadSetting = &'static str;
-
-#[track_caller]
-pub(super) const fn refuse(validation: Result<(), BadSetting>) {
-    if let Err(problem) = validation {
-        panic!("{}", problem);
     }
 }

@@ -10,13 +10,13 @@ use crate::base::PackedDuration;
 #[derive(Debug, Clone, Copy, PartialEq)]
 #[must_use = "a schedule does nothing until it is given to `retry_when` or `repeat`"]
 pub struct Backoff<S = Curve> {
-    pub(super) shape: S,
+    pub(crate) shape: S,
     pub(crate) retries: u32,
     pub(super) within: PackedDuration,
     pub(super) max_delay: PackedDuration,
     pub(super) min_delay: PackedDuration,
     pub(super) jitter: Jitter,
-    pub(super) seed: Option<NonZeroU32>,
+    pub(crate) seed: Option<NonZeroU32>,
 }
 
 impl<S> Backoff<S> {

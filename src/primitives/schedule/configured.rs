@@ -28,10 +28,17 @@ pub(crate) enum Shape {
 
 impl ScheduleConfig {
     pub(crate) fn retries(&self) -> u32 {
-        match self.0.shape() {
+        match &self.0.shape {
             Shape::Curve(_) => self.0.retries,
             Shape::List(waits) => self.0.retries.min(waits.len().try_into().unwrap_or(u32::MAX)),
         }
+    }
+}
+
+impl<S> Backoff<S> {
+    pub(crate) fn with_shape<T>(&self, shape: T) -> Backoff<T> {
+        let Self { shape: _, retries, within, max_delay, min_delay, jitter, seed } = *self;
+        Backoff { shape, retries, within, max_delay, min_delay, jitter, seed }
     }
 }
 
@@ -56,13 +63,13 @@ impl Schedule for Shape {
 
 impl From<Backoff> for ScheduleConfig {
     fn from(backoff: Backoff) -> Self {
-        Self(backoff.with_shape(Shape::Curve(*backoff.shape())))
+        Self(backoff.with_shape(Shape::Curve(backoff.shape)))
     }
 }
 
 impl From<Backoff<Delays<Vec<Duration>>>> for ScheduleConfig {
     fn from(list: Backoff<Delays<Vec<Duration>>>) -> Self {
-        match list.shape().0.as_slice() {
+        match list.shape.0.as_slice() {
             [] => never().into(),
             waits => Self(list.with_shape(Shape::List(waits.into()))),
         }

@@ -33,7 +33,7 @@ mod curve;
 mod custom;
 mod jitter;
 #[cfg(feature = "serde")]
-mod parts;
+pub(crate) mod parts;
 mod preview;
 mod random;
 mod step;

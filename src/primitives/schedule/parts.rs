@@ -1,49 +1,45 @@
-//! A built-in schedule taken apart, for configuration to write it out.
+//! A built-in schedule taken apart, for configuration to read and write.
 
 use std::time::Duration;
 
-use super::{Backoff, Curve, curve::Growth};
+use super::configured::{ScheduleConfig, Shape};
 
-/// All of a [`Backoff`] but its shape and its count.
-pub(crate) struct Modifiers {
-    pub(crate) within: Duration,
-    pub(crate) max_delay: Duration,
-    pub(crate) min_delay: Duration,
+/// The arguments of every shape side by side, and the modifiers other than the seed.
+#[derive(Default)]
+pub(crate) struct Parts {
+    pub(crate) delay: Duration,
+    pub(crate) delays: Vec<Duration>,
+    pub(crate) factor: f64,
+    pub(crate) retries: u32,
+    pub(crate) within: Option<Duration>,
+    pub(crate) max_delay: Option<Duration>,
+    pub(crate) min_delay: Option<Duration>,
     pub(crate) jitter: f64,
-    pub(crate) is_seeded: bool,
 }
 
-impl<S> Backoff<S> {
-    pub(crate) fn shape(&self) -> &S {
-        &self.shape
-    }
-
-    pub(crate) fn modifiers(&self) -> Modifiers {
-        Modifiers {
-            within: self.within.get(),
-            max_delay: self.max_delay.get(),
-            min_delay: self.min_delay.get(),
-            jitter: self.jitter.fraction(),
-            is_seeded: self.seed.is_some(),
+impl Parts {
+    pub(crate) fn of(ScheduleConfig(backoff): &ScheduleConfig) -> Self {
+        let modifiers = Self {
+            retries: backoff.retries,
+            within: Some(backoff.within.get()).filter(|&limit| limit < Duration::MAX),
+            max_delay: Some(backoff.max_delay.get()).filter(|&cap| cap < Duration::MAX),
+            min_delay: Some(backoff.min_delay.get()).filter(|floor| !floor.is_zero()),
+            jitter: backoff.jitter.fraction(),
+            ..Self::default()
+        };
+        match &backoff.shape {
+            Shape::Curve(it) => Self { delay: it.first.get(), factor: it.factor.0, ..modifiers },
+            Shape::List(waits) => Self { delays: waits.to_vec(), ..modifiers },
         }
     }
 
-    pub(crate) fn with_shape<T>(&self, shape: T) -> Backoff<T> {
-        let Self { shape: _, retries, within, max_delay, min_delay, jitter, seed } = *self;
-        Backoff { shape, retries, within, max_delay, min_delay, jitter, seed }
-    }
-}
-
-impl Curve {
-    /// The name of the function that makes it, that function's first argument, and the factor.
-    pub(crate) fn parts(&self) -> (&'static str, Duration, Option<f64>) {
-        let (name, factor) = match self.growth {
-            Growth::Fixed => ("fixed", None),
-            Growth::Linear => ("linear", None),
-            Growth::Exponential => ("exponential", Some(self.factor.0)),
-            Growth::Fibonacci => ("fibonacci", None),
-            Growth::Decorrelated => ("decorrelated", None),
-        };
-        (name, self.first.get(), factor)
+    /// Applies the modifiers to a bare shape.
+    pub(crate) fn modify(&self, ScheduleConfig(shape): ScheduleConfig) -> ScheduleConfig {
+        let backoff = shape
+            .retries(self.retries)
+            .within(self.within.unwrap_or(Duration::MAX))
+            .max_delay(self.max_delay.unwrap_or(Duration::MAX))
+            .min_delay(self.min_delay.unwrap_or_default());
+        ScheduleConfig(backoff.jitter(self.jitter))
     }
 }

@@ -5,16 +5,16 @@ use std::time::Duration;
 use jiff::{SignedDuration, Span, SpanRelativeTo};
 
 use super::{
-    ConfigError, Value,
+    ConfigError, Result, Value,
     scalar::{self, is_blank, means_no_limit, unquoted, with_decimal_point},
-    value::{MOST_ENTRIES, too_many_entries},
+    value::{MAX_ENTRIES, too_many_entries},
 };
 use crate::policy::Pretty;
 
-/// A running chain takes what is much longer for "no limit", which must not happen unasked.
-const LONGEST: Duration = Duration::from_secs(500 * 365 * 86_400);
+/// A chain treats much longer durations as "no limit", which a user must ask for by name.
+const MAX_DURATION: Duration = Duration::from_secs(500 * 365 * 86_400);
 const TOO_LONG: &str = "more than 500 years; for no limit write \"forever\"";
-const MOST_BYTES: usize = 128;
+const MAX_BYTES: usize = 128;
 const EXPECTED: &str = "a duration such as \"500ms\", \"1m30s\" or \"PT30S\"";
 
 /// The endings of a field's name that give its unit, as in `total_ms`.
@@ -34,14 +34,14 @@ pub(super) const UNITS: [&str; 12] = [
 ];
 
 /// Reads a duration, or with a `unit` from the field's name a number of those.
-pub(super) fn read(value: &Value, unit: Option<&str>) -> Result<Duration, ConfigError> {
+pub(super) fn read(value: &Value, unit: Option<&str>) -> Result<Duration> {
     let refuse = |problem: &str| ConfigError::about(value, problem);
     let expected = if unit.is_some() { "a number" } else { EXPECTED };
     let typed = scalar::text(value, expected)?;
     if means_no_limit(&typed) {
         return Ok(Duration::MAX);
     }
-    if typed.len() > MOST_BYTES {
+    if typed.len() > MAX_BYTES {
         return Err(refuse(&format!("too long; write {expected}")));
     }
     let typed = with_decimal_point(&typed.replace(is_blank, " "), value)?;
@@ -73,7 +73,7 @@ pub(super) fn read(value: &Value, unit: Option<&str>) -> Result<Duration, Config
         Ok(Duration::ZERO) if typed.contains(|c| matches!(c, '1'..='9')) => {
             Err(refuse("too short to tell from zero; write 0, or at least a nanosecond"))
         }
-        Ok(duration) if duration <= LONGEST => Ok(duration),
+        Ok(duration) if duration <= MAX_DURATION => Ok(duration),
         Err(problem) if unit.is_none() => Err(refuse(&problem)),
         // A number in a known unit can fail only by its size.
         Ok(_) | Err(_) => Err(refuse(TOO_LONG)),
@@ -108,7 +108,7 @@ fn fractional_days(text: &str) -> Option<SignedDuration> {
 }
 
 fn why_not(text: &str) -> String {
-    // If it reads well with its first number made small, that number is the fault.
+    // If it reads well with its first number made small, that number is too large.
     let is_digit = |character: char| character.is_ascii_digit();
     let (before, number) = text.split_at(text.find(is_digit).unwrap_or_default());
     let made_small = format!("{before}1{}", number.trim_start_matches(is_digit));
@@ -123,7 +123,7 @@ fn why_not(text: &str) -> String {
 }
 
 /// Reads a list of durations, or text that has them between commas.
-pub(super) fn read_list(value: &Value, unit: Option<&str>) -> Result<Vec<Duration>, ConfigError> {
+pub(super) fn read_list(value: &Value, unit: Option<&str>) -> Result<Vec<Duration>> {
     let items = match value {
         Value::List(items) => items.clone(),
         Value::Text(text) => {
@@ -143,7 +143,7 @@ pub(super) fn read_list(value: &Value, unit: Option<&str>) -> Result<Vec<Duratio
     };
     match items.len() {
         0 => return Err(ConfigError::about(value, "the list is empty; write at least one delay")),
-        1..=MOST_ENTRIES => {}
+        1..=MAX_ENTRIES => {}
         _ => return Err(too_many_entries()),
     }
     let read_item =
@@ -151,13 +151,18 @@ pub(super) fn read_list(value: &Value, unit: Option<&str>) -> Result<Vec<Duratio
     items.iter().enumerate().map(read_item).collect()
 }
 
-pub(super) fn write(duration: Duration) -> Result<Value, ConfigError> {
+pub(super) fn write(duration: Duration) -> Result<Value> {
     let value = Value::Text(Pretty(duration).to_string());
-    if duration > LONGEST && duration != Duration::MAX {
-        return Err(ConfigError::about(
-            &value,
-            "more than 500 years; for no limit use `Duration::MAX`",
-        ));
+    if duration > MAX_DURATION && duration != Duration::MAX {
+        let problem = "more than 500 years; for no limit use `Duration::MAX`";
+        return Err(ConfigError::about(&value, problem));
     }
     Ok(value)
+}
+
+pub(super) fn write_list(durations: &[Duration]) -> Result<Value> {
+    if durations.len() > MAX_ENTRIES {
+        return Err(too_many_entries());
+    }
+    durations.iter().copied().map(write).collect::<Result<_>>().map(Value::List)
 }

@@ -3,7 +3,7 @@ use std::fmt;
 use super::Value;
 
 /// The most characters of a user's key or value that a message shows, the ellipsis included.
-const SHOWN: usize = 61;
+const MAX_SHOWN: usize = 61;
 
 /// A setting that cannot be read or written. Its message is one line, with the field, the value
 /// and the fix:
@@ -34,14 +34,14 @@ impl ConfigError {
         Self { field: format!("{key}{dot}{}", self.field), ..self }
     }
 
-    /// The path of the field, such as `schedule.delay`. Empty if the fault is in the whole.
+    /// The path of the field, such as `schedule.delay`. Empty if the error is about no one field.
     pub fn field(&self) -> &str {
         &self.field
     }
 }
 
 pub(super) fn shortened(text: &str) -> String {
-    crate::base::shortened(text, SHOWN)
+    crate::base::shortened(text, MAX_SHOWN)
 }
 
 impl fmt::Display for ConfigError {

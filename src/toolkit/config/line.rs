@@ -3,9 +3,9 @@
 //! Values hold spaces and commas, so a value ends only where the next `key=` begins.
 
 use super::{
-    ConfigError, Value,
+    ConfigError, Result, Value,
     scalar::{closing_quote, is_blank, unquoted},
-    value::{MOST_ENTRIES, too_many_entries},
+    value::{MAX_ENTRIES, too_many_entries},
 };
 
 fn is_separator(character: char) -> bool {
@@ -13,7 +13,7 @@ fn is_separator(character: char) -> bool {
 }
 
 /// The fields of `line`. Whatever stands before the first key is the value of `main`.
-pub(super) fn read(line: &str, main: &str) -> Result<Vec<(String, Value)>, ConfigError> {
+pub(super) fn read(line: &str, main: &str) -> Result<Vec<(String, Value)>> {
     let line = without_comments(unquoted(line));
     let line = unquoted(&line);
     let malformed = |problem| ConfigError::about(&line.into(), problem);
@@ -41,7 +41,7 @@ pub(super) fn read(line: &str, main: &str) -> Result<Vec<(String, Value)>, Confi
         if key.is_some() || !value.is_empty() || next.is_none() {
             fields.push((key.unwrap_or(main).to_owned(), Value::Text(value)));
         }
-        if fields.len() > MOST_ENTRIES {
+        if fields.len() > MAX_ENTRIES {
             return Err(too_many_entries());
         }
         let Some((next_key, after)) = next else { return Ok(fields) };
@@ -81,28 +81,18 @@ fn take_quoted(text: &str) -> Option<(Option<String>, &str)> {
     }
 }
 
-pub(super) fn write(settings: &Value) -> String {
-    let mut fields = Vec::new();
-    flatten("", settings, &mut fields);
-    fields.join(", ")
-}
-
-fn flatten(path: &str, value: &Value, fields: &mut Vec<String>) {
-    let Value::Table(table) = value else {
-        return fields.push(format!("{path}={}", write_value(value)));
-    };
-    let dot = if path.is_empty() { "" } else { "." };
-    for (key, value) in table {
-        flatten(&format!("{path}{dot}{key}"), value, fields);
-    }
-}
-
-fn write_value(value: &Value) -> String {
+/// Writes `value`. If it is a table, each of its keys follows `prefix`.
+pub(super) fn write(prefix: &str, value: &Value) -> String {
     let is_plain = |character: char| character.is_alphanumeric() || "._-:/".contains(character);
+    let field = |(key, value): &(String, Value)| match value {
+        Value::Table(_) => write(&format!("{prefix}{key}."), value),
+        _ => format!("{prefix}{key}={}", write("", value)),
+    };
     match value {
         Value::Text(text) if text.chars().all(is_plain) => text.clone(),
         Value::Text(text) => format!("\"{}\"", text.replace('"', "\"\"")),
-        Value::List(items) => items.iter().map(write_value).collect::<Vec<_>>().join(", "),
+        Value::List(items) => items.iter().map(|it| write("", it)).collect::<Vec<_>>().join(", "),
+        Value::Table(table) => table.iter().map(field).collect::<Vec<_>>().join(", "),
         number => number.to_string(),
     }
 }

@@ -26,35 +26,39 @@
 //! The fields are listed in `docs/configuration.md`.
 
 mod duration;
+mod entries;
 mod error;
-mod fields;
 mod guards;
 mod line;
 mod policy;
 mod scalar;
 mod schedule;
+mod schema;
 mod value;
+mod variant;
 
 use std::str::FromStr;
 
 pub use error::ConfigError;
 use serde::{Deserialize, Deserializer, Serialize, Serializer, de, ser};
-use value::Value;
+use value::{Value, ValueVisitor};
 
 pub use crate::schedule::configured::ScheduleConfig;
 use crate::{
     Policy, breaker::CircuitBreakerBuilder, budget::RetryBudgetBuilder, schedule::Backoff,
 };
 
+type Result<T, E = ConfigError> = std::result::Result<T, E>;
+
 /// Settings that [`to_line`] can write. The trait is sealed.
 #[expect(private_bounds, reason = "this is what seals it")]
 pub trait Settings: Section {}
 
-/// One table of a configuration. An error names its field from this table down.
+/// One table of a configuration. The path in an error is relative to this table.
 trait Section: Sized {
-    fn read(value: Value) -> Result<Self, ConfigError>;
+    fn read(value: Value) -> Result<Self>;
 
-    fn write(&self) -> Result<Value, ConfigError>;
+    fn write(&self) -> Result<Value>;
 }
 
 /// Writes settings as the one line that their [`FromStr`] reads, for an environment variable.
@@ -74,7 +78,7 @@ trait Section: Sized {
 /// `Duration::MAX`, or a breaker's name with spaces or quotes around it. `Serialize` fails for the
 /// same reasons.
 pub fn to_line(settings: &impl Settings) -> Result<String, ConfigError> {
-    settings.write().map(|table| line::write(&table))
+    settings.write().map(|table| line::write("", &table))
 }
 
 macro_rules! configurable {
@@ -91,7 +95,7 @@ macro_rules! configurable {
 
         impl<'de> Deserialize<'de> for $settings {
             fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-                Self::read(Value::deserialize(deserializer)?).map_err(de::Error::custom)
+                Self::read(deserializer.deserialize_any(ValueVisitor(&[]))?).map_err(de::Error::custom)
             }
         }
 

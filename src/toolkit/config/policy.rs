@@ -1,7 +1,10 @@
+//! The settings of a policy.
+
+use std::sync::Arc;
+
 use super::{
-    ConfigError, ScheduleConfig, Section, Value,
-    fields::{Fields, Kind, Layout, Table},
-    scalar,
+    ConfigError, Result, ScheduleConfig, Section, Value,
+    schema::{self, Field, Type},
 };
 use crate::{
     Policy,
@@ -10,56 +13,49 @@ use crate::{
     schedule::{Backoff, Delays},
 };
 
-const LAYOUT: &Layout = &[
-    ("total", Kind::Time),
-    ("attempt_timeout", Kind::Time),
-    ("retries", Kind::Plain),
-    ("schedule", Kind::Table),
-    ("breaker", Kind::Table),
-    ("budget", Kind::Table),
+const FIELDS: &[Field<Policy>] = &[
+    ("total", Type::Time(|it| &mut it.total)),
+    ("attempt_timeout", Type::OptionalTime(|it| &mut it.attempt_timeout)),
+    ("retries", Type::Retries(|it| &mut it.retries)),
+    ("schedule", SCHEDULE),
+    ("breaker", BREAKER),
+    ("budget", BUDGET),
 ];
 
+const SCHEDULE: Type<Policy> = Type::Table(
+    |it, table| ScheduleConfig::read(table).map(|new| it.schedule = Some(Arc::new(new))),
+    write_schedule,
+);
+
+const BREAKER: Type<Policy> = Type::Table(
+    |it, table| CircuitBreakerBuilder::read(table).map(|new| it.breaker = Some(new.build())),
+    |it| Some(it.breaker.as_ref()?.settings().write()),
+);
+
+const BUDGET: Type<Policy> = Type::Table(
+    |it, table| RetryBudgetBuilder::read(table).map(|new| it.budget = Some(new.build())),
+    |it| Some(it.budget.as_ref()?.settings().write()),
+);
+
+fn write_schedule(policy: &Policy) -> Option<Result<Value>> {
+    let schedule = policy.schedule.as_ref()?;
+    let known = (schedule.downcast::<ScheduleConfig>().cloned())
+        .or_else(|| Some((*schedule.downcast::<Backoff>()?).into()))
+        .or_else(|| Some(schedule.downcast::<Backoff<Delays<Vec<_>>>>()?.clone().into()));
+    let problem =
+        "only a built-in shape with its modifiers, or `delays` of a `Vec`, can be written";
+    Some(known.map_or_else(|| Err(ConfigError::new(problem)), |known| known.write()))
+}
+
 impl Section for Policy {
-    fn read(value: Value) -> Result<Self, ConfigError> {
-        let mut fields = Fields::open(value, LAYOUT)?;
-        fields.ignore_nulls(&["attempt_timeout", "schedule", "breaker", "budget"]);
-        let mut policy = Self::new(fields.duration("total")?.unwrap_or(Self::DEFAULT_TOTAL))
-            .attempt_timeout(fields.duration("attempt_timeout")?.unwrap_or_default())
-            .retries(fields.read("retries", scalar::retries)?.unwrap_or(u32::MAX));
-        if let Some(schedule) = fields.section::<ScheduleConfig>("schedule")? {
-            policy = policy.schedule(schedule);
-        }
-        policy.breaker = fields.section("breaker")?.map(CircuitBreakerBuilder::build);
-        policy.budget = fields.section("budget")?.map(RetryBudgetBuilder::build);
-        Ok(policy)
+    fn read(value: Value) -> Result<Self> {
+        let policy = schema::read(FIELDS, value, Self::default())?;
+        // The setter knows which durations mean no limit.
+        let limit = policy.attempt_timeout.unwrap_or_default();
+        Ok(policy.attempt_timeout(limit))
     }
 
-    fn write(&self) -> Result<Value, ConfigError> {
-        let mut table = Table::default();
-        table.duration("total", self.total)?;
-        if let Some(limit) = self.attempt_timeout {
-            table.duration("attempt_timeout", limit)?;
-        }
-        if self.retries < u32::MAX {
-            table.set("retries", self.retries);
-        }
-        if let Some(schedule) = &self.schedule {
-            let written = (schedule.downcast::<ScheduleConfig>().map(Section::write))
-                .or_else(|| schedule.downcast::<Backoff>().map(Section::write))
-                .or_else(|| {
-                    let list = schedule.downcast::<Backoff<Delays<Vec<_>>>>()?;
-                    Some(ScheduleConfig::from(list.clone()).write())
-                });
-            let problem =
-                "only a built-in shape with its modifiers, or `delays` of a `Vec`, can be written";
-            table.try_set("schedule", written.unwrap_or_else(|| Err(ConfigError::new(problem))))?;
-        }
-        if let Some(breaker) = &self.breaker {
-            table.try_set("breaker", breaker.settings().write())?;
-        }
-        if let Some(budget) = &self.budget {
-            table.try_set("budget", budget.settings().write())?;
-        }
-        Ok(table.finish())
+    fn write(&self) -> Result<Value> {
+        schema::write(FIELDS, self.clone()).map(Value::Table)
     }
 }

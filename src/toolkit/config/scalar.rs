@@ -1,6 +1,6 @@
 //! Words and numbers, as people type them.
 
-use super::{ConfigError, Value};
+use super::{ConfigError, Result, Value};
 
 const NO_LIMIT: [&str; 5] = ["forever", "unlimited", "infinite", "infinity", "inf"];
 
@@ -37,8 +37,12 @@ pub(super) fn means_no_limit(text: &str) -> bool {
     NO_LIMIT.iter().any(|word| text.eq_ignore_ascii_case(word))
 }
 
+fn mismatch(value: &Value, expected: &str) -> ConfigError {
+    ConfigError::about(value, format!("write {expected}"))
+}
+
 /// The text of a word or a number. `expected` says what belongs here.
-pub(super) fn text(value: &Value, expected: &str) -> Result<String, ConfigError> {
+pub(super) fn text(value: &Value, expected: &str) -> Result<String> {
     match value {
         Value::Text(text) if !unquoted(text).is_empty() => Ok(unquoted(text).to_owned()),
         Value::Integer(number) => Ok(number.to_string()),
@@ -47,12 +51,12 @@ pub(super) fn text(value: &Value, expected: &str) -> Result<String, ConfigError>
             value,
             format!("the value is empty; write {expected}, or leave the field out"),
         )),
-        _ => Err(ConfigError::about(value, format!("write {expected}"))),
+        _ => Err(mismatch(value, expected)),
     }
 }
 
 /// Turns a decimal comma into a point, unless it may just as well group thousands.
-pub(super) fn with_decimal_point(text: &str, value: &Value) -> Result<String, ConfigError> {
+pub(super) fn with_decimal_point(text: &str, value: &Value) -> Result<String> {
     let is_digit = |character: char| character.is_ascii_digit();
     for (comma, _) in text.match_indices(',') {
         let (before, after) = (&text[..comma], &text[comma + 1..]);
@@ -70,54 +74,53 @@ pub(super) fn with_decimal_point(text: &str, value: &Value) -> Result<String, Co
     Ok(text.to_owned())
 }
 
-/// One of `words`, in any case.
-pub(super) fn word(value: &Value, words: &[&'static str]) -> Result<&'static str, ConfigError> {
+/// The index of the one of `words` that `value` is, in any case.
+pub(super) fn one_of(value: &Value, words: &[&str]) -> Result<usize> {
     let expected = format!("one of {}", words.join(", "));
     let given = folded(&text(value, &expected)?);
-    let found = words.iter().find(|word| folded(word) == given);
-    found.copied().ok_or_else(|| ConfigError::about(value, format!("write {expected}")))
+    words.iter().position(|word| folded(word) == given).ok_or_else(|| mismatch(value, &expected))
 }
 
-/// `text` as a finite number from 0 to `most`.
-fn number(text: &str, most: f64, value: &Value, expected: &str) -> Result<f64, ConfigError> {
+/// `text` as a finite number from 0 to `max`.
+fn number(text: &str, max: f64, value: &Value, expected: &str) -> Result<f64> {
     let number = with_decimal_point(text.trim_matches(is_blank), value)?.parse::<f64>().ok();
     // `abs` is for a negative zero.
-    let number = number.filter(|number| (0.0..=most).contains(number)).map(f64::abs);
-    number.ok_or_else(|| ConfigError::about(value, format!("write {expected}")))
+    let number = number.filter(|number| (0.0..=max).contains(number)).map(f64::abs);
+    number.ok_or_else(|| mismatch(value, expected))
 }
 
-fn whole_number(text: &str, value: &Value, expected: &str) -> Result<u32, ConfigError> {
+fn whole_number(text: &str, value: &Value, expected: &str) -> Result<u32> {
     // In much of the world `1.000` is a thousand.
     let may_be_grouped = text.split_once('.').is_some_and(|(_, fraction)| fraction.len() == 3);
     match number(text, u32::MAX.into(), value, expected)? {
         number if number.fract() == 0.0 && !may_be_grouped => Ok(number as u32),
-        _ => Err(ConfigError::about(value, format!("write {expected}"))),
+        _ => Err(mismatch(value, expected)),
     }
 }
 
-pub(super) fn count(value: &Value) -> Result<u32, ConfigError> {
+pub(super) fn count(value: &Value) -> Result<u32> {
     const EXPECTED: &str = "a whole number from 0 to 4294967295";
     whole_number(&text(value, EXPECTED)?, value, EXPECTED)
 }
 
-pub(super) fn retries(value: &Value) -> Result<u32, ConfigError> {
+pub(super) fn retries(value: &Value) -> Result<u32> {
     const EXPECTED: &str = "a whole number from 0 to 4294967295, or \"unlimited\"";
     let text = text(value, EXPECTED)?;
     if means_no_limit(&text) { Ok(u32::MAX) } else { whole_number(&text, value, EXPECTED) }
 }
 
-pub(super) fn percent(value: &Value) -> Result<u32, ConfigError> {
+pub(super) fn percent(value: &Value) -> Result<u32> {
     const EXPECTED: &str = "a whole percentage, such as 20 or \"20%\"";
     let text = text(value, EXPECTED)?;
     whole_number(text.strip_suffix('%').unwrap_or(&text), value, EXPECTED)
 }
 
-pub(super) fn factor(value: &Value) -> Result<f64, ConfigError> {
+pub(super) fn factor(value: &Value) -> Result<f64> {
     const EXPECTED: &str = "a number that is not negative, such as 2 or 1.5";
     number(&text(value, EXPECTED)?, f64::MAX, value, EXPECTED)
 }
 
-pub(super) fn jitter(value: &Value) -> Result<f64, ConfigError> {
+pub(super) fn jitter(value: &Value) -> Result<f64> {
     const EXPECTED: &str =
         "a fraction from 0 to 1, a percentage such as \"50%\", \"full\" or \"none\"";
     let text = text(value, EXPECTED)?.to_ascii_lowercase();
@@ -127,4 +130,9 @@ pub(super) fn jitter(value: &Value) -> Result<f64, ConfigError> {
         (_, Some(percent)) => Ok(number(percent, 100.0, value, EXPECTED)? / 100.0),
         (fraction, None) => number(fraction, 1.0, value, EXPECTED),
     }
+}
+
+pub(super) fn write_name(name: &str) -> Result<Value> {
+    let (value, problem) = (name.into(), "the spaces or quotes around it would not be read back");
+    if unquoted(name) == name { Ok(value) } else { Err(ConfigError::about(&value, problem)) }
 }

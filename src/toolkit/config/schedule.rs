@@ -2,139 +2,67 @@
 
 use std::time::Duration;
 
-use super::{
-    ConfigError, Section, Value, duration,
-    fields::{Fields, Kind, Layout, Table, required},
-    scalar,
-    value::{MOST_ENTRIES, too_many_entries},
-};
+use super::{ConfigError, Result, Section, Value, schema::Type, variant::Tagged};
 use crate::schedule::{
     self, Backoff,
     configured::{ScheduleConfig, Shape},
+    parts::Parts,
 };
 
-const LAYOUT: &Layout = &[
-    ("shape", Kind::Plain),
-    ("delay", Kind::Time),
-    ("delays", Kind::Time),
-    ("factor", Kind::Plain),
-    ("retries", Kind::Plain),
-    ("within", Kind::Time),
-    ("max_delay", Kind::Time),
-    ("min_delay", Kind::Time),
-    ("jitter", Kind::Plain),
-];
-
-const SHAPES: &[&str] = &[
-    "exponential",
-    "fixed",
-    "linear",
-    "fibonacci",
-    "decorrelated",
-    "delays",
-    "immediate",
-    "never",
-];
-
-fn read_shape(
-    fields: &mut Fields,
-    shape: &str,
-    chosen: &str,
-) -> Result<ScheduleConfig, ConfigError> {
-    let mut delay = || required(fields.duration("delay")?, "delay", chosen);
-    Ok(match shape {
-        "never" => schedule::never().into(),
-        "immediate" => schedule::immediate().into(),
-        "fixed" => schedule::fixed(delay()?).into(),
-        "linear" => schedule::linear(delay()?).into(),
-        "fibonacci" => schedule::fibonacci(delay()?).into(),
-        "decorrelated" => schedule::decorrelated(delay()?, Duration::MAX).into(),
-        "exponential" => {
-            let doubling = schedule::exponential(delay()?);
-            let factor = fields.read("factor", scalar::factor)?;
-            factor.map_or(doubling, |factor| doubling.factor(factor)).into()
-        }
-        _ => {
-            let waits = fields.read_in_unit("delays", duration::read_list)?;
-            schedule::delays(required(waits, "delays", chosen)?).into()
-        }
-    })
-}
+const SCHEDULE: Tagged<Parts, ScheduleConfig> = Tagged {
+    fields: &[
+        ("shape", Type::Tag),
+        ("delay", Type::Time(|it| &mut it.delay)),
+        ("delays", Type::TimeList(|it| &mut it.delays)),
+        ("factor", Type::Factor(|it| &mut it.factor)),
+        ("retries", Type::Retries(|it| &mut it.retries)),
+        ("within", Type::OptionalTime(|it| &mut it.within)),
+        ("max_delay", Type::OptionalTime(|it| &mut it.max_delay)),
+        ("min_delay", Type::OptionalTime(|it| &mut it.min_delay)),
+        ("jitter", Type::Jitter(|it| &mut it.jitter)),
+    ],
+    variants: &[
+        ("exponential", &["delay", "factor"], |it| {
+            schedule::exponential(it.delay).factor(it.factor).into()
+        }),
+        ("fixed", &["delay"], |it| schedule::fixed(it.delay).into()),
+        ("linear", &["delay"], |it| schedule::linear(it.delay).into()),
+        ("fibonacci", &["delay"], |it| schedule::fibonacci(it.delay).into()),
+        ("decorrelated", &["delay"], |it| schedule::decorrelated(it.delay, Duration::MAX).into()),
+        ("delays", &["delays"], |it| schedule::delays(it.delays.clone()).into()),
+        ("immediate", &[], |_| schedule::immediate().into()),
+        ("never", &[], |_| schedule::never().into()),
+    ],
+    implied: &[(&["delays"], "delays")],
+};
 
 impl Section for ScheduleConfig {
-    fn read(value: Value) -> Result<Self, ConfigError> {
-        let mut fields = Fields::open(value, LAYOUT)?;
-        fields.ignore_nulls(&["within", "max_delay", "min_delay", "jitter"]);
-        let named = fields.read("shape", |value| scalar::word(value, SHAPES))?;
-        let shape = named.or(fields.has("delays").then_some("delays")).ok_or_else(|| {
-            ConfigError::new(format!("missing; write one of {}", SHAPES.join(", "))).under("shape")
-        })?;
-        let chosen = &format!("the shape `{shape}`");
-        let Self(unmodified) = read_shape(&mut fields, shape, chosen)?;
-        let backoff = unmodified
-            .retries(fields.read("retries", scalar::retries)?.unwrap_or(u32::MAX))
-            .within(fields.duration("within")?.unwrap_or(Duration::MAX))
-            .max_delay(fields.duration("max_delay")?.unwrap_or(Duration::MAX))
-            .min_delay(fields.duration("min_delay")?.unwrap_or_default())
-            .jitter(fields.read("jitter", scalar::jitter)?.unwrap_or_default());
-        fields.finish(chosen).map(|()| Self(backoff))
+    fn read(value: Value) -> Result<Self> {
+        // Every built-in shape starts with the default factor and modifiers.
+        let mut parts = Parts::of(&schedule::immediate().into());
+        SCHEDULE.read(value, &mut parts).map(|shape| parts.modify(shape))
     }
 
-    fn write(&self) -> Result<Value, ConfigError> {
-        let modifiers = self.0.modifiers();
-        if modifiers.is_seeded {
-            return Err(
-                ConfigError::new("a seed is for tests, and cannot be written").under("seed")
-            );
+    fn write(&self) -> Result<Value> {
+        if self.0.seed.is_some() {
+            let problem = "a seed is for tests, and cannot be written";
+            return Err(ConfigError::new(problem).under("seed"));
         }
-        let mut table = Table::default();
-        match self.0.shape() {
-            Shape::Curve(curve) => {
-                let (shape, delay, factor) = curve.parts();
-                table.set("shape", shape);
-                table.duration("delay", delay)?;
-                factor.into_iter().for_each(|factor| table.set("factor", factor));
-            }
-            Shape::List(waits) if waits.len() > MOST_ENTRIES => {
-                return Err(too_many_entries().under("delays"));
-            }
-            Shape::List(waits) => {
-                let waits: Result<_, _> = waits.iter().copied().map(duration::write).collect();
-                table.try_set("delays", waits.map(Value::List))?;
-            }
-        }
-        if self.0.retries < u32::MAX {
-            table.set("retries", self.0.retries);
-        }
-        for (name, value, unset) in [
-            ("within", modifiers.within, Duration::MAX),
-            ("max_delay", modifiers.max_delay, Duration::MAX),
-            ("min_delay", modifiers.min_delay, Duration::ZERO),
-        ] {
-            if value != unset {
-                table.duration(name, value)?;
-            }
-        }
-        if modifiers.jitter > 0.0 {
-            table.set("jitter", modifiers.jitter);
-        }
-        Ok(table.finish())
+        SCHEDULE.write(Parts::of(self), |built| built.0.shape == self.0.shape)
     }
 }
 
 impl Section for Backoff {
-    fn read(value: Value) -> Result<Self, ConfigError> {
+    fn read(value: Value) -> Result<Self> {
         let ScheduleConfig(backoff) = ScheduleConfig::read(value)?;
-        match backoff.shape() {
-            Shape::Curve(curve) => Ok(backoff.with_shape(*curve)),
-            Shape::List(_) => {
-                let problem = "a `Backoff` cannot hold a list; write a `shape` and a `delay`";
-                Err(ConfigError::new(problem).under("delays"))
-            }
-        }
+        let Shape::Curve(curve) = backoff.shape else {
+            let problem = "a `Backoff` cannot hold a list; write a `shape` and a `delay`";
+            return Err(ConfigError::new(problem).under("delays"));
+        };
+        Ok(backoff.with_shape(curve))
     }
 
-    fn write(&self) -> Result<Value, ConfigError> {
+    fn write(&self) -> Result<Value> {
         ScheduleConfig::from(*self).write()
     }
 }

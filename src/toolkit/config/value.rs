@@ -6,15 +6,15 @@
 use std::fmt;
 
 use serde::{
-    Deserialize, Deserializer, Serialize, Serializer,
+    Deserializer, Serialize, Serializer,
     de::{self, DeserializeSeed, MapAccess, SeqAccess, Visitor},
 };
 
-use super::{ConfigError, error::shortened};
+use super::{ConfigError, Result, error::shortened};
 
-pub(super) const MOST_ENTRIES: usize = 1000;
-const MOST_BYTES: usize = 64 * 1024;
-const MOST_DEPTH: usize = 4;
+pub(super) const MAX_ENTRIES: usize = 1000;
+const MAX_BYTES: usize = 64 * 1024;
+const MAX_DEPTH: usize = 4;
 
 #[derive(Clone)]
 pub(super) enum Value {
@@ -28,29 +28,25 @@ pub(super) enum Value {
 }
 
 impl Value {
-    pub(super) fn text(text: &str) -> Result<Self, ConfigError> {
-        if text.len() > MOST_BYTES {
+    pub(super) fn text(text: &str) -> Result<Self> {
+        if text.len() > MAX_BYTES {
             let start = Self::Text(shortened(text));
-            return Err(ConfigError::about(&start, format!("longer than {MOST_BYTES} bytes")));
+            return Err(ConfigError::about(&start, format!("longer than {MAX_BYTES} bytes")));
         }
-        Ok(Self::Text(text.to_owned()))
+        Ok(text.into())
+    }
+
+    /// A table's entries. Anything else is one entry with no key.
+    pub(super) fn into_table(self) -> Vec<(String, Self)> {
+        match self {
+            Self::Table(table) => table,
+            lone => vec![(String::new(), lone)],
+        }
     }
 }
 
 pub(super) fn too_many_entries() -> ConfigError {
-    ConfigError::new(format!("more than {MOST_ENTRIES} entries"))
-}
-
-impl From<u32> for Value {
-    fn from(count: u32) -> Self {
-        Self::Integer(count.into())
-    }
-}
-
-impl From<f64> for Value {
-    fn from(number: f64) -> Self {
-        Self::Float(number)
-    }
+    ConfigError::new(format!("more than {MAX_ENTRIES} entries"))
 }
 
 impl From<&str> for Value {
@@ -89,36 +85,28 @@ impl Serialize for Value {
     }
 }
 
-impl<'de> Deserialize<'de> for Value {
-    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        Place { path: &[] }.deserialize(deserializer)
-    }
-}
-
-/// Reads the value at `path`.
+/// Reads the value at a path of keys.
 #[derive(Clone, Copy)]
-struct Place<'a> {
-    path: &'a [&'a str],
-}
+pub(super) struct ValueVisitor<'a>(pub(super) &'a [&'a str]);
 
-impl Place<'_> {
+impl ValueVisitor<'_> {
     fn refuse<E: de::Error>(self, error: ConfigError) -> E {
-        E::custom(self.path.iter().rfold(error, |error, key| error.under(key)))
+        E::custom(self.0.iter().rfold(error, |error, key| error.under(key)))
     }
 
     /// The path of entry number `index` of a list or table here.
     fn entry<'k, E: de::Error>(&'k self, index: usize, key: &'k str) -> Result<Vec<&'k str>, E> {
-        if self.path.len() == MOST_DEPTH {
+        if self.0.len() == MAX_DEPTH {
             Err(self.refuse(ConfigError::new("nested deeper than any setting")))
-        } else if index > MOST_ENTRIES {
+        } else if index > MAX_ENTRIES {
             Err(self.refuse(too_many_entries()))
         } else {
-            Ok([self.path, &[key]].concat())
+            Ok([self.0, &[key]].concat())
         }
     }
 }
 
-impl<'de> DeserializeSeed<'de> for Place<'_> {
+impl<'de> DeserializeSeed<'de> for ValueVisitor<'_> {
     type Value = Value;
 
     fn deserialize<D: Deserializer<'de>>(self, deserializer: D) -> Result<Value, D::Error> {
@@ -126,12 +114,12 @@ impl<'de> DeserializeSeed<'de> for Place<'_> {
     }
 }
 
-impl<'de> Visitor<'de> for Place<'_> {
+impl<'de> Visitor<'de> for ValueVisitor<'_> {
     type Value = Value;
 
     fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str("text, a number, a list or a table")?;
-        self.path.last().map_or(Ok(()), |key| write!(f, " for {:?}", shortened(key)))
+        self.0.last().map_or(Ok(()), |key| write!(f, " for {:?}", shortened(key)))
     }
 
     fn visit_unit<E>(self) -> Result<Value, E> {
@@ -179,7 +167,7 @@ impl<'de> Visitor<'de> for Place<'_> {
         loop {
             let key = format!("[{}]", items.len());
             let path = &self.entry(items.len(), &key)?;
-            match list.next_element_seed(Place { path })? {
+            match list.next_element_seed(ValueVisitor(path))? {
                 Some(item) => items.push(item),
                 None => return Ok(Value::List(items)),
             }
@@ -189,7 +177,7 @@ impl<'de> Visitor<'de> for Place<'_> {
     fn visit_map<A: MapAccess<'de>>(self, mut table: A) -> Result<Value, A::Error> {
         let mut fields = Vec::new();
         while let Some(key) = table.next_key::<String>()? {
-            let value = table.next_value_seed(Place { path: &self.entry(fields.len(), &key)? })?;
+            let value = table.next_value_seed(ValueVisitor(&self.entry(fields.len(), &key)?))?;
             // How TOML hands over a time of day, and JSON with `arbitrary_precision` a number.
             if key == "$__toml_private_datetime" || key == "$serde_json::private::Number" {
                 return Ok(value);

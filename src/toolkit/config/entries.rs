@@ -1,0 +1,103 @@
+//! Matches the keys that a user typed to the fields of a section.
+
+use super::{
+    ConfigError, Result, Value,
+    duration::UNITS,
+    line,
+    scalar::folded,
+    schema::{Field, Type},
+};
+
+/// A key and its value, with the field and the unit that the key names.
+pub(super) struct Entry {
+    name: &'static str,
+    unit: Option<&'static str>,
+    pub(super) key: String,
+    pub(super) value: Value,
+}
+
+/// The entries of one table that have not been read yet.
+pub(super) struct Entries(pub(super) Vec<Entry>);
+
+impl Entries {
+    /// Refuses unknown fields first, since a misspelt one is why another is missing.
+    pub(super) fn new<S>(value: Value, fields: &[Field<S>]) -> Result<Self> {
+        let main = fields[0].0;
+        let mut table = Vec::new();
+        for (key, value) in value.into_table() {
+            match (key.as_str(), value) {
+                ("", Value::Text(text)) => table.extend(line::read(&text, main)?),
+                ("", lone) => table.push((main.to_owned(), lone)),
+                (_, value) => table.push((key, value)),
+            }
+        }
+        let entries = table.into_iter().filter_map(|(k, v)| Entry::new(k, v, fields).transpose());
+        entries.collect::<Result<_>>().map(Self)
+    }
+
+    pub(super) fn has(&self, name: &str) -> bool {
+        self.0.iter().any(|entry| entry.name == name)
+    }
+
+    /// Takes the entry of a field that may be set only once.
+    pub(super) fn take(&mut self, name: &str) -> Result<Option<Entry>> {
+        let mut found = self.0.extract_if(.., |entry| entry.name == name);
+        match (found.next(), found.next()) {
+            (Some(first), Some(second)) => Err(second
+                .error(format!("`{name}` is also set to {}; keep one of the two", first.value))),
+            (only, _) => Ok(only),
+        }
+    }
+
+    /// Reads `field` into `settings`, if it is set.
+    pub(super) fn read<S>(&mut self, field: &Field<S>, into: &mut S) -> Result<()> {
+        let &(name, ref ty) = field;
+        if matches!(ty, Type::Table(..)) && self.has(name) {
+            // A nested table may come in pieces, one for each dotted key.
+            let pieces = self.0.extract_if(.., |entry| entry.name == name);
+            let table = Value::Table(pieces.flat_map(|entry| entry.value.into_table()).collect());
+            return ty.read(into, table, None).map_err(|error| error.under(name));
+        }
+        let Some(Entry { key, unit, value, .. }) = self.take(name)? else { return Ok(()) };
+        ty.read(into, value, unit).map_err(|error| error.under(&key))
+    }
+}
+
+impl Entry {
+    /// Gives `None` for a null that stands for the field's absence.
+    fn new<S>(key: String, value: Value, fields: &[Field<S>]) -> Result<Option<Self>> {
+        let Some((&(name, ref ty), unit)) = find_field(&key, fields) else {
+            let names: Vec<_> = fields.iter().map(|&(name, _)| name).collect();
+            let problem = format!("unknown field; the fields are {}", names.join(", "));
+            return Err(ConfigError::about(&value, problem).under(&key));
+        };
+        let value = match (key.split_once('.'), value) {
+            (_, Value::Null) if ty.is_nullable() => return Ok(None),
+            (Some((_, inner_key)), value) => Value::Table(vec![(inner_key.to_owned(), value)]),
+            (None, value) => value,
+        };
+        Ok(Some(Self { name, unit, key, value }))
+    }
+
+    pub(super) fn error(&self, problem: String) -> ConfigError {
+        ConfigError::about(&self.value, problem).under(&self.key)
+    }
+}
+
+/// The field that `key` names, and the unit that it ends in, if any.
+fn find_field<'f, S>(
+    key: &str,
+    fields: &'f [Field<S>],
+) -> Option<(&'f Field<S>, Option<&'static str>)> {
+    let named = |key: &str| fields.iter().find(|(name, _)| folded(name) == key);
+    if let Some((table, _)) = key.split_once('.') {
+        let field = named(&folded(table)).filter(|(_, ty)| matches!(ty, Type::Table(..)));
+        return Some((field?, None));
+    }
+    let with_unit = |unit: &'static str| {
+        let field = named(folded(key).strip_suffix(unit)?).filter(|(_, ty)| ty.takes_unit())?;
+        // `max_delays` is a typing mistake, and not `max_delay_s`.
+        (unit != "s" || key.to_ascii_lowercase().ends_with("_s")).then_some((field, Some(unit)))
+    };
+    named(&folded(key)).map(|field| (field, None)).or_else(|| UNITS.into_iter().find_map(with_unit))
+}
