@@ -5,7 +5,7 @@ pub(crate) use std::{
     thread_local,
 };
 
-/// Locks `mutex`, poisoned or not: one caller's panic must not take what it shares down with it.
+/// Locks `mutex`, poisoned or not: one caller's panic must not break the others that share it.
 pub(crate) fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
     mutex.lock().unwrap_or_else(std::sync::PoisonError::into_inner)
 }

@@ -12,7 +12,7 @@ const ELLIPSIS: char = '…';
 /// Formats `value` with control characters escaped, and stops it at the limit.
 pub(crate) fn one_line(value: &dyn fmt::Display) -> Arc<str> {
     let mut line = Line(String::with_capacity(LIMIT + 16));
-    // An error is the limit or the value's own; either way, what was written is the best there is.
+    // Whether the limit or the value itself stops the writing, the text so far is kept.
     let _ = write!(line, "{value}");
     let Line(mut text) = line;
     if text.len() > LIMIT {
@@ -39,24 +39,24 @@ impl Write for Line {
     }
 }
 
-/// Escapes what could end a line, steer a terminal, reverse its neighbours or break XML.
+/// Escapes what could end a line, control a terminal, reverse its neighbours or break XML.
 pub(crate) fn push_escaped(line: &mut String, character: char) {
-    let steers = matches!(
+    let is_unsafe = matches!(
         character,
         '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}' | '\u{fffe}' | '\u{ffff}'
     );
-    if steers || character.is_control() {
+    if is_unsafe || character.is_control() {
         line.extend(character.escape_default());
     } else {
         line.push(character);
     }
 }
 
-/// At most `most` characters, the last of which is `…` if any are left out.
+/// At most `max` characters, the last of which is `…` if any are left out.
 #[allow(dead_code, reason = "only optional features shorten text")]
-pub(crate) fn shortened(text: &str, most: usize) -> String {
-    match text.chars().nth(most) {
-        Some(_) => text.chars().take(most - 1).chain([ELLIPSIS]).collect(),
+pub(crate) fn shortened(text: &str, max: usize) -> String {
+    match text.chars().nth(max) {
+        Some(_) => text.chars().take(max - 1).chain([ELLIPSIS]).collect(),
         None => text.to_owned(),
     }
 }

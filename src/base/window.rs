@@ -23,12 +23,8 @@ impl Stopwatch {
 #[derive(Clone, Copy, Debug, Default)]
 pub(crate) struct Counts {
     pub(crate) calls: u64,
-    /// Failures for a breaker, retries for a budget.
-    pub(crate) setbacks: u64,
-}
-
-impl Counts {
-    pub(crate) const CALL: Self = Self { calls: 1, setbacks: 0 };
+    /// A budget counts the failures that it allowed to be retried.
+    pub(crate) failures: u64,
 }
 
 const BUCKETS: usize = 20;
@@ -70,7 +66,7 @@ impl Window {
             self.newest_slot = (self.newest_slot + 1) % BUCKETS;
             let expired = std::mem::take(&mut self.buckets[self.newest_slot]);
             self.total.calls -= expired.calls;
-            self.total.setbacks -= expired.setbacks;
+            self.total.failures -= expired.failures;
         }
         self.newest = newest;
         self.newest_ends =
@@ -81,12 +77,12 @@ impl Window {
     pub(crate) fn add(&mut self, counts: Counts) {
         for sum in [&mut self.buckets[self.newest_slot], &mut self.total] {
             sum.calls += counts.calls;
-            sum.setbacks += counts.setbacks;
+            sum.failures += counts.failures;
         }
     }
 
     /// The first time at which sliding would change anything.
-    pub(crate) fn still_until(&self) -> u64 {
+    pub(crate) fn next_slide(&self) -> u64 {
         self.newest_ends
     }
 

@@ -7,7 +7,7 @@ use std::{fmt, sync::Arc, time::Duration};
 
 use crate::base::{Counts, Mutex, Span, Stopwatch, Window, lock, saturate};
 
-/// Allows retries as a share of recent calls, plus a floor for quiet times.
+/// Allows retries as a share of recent calls, plus a floor for times with few calls.
 ///
 /// Within any one window, it allows `percent` of the calls plus `floor_per_second` for each second
 /// of the window. The default is 20% of the last 10 seconds of calls plus 10 a second, so a new
@@ -44,7 +44,7 @@ impl RetryBudget {
 
     /// Counts a call, which earns its share of a retry. Count first attempts only, whatever their outcome.
     pub fn record_call(&self) {
-        self.with_window(|window| window.add(Counts::CALL));
+        self.with_window(|window| window.add(Counts { calls: 1, failures: 0 }));
     }
 
     /// Spends one retry, or returns `false` if none is left.
@@ -52,7 +52,7 @@ impl RetryBudget {
     pub fn try_retry(&self) -> bool {
         self.with_window(|window| {
             let allowed = self.left(window) > 0;
-            window.add(Counts { calls: 0, setbacks: allowed.into() });
+            window.add(Counts { calls: 0, failures: allowed.into() });
             allowed
         })
     }
@@ -79,7 +79,7 @@ impl RetryBudget {
     }
 
     fn left(&self, window: &Window) -> u128 {
-        let Counts { calls, setbacks: retries } = window.total();
+        let Counts { calls, failures: retries } = window.total();
         let earned = u128::from(calls) * u128::from(self.shared.settings.percent) / 100;
         (self.shared.reserve + earned).saturating_sub(retries.into())
     }
@@ -142,14 +142,8 @@ impl RetryBudgetBuilder {
         let reserve = (window * u128::from(self.floor_per_second))
             .div_ceil(Duration::from_secs(1).as_nanos());
         let recent = Mutex::new(Window::new(self.window));
-        RetryBudget {
-            shared: Arc::new(Shared {
-                settings: self,
-                reserve,
-                clock: Stopwatch::default(),
-                recent,
-            }),
-        }
+        let shared = Shared { settings: self, reserve, clock: Stopwatch::default(), recent };
+        RetryBudget { shared: Arc::new(shared) }
     }
 }
 

@@ -72,7 +72,7 @@ fn ready_to_probe(probes: u32) -> CircuitBreaker {
 }
 
 /// The circuit's state and failure count.
-fn standing(breaker: &CircuitBreaker) -> (bool, u32) {
+fn state_and_failures(breaker: &CircuitBreaker) -> (bool, u32) {
     let snapshot = breaker.snapshot();
     (snapshot.state() == State::Closed, snapshot.failures())
 }
@@ -134,7 +134,7 @@ fn the_first_of_two_probes_to_change_the_state_wins() {
         permit(&breaker).success();
         let (good, bad) = (permit(&breaker), permit(&breaker));
         race.run(move || good.success(), || bad.failure("down"));
-        standing(&breaker)
+        state_and_failures(&breaker)
     });
 }
 
@@ -151,7 +151,7 @@ fn a_success_lands_wholly_before_or_after_a_failure() {
             permit(&breaker).failure("first");
             let (good, bad) = (permit(&breaker), permit(&breaker));
             race.run(move || good.success(), || bad.failure("second"));
-            standing(&breaker)
+            state_and_failures(&breaker)
         });
     }
 }
@@ -163,24 +163,24 @@ fn a_rate_loses_no_success_to_a_racing_failure() {
         permit(&breaker).success();
         let (good, bad) = (permit(&breaker), permit(&breaker));
         race.run(move || good.success(), || bad.failure("down"));
-        standing(&breaker)
+        state_and_failures(&breaker)
     });
 }
 
 #[test]
-fn a_stale_success_never_counts_in_the_next_era() {
+fn a_stale_success_never_counts_in_the_next_generation() {
     for trip in [Trip::consecutive(2), Trip::in_last(2, 2), Trip::rate(100, 2, Duration::MAX)] {
         outcomes([(TRIPPED, 2)], move |race| {
             let breaker = open_until_reset(trip);
             permit(&breaker).failure("before");
             let stale = permit(&breaker);
-            let next_era = || {
+            let next_generation = || {
                 breaker.reset();
                 permit(&breaker).failure("first");
                 permit(&breaker).failure("second");
             };
-            race.run(move || stale.success(), next_era);
-            standing(&breaker)
+            race.run(move || stale.success(), next_generation);
+            state_and_failures(&breaker)
         });
     }
 }
@@ -193,7 +193,7 @@ fn racing_failures_open_the_circuit_once() {
         permit(&breaker).failure("first");
         let (one, other) = (permit(&breaker), permit(&breaker));
         race.run(move || one.failure("one"), || other.failure("other"));
-        (heard(), standing(&breaker))
+        (heard(), state_and_failures(&breaker))
     });
 }
 

@@ -10,7 +10,7 @@ use crate::base::time::{Span, millis_rounded_up};
 
 /// A circuit breaker's refusal to admit a call.
 ///
-/// Its message is one line that tells the whole story:
+/// Its message is one line with all the details:
 ///
 /// ```text
 /// circuit 'smp.example.org' open since 2026-09-14T10:12:03Z, 42s remaining, after 5 failures; last failure: read timed out
@@ -37,7 +37,7 @@ impl Rejection {
 
     /// How much longer the circuit was to stay open when it refused.
     ///
-    /// It is zero if the circuit was half-open with all its probes out, and [`Duration::MAX`] if
+    /// It is zero if the circuit was half-open with all its probes in flight, and [`Duration::MAX`] if
     /// it stays open until it is reset.
     pub fn retry_after(&self) -> Duration {
         self.remaining.duration()

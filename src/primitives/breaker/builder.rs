@@ -5,7 +5,7 @@ use std::{fmt, sync::Arc, time::Duration};
 use super::{
     CircuitBreaker, Event, Trip,
     invalid::{InvalidSetting, assert_valid, invalid},
-    listen::Listener,
+    listener::Listener,
 };
 use crate::base::one_line;
 
@@ -41,7 +41,7 @@ impl CircuitBreakerBuilder {
         self
     }
 
-    /// How many calls a half-open circuit lets out at once, and how many must succeed to close it.
+    /// How many calls a half-open circuit admits at once, and how many must succeed to close it.
     /// The default is 1.
     ///
     /// # Panics

@@ -6,18 +6,21 @@ use std::{
 };
 
 use super::{
-    CircuitBreakerBuilder, Snapshot, State, Ticket, gate::Gate, listen::Outbox, tally::Tally,
+    CircuitBreakerBuilder, Snapshot, State, Ticket,
+    atomic_state::AtomicState,
+    counter::FailureCounter,
+    event_queue::{EventQueue, QueuedEvent},
 };
 use crate::base::{Opening, Rejection, Span, Stopwatch};
 
 /// The part of a breaker that is read without the lock.
-pub(super) struct Frame {
-    pub(super) gate: Gate,
+pub(super) struct Context {
+    pub(super) atomic: AtomicState,
     pub(super) clock: Stopwatch,
     pub(super) settings: CircuitBreakerBuilder,
 }
 
-impl Frame {
+impl Context {
     fn time_since(&self, earlier: u64) -> Duration {
         Duration::from_nanos(self.clock.read().saturating_sub(earlier))
     }
@@ -25,18 +28,18 @@ impl Frame {
 
 pub(super) struct Circuit {
     phase: Phase,
-    pub(super) outbox: Outbox,
+    pub(super) events: EventQueue,
 }
 
 enum Phase {
-    Closed { tally: Tally, last_failure: Option<Arc<str>> },
+    Closed { counter: FailureCounter, last_failure: Option<Arc<str>> },
     Open { opening: Arc<Opening>, at: u64 },
-    HalfOpen { opening: Arc<Opening>, at: u64, out: u32, successes: u32 },
+    HalfOpen { opening: Arc<Opening>, at: u64, in_flight: u32, successes: u32 },
 }
 
 impl Phase {
     fn closed(settings: &CircuitBreakerBuilder) -> Self {
-        Self::Closed { tally: Tally::new(settings.trip.0), last_failure: None }
+        Self::Closed { counter: FailureCounter::new(settings.trip.0), last_failure: None }
     }
 
     fn state(&self) -> State {
@@ -48,7 +51,7 @@ impl Phase {
     }
 
     fn counts_successes(&self) -> bool {
-        matches!(self, Self::Closed { tally, .. } if tally.counts_successes())
+        matches!(self, Self::Closed { counter, .. } if counter.counts_successes())
     }
 
     fn last_failure(&self) -> Option<Arc<str>> {
@@ -62,57 +65,57 @@ impl Phase {
 }
 
 impl Circuit {
-    pub(super) fn new(settings: CircuitBreakerBuilder) -> (Self, Frame) {
+    pub(super) fn new(settings: CircuitBreakerBuilder) -> (Self, Context) {
         let phase = Phase::closed(&settings);
-        let frame = Frame {
-            gate: Gate::new(phase.counts_successes()),
+        let cx = Context {
+            atomic: AtomicState::new(phase.counts_successes()),
             clock: Stopwatch::default(),
             settings,
         };
-        (Self { phase, outbox: Outbox::default() }, frame)
+        (Self { phase, events: EventQueue::default() }, cx)
     }
 
-    pub(super) fn admit(&mut self, frame: &Frame) -> Result<Ticket, Rejection> {
-        let remaining = self.catch_up(frame);
+    pub(super) fn admit(&mut self, cx: &Context) -> Result<Ticket, Rejection> {
+        let remaining = self.refresh(cx);
         match &mut self.phase {
             Phase::Closed { .. } => {}
-            Phase::HalfOpen { out, .. } if *out < frame.settings.probes => *out += 1,
+            Phase::HalfOpen { in_flight, .. } if *in_flight < cx.settings.probes => *in_flight += 1,
             Phase::Open { opening, .. } | Phase::HalfOpen { opening, .. } => {
                 return Err(Rejection::new(Arc::clone(opening), Span::of(remaining)));
             }
         }
-        Ok(frame.gate.ticket())
+        Ok(cx.atomic.ticket())
     }
 
     /// Records a failure with its cause, or a success with none.
-    pub(super) fn record(&mut self, frame: &Frame, ticket: Ticket, cause: Option<Arc<str>>) {
-        if ticket != frame.gate.ticket() {
+    pub(super) fn record(&mut self, cx: &Context, ticket: Ticket, cause: Option<Arc<str>>) {
+        if ticket != cx.atomic.ticket() {
             return;
         }
         match (&mut self.phase, cause) {
-            (Phase::Closed { tally, last_failure }, cause) => {
-                let tripped = tally.record(cause.is_some(), &frame.gate, &frame.clock);
+            (Phase::Closed { counter, last_failure }, cause) => {
+                let tripped = counter.record(cause.is_some(), &cx.atomic, &cx.clock);
                 if cause.is_some() {
                     *last_failure = cause;
                 }
                 match tripped {
                     Some(failures) => {
                         let cause = last_failure.clone().unwrap_or_default();
-                        self.open(frame, failures, cause);
+                        self.open(cx, failures, cause);
                     }
-                    None => frame.gate.set_counting(tally.counts_successes()),
+                    None => cx.atomic.set_counting(counter.counts_successes()),
                 }
             }
             (Phase::HalfOpen { opening, .. }, Some(cause)) => {
                 let failures = opening.failures.saturating_add(1);
-                self.open(frame, failures, cause);
+                self.open(cx, failures, cause);
             }
             (Phase::HalfOpen { successes, .. }, None) => {
                 *successes += 1;
-                if *successes >= frame.settings.probes {
-                    self.close(frame)
+                if *successes >= cx.settings.probes {
+                    self.close(cx)
                 } else {
-                    self.release(frame, ticket)
+                    self.release(cx, ticket)
                 }
             }
             // An open circuit gives out no tickets.
@@ -120,22 +123,22 @@ impl Circuit {
         }
     }
 
-    pub(super) fn release(&mut self, frame: &Frame, ticket: Ticket) {
-        if let Phase::HalfOpen { out, .. } = &mut self.phase
-            && frame.gate.is_probe(ticket)
+    pub(super) fn release(&mut self, cx: &Context, ticket: Ticket) {
+        if let Phase::HalfOpen { in_flight, .. } = &mut self.phase
+            && cx.atomic.is_probe(ticket)
         {
-            *out = out.saturating_sub(1);
+            *in_flight = in_flight.saturating_sub(1);
         }
     }
 
-    pub(super) fn close(&mut self, frame: &Frame) {
-        self.enter(frame, Phase::closed(&frame.settings));
+    pub(super) fn close(&mut self, cx: &Context) {
+        self.enter(cx, Phase::closed(&cx.settings));
     }
 
-    pub(super) fn snapshot(&mut self, frame: &Frame) -> Snapshot {
-        let retry_after = self.catch_up(frame);
+    pub(super) fn snapshot(&mut self, cx: &Context) -> Snapshot {
+        let retry_after = self.refresh(cx);
         let (open_since, failures) = match &mut self.phase {
-            Phase::Closed { tally, .. } => (None, tally.failures(&frame.gate, &frame.clock)),
+            Phase::Closed { counter, .. } => (None, counter.failures(&cx.atomic, &cx.clock)),
             Phase::Open { opening, .. } | Phase::HalfOpen { opening, .. } => {
                 (Some(opening.since), opening.failures)
             }
@@ -149,53 +152,51 @@ impl Circuit {
         }
     }
 
-    /// How long the circuit has been ready for a probe without closing or opening again. Zero while one is out.
-    pub(super) fn unprobed_for(&self, frame: &Frame) -> Duration {
+    /// How long the circuit has been ready for a probe without closing or opening again.
+    /// Zero while a probe is in flight.
+    pub(super) fn unprobed_for(&self, cx: &Context) -> Duration {
         match self.phase {
-            Phase::Open { at, .. } | Phase::HalfOpen { at, out: 0, .. } => {
-                frame.time_since(at).saturating_sub(frame.settings.open_for)
+            Phase::Open { at, .. } | Phase::HalfOpen { at, in_flight: 0, .. } => {
+                cx.time_since(at).saturating_sub(cx.settings.open_for)
             }
             _ => Duration::ZERO,
         }
     }
 
     /// Turns half-open if the open period is over, and gives what is left of it.
-    fn catch_up(&mut self, frame: &Frame) -> Duration {
+    fn refresh(&mut self, cx: &Context) -> Duration {
         let Phase::Open { opening, at } = &self.phase else { return Duration::ZERO };
-        if Span::of(frame.settings.open_for) == Span::FOREVER {
+        if Span::of(cx.settings.open_for) == Span::FOREVER {
             return Duration::MAX;
         }
         let (opening, at) = (Arc::clone(opening), *at);
-        let remaining = frame.settings.open_for.saturating_sub(frame.time_since(at));
+        let remaining = cx.settings.open_for.saturating_sub(cx.time_since(at));
         if remaining.is_zero() {
-            self.enter(frame, Phase::HalfOpen { opening, at, out: 0, successes: 0 });
+            self.enter(cx, Phase::HalfOpen { opening, at, in_flight: 0, successes: 0 });
         }
         remaining
     }
 
-    fn open(&mut self, frame: &Frame, failures: u32, last_failure: Arc<str>) {
+    fn open(&mut self, cx: &Context, failures: u32, last_failure: Arc<str>) {
         let opening = Opening {
-            name: Arc::clone(&frame.settings.name),
+            name: Arc::clone(&cx.settings.name),
             since: SystemTime::now(),
             failures,
             last_failure,
         };
-        let at = frame.clock.read();
-        self.enter(frame, Phase::Open { opening: Arc::new(opening), at });
+        let at = cx.clock.read();
+        self.enter(cx, Phase::Open { opening: Arc::new(opening), at });
     }
 
-    fn enter(&mut self, frame: &Frame, next: Phase) {
+    fn enter(&mut self, cx: &Context, next: Phase) {
         let (from, to) = (self.phase.state(), next.state());
         match to {
-            State::Closed => frame.gate.admit_all(next.counts_successes()),
-            State::Open | State::HalfOpen => frame.gate.shut(),
+            State::Closed => cx.atomic.begin_closed(next.counts_successes()),
+            State::Open | State::HalfOpen => cx.atomic.begin_tripped(),
         }
         if from != to {
-            self.outbox.post_change(
-                from,
-                to,
-                next.last_failure().or_else(|| self.phase.last_failure()),
-            );
+            let last_failure = next.last_failure().or_else(|| self.phase.last_failure());
+            self.events.push(QueuedEvent::Changed { from, to, last_failure });
         }
         self.phase = next;
     }

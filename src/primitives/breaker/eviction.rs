@@ -15,31 +15,31 @@ use super::CircuitBreaker;
 /// would fill the registry for good, since only a call can close a circuit.
 const ABANDONED_AFTER: Duration = Duration::from_secs(60 * 60);
 
-/// How many breakers in use one eviction passes over before it takes one anyway.
-const MOST_SPARED: usize = 64;
+/// How many breakers in use one eviction skips before it takes one anyway.
+const MAX_SKIPPED: usize = 64;
 
 pub(super) struct Entry<K> {
     pub(super) key: K,
     pub(super) breaker: CircuitBreaker,
-    /// Looked up since eviction last passed over it.
-    wanted: AtomicBool,
+    /// Looked up since eviction last skipped it.
+    referenced: AtomicBool,
 }
 
 impl<K> Entry<K> {
     pub(super) fn new(key: K, breaker: CircuitBreaker) -> Self {
-        Self { key, breaker, wanted: AtomicBool::new(false) }
+        Self { key, breaker, referenced: AtomicBool::new(false) }
     }
 
     pub(super) fn look_up(&self) -> CircuitBreaker {
         // Reading first keeps the cache line shared between threads.
-        if !self.wanted.load(Ordering::Relaxed) {
-            self.wanted.store(true, Ordering::Relaxed);
+        if !self.referenced.load(Ordering::Relaxed) {
+            self.referenced.store(true, Ordering::Relaxed);
         }
         self.breaker.clone()
     }
 
     fn take_second_chance(&self) -> bool {
-        self.wanted.swap(false, Ordering::Relaxed) || self.breaker.is_shared()
+        self.referenced.swap(false, Ordering::Relaxed) || self.breaker.is_shared()
     }
 }
 
@@ -69,11 +69,11 @@ impl<K> Queues<K> {
         self.tripped.iter().chain(&self.closed)
     }
 
-    pub(super) fn evict(&mut self, one_recovered: &AtomicBool) -> Option<Arc<Entry<K>>> {
+    pub(super) fn evict(&mut self, any_recovered: &AtomicBool) -> Option<Arc<Entry<K>>> {
         self.review_one_tripped()
             .or_else(|| self.evict_closed())
             .or_else(|| {
-                if one_recovered.swap(false, Ordering::AcqRel) {
+                if any_recovered.swap(false, Ordering::AcqRel) {
                     std::mem::take(&mut self.tripped)
                         .into_iter()
                         .for_each(|entry| self.push(entry));
@@ -83,7 +83,7 @@ impl<K> Queues<K> {
             .or_else(|| self.tripped.pop_front())
     }
 
-    /// Gives up the next tripped entry if it is abandoned, and otherwise files it afresh.
+    /// Evicts the next tripped entry if it is abandoned, and otherwise queues it again.
     fn review_one_tripped(&mut self) -> Option<Arc<Entry<K>>> {
         let entry = self.tripped.pop_front()?;
         if entry.breaker.unprobed_for() >= ABANDONED_AFTER && !entry.take_second_chance() {
@@ -94,12 +94,12 @@ impl<K> Queues<K> {
     }
 
     fn evict_closed(&mut self) -> Option<Arc<Entry<K>>> {
-        let mut spared = 0;
+        let mut skipped = 0;
         while let Some(entry) = self.closed.pop_front() {
             if !entry.breaker.is_closed() {
                 self.tripped.push_back(entry);
-            } else if spared < MOST_SPARED && entry.take_second_chance() {
-                spared += 1;
+            } else if skipped < MAX_SKIPPED && entry.take_second_chance() {
+                skipped += 1;
                 self.closed.push_back(entry);
             } else {
                 return Some(entry);

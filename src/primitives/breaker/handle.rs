@@ -1,4 +1,4 @@
-//! The breaker itself: the lock-free way through, the lock, and the calls to user code around it.
+//! The breaker itself: the lock-free fast path, the locked path, and the calls to listeners.
 
 use std::{
     fmt,
@@ -12,8 +12,9 @@ use std::{
 
 use super::{
     CircuitBreakerBuilder, Event, Permit, Rejection, Snapshot, State, Ticket, Trip,
-    circuit::{Circuit, Frame},
-    listen::{Listener, Listeners, Notice},
+    circuit::{Circuit, Context},
+    event_queue::QueuedEvent,
+    listener::{Listener, Listeners},
 };
 use crate::base::{Mutex, lock, one_line};
 
@@ -41,18 +42,18 @@ pub struct CircuitBreaker {
 }
 
 struct Shared {
-    frame: Frame,
+    cx: Context,
     circuit: Mutex<Circuit>,
     listeners: Listeners,
-    family: Option<Arc<Family>>,
+    registry: Option<Arc<RegistryShared>>,
 }
 
 /// What the breakers of one registry share.
 #[derive(Default)]
-pub(super) struct Family {
+pub(super) struct RegistryShared {
     pub(super) listeners: Listeners,
-    /// Raised when one of them closes, so that the registry knows when looking for it is worthwhile.
-    pub(super) one_recovered: AtomicBool,
+    /// Set when one of them closes, so that eviction searches the tripped ones only if that can help.
+    pub(super) any_recovered: AtomicBool,
 }
 
 impl CircuitBreaker {
@@ -62,22 +63,25 @@ impl CircuitBreaker {
         CircuitBreakerBuilder::new(trip)
     }
 
-    pub(super) fn new(settings: CircuitBreakerBuilder, family: Option<Arc<Family>>) -> Self {
-        let (circuit, frame) = Circuit::new(settings);
+    pub(super) fn new(
+        settings: CircuitBreakerBuilder,
+        registry: Option<Arc<RegistryShared>>,
+    ) -> Self {
+        let (circuit, cx) = Circuit::new(settings);
         Self {
             shared: Arc::new(Shared {
-                frame,
+                cx,
                 circuit: Mutex::new(circuit),
                 listeners: Listeners::default(),
-                family,
+                registry,
             }),
         }
     }
 
-    /// Asks leave to make one call. It never waits.
+    /// Tries to acquire a permit for one call. It never waits.
     ///
     /// # Errors
-    /// If the circuit is open, or half-open with all its probes out.
+    /// If the circuit is open, or half-open with all its probes in flight.
     #[inline]
     pub fn try_acquire(&self) -> Result<Permit<'_>, Rejection> {
         self.admit().map(|ticket| Permit { breaker: self, ticket })
@@ -88,17 +92,17 @@ impl CircuitBreaker {
         if self.is_closed() { State::Closed } else { self.snapshot().state() }
     }
 
-    /// The state now, with the story behind it.
+    /// The state now, with the failures that led to it.
     pub fn snapshot(&self) -> Snapshot {
         self.update(Circuit::snapshot)
     }
 
     /// The breaker's name, or its key in a registry. Empty if it has neither.
     pub fn name(&self) -> &str {
-        &self.shared.frame.settings.name
+        &self.shared.cx.settings.name
     }
 
-    /// Closes the circuit and forgets its failures. Permits that are still out change nothing.
+    /// Closes the circuit and forgets its failures. Earlier permits then record nothing.
     pub fn reset(&self) {
         self.update(Circuit::close);
     }
@@ -113,17 +117,17 @@ impl CircuitBreaker {
     /// Gives a ticket, to be handed to exactly one of `record_success`, `record_failure` and `release`.
     #[inline]
     pub(crate) fn admit(&self) -> Result<Ticket, Rejection> {
-        self.shared.frame.gate.pass().map_or_else(|| self.admit_locked(), Ok)
+        self.shared.cx.atomic.ticket_if_closed().map_or_else(|| self.admit_locked(), Ok)
     }
 
     #[inline]
     pub(crate) fn record_success(&self, ticket: Ticket) {
-        if !self.shared.frame.gate.ignores_successes() {
+        if !self.shared.cx.atomic.ignores_successes() {
             self.count_success(ticket);
         }
     }
 
-    /// Spends the ticket even if `cause` panics.
+    /// Consumes the ticket even if `cause` panics.
     pub(crate) fn record_failure(&self, ticket: Ticket, cause: &dyn fmt::Display) {
         match catch_unwind(AssertUnwindSafe(|| one_line(cause))) {
             Ok(cause) => self.record_locked(ticket, Some(cause)),
@@ -136,17 +140,17 @@ impl CircuitBreaker {
 
     #[inline]
     pub(crate) fn release(&self, ticket: Ticket) {
-        if self.shared.frame.gate.is_probe(ticket) {
+        if self.shared.cx.atomic.is_probe(ticket) {
             self.release_locked(ticket);
         }
     }
 
     pub(crate) fn settings(&self) -> &CircuitBreakerBuilder {
-        &self.shared.frame.settings
+        &self.shared.cx.settings
     }
 
     pub(super) fn is_closed(&self) -> bool {
-        self.shared.frame.gate.pass().is_some()
+        self.shared.cx.atomic.ticket_if_closed().is_some()
     }
 
     /// Whether this is not the only handle.
@@ -156,76 +160,70 @@ impl CircuitBreaker {
 
     /// Calls no listener, so a registry may ask under its own lock.
     pub(super) fn unprobed_for(&self) -> Duration {
-        lock(&self.shared.circuit).unprobed_for(&self.shared.frame)
+        lock(&self.shared.circuit).unprobed_for(&self.shared.cx)
     }
 
     #[cold]
     fn admit_locked(&self) -> Result<Ticket, Rejection> {
-        let heard = self.listeners().next().is_some();
-        let mut unannounced = None;
-        let admission = self.update(|circuit, frame| {
-            circuit.admit(frame).inspect_err(|rejection| match heard {
-                true if circuit.outbox.holds_a_change() => {
-                    circuit.outbox.post_rejection(rejection.clone())
+        let has_listeners = self.listeners().next().is_some();
+        let mut emit_here = None;
+        let admission = self.update(|circuit, cx| {
+            circuit.admit(cx).inspect_err(|rejection| {
+                if has_listeners {
+                    emit_here = circuit.events.push_rejection(rejection.clone());
                 }
-                true => {
-                    unannounced = Some(Notice::Rejected { rejection: rejection.clone(), times: 1 })
-                }
-                false => {}
             })
         });
-        if let Some(notice) = unannounced {
-            self.announce(&notice);
+        if let Some(event) = emit_here {
+            self.emit(&event);
         }
         admission
     }
 
     fn release_locked(&self, ticket: Ticket) {
-        self.update(|circuit, frame| circuit.release(frame, ticket));
+        self.update(|circuit, cx| circuit.release(cx, ticket));
     }
 
     fn count_success(&self, ticket: Ticket) {
-        let Frame { gate, clock, .. } = &self.shared.frame;
-        if !gate.absorb_success(ticket, clock) {
+        let Context { atomic, clock, .. } = &self.shared.cx;
+        if !atomic.try_record_success(ticket, clock) {
             self.record_locked(ticket, None);
         }
     }
 
     fn record_locked(&self, ticket: Ticket, cause: Option<Arc<str>>) {
-        self.update(|circuit, frame| circuit.record(frame, ticket, cause));
+        self.update(|circuit, cx| circuit.record(cx, ticket, cause));
     }
 
-    /// Runs `change` under the lock, then tells the listeners what it did.
-    fn update<T>(&self, change: impl FnOnce(&mut Circuit, &Frame) -> T) -> T {
-        let Shared { frame, circuit, family, .. } = &*self.shared;
+    /// Runs `change` under the lock, then emits the events that it queued.
+    fn update<T>(&self, change: impl FnOnce(&mut Circuit, &Context) -> T) -> T {
+        let Shared { cx, circuit, registry, .. } = &*self.shared;
         let mut locked = lock(circuit);
         let was_closed = self.is_closed();
-        let result = change(&mut locked, frame);
-        if let Some(family) = family
+        let result = change(&mut locked, cx);
+        if let Some(registry) = registry
             && !was_closed
             && self.is_closed()
         {
-            family.one_recovered.store(true, Ordering::Release);
+            registry.any_recovered.store(true, Ordering::Release);
         }
-        let mut next = locked.outbox.volunteer();
+        let mut next = locked.events.try_dispatch();
         drop(locked);
-        while let Some(notice) = next {
-            self.announce(&notice);
-            next = lock(circuit).outbox.take_next();
+        while let Some(queued) = next {
+            self.emit(&queued);
+            next = lock(circuit).events.take_next();
         }
         result
     }
 
-    fn announce(&self, notice: &Notice) {
-        notice.announce(self.name(), |event| {
-            self.listeners().for_each(|listener| listener.tell(event))
-        });
+    fn emit(&self, queued: &QueuedEvent) {
+        queued.emit(self.name(), |event| self.listeners().for_each(|it| it.call(event)));
     }
 
     fn listeners(&self) -> impl Iterator<Item = &Listener> {
-        let Shared { frame, listeners, family, .. } = &*self.shared;
-        let of_registry = family.iter().flat_map(|family| family.listeners.iter());
-        frame.settings.listeners.iter().chain(listeners.iter()).chain(of_registry)
+        let Shared { cx, listeners, registry, .. } = &*self.shared;
+        let of_registry = registry.iter().flat_map(|shared| shared.listeners.iter());
+        cx.settings.listeners.iter().chain(listeners.iter()).chain(of_registry)
     }
 }
 
@@ -233,7 +231,7 @@ impl fmt::Debug for CircuitBreaker {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         // Not `state()`, which may call listeners.
         f.debug_struct("CircuitBreaker")
-            .field("settings", &self.shared.frame.settings)
+            .field("settings", &self.shared.cx.settings)
             .field("closed", &self.is_closed())
             .finish_non_exhaustive()
     }

@@ -11,7 +11,7 @@
 //!
 //! A [`CircuitBreaker`] guards one service, and [`CircuitBreakers`] keeps one for each key. Both
 //! are cheap-to-clone handles that need no runtime and start no task. Their time is tokio's, so a
-//! paused clock governs them.
+//! paused clock controls them.
 //!
 //! ```
 //! use persevere::breaker::{CircuitBreaker, State, Trip};
@@ -27,25 +27,26 @@
 //! # Ok::<(), persevere::breaker::Rejection>(())
 //! ```
 
+mod atomic_state;
 mod builder;
 mod circuit;
 mod class;
+mod counter;
+mod event_queue;
 mod eviction;
-mod gate;
 mod handle;
 mod invalid;
-mod listen;
+mod listener;
 mod permit;
 mod registry;
 mod snapshot;
-mod tally;
 pub(crate) mod trip;
 
+pub(crate) use atomic_state::Ticket;
 pub use builder::CircuitBreakerBuilder;
 pub use class::Class;
-pub(crate) use gate::Ticket;
 pub use handle::CircuitBreaker;
-pub use listen::Event;
+pub use listener::Event;
 pub use permit::{OwnedPermit, Permit};
 pub use registry::CircuitBreakers;
 pub use snapshot::{Snapshot, State};

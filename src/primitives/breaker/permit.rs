@@ -1,10 +1,10 @@
-//! Leave to make one call.
+//! Permits, through which a call reports its result.
 
 use std::{fmt::Display, mem::ManuallyDrop};
 
 use super::{CircuitBreaker, Ticket};
 
-/// Leave to make one call, from [`CircuitBreaker::try_acquire`].
+/// Permission to make one call, from [`CircuitBreaker::try_acquire`].
 ///
 /// Record how the call went with [`success`](Self::success) or [`failure`](Self::failure).
 /// Dropping it, by cancellation or a panic too, records nothing and frees its probe slot. A result
@@ -20,12 +20,12 @@ impl Permit<'_> {
     /// Records that the service answered. A valid answer such as "not found" is a success too.
     #[inline]
     pub fn success(self) {
-        self.breaker.record_success(self.spend());
+        self.breaker.record_success(self.into_ticket());
     }
 
     /// Records that the service failed. The text of `cause` is kept on one line, and cut to 256 bytes.
     pub fn failure(self, cause: impl Display) {
-        self.breaker.record_failure(self.spend(), &cause);
+        self.breaker.record_failure(self.into_ticket(), &cause);
     }
 
     /// Stops borrowing the breaker, so that the permit can be stored or moved into a task.
@@ -39,12 +39,12 @@ impl Permit<'_> {
     /// # Ok::<(), persevere::breaker::Rejection>(())
     /// ```
     pub fn into_owned(self) -> OwnedPermit {
-        OwnedPermit { breaker: self.breaker.clone(), ticket: Some(self.spend()) }
+        OwnedPermit { breaker: self.breaker.clone(), ticket: Some(self.into_ticket()) }
     }
 
     /// Takes the ticket without releasing it.
     #[inline]
-    fn spend(self) -> Ticket {
+    fn into_ticket(self) -> Ticket {
         ManuallyDrop::new(self).ticket
     }
 }
@@ -61,7 +61,7 @@ impl Drop for Permit<'_> {
 #[must_use = "a permit that is dropped records nothing"]
 pub struct OwnedPermit {
     breaker: CircuitBreaker,
-    /// `None` once it is spent.
+    /// `None` once a result is recorded.
     ticket: Option<Ticket>,
 }
 

@@ -11,8 +11,8 @@ use std::{
 use super::{
     CircuitBreaker, CircuitBreakerBuilder, Event, Snapshot,
     eviction::{Entry, Queues},
-    handle::Family,
-    listen::Listener,
+    handle::RegistryShared,
+    listener::Listener,
 };
 use crate::base::{one_line, saturate};
 
@@ -41,7 +41,7 @@ pub struct CircuitBreakers<K> {
 
 struct Shared<K> {
     limit: u32,
-    family: Arc<Family>,
+    registry: Arc<RegistryShared>,
     table: RwLock<Table<K>>,
 }
 
@@ -65,7 +65,7 @@ impl<K> CircuitBreakers<K> {
     pub fn with_limit(settings: CircuitBreakerBuilder, limit: u32) -> Self {
         assert!(limit > 0, "`limit` must be at least 1");
         let table = RwLock::new(Table { settings, by_key: HashMap::new(), queues: Queues::new() });
-        Self { shared: Arc::new(Shared { limit, family: Arc::default(), table }) }
+        Self { shared: Arc::new(Shared { limit, registry: Arc::default(), table }) }
     }
 
     /// The settings that the next new breaker takes.
@@ -82,7 +82,7 @@ impl<K> CircuitBreakers<K> {
     /// Adds a listener to every breaker, present and future, whatever the settings become. The
     /// name in each [`Event`] is the key's text.
     pub fn add_listener(&self, listener: impl Fn(&Event<'_>) + Send + Sync + 'static) {
-        self.shared.family.listeners.add(Listener::new(listener));
+        self.shared.registry.listeners.add(Listener::new(listener));
     }
 
     /// How many keys have a breaker.
@@ -119,18 +119,18 @@ impl<K: Hash + Eq + Clone> CircuitBreakers<K> {
     }
 
     fn insert(&self, key: K, name: Arc<str>) -> CircuitBreaker {
-        let Shared { limit, family, .. } = &*self.shared;
+        let Shared { limit, registry, .. } = &*self.shared;
         let mut table = self.write();
         if let Some(entry) = table.by_key.get(&key) {
             return entry.look_up();
         }
         let is_full = saturate(table.by_key.len()) >= *limit;
-        let evicted = if is_full { table.queues.evict(&family.one_recovered) } else { None };
+        let evicted = if is_full { table.queues.evict(&registry.any_recovered) } else { None };
         if let Some(evicted) = &evicted {
             table.by_key.remove(&evicted.key);
         }
         let settings = CircuitBreakerBuilder { name, ..table.settings.clone() };
-        let breaker = CircuitBreaker::new(settings, Some(Arc::clone(family)));
+        let breaker = CircuitBreaker::new(settings, Some(Arc::clone(registry)));
         let entry = Arc::new(Entry::new(key.clone(), breaker.clone()));
         table.by_key.insert(key, Arc::clone(&entry));
         table.queues.push(entry);
@@ -142,7 +142,7 @@ impl<K: Hash + Eq + Clone> CircuitBreakers<K> {
     /// Forgets the breaker for `key`, so that the next call finds a closed one with the current
     /// settings. Says whether there was one.
     ///
-    /// The forgotten breaker is closed too, so listeners hear of it and nobody who holds it is still rejected.
+    /// The forgotten breaker is closed too, so listeners are notified and nobody who holds it is still rejected.
     pub fn reset<Q>(&self, key: &Q) -> bool
     where
         K: Borrow<Q>,

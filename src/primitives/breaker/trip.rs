@@ -9,12 +9,13 @@ use super::invalid::{InvalidSetting, assert_valid, invalid};
 /// | Trip | Suits |
 /// |---|---|
 /// | [`consecutive`](Self::consecutive) | a service that is either up or down |
-/// | [`in_last`](Self::in_last) | partial failure, whatever the pace of calls |
+/// | [`in_last`](Self::in_last) | partial failure, whatever the rate of calls |
 /// | [`in_period`](Self::in_period) | failures that are costly however many calls succeed |
 /// | [`rate`](Self::rate) | partial failure under heavy or uneven traffic |
 ///
 /// A period of [`Duration::MAX`] never forgets, and one of zero holds only the present instant.
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
+#[doc(alias = "threshold")]
 #[must_use = "a trip does nothing until it is given to `CircuitBreaker::builder`"]
 pub struct Trip(pub(crate) Rule);
 

@@ -2,22 +2,22 @@
 
 use std::collections::VecDeque;
 
-use super::{gate::Gate, trip::Rule};
+use super::{atomic_state::AtomicState, trip::Rule};
 use crate::base::{Counts, Span, Stopwatch, Window, saturate};
 
-pub(super) enum Tally {
-    /// `streak` holds only while the gate says that no success has ended it.
+pub(super) enum FailureCounter {
+    /// `streak` is valid only while the atomic state says that no success has ended it.
     Consecutive {
         limit: u32,
         streak: u32,
     },
     /// Calls are numbered only while a failure is in the window.
     InLast {
-        recent: Recent,
+        recent: RecentFailures,
         call: u64,
     },
     InPeriod {
-        recent: Recent,
+        recent: RecentFailures,
     },
     Rate {
         percent: u32,
@@ -26,16 +26,16 @@ pub(super) enum Tally {
     },
 }
 
-impl Tally {
+impl FailureCounter {
     pub(super) fn new(rule: Rule) -> Self {
         match rule {
             Rule::Consecutive { failures } => Self::Consecutive { limit: failures, streak: 0 },
             Rule::InLast { failures, calls } => {
-                Self::InLast { recent: Recent::new(failures, calls.into()), call: 0 }
+                Self::InLast { recent: RecentFailures::new(failures, calls.into()), call: 0 }
             }
-            Rule::InPeriod { failures, period } => {
-                Self::InPeriod { recent: Recent::new(failures, Span::of(period).nanos().max(1)) }
-            }
+            Rule::InPeriod { failures, period } => Self::InPeriod {
+                recent: RecentFailures::new(failures, Span::of(period).nanos().max(1)),
+            },
             Rule::Rate { percent, min_calls, period } => {
                 Self::Rate { percent, min_calls, window: Box::new(Window::new(period)) }
             }
@@ -52,12 +52,17 @@ impl Tally {
     }
 
     /// Counts a result. If the circuit must open, gives the number of failures that did it.
-    pub(super) fn record(&mut self, failed: bool, gate: &Gate, clock: &Stopwatch) -> Option<u32> {
+    pub(super) fn record(
+        &mut self,
+        failed: bool,
+        atomic: &AtomicState,
+        clock: &Stopwatch,
+    ) -> Option<u32> {
         match self {
             Self::Consecutive { limit, streak } => {
                 *streak = if !failed {
                     0
-                } else if gate.extend_streak() {
+                } else if atomic.extend_streak() {
                     *streak + 1
                 } else {
                     1
@@ -70,14 +75,14 @@ impl Tally {
             }
             Self::InPeriod { recent } => recent.record(failed, clock.read()),
             Self::Rate { percent, min_calls, window } => {
-                catch_up(window, gate, clock);
-                window.add(Counts { calls: 1, setbacks: failed.into() });
-                let Counts { calls, setbacks: failures } = window.total();
+                flush_and_slide(window, atomic, clock);
+                window.add(Counts { calls: 1, failures: failed.into() });
+                let Counts { calls, failures } = window.total();
                 let too_many =
                     u128::from(failures) * 100 >= u128::from(calls) * u128::from(*percent);
                 if !too_many {
                     // Until the window slides, successes can only lower the rate.
-                    gate.start_batch(window.still_until());
+                    atomic.start_batch(window.next_slide());
                 }
                 (too_many && calls >= u64::from(*min_calls)).then(|| saturate(failures))
             }
@@ -85,36 +90,36 @@ impl Tally {
     }
 
     /// The failures that count towards the trip right now.
-    pub(super) fn failures(&mut self, gate: &Gate, clock: &Stopwatch) -> u32 {
+    pub(super) fn failures(&mut self, atomic: &AtomicState, clock: &Stopwatch) -> u32 {
         match self {
-            Self::Consecutive { streak, .. } if gate.in_streak() => *streak,
+            Self::Consecutive { streak, .. } if atomic.in_streak() => *streak,
             Self::Consecutive { .. } => 0,
             Self::InLast { recent, call } => recent.count_at(*call),
             Self::InPeriod { recent } => recent.count_at(clock.read()),
             Self::Rate { window, .. } => {
-                catch_up(window, gate, clock);
-                saturate(window.total().setbacks)
+                flush_and_slide(window, atomic, clock);
+                saturate(window.total().failures)
             }
         }
     }
 }
 
 /// Counts the batched successes in the bucket they belong to, and only then slides.
-fn catch_up(window: &mut Window, gate: &Gate, clock: &Stopwatch) {
-    window.add(Counts { calls: gate.collect_batch(), setbacks: 0 });
+fn flush_and_slide(window: &mut Window, atomic: &AtomicState, clock: &Stopwatch) {
+    window.add(Counts { calls: atomic.collect_batch(), failures: 0 });
     window.slide_to(clock.read());
 }
 
 /// The positions of the latest failures, in calls or in nanoseconds. Never more than `limit` of them.
-pub(super) struct Recent {
+pub(super) struct RecentFailures {
     failures: VecDeque<u64>,
     limit: u32,
-    reach: u64,
+    window: u64,
 }
 
-impl Recent {
-    fn new(limit: u32, reach: u64) -> Self {
-        Self { failures: VecDeque::new(), limit, reach }
+impl RecentFailures {
+    fn new(limit: u32, window: u64) -> Self {
+        Self { failures: VecDeque::new(), limit, window }
     }
 
     fn record(&mut self, failed: bool, position: u64) -> Option<u32> {
@@ -128,7 +133,7 @@ impl Recent {
         while self
             .failures
             .front()
-            .is_some_and(|&oldest| position.saturating_sub(oldest) >= self.reach)
+            .is_some_and(|&oldest| position.saturating_sub(oldest) >= self.window)
         {
             self.failures.pop_front();
         }

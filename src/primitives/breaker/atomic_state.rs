@@ -1,13 +1,13 @@
-//! What a call on a closed circuit uses instead of taking the lock.
+//! The circuit's state in one atomic word, so that calls on a closed circuit take no lock.
 
 use std::sync::atomic::Ordering::{AcqRel, Acquire, Release};
 
 use crate::base::{AtomicU64, Stopwatch};
 
-// The gate's word, from its lowest bit up.
+// The fields of the word, from its lowest bit up.
 
 /// The circuit is not closed.
-const SHUT: u64 = 1;
+const TRIPPED: u64 = 1;
 /// Successes must be counted.
 const COUNTING: u64 = 1 << 1;
 /// The latest result was a failure, in a circuit that counts them in a row.
@@ -17,28 +17,28 @@ const BATCHING: u64 = 1 << 3;
 /// Successes that the circuit has yet to collect.
 const BATCH: u64 = 0xfff * ONE_SUCCESS;
 const ONE_SUCCESS: u64 = 1 << 4;
-/// Numbers the states that the circuit has been through.
-const ERA: u64 = !(ONE_ERA - 1);
-const ONE_ERA: u64 = BATCH + ONE_SUCCESS;
+/// Counts the circuit's changes of state.
+const GENERATION: u64 = !(ONE_GENERATION - 1);
+const ONE_GENERATION: u64 = BATCH + ONE_SUCCESS;
 
-/// Proof of admission in one era. Once the state has changed, it is worth nothing.
+/// Says in which generation a call was admitted. The result of an older generation is ignored.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) struct Ticket(u64);
 
 impl Ticket {
     #[inline]
     fn of(word: u64) -> Self {
-        Self(word & (ERA | SHUT))
+        Self(word & (GENERATION | TRIPPED))
     }
 }
 
 /// Changed only under the circuit's lock, except by a success that ends a streak or joins a batch.
-pub(super) struct Gate {
+pub(super) struct AtomicState {
     word: AtomicU64,
     batch_ends: AtomicU64,
 }
 
-impl Gate {
+impl AtomicState {
     pub(super) fn new(counting: bool) -> Self {
         Self {
             word: AtomicU64::new(if counting { COUNTING } else { 0 }),
@@ -46,7 +46,7 @@ impl Gate {
         }
     }
 
-    /// The ticket of the present era.
+    /// The ticket of the current generation.
     #[inline]
     pub(super) fn ticket(&self) -> Ticket {
         Ticket::of(self.word.load(Acquire))
@@ -54,24 +54,24 @@ impl Gate {
 
     /// A ticket, if the circuit is closed.
     #[inline]
-    pub(super) fn pass(&self) -> Option<Ticket> {
-        Some(self.ticket()).filter(|ticket| ticket.0 & SHUT == 0)
+    pub(super) fn ticket_if_closed(&self) -> Option<Ticket> {
+        Some(self.ticket()).filter(|ticket| ticket.0 & TRIPPED == 0)
     }
 
-    /// Whether `ticket` holds one of the present era's probe slots.
+    /// Whether `ticket` holds one of the current generation's probe slots.
     #[inline]
     pub(super) fn is_probe(&self, ticket: Ticket) -> bool {
-        ticket.0 & SHUT != 0 && self.ticket() == ticket
+        ticket.0 & TRIPPED != 0 && self.ticket() == ticket
     }
 
     /// Whether a success would change nothing, as is usual.
     #[inline]
     pub(super) fn ignores_successes(&self) -> bool {
-        self.word.load(Acquire) & (SHUT | COUNTING | STREAK) == 0
+        self.word.load(Acquire) & (TRIPPED | COUNTING | STREAK) == 0
     }
 
     /// Records a success if that needs no lock, and says whether it did.
-    pub(super) fn absorb_success(&self, ticket: Ticket, clock: &Stopwatch) -> bool {
+    pub(super) fn try_record_success(&self, ticket: Ticket, clock: &Stopwatch) -> bool {
         let word = self.word.load(Acquire);
         if word & BATCHING != 0 {
             return self.join_batch(ticket, clock.read());
@@ -80,7 +80,7 @@ impl Gate {
             // It fails if the ticket is stale or another success came first; then nothing is left to do.
             let _ = self.word.compare_exchange(ticket.0 | STREAK, ticket.0, AcqRel, Acquire);
         }
-        word & (SHUT | COUNTING) == 0
+        word & (TRIPPED | COUNTING) == 0
     }
 
     fn join_batch(&self, ticket: Ticket, now: u64) -> bool {
@@ -117,19 +117,19 @@ impl Gate {
         }
     }
 
-    /// Begins an era in which the circuit is open or half-open.
-    pub(super) fn shut(&self) {
-        self.begin_era(SHUT);
+    /// Begins a generation in which the circuit is open or half-open.
+    pub(super) fn begin_tripped(&self) {
+        self.begin_generation(TRIPPED);
     }
 
-    /// Begins an era in which the circuit is closed.
-    pub(super) fn admit_all(&self, counting: bool) {
-        self.begin_era(if counting { COUNTING } else { 0 });
+    /// Begins a generation in which the circuit is closed.
+    pub(super) fn begin_closed(&self, counting: bool) {
+        self.begin_generation(if counting { COUNTING } else { 0 });
     }
 
-    fn begin_era(&self, flags: u64) {
-        let era = self.word.load(Acquire) & ERA;
+    fn begin_generation(&self, flags: u64) {
+        let generation = self.word.load(Acquire) & GENERATION;
         // A store would do, but loom does not order one against a racing compare-exchange.
-        self.word.swap(era.wrapping_add(ONE_ERA) | flags, AcqRel);
+        self.word.swap(generation.wrapping_add(ONE_GENERATION) | flags, AcqRel);
     }
 }
