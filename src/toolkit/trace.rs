@@ -36,7 +36,7 @@ const TARGET: &str = "persevere";
 /// | `giving up` | WARN | `attempts`, `elapsed_ms`, `kind`, `reason`, `error` |
 /// | `failed` | DEBUG | the same |
 ///
-/// `failed` is an end that is no news: a first answer that is not retryable, a call that an open
+/// `failed` is an ending that needs no attention: a first answer that is not retryable, a call that an open
 /// circuit never let start, or a cancellation. A first attempt that succeeds is silent.
 pub fn calls(name: &str, event: &Event<'_>) {
     match event {

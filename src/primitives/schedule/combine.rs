@@ -27,10 +27,10 @@ impl<S> Backoff<S> {
         Backoff::new(Or(self, other))
     }
 
-    /// Hands over to `next` after `retries` retries.
+    /// Switches to `next` after `retries` retries.
     ///
     /// `next` counts its retries from 1, while the elapsed time runs on. If this schedule stops
-    /// before the handover, so does the whole.
+    /// before the switch, so does the whole.
     ///
     /// ```
     /// # use {persevere::schedule::{exponential, immediate}, std::time::Duration};

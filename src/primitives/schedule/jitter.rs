@@ -3,7 +3,7 @@ use std::{fmt, time::Duration};
 use super::{Step, random};
 use crate::base::{NANOS_PER_MILLI, saturating_from_millis};
 
-const WHOLE: u32 = 1_000_000_000;
+const BILLION: u32 = 1_000_000_000;
 
 /// The share of a wait that may be taken off, in billionths, so that decimal fractions are exact.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -15,8 +15,8 @@ impl Jitter {
     #[track_caller]
     pub(super) const fn new(fraction: f64) -> Self {
         assert!(fraction >= 0.0 && fraction <= 1.0, "jitter: `fraction` must be from 0 to 1");
-        // Rounding down keeps draws in range; the nudge keeps 0.3 from becoming 0.299999999.
-        Self((fraction * WHOLE as f64 + 1e-6) as u32)
+        // Rounding down keeps draws in range; the small addition keeps 0.3 from becoming 0.299999999.
+        Self((fraction * BILLION as f64 + 1e-6) as u32)
     }
 
     #[inline]
@@ -30,7 +30,7 @@ impl Jitter {
     }
 
     fn draw(self, wait: Duration, random: f64) -> Duration {
-        let shortest = wait.as_nanos() - wait.as_nanos() * u128::from(self.0) / u128::from(WHOLE);
+        let shortest = wait.as_nanos() - wait.as_nanos() * u128::from(self.0) / u128::from(BILLION);
         let (low, high) = (shortest.div_ceil(NANOS_PER_MILLI.into()), wait.as_millis());
         if low > high {
             return wait;
@@ -39,7 +39,7 @@ impl Jitter {
     }
 
     pub(super) fn fraction(self) -> f64 {
-        f64::from(self.0) / f64::from(WHOLE)
+        f64::from(self.0) / f64::from(BILLION)
     }
 }
 

@@ -6,10 +6,10 @@
 //! use persevere::schedule::{Backoff, exponential};
 //! use std::time::Duration;
 //!
-//! static HOUSE: Backoff =
+//! static SHARED: Backoff =
 //!     exponential(Duration::from_millis(100)).max_delay(Duration::from_millis(500)).retries(4);
 //!
-//! let waits: Vec<_> = HOUSE.preview().map(|wait| wait.as_millis()).collect();
+//! let waits: Vec<_> = SHARED.preview().map(|wait| wait.as_millis()).collect();
 //! assert_eq!(waits, [100, 200, 400, 500]);
 //! ```
 //!
@@ -47,7 +47,7 @@ pub use custom::{Delays, FromFn, delays, from_fn};
 pub use preview::Preview;
 pub(crate) use random::fresh_seed;
 pub use step::Step;
-pub(crate) use step::{Internal, Luck};
+pub(crate) use step::{Internal, JitterBound};
 
 /// Decides the wait before a retry, or that there is none.
 ///
@@ -94,56 +94,40 @@ pub trait Schedule {
 
     /// Up to which retry `delay` is known to be zero, whatever else the step says.
     ///
-    /// Only such retries are cheap enough for the building of a step to show.
+    /// A chain skips building a step for these retries, where that cost would be noticeable.
     #[doc(hidden)]
     fn instant_retries(&self, _: Internal) -> u32 {
         0
     }
 }
 
-impl<S: Schedule + ?Sized> Schedule for &S {
-    fn delay(&self, step: &Step) -> Option<Duration> {
-        (**self).delay(step)
-    }
+/// Implements [`Schedule`] for a pointer to one, with any further methods.
+macro_rules! forward {
+    ($pointer:ty $(, $method:item)*) => {
+        impl<S: Schedule + ?Sized> Schedule for $pointer {
+            fn delay(&self, step: &Step) -> Option<Duration> {
+                (**self).delay(step)
+            }
 
+            fn runs_user_code(&self, internal: Internal) -> bool {
+                (**self).runs_user_code(internal)
+            }
+
+            fn instant_retries(&self, internal: Internal) -> u32 {
+                (**self).instant_retries(internal)
+            }
+
+            $($method)*
+        }
+    };
+}
+
+forward!(Box<S>);
+forward!(Arc<S>);
+forward!(
+    &S,
     // The default would need itself for `&&S`, and so on without end.
     fn preview(&self) -> Preview<Arc<dyn Schedule + '_>> {
         (**self).preview()
     }
-
-    fn runs_user_code(&self, internal: Internal) -> bool {
-        (**self).runs_user_code(internal)
-    }
-
-    fn instant_retries(&self, internal: Internal) -> u32 {
-        (**self).instant_retries(internal)
-    }
-}
-
-impl<S: Schedule + ?Sized> Schedule for Box<S> {
-    fn delay(&self, step: &Step) -> Option<Duration> {
-        (**self).delay(step)
-    }
-
-    fn runs_user_code(&self, internal: Internal) -> bool {
-        (**self).runs_user_code(internal)
-    }
-
-    fn instant_retries(&self, internal: Internal) -> u32 {
-        (**self).instant_retries(internal)
-    }
-}
-
-impl<S: Schedule + ?Sized> Schedule for Arc<S> {
-    fn delay(&self, step: &Step) -> Option<Duration> {
-        (**self).delay(step)
-    }
-
-    fn runs_user_code(&self, internal: Internal) -> bool {
-        (**self).runs_user_code(internal)
-    }
-
-    fn instant_retries(&self, internal: Internal) -> u32 {
-        (**self).instant_retries(internal)
-    }
-}
+);

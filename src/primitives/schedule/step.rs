@@ -13,13 +13,13 @@ pub struct Step {
     pub(super) cap: Duration,
     /// The caller waits this long whatever the answer, so it is this that must fit `within`.
     pub(super) at_least: Duration,
-    pub(super) luck: Luck,
+    pub(super) bound: JitterBound,
 }
 
-/// Where draws fall. The extremes give the bounds of a schedule, whoever wrote it.
+/// Pins every random draw to one extreme, to find the bounds of any schedule, a user's too.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub(crate) enum Luck {
-    Random,
+pub(crate) enum JitterBound {
+    None,
     Lowest,
     Highest,
 }
@@ -41,7 +41,7 @@ impl Step {
     pub const fn new(retry: u32, elapsed: Duration, previous: Duration, seed: u64) -> Self {
         let retry = if retry == 0 { 1 } else { retry };
         let (cap, at_least) = (Duration::MAX, Duration::ZERO);
-        Self { retry, elapsed, previous, seed, cap, at_least, luck: Luck::Random }
+        Self { retry, elapsed, previous, seed, cap, at_least, bound: JitterBound::None }
     }
 
     /// Which retry this is. The first, which is the second attempt, is 1.
@@ -66,16 +66,16 @@ impl Step {
     #[inline]
     pub const fn random(&self) -> f64 {
         const BITS: u32 = f64::MANTISSA_DIGITS;
-        let bits = match self.luck {
-            Luck::Random => random::nth(self.seed, self.retry as u64),
-            Luck::Lowest => u64::MIN,
-            Luck::Highest => u64::MAX,
+        let bits = match self.bound {
+            JitterBound::None => random::nth(self.seed, self.retry as u64),
+            JitterBound::Lowest => u64::MIN,
+            JitterBound::Highest => u64::MAX,
         };
         (bits >> (u64::BITS - BITS)) as f64 / (1u64 << BITS) as f64
     }
 
-    pub(crate) const fn with_luck(self, luck: Luck) -> Self {
-        Self { luck, ..self }
+    pub(crate) const fn with_bound(self, bound: JitterBound) -> Self {
+        Self { bound, ..self }
     }
 
     /// Says that the caller will wait at least `wait` whatever the answer, as after a

@@ -14,7 +14,7 @@ const WAITS_SHOWN: usize = 12;
 
 impl Policy {
     /// Works out the waits, the most attempts and the longest time of a call, and finds settings
-    /// that defeat each other. Log it at start-up: it walks the whole schedule.
+    /// that conflict. Log it at start-up: it walks the whole schedule.
     ///
     /// ```
     /// use persevere::{Policy, schedule::exponential};
@@ -69,7 +69,7 @@ impl Explanation {
     /// The attempts of a call in which each fails at once and every wait is its shortest. `None`
     /// if that is more than 100,000 retries.
     pub fn most_attempts(&self) -> Option<u32> {
-        (self.forecast.end != End::NotInSight).then_some(self.waits().len() as u32 + 1)
+        (self.forecast.end != End::TooManyToCount).then_some(self.waits().len() as u32 + 1)
     }
 
     /// The time that no call exceeds. `None` if nothing bounds it.
@@ -77,7 +77,7 @@ impl Explanation {
         Some(self.forecast.worst_case).filter(|&time| time < Duration::MAX)
     }
 
-    /// Settings that defeat each other. A sound policy has none.
+    /// Settings that conflict. A sound policy has none.
     pub fn warnings(&self) -> &[Warning] {
         &self.warnings
     }

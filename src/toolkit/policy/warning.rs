@@ -5,7 +5,7 @@ use super::{
     forecast::{End, Forecast},
 };
 
-/// Settings of a [`Policy`] that defeat each other. It displays as one sentence.
+/// Settings of a [`Policy`] that conflict. It displays as one sentence.
 #[derive(Debug, Clone, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum Warning {
