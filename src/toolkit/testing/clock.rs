@@ -11,17 +11,17 @@ use tokio::{
 /// The resolution of tokio's timer.
 pub(super) const TICK: Duration = crate::base::Span::TIMER_TICK.duration();
 /// The longest virtual time that the kit waits, well within what an `Instant` can hold.
-const LONGEST: Duration = Duration::from_secs(29 * 365 * 86_400);
+const MAX_VIRTUAL_LIMIT: Duration = Duration::from_secs(29 * 365 * 86_400);
 const DEFAULT_VIRTUAL_LIMIT: Duration = Duration::from_secs(86_400);
 pub(super) const DEFAULT_REAL_LIMIT: Duration = Duration::from_secs(10);
 
 /// The limit that was set, or else a default with room for the times that the test `named`.
 pub(super) fn virtual_limit(set: Option<Duration>, named: Duration) -> Duration {
-    set.unwrap_or(DEFAULT_VIRTUAL_LIMIT.saturating_add(named)).min(LONGEST)
+    set.unwrap_or(DEFAULT_VIRTUAL_LIMIT.saturating_add(named)).min(MAX_VIRTUAL_LIMIT)
 }
 
-/// Rings at `time`, also if the subject uses up the cooperative budget in every poll.
-pub(super) fn alarm(time: Instant) -> Unconstrained<Sleep> {
+/// Completes at `time`, also if the subject uses up the cooperative budget in every poll.
+pub(super) fn timer(time: Instant) -> Unconstrained<Sleep> {
     unconstrained(sleep_until(time))
 }
 

@@ -47,7 +47,7 @@ pub fn hold_clock<F: IntoFuture>(io: F) -> HoldClock<F::IntoFuture> {
     HoldClock { io: io.into_future(), limit: DEFAULT_LIMIT, hold: None }
 }
 
-/// The future of [`hold_clock`]. The clock is let go when it finishes or is dropped.
+/// The future of [`hold_clock`]. The clock is released when it finishes or is dropped.
 #[pin_project]
 #[must_use = "the clock is not held until this is awaited"]
 pub struct HoldClock<F> {

@@ -52,7 +52,7 @@ impl Watchdog {
             let task = lock(&watched).task.clone();
             task.wake();
             if outlives(GRACE) {
-                say_now(&format!(
+                print_uncaptured(&format!(
                     "the test at {test} is past its real-time limit of {limit:?} and cannot stop: \
                      something blocks its thread"
                 ));
@@ -81,7 +81,7 @@ impl Watchdog {
     }
 }
 
-/// Prints past the test harness, which shows what it captures only when a test ends.
-pub(super) fn say_now(message: &str) {
+/// Bypasses the test harness's capture, which shows output only when a test ends.
+pub(super) fn print_uncaptured(message: &str) {
     let _ = writeln!(io::stderr(), "\n{message}");
 }

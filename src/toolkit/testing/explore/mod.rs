@@ -18,10 +18,10 @@ pub use run::Run;
 use super::{
     Script, Timeline,
     clock::{DEFAULT_REAL_LIMIT, TICK},
-    script::{Act, Cue},
+    script::{Action, Step},
 };
 
-const DEEPEST: u32 = 1000;
+const MAX_DEPTH: u32 = 1000;
 
 /// Just before `limit`, at it and just after: the latencies at which a deadline's ties are decided.
 pub fn around(limit: Duration) -> [Duration; 3] {
@@ -61,6 +61,7 @@ pub fn around(limit: Duration) -> [Duration; 3] {
 /// assert_eq!((report.runs(), report.worst_case()), (50, ms(1500)));
 /// # }
 /// ```
+#[doc(alias = "model checker")]
 #[must_use = "an explorer checks nothing until `.explore().await`"]
 pub struct Explorer<'a, B, T, E, R> {
     build: B,
@@ -68,7 +69,7 @@ pub struct Explorer<'a, B, T, E, R> {
 }
 
 struct Plan<'a, T, E, R> {
-    behaviours: Vec<Cue<T, E>>,
+    behaviours: Vec<Step<T, E>>,
     properties: Vec<Property<'a, T, E, R>>,
     depth: u32,
     max_runs: u32,
@@ -102,17 +103,17 @@ where
 
     /// An attempt may give `value` after each of these latencies.
     pub fn succeed_after(self, latencies: impl IntoIterator<Item = Duration>, value: T) -> Self {
-        self.behave(latencies, &Act::Succeed(value))
+        self.add_behaviours(latencies, &Action::Succeed(value))
     }
 
     /// An attempt may give `error` after each of these latencies.
     pub fn fail_after(self, latencies: impl IntoIterator<Item = Duration>, error: E) -> Self {
-        self.behave(latencies, &Act::Fail(error))
+        self.add_behaviours(latencies, &Action::Fail(error))
     }
 
     /// An attempt may never answer.
     pub fn hang(self) -> Self {
-        self.behave([Duration::ZERO], &Act::Hang)
+        self.add_behaviours([Duration::ZERO], &Action::Hang)
     }
 
     /// No run takes more than `limit`.
@@ -133,7 +134,7 @@ where
         self.require(Property::NeverRetries(error, E::eq))
     }
 
-    /// Every finished run passes `test`. A run that the depth cut short is not put to it.
+    /// Every finished run passes `test`. A run that the depth cut short is not tested.
     pub fn always(
         self,
         name: impl Into<String>,
@@ -151,7 +152,10 @@ where
     /// If `depth` is not from 1 to 1,000.
     #[track_caller]
     pub fn depth(mut self, depth: u32) -> Self {
-        assert!((1..=DEEPEST).contains(&depth), "`depth` must be from 1 to {DEEPEST}, not {depth}");
+        assert!(
+            (1..=MAX_DEPTH).contains(&depth),
+            "`depth` must be from 1 to {MAX_DEPTH}, not {depth}"
+        );
         self.plan.depth = depth;
         self
     }
@@ -196,12 +200,16 @@ where
         search::search(self.build, self.plan, Location::caller())
     }
 
-    fn behave(mut self, latencies: impl IntoIterator<Item = Duration>, act: &Act<T, E>) -> Self {
+    fn add_behaviours(
+        mut self,
+        latencies: impl IntoIterator<Item = Duration>,
+        action: &Action<T, E>,
+    ) -> Self {
         let mut latencies: Vec<_> = latencies.into_iter().collect();
         latencies.sort_unstable();
         latencies.dedup();
-        let cues = latencies.into_iter().map(|after| Cue { after, act: act.clone() });
-        self.plan.behaviours.extend(cues);
+        let steps = latencies.into_iter().map(|after| Step { after, action: action.clone() });
+        self.plan.behaviours.extend(steps);
         self
     }
 

@@ -164,12 +164,12 @@ impl Counterexample {
         self.attempts
     }
 
-    /// Its picture.
+    /// The timeline of the run.
     pub fn timeline(&self) -> &Timeline {
         &self.timeline
     }
 
-    /// Rust code for the [`Script`](crate::testing::Script) that plays it, to paste into a test.
+    /// Rust code for the [`Script`](crate::testing::Script) that repeats it, to paste into a test.
     ///
     /// Values and errors are written as `Debug` prints them.
     pub fn script(&self) -> &str {

@@ -7,7 +7,7 @@ use tokio::time::Instant;
 use crate::testing::{
     AttemptRecord, Fate, Script, Timeline,
     clock::{self, TICK},
-    script::{Act, Cue},
+    script::{Action, Step},
     timeline::Ending,
     watchdog::Watchdog,
 };
@@ -20,9 +20,9 @@ pub struct Run<T, E, R> {
     pub(super) output: Result<R, Unfinished>,
     pub(super) elapsed: Duration,
     pub(super) attempts: Vec<AttemptRecord>,
-    /// The script's part for each attempt, by its place in the script.
-    played: Vec<usize>,
-    cues: Vec<Cue<T, E>>,
+    /// The index in the script of each attempt's step.
+    first_steps: Vec<usize>,
+    steps: Vec<Step<T, E>>,
     timeline: Timeline,
 }
 
@@ -55,8 +55,8 @@ impl<T, E, R> Run<T, E, R> {
 
     /// The error that the attempt at `index` of [`attempts`](Self::attempts) gave, if it gave one.
     pub fn error_of(&self, index: usize) -> Option<&E> {
-        match (self.attempts.get(index)?.fate, &self.cues[self.played[index]].act) {
-            (Fate::Failed, Act::Fail(error)) => Some(error),
+        match (self.attempts.get(index)?.fate, &self.steps[self.first_steps[index]].action) {
+            (Fate::Failed, Action::Fail(error)) => Some(error),
             _ => None,
         }
     }
@@ -67,7 +67,7 @@ impl<T, E, R> Run<T, E, R> {
 
     /// How much of the script mattered.
     pub(super) fn consumed(&self) -> usize {
-        self.played.iter().max().map_or(0, |last| last + 1)
+        self.first_steps.iter().max().map_or(0, |last| last + 1)
     }
 
     pub(super) fn fingerprint(&self) -> Fingerprint {
@@ -76,28 +76,28 @@ impl<T, E, R> Run<T, E, R> {
 }
 
 impl<T: Clone + Debug, E: Clone + Debug, R> Run<T, E, R> {
-    /// Runs the chain against `cues`. One more attempt than that ends the run.
+    /// Runs the chain against `steps`. One more attempt than that ends the run.
     pub(super) async fn of<F: IntoFuture<Output = R>>(
         build: &mut impl FnMut(Script<T, E>, Timeline) -> F,
-        mut cues: Vec<Cue<T, E>>,
+        mut steps: Vec<Step<T, E>>,
         virtual_limit: Duration,
         watchdog: &Watchdog,
     ) -> Self {
-        let depth = cues.len();
-        cues.push(Cue { after: Duration::ZERO, act: Act::Hang });
-        let (script, timeline) = (Script::of(&cues), Timeline::new());
+        let depth = steps.len();
+        steps.push(Step { after: Duration::ZERO, action: Action::Hang });
+        let (script, timeline) = (Script::of(&steps), Timeline::new());
         watchdog.restart();
         let began = Instant::now();
         let output = {
             let mut subject = pin!(build(script.clone(), timeline.clone()).into_future());
-            let mut alarm = pin!(clock::alarm(began + virtual_limit + TICK));
+            let mut timer = pin!(clock::timer(began + virtual_limit + TICK));
             poll_fn(|cx| {
                 let polled = subject.as_mut().poll(cx);
                 if watchdog.has_expired(cx.waker()) {
                     Poll::Ready(Err(Unfinished::RealLimit(watchdog.limit())))
                 } else if script.has_reached(depth) {
                     Poll::Ready(Err(Unfinished::PastDepth))
-                } else if polled.is_pending() && alarm.as_mut().poll(cx).is_ready() {
+                } else if polled.is_pending() && timer.as_mut().poll(cx).is_ready() {
                     Poll::Ready(Err(Unfinished::VirtualLimit(virtual_limit)))
                 } else {
                     polled.map(Ok)
@@ -105,8 +105,8 @@ impl<T: Clone + Debug, E: Clone + Debug, R> Run<T, E, R> {
             })
             .await
         };
-        let (attempts, played) = (script.attempts(), script.first_cues());
-        Self { output, elapsed: began.elapsed(), attempts, played, cues, timeline }
+        let (attempts, first_steps) = (script.attempts(), script.first_steps());
+        Self { output, elapsed: began.elapsed(), attempts, first_steps, steps, timeline }
     }
 
     /// The chain's own events if it was observed, or else what the script saw.
@@ -124,17 +124,17 @@ impl<T: Clone + Debug, E: Clone + Debug, R> Run<T, E, R> {
         }))
     }
 
-    /// Rust code for a script that plays this run again.
+    /// Rust code for a script that repeats this run.
     pub(super) fn script(&self) -> String {
-        let steps = self.cues[..self.consumed().max(1)].iter().map(|Cue { after, act }| {
+        let calls = self.steps[..self.consumed().max(1)].iter().map(|Step { after, action }| {
             let after = duration_code(*after);
-            match act {
-                Act::Succeed(value) => format!("\n    .succeed_after({after}, {value:?})"),
-                Act::Fail(error) => format!("\n    .fail_after({after}, {error:?})"),
-                Act::Hang | Act::Item(_) | Act::End => "\n    .hang()".to_owned(),
+            match action {
+                Action::Succeed(value) => format!("\n    .succeed_after({after}, {value:?})"),
+                Action::Fail(error) => format!("\n    .fail_after({after}, {error:?})"),
+                Action::Hang | Action::Item(_) | Action::End => "\n    .hang()".to_owned(),
             }
         });
-        format!("Script::new(){}", steps.collect::<String>())
+        format!("Script::new(){}", calls.collect::<String>())
     }
 }
 

@@ -9,7 +9,7 @@ use super::{
 };
 use crate::testing::{
     AttemptRecord, Script, Timeline, clock,
-    script::{Act, Cue},
+    script::{Action, Step},
     watchdog::Watchdog,
 };
 
@@ -34,13 +34,13 @@ pub(super) async fn search<T: Clone + Debug, E: Clone + Debug, F: IntoFuture>(
     let mut previous_attempts = Vec::new();
     let mut path = Path { choices: vec![0; plan.depth as usize], changed: 0 };
     loop {
-        let run = Run::of(&mut build, path.cues(&plan.behaviours), virtual_limit, &watchdog).await;
+        let run = Run::of(&mut build, path.steps(&plan.behaviours), virtual_limit, &watchdog).await;
         report.count(&run);
         let shared = path.changed + 1;
         report.is_sample |=
             report.runs > 1 && !start_alike(&previous_attempts, &run.attempts, shared);
         let fingerprint = run.fingerprint();
-        if busiest.as_ref().is_none_or(|(_, best)| busyness(&fingerprint) > busyness(best)) {
+        if busiest.as_ref().is_none_or(|(_, best)| activity(&fingerprint) > activity(best)) {
             busiest = Some((path.clone(), fingerprint));
         }
 
@@ -63,8 +63,8 @@ pub(super) async fn search<T: Clone + Debug, E: Clone + Debug, F: IntoFuture>(
 
     if let Some((path, first)) = busiest {
         for _ in 0..REPEATS {
-            let cues = path.cues(&plan.behaviours);
-            let again = Run::of(&mut build, cues, virtual_limit, &watchdog).await;
+            let steps = path.steps(&plan.behaviours);
+            let again = Run::of(&mut build, steps, virtual_limit, &watchdog).await;
             if let Some((property, finding)) = plan.broken_by(&again) {
                 return Err(ExploreError::Violated(Counterexample::new(property, finding, &again)));
             }
@@ -82,7 +82,7 @@ fn start_alike(one: &[AttemptRecord], other: &[AttemptRecord], attempts: usize) 
 }
 
 /// The run with the most attempts and waits has had the most chances to draw a random number.
-fn busyness((elapsed, attempts, waits): &Fingerprint) -> (usize, Duration, Duration) {
+fn activity((elapsed, attempts, waits): &Fingerprint) -> (usize, Duration, Duration) {
     (attempts.len(), *waits, *elapsed)
 }
 
@@ -95,11 +95,11 @@ struct Path {
 }
 
 impl Path {
-    fn cues<T: Clone, E: Clone>(&self, behaviours: &[Cue<T, E>]) -> Vec<Cue<T, E>> {
+    fn steps<T: Clone, E: Clone>(&self, behaviours: &[Step<T, E>]) -> Vec<Step<T, E>> {
         self.choices.iter().map(|&choice| behaviours[choice].clone()).collect()
     }
 
-    /// Counts up like an odometer, in the `consumed` choices only. False if that was the last.
+    /// Moves to the next path, changing only the first `consumed` choices. False if that was the last.
     fn advance(&mut self, consumed: usize, behaviours: usize) -> bool {
         let mattered = &self.choices[..consumed.min(self.choices.len())];
         let Some(changed) = mattered.iter().rposition(|choice| choice + 1 < behaviours) else {
@@ -121,7 +121,10 @@ impl<T, E: Debug, R> Plan<'_, T, E, R> {
         }
         let cannot_fail = self.properties.iter().find(|property| {
             let Property::NeverRetries(error, equal) = property else { return false };
-            !self.behaviours.iter().any(|cue| matches!(&cue.act, Act::Fail(it) if equal(it, error)))
+            !self
+                .behaviours
+                .iter()
+                .any(|step| matches!(&step.action, Action::Fail(it) if equal(it, error)))
         });
         match cannot_fail {
             Some(it) => Some(format!("\"{it}\" cannot fail, as no `fail_after` gives that error")),

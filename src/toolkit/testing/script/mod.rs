@@ -1,8 +1,8 @@
 //! An operation that does what a test tells it to.
 
-mod play;
+mod attempt;
+mod factory;
 mod record;
-mod supply;
 
 use std::{
     fmt,
@@ -10,10 +10,10 @@ use std::{
     time::Duration,
 };
 
-pub use play::{ScriptCall, ScriptStream};
+pub use attempt::{ScriptCall, ScriptStream};
+use factory::Factory;
 use record::Record;
 pub use record::{AttemptRecord, Fate};
-use supply::Supply;
 
 use crate::base::lock;
 
@@ -39,22 +39,23 @@ use crate::base::lock;
 /// assert_eq!(script.drops(), [ms(850)]);
 /// # }
 /// ```
+#[doc(alias = "mock")]
 #[must_use = "a script does nothing until it is called"]
 pub struct Script<T, E> {
-    cues: Arc<Vec<Cue<Supply<T>, Supply<E>>>>,
+    steps: Arc<Vec<Step<Factory<T>, Factory<E>>>>,
     record: Arc<Mutex<Record>>,
 }
 
 /// One thing that an attempt does, some time after the one before.
-#[derive(Debug, Clone)]
-pub(super) struct Cue<T, E> {
+#[derive(Clone)]
+pub(super) struct Step<T, E> {
     pub(super) after: Duration,
-    pub(super) act: Act<T, E>,
+    pub(super) action: Action<T, E>,
 }
 
 /// All but `Item` end their attempt's part of the script.
 #[derive(Debug, Clone)]
-pub(super) enum Act<T, E> {
+pub(super) enum Action<T, E> {
     Item(T),
     Succeed(T),
     Fail(E),
@@ -62,42 +63,48 @@ pub(super) enum Act<T, E> {
     Hang,
 }
 
-impl<T, E> Cue<T, E> {
-    fn map<U, F>(&self, value: impl FnOnce(&T) -> U, error: impl FnOnce(&E) -> F) -> Cue<U, F> {
-        let act = match &self.act {
-            Act::Item(item) => Act::Item(value(item)),
-            Act::Succeed(answer) => Act::Succeed(value(answer)),
-            Act::Fail(failure) => Act::Fail(error(failure)),
-            Act::End => Act::End,
-            Act::Hang => Act::Hang,
+impl<T, E> Step<T, E> {
+    fn map<U, F>(&self, value: impl FnOnce(&T) -> U, error: impl FnOnce(&E) -> F) -> Step<U, F> {
+        let action = match &self.action {
+            Action::Item(item) => Action::Item(value(item)),
+            Action::Succeed(answer) => Action::Succeed(value(answer)),
+            Action::Fail(failure) => Action::Fail(error(failure)),
+            Action::End => Action::End,
+            Action::Hang => Action::Hang,
         };
-        Cue { after: self.after, act }
+        Step { after: self.after, action }
+    }
+}
+
+impl<T: fmt::Debug, E: fmt::Debug> fmt::Debug for Step<T, E> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Cue").field("after", &self.after).field("act", &self.action).finish()
     }
 }
 
 impl<T, E> Script<T, E> {
     /// A script with no attempts yet.
     pub fn new() -> Self {
-        Self { cues: Arc::default(), record: Arc::default() }
+        Self { steps: Arc::default(), record: Arc::default() }
     }
 
-    pub(super) fn of(cues: &[Cue<T, E>]) -> Self
+    pub(super) fn of(steps: &[Step<T, E>]) -> Self
     where
         T: Clone,
         E: Clone,
     {
-        let cues = cues.iter().map(|cue| cue.map(Supply::copies, Supply::copies));
-        Self { cues: Arc::new(cues.collect()), record: Arc::default() }
+        let steps = steps.iter().map(|step| step.map(Factory::cloning, Factory::cloning));
+        Self { steps: Arc::new(steps.collect()), record: Arc::default() }
     }
 
     /// Whether an attempt has started that begins at this place in the script.
-    pub(super) fn has_reached(&self, cue: usize) -> bool {
-        lock(&self.record).first_cues.contains(&cue)
+    pub(super) fn has_reached(&self, step: usize) -> bool {
+        lock(&self.record).first_steps.contains(&step)
     }
 
     /// Where each attempt's part of the script begins, in the order of their starts.
-    pub(super) fn first_cues(&self) -> Vec<usize> {
-        lock(&self.record).first_cues.clone()
+    pub(super) fn first_steps(&self) -> Vec<usize> {
+        lock(&self.record).first_steps.clone()
     }
 
     /// What has become of each attempt, in the order of their starts.
@@ -123,7 +130,7 @@ impl<T, E> Script<T, E> {
     where
         T: Clone,
     {
-        self.with(delay, Act::Succeed(Supply::copies(&value)))
+        self.with(delay, Action::Succeed(Factory::cloning(&value)))
     }
 
     /// [`succeed_after`](Self::succeed_after) for a value that is not `Clone`: `make` is called
@@ -133,7 +140,7 @@ impl<T, E> Script<T, E> {
         delay: Duration,
         make: impl Fn() -> T + Send + Sync + 'static,
     ) -> Self {
-        self.with(delay, Act::Succeed(Supply::Made(Arc::new(make))))
+        self.with(delay, Action::Succeed(Factory::Closure(Arc::new(make))))
     }
 
     /// The attempt gives `error` after `delay`. As a stream, it then ends.
@@ -141,7 +148,7 @@ impl<T, E> Script<T, E> {
     where
         E: Clone,
     {
-        self.with(delay, Act::Fail(Supply::copies(&error)))
+        self.with(delay, Action::Fail(Factory::cloning(&error)))
     }
 
     /// [`fail_after`](Self::fail_after) for an error that is not `Clone`, such as `io::Error`:
@@ -151,12 +158,12 @@ impl<T, E> Script<T, E> {
         delay: Duration,
         make: impl Fn() -> E + Send + Sync + 'static,
     ) -> Self {
-        self.with(delay, Act::Fail(Supply::Made(Arc::new(make))))
+        self.with(delay, Action::Fail(Factory::Closure(Arc::new(make))))
     }
 
     /// The attempt gives nothing more, and never ends.
     pub fn hang(self) -> Self {
-        self.with(Duration::ZERO, Act::Hang)
+        self.with(Duration::ZERO, Action::Hang)
     }
 
     /// The attempt, a [`stream`](Self::stream), yields `item` after `gap` and goes on.
@@ -167,12 +174,12 @@ impl<T, E> Script<T, E> {
     where
         T: Clone,
     {
-        self.with(gap, Act::Item(Supply::copies(&item)))
+        self.with(gap, Action::Item(Factory::cloning(&item)))
     }
 
     /// The attempt, a [`stream`](Self::stream), ends cleanly after `gap`.
     pub fn end_after(self, gap: Duration) -> Self {
-        self.with(gap, Act::End)
+        self.with(gap, Action::End)
     }
 
     /// The next attempt, as a future. It borrows nothing, and is `Send` if `T` and `E` are.
@@ -213,24 +220,24 @@ impl<T, E> Script<T, E> {
     #[track_caller]
     pub fn stream(&self) -> ScriptStream<T, E> {
         assert!(
-            !self.cues.is_empty(),
+            !self.steps.is_empty(),
             "the script is empty: add `succeed_after`, `fail_after` or `hang`"
         );
         let mut record = lock(&self.record);
-        let first = record.next_cue;
-        let rest = &self.cues[first..];
-        let last = rest.iter().position(|cue| !matches!(cue.act, Act::Item(_)));
+        let first = record.next_step;
+        let rest = &self.steps[first..];
+        let last = rest.iter().position(|step| !matches!(step.action, Action::Item(_)));
         let attempt = last.map_or(rest, |last| &rest[..=last]);
         if attempt.len() < rest.len() {
-            record.next_cue += attempt.len();
+            record.next_step += attempt.len();
         }
         drop(record);
-        let cues = attempt.iter().map(|cue| cue.map(Supply::one, Supply::one));
-        ScriptStream::new(first, cues.collect(), Arc::clone(&self.record))
+        let steps = attempt.iter().map(|step| step.map(Factory::make, Factory::make));
+        ScriptStream::new(first, steps.collect(), Arc::clone(&self.record))
     }
 
-    fn with(mut self, after: Duration, act: Act<Supply<T>, Supply<E>>) -> Self {
-        Arc::make_mut(&mut self.cues).push(Cue { after, act });
+    fn with(mut self, after: Duration, action: Action<Factory<T>, Factory<E>>) -> Self {
+        Arc::make_mut(&mut self.steps).push(Step { after, action });
         self
     }
 }
@@ -243,14 +250,14 @@ impl<T, E> Default for Script<T, E> {
 
 impl<T, E> Clone for Script<T, E> {
     fn clone(&self) -> Self {
-        Self { cues: Arc::clone(&self.cues), record: Arc::clone(&self.record) }
+        Self { steps: Arc::clone(&self.steps), record: Arc::clone(&self.record) }
     }
 }
 
 impl<T: fmt::Debug, E: fmt::Debug> fmt::Debug for Script<T, E> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_struct("Script")
-            .field("cues", &self.cues)
+            .field("cues", &self.steps)
             .field("attempts", &self.attempts())
             .finish()
     }

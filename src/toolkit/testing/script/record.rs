@@ -13,11 +13,13 @@ pub struct AttemptRecord {
     /// When it finished or was dropped; `None` while it runs.
     pub end: Option<Duration>,
     /// What became of it.
+    #[doc(alias = "outcome")]
     pub fate: Fate,
 }
 
 /// What became of an attempt.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
+#[doc(alias = "outcome", alias = "status")]
 #[non_exhaustive]
 pub enum Fate {
     /// Nothing yet.
@@ -33,17 +35,17 @@ pub enum Fate {
 #[derive(Debug, Default)]
 pub(super) struct Record {
     /// Where the next attempt's part of the script begins.
-    pub(super) next_cue: usize,
+    pub(super) next_step: usize,
     pub(super) attempts: Vec<AttemptRecord>,
     /// Where each attempt's part of the script begins.
-    pub(super) first_cues: Vec<usize>,
+    pub(super) first_steps: Vec<usize>,
     origin: Option<Instant>,
 }
 
 impl Record {
     /// Gives the new attempt's index.
-    pub(super) fn start(&mut self, first_cue: usize) -> usize {
-        self.first_cues.push(first_cue);
+    pub(super) fn start(&mut self, first_step: usize) -> usize {
+        self.first_steps.push(first_step);
         let start = self.now();
         self.attempts.push(AttemptRecord { start, end: None, fate: Fate::Running });
         self.attempts.len() - 1

@@ -12,7 +12,7 @@ pub(super) struct Axis {
 }
 
 impl Axis {
-    /// Covers all that happened, and those deadlines and waits that do not dwarf it.
+    /// Covers all that happened, and those deadlines and waits that do not end much later.
     pub(super) fn of(tracks: &[Track]) -> Self {
         let now = tracks.iter().map(|track| track.now).max().unwrap_or_default();
         let planned = tracks.iter().flat_map(|track| {
@@ -20,8 +20,8 @@ impl Axis {
                 [row.to, track.limit_of(row).map(|it| it.to), row.wait.map(|it| it.taken.to)]
             })
         });
-        let in_reach = planned.flatten().filter(|time| *time <= now.saturating_mul(3) / 2);
-        Self { now, end: in_reach.fold(now.max(TICK), Duration::max) }
+        let visible = planned.flatten().filter(|time| *time <= now.saturating_mul(3) / 2);
+        Self { now, end: visible.fold(now.max(TICK), Duration::max) }
     }
 
     /// From 0 to 1. What lies beyond the axis is at its end.

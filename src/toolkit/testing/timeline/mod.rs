@@ -1,12 +1,12 @@
 //! A picture of what a run did.
 
 mod axis;
+mod format;
 mod row;
 mod shapes;
 mod svg;
 mod text;
 mod track;
-mod words;
 
 use std::{
     fmt,
@@ -57,10 +57,10 @@ use crate::{
 /// Each name gets a section of its own, so chains that run at the same time need different names.
 /// Of a long run, the first and last 10 rows are kept and the rest are counted.
 #[derive(Clone, Default)]
-pub struct Timeline(Arc<Mutex<Sheet>>);
+pub struct Timeline(Arc<Mutex<Recording>>);
 
 #[derive(Default)]
-struct Sheet {
+struct Recording {
     /// The time of the first event.
     origin: Option<Instant>,
     tracks: Vec<Track>,
@@ -89,7 +89,7 @@ impl Timeline {
                 track.end_attempt(end, number, ending);
             }
         }
-        Self(Arc::new(Mutex::new(Sheet { origin: None, tracks: vec![track] })))
+        Self(Arc::new(Mutex::new(Recording { origin: None, tracks: vec![track] })))
     }
 
     pub(super) fn is_empty(&self) -> bool {
@@ -98,20 +98,20 @@ impl Timeline {
 
     /// The sum of the waits that were announced, whether or not they ran to their end.
     pub(super) fn waits_planned(&self) -> Duration {
-        let sheet = lock(&self.0);
-        sheet.tracks.iter().fold(Duration::ZERO, |sum, it| sum.saturating_add(it.waits_planned))
+        let recording = lock(&self.0);
+        recording.tracks.iter().fold(Duration::ZERO, |sum, it| sum.saturating_add(it.waits_planned))
     }
 }
 
 impl Observer for Timeline {
     fn on_event(&self, name: &str, event: &Event<'_>) {
-        let Sheet { origin, tracks } = &mut *lock(&self.0);
+        let Recording { origin, tracks } = &mut *lock(&self.0);
         let now = Instant::now();
         let index = tracks.iter().position(|track| track.name == name).unwrap_or_else(|| {
             tracks.push(Track::new(name));
             tracks.len() - 1
         });
-        tracks[index].note(now - *origin.get_or_insert(now), event);
+        tracks[index].record(now - *origin.get_or_insert(now), event);
     }
 }
 

@@ -2,11 +2,11 @@
 
 use std::time::Duration;
 
-use super::words::{plain, time};
+use super::format::{plain, time};
 use crate::{ErrorKind, observe::Outcome, testing::counted};
 
 /// How many of a row's items are drawn.
-const MOST_MARKS: usize = 128;
+const MAX_MARKS: usize = 128;
 
 pub(super) struct Row {
     pub(super) kind: Kind,
@@ -15,7 +15,7 @@ pub(super) struct Row {
     pub(super) to: Option<Duration>,
     pub(super) ending: Option<Ending>,
     /// The attempt's limit; on a stream, the one for the item that is awaited.
-    pub(super) limit: Option<Stretch>,
+    pub(super) limit: Option<Interval>,
     pub(super) items: Items,
     /// The wait that follows.
     pub(super) wait: Option<Wait>,
@@ -53,7 +53,7 @@ pub(in crate::toolkit::testing) enum Ending {
 }
 
 #[derive(Clone, Copy)]
-pub(super) struct Stretch {
+pub(super) struct Interval {
     pub(super) from: Duration,
     pub(super) to: Duration,
 }
@@ -62,7 +62,7 @@ pub(super) struct Stretch {
 pub(super) struct Wait {
     pub(super) planned: Duration,
     /// Shorter than planned if something cut it.
-    pub(super) taken: Stretch,
+    pub(super) taken: Interval,
 }
 
 /// A count, and the times of an even sample.
@@ -73,7 +73,7 @@ pub(super) struct Items {
     halvings: u32,
 }
 
-impl Stretch {
+impl Interval {
     pub(super) fn new(from: Duration, length: Duration) -> Self {
         Self { from, to: from.saturating_add(length) }
     }
@@ -85,7 +85,7 @@ impl Stretch {
 
 impl Items {
     pub(super) fn add(&mut self, at: Duration) {
-        if self.marks.len() == MOST_MARKS {
+        if self.marks.len() == MAX_MARKS {
             self.marks = self.marks.iter().copied().step_by(2).collect();
             self.halvings += 1;
         }
@@ -112,7 +112,7 @@ impl Ending {
         }
     }
 
-    pub(super) fn words(&self) -> String {
+    pub(super) fn describe(&self) -> String {
         match self {
             Self::Succeeded => "succeeded",
             Self::Failed(cause) if cause.is_empty() => "failed",
@@ -132,8 +132,8 @@ impl Row {
     }
 
     /// Up to `now` if it still runs.
-    pub(super) fn stretch(&self, now: Duration) -> Stretch {
-        Stretch { from: self.from, to: self.to.unwrap_or(now).max(self.from) }
+    pub(super) fn interval(&self, now: Duration) -> Interval {
+        Interval { from: self.from, to: self.to.unwrap_or(now).max(self.from) }
     }
 
     pub(super) fn is_deadline(&self) -> bool {
@@ -175,7 +175,7 @@ impl Row {
             }
             (Kind::Wait, _) => "between attempts".to_owned(),
             (Kind::Rejected, Some(Ending::Failed(why))) => why.clone(),
-            (_, Some(ending)) => ending.words(),
+            (_, Some(ending)) => ending.describe(),
             (_, None) => "running".to_owned(),
         };
         match self.items.count {

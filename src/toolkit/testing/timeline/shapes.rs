@@ -12,21 +12,21 @@ fn letter_width(letter: char) -> f64 {
     }
 }
 
-pub(super) fn width(words: &str) -> f64 {
-    words.chars().map(letter_width).sum()
+pub(super) fn width(text: &str) -> f64 {
+    text.chars().map(letter_width).sum()
 }
 
-/// As much of `words` as has room, and `…` if that is not all.
-pub(super) fn fitted(words: &str, room: f64) -> String {
-    if width(words) <= room {
-        return words.to_owned();
+/// As much of `text` as has room, and `…` if that is not all.
+pub(super) fn fitted(text: &str, room: f64) -> String {
+    if width(text) <= room {
+        return text.to_owned();
     }
     let mut left = room - letter_width('…');
     let fits = |&letter: &char| {
         left -= letter_width(letter);
         left >= 0.0
     };
-    words.chars().take_while(fits).chain(['…']).collect()
+    text.chars().take_while(fits).chain(['…']).collect()
 }
 
 /// Shapes and text are placed by the height of their middle.
@@ -69,9 +69,9 @@ impl Shapes<'_, '_> {
         writeln!(self.f, r#"<circle class="item" cx="{x:.1}" cy="{y}" r="3"/>"#)
     }
 
-    pub(super) fn text(&mut self, class: &str, x: f64, y: f64, words: &str) -> fmt::Result {
-        let (baseline, words) = (y + 4.0, Escaped(words));
-        writeln!(self.f, r#"<text class="{class}" x="{x:.1}" y="{baseline}">{words}</text>"#)
+    pub(super) fn text(&mut self, class: &str, x: f64, y: f64, text: &str) -> fmt::Result {
+        let (baseline, text) = (y + 4.0, Escaped(text));
+        writeln!(self.f, r#"<text class="{class}" x="{x:.1}" y="{baseline}">{text}</text>"#)
     }
 }
 

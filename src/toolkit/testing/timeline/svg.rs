@@ -4,10 +4,10 @@ use std::{fmt, time::Duration};
 
 use super::{
     axis::Axis,
-    row::{Ending, Kind, Row, Stretch},
+    format::{plain, time},
+    row::{Ending, Interval, Kind, Row},
     shapes::{Escaped, Shapes, fitted, width},
     track::Track,
-    words::{plain, time},
 };
 use crate::ErrorKind;
 
@@ -16,18 +16,18 @@ const MARGIN: f64 = 24.0;
 const HEADING: f64 = 36.0;
 const ROW: f64 = 48.0;
 /// The room under the last row of a track.
-const FOOT: f64 = 22.0;
-/// How far above a bar its words are.
-const RAISED: f64 = 19.0;
+const FOOTER: f64 = 22.0;
+/// How far above a bar its label is.
+const LABEL_OFFSET: f64 = 19.0;
 const AXIS_END: f64 = 700.0;
 const OUTCOMES: f64 = AXIS_END + 20.0;
-const MOST_GAPS: u32 = 8;
+const MAX_GAPS: u32 = 8;
 /// Where a user's text ends at the latest.
 const TEXT_END: f64 = WIDTH - 8.0;
 /// How much wider a name is than other text, being large and bold.
 const NAME_SCALE: f64 = 1.35;
 /// The least width of a bar.
-const SLIVER: f64 = 3.0;
+const MIN_BAR_WIDTH: f64 = 3.0;
 
 pub(super) struct Svg<'a>(pub(super) &'a [Track]);
 
@@ -55,7 +55,7 @@ impl fmt::Display for Svg<'_> {
             canvas.track(track, top)?;
             top += height_of(track);
         }
-        for tick in axis.ticks(MOST_GAPS) {
+        for tick in axis.ticks(MAX_GAPS) {
             canvas.draw.text("muted small centred", canvas.x(tick), bottom + 4.0, &time(tick))?;
         }
         canvas.legend(bottom + 35.0)?;
@@ -64,7 +64,7 @@ impl fmt::Display for Svg<'_> {
 }
 
 fn height_of(track: &Track) -> f64 {
-    HEADING + track.rows.len() as f64 * ROW + FOOT
+    HEADING + track.rows.len() as f64 * ROW + FOOTER
 }
 
 struct Canvas<'a, 'f> {
@@ -86,7 +86,7 @@ impl Canvas<'_, '_> {
             Escaped(&name),
             Escaped(&summary),
         )?;
-        for tick in self.axis.ticks(MOST_GAPS) {
+        for tick in self.axis.ticks(MAX_GAPS) {
             let x = self.x(tick);
             self.draw.line("grid", (x, top + HEADING), (x, top + height_of(track) - 8.0))?;
         }
@@ -99,79 +99,79 @@ impl Canvas<'_, '_> {
             self.draw.text("muted small", OUTCOMES, y + 9.0, &row.times())?;
             writeln!(self.draw.f, "</g>")?;
             if let Kind::Deadline { kind, passed } = row.kind {
-                self.frame(row.stretch(self.axis.now), kind, passed, later, y)?;
+                self.frame(row.interval(self.axis.now), kind, passed, later, y)?;
             } else {
-                let words_end = self.limit(track.limit_of(row), y)?;
-                self.wait(row, later.first(), words_end, y)?;
+                let label_end = self.limit(track.limit_of(row), y)?;
+                self.wait(row, later.first(), label_end, y)?;
                 self.bar(row, y)?;
             }
         }
         Ok(())
     }
 
-    /// A deadline is a frame around the rows that it governs.
+    /// A deadline is a frame around the rows that it covers.
     fn frame(
         &mut self,
-        stretch: Stretch,
+        interval: Interval,
         kind: ErrorKind,
         passed: bool,
         later: &[Row],
         y: f64,
     ) -> fmt::Result {
         let is_successor =
-            |it: &Row| it.is_deadline() && it.stretch(self.axis.now).length() == stretch.length();
-        let governed = later.iter().take_while(|it| it.from < stretch.to && !is_successor(it));
-        let height = (governed.count() + 1) as f64 * ROW - 2.0;
+            |it: &Row| it.is_deadline() && it.interval(self.axis.now).length() == interval.length();
+        let covered = later.iter().take_while(|it| it.from < interval.to && !is_successor(it));
+        let height = (covered.count() + 1) as f64 * ROW - 2.0;
         let middle = y - 16.0 + height / 2.0;
 
-        let (class, wall, text, operator) = match kind {
+        let (class, edge, text, operator) = match kind {
             ErrorKind::TotalTimeout => ("total", "total-passed", "total-text", "timeout_total"),
             _ => ("limit", "limit-passed", "limit-text", "timeout_each"),
         };
-        let (from, to) = self.edges(stretch);
+        let (from, to) = self.edges(interval);
         self.draw.rect(class, (from - 9.0, to), middle, height, 4.0)?;
         if passed {
-            self.draw.rect(wall, (to - 3.0, to + 1.0), middle, height + 1.0, 2.0)?;
+            self.draw.rect(edge, (to - 3.0, to + 1.0), middle, height + 1.0, 2.0)?;
         }
-        let words = self.length(operator, stretch);
-        self.draw.text(text, (from + 4.0).min(AXIS_END - width(&words)), y, &words)
+        let label = self.length(operator, interval);
+        self.draw.text(text, (from + 4.0).min(AXIS_END - width(&label)), y, &label)
     }
 
-    /// Gives the right edge of its words.
-    fn limit(&mut self, limit: Option<Stretch>, y: f64) -> Result<f64, fmt::Error> {
+    /// Gives the right edge of its label.
+    fn limit(&mut self, limit: Option<Interval>, y: f64) -> Result<f64, fmt::Error> {
         let Some(limit) = limit else { return Ok(self.left) };
         let (from, to) = self.edges(limit);
         self.draw.rect("limit", (from - 3.0, to), y, 20.0, 5.0)?;
-        let words = self.length("limit", limit);
-        let x = from.min(AXIS_END - width(&words));
-        self.draw.text("limit-text small", x, y - RAISED, &words)?;
-        Ok(x + width(&words))
+        let label = self.length("limit", limit);
+        let x = from.min(AXIS_END - width(&label));
+        self.draw.text("limit-text small", x, y - LABEL_OFFSET, &label)?;
+        Ok(x + width(&label))
     }
 
     /// A wait steps down to the attempt that it leads to, clear of the limit that it is not under.
-    fn wait(&mut self, row: &Row, next: Option<&Row>, words_end: f64, y: f64) -> fmt::Result {
+    fn wait(&mut self, row: &Row, next: Option<&Row>, label_end: f64, y: f64) -> fmt::Result {
         let Some(wait) = row.wait.filter(|wait| !wait.planned.is_zero()) else { return Ok(()) };
         let (from, to) = self.edges(wait.taken);
-        let words = format!("wait {}", time(wait.planned));
-        let half = width(&words) / 2.0;
+        let label = format!("wait {}", time(wait.planned));
+        let half = width(&label) / 2.0;
 
         let leads_on = |next: &Row| {
             next.from >= wait.taken.to && !matches!(next.kind, Kind::Wait | Kind::Deadline { .. })
         };
-        let (x, words_y) = if row.kind != Kind::Wait && next.is_some_and(leads_on) {
-            // In a long run the steps have no width, and would only strike out the words.
-            if to > from + SLIVER {
+        let (x, label_y) = if row.kind != Kind::Wait && next.is_some_and(leads_on) {
+            // In a long run the steps have no width, and would only strike out the label.
+            if to > from + MIN_BAR_WIDTH {
                 self.draw.line("wait", (from, y + 13.0), ((to - 5.0).max(from), y + ROW))?;
             }
             (((from + to) / 2.0).min(to - half).max(self.left + half), y + ROW + 16.0)
         } else {
             self.draw.line("wait", ((from + 4.0).min(to), y), (to, y))?;
-            (((from + to) / 2.0).max(words_end + half), y - RAISED)
+            (((from + to) / 2.0).max(label_end + half), y - LABEL_OFFSET)
         };
         if x + half > OUTCOMES {
             return Ok(());
         }
-        self.draw.text("muted small centred", x, words_y, &words)
+        self.draw.text("muted small centred", x, label_y, &label)
     }
 
     fn bar(&mut self, row: &Row, y: f64) -> fmt::Result {
@@ -184,7 +184,7 @@ impl Canvas<'_, '_> {
             (_, Some(Ending::Interrupted(ErrorKind::Cancelled) | Ending::Dropped)) => "dropped",
             (_, Some(Ending::Interrupted(_))) => "timed-out",
         };
-        self.draw.rect(class, self.edges(row.stretch(self.axis.now)), y, 14.0, 3.0)?;
+        self.draw.rect(class, self.edges(row.interval(self.axis.now)), y, 14.0, 3.0)?;
         row.items.marks.iter().try_for_each(|&item| self.draw.dot(self.x(item), y))
     }
 
@@ -202,22 +202,22 @@ impl Canvas<'_, '_> {
         ];
         let used = std::mem::take(&mut self.draw.used);
         let mut x = MARGIN;
-        for (class, words) in ENTRIES.into_iter().filter(|(class, _)| used.contains(class)) {
+        for (class, label) in ENTRIES.into_iter().filter(|(class, _)| used.contains(class)) {
             match class {
                 "wait" => self.draw.line(class, (x + 1.0, y), (x + 20.0, y))?,
                 "item" => self.draw.dot(x + 14.0, y)?,
                 _ => self.draw.rect(class, (x, x + 20.0), y, 12.0, 3.0)?,
             }
-            self.draw.text("muted small", x + 26.0, y, words)?;
-            x += 38.0 + width(words);
+            self.draw.text("muted small", x + 26.0, y, label)?;
+            x += 38.0 + width(label);
         }
         Ok(())
     }
 
     /// With an arrow if it ends beyond the axis.
-    fn length(&self, name: &str, stretch: Stretch) -> String {
-        let beyond = if stretch.to > self.axis.end { " →" } else { "" };
-        format!("{name} {}{beyond}", time(stretch.length()))
+    fn length(&self, name: &str, interval: Interval) -> String {
+        let beyond = if interval.to > self.axis.end { " →" } else { "" };
+        format!("{name} {}{beyond}", time(interval.length()))
     }
 
     fn x(&self, time: Duration) -> f64 {
@@ -225,8 +225,8 @@ impl Canvas<'_, '_> {
     }
 
     /// Never so close that nothing shows.
-    fn edges(&self, stretch: Stretch) -> (f64, f64) {
-        let from = self.x(stretch.from);
-        (from, self.x(stretch.to).max(from + SLIVER))
+    fn edges(&self, interval: Interval) -> (f64, f64) {
+        let from = self.x(interval.from);
+        (from, self.x(interval.to).max(from + MIN_BAR_WIDTH))
     }
 }

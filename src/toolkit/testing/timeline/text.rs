@@ -4,15 +4,15 @@ use std::{fmt, time::Duration};
 
 use super::{
     axis::Axis,
-    row::{Ending, Kind, Row, Stretch},
+    format::{plain, time},
+    row::{Ending, Interval, Kind, Row},
     track::Track,
-    words::{plain, time},
 };
 use crate::{ErrorKind, base::shortened};
 
 /// The columns from zero to the end of the axis.
 const SPAN: usize = 40;
-const LONGEST_OUTCOME: usize = 60;
+const MAX_OUTCOME: usize = 60;
 
 pub(super) fn write(f: &mut fmt::Formatter<'_>, tracks: &[Track]) -> fmt::Result {
     if tracks.is_empty() {
@@ -27,9 +27,9 @@ pub(super) fn write(f: &mut fmt::Formatter<'_>, tracks: &[Track]) -> fmt::Result
     for track in tracks {
         writeln!(f, "{}: {}", plain(&track.name), track.summary())?;
         for row in &track.rows {
-            let (label, lane) = (row.label(), lane(&axis, track, row));
-            let outcome = shortened(&row.outcome(), LONGEST_OUTCOME);
-            write!(f, "  {label:labels$}  {lane}  {:times$}  {outcome}", row.times())?;
+            let (label, cells) = (row.label(), cells(&axis, track, row));
+            let outcome = shortened(&row.outcome(), MAX_OUTCOME);
+            write!(f, "  {label:labels$}  {cells}  {:times$}  {outcome}", row.times())?;
             match row.wait {
                 Some(wait) => writeln!(f, "; wait {}", time(wait.planned))?,
                 None => writeln!(f)?,
@@ -37,7 +37,7 @@ pub(super) fn write(f: &mut fmt::Formatter<'_>, tracks: &[Track]) -> fmt::Result
         }
     }
 
-    let (mut rule, mut numbers) = (Lane { axis: &axis, cells: ['─'; SPAN + 1] }, String::new());
+    let (mut rule, mut numbers) = (Cells { axis: &axis, cells: ['─'; SPAN + 1] }, String::new());
     for tick in axis.ticks(5) {
         rule.put(tick, '┬');
         numbers = format!("{numbers:0$}{1} ", rule.column(tick), time(tick));
@@ -45,32 +45,32 @@ pub(super) fn write(f: &mut fmt::Formatter<'_>, tracks: &[Track]) -> fmt::Result
     write!(f, "  {:labels$}  {}\n  {0:labels$}  {}", "", rule.text(), numbers.trim_end())
 }
 
-fn lane(axis: &Axis, track: &Track, row: &Row) -> String {
-    let mut lane = Lane { axis, cells: [' '; SPAN + 1] };
-    let stretch = row.stretch(axis.now);
+fn cells(axis: &Axis, track: &Track, row: &Row) -> String {
+    let mut cells = Cells { axis, cells: [' '; SPAN + 1] };
+    let interval = row.interval(axis.now);
     if let Some(wait) = row.wait {
-        lane.fill(wait.taken, '·');
+        cells.fill(wait.taken, '·');
     }
     if let Some(limit) = track.limit_of(row).filter(|limit| limit.to <= axis.end) {
-        lane.put(limit.to, '┊');
+        cells.put(limit.to, '┊');
     }
     match row.kind {
         Kind::Deadline { .. } => {
-            lane.fill(stretch, '─');
-            lane.put(stretch.from, '├');
-            lane.put(stretch.to, if stretch.to > axis.end { '→' } else { '┤' });
+            cells.fill(interval, '─');
+            cells.put(interval.from, '├');
+            cells.put(interval.to, if interval.to > axis.end { '→' } else { '┤' });
         }
-        Kind::Omitted { .. } => lane.fill(stretch, '░'),
+        Kind::Omitted { .. } => cells.fill(interval, '░'),
         Kind::Wait => {}
-        Kind::Attempt { .. } | Kind::Rejected | Kind::Fallback => lane.fill(stretch, '━'),
+        Kind::Attempt { .. } | Kind::Rejected | Kind::Fallback => cells.fill(interval, '━'),
     }
     for &item in &row.items.marks {
-        lane.put(item, '●');
+        cells.put(item, '●');
     }
     if let Some(ending) = &row.ending {
-        lane.put(stretch.to, sign(ending));
+        cells.put(interval.to, sign(ending));
     }
-    lane.text()
+    cells.text()
 }
 
 fn sign(ending: &Ending) -> char {
@@ -82,12 +82,12 @@ fn sign(ending: &Ending) -> char {
     }
 }
 
-struct Lane<'a> {
+struct Cells<'a> {
     axis: &'a Axis,
     cells: [char; SPAN + 1],
 }
 
-impl Lane<'_> {
+impl Cells<'_> {
     fn column(&self, time: Duration) -> usize {
         (self.axis.share(time) * SPAN as f64).round() as usize
     }
@@ -96,8 +96,8 @@ impl Lane<'_> {
         self.cells[self.column(time)] = sign;
     }
 
-    fn fill(&mut self, stretch: Stretch, sign: char) {
-        let columns = self.column(stretch.from)..=self.column(stretch.to);
+    fn fill(&mut self, interval: Interval, sign: char) {
+        let columns = self.column(interval.from)..=self.column(interval.to);
         self.cells[columns].fill(sign);
     }
 

@@ -3,8 +3,8 @@
 use std::time::Duration;
 
 use super::{
-    row::{Ending, Kind, Row, Stretch, Wait},
-    words::{plain, time},
+    format::{plain, time},
+    row::{Ending, Interval, Kind, Row, Wait},
 };
 use crate::{
     ErrorKind,
@@ -27,7 +27,7 @@ pub(super) struct Track {
     next_is_hedge: bool,
     /// A future's limit is set just before its attempt starts, and a stream's some time after.
     /// Which it is shows at the next event.
-    unclaimed_limit: Option<Stretch>,
+    pending_limit: Option<Interval>,
     /// The attempt that the next wait follows.
     last_ended: Option<u32>,
     result: Option<String>,
@@ -43,14 +43,14 @@ impl Track {
         self.result.clone().unwrap_or_else(|| counted(self.attempts, "attempt"))
     }
 
-    /// A row's limit, which for a stream that is waiting now has not been claimed yet.
-    pub(super) fn limit_of(&self, row: &Row) -> Option<Stretch> {
-        row.limit.or(self.unclaimed_limit.filter(|_| row.to.is_none()))
+    /// A row's limit, which for a stream that is waiting now has not been assigned to it yet.
+    pub(super) fn limit_of(&self, row: &Row) -> Option<Interval> {
+        row.limit.or(self.pending_limit.filter(|_| row.to.is_none()))
     }
 
-    pub(super) fn note(&mut self, now: Duration, event: &Event<'_>) {
+    pub(super) fn record(&mut self, now: Duration, event: &Event<'_>) {
         self.now = now;
-        self.settle_limit(event);
+        self.assign_limit(event);
         match event {
             Event::AttemptStarted { attempt } => self.start_attempt(now, *attempt),
             Event::AttemptEnded { attempt, outcome } => {
@@ -67,10 +67,10 @@ impl Track {
                 self.wait(*wait);
             }
             Event::DeadlineSet { kind: ErrorKind::AttemptTimeout, remaining } => {
-                self.unclaimed_limit = Some(Stretch::new(now, *remaining));
+                self.pending_limit = Some(Interval::new(now, *remaining));
             }
             Event::DeadlineSet { kind, remaining } => {
-                self.deadline(*kind, Stretch::new(now, *remaining));
+                self.deadline(*kind, Interval::new(now, *remaining));
             }
             Event::DeadlinePassed { kind } => self.pass_deadline(*kind),
             Event::Rejected { rejection } => {
@@ -92,7 +92,7 @@ impl Track {
     pub(super) fn start_attempt(&mut self, now: Duration, number: u32) {
         let (round, is_hedge) = (self.rounds_done.saturating_add(1), self.next_is_hedge);
         let row = Row::new(Kind::Attempt { number, round, is_hedge }, now, None);
-        let limit = self.unclaimed_limit.take();
+        let limit = self.pending_limit.take();
         self.push(Row { limit, ..row });
         (self.now, self.next_is_hedge, self.result) = (self.now.max(now), false, None);
         self.attempts += 1;
@@ -105,11 +105,11 @@ impl Track {
         }
     }
 
-    fn settle_limit(&mut self, next: &Event<'_>) {
+    fn assign_limit(&mut self, next: &Event<'_>) {
         if matches!(next, Event::AttemptStarted { .. }) {
             return;
         }
-        let Some(limit) = self.unclaimed_limit.take() else { return };
+        let Some(limit) = self.pending_limit.take() else { return };
         match (next, self.newest(|row| row.to.is_none())) {
             (Event::Rejected { .. }, _) => {}
             (Event::DeadlineSet { .. }, _) | (_, None) => {
@@ -134,10 +134,10 @@ impl Track {
     fn wait(&mut self, planned: Duration) {
         self.waits_planned = self.waits_planned.saturating_add(planned);
         let (now, after) = (self.now, self.last_ended);
-        let wait = Some(Wait { planned, taken: Stretch::new(now, planned) });
+        let wait = Some(Wait { planned, taken: Interval::new(now, planned) });
         match self.newest(|row| after.is_none_or(|number| is_attempt(row, number))) {
             Some(row) if row.wait.is_none() && !row.is_deadline() => row.wait = wait,
-            // An outer tier has given up on what the inner one was waiting for.
+            // An outer retry layer has given up on what the inner one was waiting for.
             _ => {
                 self.cut_waits();
                 self.push(Row { wait, ..Row::new(Kind::Wait, now, Some(now)) });
@@ -145,7 +145,7 @@ impl Track {
         }
     }
 
-    fn deadline(&mut self, kind: ErrorKind, Stretch { from, to }: Stretch) {
+    fn deadline(&mut self, kind: ErrorKind, Interval { from, to }: Interval) {
         self.push(Row::new(Kind::Deadline { kind, passed: false }, from, Some(to)));
     }
 
@@ -177,7 +177,7 @@ impl Track {
                 let reason = reason.map(|reason| format!(" ({reason})")).unwrap_or_default();
                 format!("{}{reason}", plain(failure))
             }
-            _ => format!("{} at {elapsed}, after {attempts}", Ending::of(outcome).words()),
+            _ => format!("{} at {elapsed}, after {attempts}", Ending::of(outcome).describe()),
         });
         (self.rounds_done, self.last_ended) = (0, None);
     }
@@ -206,7 +206,7 @@ impl Track {
             let (middle, next) = (self.rows.remove(KEPT), &mut self.rows[KEPT]);
             let (one, other) = (calls(&middle), calls(next));
             let kind = Kind::Omitted { attempts: one.0 + other.0, rejections: one.1 + other.1 };
-            *next = Row::new(kind, middle.from, Some(next.stretch(self.now).to.min(self.now)));
+            *next = Row::new(kind, middle.from, Some(next.interval(self.now).to.min(self.now)));
         }
     }
 }

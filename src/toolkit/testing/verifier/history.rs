@@ -6,7 +6,7 @@ use crate::base::shortened;
 
 /// How many lines are kept from the start, and how many from the end.
 const KEPT: usize = 16;
-const LONGEST_LINE: usize = 300;
+const MAX_LINE: usize = 300;
 
 #[derive(Default)]
 pub(super) struct History {
@@ -15,12 +15,12 @@ pub(super) struct History {
 }
 
 impl History {
-    pub(super) fn note(&mut self, at: Duration, line: &str) {
+    pub(super) fn record(&mut self, at: Duration, line: &str) {
         if self.lines.len() == 2 * KEPT {
             self.lines.remove(KEPT);
             self.left_out += 1;
         }
-        self.lines.push_back((at, shortened(line, LONGEST_LINE)));
+        self.lines.push_back((at, shortened(line, MAX_LINE)));
     }
 }
 

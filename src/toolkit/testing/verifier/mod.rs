@@ -17,7 +17,7 @@ use std::{
 use futures_core::Stream;
 use pin_project::pin_project;
 use session::Settings;
-use step::{Action, Step, Wanted};
+use step::{Action, Expected, Step};
 use subject::Source;
 
 use crate::{Error, ErrorKind};
@@ -93,25 +93,25 @@ impl<'a, S, T: Debug, E: Debug> Verifier<'a, S, T, E> {
     where
         T: PartialEq,
     {
-        self.step(Action::Event(Wanted::Value(value, T::eq)))
+        self.step(Action::Event(Expected::Value(value, T::eq)))
     }
 
     /// The next event is a value that passes `test`.
     #[track_caller]
     pub fn expect_ok_with(self, test: impl Fn(&T) -> bool + Send + 'a) -> Self {
-        self.step(Action::Event(Wanted::ValueWith(Box::new(test))))
+        self.step(Action::Event(Expected::ValueWith(Box::new(test))))
     }
 
     /// The next event is an error that passes `test`.
     #[track_caller]
     pub fn expect_err_with(self, test: impl Fn(&E) -> bool + Send + 'a) -> Self {
-        self.step(Action::Event(Wanted::ErrorWith(Box::new(test))))
+        self.step(Action::Event(Expected::ErrorWith(Box::new(test))))
     }
 
     /// The next event is the end: of a stream, or of a future that has given its result.
     #[track_caller]
     pub fn expect_end(self) -> Self {
-        self.step(Action::Event(Wanted::End))
+        self.step(Action::Event(Expected::End))
     }
 
     /// There is no event until `time` after the step before.
@@ -220,7 +220,7 @@ impl<S, T: Debug, E: Debug> Verifier<'_, S, T, Error<E>> {
     /// The next event is a chain's error of this `kind`.
     #[track_caller]
     pub fn expect_err(self, kind: ErrorKind) -> Self {
-        self.step(Action::Event(Wanted::Kind(kind, Error::kind)))
+        self.step(Action::Event(Expected::Kind(kind, Error::kind)))
     }
 }
 

@@ -19,7 +19,7 @@ use super::{
 };
 use crate::testing::{
     clock::{self, DEFAULT_REAL_LIMIT, TICK},
-    watchdog::{Watchdog, say_now},
+    watchdog::{Watchdog, print_uncaptured},
 };
 
 #[derive(Debug, Clone, Copy, Default)]
@@ -55,7 +55,7 @@ pub(super) async fn run<S, T: Debug, E: Debug>(
         virtual_limit: clock::virtual_limit(virtual_limit, named),
         watchdog: Watchdog::start(settings.real_limit.unwrap_or(real_limit), caller),
         waiting: VecDeque::new(),
-        most_waiting: count + 1,
+        max_waiting: count + 1,
         ended_at: None,
         met_at: Duration::ZERO,
         polls: 0,
@@ -63,11 +63,11 @@ pub(super) async fn run<S, T: Debug, E: Debug>(
         origin: Instant::now(),
     };
     for (number, Step { mut action, written_at }) in (1..).zip(steps) {
-        if let Err(what) = session.take(&mut action).await {
+        if let Err(what) = session.run_step(&mut action).await {
             let step = format!("step {number} of {count} failed: {action}");
             return Err(session.report(&step, written_at, &what));
         }
-        session.history.note(session.now(), &format!("passed {action}"));
+        session.history.record(session.now(), &format!("passed {action}"));
     }
     match session.waiting.front() {
         Some((at, event)) if *at < session.now() => {
@@ -94,10 +94,10 @@ fn describe<T: Debug, E: Debug>(event: Option<&Result<T, E>>) -> String {
 
 /// What the verifier does with the subject while time passes.
 #[derive(Clone, Copy, PartialEq)]
-enum Listen {
+enum Polling {
     UntilEvent,
     Throughout,
-    Not,
+    Never,
 }
 
 /// All times count from `origin`.
@@ -109,7 +109,7 @@ struct Session<'s, S, T, E> {
     /// Values and errors that no step has taken yet, with the times at which they came.
     waiting: VecDeque<(Duration, Event<T, E>)>,
     /// The steps cannot take more than this, so an endless stream need not fill the memory.
-    most_waiting: usize,
+    max_waiting: usize,
     ended_at: Option<Duration>,
     /// When the latest step was met.
     met_at: Duration,
@@ -125,33 +125,33 @@ impl<S, T: Debug, E: Debug> Session<'_, S, T, E> {
     }
 
     /// The error says what happened instead.
-    async fn take(&mut self, action: &mut Action<'_, T, E>) -> Result<(), String> {
+    async fn run_step(&mut self, action: &mut Action<'_, T, E>) -> Result<(), String> {
         self.polls = 0;
         let until = self.now().saturating_add(action.named_time());
         match action {
-            Action::Event(wanted) => {
+            Action::Event(expected) => {
                 if self.subject.is_cancelled() && self.next_event_at().is_none() {
                     return Err("the subject was cancelled before".to_owned());
                 }
-                self.wait(Duration::MAX, Listen::UntilEvent).await?;
+                self.wait(Duration::MAX, Polling::UntilEvent).await?;
                 let (at, event) = self.take_event();
                 self.met_at = at;
-                let met = wanted.is_met_by(event.as_ref());
+                let met = expected.is_met_by(event.as_ref());
                 return require(met, || format!("got {} at {at:?}", describe(event.as_ref())));
             }
             Action::Elapsed(time) if self.real_time => return self.timed(self.met_at >= *time),
             Action::Elapsed(time) => return self.timed(self.met_at == *time),
             Action::ElapsedIn(range) => return self.timed(range.contains(&self.met_at)),
             Action::Silence(_) => {
-                self.wait(until, Listen::UntilEvent).await?;
+                self.wait(until, Polling::UntilEvent).await?;
                 if self.next_event_at().is_some_and(|at| at < until) {
                     let (at, event) = self.take_event();
                     let event = describe(event.as_ref());
                     return Err(format!("got {event} at {at:?}, {:?} too early", until - at));
                 }
             }
-            Action::Advance(_) => self.wait(until, Listen::Throughout).await?,
-            Action::Stall(_) => self.wait(until, Listen::Not).await?,
+            Action::Advance(_) => self.wait(until, Polling::Throughout).await?,
+            Action::Stall(_) => self.wait(until, Polling::Never).await?,
             Action::Then(action) => action.take().into_iter().for_each(|action| action()),
             Action::Cancel => self.subject.cancel(),
         }
@@ -174,13 +174,13 @@ impl<S, T: Debug, E: Debug> Session<'_, S, T, E> {
 
     /// The subject is polled whenever it wakes, and paused time moves only when no task is awake,
     /// so each event is seen at its own time.
-    async fn wait(&mut self, until: Duration, listen: Listen) -> Result<(), String> {
+    async fn wait(&mut self, until: Duration, polling: Polling) -> Result<(), String> {
         // One tick past the limit, since an event at the limit itself is still in time.
-        let mut alarm = pin!(clock::alarm(self.origin + until.min(self.virtual_limit + TICK)));
+        let mut timer = pin!(clock::timer(self.origin + until.min(self.virtual_limit + TICK)));
         poll_fn(|cx| {
             let has_event =
-                |this: &Self| listen == Listen::UntilEvent && this.next_event_at().is_some();
-            let gave_event = listen != Listen::Not && !has_event(self) && self.poll_subject(cx);
+                |this: &Self| polling == Polling::UntilEvent && this.next_event_at().is_some();
+            let gave_event = polling != Polling::Never && !has_event(self) && self.poll_subject(cx);
             if self.watchdog.has_expired(cx.waker()) {
                 return Poll::Ready(Err(self.out_of_real_time()));
             }
@@ -190,7 +190,7 @@ impl<S, T: Debug, E: Debug> Session<'_, S, T, E> {
             if has_event(self) || self.now() >= until {
                 return Poll::Ready(Ok(()));
             }
-            if alarm.as_mut().poll(cx).is_ready() || gave_event {
+            if timer.as_mut().poll(cx).is_ready() || gave_event {
                 cx.waker().wake_by_ref();
             }
             Poll::Pending
@@ -204,9 +204,9 @@ impl<S, T: Debug, E: Debug> Session<'_, S, T, E> {
         self.polls += 1;
         let Poll::Ready(event) = polled else { return false };
         let now = self.now();
-        self.history.note(now, &format!("got {}", describe(event.as_ref())));
+        self.history.record(now, &format!("got {}", describe(event.as_ref())));
         self.ended_at = self.subject.has_ended().then_some(now);
-        if event.is_some() && self.waiting.len() < self.most_waiting {
+        if event.is_some() && self.waiting.len() < self.max_waiting {
             self.waiting.push_back((now, event));
         }
         true
@@ -233,7 +233,7 @@ impl<S, T: Debug, E: Debug> Session<'_, S, T, E> {
                      by a task that never rests, or by code that blocks the thread"
                 );
                 // The runtime may wait for that task for ever, and the report would never be shown.
-                say_now(&format!("a verifier has failed: {what}"));
+                print_uncaptured(&format!("a verifier has failed: {what}"));
                 what
             }
             polls => format!(

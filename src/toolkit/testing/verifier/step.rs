@@ -17,7 +17,7 @@ pub(super) struct Step<'a, T, E> {
 }
 
 pub(super) enum Action<'a, T, E> {
-    Event(Wanted<'a, T, E>),
+    Event(Expected<'a, T, E>),
     Silence(Duration),
     Elapsed(Duration),
     ElapsedIn(RangeInclusive<Duration>),
@@ -28,7 +28,7 @@ pub(super) enum Action<'a, T, E> {
 }
 
 /// Values are kept unboxed, so that they need not be `Send`.
-pub(super) enum Wanted<'a, T, E> {
+pub(super) enum Expected<'a, T, E> {
     Value(T, fn(&T, &T) -> bool),
     ValueWith(Test<'a, T>),
     Kind(ErrorKind, fn(&E) -> ErrorKind),
@@ -36,10 +36,10 @@ pub(super) enum Wanted<'a, T, E> {
     End,
 }
 
-impl<T, E> Wanted<'_, T, E> {
+impl<T, E> Expected<'_, T, E> {
     pub(super) fn is_met_by(&self, event: Option<&Result<T, E>>) -> bool {
         match (self, event) {
-            (Self::Value(wanted, equal), Some(Ok(value))) => equal(value, wanted),
+            (Self::Value(expected, equal), Some(Ok(value))) => equal(value, expected),
             (Self::ValueWith(test), Some(Ok(value))) => test(value),
             (Self::Kind(kind, kind_of), Some(Err(error))) => kind_of(error) == *kind,
             (Self::ErrorWith(test), Some(Err(error))) => test(error),
@@ -75,11 +75,11 @@ impl<T, E> Action<'_, T, E> {
 impl<T: Debug, E> Display for Action<'_, T, E> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
-            Self::Event(Wanted::Value(value, _)) => write!(f, "expect_ok({value:?})"),
-            Self::Event(Wanted::ValueWith(_)) => f.write_str("expect_ok_with(..)"),
-            Self::Event(Wanted::Kind(kind, _)) => write!(f, "expect_err({kind:?})"),
-            Self::Event(Wanted::ErrorWith(_)) => f.write_str("expect_err_with(..)"),
-            Self::Event(Wanted::End) => f.write_str("expect_end()"),
+            Self::Event(Expected::Value(value, _)) => write!(f, "expect_ok({value:?})"),
+            Self::Event(Expected::ValueWith(_)) => f.write_str("expect_ok_with(..)"),
+            Self::Event(Expected::Kind(kind, _)) => write!(f, "expect_err({kind:?})"),
+            Self::Event(Expected::ErrorWith(_)) => f.write_str("expect_err_with(..)"),
+            Self::Event(Expected::End) => f.write_str("expect_end()"),
             Self::Silence(time) => write!(f, "expect_silence({time:?})"),
             Self::Elapsed(time) => write!(f, "expect_elapsed({time:?})"),
             Self::ElapsedIn(range) => write!(f, "expect_elapsed_in({range:?})"),

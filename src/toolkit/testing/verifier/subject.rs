@@ -47,18 +47,18 @@ pub(super) struct Subject<'s, S, T, E> {
     poll: PollFn<S, T, E>,
     is_future: bool,
     has_ended: bool,
-    bell: Arc<Bell>,
+    flag: Arc<WakeFlag>,
 }
 
-/// The subject's waker. It tells the subject's wake-ups from those of the verifier's own timers.
-struct Bell {
-    rang: AtomicBool,
+/// The subject's waker. It separates the subject's wake-ups from those of the verifier's own timers.
+struct WakeFlag {
+    woken: AtomicBool,
     task: Mutex<Waker>,
 }
 
-impl Wake for Bell {
+impl Wake for WakeFlag {
     fn wake(self: Arc<Self>) {
-        self.rang.store(true, Ordering::SeqCst);
+        self.woken.store(true, Ordering::SeqCst);
         let task = lock(&self.task).clone();
         task.wake();
     }
@@ -70,8 +70,9 @@ impl<'s, S, T, E> Subject<'s, S, T, E> {
         poll: PollFn<S, T, E>,
         is_future: bool,
     ) -> Self {
-        let bell = Bell { rang: AtomicBool::new(true), task: Mutex::new(Waker::noop().clone()) };
-        Self { inner, poll, is_future, has_ended: false, bell: Arc::new(bell) }
+        let flag =
+            WakeFlag { woken: AtomicBool::new(true), task: Mutex::new(Waker::noop().clone()) };
+        Self { inner, poll, is_future, has_ended: false, flag: Arc::new(flag) }
     }
 
     /// Whether its last event has been given. A future's result is its last.
@@ -90,15 +91,15 @@ impl<'s, S, T, E> Subject<'s, S, T, E> {
     /// `None` if it was not polled, having nothing to do.
     pub(super) fn poll(&mut self, task: &Waker) -> Option<Poll<Event<T, E>>> {
         let inner = self.inner.as_mut().as_pin_mut().filter(|_| !self.has_ended)?;
-        lock(&self.bell.task).clone_from(task);
-        if !self.bell.rang.swap(false, Ordering::SeqCst) {
+        lock(&self.flag.task).clone_from(task);
+        if !self.flag.woken.swap(false, Ordering::SeqCst) {
             return None;
         }
-        let waker = Waker::from(Arc::clone(&self.bell));
+        let waker = Waker::from(Arc::clone(&self.flag));
         let polled = (self.poll)(inner, &mut Context::from_waker(&waker));
         if let Poll::Ready(event) = &polled {
             self.has_ended = self.is_future || event.is_none();
-            self.bell.rang.store(true, Ordering::SeqCst);
+            self.flag.woken.store(true, Ordering::SeqCst);
         }
         Some(polled)
     }

@@ -1,15 +1,15 @@
-//! Times and users' text, made fit to print.
+//! Times and users' text, formatted for a timeline.
 
 use std::{fmt::Display, time::Duration};
 
 use crate::base::{push_escaped, shortened};
 
-const LONGEST_TEXT: usize = 200;
+const MAX_TEXT: usize = 200;
 
 /// One short line that is safe in a terminal and in XML.
 pub(super) fn plain(text: impl Display) -> String {
     let mut line = String::new();
-    shortened(&text.to_string(), LONGEST_TEXT).chars().for_each(|it| push_escaped(&mut line, it));
+    shortened(&text.to_string(), MAX_TEXT).chars().for_each(|it| push_escaped(&mut line, it));
     line
 }
 

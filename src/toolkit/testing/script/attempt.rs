@@ -1,4 +1,4 @@
-//! One attempt of a script, being played.
+//! One attempt of a script, as a future or a stream.
 
 use std::{
     collections::VecDeque,
@@ -10,7 +10,7 @@ use std::{
 use futures_core::Stream;
 use tokio::time::{Sleep, sleep};
 
-use super::{Act, Cue, Fate, Record};
+use super::{Action, Fate, Record, Step};
 use crate::base::lock;
 
 /// The future of [`Script::call`](super::Script::call).
@@ -31,7 +31,7 @@ impl<T, E> Future for ScriptCall<T, E> {
 #[derive(Debug)]
 #[must_use = "an attempt does not start until it is polled"]
 pub struct ScriptStream<T, E> {
-    cues: VecDeque<Cue<T, E>>,
+    steps: VecDeque<Step<T, E>>,
     timer: Option<Pin<Box<Sleep>>>,
     stage: Stage,
     record: Arc<Mutex<Record>>,
@@ -39,22 +39,26 @@ pub struct ScriptStream<T, E> {
 
 #[derive(Debug, Clone, Copy)]
 enum Stage {
-    Unpolled { first_cue: usize },
-    Playing { index: usize },
-    Over,
+    NotStarted { first_step: usize },
+    Running { index: usize },
+    Finished,
 }
 
 impl<T, E> ScriptStream<T, E> {
-    pub(super) fn new(first_cue: usize, cues: Vec<Cue<T, E>>, record: Arc<Mutex<Record>>) -> Self {
-        Self { cues: cues.into(), timer: None, stage: Stage::Unpolled { first_cue }, record }
+    pub(super) fn new(
+        first_step: usize,
+        steps: Vec<Step<T, E>>,
+        record: Arc<Mutex<Record>>,
+    ) -> Self {
+        Self { steps: steps.into(), timer: None, stage: Stage::NotStarted { first_step }, record }
     }
 
     pub(super) fn is_for_streams_only(&self) -> bool {
-        self.cues.iter().any(|cue| matches!(cue.act, Act::Item(_) | Act::End))
+        self.steps.iter().any(|step| matches!(step.action, Action::Item(_) | Action::End))
     }
 
     fn end(&mut self, fate: Fate) {
-        if let Stage::Playing { index } = std::mem::replace(&mut self.stage, Stage::Over) {
+        if let Stage::Running { index } = std::mem::replace(&mut self.stage, Stage::Finished) {
             lock(&self.record).end(index, fate);
         }
     }
@@ -69,22 +73,22 @@ impl<T, E> Stream for ScriptStream<T, E> {
     fn poll_next(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Option<Self::Item>> {
         let this = self.get_mut();
         match this.stage {
-            Stage::Unpolled { first_cue } => {
-                this.stage = Stage::Playing { index: lock(&this.record).start(first_cue) };
+            Stage::NotStarted { first_step } => {
+                this.stage = Stage::Running { index: lock(&this.record).start(first_step) };
             }
-            Stage::Playing { .. } => {}
-            Stage::Over => return Poll::Ready(None),
+            Stage::Running { .. } => {}
+            Stage::Finished => return Poll::Ready(None),
         }
-        if let Some(cue) = this.cues.front().filter(|cue| !cue.after.is_zero()) {
-            ready!(this.timer.get_or_insert_with(|| Box::pin(sleep(cue.after))).as_mut().poll(cx));
+        if let Some(step) = this.steps.front().filter(|step| !step.after.is_zero()) {
+            ready!(this.timer.get_or_insert_with(|| Box::pin(sleep(step.after))).as_mut().poll(cx));
             this.timer = None;
         }
-        let (last, fate) = match this.cues.pop_front().map(|cue| cue.act) {
-            None | Some(Act::Hang) => return Poll::Pending,
-            Some(Act::Item(item)) => return Poll::Ready(Some(Ok(item))),
-            Some(Act::Succeed(value)) => (Some(Ok(value)), Fate::Succeeded),
-            Some(Act::Fail(error)) => (Some(Err(error)), Fate::Failed),
-            Some(Act::End) => (None, Fate::Succeeded),
+        let (last, fate) = match this.steps.pop_front().map(|step| step.action) {
+            None | Some(Action::Hang) => return Poll::Pending,
+            Some(Action::Item(item)) => return Poll::Ready(Some(Ok(item))),
+            Some(Action::Succeed(value)) => (Some(Ok(value)), Fate::Succeeded),
+            Some(Action::Fail(error)) => (Some(Err(error)), Fate::Failed),
+            Some(Action::End) => (None, Fate::Succeeded),
         };
         this.end(fate);
         Poll::Ready(last)
