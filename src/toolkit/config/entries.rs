@@ -1,4 +1,4 @@
-//! Matches the keys that a user typed to the fields of a section.
+//! Reads the keys and values that a user typed into the fields of a section.
 
 use super::{
     ConfigError, Result, Value,
@@ -7,6 +7,13 @@ use super::{
     scalar::folded,
     schema::{Field, Type},
 };
+
+/// Reads a section without variants over the defaults in `settings`.
+pub(super) fn read<S>(fields: &[Field<S>], value: Value, mut settings: S) -> Result<S> {
+    let mut entries = Entries::new(value, fields)?;
+    fields.iter().try_for_each(|field| entries.read(field, &mut settings))?;
+    Ok(settings)
+}
 
 /// A key and its value, with the field and the unit that the key names.
 pub(super) struct Entry {

@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use super::{
-    ConfigError, Result, Section, Value,
+    ConfigError, Result, Section, Value, entries,
     schema::{self, Field, Type},
     variant::Tagged,
 };
@@ -91,7 +91,7 @@ const BUDGET: &[Field<RetryBudgetBuilder>] = &[
 
 impl Section for RetryBudgetBuilder {
     fn read(value: Value) -> Result<Self> {
-        schema::read(BUDGET, value, Self::default())
+        entries::read(BUDGET, value, Self::default())
     }
 
     fn write(&self) -> Result<Value> {

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use super::{
-    ConfigError, Result, ScheduleConfig, Section, Value,
+    ConfigError, Result, ScheduleConfig, Section, Value, entries,
     schema::{self, Field, Type},
 };
 use crate::{
@@ -49,7 +49,7 @@ fn write_schedule(policy: &Policy) -> Option<Result<Value>> {
 
 impl Section for Policy {
     fn read(value: Value) -> Result<Self> {
-        let policy = schema::read(FIELDS, value, Self::default())?;
+        let policy = entries::read(FIELDS, value, Self::default())?;
         // The setter knows which durations mean no limit.
         let limit = policy.attempt_timeout.unwrap_or_default();
         Ok(policy.attempt_timeout(limit))

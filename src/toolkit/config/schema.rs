@@ -2,7 +2,7 @@
 
 use std::{sync::Arc, time::Duration};
 
-use super::{Result, Value, duration, entries::Entries, scalar};
+use super::{Result, Value, duration, scalar};
 use crate::base::one_line;
 
 /// A field of the settings `S`. The first of a section is the one that a lone value stands for.
@@ -73,13 +73,6 @@ impl<S> Type<S> {
             Self::Table(_, write) => write(settings)?,
         })
     }
-}
-
-/// Reads `value` over the defaults in `settings`.
-pub(super) fn read<S>(fields: &[Field<S>], value: Value, mut settings: S) -> Result<S> {
-    let mut entries = Entries::new(value, fields)?;
-    fields.iter().try_for_each(|field| entries.read(field, &mut settings))?;
-    Ok(settings)
 }
 
 /// Writes those of `fields` that are set, in order.

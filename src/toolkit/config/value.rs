@@ -114,6 +114,14 @@ impl<'de> DeserializeSeed<'de> for ValueVisitor<'_> {
     }
 }
 
+macro_rules! visit_scalars {
+    ($($method:ident($($argument:tt)*) => $value:expr,)*) => {$(
+        fn $method<E>(self, $($argument)*) -> Result<Value, E> {
+            Ok($value)
+        }
+    )*};
+}
+
 impl<'de> Visitor<'de> for ValueVisitor<'_> {
     type Value = Value;
 
@@ -122,40 +130,19 @@ impl<'de> Visitor<'de> for ValueVisitor<'_> {
         self.0.last().map_or(Ok(()), |key| write!(f, " for {:?}", shortened(key)))
     }
 
-    fn visit_unit<E>(self) -> Result<Value, E> {
-        Ok(Value::Null)
-    }
-
-    fn visit_none<E>(self) -> Result<Value, E> {
-        Ok(Value::Null)
+    visit_scalars! {
+        visit_unit() => Value::Null,
+        visit_none() => Value::Null,
+        visit_bool(value: bool) => Value::Bool(value),
+        visit_i64(value: i64) => Value::Integer(value.into()),
+        visit_u64(value: u64) => Value::Integer(value.into()),
+        visit_i128(value: i128) => Value::Integer(value),
+        visit_u128(value: u128) => Value::Text(value.to_string()),
+        visit_f64(value: f64) => Value::Float(value),
     }
 
     fn visit_some<D: Deserializer<'de>>(self, deserializer: D) -> Result<Value, D::Error> {
         self.deserialize(deserializer)
-    }
-
-    fn visit_bool<E>(self, value: bool) -> Result<Value, E> {
-        Ok(Value::Bool(value))
-    }
-
-    fn visit_i64<E>(self, value: i64) -> Result<Value, E> {
-        Ok(Value::Integer(value.into()))
-    }
-
-    fn visit_u64<E>(self, value: u64) -> Result<Value, E> {
-        Ok(Value::Integer(value.into()))
-    }
-
-    fn visit_i128<E>(self, value: i128) -> Result<Value, E> {
-        Ok(Value::Integer(value))
-    }
-
-    fn visit_u128<E>(self, value: u128) -> Result<Value, E> {
-        Ok(Value::Text(value.to_string()))
-    }
-
-    fn visit_f64<E>(self, value: f64) -> Result<Value, E> {
-        Ok(Value::Float(value))
     }
 
     fn visit_str<E: de::Error>(self, text: &str) -> Result<Value, E> {
