@@ -8,23 +8,11 @@ use std::{
 use super::{
     CircuitBreakerBuilder, Snapshot, State, Ticket,
     atomic_state::AtomicState,
+    context::Context,
     counter::FailureCounter,
     event_queue::{EventQueue, QueuedEvent},
 };
 use crate::base::{Opening, Rejection, Span, Stopwatch};
-
-/// The part of a breaker that is read without the lock.
-pub(super) struct Context {
-    pub(super) atomic: AtomicState,
-    pub(super) clock: Stopwatch,
-    pub(super) settings: CircuitBreakerBuilder,
-}
-
-impl Context {
-    fn time_since(&self, earlier: u64) -> Duration {
-        Duration::from_nanos(self.clock.read().saturating_sub(earlier))
-    }
-}
 
 pub(super) struct Circuit {
     phase: Phase,
@@ -94,7 +82,7 @@ impl Circuit {
         }
         match (&mut self.phase, cause) {
             (Phase::Closed { counter, last_failure }, cause) => {
-                let tripped = counter.record(cause.is_some(), &cx.atomic, &cx.clock);
+                let tripped = counter.record(cause.is_some(), cx);
                 if cause.is_some() {
                     *last_failure = cause;
                 }
@@ -138,7 +126,7 @@ impl Circuit {
     pub(super) fn snapshot(&mut self, cx: &Context) -> Snapshot {
         let retry_after = self.refresh(cx);
         let (open_since, failures) = match &mut self.phase {
-            Phase::Closed { counter, .. } => (None, counter.failures(&cx.atomic, &cx.clock)),
+            Phase::Closed { counter, .. } => (None, counter.failures(cx)),
             Phase::Open { opening, .. } | Phase::HalfOpen { opening, .. } => {
                 (Some(opening.since), opening.failures)
             }

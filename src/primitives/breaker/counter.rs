@@ -2,8 +2,8 @@
 
 use std::collections::VecDeque;
 
-use super::{atomic_state::AtomicState, trip::Rule};
-use crate::base::{Counts, Span, Stopwatch, Window, saturate};
+use super::{context::Context, trip::Rule};
+use crate::base::{Counts, Span, Window, saturate};
 
 pub(super) enum FailureCounter {
     /// `streak` is valid only while the atomic state says that no success has ended it.
@@ -52,37 +52,27 @@ impl FailureCounter {
     }
 
     /// Counts a result. If the circuit must open, gives the number of failures that did it.
-    pub(super) fn record(
-        &mut self,
-        failed: bool,
-        atomic: &AtomicState,
-        clock: &Stopwatch,
-    ) -> Option<u32> {
+    pub(super) fn record(&mut self, failed: bool, cx: &Context) -> Option<u32> {
         match self {
             Self::Consecutive { limit, streak } => {
-                *streak = if !failed {
-                    0
-                } else if atomic.extend_streak() {
-                    *streak + 1
-                } else {
-                    1
-                };
+                let before = if failed && cx.atomic.extend_streak() { *streak } else { 0 };
+                *streak = before + u32::from(failed);
                 (streak >= limit).then_some(*streak)
             }
             Self::InLast { recent, call } => {
                 *call += 1;
                 recent.record(failed, *call)
             }
-            Self::InPeriod { recent } => recent.record(failed, clock.read()),
+            Self::InPeriod { recent } => recent.record(failed, cx.clock.read()),
             Self::Rate { percent, min_calls, window } => {
-                flush_and_slide(window, atomic, clock);
+                flush_and_slide(window, cx);
                 window.add(Counts { calls: 1, failures: failed.into() });
                 let Counts { calls, failures } = window.total();
                 let too_many =
                     u128::from(failures) * 100 >= u128::from(calls) * u128::from(*percent);
                 if !too_many {
                     // Until the window slides, successes can only lower the rate.
-                    atomic.start_batch(window.next_slide());
+                    cx.atomic.start_batch(window.next_slide());
                 }
                 (too_many && calls >= u64::from(*min_calls)).then(|| saturate(failures))
             }
@@ -90,14 +80,14 @@ impl FailureCounter {
     }
 
     /// The failures that count towards the trip right now.
-    pub(super) fn failures(&mut self, atomic: &AtomicState, clock: &Stopwatch) -> u32 {
+    pub(super) fn failures(&mut self, cx: &Context) -> u32 {
         match self {
-            Self::Consecutive { streak, .. } if atomic.in_streak() => *streak,
+            Self::Consecutive { streak, .. } if cx.atomic.in_streak() => *streak,
             Self::Consecutive { .. } => 0,
             Self::InLast { recent, call } => recent.count_at(*call),
-            Self::InPeriod { recent } => recent.count_at(clock.read()),
+            Self::InPeriod { recent } => recent.count_at(cx.clock.read()),
             Self::Rate { window, .. } => {
-                flush_and_slide(window, atomic, clock);
+                flush_and_slide(window, cx);
                 saturate(window.total().failures)
             }
         }
@@ -105,9 +95,9 @@ impl FailureCounter {
 }
 
 /// Counts the batched successes in the bucket they belong to, and only then slides.
-fn flush_and_slide(window: &mut Window, atomic: &AtomicState, clock: &Stopwatch) {
-    window.add(Counts { calls: atomic.collect_batch(), failures: 0 });
-    window.slide_to(clock.read());
+fn flush_and_slide(window: &mut Window, cx: &Context) {
+    window.add(Counts { calls: cx.atomic.collect_batch(), failures: 0 });
+    window.slide_to(cx.clock.read());
 }
 
 /// The positions of the latest failures, in calls or in nanoseconds. Never more than `limit` of them.

@@ -25,13 +25,9 @@ impl QueuedEvent {
             static EMITTING_REJECTION: Cell<bool> = Cell::default();
         }
         match self {
-            Self::Changed { from, to, last_failure } => {
-                deliver(&Event::StateChanged {
-                    name,
-                    from: *from,
-                    to: *to,
-                    last_failure: last_failure.as_deref(),
-                });
+            &Self::Changed { from, to, ref last_failure } => {
+                let last_failure = last_failure.as_deref();
+                deliver(&Event::StateChanged { name, from, to, last_failure });
             }
             // Otherwise a listener that calls through an open circuit would recurse without end.
             Self::Rejected { .. } if EMITTING_REJECTION.with(|flag| flag.replace(true)) => {}

@@ -12,7 +12,8 @@ use std::{
 
 use super::{
     CircuitBreakerBuilder, Event, Permit, Rejection, Snapshot, State, Ticket, Trip,
-    circuit::{Circuit, Context},
+    circuit::Circuit,
+    context::Context,
     event_queue::QueuedEvent,
     listener::{Listener, Listeners},
 };
@@ -68,14 +69,8 @@ impl CircuitBreaker {
         registry: Option<Arc<RegistryShared>>,
     ) -> Self {
         let (circuit, cx) = Circuit::new(settings);
-        Self {
-            shared: Arc::new(Shared {
-                cx,
-                circuit: Mutex::new(circuit),
-                listeners: Listeners::default(),
-                registry,
-            }),
-        }
+        let (circuit, listeners) = (Mutex::new(circuit), Listeners::default());
+        Self { shared: Arc::new(Shared { cx, circuit, listeners, registry }) }
     }
 
     /// Tries to acquire a permit for one call. It never waits.

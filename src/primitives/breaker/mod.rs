@@ -31,6 +31,7 @@ mod atomic_state;
 mod builder;
 mod circuit;
 mod class;
+mod context;
 mod counter;
 mod event_queue;
 mod eviction;

@@ -47,10 +47,10 @@ pub(super) async fn run<S, T: Debug, E: Debug>(
         (settings.virtual_limit, DEFAULT_REAL_LIMIT)
     };
 
-    let subject = pin!(Some(source.subject));
+    let source = pin!(Some(source));
     let count = steps.len();
     let mut session = Session {
-        subject: Subject::new(subject, source.poll, source.is_future),
+        subject: Subject::new(source),
         real_time: settings.real_time,
         virtual_limit: clock::virtual_limit(virtual_limit, named),
         watchdog: Watchdog::start(settings.real_limit.unwrap_or(real_limit), caller),

@@ -10,6 +10,7 @@ use std::{
 };
 
 use futures_core::Stream;
+use pin_project::pin_project;
 
 use crate::base::lock;
 
@@ -19,10 +20,12 @@ pub(super) type Event<T, E> = Option<Result<T, E>>;
 /// Polling through a pointer keeps bounds off the verifier's future, whose `Send` they would hide.
 type PollFn<S, T, E> = fn(Pin<&mut S>, &mut Context<'_>) -> Poll<Event<T, E>>;
 
+#[pin_project]
 pub(super) struct Source<S, T, E> {
-    pub(super) subject: S,
-    pub(super) poll: PollFn<S, T, E>,
-    pub(super) is_future: bool,
+    #[pin]
+    subject: S,
+    poll: PollFn<S, T, E>,
+    is_future: bool,
 }
 
 impl<S, T, E> Source<S, T, E> {
@@ -43,9 +46,7 @@ impl<S, T, E> Source<S, T, E> {
 
 pub(super) struct Subject<'s, S, T, E> {
     /// `None` once cancelled.
-    inner: Pin<&'s mut Option<S>>,
-    poll: PollFn<S, T, E>,
-    is_future: bool,
+    inner: Pin<&'s mut Option<Source<S, T, E>>>,
     has_ended: bool,
     flag: Arc<WakeFlag>,
 }
@@ -65,14 +66,10 @@ impl Wake for WakeFlag {
 }
 
 impl<'s, S, T, E> Subject<'s, S, T, E> {
-    pub(super) fn new(
-        inner: Pin<&'s mut Option<S>>,
-        poll: PollFn<S, T, E>,
-        is_future: bool,
-    ) -> Self {
+    pub(super) fn new(inner: Pin<&'s mut Option<Source<S, T, E>>>) -> Self {
         let flag =
             WakeFlag { woken: AtomicBool::new(true), task: Mutex::new(Waker::noop().clone()) };
-        Self { inner, poll, is_future, has_ended: false, flag: Arc::new(flag) }
+        Self { inner, has_ended: false, flag: Arc::new(flag) }
     }
 
     /// Whether its last event has been given. A future's result is its last.
@@ -90,15 +87,15 @@ impl<'s, S, T, E> Subject<'s, S, T, E> {
 
     /// `None` if it was not polled, having nothing to do.
     pub(super) fn poll(&mut self, task: &Waker) -> Option<Poll<Event<T, E>>> {
-        let inner = self.inner.as_mut().as_pin_mut().filter(|_| !self.has_ended)?;
+        let inner = self.inner.as_mut().as_pin_mut().filter(|_| !self.has_ended)?.project();
         lock(&self.flag.task).clone_from(task);
         if !self.flag.woken.swap(false, Ordering::SeqCst) {
             return None;
         }
         let waker = Waker::from(Arc::clone(&self.flag));
-        let polled = (self.poll)(inner, &mut Context::from_waker(&waker));
+        let polled = (inner.poll)(inner.subject, &mut Context::from_waker(&waker));
         if let Poll::Ready(event) = &polled {
-            self.has_ended = self.is_future || event.is_none();
+            self.has_ended = *inner.is_future || event.is_none();
             self.flag.woken.store(true, Ordering::SeqCst);
         }
         Some(polled)
