@@ -2,17 +2,20 @@
 
 use std::{fmt, time::Duration};
 
+use super::invalid::{InvalidSetting, assert_valid, invalid};
+
 /// When a closed circuit opens.
 ///
 /// | Trip | Suits |
 /// |---|---|
 /// | [`consecutive`](Self::consecutive) | a service that is either up or down |
-/// | [`in_last`](Self::in_last) | partial failure, whatever the pace of calls |
+/// | [`in_last`](Self::in_last) | partial failure, whatever the rate of calls |
 /// | [`in_period`](Self::in_period) | failures that are costly however many calls succeed |
 /// | [`rate`](Self::rate) | partial failure under heavy or uneven traffic |
 ///
 /// A period of [`Duration::MAX`] never forgets, and one of zero holds only the present instant.
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
+#[doc(alias = "threshold")]
 #[must_use = "a trip does nothing until it is given to `CircuitBreaker::builder`"]
 pub struct Trip(pub(crate) Rule);
 
@@ -71,7 +74,7 @@ impl Trip {
 
     #[track_caller]
     const fn checked(rule: Rule) -> Self {
-        refuse(rule.validate());
+        assert_valid(rule.validate());
         Self(rule)
     }
 }
@@ -83,26 +86,22 @@ impl fmt::Debug for Trip {
 }
 
 impl Rule {
-    pub(super) const fn validate(self) -> Result<(), BadSetting> {
+    pub(super) const fn validate(self) -> Result<(), InvalidSetting> {
         match self {
-            Self::Consecutive { failures: 0 }
-            | Self::InLast { failures: 0, .. }
-            | Self::InPeriod { failures: 0, .. } => Err("`failures` must be at least 1"),
-            Self::InLast { failures, calls } if failures > calls => {
-                Err("`failures` must not be more than `calls`")
+            Self::Consecutive { failures }
+            | Self::InLast { failures, .. }
+            | Self::InPeriod { failures, .. }
+                if failures == 0 =>
+            {
+                invalid!(failures, "must be at least 1")
             }
-            Self::Rate { percent: 0 | 101.., .. } => Err("`percent` must be from 1 to 100"),
+            Self::InLast { failures, calls } if failures > calls => {
+                invalid!(failures, "must not be more than `calls`")
+            }
+            Self::Rate { percent: percent @ (0 | 101..), .. } => {
+                invalid!(percent, "must be from 1 to 100")
+            }
             _ => Ok(()),
         }
-    }
-}
-
-/// A sentence that begins with the name of a senseless setting.
-pub(crate) type BadSetting = &'static str;
-
-#[track_caller]
-pub(super) const fn refuse(validation: Result<(), BadSetting>) {
-    if let Err(problem) = validation {
-        panic!("{}", problem);
     }
 }

@@ -10,6 +10,7 @@ use std::{
 };
 
 use futures_core::Stream;
+use pin_project::pin_project;
 
 use crate::base::lock;
 
@@ -19,10 +20,12 @@ pub(super) type Event<T, E> = Option<Result<T, E>>;
 /// Polling through a pointer keeps bounds off the verifier's future, whose `Send` they would hide.
 type PollFn<S, T, E> = fn(Pin<&mut S>, &mut Context<'_>) -> Poll<Event<T, E>>;
 
+#[pin_project]
 pub(super) struct Source<S, T, E> {
-    pub(super) subject: S,
-    pub(super) poll: PollFn<S, T, E>,
-    pub(super) is_future: bool,
+    #[pin]
+    subject: S,
+    poll: PollFn<S, T, E>,
+    is_future: bool,
 }
 
 impl<S, T, E> Source<S, T, E> {
@@ -43,35 +46,30 @@ impl<S, T, E> Source<S, T, E> {
 
 pub(super) struct Subject<'s, S, T, E> {
     /// `None` once cancelled.
-    inner: Pin<&'s mut Option<S>>,
-    poll: PollFn<S, T, E>,
-    is_future: bool,
+    inner: Pin<&'s mut Option<Source<S, T, E>>>,
     has_ended: bool,
-    bell: Arc<Bell>,
+    flag: Arc<WakeFlag>,
 }
 
-/// The subject's waker. It tells the subject's wake-ups from those of the verifier's own timers.
-struct Bell {
-    rang: AtomicBool,
+/// The subject's waker. It separates the subject's wake-ups from those of the verifier's own timers.
+struct WakeFlag {
+    woken: AtomicBool,
     task: Mutex<Waker>,
 }
 
-impl Wake for Bell {
+impl Wake for WakeFlag {
     fn wake(self: Arc<Self>) {
-        self.rang.store(true, Ordering::SeqCst);
+        self.woken.store(true, Ordering::SeqCst);
         let task = lock(&self.task).clone();
         task.wake();
     }
 }
 
 impl<'s, S, T, E> Subject<'s, S, T, E> {
-    pub(super) fn new(
-        inner: Pin<&'s mut Option<S>>,
-        poll: PollFn<S, T, E>,
-        is_future: bool,
-    ) -> Self {
-        let bell = Bell { rang: AtomicBool::new(true), task: Mutex::new(Waker::noop().clone()) };
-        Self { inner, poll, is_future, has_ended: false, bell: Arc::new(bell) }
+    pub(super) fn new(inner: Pin<&'s mut Option<Source<S, T, E>>>) -> Self {
+        let flag =
+            WakeFlag { woken: AtomicBool::new(true), task: Mutex::new(Waker::noop().clone()) };
+        Self { inner, has_ended: false, flag: Arc::new(flag) }
     }
 
     /// Whether its last event has been given. A future's result is its last.
@@ -89,16 +87,16 @@ impl<'s, S, T, E> Subject<'s, S, T, E> {
 
     /// `None` if it was not polled, having nothing to do.
     pub(super) fn poll(&mut self, task: &Waker) -> Option<Poll<Event<T, E>>> {
-        let inner = self.inner.as_mut().as_pin_mut().filter(|_| !self.has_ended)?;
-        lock(&self.bell.task).clone_from(task);
-        if !self.bell.rang.swap(false, Ordering::SeqCst) {
+        let inner = self.inner.as_mut().as_pin_mut().filter(|_| !self.has_ended)?.project();
+        lock(&self.flag.task).clone_from(task);
+        if !self.flag.woken.swap(false, Ordering::SeqCst) {
             return None;
         }
-        let waker = Waker::from(Arc::clone(&self.bell));
-        let polled = (self.poll)(inner, &mut Context::from_waker(&waker));
+        let waker = Waker::from(Arc::clone(&self.flag));
+        let polled = (inner.poll)(inner.subject, &mut Context::from_waker(&waker));
         if let Poll::Ready(event) = &polled {
-            self.has_ended = self.is_future || event.is_none();
-            self.bell.rang.store(true, Ordering::SeqCst);
+            self.has_ended = *inner.is_future || event.is_none();
+            self.flag.woken.store(true, Ordering::SeqCst);
         }
         Some(polled)
     }
