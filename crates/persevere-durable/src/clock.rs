@@ -52,17 +52,17 @@ impl ManualClock {
     }
 }
 
-/// Tells the store's time without asking the database again.
+/// Gives the store's time without another query.
 #[derive(Debug, Clone)]
 pub(crate) enum Clock {
     Manual(ManualClock),
     /// An embedded database reads this machine's clock.
     System,
-    /// A server's clock, read once and carried on by the monotonic clock. `asked` is from before
-    /// the reading, so this runs ahead by the way to the server and no wait comes out short.
+    /// A server's clock, read once and advanced by the monotonic clock. `sent_at` is from before
+    /// the reading, so this runs ahead by the request's latency and no wait is too short.
     Server {
         read: Time,
-        asked: Instant,
+        sent_at: Instant,
     },
 }
 
@@ -71,19 +71,21 @@ impl Clock {
         match self {
             Self::Manual(clock) => clock.time(),
             Self::System => Time::floor(SystemTime::now()),
-            Self::Server { read, asked } => Time::floor(SystemTime::from(*read) + asked.elapsed()),
+            Self::Server { read, sent_at } => {
+                Time::floor(SystemTime::from(*read) + sent_at.elapsed())
+            }
         }
     }
 }
 
 /// A reading of whichever clock the store follows, good for measuring how old leases are.
 #[derive(Clone, Copy)]
-pub(crate) struct Moment {
+pub(crate) struct ClockReading {
     real: Instant,
     manual: Option<Time>,
 }
 
-impl Moment {
+impl ClockReading {
     pub fn now(manual: Option<Time>) -> Self {
         Self { real: Instant::now(), manual }
     }

@@ -6,7 +6,7 @@ use serde::de::DeserializeOwned;
 
 use crate::error::{Error, ErrorKind, Result};
 use crate::lifecycle::{Lease, State};
-use crate::store::{Patience, reconnecting};
+use crate::store::{CallTimeout, reconnecting};
 use crate::{Queue, text};
 
 /// One attempt at a job, as its handler sees it.
@@ -85,7 +85,7 @@ impl<T> Job<T> {
     {
         let json = text::to_json("progress", progress, self.queue.max_payload)?;
         let (store, seq, token) = (&self.queue.store, self.state.seq, &self.lease.token);
-        let held = reconnecting(Patience::Caller, |_| async {
+        let held = reconnecting(CallTimeout::Standard, |_| async {
             store.writer().await?.save_progress(seq, token, &json).await
         })
         .await?;

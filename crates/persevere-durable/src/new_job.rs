@@ -3,10 +3,10 @@ use serde::de::DeserializeOwned;
 use uuid::Uuid;
 
 use crate::error::Result;
-use crate::store::{Driver, NewRow, Patience, reconnecting};
+use crate::store::{CallTimeout, Driver, NewRow, reconnecting};
 use crate::{Queue, text};
 
-/// A job on its way into a queue, from [`Queue::job`].
+/// A builder for a job, from [`Queue::job`].
 #[derive(Debug)]
 #[must_use = "the job is stored only by `enqueue` or `enqueue_in`"]
 pub struct NewJob<'a, T> {
@@ -16,7 +16,7 @@ pub struct NewJob<'a, T> {
     needs_confirmation: bool,
 }
 
-/// The receipt for a job that is now in its queue.
+/// The result of enqueueing a job.
 #[derive(Debug, Clone, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct Enqueued {
@@ -58,11 +58,11 @@ impl<T: Serialize + DeserializeOwned> NewJob<'_, T> {
     /// [`id`](Self::id) makes it safe to try again.
     pub async fn enqueue(self) -> Result<Enqueued> {
         let (row, queue) = (self.row()?, self.queue);
-        let inserted = reconnecting(Patience::Caller, |_| async {
+        let inserted = reconnecting(CallTimeout::Standard, |_| async {
             row.insert(&mut queue.store.writer().await?).await
         })
         .await?;
-        queue.bells.jobs.send_replace(());
+        queue.wakeups.jobs.send_replace(());
         Ok(Enqueued { id: row.id, is_new: inserted || self.id.is_none() })
     }
 

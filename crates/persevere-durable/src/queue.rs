@@ -9,7 +9,7 @@ use serde::de::DeserializeOwned;
 
 use crate::error::{Error, ErrorKind, Result};
 use crate::lifecycle::{Change, State};
-use crate::store::{Bells, Patience, reconnecting};
+use crate::store::{CallTimeout, Wakeups, reconnecting};
 use crate::time::Time;
 use crate::{Confirmation, JobRecord, JobSummary, NewJob, Status, Store, text};
 
@@ -34,14 +34,14 @@ use crate::{Confirmation, JobRecord, JobSummary, NewJob, Status, Store, text};
 pub struct Queue<T> {
     pub(crate) store: Store,
     pub(crate) name: Arc<str>,
-    pub(crate) bells: Arc<Bells>,
+    pub(crate) wakeups: Arc<Wakeups>,
     pub(crate) max_payload: u32,
     payload: PhantomData<fn(T) -> T>,
 }
 
 impl<T> Queue<T> {
-    pub(crate) fn new(store: Store, name: &str, bells: Arc<Bells>) -> Self {
-        Self { store, name: name.into(), bells, max_payload: 1 << 20, payload: PhantomData }
+    pub(crate) fn new(store: Store, name: &str, wakeups: Arc<Wakeups>) -> Self {
+        Self { store, name: name.into(), wakeups, max_payload: 1 << 20, payload: PhantomData }
     }
 
     /// The name that it is stored under.
@@ -82,7 +82,7 @@ impl<T> Queue<T> {
     pub async fn confirm(&self, id: &str, note: &str) -> Result<Confirmation> {
         let note = text::message(note);
         let confirmation = self.change(id, |job, now| job.confirm(&note, now)).await?;
-        self.bells.notices.send_replace(());
+        self.wakeups.notices.send_replace(());
         Ok(confirmation)
     }
 
@@ -100,7 +100,7 @@ impl<T> Queue<T> {
     /// [`NotFound`](ErrorKind::NotFound), or the database's.
     pub async fn replay(&self, id: &str) -> Result<()> {
         self.change(id, |job, now| (Some(job.replay(now)), ())).await?;
-        self.bells.jobs.send_replace(());
+        self.wakeups.jobs.send_replace(());
         Ok(())
     }
 
@@ -114,15 +114,15 @@ impl<T> Queue<T> {
             Error::new(ErrorKind::NotFound, text::message(message))
         };
         text::check_name("id", id).map_err(|_| not_found())?;
-        reconnecting(Patience::Caller, |_| async {
+        reconnecting(CallTimeout::Standard, |_| async {
             let mut session = self.store.writer().await?;
-            // Someone else may write first, or purge the job, so read until a decision holds.
+            // Another process may change or purge the job first, so repeat until a write succeeds.
             loop {
                 let (job, clock) = session.find(&self.name, id).await?.ok_or_else(not_found)?;
-                let (change, answer) = decide(job, clock.now());
-                let Some(change) = change else { return Ok(answer) };
-                if session.write_alone(&self.name, &[change]).await? == [true] {
-                    return Ok(answer);
+                let (change, result) = decide(job, clock.now());
+                let Some(change) = change else { return Ok(result) };
+                if session.write_in_transaction(&self.name, &[change]).await? == [true] {
+                    return Ok(result);
                 }
             }
         })
@@ -140,7 +140,7 @@ impl<T> Queue<T> {
         if text::check_name("id", id).is_err() {
             return Ok(None);
         }
-        reconnecting(Patience::Caller, |_| async {
+        reconnecting(CallTimeout::Standard, |_| async {
             self.store.reader().await?.record(&self.name, id).await
         })
         .await
@@ -158,7 +158,7 @@ impl<T> Queue<T> {
         limit: u32,
     ) -> Result<Vec<JobSummary>> {
         let after = after.map_or(i64::MIN, |job| job.seq);
-        reconnecting(Patience::Scan, |_| async {
+        reconnecting(CallTimeout::Scan, |_| async {
             self.store.reader().await?.list(&self.name, status, after, limit).await
         })
         .await
@@ -169,7 +169,7 @@ impl<T> Queue<T> {
     /// # Errors
     /// The database's.
     pub async fn counts(&self) -> Result<BTreeMap<Status, u32>> {
-        reconnecting(Patience::Scan, |_| async {
+        reconnecting(CallTimeout::Scan, |_| async {
             self.store.reader().await?.counts(&self.name).await
         })
         .await
@@ -184,7 +184,7 @@ impl<T> Queue<T> {
         const BATCH: u32 = 1_000;
         let mut total = 0_u32;
         loop {
-            let purged = reconnecting(Patience::Scan, |_| async {
+            let purged = reconnecting(CallTimeout::Scan, |_| async {
                 self.store.writer().await?.purge(&self.name, age, BATCH).await
             })
             .await?;
@@ -198,8 +198,8 @@ impl<T> Queue<T> {
 
 impl<T> Clone for Queue<T> {
     fn clone(&self) -> Self {
-        let (store, name, bells) = (self.store.clone(), self.name.clone(), self.bells.clone());
-        Self { store, name, bells, ..*self }
+        let (store, name, wakeups) = (self.store.clone(), self.name.clone(), self.wakeups.clone());
+        Self { store, name, wakeups, ..*self }
     }
 }
 

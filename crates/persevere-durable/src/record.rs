@@ -61,7 +61,7 @@ pub struct AttemptRecord {
     pub error: Option<String>,
 }
 
-/// A job's final outcome, as the [hook](crate::Scheduler::on_final) hears of it.
+/// A job's final outcome, as the [hook](crate::Scheduler::on_final) receives it.
 ///
 /// `id` and `run` together name the outcome, and stay the same if the hook is called again.
 #[derive(Debug, Clone, PartialEq, Eq)]

@@ -6,7 +6,7 @@ use persevere::breaker::Rejection;
 use crate::text;
 use crate::time::Time;
 
-/// A handler's answer when the job is not done.
+/// The error that a handler returns when the job is not done.
 ///
 /// | Answer | Counts as an attempt | The job is due again |
 /// |---|---|---|
@@ -56,6 +56,7 @@ use crate::time::Time;
 /// ```
 #[derive(Debug, Clone, PartialEq, Eq)]
 #[must_use = "a setback does nothing until the handler returns it"]
+#[doc(alias("JobError", "HandlerError", "Failure"))]
 pub struct Setback {
     pub(crate) kind: Kind,
     pub(crate) message: String,
@@ -103,7 +104,7 @@ impl Setback {
         Self::new(Kind::Fail, error)
     }
 
-    /// Something the job needs is away, through no fault of the job.
+    /// A dependency of the job is unavailable, which is not a failure of the job.
     ///
     /// The job comes back [at a fixed interval](crate::Scheduler::defer_every) with its attempt
     /// count and [progress](crate::Job::save_progress) as they were. If it is still deferred at
@@ -121,7 +122,7 @@ impl Setback {
         Self { kind: Kind::CircuitOpen, ..Self::retry_after(wait, reason) }
     }
 
-    /// The wait that the handler demands.
+    /// The minimum wait that the handler asked for.
     pub(crate) fn wait_from(&self, now: Time) -> Duration {
         self.not_before.map_or(self.wait, |time| time - now)
     }
@@ -141,7 +142,8 @@ impl<E: sealed::IntoSetback> From<E> for Setback {
 }
 
 mod sealed {
-    /// Stands between `From` and its three sources, so that `?` on another error can name the fix.
+    /// `From` goes through this trait, so that the compiler error for any other type can name the
+    /// fix.
     #[diagnostic::on_unimplemented(
         message = "`{Self}` does not say whether the job is worth a retry",
         label = "say what becomes of the job: add `.map_err(Setback::retry)` or `.map_err(Setback::fail)`"

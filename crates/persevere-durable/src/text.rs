@@ -11,17 +11,17 @@ use crate::error::{Error, ErrorKind, Result};
 
 const MAX_NAME: usize = 255;
 const MAX_MESSAGE: usize = 2_000;
-const CUT: char = '…';
+const ELLIPSIS: char = '…';
 
-/// Names are refused rather than mended, because two mended names could become one.
+/// Names are rejected rather than sanitized, because two sanitized names could collide.
 pub(crate) fn check_name(what: &str, name: &str) -> Result<()> {
-    let fault = match name.len() {
+    let problem = match name.len() {
         0 => "is empty".to_owned(),
         bytes if bytes > MAX_NAME => format!("has {bytes} bytes, and the limit is {MAX_NAME}"),
         _ if name.contains('\0') => format!("{name:?} contains a NUL character"),
         _ => return Ok(()),
     };
-    Err(Error::invalid(format!("the {what} {fault}")))
+    Err(Error::invalid(format!("the {what} {problem}")))
 }
 
 /// At most [`MAX_MESSAGE`] bytes, without NUL, which PostgreSQL cannot store.
@@ -45,8 +45,8 @@ pub(crate) fn message(text: impl Display) -> String {
     let _ = write!(out, "{text:#}");
     let Bounded(mut out) = out;
     if out.len() > MAX_MESSAGE {
-        out.truncate(out.floor_char_boundary(MAX_MESSAGE - CUT.len_utf8()));
-        out.push(CUT);
+        out.truncate(out.floor_char_boundary(MAX_MESSAGE - ELLIPSIS.len_utf8()));
+        out.push(ELLIPSIS);
     }
     out
 }
@@ -94,8 +94,8 @@ where
         }
         Err(error) => return Err(unwritable(error.into())),
     }
-    // Some values, such as NaN, are written without complaint and never come back. The sender
-    // must hear of that now, not from a failed job.
+    // Some values, such as NaN, serialize but do not deserialize. The caller must get that error
+    // now, not from a failed job.
     from_json::<T>(what, &out.json)?;
     String::from_utf8(out.json).map_err(|error| unwritable(error.into()))
 }

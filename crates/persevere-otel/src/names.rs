@@ -19,13 +19,13 @@ impl Names {
 
     /// Overflow is an attribute of its own, so that no real name can be taken for it.
     pub(crate) fn attribute(&self, name: &str) -> KeyValue {
-        match self.admit(name) {
+        match self.intern(name) {
             Some(name) => KeyValue::new(self.attribute, name),
             None => KeyValue::new("overflow", true),
         }
     }
 
-    fn admit(&self, name: &str) -> Option<Arc<str>> {
+    fn intern(&self, name: &str) -> Option<Arc<str>> {
         {
             let known = self.known.read().unwrap_or_else(PoisonError::into_inner);
             let found = known.get(name);

@@ -1,4 +1,4 @@
-//! The way in, and the settings of one call.
+//! The `send_with` method, and the future that it returns.
 
 use std::{
     fmt,
@@ -11,7 +11,7 @@ use reqwest::{RequestBuilder, Response};
 
 use crate::{Error, HttpPolicy, exchange};
 
-type Boxed<'a, T> = Pin<Box<dyn Future<Output = T> + Send + 'a>>;
+type BoxFuture<'a, T> = Pin<Box<dyn Future<Output = T> + Send + 'a>>;
 
 /// Adds [`send_with`](Self::send_with) to reqwest's [`RequestBuilder`]. It is sealed.
 pub trait SendWith: sealed::Sealed {
@@ -44,14 +44,14 @@ mod sealed {
 
 impl SendWith for RequestBuilder {
     fn send_with(self, policy: impl Into<HttpPolicy>) -> Call<'static> {
-        let plan = Plan {
+        let settings = CallSettings {
             request: self,
             policy: policy.into(),
             idempotent: None,
             body_limit: None,
             cancel: None,
         };
-        Call { state: State::Planned(Box::new(plan)) }
+        Call { state: State::NotStarted(Box::new(settings)) }
     }
 }
 
@@ -71,17 +71,17 @@ pub struct Call<'a> {
 }
 
 enum State<'a> {
-    Planned(Box<Plan<'a>>),
-    Running(Boxed<'a, Result<Response, Error>>),
+    NotStarted(Box<CallSettings<'a>>),
+    Running(BoxFuture<'a, Result<Response, Error>>),
     Finished,
 }
 
-pub(crate) struct Plan<'a> {
+pub(crate) struct CallSettings<'a> {
     pub(crate) request: RequestBuilder,
     pub(crate) policy: HttpPolicy,
     pub(crate) idempotent: Option<bool>,
     pub(crate) body_limit: Option<u32>,
-    pub(crate) cancel: Option<Boxed<'a, ()>>,
+    pub(crate) cancel: Option<BoxFuture<'a, ()>>,
 }
 
 impl<'a> Call<'a> {
@@ -98,7 +98,7 @@ impl<'a> Call<'a> {
     /// # Ok(()) }
     /// ```
     pub fn read_body(self, limit: u32) -> Self {
-        self.plan(|plan| plan.body_limit = Some(limit))
+        self.configure(|settings| settings.body_limit = Some(limit))
     }
 
     /// Says whether the request may be carried out twice, whatever its method and headers.
@@ -106,20 +106,21 @@ impl<'a> Call<'a> {
     /// Unless this is set, GET, HEAD, OPTIONS, TRACE, PUT and DELETE may, and so may any request
     /// that has an `Idempotency-Key`. Pass `false` for a DELETE whose "not found" must be true.
     pub fn idempotent(self, idempotent: bool) -> Self {
-        self.plan(|plan| plan.idempotent = Some(idempotent))
+        self.configure(|settings| settings.idempotent = Some(idempotent))
     }
 
     /// Makes one attempt only. The deadlines, the guards and the observers stay.
     pub fn no_retry(self) -> Self {
-        self.plan(|plan| plan.policy.base = plan.policy.base.clone().no_retry())
+        self.configure(|settings| settings.policy.base = settings.policy.base.clone().no_retry())
     }
 
     /// Ends the call with [`Cancelled`](persevere::ErrorKind::Cancelled) when `signal` completes,
     /// also in the middle of an attempt or a wait. Of several signals, the first to come ends it.
     pub fn cancel_on(self, signal: impl IntoFuture<IntoFuture: Send + 'a>) -> Self {
-        self.plan(|plan| {
-            let (mut earlier, mut signal) = (plan.cancel.take(), Box::pin(signal.into_future()));
-            plan.cancel = Some(Box::pin(std::future::poll_fn(move |cx| {
+        self.configure(|settings| {
+            let (mut earlier, mut signal) =
+                (settings.cancel.take(), Box::pin(signal.into_future()));
+            settings.cancel = Some(Box::pin(std::future::poll_fn(move |cx| {
                 match earlier.as_mut().map(|earlier| earlier.as_mut().poll(cx)) {
                     Some(Poll::Ready(())) => Poll::Ready(()),
                     _ => signal.as_mut().poll(cx).map(drop),
@@ -128,9 +129,9 @@ impl<'a> Call<'a> {
         })
     }
 
-    fn plan(mut self, change: impl FnOnce(&mut Plan<'a>)) -> Self {
-        if let State::Planned(plan) = &mut self.state {
-            change(plan);
+    fn configure(mut self, change: impl FnOnce(&mut CallSettings<'a>)) -> Self {
+        if let State::NotStarted(settings) = &mut self.state {
+            change(settings);
         }
         self
     }
@@ -142,7 +143,7 @@ impl Future for Call<'_> {
     fn poll(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Self::Output> {
         let state = self.project().state;
         let mut running = match std::mem::replace(state, State::Finished) {
-            State::Planned(plan) => Box::pin(exchange::run(*plan)),
+            State::NotStarted(settings) => Box::pin(exchange::run(*settings)),
             State::Running(running) => running,
             State::Finished => panic!("a call was polled after it finished"),
         };
@@ -176,4 +177,5 @@ impl fmt::Debug for Call<'_> {
 /// ```
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
 #[non_exhaustive]
+#[doc(alias = "duplicate")]
 pub struct PossibleRepeat;

@@ -6,6 +6,7 @@ use http::{HeaderMap, StatusCode};
 
 /// A response as a [classifier](crate::HttpPolicy::classify) sees it.
 #[derive(Clone, Copy)]
+#[doc(alias("Response", "ResponseView"))]
 pub struct Answer<'a> {
     pub(crate) status: StatusCode,
     pub(crate) headers: &'a HeaderMap,

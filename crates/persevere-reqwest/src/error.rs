@@ -67,8 +67,8 @@ impl Error {
         self.0.chain.is_rejected()
     }
 
-    /// How long to stay away, if the response or the open circuit that ended the call said so. A
-    /// number too large to hold is [`Duration::MAX`].
+    /// How long to wait before another call, if the response or the open circuit that ended this
+    /// one said so. A number too large to hold is [`Duration::MAX`].
     pub fn retry_after(&self) -> Option<Duration> {
         let failure = self.0.chain.last_failure().filter(|_| self.kind() == ErrorKind::Failed);
         self.0.chain.retry_after().or_else(|| failure?.requested_wait())

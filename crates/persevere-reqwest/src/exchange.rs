@@ -13,7 +13,7 @@ use reqwest::Response;
 
 use crate::{
     Decision, Error, HttpPolicy, PossibleRepeat,
-    call::Plan,
+    call::CallSettings,
     failure::Failure,
     incoming::{Incoming, Rest},
     outgoing::Outgoing,
@@ -24,16 +24,16 @@ use crate::{
 /// How much of a failed response is read during the wait, to free its connection for the retry.
 const DRAIN_LIMIT: u32 = 64 * 1024;
 
-pub(crate) async fn run(plan: Plan<'_>) -> Result<Response, Error> {
-    let Plan { request, policy, idempotent, body_limit, cancel } = plan;
+pub(crate) async fn run(settings: CallSettings<'_>) -> Result<Response, Error> {
+    let CallSettings { request, policy, idempotent, body_limit, cancel } = settings;
     let outgoing = match request.build_split() {
         (client, Ok(request)) => Outgoing::new(client, request),
-        (_, Err(error)) => return unbuildable(error).await,
+        (_, Err(error)) => return fail_to_build(error).await,
     };
     let may_write = !outgoing.request().method().is_safe() || idempotent == Some(false);
     let idempotent = idempotent.unwrap_or_else(|| outgoing.is_idempotent());
     let exchange =
-        Exchange { outgoing, policy, idempotent, may_write, body_limit, record: Mutex::default() };
+        Exchange { outgoing, policy, idempotent, may_write, body_limit, history: Mutex::default() };
 
     let result = {
         let policy = exchange.policy.for_host(exchange.outgoing.request().url());
@@ -51,7 +51,7 @@ pub(crate) async fn run(plan: Plan<'_>) -> Result<Response, Error> {
 }
 
 /// Fails outside the policy, so that an open circuit cannot hide the mistake.
-async fn unbuildable(error: reqwest::Error) -> Result<Response, Error> {
+async fn fail_to_build(error: reqwest::Error) -> Result<Response, Error> {
     let mut failure = Some(Failure::send(error, true));
     let once = defer(|| ready(Err(failure.take().expect("nothing retries this chain"))));
     once.await.map_err(|chain| Error::new(None, chain, None, false))
@@ -63,25 +63,25 @@ struct Exchange {
     idempotent: bool,
     may_write: bool,
     body_limit: Option<u32>,
-    record: Mutex<Record>,
+    history: Mutex<AttemptHistory>,
 }
 
-/// What the attempts leave behind, also those that a deadline cuts.
+/// What is known of the attempts so far, including those that timed out.
 #[derive(Default)]
-struct Record {
+struct AttemptHistory {
     /// The attempts that the server may have carried out. Each counts until it is ruled out.
-    in_doubt: u32,
+    maybe_applied: u32,
     last_response: Option<Incoming>,
 }
 
 impl Exchange {
-    fn record(&self) -> MutexGuard<'_, Record> {
-        self.record.lock().unwrap_or_else(PoisonError::into_inner)
+    fn history(&self) -> MutexGuard<'_, AttemptHistory> {
+        self.history.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
     async fn attempt(&self) -> Result<Response, Failure> {
-        let earlier_doubt = self.record().in_doubt;
-        self.record().in_doubt = earlier_doubt.saturating_add(1);
+        let applied_before = self.history().maybe_applied;
+        self.history().maybe_applied = applied_before.saturating_add(1);
         let result = match self.outgoing.send().await {
             Ok(response) => self.receive(response).await,
             Err(error) => {
@@ -90,15 +90,15 @@ impl Exchange {
             }
         };
         if result.as_ref().is_err_and(|failure| self.had_no_effect(failure)) {
-            self.record().in_doubt = earlier_doubt;
+            self.history().maybe_applied = applied_before;
         }
         result
     }
 
     async fn receive(&self, response: Response) -> Result<Response, Failure> {
-        self.record().last_response = None;
-        let mut keeper = Keeper { exchange: self, response: None };
-        let incoming = keeper.response.insert(Incoming::new(response));
+        self.history().last_response = None;
+        let mut guard = ResponseGuard { exchange: self, response: None };
+        let incoming = guard.response.insert(Incoming::new(response));
         let status = incoming.status();
 
         let peek = self.policy.peek_limit(status);
@@ -116,7 +116,7 @@ impl Exchange {
         if let Some(limit) = self.body_limit {
             read_whole(incoming, limit).await?;
         }
-        Ok(keeper.response.take().expect("it was put there above").into_response())
+        Ok(guard.response.take().expect("it was put there above").into_response())
     }
 
     fn was_never_sent(&self, error: &reqwest::Error) -> bool {
@@ -134,7 +134,8 @@ impl Exchange {
                 if status.is_client_error() && self.is_never_redirected())
     }
 
-    /// If not, whatever an attempt met may have followed a server's "done, see other".
+    /// If redirects are possible, a failure may come after the first server has acted on the
+    /// request.
     fn is_never_redirected(&self) -> bool {
         self.policy.assume_no_redirects || self.outgoing.client_ignores_redirects()
     }
@@ -158,9 +159,10 @@ impl Exchange {
             && self.outgoing.can_resend(failed_to_connect)
     }
 
-    /// Reads the last failed response beside the chain, so that a stalled body delays no retry.
+    /// Reads the last failed response concurrently with the chain, so that a stalled body delays no
+    /// retry.
     fn drain(&self, cx: &mut Context<'_>) {
-        if let Some(response) = &mut self.record().last_response {
+        if let Some(response) = &mut self.history().last_response {
             let _ = response.poll_read_ahead(cx, DRAIN_LIMIT);
         }
     }
@@ -169,10 +171,10 @@ impl Exchange {
         self,
         result: Result<Response, persevere::Error<Failure>>,
     ) -> Result<Response, Error> {
-        let Record { in_doubt, last_response } = std::mem::take(&mut *self.record());
+        let AttemptHistory { maybe_applied, last_response } = std::mem::take(&mut *self.history());
         match result {
             Ok(mut response) => {
-                if self.may_write && in_doubt > 1 {
+                if self.may_write && maybe_applied > 1 {
                     response.extensions_mut().insert(PossibleRepeat);
                 }
                 Ok(response)
@@ -181,7 +183,7 @@ impl Exchange {
                 Some(redact::target(self.outgoing.request())),
                 chain,
                 last_response.map(Incoming::into_response),
-                self.may_write && in_doubt > 0,
+                self.may_write && maybe_applied > 0,
             )),
         }
     }
@@ -200,14 +202,14 @@ async fn read_whole(incoming: &mut Incoming, limit: u32) -> Result<(), Failure> 
     }
 }
 
-/// Puts a response on record unless its attempt hands it over, however that attempt ends.
-struct Keeper<'a> {
+/// Saves the response as `last_response` when an attempt fails or is dropped.
+struct ResponseGuard<'a> {
     exchange: &'a Exchange,
     response: Option<Incoming>,
 }
 
-impl Drop for Keeper<'_> {
+impl Drop for ResponseGuard<'_> {
     fn drop(&mut self) {
-        self.exchange.record().last_response = self.response.take();
+        self.exchange.history().last_response = self.response.take();
     }
 }

@@ -24,10 +24,10 @@ impl Failure {
         Self::Send { error: error.without_url(), never_sent }
     }
 
-    /// `Class::Failure` is the server's or the network's trouble, which a retry may get past.
+    /// `Class::Failure` is an error of the server or the network, so a retry may succeed.
     pub(crate) fn class(&self) -> Class {
         match self {
-            Self::Send { error, .. } if is_callers_fault(error) => Class::Ignored,
+            Self::Send { error, .. } if is_caller_error(error) => Class::Ignored,
             Self::Send { .. } | Self::Status { .. } | Self::Body { .. } => Class::Failure,
             Self::TooLong { .. } => Class::Success,
         }
@@ -55,7 +55,7 @@ impl Failure {
 }
 
 /// A bad request, a redirect that the client will not follow, or a request body that failed.
-fn is_callers_fault(error: &reqwest::Error) -> bool {
+fn is_caller_error(error: &reqwest::Error) -> bool {
     redact::causes(error)
         .filter_map(|cause| cause.downcast_ref::<reqwest::Error>())
         .any(|error| error.is_builder() || error.is_redirect() || error.is_body())
@@ -95,6 +95,6 @@ impl fmt::Debug for Failure {
 
 impl Error for Failure {
     fn source(&self) -> Option<&(dyn Error + 'static)> {
-        self.reqwest_error().filter(|error| redact::is_clean(error)).map(|error| error as _)
+        self.reqwest_error().filter(|error| redact::has_no_secrets(error)).map(|error| error as _)
     }
 }

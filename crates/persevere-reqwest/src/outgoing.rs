@@ -41,10 +41,10 @@ impl Outgoing {
             || key.is_some_and(|key| !key.as_bytes().trim_ascii().is_empty())
     }
 
-    /// Whether the body can go out whole once more. A one-shot body can only if no connection ever
-    /// had it: one that had may still be about to read it.
+    /// Whether the whole body can be sent again. A one-shot body can only if it never reached a
+    /// connection, because that connection may still read it.
     pub(crate) fn can_resend(&self, failed_to_connect: bool) -> bool {
-        self.one_shot.as_ref().is_none_or(|body| failed_to_connect && !body.lock().touched)
+        self.one_shot.as_ref().is_none_or(|body| failed_to_connect && !body.lock().polled)
     }
 
     /// reqwest shows its redirect policy only in `Debug`. Should that text change, this says no,
@@ -59,19 +59,19 @@ impl Outgoing {
 
 /// A streaming body that outlives an attempt which fails to connect.
 #[derive(Clone)]
-struct OneShot(Arc<Mutex<Tracked>>);
+struct OneShot(Arc<Mutex<TrackedBody>>);
 
-struct Tracked {
+struct TrackedBody {
     body: Body,
-    touched: bool,
+    polled: bool,
 }
 
 impl OneShot {
     fn new(body: Body) -> Self {
-        Self(Arc::new(Mutex::new(Tracked { body, touched: false })))
+        Self(Arc::new(Mutex::new(TrackedBody { body, polled: false })))
     }
 
-    fn lock(&self) -> MutexGuard<'_, Tracked> {
+    fn lock(&self) -> MutexGuard<'_, TrackedBody> {
         self.0.lock().unwrap_or_else(PoisonError::into_inner)
     }
 }
@@ -85,7 +85,7 @@ impl HttpBody for OneShot {
         cx: &mut Context<'_>,
     ) -> Poll<Option<reqwest::Result<Frame<Bytes>>>> {
         let mut tracked = self.lock();
-        tracked.touched = true;
+        tracked.polled = true;
         Pin::new(&mut tracked.body).poll_frame(cx)
     }
 

@@ -21,9 +21,9 @@ pub fn routes() -> Router<Arc<Gateway>> {
         .route("/inbound/{id}/confirmation", post(confirm))
 }
 
-pub struct Refusal(StatusCode, String);
+pub struct ApiError(StatusCode, String);
 
-impl From<Error> for Refusal {
+impl From<Error> for ApiError {
     fn from(error: Error) -> Self {
         let status = match error.kind() {
             ErrorKind::NotFound => StatusCode::NOT_FOUND,
@@ -36,25 +36,25 @@ impl From<Error> for Refusal {
     }
 }
 
-impl IntoResponse for Refusal {
+impl IntoResponse for ApiError {
     fn into_response(self) -> Response {
         (self.0, self.1).into_response()
     }
 }
 
 /// An id travels on in a header and in a URL, so it keeps to what is plain text in both.
-fn checked(id: String) -> Result<String, Refusal> {
+fn checked(id: String) -> Result<String, ApiError> {
     if id.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"-_".contains(&byte)) {
         return Ok(id);
     }
-    Err(Refusal(StatusCode::BAD_REQUEST, "an id has only letters, digits, - and _".to_owned()))
+    Err(ApiError(StatusCode::BAD_REQUEST, "an id has only letters, digits, - and _".to_owned()))
 }
 
 async fn send(
     State(gateway): State<Arc<Gateway>>,
     Path(id): Path<String>,
     Json(outgoing): Json<Outgoing>,
-) -> Result<StatusCode, Refusal> {
+) -> Result<StatusCode, ApiError> {
     gateway.outbound.job(&outgoing).id(checked(id)?).enqueue().await?;
     Ok(StatusCode::ACCEPTED)
 }
@@ -63,7 +63,7 @@ async fn receive(
     State(gateway): State<Arc<Gateway>>,
     Path(id): Path<String>,
     Json(incoming): Json<Incoming>,
-) -> Result<StatusCode, Refusal> {
+) -> Result<StatusCode, ApiError> {
     gateway.inbound.job(&incoming).id(checked(id)?).needs_confirmation().enqueue().await?;
     Ok(StatusCode::ACCEPTED)
 }
@@ -72,7 +72,7 @@ async fn confirm(
     State(gateway): State<Arc<Gateway>>,
     Path(id): Path<String>,
     note: String,
-) -> Result<StatusCode, Refusal> {
+) -> Result<StatusCode, ApiError> {
     Ok(match gateway.inbound.confirm(&id, &note).await? {
         Confirmation::Accepted | Confirmation::Repeated => StatusCode::NO_CONTENT,
         _ => StatusCode::CONFLICT,

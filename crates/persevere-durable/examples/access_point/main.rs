@@ -73,7 +73,7 @@ async fn run(mut arguments: impl Iterator<Item = String>, token: Option<String>)
     };
 
     let story = Story::new(&database, toml::from_str(&config)?, &token).await?;
-    let mut running = story.tell().await?;
+    let mut running = story.run().await?;
     if serve {
         let url = &running.gateway.url;
         println!("\nServing on {url} until Ctrl-C. Try:");

@@ -12,7 +12,7 @@ use serde_json::{Value, json};
 use subtle::ConstantTimeEq;
 
 use crate::Result;
-use crate::documents::Refusal;
+use crate::documents::ApiError;
 use crate::gateway::Gateway;
 
 #[derive(Clone)]
@@ -68,7 +68,7 @@ async fn reset_breaker(State(gateway): State<Arc<Gateway>>, Path(key): Path<Stri
 async fn replay(
     State(gateway): State<Arc<Gateway>>,
     Path((queue, id)): Path<(String, String)>,
-) -> Result<StatusCode, Refusal> {
+) -> Result<StatusCode, ApiError> {
     match &*queue {
         "outbound" => gateway.outbound.replay(&id).await?,
         "inbound" => gateway.inbound.replay(&id).await?,

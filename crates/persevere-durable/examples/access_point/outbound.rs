@@ -7,7 +7,7 @@ use reqwest::{StatusCode, Url};
 use serde::{Deserialize, Serialize};
 
 use crate::gateway::{Gateway, Receipt};
-use crate::transport::{Fault, exchange, guarded};
+use crate::transport::{CallError, exchange, guarded};
 
 #[derive(Debug, Serialize, Deserialize)]
 pub struct Outgoing {
@@ -40,10 +40,10 @@ async fn look_up(gateway: &Gateway, outgoing: &Outgoing) -> Result<Url, Setback>
     url.query_pairs_mut().append_pair("receiver", receiver);
     let lookup = async {
         let listing = match exchange::<Listing>(gateway.client.get(url)).await {
-            Err(Fault::Status(StatusCode::NOT_FOUND)) => return Err(Fault::NotRegistered),
+            Err(CallError::Status(StatusCode::NOT_FOUND)) => return Err(CallError::NotRegistered),
             other => other?,
         };
-        Url::parse(&listing.endpoint).map_err(|error| Fault::Unreadable(error.to_string()))
+        Url::parse(&listing.endpoint).map_err(|error| CallError::Unreadable(error.to_string()))
     };
     guarded(&breaker, gateway.config.lookup_timeout_ms, lookup).await
 }

@@ -18,7 +18,7 @@ pub struct Story<'a> {
     config: Config,
     token: &'a str,
     peers: Peers,
-    /// Makes this telling's ids differ from those of an earlier one on the same database.
+    /// Makes this run's ids differ from those of an earlier one on the same database.
     tag: String,
 }
 
@@ -40,7 +40,7 @@ impl<'a> Story<'a> {
     }
 
     /// Gives the gateway, which is still running.
-    pub async fn tell(&self) -> Result<Running> {
+    pub async fn run(&self) -> Result<Running> {
         let (running, caller) = self.start().await?;
         self.ordinary_day(&running.gateway, &caller).await?;
         self.outage(&running.gateway, &caller).await?;

@@ -18,7 +18,7 @@ pub fn client() -> reqwest::Result<Client> {
 }
 
 #[derive(Debug)]
-pub enum Fault {
+pub enum CallError {
     Transport(reqwest::Error),
     Status(StatusCode),
     Unreadable(String),
@@ -26,7 +26,7 @@ pub enum Fault {
     NotRegistered,
 }
 
-impl fmt::Display for Fault {
+impl fmt::Display for CallError {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
             Self::Transport(error) if error.is_connect() => f.write_str("cannot connect"),
@@ -38,9 +38,9 @@ impl fmt::Display for Fault {
     }
 }
 
-impl std::error::Error for Fault {}
+impl std::error::Error for CallError {}
 
-impl Fault {
+impl CallError {
     fn class(&self) -> Class {
         if matches!(self, Self::NotRegistered) { Class::Success } else { Class::Failure }
     }
@@ -54,32 +54,32 @@ impl Fault {
     }
 }
 
-pub async fn exchange<R: DeserializeOwned>(request: RequestBuilder) -> Result<R, Fault> {
-    let transport = |error: reqwest::Error| Fault::Transport(error.without_url());
+pub async fn exchange<R: DeserializeOwned>(request: RequestBuilder) -> Result<R, CallError> {
+    let transport = |error: reqwest::Error| CallError::Transport(error.without_url());
     let mut response = request.send().await.map_err(transport)?;
     if !response.status().is_success() {
-        return Err(Fault::Status(response.status()));
+        return Err(CallError::Status(response.status()));
     }
     let mut body = Vec::new();
     while let Some(chunk) = response.chunk().await.map_err(transport)? {
         body.extend(chunk);
         if body.len() > MAX_REPLY {
-            return Err(Fault::Unreadable(format!("over {MAX_REPLY} bytes")));
+            return Err(CallError::Unreadable(format!("over {MAX_REPLY} bytes")));
         }
     }
-    serde_json::from_slice(&body).map_err(|error| Fault::Unreadable(error.to_string()))
+    serde_json::from_slice(&body).map_err(|error| CallError::Unreadable(error.to_string()))
 }
 
-/// Whether a fault counts against the breaker and whether it is retried are separate questions.
+/// Whether an error counts against the breaker and whether it is retried are separate questions.
 pub async fn guarded<R>(
     breaker: &CircuitBreaker,
     timeout_ms: u64,
-    call: impl Future<Output = Result<R, Fault>>,
+    call: impl Future<Output = Result<R, CallError>>,
 ) -> Result<R, Setback> {
     let limited = call.timeout_each(Duration::from_millis(timeout_ms));
-    limited.circuit_breaker(breaker).classify(Fault::class).await.map_err(|error| {
+    limited.circuit_breaker(breaker).classify(CallError::class).await.map_err(|error| {
         match error.last_failure() {
-            Some(fault) if fault.is_permanent() => Setback::fail(fault),
+            Some(failure) if failure.is_permanent() => Setback::fail(failure),
             // This tells a breaker's rejection, which is no attempt, from a failure to retry.
             _ => Setback::from(error),
         }

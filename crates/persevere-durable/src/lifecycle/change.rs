@@ -1,4 +1,4 @@
-//! The moves that a job can make.
+//! The state transitions of a job.
 
 use std::fmt::Display;
 use std::hash::{DefaultHasher, Hash, Hasher};
@@ -47,7 +47,7 @@ impl Change {
         self.notice = self.job.hooked.then(|| self.job.clone());
     }
 
-    /// Ends the job for `reason`, keeping what it last said.
+    /// Ends the job for `reason`, and appends its last failure to the message.
     fn finish_because(&mut self, status: Status, reason: impl Display) {
         let message = match &self.job.message {
             Some(last) => text::message(format_args!("{reason}; last failure: {last}")),
@@ -72,7 +72,7 @@ impl Change {
 
     pub(super) fn succeed(&mut self, lease: &Lease, settings: &Settings) {
         self.record(lease, AttemptOutcome::Done, None);
-        let until = self.job.receipt() + settings.confirm_within;
+        let until = self.job.run_received_at() + settings.confirm_within;
         match self.job.run.confirmation.clone() {
             _ if !self.job.needs_confirmation => self.finish(Status::Done, None),
             Some(note) => self.finish(Status::Confirmed, Some(note)),
@@ -81,22 +81,24 @@ impl Change {
         }
     }
 
-    pub(super) fn suffer(
+    pub(super) fn apply_setback(
         &mut self,
         setback: &Setback,
         lease: &Lease,
         deferrals: u32,
         settings: &Settings,
     ) {
-        let (now, receipt) = (self.now, self.job.receipt());
-        let demanded = setback.wait_from(now);
-        let free_until = receipt + settings.free_rejections_for;
+        let (now, run_received_at) = (self.now, self.job.run_received_at());
+        let min_wait = setback.wait_from(now);
+        let free_until = run_received_at + settings.free_rejections_for;
         self.job.message = Some(setback.message.clone());
         let outcome = match setback.kind {
-            Kind::Defer => return self.defer(deferrals, receipt + settings.defer_within, settings),
+            Kind::Defer => {
+                return self.defer(deferrals, run_received_at + settings.defer_within, settings);
+            }
             Kind::CircuitOpen if now < free_until => {
-                // A breaker that stays open until it is reset names no time, so keep asking it.
-                let open = if now + demanded == Time::NEVER { Duration::ZERO } else { demanded };
+                // A breaker that stays open until it is reset gives no time, so poll it.
+                let open = if now + min_wait == Time::NEVER { Duration::ZERO } else { min_wait };
                 self.job.phase = Phase::Waiting { due: now + open.max(settings.interval) };
                 return;
             }
@@ -109,7 +111,7 @@ impl Change {
         if setback.kind == Kind::Fail {
             self.finish(Status::Failed, Some(setback.message.clone()));
         } else {
-            self.retry(settings, demanded, |wait| now + wait);
+            self.retry(settings, min_wait, |wait| now + wait);
         }
     }
 
@@ -121,31 +123,31 @@ impl Change {
         self.job.phase = Phase::Deferred { due: deadline.min(self.now + settings.defer_every) };
     }
 
-    /// Asks the schedule for a wait of at least `demanded`, which `due` turns into a time, or fails
-    /// the job.
+    /// Schedules the next attempt after a wait of at least `min_wait`, which `due` turns into a
+    /// time. Fails the job if no retry is left.
     pub(super) fn retry(
         &mut self,
         settings: &Settings,
-        demanded: Duration,
+        min_wait: Duration,
         due: impl FnOnce(Duration) -> Time,
     ) {
         let job = &self.job;
         if job.attempts_in_run() > settings.retries() {
             return self.give_up("no attempts left");
         }
-        // Each job has a seed of its own, so jobs that failed together do not return together.
+        // Each job has its own seed, so jobs that failed together do not retry together.
         let mut seed = DefaultHasher::new();
-        (job.seq, job.receipt().millis()).hash(&mut seed);
+        (job.seq, job.run_received_at().millis()).hash(&mut seed);
         let elapsed = self.now - job.run.first_attempt_at.unwrap_or(self.now);
         let step = Step::new(job.attempts_in_run(), elapsed, job.run.last_wait, seed.finish());
         let schedule = settings.schedule();
-        let ask = || match schedule.delay(&step.waiting_at_least(demanded)) {
-            Some(wait) => Ok(wait.max(demanded)),
-            None if !demanded.is_zero() && schedule.delay(&step).is_some() => Err("no time left"),
+        let next_wait = || match schedule.delay(&step.waiting_at_least(min_wait)) {
+            Some(wait) => Ok(wait.max(min_wait)),
+            None if !min_wait.is_zero() && schedule.delay(&step).is_some() => Err("no time left"),
             None => Err("no attempts left"),
         };
         // A schedule that panicked would do so at every takeover, and the job would never end.
-        let wait = match catch_unwind(AssertUnwindSafe(ask)) {
+        let wait = match catch_unwind(AssertUnwindSafe(next_wait)) {
             Ok(Ok(wait)) => wait,
             Ok(Err(reason)) => return self.give_up(reason),
             Err(panic) => return self.give_up(text::panic_message("schedule", &*panic)),
@@ -162,7 +164,7 @@ impl Change {
     pub(super) fn replay(&mut self) {
         let (job, now) = (&mut self.job, self.now);
         match &mut job.phase {
-            // Two runs at once would break the promise of the lease.
+            // The lease allows only one run at a time.
             Phase::Running(lease) => return lease.replay_asked = true,
             Phase::Waiting { due } | Phase::Deferred { due } => {
                 job.phase = Phase::Waiting { due: now.min(*due) };

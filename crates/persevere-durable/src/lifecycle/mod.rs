@@ -1,5 +1,5 @@
-//! The rules of a job's life, as functions from one state to the next. Nothing here does IO, so
-//! both stores behave alike, and a write that loses a race is simply worked out again.
+//! A job's state machine, as functions from one state to the next. Nothing here does IO, so both
+//! stores behave alike, and a write that loses a race is computed again.
 
 mod change;
 
@@ -15,7 +15,7 @@ use crate::{AttemptOutcome, Confirmation, Setback, Status, text};
 pub(crate) struct State {
     pub seq: i64,
     pub id: String,
-    /// Grows with every claim and change. A write holds only if this is still as it was read.
+    /// Grows with every claim and change. A write succeeds only if this is still as it was read.
     pub revision: i64,
     pub phase: Phase,
     pub received_at: Time,
@@ -24,7 +24,7 @@ pub(crate) struct State {
     pub deferrals: u32,
     pub run: Run,
     pub needs_confirmation: bool,
-    /// Whether the scheduler that last answered has a hook.
+    /// Whether the scheduler that last ended a claim has a hook.
     pub hooked: bool,
     pub message: Option<String>,
 }
@@ -47,7 +47,7 @@ pub(crate) struct Lease {
     pub replay_asked: bool,
 }
 
-/// What a replay starts afresh.
+/// The state that a replay resets.
 #[derive(Debug, Clone, Default)]
 pub(crate) struct Run {
     pub number: u32,
@@ -60,8 +60,8 @@ pub(crate) struct Run {
 
 /// How a claim ended.
 #[derive(Debug)]
-pub(crate) enum Ending {
-    Answered(Result<(), Setback>),
+pub(crate) enum ClaimOutcome {
+    Returned(Result<(), Setback>),
     /// The claim found an attempt that an earlier worker left open.
     Lost,
     NoAttemptsLeft,
@@ -82,8 +82,8 @@ impl Phase {
 }
 
 impl State {
-    /// Deadlines count from here.
-    fn receipt(&self) -> Time {
+    /// When the job was enqueued or last replayed. Deadlines count from here.
+    fn run_received_at(&self) -> Time {
         self.run.replayed_at.unwrap_or(self.received_at)
     }
 
@@ -96,13 +96,19 @@ impl State {
     }
 
     /// How a claim ends if the handler must not run.
-    pub fn obstacle(&self, lease: &Lease, settings: &Settings) -> Option<Ending> {
+    pub fn outcome_without_handler(
+        &self,
+        lease: &Lease,
+        settings: &Settings,
+    ) -> Option<ClaimOutcome> {
         if self.attempts_in_run() > settings.retries() {
-            Some(Ending::NoAttemptsLeft)
-        } else if self.deferrals > 0 && lease.started_at >= self.receipt() + settings.defer_within {
-            Some(Ending::PastDeadline)
+            Some(ClaimOutcome::NoAttemptsLeft)
+        } else if self.deferrals > 0
+            && lease.started_at >= self.run_received_at() + settings.defer_within
+        {
+            Some(ClaimOutcome::PastDeadline)
         } else if !lease.attempt_id.starts_with(&lease.token) {
-            Some(Ending::Lost)
+            Some(ClaimOutcome::Lost)
         } else {
             None
         }
@@ -112,7 +118,7 @@ impl State {
     pub fn end_claim(
         self,
         token: &str,
-        ending: &Ending,
+        outcome: &ClaimOutcome,
         settings: &Settings,
         hooked: bool,
         now: Time,
@@ -123,18 +129,22 @@ impl State {
         };
         let deferrals = self.deferrals;
         let mut change = Self { hooked, deferrals: 0, ..self }.change(now.max(lease.started_at));
-        match ending {
-            Ending::Answered(Ok(())) => change.succeed(&lease, settings),
-            Ending::Answered(Err(setback)) => change.suffer(setback, &lease, deferrals, settings),
-            Ending::Lost => {
+        match outcome {
+            ClaimOutcome::Returned(Ok(())) => change.succeed(&lease, settings),
+            ClaimOutcome::Returned(Err(setback)) => {
+                change.apply_setback(setback, &lease, deferrals, settings)
+            }
+            ClaimOutcome::Lost => {
                 let error = "the lease ran out before the worker answered";
                 change.record(&lease, AttemptOutcome::Lost, Some(error));
-                // The lease was the wait, so the job goes back to the head of the line.
+                // Waiting for the lease to expire was the backoff, so the job is due at once.
                 change.retry(settings, Duration::ZERO, |_| lease.started_at);
             }
-            Ending::NoAttemptsLeft => change.give_up("no attempts left"),
-            Ending::PastDeadline => change.reject(),
-            Ending::Unreadable(why) => change.finish(Status::Failed, Some(text::message(why))),
+            ClaimOutcome::NoAttemptsLeft => change.give_up("no attempts left"),
+            ClaimOutcome::PastDeadline => change.reject(),
+            ClaimOutcome::Unreadable(why) => {
+                change.finish(Status::Failed, Some(text::message(why)))
+            }
         }
         if lease.replay_asked {
             change.replay();
@@ -155,14 +165,14 @@ impl State {
         }
         let mut change = self.change(now);
         change.job.run.confirmation = Some(note.to_owned());
-        // One that overtakes the handler's answer is kept until the work is done.
+        // A confirmation that arrives before the handler returns is kept until the work is done.
         if status == Status::AwaitingConfirmation {
             change.finish(Status::Confirmed, Some(note.to_owned()));
         }
         (Some(change), Confirmation::Accepted)
     }
 
-    /// The watchdog's move, if the job still awaits its confirmation and the time is up.
+    /// Marks the job as unconfirmed, if it still awaits its confirmation and the time is up.
     pub fn time_out(self, now: Time) -> Option<Change> {
         let Phase::AwaitingConfirmation { until } = self.phase else { return None };
         (now >= until).then(|| {

@@ -1,10 +1,10 @@
-//! A scheduler's settings. `run` drives it, a `lane` keeps calls running, each `turn` visits the
-//! database, and `work` makes the calls.
+//! The scheduler and its settings. `run` starts and stops it, a `worker` keeps calls running,
+//! `batch` reads and writes the database, and `execute` calls the handler and the hook.
 
-mod lane;
+mod batch;
+mod execute;
 mod run;
-mod turn;
-mod work;
+mod worker;
 
 use std::fmt;
 use std::sync::Arc;
@@ -118,8 +118,8 @@ impl<T: DeserializeOwned + Send + 'static> Scheduler<T> {
         self
     }
 
-    /// How long after its last sign of life a worker's jobs are taken over. The default is 1
-    /// minute. A living worker renews its leases each time a third of this has passed.
+    /// How long after its last lease renewal a worker's jobs are taken over. The default is 1
+    /// minute. A running worker renews its leases each time a third of this has passed.
     pub fn lease(mut self, lease: Duration) -> Self {
         self.settings.lease = lease;
         self

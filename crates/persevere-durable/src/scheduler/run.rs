@@ -9,19 +9,19 @@ use serde::de::DeserializeOwned;
 use tokio::sync::watch;
 
 use super::Scheduler;
-use super::lane::{Lane, Mode, changed};
+use super::worker::{Mode, Worker, changed};
 use crate::ManualClock;
 use crate::error::{Error, Result};
-use crate::store::{Patience, Table, reconnecting};
+use crate::store::{CallTimeout, Table, reconnecting};
 
-/// How long a scheduler that is leaving tries to hand back its leases.
-const HAND_BACK: Duration = Duration::from_secs(5);
+/// How long a scheduler tries to release its leases at shutdown.
+const RELEASE_TIMEOUT: Duration = Duration::from_secs(5);
 
 impl<T: DeserializeOwned + Send + 'static> Scheduler<T> {
     /// Runs jobs, hooks and the watchdog until `shutdown` completes, and then stops gracefully.
     ///
     /// From then on it claims no job. Running calls get the [grace](Self::shutdown_grace) to end,
-    /// and the hook hears of their outcomes. Calls that outlast it are dropped: such an attempt
+    /// and the hook receives their outcomes. Calls that outlast it are dropped: such an attempt
     /// counts as [lost](crate::AttemptOutcome::Lost), and its job is free for another worker at
     /// once. Dropping this future is like a crash, which is safe too.
     ///
@@ -32,8 +32,8 @@ impl<T: DeserializeOwned + Send + 'static> Scheduler<T> {
     pub async fn run_until(self, shutdown: impl Future) -> Result<()> {
         self.settings.check()?;
         let scheduler = Arc::new(self);
-        let mut jobs = Lane::new(&scheduler, Table::Jobs);
-        let mut notices = Lane::new(&scheduler, Table::Notices);
+        let mut jobs = Worker::new(&scheduler, Table::Jobs);
+        let mut notices = Worker::new(&scheduler, Table::Notices);
         let [job_mode, notice_mode] = [(); 2].map(|()| watch::Sender::new(Mode::Serve));
 
         let work = async {
@@ -57,8 +57,8 @@ impl<T: DeserializeOwned + Send + 'static> Scheduler<T> {
             result = work => result,
         };
 
-        let hand_back = async { tokio::try_join!(jobs.abandon(), notices.abandon()) };
-        if let Err(error) = hand_back.timeout_total(HAND_BACK).await {
+        let release = async { tokio::try_join!(jobs.release_leases(), notices.release_leases()) };
+        if let Err(error) = release.timeout_total(RELEASE_TIMEOUT).await {
             tracing::warn!(queue = scheduler.queue.name(), %error, "leases are left to run out");
         }
         result
@@ -68,7 +68,7 @@ impl<T: DeserializeOwned + Send + 'static> Scheduler<T> {
         let mut clock = self.queue.store.clock.as_ref().map(ManualClock::changes);
         let watch = async {
             loop {
-                while self.time_out_some(Patience::While(&|| true)).await? > 0 {}
+                while self.time_out_batch(CallTimeout::RetryWhile(&|| true)).await? > 0 {}
                 tokio::select! {
                     () = tokio::time::sleep(self.settings.interval) => {}
                     () = changed(clock.as_mut()) => {}
@@ -92,17 +92,17 @@ impl<T: DeserializeOwned + Send + 'static> Scheduler<T> {
     pub async fn run_due(&self) -> Result<()> {
         self.settings.check()?;
         let scheduler = Arc::new(self.clone());
-        let (_, catch_up) = watch::channel(Mode::CatchUp);
-        let mut jobs = Lane::new(&scheduler, Table::Jobs);
-        let mut notices = Lane::new(&scheduler, Table::Notices);
+        let (_, mode) = watch::channel(Mode::RunDue);
+        let mut jobs = Worker::new(&scheduler, Table::Jobs);
+        let mut notices = Worker::new(&scheduler, Table::Notices);
         loop {
             let before = notices.claimed;
-            jobs.run(catch_up.clone()).await?;
-            while self.time_out_some(Patience::Caller).await? > 0 {}
-            notices.run(catch_up.clone()).await?;
+            jobs.run(mode.clone()).await?;
+            while self.time_out_batch(CallTimeout::Standard).await? > 0 {}
+            notices.run(mode.clone()).await?;
             // A hook may have enqueued or replayed a job.
             if notices.claimed == before {
-                return jobs.fault.or(notices.fault).map_or(Ok(()), Err);
+                return jobs.first_error.or(notices.first_error).map_or(Ok(()), Err);
             }
         }
     }
@@ -132,6 +132,7 @@ impl<T: DeserializeOwned + Send + 'static> Scheduler<T> {
     /// # Errors
     /// [`Invalid`](crate::ErrorKind::Invalid) if the store has no manual clock, and otherwise as
     /// for [`run_due`](Self::run_due).
+    #[doc(alias = "advance")]
     pub async fn fast_forward(&self, duration: Duration) -> Result<()> {
         let queue = &self.queue;
         let Some(clock) = &queue.store.clock else {
@@ -143,7 +144,7 @@ impl<T: DeserializeOwned + Send + 'static> Scheduler<T> {
             if clock.time() >= end {
                 return Ok(());
             }
-            let next = reconnecting(Patience::Caller, |_| async {
+            let next = reconnecting(CallTimeout::Standard, |_| async {
                 queue.store.reader().await?.next_due(&queue.name).await
             });
             clock.set(next.await?.map_or(end, |next| next.min(end)).into());

@@ -15,15 +15,18 @@ impl Session<'_> {
     /// those were. The caller's transaction makes each all or nothing.
     pub async fn write(&mut self, queue: &str, changes: &[Change]) -> Result<Vec<bool>> {
         let updated = self.update_jobs(changes).await?;
-        let held = |change: &Change| updated.contains(&(change.job.seq, change.job.revision));
+        let was_updated =
+            |change: &Change| updated.contains(&(change.job.seq, change.job.revision));
 
-        let attempts = changes.iter().filter(|change| held(change)).filter_map(attempt_columns);
+        let attempts =
+            changes.iter().filter(|change| was_updated(change)).filter_map(attempt_columns);
         let sql = "INSERT INTO persevere_attempts
                    (job, number, id, run, started_at, finished_at, outcome, error)
                    SELECT * FROM picked";
         self.fetch_for_each(Vec::from_iter(attempts), sql, &[]).await?;
 
-        let notices = changes.iter().filter(|change| held(change)).filter_map(notice_columns);
+        let notices =
+            changes.iter().filter(|change| was_updated(change)).filter_map(notice_columns);
         let sql = format!(
             "INSERT INTO persevere_notices
              (job, run, status, attempts, finished_at, message, queue, due_at)
@@ -31,11 +34,15 @@ impl Session<'_> {
             self.dialect.now
         );
         self.fetch_for_each(Vec::from_iter(notices), &sql, &[Arg::text(queue)]).await?;
-        Ok(changes.iter().map(held).collect())
+        Ok(changes.iter().map(was_updated).collect())
     }
 
     /// The same in a transaction of its own.
-    pub async fn write_alone(&mut self, queue: &str, changes: &[Change]) -> Result<Vec<bool>> {
+    pub async fn write_in_transaction(
+        &mut self,
+        queue: &str,
+        changes: &[Change],
+    ) -> Result<Vec<bool>> {
         self.begin().await?;
         let written = self.write(queue, changes).await?;
         self.commit().await?;

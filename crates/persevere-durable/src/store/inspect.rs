@@ -1,4 +1,4 @@
-//! Looking at a queue, and tidying it.
+//! Queries on a queue, and purging its finished jobs.
 
 use std::collections::BTreeMap;
 use std::time::Duration;

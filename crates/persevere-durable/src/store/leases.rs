@@ -1,4 +1,4 @@
-//! Claiming rows and holding on to them. While a row is leased, its `due_at` is the end of the
+//! Claiming rows and renewing their leases. While a row is leased, its `due_at` is the end of the
 //! lease, so one index finds both new work and the work of dead workers.
 
 use std::collections::HashSet;
@@ -18,21 +18,21 @@ pub(crate) enum Table {
     Notices,
 }
 
-/// A lease on one row.
+/// Identifies a lease on one row.
 #[derive(Debug, Clone, PartialEq, Eq, Hash)]
-pub(crate) struct Held {
+pub(crate) struct LeaseKey {
     pub seq: i64,
     pub token: String,
 }
 
-impl Held {
+impl LeaseKey {
     pub(super) fn columns(&self) -> [(&'static str, Arg<'_>); 2] {
         [("picked_seq", Arg::int(self.seq)), ("token", Arg::text(&self.token))]
     }
 }
 
 pub(crate) struct Claim {
-    pub held: Held,
+    pub key: LeaseKey,
     pub row: Row,
     pub clock: Clock,
 }
@@ -98,7 +98,7 @@ impl Session<'_> {
         self.claims(rows, token)
     }
 
-    /// Finds and renews what a claim leased, when its answer was lost with the connection.
+    /// Finds and renews the rows that a claim leased, when its reply was lost with the connection.
     pub async fn recover(
         &mut self,
         table: Table,
@@ -120,11 +120,11 @@ impl Session<'_> {
 
     fn claims(&self, rows: Vec<Row>, token: &str) -> Result<Vec<Claim>> {
         let claim = |row: Row| {
-            let held = Held { seq: row.int("seq")?, token: token.to_owned() };
-            Ok(Claim { held, clock: self.clock(&row)?, row })
+            let key = LeaseKey { seq: row.int("seq")?, token: token.to_owned() };
+            Ok(Claim { key, clock: self.clock(&row)?, row })
         };
         let mut claims = rows.into_iter().map(claim).collect::<Result<Vec<_>>>()?;
-        claims.sort_by_key(|claim| claim.held.seq);
+        claims.sort_by_key(|claim| claim.key.seq);
         Ok(claims)
     }
 
@@ -132,9 +132,9 @@ impl Session<'_> {
     pub async fn renew(
         &mut self,
         table: Table,
-        all: &[&Held],
+        keys: &[&LeaseKey],
         lease: Duration,
-    ) -> Result<HashSet<Held>> {
+    ) -> Result<HashSet<LeaseKey>> {
         let sql = format!(
             "UPDATE {} SET due_at = {} + $3 FROM picked
              WHERE {} AND lease = token RETURNING seq, lease",
@@ -142,10 +142,10 @@ impl Session<'_> {
             self.dialect.now,
             self.dialect.joins_picked,
         );
-        let leases = Vec::from_iter(all.iter().map(|held| held.columns()));
-        let mut lost: HashSet<_> = all.iter().copied().cloned().collect();
+        let leases = Vec::from_iter(keys.iter().map(|key| key.columns()));
+        let mut lost: HashSet<_> = keys.iter().copied().cloned().collect();
         for row in self.fetch_for_each(leases, &sql, &[Arg::int(time::millis(lease))]).await? {
-            lost.remove(&Held { seq: row.int("seq")?, token: row.text("lease")? });
+            lost.remove(&LeaseKey { seq: row.int("seq")?, token: row.text("lease")? });
         }
         Ok(lost)
     }

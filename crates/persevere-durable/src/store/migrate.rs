@@ -1,5 +1,5 @@
 use super::Store;
-use super::session::{Patience, Session, reconnecting};
+use super::session::{CallTimeout, Session, reconnecting};
 use super::sql::Arg;
 use crate::error::{Error, ErrorKind, Result};
 
@@ -9,7 +9,7 @@ const CREATE_MIGRATIONS: &str = "CREATE TABLE IF NOT EXISTS persevere_migrations
 impl Store {
     /// Brings the database to the latest format, all the way or not at all.
     pub(super) async fn migrate(&self) -> Result<()> {
-        reconnecting(Patience::Scan, |_| async {
+        reconnecting(CallTimeout::Scan, |_| async {
             let mut session = self.writer().await?;
             let dialect = session.dialect;
             // Only read at first: a role that may not create tables can open a current database.

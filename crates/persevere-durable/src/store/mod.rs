@@ -1,4 +1,4 @@
-//! Everything that speaks SQL. The statements are written once, over a [`Dialect`].
+//! All the SQL. The statements are written once, over a [`Dialect`].
 
 mod batch;
 mod changes;
@@ -22,10 +22,10 @@ use std::sync::{Arc, PoisonError, Weak};
 use tokio::sync::{Mutex, watch};
 
 pub(crate) use self::jobs::{NewRow, read_state};
-pub(crate) use self::leases::{Claim, Held, Table};
+pub(crate) use self::leases::{Claim, LeaseKey, Table};
 pub(crate) use self::notices::read_notice;
-use self::session::Connections;
-pub(crate) use self::session::{Patience, Session, reconnecting};
+use self::session::ConnectionPool;
+pub(crate) use self::session::{CallTimeout, Session, reconnecting};
 use self::sql::Dialect;
 pub(crate) use self::sql::Driver;
 use crate::error::{Error, Result};
@@ -51,17 +51,18 @@ pub struct Store {
 
 struct Backend {
     dialect: &'static Dialect,
-    readers: Box<dyn Connections>,
-    writers: Box<dyn Connections>,
-    /// SQLite's own wait for its write lock sleeps and is unfair, so writers line up here first.
-    write_turn: Mutex<()>,
+    readers: Box<dyn ConnectionPool>,
+    writers: Box<dyn ConnectionPool>,
+    /// SQLite waits for its write lock by sleeping, which is unfair, so writers take this lock
+    /// first.
+    write_lock: Mutex<()>,
     keep_alive: Mutex<Option<Box<dyn Driver>>>,
-    bells: std::sync::Mutex<HashMap<String, Weak<Bells>>>,
+    wakeups: std::sync::Mutex<HashMap<String, Weak<Wakeups>>>,
 }
 
-/// Tells this process's schedulers of one queue that there is work, sooner than their next poll.
+/// Wakes this process's schedulers of one queue before their next poll when there is new work.
 #[derive(Default)]
-pub(crate) struct Bells {
+pub(crate) struct Wakeups {
     pub jobs: watch::Sender<()>,
     pub notices: watch::Sender<()>,
 }
@@ -69,16 +70,16 @@ pub(crate) struct Bells {
 impl Backend {
     fn new(
         dialect: &'static Dialect,
-        readers: impl Connections + 'static,
-        writers: impl Connections + 'static,
+        readers: impl ConnectionPool + 'static,
+        writers: impl ConnectionPool + 'static,
     ) -> Self {
         Self {
             dialect,
             readers: Box::new(readers),
             writers: Box::new(writers),
-            write_turn: Mutex::default(),
+            write_lock: Mutex::default(),
             keep_alive: Mutex::default(),
-            bells: Default::default(),
+            wakeups: Default::default(),
         }
     }
 }
@@ -149,16 +150,16 @@ impl Store {
     /// If the name is empty, longer than 255 bytes, or contains NUL.
     pub fn queue<T>(&self, name: &str) -> Result<Queue<T>> {
         text::check_name("queue's name", name)?;
-        let mut all = self.backend.bells.lock().unwrap_or_else(PoisonError::into_inner);
-        let bells = all.get(name).and_then(Weak::upgrade).unwrap_or_else(|| {
+        let mut all = self.backend.wakeups.lock().unwrap_or_else(PoisonError::into_inner);
+        let wakeups = all.get(name).and_then(Weak::upgrade).unwrap_or_else(|| {
             if all.len() == all.capacity() {
-                all.retain(|_, bells| bells.strong_count() > 0);
+                all.retain(|_, wakeups| wakeups.strong_count() > 0);
             }
-            let bells = Arc::default();
-            all.insert(name.to_owned(), Arc::downgrade(&bells));
-            bells
+            let wakeups = Arc::default();
+            all.insert(name.to_owned(), Arc::downgrade(&wakeups));
+            wakeups
         });
-        Ok(Queue::new(self.clone(), name, bells))
+        Ok(Queue::new(self.clone(), name, wakeups))
     }
 
     /// Closes the connections, also those of a pool that you passed in, once they are idle.
@@ -177,10 +178,10 @@ impl Store {
     }
 
     pub(crate) async fn writer(&self) -> Result<Session<'_>> {
-        let Backend { dialect, writers, write_turn, .. } = &*self.backend;
-        let turn = if dialect.embedded { Some(write_turn.lock().await) } else { None };
+        let Backend { dialect, writers, write_lock, .. } = &*self.backend;
+        let write_guard = if dialect.embedded { Some(write_lock.lock().await) } else { None };
         let connection = writers.acquire().await.map_err(|error| dialect.error(error))?;
-        Ok(Session::new(connection, self.clock.as_ref(), turn))
+        Ok(Session::new(connection, self.clock.as_ref(), write_guard))
     }
 }
 

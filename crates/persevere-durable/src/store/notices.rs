@@ -1,9 +1,9 @@
-//! Calls that the hook is owed. A notice is written with its final outcome and deleted after the
-//! hook has succeeded, so no crash can come between the two.
+//! A notice is a pending call of the hook. It is written with the final outcome and deleted after
+//! the hook has succeeded, so a crash cannot lose the call.
 
 use serde::de::DeserializeOwned;
 
-use super::Held;
+use super::LeaseKey;
 use super::session::Session;
 use super::sql::Row;
 use crate::error::Result;
@@ -22,13 +22,13 @@ pub(crate) fn read_notice<T: DeserializeOwned>(row: &Row) -> Result<Finished<T>>
 }
 
 impl Session<'_> {
-    pub async fn delete_notices(&mut self, all: &[&Held]) -> Result<()> {
+    pub async fn delete_notices(&mut self, keys: &[&LeaseKey]) -> Result<()> {
         let sql = format!(
             "DELETE FROM persevere_notices
              WHERE {} AND (seq, lease) IN (SELECT picked_seq, token FROM picked)",
             self.dialect.is_picked
         );
-        let notices = Vec::from_iter(all.iter().map(|held| held.columns()));
+        let notices = Vec::from_iter(keys.iter().map(|key| key.columns()));
         self.fetch_for_each(notices, &sql, &[]).await.map(drop)
     }
 }

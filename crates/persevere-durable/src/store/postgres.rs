@@ -6,7 +6,7 @@ use persevere::prelude::*;
 use sqlx::postgres::{PgConnectOptions, PgPoolOptions};
 use sqlx::{ConnectOptions, Connection, Executor, PgConnection, PgPool, Postgres};
 
-use super::session::{Patience, reconnecting};
+use super::session::{CallTimeout, reconnecting};
 use super::sql::{self, Arg, Dialect, Driver, Row};
 use super::{Backend, Store};
 use crate::error::{Error, ErrorKind, Result};
@@ -72,7 +72,7 @@ impl Store {
     /// As for [`open`](Self::open).
     pub async fn from_postgres_pool(pool: PgPool) -> Result<Self> {
         let store = Self::new(Backend::new(&DIALECT, pool.clone(), pool));
-        let encoding = reconnecting(Patience::Caller, |_| async {
+        let encoding = reconnecting(CallTimeout::Standard, |_| async {
             let sql = "SELECT current_setting('server_encoding') AS encoding";
             store.reader().await?.fetch(sql, &[]).await?[0].text("encoding")
         })
@@ -101,8 +101,8 @@ pub(super) async fn open_url(rest: &str) -> Result<Store> {
         Err(timeout) => Error::new(ErrorKind::Unavailable, format!("{context}: {timeout}")),
     })?;
     let pool = PgPoolOptions::new().acquire_timeout(CONNECT_TIMEOUT).test_before_acquire(false);
-    // A busy connection is spared the round trip. After a restart the idle ones are all stale,
-    // and this weeds them out without a backoff for each.
+    // Only a connection that has been idle is pinged. After a restart all idle ones are stale, and
+    // this discards them without a backoff for each.
     let pool = pool.before_acquire(|connection, about| {
         Box::pin(async move {
             if about.idle_for > Duration::from_millis(500) {

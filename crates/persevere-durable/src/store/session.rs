@@ -1,4 +1,4 @@
-//! Borrowing a connection, and coming back for another when it is lost.
+//! Acquiring a connection, and retrying on a new one when it is lost.
 
 use std::time::{Duration, Instant};
 
@@ -16,18 +16,18 @@ use crate::error::{Error, ErrorKind, Result};
 use crate::time::Time;
 
 /// A pool of connections to either database.
-pub(super) trait Connections: Send + Sync {
-    fn acquire(&self) -> BoxFuture<'_, sqlx::Result<Box<dyn Borrowed>>>;
+pub(super) trait ConnectionPool: Send + Sync {
+    fn acquire(&self) -> BoxFuture<'_, sqlx::Result<Box<dyn PooledConnection>>>;
     fn close(&self) -> BoxFuture<'_, ()>;
 }
 
-pub(super) trait Borrowed: Send {
+pub(super) trait PooledConnection: Send {
     fn driver(&mut self) -> &mut dyn Driver;
     fn discard(&mut self);
 }
 
-impl<DB: Database<Connection: Driver>> Connections for Pool<DB> {
-    fn acquire(&self) -> BoxFuture<'_, sqlx::Result<Box<dyn Borrowed>>> {
+impl<DB: Database<Connection: Driver>> ConnectionPool for Pool<DB> {
+    fn acquire(&self) -> BoxFuture<'_, sqlx::Result<Box<dyn PooledConnection>>> {
         Box::pin(async { Ok(Box::new(Pool::acquire(self).await?) as _) })
     }
 
@@ -36,7 +36,7 @@ impl<DB: Database<Connection: Driver>> Connections for Pool<DB> {
     }
 }
 
-impl<DB: Database<Connection: Driver>> Borrowed for PoolConnection<DB> {
+impl<DB: Database<Connection: Driver>> PooledConnection for PoolConnection<DB> {
     fn driver(&mut self) -> &mut dyn Driver {
         &mut **self
     }
@@ -54,10 +54,10 @@ pub(crate) struct Session<'a> {
     pub dialect: &'static Dialect,
     pub manual_now: Option<Time>,
     manual_clock: Option<&'a ManualClock>,
-    connection: Box<dyn Borrowed>,
+    connection: Box<dyn PooledConnection>,
     activity: Activity,
-    asked: Instant,
-    _turn: Option<MutexGuard<'a, ()>>,
+    sent_at: Instant,
+    _write_guard: Option<MutexGuard<'a, ()>>,
 }
 
 #[derive(Clone, Copy, PartialEq)]
@@ -69,9 +69,9 @@ enum Activity {
 
 impl<'a> Session<'a> {
     pub(super) fn new(
-        mut connection: Box<dyn Borrowed>,
+        mut connection: Box<dyn PooledConnection>,
         manual_clock: Option<&'a ManualClock>,
-        turn: Option<MutexGuard<'a, ()>>,
+        write_guard: Option<MutexGuard<'a, ()>>,
     ) -> Self {
         Self {
             dialect: connection.driver().dialect(),
@@ -79,22 +79,22 @@ impl<'a> Session<'a> {
             manual_clock,
             connection,
             activity: Activity::Idle,
-            asked: Instant::now(),
-            _turn: turn,
+            sent_at: Instant::now(),
+            _write_guard: write_guard,
         }
     }
 
     /// Runs one statement. `$1` is kept for [`Dialect::now`], so `args` begin at `$2`.
     pub async fn fetch(&mut self, sql: impl Into<String>, args: &[Arg<'_>]) -> Result<Vec<Row>> {
         let before = std::mem::replace(&mut self.activity, Activity::Statement);
-        self.asked = Instant::now();
+        self.sent_at = Instant::now();
         let rows = fetch(self.connection.driver(), self.manual_now, sql.into(), args).await?;
         self.activity = before;
         Ok(rows)
     }
 
     pub async fn script(&mut self, sql: &'static str) -> Result<()> {
-        self.script_leaving(self.activity, sql).await
+        self.script_then_set(self.activity, sql).await
     }
 
     pub async fn begin(&mut self) -> Result<()> {
@@ -102,14 +102,14 @@ impl<'a> Session<'a> {
     }
 
     pub async fn begin_with(&mut self, sql: &'static str) -> Result<()> {
-        self.script_leaving(Activity::Transaction, sql).await
+        self.script_then_set(Activity::Transaction, sql).await
     }
 
     pub async fn commit(&mut self) -> Result<()> {
-        self.script_leaving(Activity::Idle, "COMMIT").await
+        self.script_then_set(Activity::Idle, "COMMIT").await
     }
 
-    async fn script_leaving(&mut self, after: Activity, sql: &'static str) -> Result<()> {
+    async fn script_then_set(&mut self, after: Activity, sql: &'static str) -> Result<()> {
         self.activity = Activity::Statement;
         self.connection.driver().script(sql).await.map_err(|error| self.dialect.error(error))?;
         self.activity = after;
@@ -121,7 +121,7 @@ impl<'a> Session<'a> {
         Ok(match self.manual_clock {
             Some(clock) => Clock::Manual(clock.clone()),
             None if self.dialect.embedded => Clock::System,
-            None => Clock::Server { read: row.time("now")?, asked: self.asked },
+            None => Clock::Server { read: row.time("now")?, sent_at: self.sent_at },
         })
     }
 }
@@ -145,53 +145,54 @@ pub(super) async fn fetch(
     driver.fetch(sql, &args).await.map_err(|error| dialect.error(error))
 }
 
-/// How long a caller waits for a database that is away.
+/// How long a database call may take, and how long it is retried during an outage.
 #[derive(Clone, Copy)]
-pub(crate) enum Patience<'a> {
-    /// Someone is waiting for the answer, so they get one.
-    Caller,
-    /// As `Caller`, for a statement whose time grows with the table.
+pub(crate) enum CallTimeout<'a> {
+    /// Each try is limited to `ATTEMPT_TIMEOUT`, and retries stop after `RETRY_PERIOD`.
+    Standard,
+    /// Like `Standard` with no limit on a try, for a statement whose time grows with the table.
     Scan,
-    /// The scheduler goes on for as long as this says.
-    While(&'a (dyn Fn() -> bool + Sync)),
+    /// Like `Standard`, but retries go on for as long as the function returns true.
+    RetryWhile(&'a (dyn Fn() -> bool + Sync)),
 }
 
 const RECONNECT: Backoff =
     exponential(Duration::from_millis(20)).max_delay(Duration::from_secs(2)).jitter(0.5);
 
-/// A connection that says nothing for this long is given up as lost.
-const SILENCE: Duration = Duration::from_secs(15);
+/// A connection that does not reply for this long is treated as lost.
+const ATTEMPT_TIMEOUT: Duration = Duration::from_secs(15);
 
-const CALLER_WAITS: Duration = Duration::from_secs(30);
+const RETRY_PERIOD: Duration = Duration::from_secs(30);
 
 /// Runs `call` again, with backoff, while the database is unavailable.
 ///
 /// A call whose connection is lost may have been committed, so it must be safe to repeat. It is
 /// told whether it is a repeat.
 pub(crate) async fn reconnecting<T, F>(
-    patience: Patience<'_>,
+    timeout: CallTimeout<'_>,
     call: impl Fn(bool) -> F,
 ) -> Result<T>
 where
     F: Future<Output = Result<T>>,
 {
-    let (silence, within) = match patience {
-        Patience::Caller => (SILENCE, CALLER_WAITS),
-        Patience::Scan => (Duration::MAX, CALLER_WAITS),
-        Patience::While(_) => (SILENCE, Duration::MAX),
+    let (attempt_timeout, within) = match timeout {
+        CallTimeout::Standard => (ATTEMPT_TIMEOUT, RETRY_PERIOD),
+        CallTimeout::Scan => (Duration::MAX, RETRY_PERIOD),
+        CallTimeout::RetryWhile(_) => (ATTEMPT_TIMEOUT, Duration::MAX),
     };
-    let worth_waiting = |error: &persevere::Error<Error>| {
-        let wanted = if let Patience::While(wanted) = patience { wanted() } else { true };
-        wanted && (error.is_timeout() || error.failed_with(Error::is_unavailable))
+    let should_retry = |error: &persevere::Error<Error>| {
+        let keep_trying =
+            if let CallTimeout::RetryWhile(keep_trying) = timeout { keep_trying() } else { true };
+        keep_trying && (error.is_timeout() || error.failed_with(Error::is_unavailable))
     };
     let result = defer_with(|attempt| call(attempt.number() > 1))
-        .timeout_each(silence)
-        .retry_when(worth_waiting, RECONNECT.within(within))
+        .timeout_each(attempt_timeout)
+        .retry_when(should_retry, RECONNECT.within(within))
         .on_retry(|error, wait| tracing::warn!(%error, ?wait, "waiting for the database"))
         .await;
     result.map_err(|error| {
-        error.into_failure().unwrap_or_else(|timeout| {
-            Error::new(ErrorKind::Unavailable, format!("the database does not answer: {timeout}"))
+        error.into_failure().unwrap_or_else(|elapsed| {
+            Error::new(ErrorKind::Unavailable, format!("the database does not answer: {elapsed}"))
         })
     })
 }

@@ -7,7 +7,7 @@ use sqlx::sqlite::{SqliteConnectOptions, SqlitePoolOptions, SqliteSynchronous};
 use sqlx::{ConnectOptions, Connection, Executor, Sqlite, SqliteConnection, SqlitePool};
 use tokio::sync::{Mutex, OwnedMutexGuard};
 
-use super::session::{Borrowed, Connections, Patience, reconnecting};
+use super::session::{CallTimeout, ConnectionPool, PooledConnection, reconnecting};
 use super::sql::{self, Arg, Dialect, Driver, Row};
 use super::{Backend, Store};
 use crate::error::{Error, ErrorKind, Result};
@@ -61,7 +61,7 @@ impl Driver for SqliteConnection {
 }
 
 /// One connection for all writes. It keeps its page cache, which a write through any other would
-/// empty, and is spared the trip to its thread that a pool makes on each return.
+/// empty, and avoids the round trip to its thread that a pool makes on each release.
 struct Writer {
     options: SqliteConnectOptions,
     /// Says whether the store has been closed.
@@ -69,8 +69,8 @@ struct Writer {
     connection: Arc<Mutex<Option<SqliteConnection>>>,
 }
 
-impl Connections for Writer {
-    fn acquire(&self) -> BoxFuture<'_, sqlx::Result<Box<dyn Borrowed>>> {
+impl ConnectionPool for Writer {
+    fn acquire(&self) -> BoxFuture<'_, sqlx::Result<Box<dyn PooledConnection>>> {
         Box::pin(async {
             let mut slot = self.connection.clone().lock_owned().await;
             if self.readers.is_closed() {
@@ -95,7 +95,7 @@ impl Connections for Writer {
     }
 }
 
-impl Borrowed for OwnedMutexGuard<Option<SqliteConnection>> {
+impl PooledConnection for OwnedMutexGuard<Option<SqliteConnection>> {
     fn driver(&mut self) -> &mut dyn Driver {
         self.as_mut().expect("a connection is discarded only as its session ends")
     }
@@ -147,7 +147,7 @@ async fn open(options: SqliteConnectOptions) -> Result<Store> {
     let store = Store::new(backend);
     store.migrate().await?;
     // This rewrites the file's header, so it must wait until the format is known to be ours.
-    reconnecting(Patience::Caller, |_| async {
+    reconnecting(CallTimeout::Standard, |_| async {
         store.writer().await?.script("PRAGMA journal_mode = WAL").await
     })
     .await?;

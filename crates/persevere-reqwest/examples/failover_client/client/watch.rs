@@ -122,7 +122,7 @@ impl Poller {
                 let callbacks =
                     self.shared.waiting().as_mut().and_then(|all| all.remove(&topic.name));
                 for callback in callbacks.into_iter().flatten() {
-                    tell(callback, Ok(topic.clone()));
+                    notify(callback, Ok(topic.clone()));
                 }
             }
         }
@@ -137,12 +137,12 @@ impl Poller {
         tokio::select! {
             biased;
             answer = self.long_poll(names).timeout_each(self.read_timeout) => answer,
-            answer = self.poll_for_newcomers(added) => answer,
+            answer = self.poll_for_added(added) => answer,
         }
     }
 
     /// Keeps one more poll up to date with the watches, from when one is `added`.
-    async fn poll_for_newcomers(&self, added: Notified<'_>) -> Answer {
+    async fn poll_for_added(&self, added: Notified<'_>) -> Answer {
         outdated(added).await;
         loop {
             let (names, added) = self.watched().await;
@@ -181,7 +181,7 @@ impl Drop for Poller {
     fn drop(&mut self) {
         let waiting = self.shared.waiting().take();
         for callback in waiting.into_iter().flat_map(ByTopic::into_values).flatten() {
-            tell(callback, Err(self.shared.why_gone()));
+            notify(callback, Err(self.shared.why_gone()));
         }
         self.shared.ended.cancel();
     }
@@ -193,7 +193,7 @@ async fn outdated(added: Notified<'_>) {
     tokio::time::sleep(PAUSE).await;
 }
 
-fn tell(callback: Callback, news: Result<Resource, ClientError>) {
+fn notify(callback: Callback, result: Result<Resource, ClientError>) {
     // The panic hook has reported it, and the other watchers are not to blame.
-    let _ = catch_unwind(AssertUnwindSafe(|| callback(news)));
+    let _ = catch_unwind(AssertUnwindSafe(|| callback(result)));
 }

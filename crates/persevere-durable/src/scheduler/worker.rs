@@ -1,0 +1,271 @@
+//! Keeps a bounded number of one table's rows claimed, running and leased.
+//!
+//! A scheduler has one worker for jobs and one for notices, so that a backlog of slow jobs never
+//! delays a hook.
+
+use std::collections::HashMap;
+use std::future::pending;
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use persevere::prelude::*;
+use serde::de::DeserializeOwned;
+use tokio::sync::watch;
+use tokio::task::{self, AbortHandle, JoinError, JoinSet};
+
+use super::Scheduler;
+use super::batch::{BatchRequest, BatchResult};
+use super::execute::Completion;
+use crate::clock::{ClockReading, ManualClock};
+use crate::error::{Error, Result};
+use crate::store::{CallTimeout, LeaseKey, Table};
+
+/// The most rows that one statement claims. Each size is a prepared statement of its own.
+const MAX_BATCH: u32 = 64;
+
+/// The longest that a worker delays its next batch to make it larger.
+const MAX_BATCH_DELAY: Duration = Duration::from_millis(10);
+
+/// Long enough to replace a stale connection. What is not flushed stays in the database.
+const FLUSH_TIMEOUT: Duration = Duration::from_secs(1);
+
+#[derive(Debug, Clone, Copy, PartialEq)]
+pub(super) enum Mode {
+    /// Claim whatever becomes due, and wait out a database outage of any length.
+    Serve,
+    /// Claim until nothing is due or running, then return.
+    RunDue,
+    /// Like `RunDue`, but during shutdown, so it does not wait out an outage.
+    Flush,
+    /// Claim nothing, and return when nothing is running.
+    Drain,
+}
+
+impl Mode {
+    fn is_shutting_down(self) -> bool {
+        matches!(self, Self::Flush | Self::Drain)
+    }
+}
+
+pub(super) struct Worker<T> {
+    scheduler: Arc<Scheduler<T>>,
+    table: Table,
+    tasks: JoinSet<Result<Completion>>,
+    running: HashMap<task::Id, (LeaseKey, AbortHandle)>,
+    completions: Vec<Completion>,
+    leased_at: ClockReading,
+    /// How many rows it has claimed.
+    pub claimed: u64,
+    /// The first error that affected only one row. That row is claimed again when its lease
+    /// expires, and the other rows are not held up.
+    pub first_error: Option<Error>,
+}
+
+impl<T: DeserializeOwned + Send + 'static> Worker<T> {
+    pub fn new(scheduler: &Arc<Scheduler<T>>, table: Table) -> Self {
+        Self {
+            scheduler: scheduler.clone(),
+            table,
+            tasks: JoinSet::new(),
+            running: HashMap::new(),
+            completions: Vec::new(),
+            leased_at: ClockReading::now(None),
+            claimed: 0,
+            first_error: None,
+        }
+    }
+
+    pub async fn run(&mut self, mut modes: watch::Receiver<Mode>) -> Result<()> {
+        let scheduler = self.scheduler.clone();
+        let (queue, settings) = (&scheduler.queue, &scheduler.settings);
+        let mut wakeup = match self.table {
+            Table::Jobs => queue.wakeups.jobs.subscribe(),
+            Table::Notices if scheduler.hook.is_none() => return Ok(()),
+            Table::Notices => queue.wakeups.notices.subscribe(),
+        };
+        let mut clock = queue.store.clock.as_ref().map(ManualClock::changes);
+        loop {
+            while let Some(ended) = self.tasks.try_join_next_with_id() {
+                self.collect(ended);
+            }
+            wakeup.mark_unchanged();
+            let mode = *modes.borrow_and_update();
+            let more_to_claim = match self.poll_database(mode, &modes).await {
+                Ok(more_to_claim) => more_to_claim,
+                // The database is down during a shutdown. It may be back before the running calls
+                // end.
+                Err(error) if error.is_unavailable() && modes.borrow().is_shutting_down() => false,
+                Err(error) => return Err(error),
+            };
+            if more_to_claim {
+                continue;
+            }
+            if mode != Mode::Serve && self.tasks.is_empty() {
+                return Ok(());
+            }
+            let idle_wait = settings.interval.min(self.until_renewal());
+            tokio::select! {
+                Some(ended) = self.tasks.join_next_with_id() => self.collect(ended),
+                () = tokio::time::sleep(idle_wait) => {}
+                () = changed(Some(&mut wakeup)) => {}
+                () = changed(Some(&mut modes)) => {}
+                () = changed(clock.as_mut()) => {}
+            }
+        }
+    }
+
+    fn claim_limit(&self, mode: Mode) -> u32 {
+        let free = self.scheduler.settings.concurrency - self.tasks.len() as u32;
+        if mode == Mode::Drain { 0 } else { free.min(MAX_BATCH) }
+    }
+
+    fn until_renewal(&self) -> Duration {
+        if self.tasks.is_empty() {
+            return Duration::MAX;
+        }
+        let now =
+            ClockReading::now(self.scheduler.queue.store.clock.as_ref().map(ManualClock::time));
+        self.scheduler.renew_every().saturating_sub(now.since(self.leased_at))
+    }
+
+    fn batch_request<'a>(
+        &'a self,
+        completions: &'a [Completion],
+        claim_limit: u32,
+    ) -> BatchRequest<'a> {
+        let leases = self.running.values().map(|(key, _)| key).collect();
+        BatchRequest {
+            table: self.table,
+            completions,
+            leases,
+            leased_at: self.leased_at,
+            claim_limit,
+        }
+    }
+
+    /// Runs a batch if there is anything to do. Returns whether to run another at once.
+    async fn poll_database(&mut self, mode: Mode, modes: &watch::Receiver<Mode>) -> Result<bool> {
+        let claim_limit = self.claim_limit(mode);
+        if claim_limit == 0 && self.completions.is_empty() && !self.until_renewal().is_zero() {
+            return Ok(false);
+        }
+        let began = Instant::now();
+        let (within_flush_timeout, mode_unchanged) =
+            (|| began.elapsed() < FLUSH_TIMEOUT, || *modes.borrow() == mode);
+        let timeout = match mode {
+            Mode::RunDue => CallTimeout::Standard,
+            Mode::Flush => CallTimeout::RetryWhile(&within_flush_timeout),
+            Mode::Serve | Mode::Drain => CallTimeout::RetryWhile(&mode_unchanged),
+        };
+        match self
+            .scheduler
+            .run_batch(&self.batch_request(&self.completions, claim_limit), timeout)
+            .await
+        {
+            Ok(batch) => {
+                let (exhausted, started) = (batch.exhausted, batch.claims.len());
+                self.apply_batch(batch);
+                self.wait_for_quick_calls(started, began.elapsed()).await;
+                Ok(!self.completions.is_empty() || (!exhausted && self.claim_limit(mode) > 0))
+            }
+            Err(error) if error.is_unavailable() || self.completions.is_empty() => Err(error),
+            Err(_) => self.store_one_by_one(timeout).await.map(|()| true),
+        }
+    }
+
+    /// Stores each completion separately, so that one that the database refuses does not fail the
+    /// others.
+    async fn store_one_by_one(&mut self, timeout: CallTimeout<'_>) -> Result<()> {
+        while let Some(last) = self.completions.len().checked_sub(1) {
+            match self
+                .scheduler
+                .run_batch(&self.batch_request(&self.completions[last..], 0), timeout)
+                .await
+            {
+                Err(error) if error.is_unavailable() => return Err(error),
+                Err(error) => self.skip_row(self.completions[last].seq(), error),
+                Ok(_) => {}
+            }
+            self.completions.pop();
+        }
+        Ok(())
+    }
+
+    /// Starts a call for each claimed row, and aborts the calls whose leases were lost.
+    fn apply_batch(&mut self, batch: BatchResult) {
+        if matches!(self.table, Table::Jobs) && !self.completions.is_empty() {
+            self.scheduler.queue.wakeups.notices.send_replace(());
+        }
+        self.completions.clear();
+        self.leased_at = batch.leased_at;
+        for (_, task) in self.running.values().filter(|(key, _)| batch.lost.contains(key)) {
+            task.abort();
+        }
+        for claim in batch.claims {
+            let (scheduler, table, key) = (self.scheduler.clone(), self.table, claim.key.clone());
+            let task = self.tasks.spawn(async move {
+                match table {
+                    Table::Jobs => scheduler.attempt(claim).await,
+                    Table::Notices => scheduler.notify(claim).await,
+                }
+            });
+            self.running.insert(task.id(), (key, task));
+            self.claimed += 1;
+        }
+    }
+
+    /// Waits for new calls for as long as the last batch took, so that quick ones share a commit.
+    async fn wait_for_quick_calls(&mut self, calls: usize, batch_took: Duration) {
+        let join_calls = async {
+            for _ in 0..calls {
+                let Some(ended) = self.tasks.join_next_with_id().await else { break };
+                self.collect(ended);
+            }
+        };
+        // Slower calls are stored by a later batch.
+        join_calls.timeout_total(batch_took.min(MAX_BATCH_DELAY)).await.ok();
+    }
+
+    fn collect(&mut self, ended: Result<(task::Id, Result<Completion>), JoinError>) {
+        let id = ended.as_ref().map_or_else(JoinError::id, |(id, _)| *id);
+        let Some((key, _)) = self.running.remove(&id) else { return };
+        match ended {
+            Ok((_, Ok(completion))) => self.completions.push(completion),
+            Ok((_, Err(error))) => self.skip_row(key.seq, error),
+            Err(_aborted) => {}
+        }
+    }
+
+    fn skip_row(&mut self, seq: i64, error: Error) {
+        let (queue, table) = (self.scheduler.queue.name(), self.table);
+        tracing::error!(queue, ?table, seq, %error, "a row is left to its lease");
+        self.first_error.get_or_insert(error);
+    }
+
+    /// Aborts the running calls and ends their leases, so that another scheduler need not wait.
+    pub async fn release_leases(&mut self) -> Result<()> {
+        let leases: Vec<_> = self.running.values().map(|(key, _)| key.clone()).collect();
+        if leases.is_empty() && self.completions.is_empty() {
+            return Ok(());
+        }
+        self.tasks.abort_all();
+        while let Some(ended) = self.tasks.join_next_with_id().await {
+            self.collect(ended);
+        }
+        let mut session = self.scheduler.queue.store.writer().await?;
+        session.begin().await?;
+        session.renew(self.table, &Vec::from_iter(&leases), Duration::ZERO).await?;
+        self.scheduler.store_completions(&mut session, &self.completions).await?;
+        session.commit().await
+    }
+}
+
+/// Waits for a new value. It never completes if there is no sender or no channel.
+pub(super) async fn changed<V>(receiver: Option<&mut watch::Receiver<V>>) {
+    if let Some(receiver) = receiver
+        && receiver.changed().await.is_ok()
+    {
+        return;
+    }
+    pending().await
+}
