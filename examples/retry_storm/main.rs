@@ -6,6 +6,7 @@
 //! Run it with `cargo run --example retry_storm`.
 
 mod report;
+mod scenario;
 mod server;
 
 use std::sync::{Arc, Mutex};
@@ -16,25 +17,15 @@ use persevere::prelude::*;
 use persevere::schedule::{exponential, fixed};
 use persevere::{Error, RetryBudget};
 use report::Record;
+use scenario::{CLIENTS, Defence, RUN};
 use server::{Overloaded, Server};
 use tokio::task::JoinSet;
 use tokio::time::sleep;
 
-const CLIENTS: u64 = 1000;
-const RUN: Duration = Duration::from_secs(60);
 /// A client pauses for up to this long between calls.
 const LONGEST_PAUSE: Duration = Duration::from_secs(2);
 const ATTEMPT_LIMIT: Duration = Duration::from_millis(250);
 const RETRIES: u32 = 5;
-
-/// Each keeps the defences of the one before it.
-#[derive(Clone, Copy, Debug)]
-enum Defence {
-    Plain,
-    Jitter,
-    Budget,
-    Breaker,
-}
 
 /// The clients share their guards, like the tasks of one gateway.
 struct World {

@@ -3,8 +3,8 @@
 use std::ops::Range;
 use std::time::Duration;
 
+use crate::scenario::{CLIENTS, Defence, RUN};
 use crate::server::{CAPACITY, OUTAGE};
-use crate::{CLIENTS, Defence, RUN};
 
 const SECONDS: Range<u64> = 0..RUN.as_secs();
 const SECONDS_A_ROW: u64 = 2;

@@ -28,11 +28,25 @@ pub struct Enqueued {
     pub is_new: bool,
 }
 
-impl<'a, T> NewJob<'a, T> {
-    pub(crate) fn new(queue: &'a Queue<T>, payload: &'a T) -> Self {
-        Self { queue, payload, id: None, needs_confirmation: false }
+impl<T> Queue<T> {
+    /// Begins a job that has an id of your own, needs a confirmation or joins a transaction.
+    pub fn job<'a>(&'a self, payload: &'a T) -> NewJob<'a, T> {
+        NewJob { queue: self, payload, id: None, needs_confirmation: false }
     }
 
+    /// Stores a job that is due now, and gives its new id.
+    ///
+    /// # Errors
+    /// As for [`NewJob::enqueue`].
+    pub async fn enqueue(&self, payload: &T) -> Result<String>
+    where
+        T: Serialize + DeserializeOwned,
+    {
+        Ok(self.job(payload).enqueue().await?.id)
+    }
+}
+
+impl<T> NewJob<'_, T> {
     /// Names the job, so that enqueueing it twice stores it once.
     ///
     /// An id is 1 to 255 bytes of any text but NUL, and is taken until the job is purged.

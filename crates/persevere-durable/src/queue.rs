@@ -4,14 +4,13 @@ use std::marker::PhantomData;
 use std::sync::Arc;
 use std::time::Duration;
 
-use serde::Serialize;
 use serde::de::DeserializeOwned;
 
 use crate::error::{Error, ErrorKind, Result};
 use crate::lifecycle::{Change, State};
 use crate::store::{CallTimeout, Wakeups, reconnecting};
 use crate::time::Time;
-use crate::{Confirmation, JobRecord, JobSummary, NewJob, Status, Store, text};
+use crate::{Confirmation, JobRecord, JobSummary, Status, Store, text};
 
 /// A named queue of jobs whose payloads are `T`s, from [`Store::queue`]. Clones are cheap.
 ///
@@ -39,11 +38,19 @@ pub struct Queue<T> {
     payload: PhantomData<fn(T) -> T>,
 }
 
-impl<T> Queue<T> {
-    pub(crate) fn new(store: Store, name: &str, wakeups: Arc<Wakeups>) -> Self {
-        Self { store, name: name.into(), wakeups, max_payload: 1 << 20, payload: PhantomData }
+impl Store {
+    /// The queue called `name`, whose payloads are `T`s, stored as JSON. It needs no creating.
+    ///
+    /// # Errors
+    /// If the name is empty, longer than 255 bytes, or contains NUL.
+    pub fn queue<T>(&self, name: &str) -> Result<Queue<T>> {
+        text::check_name("queue's name", name)?;
+        let (store, wakeups) = (self.clone(), self.wakeups(name));
+        Ok(Queue { store, name: name.into(), wakeups, max_payload: 1 << 20, payload: PhantomData })
     }
+}
 
+impl<T> Queue<T> {
     /// The name that it is stored under.
     pub fn name(&self) -> &str {
         &self.name
@@ -55,24 +62,8 @@ impl<T> Queue<T> {
         Self { max_payload: bytes, ..self }
     }
 
-    /// Begins a job that has an id of your own, needs a confirmation or joins a transaction.
-    pub fn job<'a>(&'a self, payload: &'a T) -> NewJob<'a, T> {
-        NewJob::new(self, payload)
-    }
-
-    /// Stores a job that is due now, and gives its new id.
-    ///
-    /// # Errors
-    /// As for [`NewJob::enqueue`].
-    pub async fn enqueue(&self, payload: &T) -> Result<String>
-    where
-        T: Serialize + DeserializeOwned,
-    {
-        Ok(self.job(payload).enqueue().await?.id)
-    }
-
-    /// Confirms a job that [needs it](NewJob::needs_confirmation). The hook gets `note` as the
-    /// message, cut to 2,000 bytes.
+    /// Confirms a job that [needs it](crate::NewJob::needs_confirmation). The hook gets `note` as
+    /// the message, cut to 2,000 bytes.
     ///
     /// Of the confirmation and the fallback, exactly one wins, on whichever instances they run. A
     /// confirmation that comes before the work is done is kept until it is.

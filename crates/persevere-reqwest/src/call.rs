@@ -9,9 +9,10 @@ use std::{
 use pin_project::pin_project;
 use reqwest::{RequestBuilder, Response};
 
-use crate::{Error, HttpPolicy, exchange};
-
-type BoxFuture<'a, T> = Pin<Box<dyn Future<Output = T> + Send + 'a>>;
+use crate::{
+    Error, HttpPolicy,
+    exchange::{self, BoxFuture, CallSettings},
+};
 
 /// Adds [`send_with`](Self::send_with) to reqwest's [`RequestBuilder`]. It is sealed.
 pub trait SendWith: sealed::Sealed {
@@ -74,14 +75,6 @@ enum State<'a> {
     NotStarted(Box<CallSettings<'a>>),
     Running(BoxFuture<'a, Result<Response, Error>>),
     Finished,
-}
-
-pub(crate) struct CallSettings<'a> {
-    pub(crate) request: RequestBuilder,
-    pub(crate) policy: HttpPolicy,
-    pub(crate) idempotent: Option<bool>,
-    pub(crate) body_limit: Option<u32>,
-    pub(crate) cancel: Option<BoxFuture<'a, ()>>,
 }
 
 impl<'a> Call<'a> {
@@ -161,21 +154,3 @@ impl fmt::Debug for Call<'_> {
         f.debug_struct("Call").finish_non_exhaustive()
     }
 }
-
-/// In a response's extensions if an earlier attempt of the same call may have been carried out.
-///
-/// The response may then describe the call's own work: "not found" for what it has just deleted,
-/// or "exists" for what it has just created. Requests that only read, such as a GET, never get it.
-///
-/// ```no_run
-/// # use persevere_reqwest::{PossibleRepeat, SendWith};
-/// # async fn run(delete: reqwest::RequestBuilder, policy: persevere::Policy) -> Result<(), persevere_reqwest::Error> {
-/// let response = delete.send_with(&policy).await?;
-/// let never_existed =
-///     response.status() == 404 && response.extensions().get::<PossibleRepeat>().is_none();
-/// # Ok(()) }
-/// ```
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
-#[non_exhaustive]
-#[doc(alias = "duplicate")]
-pub struct PossibleRepeat;

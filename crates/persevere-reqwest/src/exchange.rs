@@ -2,18 +2,17 @@
 
 use std::{
     future::{pending, poll_fn, ready},
-    pin::pin,
+    pin::{Pin, pin},
     sync::{Mutex, MutexGuard, PoisonError},
     task::Context,
     time::SystemTime,
 };
 
 use persevere::{ErrorKind, Verdict, breaker::Class, defer};
-use reqwest::Response;
+use reqwest::{RequestBuilder, Response};
 
 use crate::{
-    Decision, Error, HttpPolicy, PossibleRepeat,
-    call::CallSettings,
+    Decision, Error, HttpPolicy,
     failure::Failure,
     incoming::{Incoming, Rest},
     outgoing::Outgoing,
@@ -23,6 +22,34 @@ use crate::{
 
 /// How much of a failed response is read during the wait, to free its connection for the retry.
 const DRAIN_LIMIT: u32 = 64 * 1024;
+
+pub(crate) type BoxFuture<'a, T> = Pin<Box<dyn Future<Output = T> + Send + 'a>>;
+
+pub(crate) struct CallSettings<'a> {
+    pub(crate) request: RequestBuilder,
+    pub(crate) policy: HttpPolicy,
+    pub(crate) idempotent: Option<bool>,
+    pub(crate) body_limit: Option<u32>,
+    pub(crate) cancel: Option<BoxFuture<'a, ()>>,
+}
+
+/// In a response's extensions if an earlier attempt of the same call may have been carried out.
+///
+/// The response may then describe the call's own work: "not found" for what it has just deleted,
+/// or "exists" for what it has just created. Requests that only read, such as a GET, never get it.
+///
+/// ```no_run
+/// # use persevere_reqwest::{PossibleRepeat, SendWith};
+/// # async fn run(delete: reqwest::RequestBuilder, policy: persevere::Policy) -> Result<(), persevere_reqwest::Error> {
+/// let response = delete.send_with(&policy).await?;
+/// let never_existed =
+///     response.status() == 404 && response.extensions().get::<PossibleRepeat>().is_none();
+/// # Ok(()) }
+/// ```
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+#[doc(alias = "duplicate")]
+pub struct PossibleRepeat;
 
 pub(crate) async fn run(settings: CallSettings<'_>) -> Result<Response, Error> {
     let CallSettings { request, policy, idempotent, body_limit, cancel } = settings;

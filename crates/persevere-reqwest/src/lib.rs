@@ -42,9 +42,10 @@ mod policy;
 mod redact;
 mod retry_after;
 
-pub use call::{Call, PossibleRepeat, SendWith};
+pub use call::{Call, SendWith};
 pub use classify::{Answer, Decision};
 pub use error::Error;
+pub use exchange::PossibleRepeat;
 pub use policy::HttpPolicy;
 
 // The manual page is the readme, whose path differs between a checkout and a package.

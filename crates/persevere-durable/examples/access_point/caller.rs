@@ -3,7 +3,8 @@
 use reqwest::{Client, Method, RequestBuilder, StatusCode, Url};
 use serde_json::{Value, json};
 
-use crate::{Result, transport};
+use crate::error::Result;
+use crate::transport;
 
 pub struct Caller {
     client: Client,

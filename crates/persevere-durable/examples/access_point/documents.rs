@@ -11,8 +11,7 @@ use axum::{Json, Router};
 use persevere_durable::{Confirmation, Error, ErrorKind};
 
 use crate::gateway::Gateway;
-use crate::inbound::Incoming;
-use crate::outbound::Outgoing;
+use crate::messages::{Incoming, Outgoing};
 
 pub fn routes() -> Router<Arc<Gateway>> {
     Router::new()

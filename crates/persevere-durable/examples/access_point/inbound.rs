@@ -8,13 +8,9 @@ use persevere_durable::{Job, Setback};
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 
-use crate::gateway::{Gateway, Receipt};
+use crate::gateway::Gateway;
+use crate::messages::{Incoming, Receipt};
 use crate::transport::{exchange, guarded};
-
-#[derive(Debug, Serialize, Deserialize)]
-pub struct Incoming {
-    pub document: String,
-}
 
 #[derive(Serialize, Deserialize)]
 enum Progress {

@@ -2,17 +2,20 @@
 //!
 //!     cargo run -p persevere-durable --example access_point
 //!
-//! `gateway`, `outbound`, `inbound`, `transport`, `documents` and `operations` are the gateway.
-//! `peers`, `caller` and `story` are the world around it.
+//! `service` puts the gateway together from the handlers in `outbound` and `inbound` and the routes
+//! in `documents` and `operations`. `peers`, `caller` and `story` simulate its surroundings.
 
 mod caller;
 mod config;
 mod documents;
+mod error;
 mod gateway;
 mod inbound;
+mod messages;
 mod operations;
 mod outbound;
 mod peers;
+mod service;
 mod story;
 #[cfg(test)]
 mod tests;
@@ -21,9 +24,8 @@ mod transport;
 use std::process::ExitCode;
 
 use crate::config::Config;
+use crate::error::Result;
 use crate::story::Story;
-
-type Result<T, E = Box<dyn std::error::Error + Send + Sync>> = std::result::Result<T, E>;
 
 const USAGE: &str = "usage: access_point [--database PATH_OR_URL] [--config FILE] [--serve]
   --database  where the jobs are kept; by default a temporary SQLite file

@@ -11,8 +11,8 @@ use axum::{Json, Router};
 use serde_json::{Value, json};
 use subtle::ConstantTimeEq;
 
-use crate::Result;
 use crate::documents::ApiError;
+use crate::error::Result;
 use crate::gateway::Gateway;
 
 #[derive(Clone)]

@@ -4,17 +4,11 @@ use std::sync::Arc;
 
 use persevere_durable::{Job, Setback};
 use reqwest::{StatusCode, Url};
-use serde::{Deserialize, Serialize};
+use serde::Deserialize;
 
-use crate::gateway::{Gateway, Receipt};
+use crate::gateway::Gateway;
+use crate::messages::{Outgoing, Receipt};
 use crate::transport::{CallError, exchange, guarded};
-
-#[derive(Debug, Serialize, Deserialize)]
-pub struct Outgoing {
-    pub network: String,
-    pub receiver: String,
-    pub document: String,
-}
 
 #[derive(Deserialize)]
 struct Listing {

@@ -12,7 +12,8 @@ use serde_json::{Value, json};
 use tokio::net::TcpListener;
 
 use crate::config::Addresses;
-use crate::{Result, transport};
+use crate::error::Result;
+use crate::transport;
 
 #[derive(Debug, Clone, Copy, Default)]
 pub enum Health {

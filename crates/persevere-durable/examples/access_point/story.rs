@@ -6,12 +6,13 @@ use std::time::Duration;
 use persevere::prelude::*;
 use persevere_durable::{JobSummary, Status};
 
-use crate::Result;
 use crate::caller::Caller;
 use crate::config::Config;
-use crate::gateway::{Gateway, Running};
+use crate::error::Result;
+use crate::gateway::Gateway;
 use crate::operations::Token;
 use crate::peers::{Health, Peers};
+use crate::service::Running;
 
 pub struct Story<'a> {
     database: &'a str,

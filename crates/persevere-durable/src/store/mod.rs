@@ -28,8 +28,8 @@ use self::session::ConnectionPool;
 pub(crate) use self::session::{CallTimeout, Session, reconnecting};
 use self::sql::Dialect;
 pub(crate) use self::sql::Driver;
+use crate::ManualClock;
 use crate::error::{Error, Result};
-use crate::{ManualClock, Queue, text};
 
 /// A database that holds queues. Clones are cheap and share their connections.
 ///
@@ -144,22 +144,17 @@ impl Store {
         Self { clock: Some(clock.clone()), ..self.clone() }
     }
 
-    /// The queue called `name`, whose payloads are `T`s, stored as JSON. It needs no creating.
-    ///
-    /// # Errors
-    /// If the name is empty, longer than 255 bytes, or contains NUL.
-    pub fn queue<T>(&self, name: &str) -> Result<Queue<T>> {
-        text::check_name("queue's name", name)?;
+    /// The wakeups that all handles to the queue `name` share.
+    pub(crate) fn wakeups(&self, name: &str) -> Arc<Wakeups> {
         let mut all = self.backend.wakeups.lock().unwrap_or_else(PoisonError::into_inner);
-        let wakeups = all.get(name).and_then(Weak::upgrade).unwrap_or_else(|| {
+        all.get(name).and_then(Weak::upgrade).unwrap_or_else(|| {
             if all.len() == all.capacity() {
                 all.retain(|_, wakeups| wakeups.strong_count() > 0);
             }
             let wakeups = Arc::default();
             all.insert(name.to_owned(), Arc::downgrade(&wakeups));
             wakeups
-        });
-        Ok(Queue::new(self.clone(), name, wakeups))
+        })
     }
 
     /// Closes the connections, also those of a pool that you passed in, once they are idle.

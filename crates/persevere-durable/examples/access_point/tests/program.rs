@@ -1,7 +1,7 @@
 use persevere_durable::{Status, Store};
 
 use super::database::Database;
-use crate::outbound::Outgoing;
+use crate::messages::Outgoing;
 
 async fn run(arguments: &[&str], token: Option<&str>) -> crate::Result<()> {
     crate::run(arguments.iter().map(|word| word.to_string()), token.map(str::to_owned)).await

@@ -1,17 +1,17 @@
 //! A control-plane client that rides out a change of the database's leader.
 
+mod error;
 mod read_only;
+mod settings;
 pub mod watch;
 mod wire;
 
 use std::{sync::Arc, time::Duration};
 
-use persevere::{
-    Policy,
-    observe::{Event, Observer},
-};
+pub use error::ClientError;
 use persevere_reqwest::{Call, HttpPolicy, SendWith};
 use reqwest::{Method, StatusCode, Url};
+pub use settings::Settings;
 use tokio_util::sync::CancellationToken;
 use watch::Watches;
 use wire::Endpoint;
@@ -19,62 +19,6 @@ pub use wire::Resource;
 
 const REASON_LIMIT: u32 = 16 << 10;
 const BODY_LIMIT: u32 = 4 << 20;
-
-pub struct Settings {
-    /// Governs every call but the watch.
-    pub policy: Policy,
-    /// The longest that one request may take, a long poll included.
-    pub read_timeout: Duration,
-    pub watch_observer: Arc<dyn Observer + Send + Sync>,
-}
-
-impl Default for Settings {
-    fn default() -> Self {
-        Self {
-            policy: Policy::default(),
-            read_timeout: Duration::from_secs(30),
-            watch_observer: Arc::new(|_: &str, _: &Event<'_>| {}),
-        }
-    }
-}
-
-#[derive(Debug, thiserror::Error)]
-pub enum ClientError {
-    #[error("not found")]
-    NotFound,
-    #[error("the topic exists")]
-    Exists,
-    #[error("the agent answered {status}: {body:?}")]
-    Rejected { status: StatusCode, body: String },
-    /// The change may or may not have been made. A search tells which.
-    #[error(transparent)]
-    OutcomeUnknown(persevere_reqwest::Error),
-    /// Nothing was changed.
-    #[error(transparent)]
-    GaveUp(persevere_reqwest::Error),
-    #[error(transparent)]
-    Transport(reqwest::Error),
-    #[error("unreadable answer: {0}")]
-    Unreadable(#[from] serde_json::Error),
-    #[error("a read timeout of {0:?} leaves no room for a long poll: the least is 2ms")]
-    ReadTimeoutTooShort(Duration),
-    #[error("the client is closed")]
-    Closed,
-    #[error("the watch loop has stopped")]
-    WatchLoopGone,
-}
-
-impl From<persevere_reqwest::Error> for ClientError {
-    fn from(error: persevere_reqwest::Error) -> Self {
-        if error.outcome_unknown() { Self::OutcomeUnknown(error) } else { Self::GaveUp(error) }
-    }
-}
-
-impl From<reqwest::Error> for ClientError {
-    fn from(error: reqwest::Error) -> Self {
-        Self::Transport(error.without_url())
-    }
-}
 
 /// Clones share one watch loop, which ends when one is closed or the last is dropped.
 #[derive(Clone)]

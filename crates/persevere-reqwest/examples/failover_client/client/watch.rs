@@ -19,8 +19,9 @@ use tokio::sync::{Notify, futures::Notified};
 use tokio_util::sync::CancellationToken;
 
 use super::{
-    ClientError, Resource, Settings,
-    wire::{self, Endpoint},
+    error::ClientError,
+    settings::Settings,
+    wire::{self, Endpoint, Resource},
 };
 
 /// The least time between two polls, so that an agent which answers at once is not hammered.

@@ -6,7 +6,7 @@ use reqwest::{Method, RequestBuilder, Response, StatusCode, Url, redirect, retry
 use serde::Deserialize;
 use serde_json::Value;
 
-use super::{ClientError, read_only};
+use super::{error::ClientError, read_only};
 
 /// A topic or a template.
 #[derive(Debug, Clone, PartialEq, Eq, Deserialize)]
