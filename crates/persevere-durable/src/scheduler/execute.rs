@@ -69,9 +69,8 @@ impl<T: DeserializeOwned + Send + 'static> Scheduler<T> {
                 Err(error) => return ClaimOutcome::Unreadable(error.to_string()),
             };
             let (queue, state, lease) = (self.queue.clone(), state.clone(), lease.clone());
-            ClaimOutcome::Returned(
-                (self.handler)(Job { payload, queue, state, lease, progress }).await,
-            )
+            let job = Job { payload, queue, state, lease, progress };
+            ClaimOutcome::Returned((self.handler)(job).await)
         };
         let panicked = |panic| ClaimOutcome::Returned(Err(Setback::new(Kind::Panic, panic)));
         Ok(catch_panic("handler", call).await.unwrap_or_else(panicked))

@@ -92,8 +92,7 @@ impl<T: DeserializeOwned + Send + 'static> Worker<T> {
             let mode = *modes.borrow_and_update();
             let more_to_claim = match self.poll_database(mode, &modes).await {
                 Ok(more_to_claim) => more_to_claim,
-                // The database is down during a shutdown. It may be back before the running calls
-                // end.
+                // An outage during shutdown. It may be over before the running calls end.
                 Err(error) if error.is_unavailable() && modes.borrow().is_shutting_down() => false,
                 Err(error) => return Err(error),
             };
@@ -150,18 +149,15 @@ impl<T: DeserializeOwned + Send + 'static> Worker<T> {
             return Ok(false);
         }
         let began = Instant::now();
-        let (within_flush_timeout, mode_unchanged) =
-            (|| began.elapsed() < FLUSH_TIMEOUT, || *modes.borrow() == mode);
+        let within_flush_timeout = || began.elapsed() < FLUSH_TIMEOUT;
+        let mode_unchanged = || *modes.borrow() == mode;
         let timeout = match mode {
             Mode::RunDue => CallTimeout::Standard,
             Mode::Flush => CallTimeout::RetryWhile(&within_flush_timeout),
             Mode::Serve | Mode::Drain => CallTimeout::RetryWhile(&mode_unchanged),
         };
-        match self
-            .scheduler
-            .run_batch(&self.batch_request(&self.completions, claim_limit), timeout)
-            .await
-        {
+        let request = self.batch_request(&self.completions, claim_limit);
+        match self.scheduler.run_batch(&request, timeout).await {
             Ok(batch) => {
                 let (exhausted, started) = (batch.exhausted, batch.claims.len());
                 self.apply_batch(batch);
@@ -177,11 +173,8 @@ impl<T: DeserializeOwned + Send + 'static> Worker<T> {
     /// others.
     async fn store_one_by_one(&mut self, timeout: CallTimeout<'_>) -> Result<()> {
         while let Some(last) = self.completions.len().checked_sub(1) {
-            match self
-                .scheduler
-                .run_batch(&self.batch_request(&self.completions[last..], 0), timeout)
-                .await
-            {
+            let request = self.batch_request(&self.completions[last..], 0);
+            match self.scheduler.run_batch(&request, timeout).await {
                 Err(error) if error.is_unavailable() => return Err(error),
                 Err(error) => self.skip_row(self.completions[last].seq(), error),
                 Ok(_) => {}
