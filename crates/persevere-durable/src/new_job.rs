@@ -83,9 +83,9 @@ impl<T: Serialize + DeserializeOwned> NewJob<'_, T> {
     /// Stores the job as part of your own transaction on the store's database, so that it exists
     /// only if that commits. Schedulers find it at their next poll.
     ///
-    /// ```
-    /// # #[cfg(not(feature = "sqlite"))] fn main() {}
-    /// # #[cfg(feature = "sqlite")] #[tokio::main] async fn main() -> Result<(), Box<dyn std::error::Error>> {
+    #[cfg_attr(feature = "sqlite", doc = "```")]
+    #[cfg_attr(not(feature = "sqlite"), doc = "```ignore")]
+    /// # #[tokio::main] async fn main() -> Result<(), Box<dyn std::error::Error>> {
     /// use persevere_durable::{Store, sqlx};
     ///
     /// let pool = sqlx::SqlitePool::connect("sqlite::memory:").await?;

@@ -17,9 +17,9 @@ use crate::{Confirmation, JobRecord, JobSummary, Status, Store, text};
 /// A call that finds the database [unavailable](ErrorKind::Unavailable) is tried again for 30
 /// seconds before it fails.
 ///
-/// ```
-/// # #[cfg(not(feature = "sqlite"))] fn main() {}
-/// # #[cfg(feature = "sqlite")] #[tokio::main] async fn main() -> Result<(), persevere_durable::Error> {
+#[cfg_attr(feature = "sqlite", doc = "```")]
+#[cfg_attr(not(feature = "sqlite"), doc = "```ignore")]
+/// # #[tokio::main] async fn main() -> Result<(), persevere_durable::Error> {
 /// use persevere_durable::{Status, Store};
 ///
 /// let invoices = Store::open(":memory:").await?.queue::<u32>("invoices")?;

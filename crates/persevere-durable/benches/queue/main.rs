@@ -47,9 +47,15 @@ async fn main() {
             true => Database::sqlite().await,
             false => Database::postgres().await,
         };
-        let Some(probe) = create().await else { continue };
-        probe.remove().await;
-        let table = async |rows, kind| Table::new(create().await.unwrap(), rows, kind).await;
+        let missing = match is_sqlite {
+            true => (!cfg!(feature = "sqlite")).then_some("the feature `sqlite` is off"),
+            false => Database::server().err(),
+        };
+        if let Some(why) = missing {
+            println!("{name} is not measured, because {why}");
+            continue;
+        }
+        let table = async |rows, kind| Table::new(create().await, rows, kind).await;
         println!("{name}");
         if wanted("throughput") {
             throughput(table(0, DUE).await, size).await;

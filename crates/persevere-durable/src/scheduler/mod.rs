@@ -25,9 +25,9 @@ type Callback<A, E> = Arc<dyn Fn(A) -> BoxFuture<'static, Result<(), E>> + Send 
 /// Any number of schedulers, in any number of processes, may serve one queue. There is no leader,
 /// and each attempt is run by exactly one of them. Give them all the same settings and hook.
 ///
-/// ```
-/// # #[cfg(not(feature = "sqlite"))] fn main() {}
-/// # #[cfg(feature = "sqlite")] #[tokio::main] async fn main() -> Result<(), persevere_durable::Error> {
+#[cfg_attr(feature = "sqlite", doc = "```")]
+#[cfg_attr(not(feature = "sqlite"), doc = "```ignore")]
+/// # #[tokio::main] async fn main() -> Result<(), persevere_durable::Error> {
 /// use persevere::schedule::exponential;
 /// use persevere_durable::{Scheduler, Setback, Store};
 /// use std::time::Duration;

@@ -110,9 +110,9 @@ impl<T: DeserializeOwned + Send + 'static> Scheduler<T> {
     /// Moves the store's [`ManualClock`] on by `duration`, stopping to [run](Self::run_due)
     /// whatever falls due at its exact time.
     ///
-    /// ```
-    /// # #[cfg(not(feature = "sqlite"))] fn main() {}
-    /// # #[cfg(feature = "sqlite")] #[tokio::main] async fn main() -> Result<(), persevere_durable::Error> {
+    #[cfg_attr(feature = "sqlite", doc = "```")]
+    #[cfg_attr(not(feature = "sqlite"), doc = "```ignore")]
+    /// # #[tokio::main] async fn main() -> Result<(), persevere_durable::Error> {
     /// use persevere_durable::{ManualClock, Scheduler, Setback, Status, Store};
     /// use std::time::{Duration, UNIX_EPOCH};
     ///

@@ -33,9 +33,9 @@ use crate::error::{Error, Result};
 
 /// A database that holds queues. Clones are cheap and share their connections.
 ///
-/// ```
-/// # #[cfg(not(feature = "sqlite"))] fn main() {}
-/// # #[cfg(feature = "sqlite")] #[tokio::main] async fn main() -> Result<(), persevere_durable::Error> {
+#[cfg_attr(feature = "sqlite", doc = "```")]
+#[cfg_attr(not(feature = "sqlite"), doc = "```ignore")]
+/// # #[tokio::main] async fn main() -> Result<(), persevere_durable::Error> {
 /// use persevere_durable::Store;
 ///
 /// let store = Store::open(":memory:").await?; // or "jobs.db", or "postgres://localhost/app"

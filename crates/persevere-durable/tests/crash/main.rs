@@ -2,7 +2,7 @@
 //! warning. No job may be lost, end twice, or have a gap or a repeat in its attempts.
 //!
 //! `PERSEVERE_CRASH_JOBS` (400) and `PERSEVERE_CRASH_SEED` (1) choose the run. The workers are this
-//! same test, started again with `PERSEVERE_CRASH_WORKER` set.
+//! same program, started again with `PERSEVERE_CRASH_WORKER` set.
 
 #![cfg(any(feature = "sqlite", feature = "postgres"))]
 
@@ -17,6 +17,7 @@ use std::time::Duration;
 
 use persevere_durable::{AttemptOutcome, Confirmation, Queue, Status, Store};
 use tokio::process::{Child, Command};
+use tokio::sync::Mutex;
 
 use crate::database::Database;
 use crate::worker::Plan;
@@ -24,23 +25,37 @@ use crate::worker::Plan;
 const WORKERS: usize = 4;
 const LIMIT: Duration = Duration::from_mins(20);
 
+/// The test that a worker process is started as. It is compiled with either feature.
+const WORKER_TEST: &str = "no_job_is_lost_when_workers_are_killed_on_postgres";
+
+#[cfg(feature = "sqlite")]
 #[tokio::test(flavor = "multi_thread", worker_threads = 2)]
-async fn no_job_is_lost_when_workers_are_killed() {
+async fn no_job_is_lost_when_workers_are_killed_on_sqlite() {
+    run_alone(Database::sqlite(), "SQLite", None).await;
+}
+
+#[tokio::test(flavor = "multi_thread", worker_threads = 2)]
+#[ignore = "needs PostgreSQL: run it under .ci/postgres"]
+async fn no_job_is_lost_when_workers_are_killed_on_postgres() {
     if let Ok(url) = std::env::var("PERSEVERE_CRASH_WORKER") {
         return worker::serve(&url).await;
     }
-    if let Some(database) = Database::sqlite().await {
-        tokio::time::timeout(LIMIT, run(database, "SQLite", None)).await.expect("the run hangs");
-    }
-    if let Some(database) = Database::postgres().await {
-        // Only a server that `.ci/postgres` started for this run is ever restarted.
-        let pg_ctl = std::env::var("PERSEVERE_POSTGRES_CTL").ok();
-        if pg_ctl.is_none() {
-            database::skip("the PostgreSQL restart", "the server is not the test's own");
-        }
-        let run = run(database, "PostgreSQL", pg_ctl);
-        tokio::time::timeout(LIMIT, run).await.expect("the run hangs");
-    }
+    run_alone(Database::postgres(), "PostgreSQL", None).await;
+}
+
+#[tokio::test(flavor = "multi_thread", worker_threads = 2)]
+#[ignore = "needs a PostgreSQL that it may restart: run it under .ci/postgres"]
+async fn no_job_is_lost_when_postgres_restarts_too() {
+    // Only a server that `.ci/postgres` started for this run is ever restarted.
+    let pg_ctl = std::env::var("PERSEVERE_POSTGRES_CTL").expect("this test needs .ci/postgres");
+    run_alone(Database::postgres(), "PostgreSQL", Some(pg_ctl)).await;
+}
+
+/// One run at a time, so that a restart does not hit another test.
+async fn run_alone(database: impl Future<Output = Database>, name: &str, pg_ctl: Option<String>) {
+    static RUNNING: Mutex<()> = Mutex::const_new(());
+    let _guard = RUNNING.lock().await;
+    tokio::time::timeout(LIMIT, run(database.await, name, pg_ctl)).await.expect("the run hangs");
 }
 
 fn setting(name: &str, default: u32) -> u32 {
@@ -53,7 +68,7 @@ fn start_worker(url: &str, journal: &Path) -> Child {
         .env("PERSEVERE_CRASH_JOURNAL", journal)
         .stdin(Stdio::piped())
         .stdout(Stdio::null())
-        .arg("--nocapture")
+        .args([WORKER_TEST, "--exact", "--include-ignored", "--nocapture"])
         .kill_on_drop(true)
         .spawn()
         .unwrap()

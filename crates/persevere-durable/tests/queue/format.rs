@@ -23,7 +23,7 @@ fn is_sqlite(w: &World) -> bool {
 }
 
 async fn empty_database(w: &World) -> Database {
-    if is_sqlite(w) { Database::sqlite().await } else { Database::postgres().await }.unwrap()
+    if is_sqlite(w) { Database::sqlite().await } else { Database::postgres().await }
 }
 
 async fn many_instances_may_migrate_at_once(w: &World) {

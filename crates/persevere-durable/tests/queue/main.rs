@@ -11,11 +11,21 @@ macro_rules! on_both_stores {
 }
 
 macro_rules! on_store {
-    ($store:ident: $($test:ident),* $(,)?) => {
-        mod $store {$(
+    (sqlite: $($test:ident),* $(,)?) => {
+        #[cfg(feature = "sqlite")]
+        mod sqlite {$(
             #[tokio::test(flavor = "multi_thread", worker_threads = 2)]
             async fn $test() {
-                crate::world::run(crate::database::Database::$store().await, super::$test).await;
+                crate::world::run(crate::database::Database::sqlite().await, super::$test).await;
+            }
+        )*}
+    };
+    (postgres: $($test:ident),* $(,)?) => {
+        mod postgres {$(
+            #[tokio::test(flavor = "multi_thread", worker_threads = 2)]
+            #[ignore = "needs PostgreSQL: run it under .ci/postgres"]
+            async fn $test() {
+                crate::world::run(crate::database::Database::postgres().await, super::$test).await;
             }
         )*}
     };
@@ -39,3 +49,11 @@ mod replay;
 mod retries;
 mod running;
 mod server;
+
+/// Without this, CI would stay green if `.ci/postgres` stopped passing the flag.
+#[test]
+fn a_run_that_requires_postgres_includes_the_ignored_tests() {
+    let required = std::env::var_os("PERSEVERE_POSTGRES_REQUIRED").is_some();
+    let included = std::env::args().any(|word| word == "--include-ignored" || word == "--ignored");
+    assert!(included || !required, "the PostgreSQL tests did not run: pass `-- --include-ignored`");
+}

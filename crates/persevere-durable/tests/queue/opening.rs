@@ -108,8 +108,9 @@ mod sqlite {
 
     #[cfg(feature = "postgres")]
     #[tokio::test]
+    #[ignore = "needs PostgreSQL: run it under .ci/postgres"]
     async fn a_connection_to_the_other_kind_of_database_is_refused() {
-        let Some(database) = crate::database::Database::postgres().await else { return };
+        let database = crate::database::Database::postgres().await;
         let queue = Store::open(&database.url).await.unwrap().queue::<u8>("q").unwrap();
         let pool = sqlx::SqlitePool::connect("sqlite::memory:").await.unwrap();
         let error = queue.job(&1).enqueue_in(&mut pool.acquire().await.unwrap()).await.unwrap_err();

@@ -18,7 +18,6 @@ on_store! { postgres:
     a_shutdown_does_not_wait_for_the_database_to_return,
 }
 
-#[cfg(feature = "sqlite")]
 on_store! { sqlite: a_file_that_someone_else_has_locked_is_waited_for }
 
 /// Stands between a store and the test's server.

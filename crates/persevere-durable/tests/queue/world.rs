@@ -24,8 +24,7 @@ pub fn at(seconds: u64) -> SystemTime {
     UNIX_EPOCH + secs(1_800_000_000 + seconds)
 }
 
-pub async fn run(database: Option<Database>, test: impl AsyncFnOnce(&World)) {
-    let Some(database) = database else { return };
+pub async fn run(database: Database, test: impl AsyncFnOnce(&World)) {
     let clock = ManualClock::new(at(0));
     let store = Store::open(&database.url).await.unwrap();
     let queue = store.with_clock(&clock).queue("jobs").unwrap();

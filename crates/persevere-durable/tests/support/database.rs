@@ -1,23 +1,8 @@
 //! An empty database of either kind, for the tests, the example's tests and the benchmark.
 
-use std::io::Write;
-use std::sync::Once;
-
 use sqlx::any::AnyPoolOptions;
 use sqlx::{AnyPool, AssertSqlSafe, Executor};
 use tempfile::TempDir;
-
-/// Says that part of the suite did not run, or fails if it had to.
-pub fn skip(what: &str, why: &str) {
-    let required = std::env::var_os("PERSEVERE_POSTGRES_REQUIRED").is_some();
-    assert!(!(required && cfg!(feature = "postgres")), "{what} must run here, but {why}");
-    static SAID: Once = Once::new();
-    // The harness captures `eprintln!`, but not this.
-    SAID.call_once(|| {
-        let note = format!("\nNOTE: {what} DID NOT RUN, because {why}. `.ci/postgres` runs it.\n");
-        std::io::stderr().write_all(note.as_bytes()).unwrap();
-    });
-}
 
 pub struct Database {
     pub url: String,
@@ -32,26 +17,31 @@ enum Home {
 }
 
 impl Database {
-    pub async fn sqlite() -> Option<Self> {
-        let folder = cfg!(feature = "sqlite").then(|| TempDir::new().unwrap())?;
+    #[cfg_attr(not(feature = "sqlite"), allow(dead_code))]
+    pub async fn sqlite() -> Self {
+        let folder = TempDir::new().unwrap();
         let url = format!("sqlite://{}?mode=rwc", folder.path().join("jobs.db").display());
-        Some(Self::at(url, Home::Folder(folder)))
+        Self::at(url, Home::Folder(folder))
     }
 
-    /// A schema of its own on the server at `PERSEVERE_POSTGRES_URL`.
-    pub async fn postgres() -> Option<Self> {
-        let server = match std::env::var("PERSEVERE_POSTGRES_URL") {
+    /// The PostgreSQL server's URL, or why none can be used.
+    pub fn server() -> Result<String, &'static str> {
+        match std::env::var("PERSEVERE_POSTGRES_URL") {
             _ if !cfg!(feature = "postgres") => Err("the feature `postgres` is off"),
             Ok(url) if !url.trim().is_empty() => Ok(url.trim().to_owned()),
             _ => Err("PERSEVERE_POSTGRES_URL is not set"),
-        };
-        let server = server.map_err(|why| skip("the PostgreSQL part", why)).ok()?;
+        }
+    }
+
+    /// A schema of its own on the server. It panics without one, so mark the test `#[ignore]`.
+    pub async fn postgres() -> Self {
+        let server = Self::server().expect("this test needs PostgreSQL");
         let schema = format!("test_{:016x}", fastrand::u64(..) ^ u64::from(std::process::id()));
         let joint = if server.contains('?') { '&' } else { '?' };
         let url = format!("{server}{joint}options[search_path]={schema}");
         let database = Self::at(url, Home::Schema(schema.clone()));
         database.execute(&format!("CREATE SCHEMA {schema}")).await;
-        Some(database)
+        database
     }
 
     fn at(url: String, home: Home) -> Self {

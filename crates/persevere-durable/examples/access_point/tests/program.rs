@@ -13,15 +13,23 @@ async fn the_story_ends_by_itself() {
 }
 
 #[tokio::test]
-async fn the_story_runs_on_a_given_database_of_either_kind_and_again() {
-    for database in [Database::sqlite().await, Database::postgres().await].into_iter().flatten() {
-        run(&["--database", &database.url], None).await.unwrap();
-        run(&[&format!("--database={}", database.url)], Some("mine")).await.unwrap();
+async fn the_story_runs_on_a_given_sqlite_database_and_again() {
+    run_twice_on(Database::sqlite().await).await;
+}
 
-        let outbound = Store::open(&database.url).await.unwrap().queue::<Outgoing>("outbound");
-        assert_eq!(outbound.unwrap().counts().await.unwrap()[&Status::Done], 8);
-        database.remove().await;
-    }
+#[tokio::test]
+#[ignore = "needs PostgreSQL: run it under .ci/postgres"]
+async fn the_story_runs_on_a_given_postgres_database_and_again() {
+    run_twice_on(Database::postgres().await).await;
+}
+
+async fn run_twice_on(database: Database) {
+    run(&["--database", &database.url], None).await.unwrap();
+    run(&[&format!("--database={}", database.url)], Some("mine")).await.unwrap();
+
+    let outbound = Store::open(&database.url).await.unwrap().queue::<Outgoing>("outbound");
+    assert_eq!(outbound.unwrap().counts().await.unwrap()[&Status::Done], 8);
+    database.remove().await;
 }
 
 #[tokio::test]
