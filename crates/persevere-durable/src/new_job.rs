@@ -3,10 +3,10 @@ use serde::de::DeserializeOwned;
 use uuid::Uuid;
 
 use crate::error::Result;
-use crate::store::{Driver, NewRow, Patience, reconnecting};
+use crate::store::{CallTimeout, Driver, NewRow, reconnecting};
 use crate::{Queue, text};
 
-/// A job on its way into a queue, from [`Queue::job`].
+/// A builder for a job, from [`Queue::job`].
 #[derive(Debug)]
 #[must_use = "the job is stored only by `enqueue` or `enqueue_in`"]
 pub struct NewJob<'a, T> {
@@ -16,7 +16,7 @@ pub struct NewJob<'a, T> {
     needs_confirmation: bool,
 }
 
-/// The receipt for a job that is now in its queue.
+/// The result of enqueueing a job.
 #[derive(Debug, Clone, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct Enqueued {
@@ -28,11 +28,25 @@ pub struct Enqueued {
     pub is_new: bool,
 }
 
-impl<'a, T> NewJob<'a, T> {
-    pub(crate) fn new(queue: &'a Queue<T>, payload: &'a T) -> Self {
-        Self { queue, payload, id: None, needs_confirmation: false }
+impl<T> Queue<T> {
+    /// Begins a job that has an id of your own, needs a confirmation or joins a transaction.
+    pub fn job<'a>(&'a self, payload: &'a T) -> NewJob<'a, T> {
+        NewJob { queue: self, payload, id: None, needs_confirmation: false }
     }
 
+    /// Stores a job that is due now, and gives its new id.
+    ///
+    /// # Errors
+    /// As for [`NewJob::enqueue`].
+    pub async fn enqueue(&self, payload: &T) -> Result<String>
+    where
+        T: Serialize + DeserializeOwned,
+    {
+        Ok(self.job(payload).enqueue().await?.id)
+    }
+}
+
+impl<T> NewJob<'_, T> {
     /// Names the job, so that enqueueing it twice stores it once.
     ///
     /// An id is 1 to 255 bytes of any text but NUL, and is taken until the job is purged.
@@ -58,20 +72,20 @@ impl<T: Serialize + DeserializeOwned> NewJob<'_, T> {
     /// [`id`](Self::id) makes it safe to try again.
     pub async fn enqueue(self) -> Result<Enqueued> {
         let (row, queue) = (self.row()?, self.queue);
-        let inserted = reconnecting(Patience::Caller, |_| async {
+        let inserted = reconnecting(CallTimeout::Standard, |_| async {
             row.insert(&mut queue.store.writer().await?).await
         })
         .await?;
-        queue.bells.jobs.send_replace(());
+        queue.wakeups.jobs.send_replace(());
         Ok(Enqueued { id: row.id, is_new: inserted || self.id.is_none() })
     }
 
     /// Stores the job as part of your own transaction on the store's database, so that it exists
     /// only if that commits. Schedulers find it at their next poll.
     ///
-    /// ```
-    /// # #[cfg(not(feature = "sqlite"))] fn main() {}
-    /// # #[cfg(feature = "sqlite")] #[tokio::main] async fn main() -> Result<(), Box<dyn std::error::Error>> {
+    #[cfg_attr(feature = "sqlite", doc = "```")]
+    #[cfg_attr(not(feature = "sqlite"), doc = "```ignore")]
+    /// # #[tokio::main] async fn main() -> Result<(), Box<dyn std::error::Error>> {
     /// use persevere_durable::{Store, sqlx};
     ///
     /// let pool = sqlx::SqlitePool::connect("sqlite::memory:").await?;

@@ -4,23 +4,22 @@ use std::marker::PhantomData;
 use std::sync::Arc;
 use std::time::Duration;
 
-use serde::Serialize;
 use serde::de::DeserializeOwned;
 
 use crate::error::{Error, ErrorKind, Result};
 use crate::lifecycle::{Change, State};
-use crate::store::{Bells, Patience, reconnecting};
+use crate::store::{CallTimeout, Wakeups, reconnecting};
 use crate::time::Time;
-use crate::{Confirmation, JobRecord, JobSummary, NewJob, Status, Store, text};
+use crate::{Confirmation, JobRecord, JobSummary, Status, Store, text};
 
 /// A named queue of jobs whose payloads are `T`s, from [`Store::queue`]. Clones are cheap.
 ///
 /// A call that finds the database [unavailable](ErrorKind::Unavailable) is tried again for 30
 /// seconds before it fails.
 ///
-/// ```
-/// # #[cfg(not(feature = "sqlite"))] fn main() {}
-/// # #[cfg(feature = "sqlite")] #[tokio::main] async fn main() -> Result<(), persevere_durable::Error> {
+#[cfg_attr(feature = "sqlite", doc = "```")]
+#[cfg_attr(not(feature = "sqlite"), doc = "```ignore")]
+/// # #[tokio::main] async fn main() -> Result<(), persevere_durable::Error> {
 /// use persevere_durable::{Status, Store};
 ///
 /// let invoices = Store::open(":memory:").await?.queue::<u32>("invoices")?;
@@ -34,16 +33,24 @@ use crate::{Confirmation, JobRecord, JobSummary, NewJob, Status, Store, text};
 pub struct Queue<T> {
     pub(crate) store: Store,
     pub(crate) name: Arc<str>,
-    pub(crate) bells: Arc<Bells>,
+    pub(crate) wakeups: Arc<Wakeups>,
     pub(crate) max_payload: u32,
     payload: PhantomData<fn(T) -> T>,
 }
 
-impl<T> Queue<T> {
-    pub(crate) fn new(store: Store, name: &str, bells: Arc<Bells>) -> Self {
-        Self { store, name: name.into(), bells, max_payload: 1 << 20, payload: PhantomData }
+impl Store {
+    /// The queue called `name`, whose payloads are `T`s, stored as JSON. It needs no creating.
+    ///
+    /// # Errors
+    /// If the name is empty, longer than 255 bytes, or contains NUL.
+    pub fn queue<T>(&self, name: &str) -> Result<Queue<T>> {
+        text::check_name("queue's name", name)?;
+        let (store, wakeups) = (self.clone(), self.wakeups(name));
+        Ok(Queue { store, name: name.into(), wakeups, max_payload: 1 << 20, payload: PhantomData })
     }
+}
 
+impl<T> Queue<T> {
     /// The name that it is stored under.
     pub fn name(&self) -> &str {
         &self.name
@@ -55,24 +62,8 @@ impl<T> Queue<T> {
         Self { max_payload: bytes, ..self }
     }
 
-    /// Begins a job that has an id of your own, needs a confirmation or joins a transaction.
-    pub fn job<'a>(&'a self, payload: &'a T) -> NewJob<'a, T> {
-        NewJob::new(self, payload)
-    }
-
-    /// Stores a job that is due now, and gives its new id.
-    ///
-    /// # Errors
-    /// As for [`NewJob::enqueue`].
-    pub async fn enqueue(&self, payload: &T) -> Result<String>
-    where
-        T: Serialize + DeserializeOwned,
-    {
-        Ok(self.job(payload).enqueue().await?.id)
-    }
-
-    /// Confirms a job that [needs it](NewJob::needs_confirmation). The hook gets `note` as the
-    /// message, cut to 2,000 bytes.
+    /// Confirms a job that [needs it](crate::NewJob::needs_confirmation). The hook gets `note` as
+    /// the message, cut to 2,000 bytes.
     ///
     /// Of the confirmation and the fallback, exactly one wins, on whichever instances they run. A
     /// confirmation that comes before the work is done is kept until it is.
@@ -82,7 +73,7 @@ impl<T> Queue<T> {
     pub async fn confirm(&self, id: &str, note: &str) -> Result<Confirmation> {
         let note = text::message(note);
         let confirmation = self.change(id, |job, now| job.confirm(&note, now)).await?;
-        self.bells.notices.send_replace(());
+        self.wakeups.notices.send_replace(());
         Ok(confirmation)
     }
 
@@ -100,7 +91,7 @@ impl<T> Queue<T> {
     /// [`NotFound`](ErrorKind::NotFound), or the database's.
     pub async fn replay(&self, id: &str) -> Result<()> {
         self.change(id, |job, now| (Some(job.replay(now)), ())).await?;
-        self.bells.jobs.send_replace(());
+        self.wakeups.jobs.send_replace(());
         Ok(())
     }
 
@@ -114,15 +105,15 @@ impl<T> Queue<T> {
             Error::new(ErrorKind::NotFound, text::message(message))
         };
         text::check_name("id", id).map_err(|_| not_found())?;
-        reconnecting(Patience::Caller, |_| async {
+        reconnecting(CallTimeout::Standard, |_| async {
             let mut session = self.store.writer().await?;
-            // Someone else may write first, or purge the job, so read until a decision holds.
+            // Another process may change or purge the job first, so repeat until a write succeeds.
             loop {
                 let (job, clock) = session.find(&self.name, id).await?.ok_or_else(not_found)?;
-                let (change, answer) = decide(job, clock.now());
-                let Some(change) = change else { return Ok(answer) };
-                if session.write_alone(&self.name, &[change]).await? == [true] {
-                    return Ok(answer);
+                let (change, result) = decide(job, clock.now());
+                let Some(change) = change else { return Ok(result) };
+                if session.write_in_transaction(&self.name, &[change]).await? == [true] {
+                    return Ok(result);
                 }
             }
         })
@@ -140,7 +131,7 @@ impl<T> Queue<T> {
         if text::check_name("id", id).is_err() {
             return Ok(None);
         }
-        reconnecting(Patience::Caller, |_| async {
+        reconnecting(CallTimeout::Standard, |_| async {
             self.store.reader().await?.record(&self.name, id).await
         })
         .await
@@ -158,7 +149,7 @@ impl<T> Queue<T> {
         limit: u32,
     ) -> Result<Vec<JobSummary>> {
         let after = after.map_or(i64::MIN, |job| job.seq);
-        reconnecting(Patience::Scan, |_| async {
+        reconnecting(CallTimeout::Scan, |_| async {
             self.store.reader().await?.list(&self.name, status, after, limit).await
         })
         .await
@@ -169,7 +160,7 @@ impl<T> Queue<T> {
     /// # Errors
     /// The database's.
     pub async fn counts(&self) -> Result<BTreeMap<Status, u32>> {
-        reconnecting(Patience::Scan, |_| async {
+        reconnecting(CallTimeout::Scan, |_| async {
             self.store.reader().await?.counts(&self.name).await
         })
         .await
@@ -184,7 +175,7 @@ impl<T> Queue<T> {
         const BATCH: u32 = 1_000;
         let mut total = 0_u32;
         loop {
-            let purged = reconnecting(Patience::Scan, |_| async {
+            let purged = reconnecting(CallTimeout::Scan, |_| async {
                 self.store.writer().await?.purge(&self.name, age, BATCH).await
             })
             .await?;
@@ -198,8 +189,8 @@ impl<T> Queue<T> {
 
 impl<T> Clone for Queue<T> {
     fn clone(&self) -> Self {
-        let (store, name, bells) = (self.store.clone(), self.name.clone(), self.bells.clone());
-        Self { store, name, bells, ..*self }
+        let (store, name, wakeups) = (self.store.clone(), self.name.clone(), self.wakeups.clone());
+        Self { store, name, wakeups, ..*self }
     }
 }
 

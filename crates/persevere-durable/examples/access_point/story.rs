@@ -6,19 +6,20 @@ use std::time::Duration;
 use persevere::prelude::*;
 use persevere_durable::{JobSummary, Status};
 
-use crate::Result;
 use crate::caller::Caller;
 use crate::config::Config;
-use crate::gateway::{Gateway, Running};
+use crate::error::Result;
+use crate::gateway::Gateway;
 use crate::operations::Token;
 use crate::peers::{Health, Peers};
+use crate::service::Running;
 
 pub struct Story<'a> {
     database: &'a str,
     config: Config,
     token: &'a str,
     peers: Peers,
-    /// Makes this telling's ids differ from those of an earlier one on the same database.
+    /// Makes this run's ids differ from those of an earlier one on the same database.
     tag: String,
 }
 
@@ -40,7 +41,7 @@ impl<'a> Story<'a> {
     }
 
     /// Gives the gateway, which is still running.
-    pub async fn tell(&self) -> Result<Running> {
+    pub async fn run(&self) -> Result<Running> {
         let (running, caller) = self.start().await?;
         self.ordinary_day(&running.gateway, &caller).await?;
         self.outage(&running.gateway, &caller).await?;
