@@ -6,10 +6,9 @@ use futures_core::Stream;
 
 use crate::{
     chain::Chain,
-    engine::Many,
+    engine::{Many, One},
     ops::source::{
-        Attempt, ConnectBody, Defer, FutureBody, IntoResult, Item, Lend, Lent, Plain, Resume,
-        StreamBody, WithAttempt,
+        Attempt, Connect, Defer, IntoResult, Item, Lend, Lent, Plain, Resume, WithAttempt,
     },
 };
 
@@ -36,13 +35,13 @@ use crate::{
 /// from the closure. For `&mut` state use [`defer_mut`]; in a `move` closure, clone what each
 /// attempt needs and move the clone into an `async move` block.
 #[inline]
-pub fn defer<M, I, F, T, E>(make: M) -> Chain<Defer<Plain<M>, FutureBody<F>>, T, E>
+pub fn defer<M, I, F, T, E>(make: M) -> Chain<Defer<Plain<M>, F, One>, T, E>
 where
     M: FnMut() -> I,
     I: IntoFuture<IntoFuture = F>,
     F: Future<Output: IntoResult<Ok = T, Err = E>>,
 {
-    Chain::new(Defer::new(Plain(make)))
+    chain!(Defer::new(Plain(make)))
 }
 
 /// [`defer`] with a closure that is told the attempt's number and deadline.
@@ -66,13 +65,13 @@ where
 /// # }
 /// ```
 #[inline]
-pub fn defer_with<M, I, F, T, E>(make: M) -> Chain<Defer<WithAttempt<M>, FutureBody<F>>, T, E>
+pub fn defer_with<M, I, F, T, E>(make: M) -> Chain<Defer<WithAttempt<M>, F, One>, T, E>
 where
     M: FnMut(Attempt) -> I,
     I: IntoFuture<IntoFuture = F>,
     F: Future<Output: IntoResult<Ok = T, Err = E>>,
 {
-    Chain::new(Defer::new(WithAttempt(make)))
+    chain!(Defer::new(WithAttempt(make)))
 }
 
 /// [`defer`] for an operation that needs `&mut` or owned state, which is lent to one attempt at a
@@ -103,16 +102,13 @@ where
 /// assert_eq!(connection.sent, 3);
 /// # }
 /// ```
-pub fn defer_mut<S, M, I, F, T, E>(
-    state: S,
-    make: M,
-) -> Chain<Defer<Lend<S, M>, FutureBody<F>>, T, E>
+pub fn defer_mut<S, M, I, F, T, E>(state: S, make: M) -> Chain<Defer<Lend<S, M>, F, One>, T, E>
 where
     M: FnMut(Lent<S>) -> I,
     I: IntoFuture<IntoFuture = F>,
     F: Future<Output: IntoResult<Ok = T, Err = E>>,
 {
-    Chain::new(Defer::new(Lend::new(state, make)))
+    chain!(Defer::new(Lend::new(state, make)))
 }
 
 /// Begins a chain that calls `make` for the stream of each attempt.
@@ -133,12 +129,12 @@ where
 /// # }
 /// ```
 #[inline]
-pub fn defer_stream<M, S, T, E>(make: M) -> Chain<Defer<Plain<M>, StreamBody<S>>, T, E, Many>
+pub fn defer_stream<M, S, T, E>(make: M) -> Chain<Defer<Plain<M>, S, Many>, T, E, Many>
 where
     M: FnMut() -> S,
     S: Stream<Item: IntoResult<Ok = T, Err = E>>,
 {
-    Chain::new(Defer::new(Plain(make)))
+    chain!(Defer::new(Plain(make)))
 }
 
 /// [`defer_stream`] with a closure that is told the attempt's number and deadline.
@@ -156,14 +152,12 @@ where
 /// # }
 /// ```
 #[inline]
-pub fn defer_stream_with<M, S, T, E>(
-    make: M,
-) -> Chain<Defer<WithAttempt<M>, StreamBody<S>>, T, E, Many>
+pub fn defer_stream_with<M, S, T, E>(make: M) -> Chain<Defer<WithAttempt<M>, S, Many>, T, E, Many>
 where
     M: FnMut(Attempt) -> S,
     S: Stream<Item: IntoResult<Ok = T, Err = E>>,
 {
-    Chain::new(Defer::new(WithAttempt(make)))
+    chain!(Defer::new(WithAttempt(make)))
 }
 
 /// [`defer_stream`] for a stream that has to be connected first.
@@ -187,14 +181,14 @@ where
 #[inline]
 pub fn defer_connect<M, I, F, S, T, E>(
     connect: M,
-) -> Chain<Defer<Plain<M>, ConnectBody<F, S>>, T, E, Many>
+) -> Chain<Defer<Plain<M>, Connect<F, S>, Many>, T, E, Many>
 where
     M: FnMut() -> I,
     I: IntoFuture<IntoFuture = F>,
     F: Future<Output = Result<S, E>>,
     S: Stream<Item: Item<E, Ok = T>>,
 {
-    Chain::new(Defer::new(Plain(connect)))
+    chain!(Defer::new(Plain(connect)))
 }
 
 /// [`defer_connect`] that reconnects from the last delivered item.
@@ -224,7 +218,7 @@ pub fn resume_stream<C, M, I, F, S, A, T, E>(
     cursor: C,
     connect: M,
     advance: A,
-) -> Chain<Defer<Resume<C, M, A>, ConnectBody<F, S>>, T, E, Many>
+) -> Chain<Defer<Resume<C, M, A>, Connect<F, S>, Many>, T, E, Many>
 where
     C: Clone,
     M: FnMut(C) -> I,
@@ -233,5 +227,5 @@ where
     S: Stream<Item: Item<E, Ok = T>>,
     A: FnMut(&mut C, &T),
 {
-    Chain::new(Defer::new(Resume { cursor, connect, advance }))
+    chain!(Defer::new(Resume { cursor, connect, advance }))
 }

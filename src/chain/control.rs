@@ -31,11 +31,12 @@ impl<O: Operator<Ok = T, Err = E, Shape = S>, T, E, S> Chain<O, T, E, S> {
     /// # }
     /// ```
     #[inline]
-    pub fn repeat<W: Schedule>(self, schedule: W) -> Chain<Stack<O, Repeat<W>>, T, E, Many>
+    pub fn repeat<W: Schedule>(mut self, schedule: W) -> Chain<Stack<O, Repeat<W>>, T, E, Many>
     where
         O: Restart,
     {
-        self.restarting(Repeat::new(schedule))
+        self.op.expect_restarts();
+        self.layer(Repeat::new(schedule))
     }
 
     /// Ends the chain with [`Cancelled`](crate::ErrorKind::Cancelled) when `signal` completes,
@@ -101,9 +102,6 @@ impl<O: Operator<Ok = T, Err = E, Shape = S>, T, E, S> Chain<O, T, E, S> {
     where
         E: Display,
     {
-        Chain::new(StopOnDrop::new(Stack {
-            inner: self.into_op(),
-            layer: Observe::new(name, observer),
-        }))
+        self.layer_stopped_on_drop(Observe::new(name, observer))
     }
 }

@@ -8,14 +8,12 @@ use futures_core::Stream;
 use tokio::time::Instant;
 
 use crate::{
-    base::Error,
+    base::{Error, Span},
     chain::Chain,
-    engine::{Many, Stack},
+    engine::{Many, One, Stack},
     ops::{
         Retry, Rule, TimeoutEach, TimeoutTotal, Verdict,
-        source::{
-            AlwaysOk, Defer, FutureBody, IntoResult, Once, Resubscribe, StreamBody, Template,
-        },
+        source::{AlwaysOk, Defer, IntoResult, Once, Resubscribe, Slot, Template},
     },
     schedule::Schedule,
 };
@@ -23,7 +21,17 @@ use crate::{
 // The output is a parameter `R` because, with a bound on `Self::Output`, the compiler answers a
 // missing `.infallible()` with advice to borrow the future.
 
-type Resubscribed<B> = Defer<Template<B>, B>;
+type Resubscribed<B, S> = Defer<Template<B>, B, S>;
+
+/// A chain of one attempt and one layer, built in a single frame for the reason that `chain!` gives.
+macro_rules! once {
+    ($body:expr, $layer:expr) => {
+        chain!(Stack {
+            inner: Once { body: Some($body), slot: Slot::EMPTY, original: None },
+            layer: $layer
+        })
+    };
+}
 
 /// Begins a chain on any future. The future runs once, unless it implements [`Resubscribe`].
 ///
@@ -42,12 +50,12 @@ pub trait PersevereFutureExt: Future + Sized {
     fn timeout_each<R, T, E>(
         self,
         limit: impl Into<Option<Duration>>,
-    ) -> Chain<Stack<Once<FutureBody<Self>>, TimeoutEach>, T, E>
+    ) -> Chain<Stack<Once<Self, One>, TimeoutEach>, T, E>
     where
         Self: Future<Output = R>,
         R: IntoResult<Ok = T, Err = E>,
     {
-        Chain::new(Once::new(FutureBody(self))).timeout_each(limit)
+        once!(self, TimeoutEach::new(Span::limit(limit.into())))
     }
 
     /// Begins a chain with [`Chain::timeout_total`].
@@ -55,12 +63,12 @@ pub trait PersevereFutureExt: Future + Sized {
     fn timeout_total<R, T, E>(
         self,
         limit: impl Into<Option<Duration>>,
-    ) -> Chain<Stack<Once<FutureBody<Self>>, TimeoutTotal>, T, E>
+    ) -> Chain<Stack<Once<Self, One>, TimeoutTotal>, T, E>
     where
         Self: Future<Output = R>,
         R: IntoResult<Ok = T, Err = E>,
     {
-        Chain::new(Once::new(FutureBody(self))).timeout_total(limit)
+        once!(self, TimeoutTotal::new(Span::limit(limit.into())))
     }
 
     /// Begins a chain with [`Chain::timeout_total_at`].
@@ -68,12 +76,12 @@ pub trait PersevereFutureExt: Future + Sized {
     fn timeout_total_at<R, T, E>(
         self,
         deadline: impl Into<Option<Instant>>,
-    ) -> Chain<Stack<Once<FutureBody<Self>>, TimeoutTotal<Option<Instant>>>, T, E>
+    ) -> Chain<Stack<Once<Self, One>, TimeoutTotal<Option<Instant>>>, T, E>
     where
         Self: Future<Output = R>,
         R: IntoResult<Ok = T, Err = E>,
     {
-        Chain::new(Once::new(FutureBody(self))).timeout_total_at(deadline)
+        once!(self, TimeoutTotal::new(deadline.into()))
     }
 
     /// Begins a chain with [`Chain::retry_when`]. Most futures cannot start again, and begin with
@@ -83,7 +91,7 @@ pub trait PersevereFutureExt: Future + Sized {
         self,
         filter: F,
         schedule: W,
-    ) -> Chain<Stack<Resubscribed<FutureBody<Self>>, Retry<Rule<F, W>, E>>, T, E>
+    ) -> Chain<Stack<Resubscribed<Self, One>, Retry<Rule<F, W>, E>>, T, E>
     where
         Self: Resubscribe + Future<Output = R>,
         R: IntoResult<Ok = T, Err = E>,
@@ -91,7 +99,7 @@ pub trait PersevereFutureExt: Future + Sized {
         V: Into<Verdict>,
         W: Schedule,
     {
-        Chain::new(Defer::new(Template(FutureBody(self)))).retry_when(filter, schedule)
+        chain!(Defer::new(Template(self))).retry_when(filter, schedule)
     }
 
     /// Wraps the output in `Ok`, for a type that a chain [cannot split](IntoResult) by itself.
@@ -131,12 +139,12 @@ pub trait PersevereStreamExt: Stream + Sized {
     fn timeout_each<R, T, E>(
         self,
         limit: impl Into<Option<Duration>>,
-    ) -> Chain<Stack<Once<StreamBody<Self>>, TimeoutEach>, T, E, Many>
+    ) -> Chain<Stack<Once<Self, Many>, TimeoutEach>, T, E, Many>
     where
         Self: Stream<Item = R>,
         R: IntoResult<Ok = T, Err = E>,
     {
-        Chain::new(Once::new(StreamBody(self))).timeout_each(limit)
+        once!(self, TimeoutEach::new(Span::limit(limit.into())))
     }
 
     /// Begins a chain with [`Chain::timeout_total`].
@@ -144,12 +152,12 @@ pub trait PersevereStreamExt: Stream + Sized {
     fn timeout_total<R, T, E>(
         self,
         limit: impl Into<Option<Duration>>,
-    ) -> Chain<Stack<Once<StreamBody<Self>>, TimeoutTotal>, T, E, Many>
+    ) -> Chain<Stack<Once<Self, Many>, TimeoutTotal>, T, E, Many>
     where
         Self: Stream<Item = R>,
         R: IntoResult<Ok = T, Err = E>,
     {
-        Chain::new(Once::new(StreamBody(self))).timeout_total(limit)
+        once!(self, TimeoutTotal::new(Span::limit(limit.into())))
     }
 
     /// Begins a chain with [`Chain::timeout_total_at`].
@@ -157,12 +165,12 @@ pub trait PersevereStreamExt: Stream + Sized {
     fn timeout_total_at<R, T, E>(
         self,
         deadline: impl Into<Option<Instant>>,
-    ) -> Chain<Stack<Once<StreamBody<Self>>, TimeoutTotal<Option<Instant>>>, T, E, Many>
+    ) -> Chain<Stack<Once<Self, Many>, TimeoutTotal<Option<Instant>>>, T, E, Many>
     where
         Self: Stream<Item = R>,
         R: IntoResult<Ok = T, Err = E>,
     {
-        Chain::new(Once::new(StreamBody(self))).timeout_total_at(deadline)
+        once!(self, TimeoutTotal::new(deadline.into()))
     }
 
     /// Begins a chain with [`Chain::retry_when`]. Most streams cannot start again, and begin with
@@ -172,7 +180,7 @@ pub trait PersevereStreamExt: Stream + Sized {
         self,
         filter: F,
         schedule: W,
-    ) -> Chain<Stack<Resubscribed<StreamBody<Self>>, Retry<Rule<F, W>, E>>, T, E, Many>
+    ) -> Chain<Stack<Resubscribed<Self, Many>, Retry<Rule<F, W>, E>>, T, E, Many>
     where
         Self: Resubscribe + Stream<Item = R>,
         R: IntoResult<Ok = T, Err = E>,
@@ -180,7 +188,7 @@ pub trait PersevereStreamExt: Stream + Sized {
         V: Into<Verdict>,
         W: Schedule,
     {
-        Chain::new(Defer::new(Template(StreamBody(self)))).retry_when(filter, schedule)
+        chain!(Defer::new(Template(self))).retry_when(filter, schedule)
     }
 
     /// Wraps each item in `Ok`, for a type that a chain [cannot split](IntoResult) by itself.

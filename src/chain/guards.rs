@@ -74,11 +74,12 @@ impl<O: Operator<Ok = T, Err = E, Shape = One>, T, E> Chain<O, T, E> {
     /// # }
     /// ```
     #[inline]
-    pub fn hedge(self, delay: Duration, extra: u32) -> Chain<Stack<O, Hedge<O, E>>, T, E>
+    pub fn hedge(mut self, delay: Duration, extra: u32) -> Chain<Stack<O, Hedge<O, E>>, T, E>
     where
         O: Fork + NoTotal,
     {
-        self.restarting(Hedge::new(Span::of(delay), extra, None))
+        self.op.expect_restarts();
+        self.layer(Hedge::new(Span::of(delay), extra, None))
     }
 }
 

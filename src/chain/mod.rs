@@ -1,5 +1,31 @@
 //! The root of a chain, and its methods by topic.
 
+// These two are macros because a debug build copies a chain for each function that it passes
+// through, and a chain has room for the user's future, which may be large.
+
+/// A chain that has not been polled.
+macro_rules! chain {
+    ($op:expr) => {
+        $crate::Chain {
+            op: $op,
+            driver: $crate::engine::Driver::new(),
+            shape: $crate::engine::Shape::NEW,
+            poll: $crate::Chain::poll_signal,
+        }
+    };
+}
+
+/// The operators of a chain.
+macro_rules! into_op {
+    ($chain:expr) => {{
+        // A chain that can be moved was never polled, so there is no timer to drop. The mere
+        // chance of a destructor would have the compiler copy the chain at every operator.
+        std::mem::forget(($chain.driver, $chain.shape));
+        $chain.op
+    }};
+}
+pub(crate) use {chain, into_op};
+
 mod constructors;
 mod control;
 mod ext;
@@ -22,8 +48,8 @@ use pin_project::pin_project;
 use crate::{
     base::Error,
     engine::{
-        Driver, ErrorSlot, Layer, Many, One, Operator, PollState, Restart, Scope, Shape, Signal,
-        Stack,
+        Driver, ErrorSlot, Layer, Many, One, Operator, PollState, Scope, Shape, Signal, Stack,
+        StopOnDrop,
     },
 };
 
@@ -58,24 +84,19 @@ use crate::{
 #[must_use = "a chain does nothing until it is awaited or polled"]
 pub struct Chain<O, T, E, S = One> {
     #[pin]
-    op: O,
+    pub(crate) op: O,
     #[pin]
-    driver: Driver,
-    shape: S,
+    pub(crate) driver: Driver,
+    pub(crate) shape: S,
     /// Polling through a pointer keeps all bounds off the `Future` and `Stream` impls. With bounds,
     /// the compiler cannot prove that a task which borrows into a chain is `Send`.
-    poll: fn(Pin<&mut Self>, &mut Context<'_>, &mut ErrorSlot<E>) -> Signal<T>,
+    pub(crate) poll: fn(Pin<&mut Self>, &mut Context<'_>, &mut ErrorSlot<E>) -> Signal<T>,
 }
 
 impl<O: Operator> Chain<O, O::Ok, O::Err, O::Shape> {
-    #[inline]
-    pub(crate) fn new(op: O) -> Self {
-        Self { op, driver: Driver::new(), shape: O::Shape::NEW, poll: Self::poll_signal }
-    }
-
     /// Polls the operators exactly once. A finished chain gives `End`.
     #[inline]
-    fn poll_signal(
+    pub(crate) fn poll_signal(
         self: Pin<&mut Self>,
         cx: &mut Context<'_>,
         error: &mut ErrorSlot<O::Err>,
@@ -97,18 +118,16 @@ impl<O: Operator> Chain<O, O::Ok, O::Err, O::Shape> {
 
 impl<O: Operator<Ok = T>, T, E, S> Chain<O, T, E, S> {
     #[inline]
-    pub(crate) fn layer<L: Layer<O>>(self, layer: L) -> Chain<Stack<O, L>, T, L::Err, L::Shape> {
-        Chain::new(Stack { inner: self.into_op(), layer })
+    fn layer<L: Layer<O>>(self, layer: L) -> Chain<Stack<O, L>, T, L::Err, L::Shape> {
+        chain!(Stack { inner: into_op!(self), layer })
     }
 
-    /// [`layer`](Self::layer) for one that starts the chain again.
     #[inline]
-    fn restarting<L: Layer<O>>(mut self, layer: L) -> Chain<Stack<O, L>, T, L::Err, L::Shape>
-    where
-        O: Restart,
-    {
-        self.op.expect_restarts();
-        self.layer(layer)
+    fn layer_stopped_on_drop<L: Layer<O>>(
+        self,
+        layer: L,
+    ) -> Chain<StopOnDrop<Stack<O, L>>, T, L::Err, L::Shape> {
+        chain!(StopOnDrop { inner: Stack { inner: into_op!(self), layer }, stop: None })
     }
 }
 
@@ -118,18 +137,8 @@ impl<O: Operator<Ok = T>, L, T, E, S> Chain<Stack<O, L>, T, E, S> {
         self,
         map: impl FnOnce(L) -> M,
     ) -> Chain<Stack<O, M>, T, M::Err, M::Shape> {
-        let Stack { inner, layer } = self.into_op();
-        Chain::new(Stack { inner, layer: map(layer) })
-    }
-}
-
-impl<O, T, E, S> Chain<O, T, E, S> {
-    #[inline]
-    pub(crate) fn into_op(self) -> O {
-        // A chain that can be moved was never polled, so there is no timer to drop. The mere
-        // chance of a destructor would have the compiler copy the chain at every operator.
         mem::forget((self.driver, self.shape));
-        self.op
+        chain!(Stack { inner: self.op.inner, layer: map(self.op.layer) })
     }
 }
 

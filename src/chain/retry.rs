@@ -41,7 +41,7 @@ impl<O: Operator<Ok = T, Err = E, Shape = S>, T, E, S> Chain<O, T, E, S> {
     /// ```
     #[inline]
     pub fn retry_when<F, V, W>(
-        self,
+        mut self,
         filter: F,
         schedule: W,
     ) -> Chain<Stack<O, Retry<Rule<F, W>, E>>, T, E, S>
@@ -51,7 +51,8 @@ impl<O: Operator<Ok = T, Err = E, Shape = S>, T, E, S> Chain<O, T, E, S> {
         V: Into<Verdict>,
         W: Schedule,
     {
-        self.restarting(Retry::new(Rule::new(filter, schedule), ()))
+        self.op.expect_restarts();
+        self.layer(Retry::new(Rule::new(filter, schedule), ()))
     }
 }
 

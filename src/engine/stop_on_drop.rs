@@ -15,16 +15,9 @@ use super::{
 #[pin_project(PinnedDrop)]
 pub struct StopOnDrop<O> {
     #[pin]
-    inner: O,
+    pub(crate) inner: O,
     /// `None` while idle. A destructor cannot ask for `O: Operator`, so it gets the function.
-    stop: Option<fn(Pin<&mut O>)>,
-}
-
-impl<O> StopOnDrop<O> {
-    #[inline]
-    pub(crate) fn new(inner: O) -> Self {
-        Self { inner, stop: None }
-    }
+    pub(crate) stop: Option<fn(Pin<&mut O>)>,
 }
 
 impl<O: Operator> Operator for StopOnDrop<O> {
@@ -93,7 +86,7 @@ impl<O: Restartable> Restartable for StopOnDrop<O> {
 
 impl<O: Forkable> Forkable for StopOnDrop<O> {
     fn fork(self: Pin<&mut Self>) -> Self {
-        Self::new(self.project().inner.fork())
+        Self { inner: self.project().inner.fork(), stop: None }
     }
 
     fn swap_closures(self: Pin<&mut Self>, other: Pin<&mut Self>) {

@@ -11,6 +11,7 @@ mod errors;
 mod failures;
 mod fallback;
 mod hedge;
+mod large_futures;
 mod observe;
 mod reactor_traces;
 mod repeat;

@@ -104,3 +104,18 @@ async fn an_inner_tiers_wait_is_not_uptime() {
     let chain = inner.retry_when(always, fixed(ms(10)).retries(2)).reset_after(ms(30));
     assert_eq!(summary(drain(chain.timeout_total(ms(10_000))).await.1).1, 3);
 }
+
+#[tokio::test(start_paused = true)]
+async fn nor_is_it_for_a_repeated_future() {
+    // Each run of the inner retry waits 60 ms, and its second attempt then fails after `lasts`.
+    for (lasts, attempts) in [(29, 6), (30, 8)] {
+        let script = (0..2)
+            .fold(Script::new(), |script, _| {
+                script.fail_after(ZERO, 503).fail_after(ms(lasts), 503)
+            })
+            .fail_after(ZERO, 503);
+        let rounds = defer(|| script.call()).retry_when(always, fixed(ms(60)).retries(1));
+        let chain = rounds.repeat(immediate()).retry_when(always, immediate().retries(2));
+        assert_eq!(summary(drain(chain.reset_after(ms(30))).await.1).1, attempts);
+    }
+}

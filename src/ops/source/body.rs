@@ -8,14 +8,13 @@ use std::{
 use futures_core::Stream;
 use pin_project::pin_project;
 
-use super::{IntoResult, Item, Resubscribe};
-use crate::engine::{Many, One, Shape};
+use super::{IntoResult, Item};
+use crate::engine::{Many, One};
 
-/// The user's side of one attempt.
-pub trait Body {
+/// The user's side of one attempt, in a chain of shape `S`.
+pub trait Body<S> {
     type Ok;
     type Err;
-    type Shape: Shape;
 
     /// A stream's `poll_body` is called only once this has succeeded.
     #[inline]
@@ -30,87 +29,62 @@ pub trait Body {
 }
 
 /// A body that is made from `R`, which is what the user's closure returns.
-pub trait FromClosure<R>: Body {
-    fn from_closure(made: R) -> Self;
+pub trait FromClosure<R, S>: Body<S> + Sized {
+    /// Takes a closure and gives the slot's `Option`, because a debug build would copy the body for
+    /// each call that it passed through.
+    fn from_closure(make: impl FnOnce() -> R) -> Option<Self>;
 }
 
-/// A future.
-#[pin_project]
-pub struct FutureBody<F>(#[pin] pub(crate) F);
-
-impl<F: Future<Output: IntoResult>> Body for FutureBody<F> {
+impl<F: Future<Output: IntoResult>> Body<One> for F {
     type Ok = <F::Output as IntoResult>::Ok;
     type Err = <F::Output as IntoResult>::Err;
-    type Shape = One;
 
     #[inline]
     fn poll_body(
         self: Pin<&mut Self>,
         cx: &mut Context<'_>,
     ) -> Poll<Option<Result<Self::Ok, Self::Err>>> {
-        self.project().0.poll(cx).map(|output| Some(output.into_result()))
+        Poll::Ready(Some(ready!(self.poll(cx)).into_result()))
     }
 }
 
-impl<R: IntoFuture<IntoFuture = F>, F: Future<Output: IntoResult>> FromClosure<R>
-    for FutureBody<F>
-{
+impl<R: IntoFuture<IntoFuture = F>, F: Future<Output: IntoResult>> FromClosure<R, One> for F {
     #[inline]
-    fn from_closure(made: R) -> Self {
-        Self(made.into_future())
+    fn from_closure(make: impl FnOnce() -> R) -> Option<F> {
+        Some(make().into_future())
     }
 }
 
-#[diagnostic::do_not_recommend]
-impl<F: Resubscribe> Resubscribe for FutureBody<F> {
-    fn resubscribe(&self) -> Self {
-        Self(self.0.resubscribe())
-    }
-}
-
-/// A stream.
-#[pin_project]
-pub struct StreamBody<S>(#[pin] pub(crate) S);
-
-impl<S: Stream<Item: IntoResult>> Body for StreamBody<S> {
+impl<S: Stream<Item: IntoResult>> Body<Many> for S {
     type Ok = <S::Item as IntoResult>::Ok;
     type Err = <S::Item as IntoResult>::Err;
-    type Shape = Many;
 
     #[inline]
     fn poll_body(
         self: Pin<&mut Self>,
         cx: &mut Context<'_>,
     ) -> Poll<Option<Result<Self::Ok, Self::Err>>> {
-        self.project().0.poll_next(cx).map(|item| item.map(IntoResult::into_result))
+        self.poll_next(cx).map(|item| item.map(IntoResult::into_result))
     }
 }
 
-impl<S: Stream<Item: IntoResult>> FromClosure<S> for StreamBody<S> {
+impl<S: Stream<Item: IntoResult>> FromClosure<S, Many> for S {
     #[inline]
-    fn from_closure(stream: S) -> Self {
-        Self(stream)
-    }
-}
-
-#[diagnostic::do_not_recommend]
-impl<S: Resubscribe> Resubscribe for StreamBody<S> {
-    fn resubscribe(&self) -> Self {
-        Self(self.0.resubscribe())
+    fn from_closure(make: impl FnOnce() -> S) -> Option<S> {
+        Some(make())
     }
 }
 
 /// A future of a stream, and then that stream.
 #[pin_project(project = ConnectProjection)]
-pub enum ConnectBody<F, S> {
+pub enum Connect<F, S> {
     Connecting(#[pin] F),
     Connected(#[pin] S),
 }
 
-impl<F: Future<Output = Result<S, E>>, S: Stream<Item: Item<E>>, E> Body for ConnectBody<F, S> {
+impl<F: Future<Output = Result<S, E>>, S: Stream<Item: Item<E>>, E> Body<Many> for Connect<F, S> {
     type Ok = <S::Item as Item<E>>::Ok;
     type Err = E;
-    type Shape = Many;
 
     fn poll_connect(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Result<(), E>> {
         if let ConnectProjection::Connecting(future) = self.as_mut().project() {
@@ -129,12 +103,11 @@ impl<F: Future<Output = Result<S, E>>, S: Stream<Item: Item<E>>, E> Body for Con
     }
 }
 
-impl<R: IntoFuture<IntoFuture = F>, F, S> FromClosure<R> for ConnectBody<F, S>
+impl<R: IntoFuture<IntoFuture = F>, F, S> FromClosure<R, Many> for Connect<F, S>
 where
-    Self: Body,
+    Self: Body<Many>,
 {
-    #[inline]
-    fn from_closure(made: R) -> Self {
-        Self::Connecting(made.into_future())
+    fn from_closure(make: impl FnOnce() -> R) -> Option<Self> {
+        Some(Self::Connecting(make().into_future()))
     }
 }

@@ -10,7 +10,7 @@ use std::{
 use super::{body::FromClosure, defer::Factory};
 use crate::{
     base::lock,
-    engine::{PollState, Scope},
+    engine::{One, PollState, Scope},
 };
 
 /// The state that [`defer_mut`](crate::defer_mut) lends to an attempt.
@@ -71,7 +71,7 @@ impl<S, F> Lend<S, F> {
     }
 }
 
-impl<S, F: FnMut(Lent<S>) -> R, R, B: FromClosure<R>> Factory<B> for Lend<S, F> {
+impl<S, F: FnMut(Lent<S>) -> R, R, B: FromClosure<R, One>> Factory<B, One> for Lend<S, F> {
     const MAY_WAIT: bool = true;
 
     fn poll_ready(&mut self, cx: &mut Context<'_>) -> Poll<()> {
@@ -84,10 +84,10 @@ impl<S, F: FnMut(Lent<S>) -> R, R, B: FromClosure<R>> Factory<B> for Lend<S, F> 
         }
     }
 
-    fn make(&mut self, _: &mut PollState, _: Scope) -> B {
+    fn make(&mut self, _: &mut PollState, _: Scope) -> Option<B> {
         let Loan::Available(state) = replace(&self.loan, Loan::Out { next_attempt: None }) else {
             unreachable!("`poll_ready` found the state available, and only this takes it")
         };
-        B::from_closure((self.make)(Lent { state: Some(state), loan: Arc::clone(&self.loan) }))
+        B::from_closure(|| (self.make)(Lent { state: Some(state), loan: Arc::clone(&self.loan) }))
     }
 }

@@ -12,12 +12,13 @@ mod value;
 
 pub use always_ok::AlwaysOk;
 pub use attempt::Attempt;
-pub(crate) use body::{ConnectBody, FutureBody, StreamBody};
+pub(crate) use body::Connect;
 pub(crate) use defer::{Defer, Plain, Template, WithAttempt};
 pub(crate) use lend::Lend;
 pub use lend::Lent;
 pub(crate) use once::Once;
 pub use once::Resubscribe;
 pub(crate) use resume::Resume;
+pub(crate) use slot::Slot;
 pub use value::IntoResult;
 pub(crate) use value::Item;

@@ -6,11 +6,11 @@ use pin_project::pin_project;
 
 use super::{
     body::Body,
-    slot::{Current, Slot},
+    slot::{Slot, set},
 };
 use crate::engine::{
     ErrorSlot, Fork, Forkable, NoTotal, Observers, Operator, PollState, Restart, Restartable,
-    Scope, Sealed, Signal, SingleAttempt, Stop,
+    Scope, Sealed, Shape, Signal, SingleAttempt, Stop,
 };
 
 /// A future or stream that can make a fresh one of itself, and so be retried without
@@ -56,30 +56,24 @@ pub trait Resubscribe {
 }
 
 #[pin_project]
-pub struct Once<B> {
+pub struct Once<B, S> {
     #[pin]
-    slot: Slot<B>,
+    pub(crate) body: Option<B>,
+    pub(crate) slot: Slot<S>,
     /// On the heap, or every plain future under a timeout would pay for room to hold it twice.
-    original: Option<Box<Original<B>>>,
+    pub(crate) original: Option<Box<Original<B>>>,
 }
 
 /// Keeps the bound on `Resubscribe` off the operator, which also serves types without it.
-struct Original<B> {
+pub(crate) struct Original<B> {
     body: B,
     resubscribe: fn(&B) -> B,
 }
 
-impl<B> Once<B> {
-    #[inline]
-    pub(crate) fn new(body: B) -> Self {
-        Self { slot: Slot { body: Some(body), attempt: Current::default() }, original: None }
-    }
-}
-
-impl<B: Body> Operator for Once<B> {
+impl<B: Body<S>, S: Shape> Operator for Once<B, S> {
     type Ok = B::Ok;
     type Err = B::Err;
-    type Shape = B::Shape;
+    type Shape = S;
 
     #[cfg_attr(not(debug_assertions), inline(always))]
     fn poll_op(
@@ -89,45 +83,46 @@ impl<B: Body> Operator for Once<B> {
         error: &mut ErrorSlot<B::Err>,
     ) -> Signal<B::Ok> {
         let mut this = self.project();
-        if !this.slot.attempt.is_running() {
+        if !this.slot.is_running() {
             if !state.may_start(scope) {
                 return Signal::Pending;
             }
-            this.slot.as_mut().start(state, scope);
+            this.slot.start(state, scope);
             if let Some(original) = this.original {
-                this.slot.as_mut().fill((original.resubscribe)(&original.body));
+                set(this.body.as_mut(), || Some((original.resubscribe)(&original.body)));
             }
         }
-        this.slot.poll(state, scope, error)
+        this.slot.poll(this.body, state, scope, error)
     }
 
     fn stop(self: Pin<&mut Self>, why: Stop, observers: Observers) -> Option<B::Err> {
-        self.project().slot.stop(why, observers);
+        let this = self.project();
+        this.slot.stop(this.body, why, observers);
         None
     }
 }
 
-impl<B> Sealed for Once<B> {}
+impl<B, S> Sealed for Once<B, S> {}
 #[diagnostic::do_not_recommend]
-impl<B> NoTotal for Once<B> {}
+impl<B, S> NoTotal for Once<B, S> {}
 #[diagnostic::do_not_recommend]
-impl<B> SingleAttempt for Once<B> {}
+impl<B, S> SingleAttempt for Once<B, S> {}
 #[diagnostic::do_not_recommend]
-impl<B: Resubscribe> Restart for Once<B> {}
+impl<B: Resubscribe, S> Restart for Once<B, S> {}
 #[diagnostic::do_not_recommend]
-impl<B: Resubscribe> Fork for Once<B> {}
+impl<B: Resubscribe, S> Fork for Once<B, S> {}
 
-impl<B: Resubscribe> Restartable for Once<B> {
+impl<B: Resubscribe, S> Restartable for Once<B, S> {
     fn expect_restarts(&mut self) {
-        if let Some(body) = self.slot.body.take() {
+        if let Some(body) = self.body.take() {
             self.original = Some(Box::new(Original { body, resubscribe: B::resubscribe }));
         }
     }
 }
 
-impl<B> Forkable for Once<B> {
+impl<B, S> Forkable for Once<B, S> {
     fn fork(self: Pin<&mut Self>) -> Self {
-        Self { slot: Slot::empty(), original: None }
+        Self { body: None, slot: Slot::EMPTY, original: None }
     }
 
     fn swap_closures(self: Pin<&mut Self>, other: Pin<&mut Self>) {

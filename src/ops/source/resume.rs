@@ -1,5 +1,5 @@
 use super::{body::FromClosure, defer::Factory};
-use crate::engine::{PollState, Scope};
+use crate::engine::{Many, PollState, Scope};
 
 /// Connects from a cursor that follows the delivered items.
 pub struct Resume<C, F, A> {
@@ -8,15 +8,15 @@ pub struct Resume<C, F, A> {
     pub(crate) advance: A,
 }
 
-impl<C, F, R, A, B> Factory<B> for Resume<C, F, A>
+impl<C, F, R, A, B> Factory<B, Many> for Resume<C, F, A>
 where
     C: Clone,
     F: FnMut(C) -> R,
     A: FnMut(&mut C, &B::Ok),
-    B: FromClosure<R>,
+    B: FromClosure<R, Many>,
 {
-    fn make(&mut self, _: &mut PollState, _: Scope) -> B {
-        B::from_closure((self.connect)(self.cursor.clone()))
+    fn make(&mut self, _: &mut PollState, _: Scope) -> Option<B> {
+        B::from_closure(|| (self.connect)(self.cursor.clone()))
     }
 
     #[inline]

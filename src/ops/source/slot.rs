@@ -1,10 +1,9 @@
 use std::{
+    marker::PhantomData,
     num::NonZeroU32,
     pin::Pin,
     task::{Poll, ready},
 };
-
-use pin_project::pin_project;
 
 use super::body::Body;
 use crate::{
@@ -12,42 +11,41 @@ use crate::{
     observe::Event,
 };
 
-/// The place where a source's attempt runs. Every attempt is counted, polled and dropped here.
-#[pin_project]
-pub(super) struct Slot<B> {
-    #[pin]
-    pub(super) body: Option<B>,
-    pub(super) attempt: Current,
-}
-
-/// What is known of the running attempt, whatever its type.
-#[derive(Default)]
-pub(super) struct Current {
+/// Counts, polls and drops the attempts of a source.
+///
+/// The attempt's body is beside it in the source and not in it, which saves a debug build a copy.
+pub struct Slot<S> {
+    /// The number of the running attempt.
     number: Option<NonZeroU32>,
     is_connecting: bool,
+    shape: PhantomData<S>,
 }
 
-impl Current {
+impl<S> Slot<S> {
+    pub(crate) const EMPTY: Self = Self { number: None, is_connecting: false, shape: PhantomData };
+}
+
+impl<S: Shape> Slot<S> {
     #[inline]
-    pub(super) fn is_running(&self) -> bool {
+    pub(crate) fn is_running(&self) -> bool {
         self.number.is_some()
     }
 
     #[inline]
-    fn start(&mut self, is_stream: bool, state: &mut PollState, scope: Scope) {
+    pub(crate) fn start(&mut self, state: &mut PollState, scope: Scope) {
         let number = NonZeroU32::MIN.saturating_add(*state.attempts());
-        *self = Self { number: Some(number), is_connecting: is_stream };
+        (self.number, self.is_connecting) = (Some(number), S::MANY);
         *state.attempts() = number.get();
         if !(scope.reports.is_empty() && scope.observers.is_empty()) {
-            self.announce_start(number.get(), state, scope);
+            Self::announce_start(number.get(), state, scope);
         }
     }
 
-    fn announce_start(&self, attempt: u32, state: &mut PollState, scope: Scope) {
+    fn announce_start(attempt: u32, state: &mut PollState, scope: Scope) {
         scope.report(|report| {
             report.started = report.started.saturating_add(1);
             report.started_at = report.started_at.or(Some(state.now()));
-            if self.is_connecting {
+            if S::MANY {
                 report.connection = Some(Connection::Down);
             }
         });
@@ -72,68 +70,29 @@ impl Current {
         }
     }
 
-    fn stop(&mut self, why: Stop, observers: Observers) {
-        if let Some(number) = self.number.take() {
-            observers.emit(&Event::AttemptEnded { attempt: number.get(), outcome: why.outcome() });
-        }
-    }
-}
-
-impl<B> Slot<B> {
-    #[inline]
-    pub(super) fn empty() -> Self {
-        Self { body: None, attempt: Current::default() }
-    }
-
-    #[inline]
-    pub(super) fn fill(self: Pin<&mut Self>, body: B) {
-        self.project().body.set(Some(body));
-    }
-
-    #[cold]
-    #[inline(never)]
-    pub(super) fn stop(self: Pin<&mut Self>, why: Stop, observers: Observers) {
-        let this = self.project();
-        clear(this.body);
-        this.attempt.stop(why, observers);
-    }
-}
-
-/// Apart, so that a debug build's room for a whole `None` is not on the stack during a poll.
-#[inline]
-fn clear<B>(mut body: Pin<&mut Option<B>>) {
-    body.set(None);
-}
-
-impl<B: Body> Slot<B> {
-    #[inline]
-    pub(super) fn start(self: Pin<&mut Self>, state: &mut PollState, scope: Scope) {
-        self.project().attempt.start(B::Shape::MANY, state, scope);
-    }
-
     #[cfg_attr(not(debug_assertions), inline(always))]
-    pub(super) fn poll(
-        self: Pin<&mut Self>,
+    pub(crate) fn poll<B: Body<S>>(
+        &mut self,
+        mut body: Pin<&mut Option<B>>,
         state: &mut PollState,
         scope: Scope,
         error: &mut ErrorSlot<B::Err>,
     ) -> Signal<B::Ok> {
-        let mut this = self.project();
-        let Some(mut body) = this.body.as_mut().as_pin_mut() else {
-            unreachable!("a source fills its slot")
+        let Some(mut running) = body.as_mut().as_pin_mut() else {
+            unreachable!("a source makes a body")
         };
         let mut poll = || {
-            if B::Shape::MANY && this.attempt.is_connecting {
-                ready!(body.as_mut().poll_connect(state.cx))?;
-                this.attempt.connected(state, scope);
+            if S::MANY && self.is_connecting {
+                ready!(running.as_mut().poll_connect(state.cx))?;
+                self.connected(state, scope);
             }
-            body.as_mut().poll_body(state.cx)
+            running.as_mut().poll_body(state.cx)
         };
         let polled = poll();
         state.user_code_ran();
         let signal = match polled {
             Poll::Pending => return Signal::Pending,
-            Poll::Ready(Some(Ok(item))) if B::Shape::MANY => return Signal::Value(item),
+            Poll::Ready(Some(Ok(item))) if S::MANY => return Signal::Value(item),
             Poll::Ready(Some(Ok(value))) => Signal::Value(value),
             Poll::Ready(Some(Err(failure))) => {
                 error.fail(failure, state, scope);
@@ -141,8 +100,28 @@ impl<B: Body> Slot<B> {
             }
             Poll::Ready(None) => Signal::End,
         };
-        clear(this.body);
-        this.attempt.end(state, scope, error);
+        set(body, || None);
+        self.end(state, scope, error);
         signal
     }
+
+    #[cold]
+    #[inline(never)]
+    pub(crate) fn stop<B>(&mut self, body: Pin<&mut Option<B>>, why: Stop, observers: Observers) {
+        set(body, || None);
+        if let Some(number) = self.number.take() {
+            observers.emit(&Event::AttemptEnded { attempt: number.get(), outcome: why.outcome() });
+        }
+    }
+}
+
+/// `Pin::set` in two frames, so that a debug build's copies of a large body, while making it and
+/// while storing it, are not on the stack together.
+#[inline]
+pub(crate) fn set<T>(place: Pin<&mut T>, make: impl FnOnce() -> T) {
+    #[inline]
+    fn store<T>(mut place: Pin<&mut T>, value: T) {
+        place.set(value);
+    }
+    store(place, make());
 }

@@ -8,11 +8,11 @@ use super::{Policy, PolicyLayers, WithPolicy};
 use crate::{
     base::Error,
     breaker::Class,
-    chain::{Chain, defer},
-    engine::{FutureOp, NoTotal, Restart, SingleAttempt},
+    chain::{Chain, into_op},
+    engine::{FutureOp, NoTotal, One, Restart, SingleAttempt},
     ops::{
         Verdict,
-        source::{Defer, FutureBody, IntoResult, Plain},
+        source::{Defer, IntoResult, Plain},
     },
 };
 
@@ -38,18 +38,16 @@ impl Policy {
     pub fn run<M, I, F, T, E>(
         &self,
         make: M,
-    ) -> Chain<
-        WithPolicy<Defer<Plain<M>, FutureBody<F>>, fn(&Error<E>) -> bool, fn(&E) -> Class, E>,
-        T,
-        E,
-    >
+    ) -> Chain<WithPolicy<Defer<Plain<M>, F, One>, fn(&Error<E>) -> bool, fn(&E) -> Class, E>, T, E>
     where
         M: FnMut() -> I,
         I: IntoFuture<IntoFuture = F>,
         F: Future<Output: IntoResult<Ok = T, Err = E>>,
         E: Display,
     {
-        self.apply(defer(make), unless_rejected)
+        let layers =
+            PolicyLayers::new(self, self.most_retries(), unless_rejected as _, always_failure as _);
+        layers.wrap(Defer::new(Plain(make)))
     }
 
     /// Governs `call`, and retries the errors that `filter` matches.
@@ -83,7 +81,8 @@ impl Policy {
         V: Into<Verdict>,
         E: Display,
     {
-        self.apply_classified(call, filter, always_failure)
+        PolicyLayers::new(self, self.most_retries(), filter, always_failure as _)
+            .wrap(into_op!(call))
     }
 
     /// [`apply`](Self::apply) with a classifier that says which of the operation's errors count
@@ -119,7 +118,7 @@ impl Policy {
         C: FnMut(&E) -> Class,
         E: Display,
     {
-        PolicyLayers::new(self, self.most_retries(), filter, classifier).wrap(call.into_op())
+        PolicyLayers::new(self, self.most_retries(), filter, classifier).wrap(into_op!(call))
     }
 }
 

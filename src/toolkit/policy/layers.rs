@@ -7,7 +7,7 @@ use crate::{
     base::{Error, Span},
     breaker::Class,
     budget::RetryBudget,
-    chain::Chain,
+    chain::{Chain, chain},
     engine::{
         ErrorSlot, FutureOp, Layer, Observers, One, Operator, PollState, Restart, Scope, Signal,
         Stack, Stop, StopOnDrop, inherit,
@@ -55,7 +55,7 @@ impl<F: FnMut(&Error<E>) -> V, V: Into<Verdict>, C: FnMut(&E) -> Class, E: Displ
         mut inner: O,
     ) -> Chain<WithPolicy<O, F, C, E>, T, E> {
         inner.expect_restarts();
-        Chain::new(StopOnDrop::new(Stack { inner, layer: self }))
+        chain!(StopOnDrop { inner: Stack { inner, layer: self }, stop: None })
     }
 
     #[inline]

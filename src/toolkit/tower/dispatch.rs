@@ -1,6 +1,7 @@
 //! The source whose attempts are calls of a service.
 
 use std::{
+    mem,
     pin::Pin,
     task::{Context, Poll},
 };
@@ -14,24 +15,19 @@ use crate::{
         ErrorSlot, NoTotal, Observers, One, Operator, PollState, Restart, Restartable, Scope,
         Sealed, Signal, SingleAttempt, Stop,
     },
-    ops::source::{FutureBody, Once},
+    ops::source::Slot,
 };
 
 /// The service's future `F` and error `E` are parameters, so that `Send` needs no bound proved.
 #[pin_project]
 pub struct Dispatch<S, R, C, F, E> {
     #[pin]
-    stage: Stage<F, E>,
+    answer: Option<Answer<F, E>>,
+    slot: Slot<One>,
+    /// The service was not ready, so it may hold a permit or a place in a queue.
+    is_queued: bool,
     service: S,
     requests: Requests<R, C>,
-}
-
-#[pin_project(project = StageProjection)]
-enum Stage<F, E> {
-    Idle,
-    /// The service was not ready, so it may hold a permit or a place in a queue.
-    Queued,
-    Called(#[pin] Once<FutureBody<Answer<F, E>>>),
 }
 
 struct Requests<R, C> {
@@ -79,7 +75,8 @@ impl<F: Future<Output = Result<T, E>>, T, E> Future for Answer<F, E> {
 impl<S, R, C, F, E> Dispatch<S, R, C, F, E> {
     #[inline]
     pub(super) fn new(service: S, first: R, spare: Option<R>, copy: C) -> Self {
-        Self { stage: Stage::Idle, service, requests: Requests { first: Some(first), spare, copy } }
+        let requests = Requests { first: Some(first), spare, copy };
+        Self { answer: None, slot: Slot::EMPTY, is_queued: false, service, requests }
     }
 }
 
@@ -101,7 +98,7 @@ where
         error: &mut ErrorSlot<E>,
     ) -> Signal<T> {
         let mut this = self.project();
-        if !matches!(*this.stage, Stage::Called(_)) {
+        if !this.slot.is_running() {
             if this.requests.is_empty() {
                 error.raise(Cause::Cancelled, None, state, scope.began);
                 return Signal::Failed;
@@ -112,7 +109,7 @@ where
             // A check that passes is the beginning of its attempt, so the clock is not read again.
             let Poll::Ready(readiness) = this.service.poll_ready(state.cx) else {
                 state.user_code_ran();
-                this.stage.set(Stage::Queued);
+                *this.is_queued = true;
                 return Signal::Pending;
             };
             let answer = match readiness {
@@ -126,27 +123,20 @@ where
                     Answer::Broken(Some(error))
                 }
             };
-            this.stage.set(Stage::Called(Once::new(FutureBody(answer))));
+            *this.is_queued = false;
+            this.answer.set(Some(answer));
+            this.slot.start(state, scope);
         }
-        let StageProjection::Called(attempt) = this.stage.as_mut().project() else {
-            unreachable!("the service has been called");
-        };
-        let signal = attempt.poll_op(state, scope, error);
-        if !matches!(signal, Signal::Pending) {
-            this.stage.set(Stage::Idle);
-        }
-        signal
+        this.slot.poll(this.answer, state, scope, error)
     }
 
     fn stop(self: Pin<&mut Self>, why: Stop, observers: Observers) -> Option<E> {
-        let mut this = self.project();
-        match this.stage.as_mut().project() {
-            StageProjection::Idle => {}
+        let this = self.project();
+        if mem::take(this.is_queued) {
             // Only dropping a service gives back what it has reserved, and a clone has nothing.
-            StageProjection::Queued => *this.service = this.service.clone(),
-            StageProjection::Called(attempt) => drop(attempt.stop(why, observers)),
+            *this.service = this.service.clone();
         }
-        this.stage.set(Stage::Idle);
+        this.slot.stop(this.answer, why, observers);
         None
     }
 }
