@@ -34,8 +34,8 @@
 //! | Answer something else | [`fallback`](Chain::fallback) |
 //! | Spare a callee that is down | [`circuit_breaker`](Chain::circuit_breaker), [`budget`](Chain::budget) |
 //! | Stop on shutdown | [`cancel_on`](Chain::cancel_on) |
-//! | Nest one tier in another | [`as_attempt`](Chain::as_attempt), [`flatten_errors`](Chain::flatten_errors) |
-//! | Set one house rule for many calls | [`Policy`] |
+//! | Nest one retry in another | [`as_attempt`](Chain::as_attempt), [`flatten_errors`](Chain::flatten_errors) |
+//! | Share one policy between many calls | [`Policy`] |
 //! | Log or count | [`on_retry`](Chain::on_retry), [`observe`](Chain::observe) |
 //! | Get my own error type back | [`Error::into_inner`], [`Error::into_failure`] |
 #![forbid(unsafe_code)]
@@ -80,7 +80,7 @@ pub mod prelude {
 /// use persevere::{Chain, op::*, prelude::*, schedule::exponential};
 /// use std::time::Duration;
 ///
-/// fn house_policy<T, E>(
+/// fn shared_policy<T, E>(
 ///     call: Chain<impl FutureOp<T, E> + Restart + NoTotal + SingleAttempt, T, E>,
 /// ) -> Chain<impl FutureOp<T, E>, T, E> {
 ///     call.timeout_each(Duration::from_secs(1))
@@ -89,7 +89,7 @@ pub mod prelude {
 /// }
 ///
 /// # #[tokio::main(flavor = "current_thread")] async fn main() {
-/// assert_eq!(house_policy(defer(|| async { "ok" })).await, Ok("ok"));
+/// assert_eq!(shared_policy(defer(|| async { "ok" })).await, Ok("ok"));
 /// # }
 /// ```
 pub mod op {
@@ -99,33 +99,22 @@ pub mod op {
     };
 }
 
+/// Runs the examples of the manual's pages as doctests.
 #[cfg(doctest)]
-#[doc = include_str!("../docs/guards.md")]
-struct GuardsPage;
+macro_rules! test_pages {
+    ($($name:ident: $path:literal),*) => { $(#[doc = include_str!($path)] struct $name;)* };
+}
 
 #[cfg(doctest)]
-#[doc = include_str!("../README.md")]
-struct Readme;
-
-#[cfg(doctest)]
-#[doc = include_str!("../docs/chains.md")]
-struct ChainsPage;
-
-#[cfg(doctest)]
-#[doc = include_str!("../docs/streams.md")]
-struct StreamsPage;
-
-#[cfg(doctest)]
-#[doc = include_str!("../docs/traps.md")]
-struct TrapsPage;
-
-#[cfg(doctest)]
-#[doc = include_str!("../docs/compiler-errors.md")]
-struct CompilerErrorsPage;
-
-#[cfg(doctest)]
-#[doc = include_str!("../docs/reactor.md")]
-struct ReactorPage;
+test_pages! {
+    Readme: "../README.md",
+    ChainsPage: "../docs/chains.md",
+    CompilerErrorsPage: "../docs/compiler-errors.md",
+    GuardsPage: "../docs/guards.md",
+    ReactorPage: "../docs/reactor.md",
+    StreamsPage: "../docs/streams.md",
+    TrapsPage: "../docs/traps.md"
+}
 
 #[cfg(all(doctest, feature = "serde"))]
 #[doc = include_str!("../docs/configuration.md")]

@@ -1,9 +1,7 @@
 //! Turning users' text into text that is safe to keep and to print.
 
-use std::{
-    fmt::{self, Write},
-    sync::Arc,
-};
+use std::fmt::{self, Write};
+use std::sync::Arc;
 
 /// The most bytes kept of a name or a cause, the ellipsis included.
 const LIMIT: usize = 256;

@@ -3,7 +3,9 @@
 //! Running code counts nanoseconds in 64 bits, which is cheaper and smaller than `Duration` and
 //! `Instant`. Whatever does not fit, from about 584 years on, is "for ever".
 
-use std::{fmt, num::NonZeroU64, time::Duration};
+use std::fmt;
+use std::num::NonZeroU64;
+use std::time::Duration;
 
 use tokio::time::Instant;
 

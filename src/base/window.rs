@@ -1,6 +1,7 @@
 //! Counting calls over a sliding period in fixed memory, for the guards.
 
-use std::{sync::OnceLock, time::Duration};
+use std::sync::OnceLock;
+use std::time::Duration;
 
 use tokio::time::Instant;
 

@@ -1,15 +1,11 @@
 //! Constructors of chains that can make a fresh attempt, and so be retried.
 
-#![expect(clippy::type_complexity, reason = "a chain's type is the list of its operators")]
-
 use futures_core::Stream;
 
-use crate::{
-    chain::Chain,
-    engine::{Many, One},
-    ops::source::{
-        Attempt, Connect, Defer, IntoResult, Item, Lend, Lent, Plain, Resume, WithAttempt,
-    },
+use crate::chain::Chain;
+use crate::engine::{Many, One};
+use crate::ops::source::{
+    Attempt, Connect, Defer, IntoResult, Item, Lend, Lent, Plain, Resume, WithAttempt,
 };
 
 /// Begins a chain that calls `make` for the future of each attempt.

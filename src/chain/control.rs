@@ -1,12 +1,10 @@
 use std::fmt::Display;
 
 use super::Chain;
-use crate::{
-    engine::{Many, Operator, Restart, Stack, StopOnDrop},
-    observe::Observer,
-    ops::{CancelOn, Observe, Repeat},
-    schedule::Schedule,
-};
+use crate::engine::{Many, Operator, Restart, Stack, StopOnDrop};
+use crate::observe::Observer;
+use crate::ops::{CancelOn, Observe, Repeat};
+use crate::schedule::Schedule;
 
 /// # Long-lived chains
 impl<O: Operator<Ok = T, Err = E, Shape = S>, T, E, S> Chain<O, T, E, S> {
@@ -30,7 +28,6 @@ impl<O: Operator<Ok = T, Err = E, Shape = S>, T, E, S> Chain<O, T, E, S> {
     /// assert_eq!(polls.try_collect::<Vec<_>>().await, Ok(vec![0, 5, 10]));
     /// # }
     /// ```
-    #[inline]
     pub fn repeat<W: Schedule>(mut self, schedule: W) -> Chain<Stack<O, Repeat<W>>, T, E, Many>
     where
         O: Restart,
@@ -60,7 +57,6 @@ impl<O: Operator<Ok = T, Err = E, Shape = S>, T, E, S> Chain<O, T, E, S> {
     /// assert_eq!((error.kind(), error.elapsed()), (ErrorKind::Cancelled, secs(3)));
     /// # }
     /// ```
-    #[inline]
     pub fn cancel_on<C: IntoFuture>(
         self,
         signal: C,
@@ -93,7 +89,6 @@ impl<O: Operator<Ok = T, Err = E, Shape = S>, T, E, S> Chain<O, T, E, S> {
     /// assert_eq!(log.take(), ["prices failed after 1 attempt: HTTP 503; again in 1s"]);
     /// # }
     /// ```
-    #[inline]
     pub fn observe<N: AsRef<str>, B: Observer>(
         self,
         name: N,

@@ -1,22 +1,16 @@
 //! Constructors that begin a chain from a future or stream that already exists.
 
-#![expect(clippy::type_complexity, reason = "a chain's type is the list of its operators")]
-
 use std::time::Duration;
 
 use futures_core::Stream;
 use tokio::time::Instant;
 
-use crate::{
-    base::{Error, Span},
-    chain::Chain,
-    engine::{Many, One, Stack},
-    ops::{
-        Retry, Rule, TimeoutEach, TimeoutTotal, Verdict,
-        source::{AlwaysOk, Defer, IntoResult, Once, Resubscribe, Slot, Template},
-    },
-    schedule::Schedule,
-};
+use crate::base::{Error, Span};
+use crate::chain::Chain;
+use crate::engine::{Many, One, Stack};
+use crate::ops::source::{AlwaysOk, Defer, IntoResult, Once, Resubscribe, Slot, Template};
+use crate::ops::{Retry, Rule, TimeoutEach, TimeoutTotal, Verdict};
+use crate::schedule::Schedule;
 
 // The output is a parameter `R` because, with a bound on `Self::Output`, the compiler answers a
 // missing `.infallible()` with advice to borrow the future.

@@ -1,17 +1,14 @@
 use super::Chain;
-use crate::{
-    base::Error,
-    engine::{Closure, One, Operator, Stack},
-    ops::{Check, Fallback, FlattenErrors, MapFailure},
-};
+use crate::base::Error;
+use crate::engine::{Closure, One, Operator, Stack};
+use crate::ops::{Check, Fallback, FlattenErrors, MapFailure};
 
 /// # Failures
 impl<O: Operator<Ok = T, Err = E, Shape = S>, T, E, S> Chain<O, T, E, S> {
     /// Changes the operation's error type. The kind, the counts and the times stay.
     ///
     /// ```
-    /// # use {persevere::{ErrorKind, prelude::*, schedule::*}, std::time::Duration};
-    /// # fn secs(n: u64) -> Duration { Duration::from_secs(n) }
+    /// # use persevere::{prelude::*, schedule::*};
     /// # #[tokio::main(flavor = "current_thread", start_paused = true)] async fn main() {
     /// let error = defer(|| async { Err::<(), _>(503) })
     ///     .map_failure(|status| format!("HTTP {status}"))
@@ -21,7 +18,6 @@ impl<O: Operator<Ok = T, Err = E, Shape = S>, T, E, S> Chain<O, T, E, S> {
     /// assert_eq!(error.into_failure().unwrap(), "HTTP 503");
     /// # }
     /// ```
-    #[inline]
     pub fn map_failure<F: FnMut(E) -> M, M>(
         self,
         map: F,
@@ -48,7 +44,6 @@ impl<O: Operator<Ok = T, Err = E, Shape = S>, T, E, S> Chain<O, T, E, S> {
     /// assert_eq!(state, Ok("done"));
     /// # }
     /// ```
-    #[inline]
     pub fn check<F: FnMut(&T) -> Result<(), E>>(
         self,
         test: F,
@@ -77,7 +72,6 @@ impl<O: Operator<Ok = T, Err = Error<E>, Shape = S>, T, E, S> Chain<O, T, Error<
     /// assert_eq!((error.kind(), error.attempts()), (ErrorKind::AttemptTimeout, 3));
     /// # }
     /// ```
-    #[inline]
     pub fn flatten_errors(self) -> Chain<Stack<O, FlattenErrors>, T, E, S> {
         self.layer(FlattenErrors)
     }
@@ -101,7 +95,6 @@ impl<O: Operator<Ok = T, Err = E, Shape = One>, T, E> Chain<O, T, E> {
     /// assert_eq!(price, Ok("yesterday's price"));
     /// # }
     /// ```
-    #[inline]
     pub fn fallback<P, F, I, R>(
         self,
         filter: P,

@@ -1,13 +1,12 @@
-use std::{fmt::Display, time::Duration};
+use std::fmt::Display;
+use std::time::Duration;
 
 use super::Chain;
-use crate::{
-    base::Span,
-    breaker::{CircuitBreaker, Class},
-    budget::RetryBudget,
-    engine::{Fork, NoTotal, One, Operator, Stack},
-    ops::{AllFailures, Breaker, Hedge},
-};
+use crate::base::Span;
+use crate::breaker::{CircuitBreaker, Class};
+use crate::budget::RetryBudget;
+use crate::engine::{Fork, NoTotal, One, Operator, Stack};
+use crate::ops::{AllFailures, Breaker, Hedge};
 
 /// # Guards and hedges
 impl<O: Operator<Ok = T, Err = E, Shape = One>, T, E> Chain<O, T, E> {
@@ -39,7 +38,6 @@ impl<O: Operator<Ok = T, Err = E, Shape = One>, T, E> Chain<O, T, E> {
     /// assert_eq!(error.retry_after(), Some(secs(60)));
     /// # }
     /// ```
-    #[inline]
     pub fn circuit_breaker(self, breaker: &CircuitBreaker) -> Chain<Stack<O, Breaker>, T, E>
     where
         E: Display,
@@ -73,7 +71,6 @@ impl<O: Operator<Ok = T, Err = E, Shape = One>, T, E> Chain<O, T, E> {
     /// assert_eq!(answer, Ok("fast"));
     /// # }
     /// ```
-    #[inline]
     pub fn hedge(mut self, delay: Duration, extra: u32) -> Chain<Stack<O, Hedge<O, E>>, T, E>
     where
         O: Fork + NoTotal,
@@ -88,8 +85,7 @@ impl<O: Operator<Ok = T, Err = E, Shape = One>, T, E: Display> Chain<Stack<O, Br
     /// operation's errors count against it. The caller gets the error whatever its class.
     ///
     /// ```
-    /// # use {persevere::{ErrorKind, prelude::*, schedule::*}, std::time::Duration};
-    /// # fn secs(n: u64) -> Duration { Duration::from_secs(n) }
+    /// # use persevere::{prelude::*, schedule::*};
     /// # #[tokio::main(flavor = "current_thread", start_paused = true)] async fn main() {
     /// use persevere::breaker::{CircuitBreaker, Class, State, Trip};
     ///
@@ -103,7 +99,6 @@ impl<O: Operator<Ok = T, Err = E, Shape = One>, T, E: Display> Chain<Stack<O, Br
     /// assert_eq!(breaker.state(), State::Closed);
     /// # }
     /// ```
-    #[inline]
     pub fn classify<C: FnMut(&E) -> Class>(
         self,
         classifier: C,
@@ -126,7 +121,6 @@ impl<O, T, E> Chain<Stack<O, Hedge<O, E>>, T, E> {
     /// assert_eq!(slow.timeout_total(secs(5)).await.unwrap_err().attempts(), 1);
     /// # }
     /// ```
-    #[inline]
     pub fn budget(mut self, budget: &RetryBudget) -> Self {
         self.op.layer.budget = Some(budget.clone());
         self

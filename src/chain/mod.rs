@@ -1,5 +1,7 @@
 //! The root of a chain, and its methods by topic.
 
+#![expect(clippy::type_complexity, reason = "a chain's type is the list of its operators")]
+
 // These two are macros because a debug build copies a chain for each function that it passes
 // through, and a chain has room for the user's future, which may be large.
 
@@ -24,7 +26,8 @@ macro_rules! into_op {
         $chain.op
     }};
 }
-pub(crate) use {chain, into_op};
+pub(crate) use chain;
+pub(crate) use into_op;
 
 mod constructors;
 mod control;
@@ -34,23 +37,18 @@ mod guards;
 mod retry;
 mod timeouts;
 
-use std::{
-    fmt, mem,
-    pin::Pin,
-    task::{Context, Poll},
-};
+use std::pin::Pin;
+use std::task::{Context, Poll};
+use std::{fmt, mem};
 
 pub use constructors::*;
 pub use ext::{PersevereFutureExt, PersevereStreamExt};
 use futures_core::{FusedFuture, FusedStream, Stream};
 use pin_project::pin_project;
 
-use crate::{
-    base::Error,
-    engine::{
-        Driver, ErrorSlot, Layer, Many, One, Operator, PollState, Scope, Shape, Signal, Stack,
-        StopOnDrop,
-    },
+use crate::base::Error;
+use crate::engine::{
+    Cx, Driver, ErrorSlot, Layer, Many, One, Operator, PollState, Shape, Signal, Stack, StopOnDrop,
 };
 
 /// A future or stream with its operators. It yields `Result<T, Error<E>>`.
@@ -93,30 +91,32 @@ pub struct Chain<O, T, E, S = One> {
     pub(crate) poll: fn(Pin<&mut Self>, &mut Context<'_>, &mut ErrorSlot<E>) -> Signal<T>,
 }
 
-impl<O: Operator> Chain<O, O::Ok, O::Err, O::Shape> {
+impl<O: Operator<Ok = T>, T, E, S> Chain<O, T, E, S> {
     /// Polls the operators exactly once. A finished chain gives `End`.
     #[inline]
     pub(crate) fn poll_signal(
         self: Pin<&mut Self>,
         cx: &mut Context<'_>,
-        error: &mut ErrorSlot<O::Err>,
-    ) -> Signal<O::Ok> {
+        error: &mut ErrorSlot<E>,
+    ) -> Signal<T>
+    where
+        O: Operator<Err = E>,
+        S: Shape,
+    {
         let this = self.project();
         let mut state = PollState::new(this.driver, cx);
-        if !state.begin::<O::Shape>() {
+        if !state.begin::<S>() {
             return Signal::End;
         }
-        let signal = this.op.poll_op(&mut state, Scope::ROOT, error);
+        let signal = this.op.poll_op(Cx::root(&mut state, error));
         match signal {
             Signal::Pending => state.end_pending(this.shape),
-            Signal::Value(_) if O::Shape::MANY => state.end_with_item(),
+            Signal::Value(_) if S::MANY => state.end_with_item(),
             _ => state.end_finished(),
         }
         signal
     }
-}
 
-impl<O: Operator<Ok = T>, T, E, S> Chain<O, T, E, S> {
     #[inline]
     fn layer<L: Layer<O>>(self, layer: L) -> Chain<Stack<O, L>, T, L::Err, L::Shape> {
         chain!(Stack { inner: into_op!(self), layer })
@@ -127,7 +127,7 @@ impl<O: Operator<Ok = T>, T, E, S> Chain<O, T, E, S> {
         self,
         layer: L,
     ) -> Chain<StopOnDrop<Stack<O, L>>, T, L::Err, L::Shape> {
-        chain!(StopOnDrop { inner: Stack { inner: into_op!(self), layer }, stop: None })
+        chain!(StopOnDrop { inner: Stack { inner: into_op!(self), layer }, on_drop: None })
     }
 }
 

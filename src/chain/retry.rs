@@ -1,15 +1,13 @@
-#![expect(clippy::type_complexity, reason = "a chain's type is the list of its operators")]
-
 use std::time::Duration;
 
 use super::Chain;
-use crate::{
-    base::{Error, Span},
-    budget::RetryBudget,
-    engine::{Closure, Many, NoTotal, Operator, Restart, Stack},
-    ops::{GiveUpEarly, OnRetry, ResetAfter, ResetOnItem, Retry, Rule, Rules, Settings, Verdict},
-    schedule::Schedule,
+use crate::base::{Error, Span};
+use crate::budget::RetryBudget;
+use crate::engine::{Closure, Many, NoTotal, Operator, Restart, Stack};
+use crate::ops::{
+    GiveUpEarly, OnRetry, ResetAfter, ResetOnItem, Retry, Rule, Rules, Settings, Verdict,
 };
+use crate::schedule::Schedule;
 
 /// A chain whose last operator is a retry, with its rules and its settings.
 type Retrying<O, A, X, T, E, S> = Chain<Stack<O, Retry<A, E, X>>, T, E, S>;

@@ -3,11 +3,9 @@ use std::time::Duration;
 use tokio::time::Instant;
 
 use super::Chain;
-use crate::{
-    base::Span,
-    engine::{Operator, SingleAttempt, Stack},
-    ops::{AsAttempt, TimeoutEach, TimeoutTotal},
-};
+use crate::base::Span;
+use crate::engine::{Operator, SingleAttempt, Stack};
+use crate::ops::{AsAttempt, TimeoutEach, TimeoutTotal};
 
 /// # Deadlines
 impl<O: Operator<Ok = T, Err = E, Shape = S>, T, E, S> Chain<O, T, E, S> {

@@ -1,13 +1,13 @@
-use std::{fmt, pin::Pin, task::Context};
+use std::fmt;
+use std::pin::Pin;
+use std::task::Context;
 
 use pin_project::pin_project;
 use tokio::time::Instant;
 
-use super::{
-    PollState, Shape,
-    spin_guard::SpinGuard,
-    timer::{Phase, Timer},
-};
+use super::spin_guard::SpinGuard;
+use super::timer::{Phase, Timer};
+use super::{PollState, Shape};
 use crate::base::Tick;
 
 /// What a chain's operators share from one poll to the next.
@@ -47,8 +47,8 @@ impl<'a, 'b> PollState<'a, 'b> {
     pub(crate) fn begin<S: Shape>(&mut self) -> bool {
         // What is usual for each shape is inline: a future's first poll, and a stream's next item.
         match self.driver.timer {
-            Timer::Unarmed(Phase::Unpolled) if !S::MANY => self.start_clock(),
             Timer::Unarmed(Phase::Idle { .. }) if S::MANY => {}
+            Timer::Unarmed(Phase::Unpolled) if !S::MANY => self.start_clock(),
             Timer::Armed { ref sleep, .. } if S::MANY && !sleep.is_elapsed() => {}
             _ => return self.check_timer(),
         }
@@ -62,22 +62,20 @@ impl<'a, 'b> PollState<'a, 'b> {
         self.now = Some(Tick::ORIGIN);
     }
 
+    #[cold]
     fn check_timer(&mut self) -> bool {
         match self.driver.timer {
             Timer::Unarmed(Phase::Unpolled) => self.start_clock(),
             Timer::Unarmed(Phase::Finished) => return false,
-            Timer::Armed { at, .. } if self.driver.timer.has_fired() => self.note_fired(at),
+            Timer::Armed { at, .. } if self.driver.timer.has_fired() => {
+                self.driver.as_mut().project().timer.disarm();
+                self.fired_by = Some(self.now());
+                // The timer of a runtime that has shut down fires early.
+                self.reached = self.fired_by.min(Some(at));
+            }
             _ => {}
         }
         true
-    }
-
-    #[cold]
-    fn note_fired(&mut self, at: Tick) {
-        self.driver.as_mut().project().timer.disarm();
-        self.fired_by = Some(self.now());
-        // The timer of a runtime that has shut down fires early.
-        self.reached = self.fired_by.min(Some(at));
     }
 
     /// Arms the timer for the earliest time that an operator waits for.

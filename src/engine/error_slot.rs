@@ -1,10 +1,9 @@
-use std::{fmt::Display, mem};
+use std::fmt::Display;
+use std::mem;
 
-use super::{PollState, Scope};
-use crate::{
-    base::{Cause, Elapsed, Error, Tick},
-    observe::{Failure, Outcome},
-};
+use super::{PollState, Reports};
+use crate::base::{Cause, Deadline, Elapsed, Error, StopReason, Tick};
+use crate::observe::{Failure, Outcome};
 
 /// Where an error stays while its signal travels down the chain.
 ///
@@ -21,40 +20,56 @@ impl<E> ErrorSlot<E> {
         Self { error: None, display: None }
     }
 
-    /// Sets an error of the operation's own that happens now.
-    #[inline]
-    pub(crate) fn fail(&mut self, failure: E, state: &mut PollState, scope: Scope) {
-        #[inline(never)]
-        fn raise<E>(slot: &mut ErrorSlot<E>, failure: E, state: &mut PollState, began: Tick) {
-            slot.raise(Cause::Failed, Some(failure), state, began);
-        }
-        scope.report(|report| report.failed = true);
-        raise(self, failure, state, scope.began);
+    #[inline(never)]
+    pub(super) fn raise_failure(
+        &mut self,
+        failure: E,
+        state: &mut PollState,
+        began: Tick,
+        reports: Reports,
+    ) {
+        reports.update(|report| report.failed = true);
+        self.raise(|| Cause::Failed, Some(failure), state, began);
+    }
+
+    #[cold]
+    #[inline(never)]
+    pub(super) fn raise_interruption(
+        &mut self,
+        cause: Cause,
+        last: Option<E>,
+        state: &mut PollState,
+        began: Tick,
+    ) {
+        self.raise(|| cause, last, state, began);
     }
 
     /// Sets an error that happens now, and whose elapsed time counts from `began`.
     #[cfg_attr(not(debug_assertions), inline(always))]
-    pub(crate) fn raise(
+    fn raise(
         &mut self,
-        cause: Cause,
+        cause: impl FnOnce() -> Cause,
         last_failure: Option<E>,
         state: &mut PollState,
         began: Tick,
-    ) -> &mut Error<E> {
+    ) {
         // User code has led to every error, if only a destructor.
         state.user_code_ran();
         let anchor = state.anchor();
         let began = anchor.instant_of(began).unwrap_or(anchor.instant);
-        self.error.insert(Error {
-            cause,
-            attempts: *state.attempts(),
-            elapsed: Elapsed::RunningSince(began),
-            stop_reason: None,
-            retry_after: None,
-            last_failure,
-        })
+        // With nothing left that can unwind, the error is written straight into its place.
+        self.error = None;
+        let cause = cause();
+        let (stop_reason, retry_after) = match &cause {
+            Cause::Timeout(Deadline::Total(_)) => (Some(StopReason::NoTimeLeft), None),
+            Cause::Rejected(rejection) => (None, Some(rejection.retry_after())),
+            _ => (None, None),
+        };
+        let (attempts, elapsed) = (*state.attempts(), Elapsed::RunningSince(began));
+        self.set(Error { cause, attempts, elapsed, stop_reason, retry_after, last_failure });
     }
 
+    #[cfg_attr(not(debug_assertions), inline(always))]
     pub(crate) fn set(&mut self, error: Error<E>) {
         self.error = Some(error);
     }

@@ -37,7 +37,6 @@ pub(crate) struct Closure<F>(pub(crate) Option<F>);
 impl<F> Unpin for Closure<F> {}
 
 impl<F> Closure<F> {
-    #[inline]
     pub(crate) fn get(&mut self) -> &mut F {
         let Some(closure) = &mut self.0 else { not_lent() };
         closure

@@ -12,12 +12,10 @@ impl<'a, T> List<'a, T> {
     pub(crate) const EMPTY: Self = Self(None);
 
     /// The first node of a longer list.
-    #[inline]
     pub(crate) fn prepend(self, value: T) -> Node<'a, T> {
         Node { value, next: self }
     }
 
-    #[inline]
     pub(crate) fn is_empty(self) -> bool {
         self.0.is_none()
     }
@@ -28,7 +26,6 @@ impl<'a, T> List<'a, T> {
 }
 
 impl<T> Node<'_, T> {
-    #[inline]
     pub(crate) fn list(&self) -> List<'_, T> {
         List(Some(self))
     }

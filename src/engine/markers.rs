@@ -1,8 +1,17 @@
 //! The traits through which the compiler checks where an operator is written.
 
-use super::{Forkable, Many, One, Operator, Stack};
+use super::{Forkable, Many, One, Operator};
 
 pub trait Sealed {}
+
+/// An operator that makes attempts. It has no waits and no deadline.
+pub trait Source {}
+
+impl<S: Source> Sealed for S {}
+#[diagnostic::do_not_recommend]
+impl<S: Source> NoTotal for S {}
+#[diagnostic::do_not_recommend]
+impl<S: Source> SingleAttempt for S {}
 
 // `T` and `E` are parameters because an associated type in a helper's signature breaks `Send`.
 
@@ -28,7 +37,7 @@ pub trait Restart: Restartable {}
 pub trait Restartable {
     /// Called while the chain is built, by an operator that will start this one again.
     #[doc(hidden)]
-    fn expect_restarts(&mut self);
+    fn expect_restarts(&mut self) {}
 }
 
 /// The chain has no total deadline, as `retry_when` and `hedge` require.
@@ -36,7 +45,7 @@ pub trait Restartable {
     message = "`timeout_total` is written above `retry_when` or `hedge`, so it would restart on every retry",
     label = "the total deadline must come after this",
     note = "move `timeout_total` below, or use `timeout_each` to limit one attempt",
-    note = "if all of the above is one attempt of an outer tier, write `.as_attempt()` first"
+    note = "if all of the above is one attempt of an outer retry, write `.as_attempt()` first"
 )]
 pub trait NoTotal: Sealed {}
 
@@ -45,7 +54,7 @@ pub trait NoTotal: Sealed {}
     message = "`timeout_each` is written below `retry_when`, `repeat` or `timeout_total`, so it would count waits",
     label = "this is more than one attempt",
     note = "move `timeout_each` above them, or use `timeout_total` to limit the whole",
-    note = "if all of the above is one attempt of an outer tier, write `.as_attempt()` first"
+    note = "if all of the above is one attempt of an outer retry, write `.as_attempt()` first"
 )]
 pub trait SingleAttempt: Sealed {}
 
@@ -58,7 +67,7 @@ pub trait SingleAttempt: Sealed {}
 pub trait Fork: Restart + Forkable {}
 
 #[diagnostic::do_not_recommend]
-impl<O: Fork, L: Forkable> Fork for Stack<O, L> where Self: Restart {}
+impl<O: Restart + Forkable> Fork for O {}
 
 /// `inherit!(Check[F]: Restart)` makes `Stack<O, Check<F>>` `Restart` whenever `O` is.
 macro_rules! inherit {

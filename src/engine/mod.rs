@@ -2,6 +2,7 @@
 //!
 //! The module is private, so its `pub` items cannot be named or implemented outside the crate.
 
+mod cx;
 mod driver;
 mod error_slot;
 mod fork;
@@ -11,24 +12,15 @@ mod observers;
 mod operator;
 mod poll_state;
 mod report;
-mod scope;
 mod shape;
 mod spin_guard;
 mod stack;
 mod stop_on_drop;
 mod timer;
 
-pub(crate) use driver::Driver;
-pub(crate) use error_slot::ErrorSlot;
-pub(crate) use fork::{Closure, Forkable};
 pub use markers::{Fork, FutureOp, NoTotal, Restart, SingleAttempt, StreamOp};
-pub(crate) use markers::{Restartable, Sealed, inherit};
-pub(crate) use observers::{NamedObserver, Observers};
-pub(crate) use operator::{Operator, Signal, Stop};
-pub(crate) use poll_state::PollState;
-pub(crate) use report::{Connection, Report};
-pub(crate) use scope::Scope;
-pub(crate) use shape::Shape;
 pub use shape::{Many, One};
-pub(crate) use stack::{Layer, Stack};
-pub(crate) use stop_on_drop::StopOnDrop;
+pub(crate) use {
+    cx::*, driver::*, error_slot::*, fork::*, markers::*, observers::*, operator::*, poll_state::*,
+    report::*, shape::*, stack::*, stop_on_drop::*,
+};

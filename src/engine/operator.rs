@@ -1,10 +1,8 @@
 use std::pin::Pin;
 
-use super::{ErrorSlot, Observers, PollState, Scope, Shape};
-use crate::{
-    base::{Deadline, ErrorKind},
-    observe::Outcome,
-};
+use super::{Cx, Observers, Shape};
+use crate::base::{Deadline, ErrorKind};
+use crate::observe::Outcome;
 
 /// A source of attempts, with any number of [layers](super::Layer) below it.
 ///
@@ -16,18 +14,13 @@ pub trait Operator {
     type Err;
     type Shape: Shape;
 
-    /// Operators own no timer: they ask `state` whether a time has come, and it arranges the wake-up.
+    /// Operators own no timer: they ask `cx` whether a time has come, and it arranges the wake-up.
     #[doc(hidden)]
-    fn poll_op(
-        self: Pin<&mut Self>,
-        state: &mut PollState,
-        scope: Scope,
-        error: &mut ErrorSlot<Self::Err>,
-    ) -> Signal<Self::Ok>;
+    fn poll_op(self: Pin<&mut Self>, cx: Cx<Self::Err>) -> Signal<Self::Ok>;
 
     /// Drops whatever is running, and hands over the latest failure held for a retry.
     #[doc(hidden)]
-    fn stop(self: Pin<&mut Self>, why: Stop, observers: Observers) -> Option<Self::Err>;
+    fn stop(self: Pin<&mut Self>, stop: Stopping) -> Option<Self::Err>;
 }
 
 /// What an operator answers to a poll.
@@ -43,7 +36,6 @@ pub enum Signal<T> {
 
 impl<T> Signal<T> {
     /// Whether the operator is idle again, as it is after all but a stream's item and `Pending`.
-    #[inline]
     pub(crate) fn is_last<S: Shape>(&self) -> bool {
         match self {
             Self::Pending => false,
@@ -51,6 +43,13 @@ impl<T> Signal<T> {
             Self::Failed | Self::End => true,
         }
     }
+}
+
+/// What an operator is told when it is stopped.
+#[derive(Clone, Copy)]
+pub struct Stopping<'a> {
+    pub(crate) why: Stop,
+    pub(crate) observers: Observers<'a>,
 }
 
 /// Why an operator is stopped before its last signal.

@@ -1,10 +1,9 @@
-use std::{pin::Pin, task::Context};
+use std::pin::Pin;
+use std::task::Context;
 
-use super::{Driver, Observers, Scope, timer::runtime_has_passed};
-use crate::{
-    base::{Anchor, Span, Tick},
-    observe::Event,
-};
+use super::Driver;
+use super::timer::runtime_has_passed;
+use crate::base::{Anchor, Span, Tick};
 
 /// What all the operators of a chain share during one poll: the task, the clock and the timer.
 pub struct PollState<'a, 'b> {
@@ -62,17 +61,9 @@ impl PollState<'_, '_> {
         reached
     }
 
-    /// Whether to act on `time`: it has come, and the scope's `cutoff`, which would win, has not.
-    pub(crate) fn is_due(&mut self, time: Tick, cutoff: Tick) -> bool {
+    /// Whether `time` has come, and `cutoff` has not.
+    pub(super) fn comes_first(&mut self, time: Tick, cutoff: Tick) -> bool {
         self.has_reached(time) && (cutoff == Tick::NEVER || self.now() < cutoff)
-    }
-
-    /// Whether there is time left to start something.
-    ///
-    /// If not, return `Pending`: the operator whose deadline has passed ends you in this same poll.
-    #[inline]
-    pub(crate) fn may_start(&mut self, scope: Scope) -> bool {
-        self.is_before(scope.cutoff)
     }
 
     /// Asks the clock itself, not the timer, so it is for when no answer can be on its way.
@@ -105,14 +96,5 @@ impl PollState<'_, '_> {
     #[inline]
     pub(crate) fn was_pending(&self) -> bool {
         self.driver.spin_guard.was_pending()
-    }
-
-    /// Builds the event only if there is an observer.
-    #[inline]
-    pub(crate) fn emit<'e>(&mut self, observers: Observers, event: impl FnOnce() -> Event<'e>) {
-        if !observers.is_empty() {
-            observers.emit(&event());
-            self.user_code_ran();
-        }
     }
 }

@@ -1,7 +1,22 @@
+use std::cell::Cell;
+
+use super::list::List;
 use crate::base::Tick;
 
-/// What happened above an operator during one poll, for an operator that has
-/// [asked](super::Scope::reports).
+/// One report for each operator below that has asked for one.
+pub type Reports<'a> = List<'a, Cell<Report>>;
+
+impl Reports<'_> {
+    pub(crate) fn update(self, mut write: impl FnMut(&mut Report)) {
+        for cell in self.iter() {
+            let mut report = cell.get();
+            write(&mut report);
+            cell.set(report);
+        }
+    }
+}
+
+/// What happened above an operator during one poll.
 #[derive(Clone, Copy, Default)]
 pub struct Report {
     /// How many attempts started.

@@ -1,6 +1,7 @@
 //! Whether a chain is a future or a stream, and what only a stream keeps.
 
-use std::{fmt, task::Waker};
+use std::fmt;
+use std::task::Waker;
 
 /// The shape of a chain that is a `Future`.
 #[derive(Debug)]

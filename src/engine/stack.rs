@@ -2,10 +2,7 @@ use std::pin::Pin;
 
 use pin_project::pin_project;
 
-use super::{
-    ErrorSlot, Forkable, Observers, Operator, PollState, Restartable, Scope, Sealed, Shape, Signal,
-    Stop,
-};
+use super::{Cx, Forkable, Operator, Restartable, Sealed, Shape, Signal, Stopping};
 
 /// What one method of a chain adds to the operator `O` that is written above it.
 ///
@@ -16,21 +13,10 @@ pub trait Layer<O: Operator> {
     type Shape: Shape;
 
     /// See [`Operator::poll_op`].
-    fn poll(
-        self: Pin<&mut Self>,
-        inner: Pin<&mut O>,
-        state: &mut PollState,
-        scope: Scope,
-        error: &mut ErrorSlot<Self::Err>,
-    ) -> Signal<O::Ok>;
+    fn poll(self: Pin<&mut Self>, inner: Pin<&mut O>, cx: Cx<Self::Err>) -> Signal<O::Ok>;
 
     /// See [`Operator::stop`].
-    fn stop(
-        self: Pin<&mut Self>,
-        inner: Pin<&mut O>,
-        why: Stop,
-        observers: Observers,
-    ) -> Option<Self::Err>;
+    fn stop(self: Pin<&mut Self>, inner: Pin<&mut O>, stop: Stopping) -> Option<Self::Err>;
 }
 
 /// The operator that is `inner` with `layer` below it.
@@ -48,27 +34,20 @@ impl<O: Operator, L: Layer<O>> Operator for Stack<O, L> {
     type Shape = L::Shape;
 
     #[cfg_attr(not(debug_assertions), inline(always))]
-    fn poll_op(
-        self: Pin<&mut Self>,
-        state: &mut PollState,
-        scope: Scope,
-        error: &mut ErrorSlot<L::Err>,
-    ) -> Signal<O::Ok> {
+    fn poll_op(self: Pin<&mut Self>, cx: Cx<L::Err>) -> Signal<O::Ok> {
         let this = self.project();
-        this.layer.poll(this.inner, state, scope, error)
+        this.layer.poll(this.inner, cx)
     }
 
-    #[inline]
-    fn stop(self: Pin<&mut Self>, why: Stop, observers: Observers) -> Option<L::Err> {
+    fn stop(self: Pin<&mut Self>, stop: Stopping) -> Option<L::Err> {
         let this = self.project();
-        this.layer.stop(this.inner, why, observers)
+        this.layer.stop(this.inner, stop)
     }
 }
 
 impl<O, L> Sealed for Stack<O, L> {}
 
 impl<O: Restartable, L> Restartable for Stack<O, L> {
-    #[inline]
     fn expect_restarts(&mut self) {
         self.inner.expect_restarts();
     }
@@ -93,42 +72,26 @@ impl<O: Operator + ?Sized> Operator for Pin<&mut O> {
     type Shape = O::Shape;
 
     #[cfg_attr(not(debug_assertions), inline(always))]
-    fn poll_op(
-        self: Pin<&mut Self>,
-        state: &mut PollState,
-        scope: Scope,
-        error: &mut ErrorSlot<O::Err>,
-    ) -> Signal<O::Ok> {
-        self.get_mut().as_mut().poll_op(state, scope, error)
+    fn poll_op(self: Pin<&mut Self>, cx: Cx<O::Err>) -> Signal<O::Ok> {
+        self.get_mut().as_mut().poll_op(cx)
     }
 
-    fn stop(self: Pin<&mut Self>, why: Stop, observers: Observers) -> Option<O::Err> {
-        self.get_mut().as_mut().stop(why, observers)
+    fn stop(self: Pin<&mut Self>, stop: Stopping) -> Option<O::Err> {
+        self.get_mut().as_mut().stop(stop)
     }
 }
 
-impl<O: Operator, L: Layer<O> + Unpin> Layer<O> for &mut L {
+impl<O: Operator, L: Layer<O> + Unpin + ?Sized> Layer<O> for &mut L {
     type Err = L::Err;
     type Shape = L::Shape;
 
     #[cfg_attr(not(debug_assertions), inline(always))]
-    fn poll(
-        self: Pin<&mut Self>,
-        inner: Pin<&mut O>,
-        state: &mut PollState,
-        scope: Scope,
-        error: &mut ErrorSlot<L::Err>,
-    ) -> Signal<O::Ok> {
-        Pin::new(&mut **self.get_mut()).poll(inner, state, scope, error)
+    fn poll(self: Pin<&mut Self>, inner: Pin<&mut O>, cx: Cx<L::Err>) -> Signal<O::Ok> {
+        Pin::new(&mut **self.get_mut()).poll(inner, cx)
     }
 
-    fn stop(
-        self: Pin<&mut Self>,
-        inner: Pin<&mut O>,
-        why: Stop,
-        observers: Observers,
-    ) -> Option<L::Err> {
-        Pin::new(&mut **self.get_mut()).stop(inner, why, observers)
+    fn stop(self: Pin<&mut Self>, inner: Pin<&mut O>, stop: Stopping) -> Option<L::Err> {
+        Pin::new(&mut **self.get_mut()).stop(inner, stop)
     }
 }
 
@@ -137,28 +100,17 @@ impl<O: Operator, L: Layer<O, Err = O::Err>> Layer<O> for Option<L> {
     type Shape = L::Shape;
 
     #[cfg_attr(not(debug_assertions), inline(always))]
-    fn poll(
-        self: Pin<&mut Self>,
-        inner: Pin<&mut O>,
-        state: &mut PollState,
-        scope: Scope,
-        error: &mut ErrorSlot<O::Err>,
-    ) -> Signal<O::Ok> {
+    fn poll(self: Pin<&mut Self>, inner: Pin<&mut O>, cx: Cx<O::Err>) -> Signal<O::Ok> {
         match self.as_pin_mut() {
-            Some(layer) => layer.poll(inner, state, scope, error),
-            None => inner.poll_op(state, scope, error),
+            Some(layer) => layer.poll(inner, cx),
+            None => inner.poll_op(cx),
         }
     }
 
-    fn stop(
-        self: Pin<&mut Self>,
-        inner: Pin<&mut O>,
-        why: Stop,
-        observers: Observers,
-    ) -> Option<O::Err> {
+    fn stop(self: Pin<&mut Self>, inner: Pin<&mut O>, stop: Stopping) -> Option<O::Err> {
         match self.as_pin_mut() {
-            Some(layer) => layer.stop(inner, why, observers),
-            None => inner.stop(why, observers),
+            Some(layer) => layer.stop(inner, stop),
+            None => inner.stop(stop),
         }
     }
 }

@@ -1,14 +1,12 @@
-use std::{
-    panic::{AssertUnwindSafe, catch_unwind},
-    pin::Pin,
-    thread,
-};
+use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::pin::Pin;
+use std::thread;
 
 use pin_project::{pin_project, pinned_drop};
 
 use super::{
-    ErrorSlot, Fork, Forkable, NoTotal, Observers, Operator, PollState, Restart, Restartable,
-    Scope, Sealed, Signal, SingleAttempt, Stop,
+    Cx, Forkable, NoTotal, Observers, Operator, Restart, Restartable, Sealed, Signal,
+    SingleAttempt, Stop, Stopping,
 };
 
 /// Stops an operator that is dropped while it runs, so that its observers learn of the end.
@@ -17,7 +15,7 @@ pub struct StopOnDrop<O> {
     #[pin]
     pub(crate) inner: O,
     /// `None` while idle. A destructor cannot ask for `O: Operator`, so it gets the function.
-    pub(crate) stop: Option<fn(Pin<&mut O>)>,
+    pub(crate) on_drop: Option<fn(Pin<&mut O>)>,
 }
 
 impl<O: Operator> Operator for StopOnDrop<O> {
@@ -26,25 +24,22 @@ impl<O: Operator> Operator for StopOnDrop<O> {
     type Shape = O::Shape;
 
     #[cfg_attr(not(debug_assertions), inline(always))]
-    fn poll_op(
-        self: Pin<&mut Self>,
-        state: &mut PollState,
-        scope: Scope,
-        error: &mut ErrorSlot<O::Err>,
-    ) -> Signal<O::Ok> {
+    fn poll_op(self: Pin<&mut Self>, cx: Cx<O::Err>) -> Signal<O::Ok> {
         let this = self.project();
-        *this.stop = Some(|inner| drop(inner.stop(Stop::Dropped, Observers::EMPTY)));
-        let signal = this.inner.poll_op(state, scope, error);
+        *this.on_drop = Some(|inner| {
+            drop(inner.stop(Stopping { why: Stop::Dropped, observers: Observers::EMPTY }))
+        });
+        let signal = this.inner.poll_op(cx);
         if signal.is_last::<O::Shape>() {
-            *this.stop = None;
+            *this.on_drop = None;
         }
         signal
     }
 
-    fn stop(self: Pin<&mut Self>, why: Stop, observers: Observers) -> Option<O::Err> {
+    fn stop(self: Pin<&mut Self>, stop: Stopping) -> Option<O::Err> {
         let this = self.project();
-        let last_failure = this.inner.stop(why, observers);
-        *this.stop = None;
+        let last_failure = this.inner.stop(stop);
+        *this.on_drop = None;
         last_failure
     }
 }
@@ -53,7 +48,7 @@ impl<O: Operator> Operator for StopOnDrop<O> {
 impl<O> PinnedDrop for StopOnDrop<O> {
     fn drop(self: Pin<&mut Self>) {
         let mut this = self.project();
-        if let Some(stop) = this.stop {
+        if let Some(stop) = this.on_drop {
             run_in_destructor(&mut || stop(this.inner.as_mut()));
         }
     }
@@ -75,8 +70,6 @@ impl<O: NoTotal> NoTotal for StopOnDrop<O> {}
 impl<O: SingleAttempt> SingleAttempt for StopOnDrop<O> {}
 #[diagnostic::do_not_recommend]
 impl<O: Restart> Restart for StopOnDrop<O> {}
-#[diagnostic::do_not_recommend]
-impl<O: Fork> Fork for StopOnDrop<O> {}
 
 impl<O: Restartable> Restartable for StopOnDrop<O> {
     fn expect_restarts(&mut self) {
@@ -86,7 +79,7 @@ impl<O: Restartable> Restartable for StopOnDrop<O> {
 
 impl<O: Forkable> Forkable for StopOnDrop<O> {
     fn fork(self: Pin<&mut Self>) -> Self {
-        Self { inner: self.project().inner.fork(), stop: None }
+        Self { inner: self.project().inner.fork(), on_drop: None }
     }
 
     fn swap_closures(self: Pin<&mut Self>, other: Pin<&mut Self>) {

@@ -1,13 +1,9 @@
-use std::{
-    pin::{Pin, pin},
-    task::{Context, Waker},
-};
+use std::pin::{Pin, pin};
+use std::task::{Context, Waker};
 
 use pin_project::pin_project;
-use tokio::{
-    task::coop,
-    time::{Instant, Sleep, sleep_until},
-};
+use tokio::task::coop;
+use tokio::time::{Instant, Sleep, sleep_until};
 
 use super::Shape;
 use crate::base::{Anchor, Tick};

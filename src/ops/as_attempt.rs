@@ -1,11 +1,8 @@
 use std::pin::Pin;
 
-use crate::{
-    base::{Cause, Deadline},
-    engine::{
-        ErrorSlot, Forkable, Layer, NoTotal, Observers, Operator, PollState, Scope, Signal,
-        SingleAttempt, Stack, Stop, inherit,
-    },
+use crate::base::{Cause, Deadline};
+use crate::engine::{
+    Cx, Forkable, Layer, NoTotal, Operator, Signal, SingleAttempt, Stack, Stopping, inherit,
 };
 
 pub struct AsAttempt;
@@ -20,17 +17,10 @@ impl<O: Operator> Layer<O> for AsAttempt {
     type Err = O::Err;
     type Shape = O::Shape;
 
-    #[inline]
-    fn poll(
-        self: Pin<&mut Self>,
-        inner: Pin<&mut O>,
-        state: &mut PollState,
-        scope: Scope,
-        error: &mut ErrorSlot<O::Err>,
-    ) -> Signal<O::Ok> {
-        let signal = inner.poll_op(state, scope, error);
+    fn poll(self: Pin<&mut Self>, inner: Pin<&mut O>, mut cx: Cx<O::Err>) -> Signal<O::Ok> {
+        let signal = inner.poll_op(cx.reborrow());
         if let Signal::Failed = signal
-            && let error = error.get()
+            && let error = cx.error.get()
             && let Cause::Timeout(Deadline::Total(limit)) = error.cause
         {
             // The outer retry may have time left; that is for it to say.
@@ -39,13 +29,8 @@ impl<O: Operator> Layer<O> for AsAttempt {
         signal
     }
 
-    fn stop(
-        self: Pin<&mut Self>,
-        inner: Pin<&mut O>,
-        why: Stop,
-        observers: Observers,
-    ) -> Option<O::Err> {
-        inner.stop(why, observers)
+    fn stop(self: Pin<&mut Self>, inner: Pin<&mut O>, stop: Stopping) -> Option<O::Err> {
+        inner.stop(stop)
     }
 }
 

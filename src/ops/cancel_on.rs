@@ -2,10 +2,8 @@ use std::pin::Pin;
 
 use pin_project::pin_project;
 
-use crate::{
-    base::{Cause, ErrorKind},
-    engine::{ErrorSlot, Layer, Observers, Operator, PollState, Scope, Signal, Stop, inherit},
-};
+use crate::base::{Cause, ErrorKind};
+use crate::engine::{Cx, Layer, Operator, Signal, Stop, Stopping, inherit};
 
 #[pin_project]
 pub struct CancelOn<C>(#[pin] pub(crate) C);
@@ -17,31 +15,18 @@ impl<O: Operator, C: Future> Layer<O> for CancelOn<C> {
     type Err = O::Err;
     type Shape = O::Shape;
 
-    #[inline]
-    fn poll(
-        self: Pin<&mut Self>,
-        inner: Pin<&mut O>,
-        state: &mut PollState,
-        scope: Scope,
-        error: &mut ErrorSlot<O::Err>,
-    ) -> Signal<O::Ok> {
+    fn poll(self: Pin<&mut Self>, inner: Pin<&mut O>, mut cx: Cx<O::Err>) -> Signal<O::Ok> {
         // The signal goes first, or a stream that is always ready could never be cancelled.
-        let cancelled = self.project().0.poll(state.cx).is_ready();
-        state.user_code_ran();
+        let cancelled = self.project().0.poll(cx.state.cx).is_ready();
+        cx.state.user_code_ran();
         if !cancelled {
-            return inner.poll_op(state, scope, error);
+            return inner.poll_op(cx.reborrow());
         }
-        let last_failure = inner.stop(Stop::Aborted(ErrorKind::Cancelled), scope.observers);
-        error.raise(Cause::Cancelled, last_failure, state, scope.began);
-        Signal::Failed
+        let last_failure = inner.stop(cx.stopping(Stop::Aborted(ErrorKind::Cancelled)));
+        cx.interrupt(Cause::Cancelled, last_failure)
     }
 
-    fn stop(
-        self: Pin<&mut Self>,
-        inner: Pin<&mut O>,
-        why: Stop,
-        observers: Observers,
-    ) -> Option<O::Err> {
-        inner.stop(why, observers)
+    fn stop(self: Pin<&mut Self>, inner: Pin<&mut O>, stop: Stopping) -> Option<O::Err> {
+        inner.stop(stop)
     }
 }

@@ -1,9 +1,7 @@
-use std::{mem, pin::Pin};
+use std::mem;
+use std::pin::Pin;
 
-use crate::engine::{
-    Closure, ErrorSlot, Forkable, Layer, Observers, Operator, PollState, Scope, Signal, Stop,
-    inherit,
-};
+use crate::engine::{Closure, Cx, Forkable, Layer, Operator, Signal, Stop, Stopping, inherit};
 
 pub struct Check<F>(pub(crate) Closure<F>);
 
@@ -13,31 +11,18 @@ impl<O: Operator, F: FnMut(&O::Ok) -> Result<(), O::Err>> Layer<O> for Check<F> 
     type Err = O::Err;
     type Shape = O::Shape;
 
-    #[inline]
-    fn poll(
-        mut self: Pin<&mut Self>,
-        mut inner: Pin<&mut O>,
-        state: &mut PollState,
-        scope: Scope,
-        error: &mut ErrorSlot<O::Err>,
-    ) -> Signal<O::Ok> {
-        let signal = inner.as_mut().poll_op(state, scope, error);
+    fn poll(mut self: Pin<&mut Self>, mut inner: Pin<&mut O>, mut cx: Cx<O::Err>) -> Signal<O::Ok> {
+        let signal = inner.as_mut().poll_op(cx.reborrow());
         let Signal::Value(value) = &signal else { return signal };
-        state.user_code_ran();
+        cx.state.user_code_ran();
         let Err(failure) = self.0.get()(value) else { return signal };
         drop(signal);
-        inner.stop(Stop::Dropped, scope.observers);
-        error.fail(failure, state, scope);
-        Signal::Failed
+        inner.stop(cx.stopping(Stop::Dropped));
+        cx.fail(failure)
     }
 
-    fn stop(
-        self: Pin<&mut Self>,
-        inner: Pin<&mut O>,
-        why: Stop,
-        observers: Observers,
-    ) -> Option<O::Err> {
-        inner.stop(why, observers)
+    fn stop(self: Pin<&mut Self>, inner: Pin<&mut O>, stop: Stopping) -> Option<O::Err> {
+        inner.stop(stop)
     }
 }
 

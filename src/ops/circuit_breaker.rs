@@ -1,14 +1,12 @@
-use std::{cell::Cell, fmt::Display, mem, pin::Pin};
+use std::cell::Cell;
+use std::fmt::Display;
+use std::mem;
+use std::pin::Pin;
 
-use crate::{
-    base::{Cause, Error, Tick},
-    breaker::{CircuitBreaker, Class, Ticket},
-    engine::{
-        Closure, ErrorSlot, Forkable, Layer, Observers, One, Operator, PollState, Scope, Signal,
-        Stop, inherit,
-    },
-    observe::Event,
-};
+use crate::base::{Cause, Error, Tick};
+use crate::breaker::{CircuitBreaker, Class, Ticket};
+use crate::engine::{Closure, Cx, Forkable, Layer, One, Operator, Signal, Stop, Stopping, inherit};
+use crate::observe::Event;
 
 pub struct Breaker<C = AllFailures> {
     admission: Admission,
@@ -48,20 +46,18 @@ impl Admission {
         Self { breaker, ticket: None, started_at: None }
     }
 
-    /// False if the breaker rejects the call.
-    fn admit<E>(&mut self, state: &mut PollState, scope: Scope, error: &mut ErrorSlot<E>) -> bool {
-        match self.breaker.admit() {
-            Ok(ticket) => (self.ticket, self.started_at) = (Some(ticket), None),
-            Err(rejection) => {
-                state.emit(scope.observers, || Event::Rejected { rejection: &rejection });
-                let retry_after = Some(rejection.retry_after());
-                error.raise(Cause::Rejected(rejection), None, state, scope.began).retry_after =
-                    retry_after;
-            }
+    /// Gives the signal to return if the call is not to start.
+    fn admit<T, E>(&mut self, mut cx: Cx<E>) -> Option<Signal<T>> {
+        if !cx.may_start() {
+            return Some(Signal::Pending);
         }
+        let admission = self.breaker.admit();
         // The breaker may have called its listeners.
-        state.user_code_ran();
-        self.ticket.is_some()
+        cx.state.user_code_ran();
+        (self.ticket, self.started_at) = (admission.as_ref().ok().copied(), None);
+        let rejection = admission.err()?;
+        cx.emit(|_| Event::Rejected { rejection: &rejection });
+        Some(cx.interrupt(Cause::Rejected(rejection), None))
     }
 
     /// Records the admitted call, with `cause` as the text of a failure.
@@ -83,13 +79,6 @@ impl Admission {
             (Cause::Failed, Some(failure)) => self.record(classifier.classify(failure), failure),
             (Cause::Timeout(deadline), _) => self.record(Class::Failure, deadline),
             _ => self.release(),
-        }
-    }
-
-    fn stop(&mut self, why: Stop) {
-        match why {
-            Stop::TimedOut(deadline) => self.record(Class::Failure, &deadline),
-            Stop::Aborted(_) | Stop::Dropped => self.release(),
         }
     }
 }
@@ -117,41 +106,31 @@ impl<O: Operator<Shape = One, Err: Display>, C: Classifier<O::Err>> Layer<O> for
     type Shape = One;
 
     #[cfg_attr(not(debug_assertions), inline(always))]
-    fn poll(
-        self: Pin<&mut Self>,
-        inner: Pin<&mut O>,
-        state: &mut PollState,
-        scope: Scope,
-        error: &mut ErrorSlot<O::Err>,
-    ) -> Signal<O::Ok> {
+    fn poll(self: Pin<&mut Self>, inner: Pin<&mut O>, mut cx: Cx<O::Err>) -> Signal<O::Ok> {
         let Self { admission, classifier } = self.get_mut();
-        if admission.ticket.is_none() {
-            if !state.may_start(scope) {
-                return Signal::Pending;
-            } else if !admission.admit(state, scope, error) {
-                return Signal::Failed;
-            }
+        if admission.ticket.is_none()
+            && let Some(signal) = admission.admit(cx.reborrow())
+        {
+            return signal;
         }
-        let report = scope.reports.prepend(Cell::default());
-        let signal = inner.poll_op(state, Scope { reports: report.list(), ..scope }, error);
+        let report = cx.reports.prepend(Cell::default());
+        let signal = inner.poll_op(Cx { reports: report.list(), ..cx.reborrow() });
         admission.started_at = admission.started_at.or(report.value.get().started_at);
         match signal {
             Signal::Pending => return signal,
-            Signal::Failed => admission.record_error(error.get(), classifier.get()),
+            Signal::Failed => admission.record_error(cx.error.get(), classifier.get()),
             Signal::Value(_) | Signal::End => admission.record(Class::Success, &""),
         }
-        state.user_code_ran();
+        cx.state.user_code_ran();
         signal
     }
 
-    fn stop(
-        mut self: Pin<&mut Self>,
-        inner: Pin<&mut O>,
-        why: Stop,
-        observers: Observers,
-    ) -> Option<O::Err> {
-        let last_failure = inner.stop(why, observers);
-        self.admission.stop(why);
+    fn stop(mut self: Pin<&mut Self>, inner: Pin<&mut O>, stop: Stopping) -> Option<O::Err> {
+        let last_failure = inner.stop(stop);
+        match stop.why {
+            Stop::TimedOut(deadline) => self.admission.record(Class::Failure, &deadline),
+            Stop::Aborted(_) | Stop::Dropped => self.admission.release(),
+        }
         last_failure
     }
 }

@@ -1,15 +1,12 @@
-use std::{mem, pin::Pin, task::Poll};
+use std::mem;
+use std::pin::Pin;
+use std::task::Poll;
 
 use pin_project::pin_project;
 
-use crate::{
-    base::{Cause, Error},
-    engine::{
-        Closure, ErrorSlot, Forkable, Layer, Observers, One, Operator, PollState, Scope, Signal,
-        Stop, inherit,
-    },
-    observe::Event,
-};
+use crate::base::{Cause, Error};
+use crate::engine::{Closure, Cx, Forkable, Layer, One, Operator, Signal, Stopping, inherit};
+use crate::observe::Event;
 
 #[pin_project]
 pub struct Fallback<P, F, R, E> {
@@ -39,51 +36,38 @@ where
     type Err = E;
     type Shape = One;
 
-    #[inline]
-    fn poll(
-        self: Pin<&mut Self>,
-        inner: Pin<&mut O>,
-        state: &mut PollState,
-        scope: Scope,
-        error: &mut ErrorSlot<E>,
-    ) -> Signal<O::Ok> {
+    fn poll(self: Pin<&mut Self>, inner: Pin<&mut O>, mut cx: Cx<E>) -> Signal<O::Ok> {
         let mut this = self.project();
         if this.answer.is_none() {
-            let signal = inner.poll_op(state, scope, error);
+            let signal = inner.poll_op(cx.reborrow());
             let Signal::Failed = signal else { return signal };
             let (filter, make) = this.closures.get();
-            state.user_code_ran();
-            if matches!(error.get().cause, Cause::Cancelled) || !filter(error.get()) {
+            cx.state.user_code_ran();
+            if matches!(cx.error.get().cause, Cause::Cancelled) || !filter(cx.error.get()) {
                 return Signal::Failed;
             }
-            if state.may_start(scope) {
-                state.emit(scope.observers, || Event::FallbackStarted { cause: error.view() });
-                this.answer.set(Some(make(error.get()).into_future()));
+            if cx.may_start() {
+                cx.emit(|error| Event::FallbackStarted { cause: error.view() });
+                this.answer.set(Some(make(cx.error.get()).into_future()));
             }
-            *this.last_failure = error.recover();
+            *this.last_failure = cx.error.recover();
         }
         let Some(answer) = this.answer.as_mut().as_pin_mut() else { return Signal::Pending };
-        let polled = answer.poll(state.cx);
-        state.user_code_ran();
+        let polled = answer.poll(cx.state.cx);
+        cx.state.user_code_ran();
         let Poll::Ready(result) = polled else { return Signal::Pending };
         this.answer.set(None);
         *this.last_failure = None;
         match result {
-            Ok(value) => return Signal::Value(value),
-            Err(failure) => error.fail(failure, state, scope),
+            Ok(value) => Signal::Value(value),
+            Err(failure) => cx.fail(failure),
         }
-        Signal::Failed
     }
 
-    fn stop(
-        self: Pin<&mut Self>,
-        inner: Pin<&mut O>,
-        why: Stop,
-        observers: Observers,
-    ) -> Option<E> {
+    fn stop(self: Pin<&mut Self>, inner: Pin<&mut O>, stop: Stopping) -> Option<E> {
         let mut this = self.project();
         this.answer.set(None);
-        inner.stop(why, observers).or(this.last_failure.take())
+        inner.stop(stop).or(this.last_failure.take())
     }
 }
 

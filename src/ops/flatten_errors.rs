@@ -1,11 +1,7 @@
 use std::pin::Pin;
 
-use crate::{
-    base::Error,
-    engine::{
-        ErrorSlot, Forkable, Layer, Observers, Operator, PollState, Scope, Signal, Stop, inherit,
-    },
-};
+use crate::base::Error;
+use crate::engine::{Cx, ErrorSlot, Forkable, Layer, Operator, Signal, Stopping, inherit};
 
 pub struct FlattenErrors;
 
@@ -15,29 +11,17 @@ impl<O: Operator<Err = Error<E>>, E> Layer<O> for FlattenErrors {
     type Err = E;
     type Shape = O::Shape;
 
-    #[inline]
-    fn poll(
-        self: Pin<&mut Self>,
-        inner: Pin<&mut O>,
-        state: &mut PollState,
-        scope: Scope,
-        error: &mut ErrorSlot<E>,
-    ) -> Signal<O::Ok> {
+    fn poll(self: Pin<&mut Self>, inner: Pin<&mut O>, mut cx: Cx<E>) -> Signal<O::Ok> {
         let mut nested = ErrorSlot::new();
-        let signal = inner.poll_op(state, scope, &mut nested);
+        let signal = inner.poll_op(cx.with_slot(&mut nested));
         if let Signal::Failed = signal {
-            error.set(nested.take().flatten());
+            cx.error.set(nested.take().flatten());
         }
         signal
     }
 
-    fn stop(
-        self: Pin<&mut Self>,
-        inner: Pin<&mut O>,
-        why: Stop,
-        observers: Observers,
-    ) -> Option<E> {
-        inner.stop(why, observers)?.last_failure
+    fn stop(self: Pin<&mut Self>, inner: Pin<&mut O>, stop: Stopping) -> Option<E> {
+        inner.stop(stop)?.last_failure
     }
 }
 

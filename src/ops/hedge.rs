@@ -1,14 +1,10 @@
-use std::{cell::Cell, pin::Pin};
+use std::cell::Cell;
+use std::pin::Pin;
 
-use crate::{
-    base::{Span, Tick},
-    budget::RetryBudget,
-    engine::{
-        ErrorSlot, Fork, Forkable, Layer, Observers, One, Operator, PollState, Scope, Signal, Stop,
-        inherit,
-    },
-    observe::Event,
-};
+use crate::base::{Span, Tick};
+use crate::budget::RetryBudget;
+use crate::engine::{Cx, Fork, Forkable, Layer, One, Operator, Signal, Stop, Stopping, inherit};
+use crate::observe::Event;
 
 /// The first attempt is the stack's own `inner`, so nothing is allocated until a hedge fires.
 pub struct Hedge<O, E> {
@@ -53,16 +49,14 @@ impl<O: Forkable> Drop for Borrower<'_, O> {
 }
 
 impl<O: Operator<Err = E> + Fork, E> Race<O, E> {
-    fn new() -> Self {
-        Self {
-            first_is_running: true,
-            hedges: Vec::new(),
-            fallen_due: 0,
-            next_due: None,
-            last_failure: None,
-            failed_last: None,
-        }
-    }
+    const NEW: Self = Self {
+        first_is_running: true,
+        hedges: Vec::new(),
+        fallen_due: 0,
+        next_due: None,
+        last_failure: None,
+        failed_last: None,
+    };
 
     /// Calls `call` with the `index`th oldest attempt that is still running, if there is one.
     fn with_attempt<R>(
@@ -99,14 +93,14 @@ impl<O: Operator<Err = E> + Fork, E> Race<O, E> {
         self.first_is_running || !self.hedges.is_empty()
     }
 
-    fn stop(mut self, mut first: Pin<&mut O>, mut why: Stop, observers: Observers) -> Option<E> {
+    fn stop(mut self, mut first: Pin<&mut O>, mut stop: Stopping) -> Option<E> {
         let mut index = 0;
         while let Some(failure) =
-            self.with_attempt(first.as_mut(), index, |attempt| attempt.stop(why, observers))
+            self.with_attempt(first.as_mut(), index, |attempt| attempt.stop(stop))
         {
             self.keep_later(index, failure);
             // Only the oldest has had the whole of the time.
-            (why, index) = (why.aborted(), index + 1);
+            (stop.why, index) = (stop.why.aborted(), index + 1);
         }
         self.last_failure
     }
@@ -116,27 +110,20 @@ impl<O: Operator<Err = E, Shape = One> + Fork, E> Layer<O> for Hedge<O, E> {
     type Err = E;
     type Shape = One;
 
-    #[inline]
-    fn poll(
-        self: Pin<&mut Self>,
-        mut inner: Pin<&mut O>,
-        state: &mut PollState,
-        scope: Scope,
-        error: &mut ErrorSlot<E>,
-    ) -> Signal<O::Ok> {
+    fn poll(self: Pin<&mut Self>, mut inner: Pin<&mut O>, mut cx: Cx<E>) -> Signal<O::Ok> {
         let this = self.get_mut();
         let budget = this.budget.as_ref();
         let race = this.race.get_or_insert_with(|| {
-            budget.inspect(|budget| scope.record_call(budget, *state.attempts()));
-            Race::new()
+            budget.inspect(|budget| cx.record_call(budget));
+            Race::NEW
         });
-        let counted = budget.map(|budget| scope.budgets.prepend(budget));
-        let budgets = counted.as_ref().map_or(scope.budgets, |node| node.list());
+        let counted = budget.map(|budget| cx.budgets.prepend(budget));
+        let budgets = counted.as_ref().map_or(cx.budgets, |node| node.list());
         let mut index = 0;
         let last = loop {
-            let report = scope.reports.prepend(Cell::default());
-            let above = Scope { budgets, reports: report.list(), ..scope };
-            let poll = |attempt: Pin<&mut O>| attempt.poll_op(state, above, error);
+            let report = cx.reports.prepend(Cell::default());
+            let above = Cx { budgets, reports: report.list(), ..cx.reborrow() };
+            let poll = |attempt: Pin<&mut O>| attempt.poll_op(above);
             if let Some(signal) = race.with_attempt(inner.as_mut(), index, poll) {
                 if report.value.get().failed {
                     race.failed_last = Some(index);
@@ -144,12 +131,12 @@ impl<O: Operator<Err = E, Shape = One> + Fork, E> Layer<O> for Hedge<O, E> {
                 match signal {
                     Signal::Pending => index += 1,
                     Signal::Failed => {
-                        race.keep_later(index, error.get().last_failure.take());
+                        race.keep_later(index, cx.error.get().last_failure.take());
                         if !race.remove(index) {
-                            error.get().last_failure = race.last_failure.take();
+                            cx.error.get().last_failure = race.last_failure.take();
                             break Signal::Failed;
                         }
-                        error.recover();
+                        cx.error.recover();
                     }
                     won => {
                         race.remove(index);
@@ -162,30 +149,25 @@ impl<O: Operator<Err = E, Shape = One> + Fork, E> Layer<O> for Hedge<O, E> {
             if race.fallen_due == this.extra {
                 return Signal::Pending;
             }
-            let due = *race.next_due.get_or_insert_with(|| state.restart_after(this.delay));
-            if !state.is_due(due, scope.cutoff) {
+            let due = *race.next_due.get_or_insert_with(|| cx.state.restart_after(this.delay));
+            if !cx.is_due(due) {
                 return Signal::Pending;
             }
             (race.fallen_due, race.next_due) = (race.fallen_due + 1, None);
             if budget.is_none_or(RetryBudget::try_retry) {
-                state.emit(scope.observers, || Event::Hedged { hedge: race.fallen_due });
+                cx.emit(|_| Event::Hedged { hedge: race.fallen_due });
                 race.hedges.push(Box::pin(inner.as_mut().fork()));
             }
         };
         if let Some(race) = this.race.take() {
-            race.stop(inner, Stop::Dropped, scope.observers);
-            state.user_code_ran();
+            race.stop(inner, cx.stopping(Stop::Dropped));
+            cx.state.user_code_ran();
         }
         last
     }
 
-    fn stop(
-        mut self: Pin<&mut Self>,
-        inner: Pin<&mut O>,
-        why: Stop,
-        observers: Observers,
-    ) -> Option<E> {
-        self.race.take()?.stop(inner, why, observers)
+    fn stop(mut self: Pin<&mut Self>, inner: Pin<&mut O>, stop: Stopping) -> Option<E> {
+        self.race.take()?.stop(inner, stop)
     }
 }
 

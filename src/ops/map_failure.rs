@@ -1,9 +1,7 @@
-use std::{mem, pin::Pin};
+use std::mem;
+use std::pin::Pin;
 
-use crate::engine::{
-    Closure, ErrorSlot, Forkable, Layer, Observers, Operator, PollState, Scope, Signal, Stop,
-    inherit,
-};
+use crate::engine::{Closure, Cx, ErrorSlot, Forkable, Layer, Operator, Signal, Stopping, inherit};
 
 pub struct MapFailure<F>(pub(crate) Closure<F>);
 
@@ -13,30 +11,18 @@ impl<O: Operator, F: FnMut(O::Err) -> E, E> Layer<O> for MapFailure<F> {
     type Err = E;
     type Shape = O::Shape;
 
-    #[inline]
-    fn poll(
-        mut self: Pin<&mut Self>,
-        inner: Pin<&mut O>,
-        state: &mut PollState,
-        scope: Scope,
-        error: &mut ErrorSlot<E>,
-    ) -> Signal<O::Ok> {
+    fn poll(mut self: Pin<&mut Self>, inner: Pin<&mut O>, mut cx: Cx<E>) -> Signal<O::Ok> {
         let mut unmapped = ErrorSlot::new();
-        let signal = inner.poll_op(state, scope, &mut unmapped);
+        let signal = inner.poll_op(cx.with_slot(&mut unmapped));
         if let Signal::Failed = signal {
-            state.user_code_ran();
-            error.set(unmapped.take().map_last(|failure| Some(self.0.get()(failure))));
+            cx.state.user_code_ran();
+            cx.error.set(unmapped.take().map_last(|failure| Some(self.0.get()(failure))));
         }
         signal
     }
 
-    fn stop(
-        mut self: Pin<&mut Self>,
-        inner: Pin<&mut O>,
-        why: Stop,
-        observers: Observers,
-    ) -> Option<E> {
-        let last_failure = inner.stop(why, observers);
+    fn stop(mut self: Pin<&mut Self>, inner: Pin<&mut O>, stop: Stopping) -> Option<E> {
+        let last_failure = inner.stop(stop);
         // A fork that is stopped by its destructor has no closure, and nobody wants its failure.
         let Closure(map) = &mut self.0;
         last_failure.map(map.as_mut()?)

@@ -1,7 +1,5 @@
-use std::{
-    mem,
-    sync::{Arc, Mutex},
-};
+use std::mem;
+use std::sync::{Arc, Mutex};
 
 use crate::base::lock;
 
@@ -17,7 +15,6 @@ pub(super) enum MaybeShared<T> {
 }
 
 impl<T> MaybeShared<T> {
-    #[inline]
     pub(super) fn with<R>(&mut self, call: impl FnOnce(&T) -> R) -> R {
         let guard;
         call(match self {

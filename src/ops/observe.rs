@@ -1,15 +1,12 @@
-use std::{cell::Cell, fmt::Display, pin::Pin};
+use std::cell::Cell;
+use std::fmt::Display;
+use std::pin::Pin;
 
 use tokio::time::Instant;
 
 use super::maybe_shared::MaybeShared;
-use crate::{
-    engine::{
-        ErrorSlot, Forkable, Layer, NamedObserver, Observers, Operator, PollState, Scope, Signal,
-        Stop, inherit,
-    },
-    observe::{Event, Observer, Outcome},
-};
+use crate::engine::{Cx, Forkable, Layer, NamedObserver, Operator, Signal, Stopping, inherit};
+use crate::observe::{Event, Observer, Outcome};
 
 /// It belongs in a [`StopOnDrop`](crate::engine::StopOnDrop), to report a chain that is dropped.
 pub struct Observe<N, B> {
@@ -34,7 +31,6 @@ impl Run {
 }
 
 impl<N, B> Observe<N, B> {
-    #[inline]
     pub(crate) fn new(name: N, observer: B) -> Self {
         Self { observer: MaybeShared::Owned((name, observer)), run: None }
     }
@@ -44,49 +40,37 @@ impl<O: Operator<Err: Display>, N: AsRef<str>, B: Observer> Layer<O> for Observe
     type Err = O::Err;
     type Shape = O::Shape;
 
-    #[inline]
-    fn poll(
-        self: Pin<&mut Self>,
-        inner: Pin<&mut O>,
-        state: &mut PollState,
-        scope: Scope,
-        error: &mut ErrorSlot<O::Err>,
-    ) -> Signal<O::Ok> {
+    fn poll(self: Pin<&mut Self>, inner: Pin<&mut O>, mut cx: Cx<O::Err>) -> Signal<O::Ok> {
         let Self { observer, run } = self.get_mut();
-        error.display = Some(|failure| failure);
+        cx.error.display = Some(|failure| failure);
         observer.with(|(name, observer)| {
             let name = name.as_ref();
             let so_far = run.get_or_insert_with(|| Run { began: Instant::now(), attempts: 0 });
             let attempts = Cell::from_mut(&mut so_far.attempts);
-            let node = scope.observers.prepend(NamedObserver { name, observer, attempts });
-            let signal = inner.poll_op(state, Scope { observers: node.list(), ..scope }, error);
+            let node = cx.observers.prepend(NamedObserver { name, observer, attempts });
+            let signal = inner.poll_op(Cx { observers: node.list(), ..cx.reborrow() });
 
             // Only to this observer: one further down reports its own items and its own end.
             if !matches!(signal, Signal::Pending) {
                 let event = match run.take_if(|_| signal.is_last::<O::Shape>()) {
-                    Some(run) => run.finished(error.outcome()),
+                    Some(run) => run.finished(cx.error.outcome()),
                     None => Event::Item {},
                 };
                 observer.on_event(name, &event);
-                state.user_code_ran();
+                cx.state.user_code_ran();
             }
             signal
         })
     }
 
-    fn stop(
-        self: Pin<&mut Self>,
-        inner: Pin<&mut O>,
-        why: Stop,
-        observers: Observers,
-    ) -> Option<O::Err> {
+    fn stop(self: Pin<&mut Self>, inner: Pin<&mut O>, stop: Stopping) -> Option<O::Err> {
         let Self { observer, run } = self.get_mut();
         observer.with(|(name, observer)| {
             let (name, attempts) = (name.as_ref(), &Cell::new(0));
-            let node = observers.prepend(NamedObserver { name, observer, attempts });
-            let last_failure = inner.stop(why, node.list());
+            let node = stop.observers.prepend(NamedObserver { name, observer, attempts });
+            let last_failure = inner.stop(Stopping { observers: node.list(), ..stop });
             if let Some(run) = run.take() {
-                observer.on_event(name, &run.finished(why.outcome()));
+                observer.on_event(name, &run.finished(stop.why.outcome()));
             }
             last_failure
         })

@@ -1,23 +1,18 @@
-use std::{
-    cell::Cell,
-    mem,
-    pin::Pin,
-    task::{Poll, ready},
-    time::Duration,
-};
+use std::cell::Cell;
+use std::mem;
+use std::pin::Pin;
+use std::task::{Poll, ready};
+use std::time::Duration;
 
 use tokio::task::coop;
 
 use super::schedule_state::ScheduleState;
-use crate::{
-    base::{Deadline, Span, Tick},
-    engine::{
-        Connection, ErrorSlot, Layer, Many, NoTotal, Observers, Operator, PollState, Scope, Shape,
-        Signal, Stack, Stop, inherit,
-    },
-    observe::Event,
-    schedule::Schedule,
+use crate::base::{Deadline, Span, Tick};
+use crate::engine::{
+    Connection, Cx, Layer, Many, NoTotal, Operator, Shape, Signal, Stack, Stop, Stopping, inherit,
 };
+use crate::observe::Event;
+use crate::schedule::Schedule;
 
 pub struct Repeat<S> {
     schedule: S,
@@ -58,23 +53,23 @@ impl<S: Schedule> Repeat<S> {
     }
 
     /// Ready once a round is running, with the time at which the first began. `None` is the end.
-    fn poll_round(&mut self, state: &mut PollState, scope: Scope) -> Poll<Option<Tick>> {
+    fn poll_round<E>(&mut self, mut cx: Cx<E>) -> Poll<Option<Tick>> {
         let began = match self.phase {
             Phase::Running { began } => began,
             Phase::Idle => {
-                let now = state.now();
-                scope.report(|report| report.connection = Some(Connection::UpSince(now)));
+                let now = cx.state.now();
+                cx.reports.update(|report| report.connection = Some(Connection::UpSince(now)));
                 now
             }
             Phase::Waiting { began, until } => {
                 // The wait may have passed while the consumer was busy with the item.
                 let over = until == Tick::ORIGIN
-                    || (self.yielded() && state.now() >= until)
-                    || state.has_reached(until);
-                if !over || !state.may_start(scope) {
+                    || (self.yielded() && cx.state.now() >= until)
+                    || cx.state.has_reached(until);
+                if !over || !cx.may_start() {
                     return Poll::Pending;
                 }
-                ready!(coop::poll_proceed(state.cx)).made_progress();
+                ready!(coop::poll_proceed(cx.state.cx)).made_progress();
                 self.round = None;
                 began
             }
@@ -87,15 +82,15 @@ impl<S: Schedule> Repeat<S> {
         Poll::Ready(Some(began))
     }
 
-    fn end_round(&mut self, began: Tick, state: &mut PollState, scope: Scope) {
-        let Ok(wait) = self.waits.next_wait(&self.schedule, Duration::ZERO, began, state) else {
+    fn end_round<E>(&mut self, began: Tick, mut cx: Cx<E>) {
+        let Ok(wait) = self.waits.next_wait(&self.schedule, Duration::ZERO, began, cx.state) else {
             self.phase = Phase::Spent;
             return;
         };
-        state.emit(scope.observers, || Event::RepeatScheduled { wait: wait.duration() });
+        cx.emit(|_| Event::RepeatScheduled { wait: wait.duration() });
         // A round that yields is progress, not a spin: it only spends the cooperative budget.
         let at_once = wait == Span::ZERO && self.yielded();
-        let until = if at_once { Tick::ORIGIN } else { state.restart_after(wait) };
+        let until = if at_once { Tick::ORIGIN } else { cx.state.restart_after(wait) };
         self.phase = Phase::Waiting { began, until };
     }
 
@@ -114,36 +109,29 @@ impl<O: Operator, S: Schedule> Layer<O> for Repeat<S> {
     type Err = O::Err;
     type Shape = Many;
 
-    #[inline]
-    fn poll(
-        self: Pin<&mut Self>,
-        mut inner: Pin<&mut O>,
-        state: &mut PollState,
-        scope: Scope,
-        error: &mut ErrorSlot<O::Err>,
-    ) -> Signal<O::Ok> {
+    fn poll(self: Pin<&mut Self>, mut inner: Pin<&mut O>, mut cx: Cx<O::Err>) -> Signal<O::Ok> {
         let this = self.get_mut();
         loop {
-            let Poll::Ready(began) = this.poll_round(state, scope) else { return Signal::Pending };
+            let Poll::Ready(began) = this.poll_round(cx.reborrow()) else { return Signal::Pending };
             let Some(began) = began else { return Signal::End };
-            let fresh = || Round { began: state.now(), attempts: 0, yielded: false };
+            let fresh = || Round { began: cx.state.now(), attempts: 0, yielded: false };
             let round = this.round.get_or_insert_with(fresh);
 
             // The operators above see this round's count and time, and those below the whole's.
-            let overall = mem::replace(state.attempts(), round.attempts);
-            let report = scope.reports.prepend(Cell::default());
-            let above = Scope { began: round.began, reports: report.list(), ..scope };
-            let signal = inner.as_mut().poll_op(state, above, error);
+            let overall = mem::replace(cx.state.attempts(), round.attempts);
+            let report = cx.reports.prepend(Cell::default());
+            let above = Cx { began: round.began, reports: report.list(), ..cx.reborrow() };
+            let signal = inner.as_mut().poll_op(above);
             let overall = overall.saturating_add(report.value.get().started);
-            round.attempts = mem::replace(state.attempts(), overall);
+            round.attempts = mem::replace(cx.state.attempts(), overall);
 
             match signal {
                 Signal::Pending => return signal,
-                Signal::End => this.end_round(began, state, scope),
+                Signal::End => this.end_round(began, cx.reborrow()),
                 Signal::Value(_) => {
                     round.yielded = true;
                     if !O::Shape::MANY {
-                        this.end_round(began, state, scope);
+                        this.end_round(began, cx.reborrow());
                     }
                     return signal;
                 }
@@ -155,15 +143,12 @@ impl<O: Operator, S: Schedule> Layer<O> for Repeat<S> {
         }
     }
 
-    fn stop(
-        mut self: Pin<&mut Self>,
-        inner: Pin<&mut O>,
-        why: Stop,
-        observers: Observers,
-    ) -> Option<O::Err> {
+    fn stop(mut self: Pin<&mut Self>, inner: Pin<&mut O>, mut stop: Stopping) -> Option<O::Err> {
         self.become_idle();
         // A total ends a loop wherever it happens to be, which says nothing about the callee.
-        let why = if let Stop::TimedOut(Deadline::Total(_)) = why { why.aborted() } else { why };
-        inner.stop(why, observers)
+        if let Stop::TimedOut(Deadline::Total(_)) = stop.why {
+            stop.why = stop.why.aborted();
+        }
+        inner.stop(stop)
     }
 }

@@ -1,10 +1,8 @@
 use std::time::Duration;
 
-use crate::{
-    base::{Span, StopReason, Tick},
-    engine::PollState,
-    schedule::{Internal, Schedule, Step, fresh_seed},
-};
+use crate::base::{Span, StopReason, Tick};
+use crate::engine::PollState;
+use crate::schedule::{Internal, Schedule, Step, fresh_seed};
 
 /// Where one call stands in a schedule.
 #[derive(Clone, Copy, Default)]

@@ -2,52 +2,33 @@
 
 use std::pin::Pin;
 
-use crate::{
-    base::{Cause, Deadline, ErrorKind, StopReason, Tick},
-    engine::{ErrorSlot, Observers, Operator, PollState, Scope, Signal, Stop},
-    observe::Event,
-};
+use crate::base::{Cause, Deadline, ErrorKind, Tick};
+use crate::engine::{Cx, Observers, Operator, PollState, Signal, Stop};
+use crate::observe::Event;
 
 /// Tells observers of a deadline that begins to run, and gives it back.
-#[inline]
-pub(super) fn announce(due: Tick, kind: ErrorKind, state: &mut PollState, scope: Scope) -> Tick {
+#[cfg_attr(not(debug_assertions), inline(always))]
+pub(super) fn announce<E>(due: Tick, kind: ErrorKind, cx: Cx<E>) -> Tick {
     #[cold]
+    #[inline(never)]
     fn emit(due: Tick, kind: ErrorKind, state: &mut PollState, observers: Observers) {
-        if due != Tick::NEVER {
-            let remaining = due.since(state.now()).duration();
-            state.emit(observers, || Event::DeadlineSet { kind, remaining });
-        }
+        observers.emit(&Event::DeadlineSet { kind, remaining: due.since(state.now()).duration() });
+        state.user_code_ran();
     }
-    if !scope.observers.is_empty() {
-        emit(due, kind, state, scope.observers);
+    if !cx.observers.is_empty() && due != Tick::NEVER {
+        emit(due, kind, cx.state, cx.observers);
     }
     due
 }
 
 /// Ends `inner` for a deadline that has passed.
-#[inline]
+#[cfg_attr(not(debug_assertions), inline(always))]
 pub(super) fn expire<O: Operator>(
     inner: Pin<&mut O>,
     deadline: Deadline,
-    state: &mut PollState,
-    scope: Scope,
-    error: &mut ErrorSlot<O::Err>,
+    mut cx: Cx<O::Err>,
 ) -> Signal<O::Ok> {
-    state.emit(scope.observers, || Event::DeadlinePassed { kind: deadline.kind() });
-    let last_failure = inner.stop(Stop::TimedOut(deadline), scope.observers);
-    raise(deadline, last_failure, state, scope.began, error);
-    Signal::Failed
-}
-
-#[cold]
-#[inline(never)]
-fn raise<E>(
-    deadline: Deadline,
-    last_failure: Option<E>,
-    state: &mut PollState,
-    began: Tick,
-    error: &mut ErrorSlot<E>,
-) {
-    error.raise(Cause::Timeout(deadline), last_failure, state, began).stop_reason =
-        matches!(deadline, Deadline::Total(_)).then_some(StopReason::NoTimeLeft);
+    cx.emit(|_| Event::DeadlinePassed { kind: deadline.kind() });
+    let last_failure = inner.stop(cx.stopping(Stop::TimedOut(deadline)));
+    cx.interrupt(Cause::Timeout(deadline), last_failure)
 }

@@ -1,13 +1,8 @@
 use std::pin::Pin;
 
 use super::timeout;
-use crate::{
-    base::{Deadline, ErrorKind, Span, Tick},
-    engine::{
-        ErrorSlot, Forkable, Layer, Observers, Operator, PollState, Scope, Shape, Signal, Stop,
-        inherit,
-    },
-};
+use crate::base::{Deadline, ErrorKind, Span, Tick};
+use crate::engine::{Cx, Forkable, Layer, Operator, Shape, Signal, Stopping, inherit};
 
 pub struct TimeoutEach {
     limit: Span,
@@ -23,11 +18,16 @@ impl TimeoutEach {
     }
 
     /// Starts the limit, unless it is running.
-    #[inline]
-    fn due(&mut self, state: &mut PollState, scope: Scope) -> Tick {
-        *self.due.get_or_insert_with(|| {
-            timeout::announce(state.now().plus(self.limit), ErrorKind::AttemptTimeout, state, scope)
-        })
+    #[cfg_attr(not(debug_assertions), inline(always))]
+    fn due<E>(&mut self, cx: Cx<E>) -> Tick {
+        if let Some(due) = self.due {
+            return due;
+        }
+        *self.due.insert(timeout::announce(
+            cx.state.now().plus(self.limit),
+            ErrorKind::AttemptTimeout,
+            cx,
+        ))
     }
 }
 
@@ -36,42 +36,34 @@ impl<O: Operator> Layer<O> for TimeoutEach {
     type Shape = O::Shape;
 
     #[cfg_attr(not(debug_assertions), inline(always))]
-    fn poll(
-        self: Pin<&mut Self>,
-        mut inner: Pin<&mut O>,
-        state: &mut PollState,
-        scope: Scope,
-        error: &mut ErrorSlot<O::Err>,
-    ) -> Signal<O::Ok> {
+    fn poll(self: Pin<&mut Self>, mut inner: Pin<&mut O>, mut cx: Cx<O::Err>) -> Signal<O::Ok> {
         let this = self.get_mut();
         // A stream's limit begins only once a poll finds nothing, but a zero limit runs nothing.
-        let runs = !O::Shape::MANY || this.due.is_some() || this.limit == Span::ZERO;
-        let due = if runs { this.due(state, scope) } else { Tick::NEVER };
-        let within = if O::Shape::MANY { scope.with_cutoff(due) } else { scope.with_deadline(due) };
-        let mut signal = inner.as_mut().poll_op(state, within, error);
+        let due = if O::Shape::MANY && this.limit != Span::ZERO {
+            this.due.unwrap_or(Tick::NEVER)
+        } else {
+            this.due(cx.reborrow())
+        };
+        let within = cx.narrowed(if O::Shape::MANY { Tick::NEVER } else { due }, due);
+        let mut signal = inner.as_mut().poll_op(within);
         if let Signal::Pending = signal {
             // No limit needs no clock.
             if this.limit == Span::FOREVER {
                 return signal;
             }
-            let due = this.due(state, scope);
-            if !state.is_due(due, scope.cutoff) {
+            let due = this.due(cx.reborrow());
+            if !cx.is_due(due) {
                 return signal;
             }
-            signal = timeout::expire(inner, Deadline::Attempt(this.limit), state, scope, error);
+            signal = timeout::expire(inner, Deadline::Attempt(this.limit), cx.reborrow());
         }
         this.due = None;
         signal
     }
 
-    fn stop(
-        mut self: Pin<&mut Self>,
-        inner: Pin<&mut O>,
-        why: Stop,
-        observers: Observers,
-    ) -> Option<O::Err> {
+    fn stop(mut self: Pin<&mut Self>, inner: Pin<&mut O>, stop: Stopping) -> Option<O::Err> {
         self.due = None;
-        inner.stop(why, observers)
+        inner.stop(stop)
     }
 }
 

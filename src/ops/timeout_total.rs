@@ -3,13 +3,8 @@ use std::pin::Pin;
 use tokio::time::Instant;
 
 use super::timeout;
-use crate::{
-    base::{Deadline, ErrorKind, Span, Tick},
-    engine::{
-        ErrorSlot, Forkable, Layer, Observers, Operator, PollState, Scope, Shape, Signal, Stop,
-        inherit,
-    },
-};
+use crate::base::{Deadline, ErrorKind, Span, Tick};
+use crate::engine::{Cx, Forkable, Layer, Operator, PollState, Shape, Signal, Stopping, inherit};
 
 pub struct TimeoutTotal<L = Span> {
     limit: L,
@@ -54,11 +49,12 @@ impl<L: Limit> TimeoutTotal<L> {
     }
 
     /// Starts the limit, unless it is running.
-    #[inline]
-    fn due(&mut self, state: &mut PollState, scope: Scope) -> Tick {
-        *self.due.get_or_insert_with(|| {
-            timeout::announce(self.limit.due(state), ErrorKind::TotalTimeout, state, scope)
-        })
+    #[cfg_attr(not(debug_assertions), inline(always))]
+    fn due<E>(&mut self, cx: Cx<E>) -> Tick {
+        if let Some(due) = self.due {
+            return due;
+        }
+        *self.due.insert(timeout::announce(self.limit.due(cx.state), ErrorKind::TotalTimeout, cx))
     }
 }
 
@@ -67,19 +63,13 @@ impl<O: Operator, L: Limit> Layer<O> for TimeoutTotal<L> {
     type Shape = O::Shape;
 
     #[cfg_attr(not(debug_assertions), inline(always))]
-    fn poll(
-        self: Pin<&mut Self>,
-        mut inner: Pin<&mut O>,
-        state: &mut PollState,
-        scope: Scope,
-        error: &mut ErrorSlot<O::Err>,
-    ) -> Signal<O::Ok> {
+    fn poll(self: Pin<&mut Self>, mut inner: Pin<&mut O>, mut cx: Cx<O::Err>) -> Signal<O::Ok> {
         let this = self.get_mut();
-        let due = this.due(state, scope);
+        let due = this.due(cx.reborrow());
         // A stream that is always ready would outlive its deadline. Only an item that was already
         // being waited for may still come out.
-        if !O::Shape::MANY || state.was_pending() || state.is_before(due) {
-            let signal = inner.as_mut().poll_op(state, scope.with_deadline(due), error);
+        if !O::Shape::MANY || cx.state.was_pending() || cx.state.is_before(due) {
+            let signal = inner.as_mut().poll_op(cx.narrowed(due, due));
             if !matches!(signal, Signal::Pending) {
                 if signal.is_last::<O::Shape>() {
                     this.due = None;
@@ -87,22 +77,17 @@ impl<O: Operator, L: Limit> Layer<O> for TimeoutTotal<L> {
                 return signal;
             }
         }
-        if !state.is_due(due, scope.cutoff) {
+        if !cx.is_due(due) {
             return Signal::Pending;
         }
         this.due = None;
-        let deadline = Deadline::Total(this.limit.length(scope.began, due));
-        timeout::expire(inner, deadline, state, scope, error)
+        let deadline = Deadline::Total(this.limit.length(cx.began, due));
+        timeout::expire(inner, deadline, cx)
     }
 
-    fn stop(
-        mut self: Pin<&mut Self>,
-        inner: Pin<&mut O>,
-        why: Stop,
-        observers: Observers,
-    ) -> Option<O::Err> {
+    fn stop(mut self: Pin<&mut Self>, inner: Pin<&mut O>, stop: Stopping) -> Option<O::Err> {
         self.due = None;
-        inner.stop(why, observers)
+        inner.stop(stop)
     }
 }
 

@@ -1,4 +1,5 @@
-use std::{fmt, io, time::Duration};
+use std::time::Duration;
+use std::{fmt, io};
 
 use super::{Error, ErrorKind, StopReason};
 

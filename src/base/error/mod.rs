@@ -5,7 +5,8 @@ mod elapsed;
 mod interrupted;
 mod rejection;
 
-use std::{fmt, time::Duration};
+use std::fmt;
+use std::time::Duration;
 
 pub(crate) use cause::{Cause, Deadline};
 pub use cause::{ErrorKind, StopReason};
@@ -55,7 +56,7 @@ impl<E> Error<E> {
         self.cause.kind()
     }
 
-    /// How often the operation really started, over all tiers. A rejected call is not counted.
+    /// How often the operation really started, over all retry layers. A rejected call is not counted.
     pub fn attempts(&self) -> u32 {
         self.attempts
     }

@@ -1,10 +1,8 @@
 //! Why a circuit breaker refused a call.
 
-use std::{
-    fmt,
-    sync::Arc,
-    time::{Duration, SystemTime},
-};
+use std::fmt;
+use std::sync::Arc;
+use std::time::{Duration, SystemTime};
 
 use crate::base::time::{Span, millis_rounded_up};
 

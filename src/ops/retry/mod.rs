@@ -4,30 +4,26 @@ mod rules;
 mod settings;
 mod verdict;
 
-use std::{cell::Cell, pin::Pin};
+use std::cell::Cell;
+use std::pin::Pin;
 
-pub(crate) use rules::{Rule, Rules};
-pub(crate) use settings::{GiveUpEarly, OnRetry, ResetAfter, ResetOnItem, Settings};
+pub(crate) use rules::*;
+pub(crate) use settings::*;
 pub use verdict::Verdict;
 
-use crate::{
-    base::{Cause, Span, StopReason, Tick},
-    engine::{
-        Connection, ErrorSlot, Forkable, Layer, Observers, Operator, PollState, Scope, Signal,
-        Stop, inherit,
-    },
-    observe::Event,
-};
+use crate::base::{Cause, Span, StopReason, Tick};
+use crate::engine::{Connection, Cx, Forkable, Layer, Operator, Signal, Stopping, inherit};
+use crate::observe::Event;
 
-pub struct Retry<A, E, X = ()> {
-    rules: A,
+pub struct Retry<A: ?Sized, E, X = ()> {
     settings: X,
     progress: Progress<E>,
+    rules: A,
 }
 
 inherit!(Retry[A, E, X]: Restart, NoTotal);
 
-impl<A, E, X> Unpin for Retry<A, E, X> {}
+impl<A: ?Sized, E, X> Unpin for Retry<A, E, X> {}
 
 /// The part of a retry that does not depend on the user's closures.
 struct Progress<E> {
@@ -43,12 +39,10 @@ impl<A, E, X> Retry<A, E, X> {
         Self { rules, settings, progress: Progress::IDLE }
     }
 
-    #[inline]
     pub(crate) fn or<B>(self, rule: B) -> Retry<(A, B), E, X> {
         Retry::new((self.rules, rule), self.settings)
     }
 
-    #[inline]
     pub(crate) fn with<Y>(self, setting: Y) -> Retry<A, E, (X, Y)> {
         Retry::new(self.rules, (self.settings, setting))
     }
@@ -58,20 +52,19 @@ impl<E> Progress<E> {
     const IDLE: Self = Self { began: None, waiting_until: None, last_failure: None };
 
     /// Whether an attempt may run, because there is no wait or it is over.
-    #[inline]
-    fn is_ready(
-        &mut self,
-        settings: &impl Settings<E>,
-        state: &mut PollState,
-        scope: Scope,
-    ) -> bool {
+    #[cfg_attr(not(debug_assertions), inline(always))]
+    fn is_ready(&mut self, settings: &impl Settings<E>, mut cx: Cx<E>) -> bool {
         if self.began.is_none() {
-            self.began = Some(state.now());
-            settings.budget().inspect(|budget| scope.record_call(budget, *state.attempts()));
-        } else if self.waiting_until.is_some_and(|until| wait_is_over(until, state, scope)) {
+            self.began = Some(cx.state.now());
+            settings.budget().inspect(|budget| cx.record_call(budget));
+        } else if let Some(until) = self.waiting_until {
+            if !cx.is_due(until) {
+                cx.reports.update(|report| report.connection = Some(Connection::Down));
+                return false;
+            }
             self.waiting_until = None;
         }
-        self.waiting_until.is_none()
+        true
     }
 
     /// Takes the error and begins the wait before the next attempt. If there is to be none, it
@@ -81,131 +74,106 @@ impl<E> Progress<E> {
         &mut self,
         rules: &mut dyn Rules<E>,
         settings: &mut impl Settings<E>,
-        state: &mut PollState,
-        scope: Scope,
-        error: &mut ErrorSlot<E>,
+        mut cx: Cx<E>,
     ) -> bool {
         // An error keeps the failure of an earlier attempt, unless it has a later one.
-        match &mut error.get().last_failure {
+        match &mut cx.error.get().last_failure {
             Some(_) => self.last_failure = None,
             none => *none = self.last_failure.take(),
         }
         let began = self.began.expect("a retry that has failed has begun");
-        match next_wait(began, rules, settings, state, scope, error) {
+        match next_wait(began, rules, settings, &mut cx) {
             Ok(wait) => {
-                self.waiting_until = Some(state.restart_after(wait));
-                self.last_failure = error.recover();
+                self.waiting_until = Some(cx.state.restart_after(wait));
+                self.last_failure = cx.error.recover();
             }
-            Err(reason) => error.get().stop_reason = Some(reason),
+            Err(reason) => cx.error.get().stop_reason = Some(reason),
         }
         self.waiting_until.is_some()
     }
 
     #[inline]
-    fn become_idle(&mut self) -> Option<E> {
+    fn become_idle(&mut self, rules: &mut (impl Rules<E> + ?Sized)) -> Option<E> {
+        rules.reset();
         (self.began, self.waiting_until) = (None, None);
         self.last_failure.take()
     }
 }
 
-#[inline]
-fn wait_is_over(until: Tick, state: &mut PollState, scope: Scope) -> bool {
-    let over = state.is_due(until, scope.cutoff);
-    if !over {
-        scope.report(|report| report.connection = Some(Connection::Down));
-    }
-    over
-}
-
-#[inline]
+#[cfg_attr(not(debug_assertions), inline(always))]
 fn next_wait<E>(
     began: Tick,
     rules: &mut dyn Rules<E>,
     settings: &mut impl Settings<E>,
-    state: &mut PollState,
-    scope: Scope,
-    error: &mut ErrorSlot<E>,
+    cx: &mut Cx<E>,
 ) -> Result<Span, StopReason> {
     // A cancellation can reach a retry from a chain within the chain.
-    if matches!(error.get().cause, Cause::Cancelled) {
+    if matches!(cx.error.get().cause, Cause::Cancelled) {
         return Err(StopReason::NotRetryable);
     }
-    let wait = rules.next_wait(error.get(), began, state)?;
+    let wait = rules.next_wait(cx.error.get(), began, cx.state)?;
 
-    let must_fit =
-        if settings.gives_up_early() { Some(wait) } else { error.get().retry_after.map(Span::of) };
-    let fits = |wait, state: &mut PollState| state.now().plus(wait) < scope.cutoff;
-    let in_time = |state: &mut PollState| {
-        must_fit.is_none_or(|wait| fits(wait, state)).then_some(()).ok_or(StopReason::NoTimeLeft)
+    let must_fit = if settings.gives_up_early() {
+        Some(wait)
+    } else {
+        cx.error.get().retry_after.map(Span::of)
     };
-    in_time(state)?;
+    let fits = |wait, cx: &mut Cx<E>| cx.state.now().plus(wait) < cx.cutoff;
+    let in_time = |cx: &mut Cx<E>| {
+        must_fit.is_none_or(|wait| fits(wait, cx)).then_some(()).ok_or(StopReason::NoTimeLeft)
+    };
+    in_time(cx)?;
     // A wait that the deadline will cut leads to no retry, so it costs the budget nothing.
-    if settings.budget().is_some_and(|budget| fits(wait, state) && !budget.try_retry()) {
+    if settings.budget().is_some_and(|budget| fits(wait, cx) && !budget.try_retry()) {
         return Err(StopReason::BudgetSpent);
     }
     // Past the deadline there is no coming wait to announce.
-    if state.may_start(scope) {
-        settings.before_wait(error.get(), wait, state);
+    if cx.may_start() {
+        settings.before_wait(cx.error.get(), wait, cx.state);
         // A hook may have blocked.
-        in_time(state)?;
-        state.emit(scope.observers, || Event::RetryScheduled {
-            wait: wait.duration(),
-            cause: error.view(),
-        });
+        in_time(cx)?;
+        cx.emit(|error| Event::RetryScheduled { wait: wait.duration(), cause: error.view() });
     }
     Ok(wait)
 }
 
-impl<O: Operator<Err = E>, A: Rules<E>, E, X: Settings<E>> Layer<O> for Retry<A, E, X> {
+impl<O: Operator<Err = E>, A: Rules<E> + ?Sized, E, X: Settings<E>> Layer<O> for Retry<A, E, X> {
     type Err = E;
     type Shape = O::Shape;
 
     #[cfg_attr(not(debug_assertions), inline(always))]
-    fn poll(
-        self: Pin<&mut Self>,
-        mut inner: Pin<&mut O>,
-        state: &mut PollState,
-        scope: Scope,
-        error: &mut ErrorSlot<E>,
-    ) -> Signal<O::Ok> {
+    fn poll(self: Pin<&mut Self>, mut inner: Pin<&mut O>, mut cx: Cx<E>) -> Signal<O::Ok> {
         let Self { rules, settings, progress } = self.get_mut();
-        while progress.is_ready(settings, state, scope) {
-            let (counted, report) = (settings.budget(), scope.reports.prepend(Cell::default()));
-            let counted = counted.map(|budget| scope.budgets.prepend(budget));
-            let above = Scope {
-                budgets: counted.as_ref().map_or(scope.budgets, |node| node.list()),
-                reports: if X::READS_REPORT { report.list() } else { scope.reports },
-                ..scope
+        while progress.is_ready(settings, cx.reborrow()) {
+            let (counted, report) = (settings.budget(), cx.reports.prepend(Cell::default()));
+            let counted = counted.map(|budget| cx.budgets.prepend(budget));
+            let above = Cx {
+                budgets: counted.as_ref().map_or(cx.budgets, |node| node.list()),
+                reports: if X::READS_REPORT { report.list() } else { cx.reports },
+                ..cx.reborrow()
             };
-            let signal = inner.as_mut().poll_op(state, above, error);
-            if settings.resets(&signal, report.value.get(), state) {
+            let signal = inner.as_mut().poll_op(above);
+            if settings.resets(&signal, report.value.get(), cx.state) {
                 rules.reset();
-                progress.began = Some(state.now());
+                progress.began = Some(cx.state.now());
             }
             if matches!(signal, Signal::Failed)
-                && progress.retry(rules, settings, state, scope, error)
+                && progress.retry(rules.as_dyn(), settings, cx.reborrow())
             {
                 continue;
             }
             if signal.is_last::<O::Shape>() {
-                rules.reset();
-                progress.become_idle();
+                progress.become_idle(rules);
             }
             return signal;
         }
         Signal::Pending
     }
 
-    fn stop(
-        self: Pin<&mut Self>,
-        inner: Pin<&mut O>,
-        why: Stop,
-        observers: Observers,
-    ) -> Option<E> {
+    fn stop(self: Pin<&mut Self>, inner: Pin<&mut O>, stop: Stopping) -> Option<E> {
         let this = self.get_mut();
-        this.rules.reset();
-        let earlier = this.progress.become_idle();
-        inner.stop(why, observers).or(earlier)
+        let earlier = this.progress.become_idle(&mut this.rules);
+        inner.stop(stop).or(earlier)
     }
 }
 

@@ -1,17 +1,16 @@
 //! The filters of a retry, each with its schedule and its own count.
 
-use std::{mem, pin::Pin};
+use std::mem;
+use std::pin::Pin;
 
 use super::Verdict;
-use crate::{
-    base::{Error, Span, StopReason, Tick},
-    engine::{Closure, Forkable, PollState},
-    ops::schedule_state::ScheduleState,
-    schedule::Schedule,
-};
+use crate::base::{Error, Span, StopReason, Tick};
+use crate::engine::{Closure, Forkable, PollState};
+use crate::ops::schedule_state::ScheduleState;
+use crate::schedule::Schedule;
 
 /// One rule, or a pair of the earlier rules and one more.
-pub trait Rules<E> {
+pub trait Rules<E>: AsDyn<E> {
     /// The wait that the first matching rule asks for. A wait that is demanded goes into `error`.
     fn next_wait(
         &mut self,
@@ -23,13 +22,23 @@ pub trait Rules<E> {
     fn reset(&mut self);
 }
 
+/// Lets one copy of the failure path serve all rules, also those that are `dyn` already.
+pub trait AsDyn<E> {
+    fn as_dyn(&mut self) -> &mut dyn Rules<E>;
+}
+
+impl<R: Rules<E>, E> AsDyn<E> for R {
+    fn as_dyn(&mut self) -> &mut dyn Rules<E> {
+        self
+    }
+}
+
 pub struct Rule<F, S> {
     closures: Closure<(F, S)>,
     waits: ScheduleState,
 }
 
 impl<F, S> Rule<F, S> {
-    #[inline]
     pub(crate) fn new(filter: F, schedule: S) -> Self {
         Self { closures: Closure(Some((filter, schedule))), waits: ScheduleState::default() }
     }
@@ -47,7 +56,6 @@ impl<F: FnMut(&Error<E>) -> V, V: Into<Verdict>, S: Schedule, E> Rules<E> for Ru
         wait_after(verdict, schedule, &mut self.waits, error, began, state)
     }
 
-    #[inline]
     fn reset(&mut self) {
         self.waits = ScheduleState::default();
     }
@@ -85,7 +93,6 @@ impl<A: Rules<E>, B: Rules<E>, E> Rules<E> for (A, B) {
         }
     }
 
-    #[inline]
     fn reset(&mut self) {
         self.0.reset();
         self.1.reset();

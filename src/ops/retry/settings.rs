@@ -2,34 +2,30 @@
 //!
 //! The settings are a list in the chain's type, so one that is not written takes no room or time.
 
-use std::{mem, pin::Pin, time::Duration};
+use std::mem;
+use std::pin::Pin;
+use std::time::Duration;
 
-use crate::{
-    base::{Error, Span},
-    budget::RetryBudget,
-    engine::{Closure, Connection, Forkable, PollState, Report, Signal},
-};
+use crate::base::{Error, Span};
+use crate::budget::RetryBudget;
+use crate::engine::{Closure, Connection, Forkable, PollState, Report, Signal};
 
 /// One setting, none as `()`, or a pair of the earlier ones and one more.
 pub trait Settings<E> {
     /// Whether `resets` needs its [`Report`] filled in.
     const READS_REPORT: bool = false;
 
-    #[inline]
     fn gives_up_early(&self) -> bool {
         false
     }
 
-    #[inline]
     fn budget(&self) -> Option<&RetryBudget> {
         None
     }
 
-    #[inline]
     fn before_wait(&mut self, _: &Error<E>, _: Span, _: &mut PollState) {}
 
     /// Sees each signal from above, and tells whether the schedules start again from now.
-    #[inline]
     fn resets<T>(&mut self, _: &Signal<T>, _: Report, _: &mut PollState) -> bool {
         false
     }
@@ -40,23 +36,19 @@ impl<E> Settings<E> for () {}
 impl<A: Settings<E>, B: Settings<E>, E> Settings<E> for (A, B) {
     const READS_REPORT: bool = A::READS_REPORT || B::READS_REPORT;
 
-    #[inline]
     fn gives_up_early(&self) -> bool {
         self.0.gives_up_early() || self.1.gives_up_early()
     }
 
-    #[inline]
     fn budget(&self) -> Option<&RetryBudget> {
         self.1.budget().or(self.0.budget())
     }
 
-    #[inline]
     fn before_wait(&mut self, error: &Error<E>, wait: Span, state: &mut PollState) {
         self.0.before_wait(error, wait, state);
         self.1.before_wait(error, wait, state);
     }
 
-    #[inline]
     fn resets<T>(&mut self, signal: &Signal<T>, report: Report, state: &mut PollState) -> bool {
         // Not `||`: both must see the signal.
         self.0.resets(signal, report, state) | self.1.resets(signal, report, state)
@@ -66,7 +58,6 @@ impl<A: Settings<E>, B: Settings<E>, E> Settings<E> for (A, B) {
 pub struct GiveUpEarly;
 
 impl<E> Settings<E> for GiveUpEarly {
-    #[inline]
     fn gives_up_early(&self) -> bool {
         true
     }
@@ -79,7 +70,6 @@ impl Forkable for GiveUpEarly {
 }
 
 impl<E> Settings<E> for Option<RetryBudget> {
-    #[inline]
     fn budget(&self) -> Option<&RetryBudget> {
         self.as_ref()
     }
@@ -117,7 +107,6 @@ pub struct ResetOnItem {
 
 impl<E> Settings<E> for ResetOnItem {
     /// The reset waits for the first poll that gives no item, so that ready items read no clock.
-    #[inline]
     fn resets<T>(&mut self, signal: &Signal<T>, _: Report, _: &mut PollState) -> bool {
         let is_item = matches!(signal, Signal::Value(_));
         mem::replace(&mut self.saw_item, is_item) && !is_item
@@ -139,7 +128,6 @@ impl ResetAfter {
 impl<E> Settings<E> for ResetAfter {
     const READS_REPORT: bool = true;
 
-    #[inline]
     fn resets<T>(&mut self, signal: &Signal<T>, report: Report, state: &mut PollState) -> bool {
         self.connection = match (report.connection, self.connection, report.started_at) {
             (Some(changed), ..) => Some(changed),

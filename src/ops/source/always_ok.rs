@@ -1,8 +1,6 @@
-use std::{
-    convert::Infallible,
-    pin::Pin,
-    task::{Context, Poll},
-};
+use std::convert::Infallible;
+use std::pin::Pin;
+use std::task::{Context, Poll};
 
 use futures_core::Stream;
 use pin_project::pin_project;
@@ -18,7 +16,6 @@ pub struct AlwaysOk<I>(#[pin] pub(crate) I);
 impl<F: Future> Future for AlwaysOk<F> {
     type Output = Result<F::Output, Infallible>;
 
-    #[inline]
     fn poll(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Self::Output> {
         self.project().0.poll(cx).map(Ok)
     }
@@ -27,7 +24,6 @@ impl<F: Future> Future for AlwaysOk<F> {
 impl<S: Stream> Stream for AlwaysOk<S> {
     type Item = Result<S::Item, Infallible>;
 
-    #[inline]
     fn poll_next(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Option<Self::Item>> {
         self.project().0.poll_next(cx).map(|item| item.map(Ok))
     }

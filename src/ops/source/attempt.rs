@@ -2,7 +2,8 @@ use std::time::Duration;
 
 use tokio::time::Instant;
 
-use crate::{base::Tick, engine::PollState};
+use crate::base::Tick;
+use crate::engine::PollState;
 
 /// What [`defer_with`](crate::defer_with) tells the operation about the attempt that is starting.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]

@@ -1,9 +1,7 @@
 //! The three things that an attempt can be, behind one way to poll them.
 
-use std::{
-    pin::Pin,
-    task::{Context, Poll, ready},
-};
+use std::pin::Pin;
+use std::task::{Context, Poll, ready};
 
 use futures_core::Stream;
 use pin_project::pin_project;
@@ -15,9 +13,9 @@ use crate::engine::{Many, One};
 pub trait Body<S> {
     type Ok;
     type Err;
+    const CONNECTS: bool = false;
 
     /// A stream's `poll_body` is called only once this has succeeded.
-    #[inline]
     fn poll_connect(self: Pin<&mut Self>, _: &mut Context<'_>) -> Poll<Result<(), Self::Err>> {
         Poll::Ready(Ok(()))
     }
@@ -39,7 +37,6 @@ impl<F: Future<Output: IntoResult>> Body<One> for F {
     type Ok = <F::Output as IntoResult>::Ok;
     type Err = <F::Output as IntoResult>::Err;
 
-    #[inline]
     fn poll_body(
         self: Pin<&mut Self>,
         cx: &mut Context<'_>,
@@ -49,7 +46,6 @@ impl<F: Future<Output: IntoResult>> Body<One> for F {
 }
 
 impl<R: IntoFuture<IntoFuture = F>, F: Future<Output: IntoResult>> FromClosure<R, One> for F {
-    #[inline]
     fn from_closure(make: impl FnOnce() -> R) -> Option<F> {
         Some(make().into_future())
     }
@@ -59,7 +55,6 @@ impl<S: Stream<Item: IntoResult>> Body<Many> for S {
     type Ok = <S::Item as IntoResult>::Ok;
     type Err = <S::Item as IntoResult>::Err;
 
-    #[inline]
     fn poll_body(
         self: Pin<&mut Self>,
         cx: &mut Context<'_>,
@@ -69,7 +64,6 @@ impl<S: Stream<Item: IntoResult>> Body<Many> for S {
 }
 
 impl<S: Stream<Item: IntoResult>> FromClosure<S, Many> for S {
-    #[inline]
     fn from_closure(make: impl FnOnce() -> S) -> Option<S> {
         Some(make())
     }
@@ -85,6 +79,7 @@ pub enum Connect<F, S> {
 impl<F: Future<Output = Result<S, E>>, S: Stream<Item: Item<E>>, E> Body<Many> for Connect<F, S> {
     type Ok = <S::Item as Item<E>>::Ok;
     type Err = E;
+    const CONNECTS: bool = true;
 
     fn poll_connect(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Result<(), E>> {
         if let ConnectProjection::Connecting(future) = self.as_mut().project() {
@@ -94,7 +89,6 @@ impl<F: Future<Output = Result<S, E>>, S: Stream<Item: Item<E>>, E> Body<Many> f
         Poll::Ready(Ok(()))
     }
 
-    #[inline]
     fn poll_body(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Option<Result<Self::Ok, E>>> {
         let ConnectProjection::Connected(stream) = self.project() else {
             unreachable!("`poll_connect` has succeeded")

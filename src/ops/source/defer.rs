@@ -1,21 +1,18 @@
 //! The source that makes a fresh future or stream for each attempt.
 
-use std::{
-    mem,
-    pin::Pin,
-    task::{Context, Poll},
-};
+use std::mem;
+use std::pin::Pin;
+use std::task::{Context, Poll};
 
 use pin_project::pin_project;
 
-use super::{
-    Attempt, Resubscribe,
-    body::{Body, FromClosure},
-    slot::{Slot, set},
-};
+use super::body::{Body, FromClosure};
+use super::slot::{Slot, set};
+use super::{Attempt, Resubscribe};
+use crate::base::Tick;
 use crate::engine::{
-    Closure, ErrorSlot, Fork, Forkable, NoTotal, Observers, Operator, PollState, Restart,
-    Restartable, Scope, Sealed, Shape, Signal, SingleAttempt, Stop,
+    Closure, Cx, Forkable, Operator, PollState, Restart, Restartable, Shape, Signal, Source,
+    Stopping,
 };
 
 /// A way to make attempts.
@@ -24,14 +21,12 @@ pub trait Factory<B: Body<S>, S> {
     const MAY_WAIT: bool = false;
 
     /// An attempt neither starts nor counts until this is ready.
-    #[inline]
     fn poll_ready(&mut self, _: &mut Context<'_>) -> Poll<()> {
         Poll::Ready(())
     }
 
-    fn make(&mut self, state: &mut PollState, scope: Scope) -> Option<B>;
+    fn make(&mut self, state: &mut PollState, deadline: Tick) -> Option<B>;
 
-    #[inline]
     fn saw_item(&mut self, _: &B::Ok) {}
 }
 
@@ -42,8 +37,7 @@ pub trait Concurrent {}
 pub struct Plain<F>(pub(crate) F);
 
 impl<F: FnMut() -> R, R, B: FromClosure<R, S>, S> Factory<B, S> for Plain<F> {
-    #[inline]
-    fn make(&mut self, _: &mut PollState, _: Scope) -> Option<B> {
+    fn make(&mut self, _: &mut PollState, _: Tick) -> Option<B> {
         B::from_closure(&mut self.0)
     }
 }
@@ -54,9 +48,8 @@ impl<F> Concurrent for Plain<F> {}
 pub struct WithAttempt<F>(pub(crate) F);
 
 impl<F: FnMut(Attempt) -> R, R, B: FromClosure<R, S>, S> Factory<B, S> for WithAttempt<F> {
-    #[inline]
-    fn make(&mut self, state: &mut PollState, scope: Scope) -> Option<B> {
-        B::from_closure(|| (self.0)(Attempt::new(state, scope.deadline)))
+    fn make(&mut self, state: &mut PollState, deadline: Tick) -> Option<B> {
+        B::from_closure(|| (self.0)(Attempt::new(state, deadline)))
     }
 }
 
@@ -66,8 +59,7 @@ impl<F> Concurrent for WithAttempt<F> {}
 pub struct Template<R>(pub(crate) R);
 
 impl<B: Body<S> + Resubscribe, S> Factory<B, S> for Template<B> {
-    #[inline]
-    fn make(&mut self, _: &mut PollState, _: Scope) -> Option<B> {
+    fn make(&mut self, _: &mut PollState, _: Tick) -> Option<B> {
         Some(self.0.resubscribe())
     }
 }
@@ -84,7 +76,6 @@ pub struct Defer<F, B, S> {
 }
 
 impl<F, B, S> Defer<F, B, S> {
-    #[inline]
     pub(crate) fn new(factory: F) -> Self {
         Self { body: None, slot: Slot::EMPTY, factory: Closure(Some(factory)) }
     }
@@ -96,23 +87,18 @@ impl<F: Factory<B, S>, B: Body<S>, S: Shape> Operator for Defer<F, B, S> {
     type Shape = S;
 
     #[cfg_attr(not(debug_assertions), inline(always))]
-    fn poll_op(
-        self: Pin<&mut Self>,
-        state: &mut PollState,
-        scope: Scope,
-        error: &mut ErrorSlot<B::Err>,
-    ) -> Signal<B::Ok> {
+    fn poll_op(self: Pin<&mut Self>, mut cx: Cx<B::Err>) -> Signal<B::Ok> {
         let mut this = self.project();
         if !this.slot.is_running() {
             let factory = this.factory.get();
-            let waits = F::MAY_WAIT && factory.poll_ready(state.cx).is_pending();
-            if !state.may_start(scope) || waits {
+            let waits = F::MAY_WAIT && factory.poll_ready(cx.state.cx).is_pending();
+            if !cx.may_start() || waits {
                 return Signal::Pending;
             }
-            this.slot.start(state, scope);
-            set(this.body.as_mut(), || factory.make(state, scope));
+            this.slot.start(cx.reborrow());
+            set(this.body.as_mut(), || factory.make(cx.state, cx.deadline));
         }
-        let signal = this.slot.poll(this.body, state, scope, error);
+        let signal = this.slot.poll(this.body, cx.reborrow());
         if S::MANY
             && let Signal::Value(item) = &signal
         {
@@ -121,29 +107,19 @@ impl<F: Factory<B, S>, B: Body<S>, S: Shape> Operator for Defer<F, B, S> {
         signal
     }
 
-    fn stop(self: Pin<&mut Self>, why: Stop, observers: Observers) -> Option<B::Err> {
+    fn stop(self: Pin<&mut Self>, stop: Stopping) -> Option<B::Err> {
         let this = self.project();
-        this.slot.stop(this.body, why, observers);
+        this.slot.stop(this.body, stop);
         None
     }
 }
 
-impl<F, B, S> Sealed for Defer<F, B, S> {}
-#[diagnostic::do_not_recommend]
-impl<F, B, S> NoTotal for Defer<F, B, S> {}
-#[diagnostic::do_not_recommend]
-impl<F, B, S> SingleAttempt for Defer<F, B, S> {}
+impl<F, B, S> Source for Defer<F, B, S> {}
 #[diagnostic::do_not_recommend]
 impl<F, B, S> Restart for Defer<F, B, S> {}
-#[diagnostic::do_not_recommend]
-impl<F: Concurrent, B, S> Fork for Defer<F, B, S> {}
+impl<F, B, S> Restartable for Defer<F, B, S> {}
 
-impl<F, B, S> Restartable for Defer<F, B, S> {
-    #[inline]
-    fn expect_restarts(&mut self) {}
-}
-
-impl<F, B, S> Forkable for Defer<F, B, S> {
+impl<F: Concurrent, B, S> Forkable for Defer<F, B, S> {
     fn fork(self: Pin<&mut Self>) -> Self {
         Self { body: None, slot: Slot::EMPTY, factory: Closure(None) }
     }

@@ -1,17 +1,15 @@
 //! State that is lent to one attempt at a time.
 
-use std::{
-    fmt, mem,
-    ops::{Deref, DerefMut},
-    sync::{Arc, Mutex},
-    task::{Context, Poll, Waker},
-};
+use std::ops::{Deref, DerefMut};
+use std::sync::{Arc, Mutex};
+use std::task::{Context, Poll, Waker};
+use std::{fmt, mem};
 
-use super::{body::FromClosure, defer::Factory};
-use crate::{
-    base::lock,
-    engine::{One, PollState, Scope},
-};
+use super::body::FromClosure;
+use super::defer::Factory;
+use crate::base::Tick;
+use crate::base::lock;
+use crate::engine::{One, PollState};
 
 /// The state that [`defer_mut`](crate::defer_mut) lends to an attempt.
 ///
@@ -84,7 +82,7 @@ impl<S, F: FnMut(Lent<S>) -> R, R, B: FromClosure<R, One>> Factory<B, One> for L
         }
     }
 
-    fn make(&mut self, _: &mut PollState, _: Scope) -> Option<B> {
+    fn make(&mut self, _: &mut PollState, _: Tick) -> Option<B> {
         let Loan::Available(state) = replace(&self.loan, Loan::Out { next_attempt: None }) else {
             unreachable!("`poll_ready` found the state available, and only this takes it")
         };

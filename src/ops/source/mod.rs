@@ -13,7 +13,7 @@ mod value;
 pub use always_ok::AlwaysOk;
 pub use attempt::Attempt;
 pub(crate) use body::Connect;
-pub(crate) use defer::{Defer, Plain, Template, WithAttempt};
+pub(crate) use defer::*;
 pub(crate) use lend::Lend;
 pub use lend::Lent;
 pub(crate) use once::Once;

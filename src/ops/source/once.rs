@@ -1,16 +1,14 @@
 //! The source that is a future or stream the user already has.
 
-use std::{mem, pin::Pin};
+use std::mem;
+use std::pin::Pin;
 
 use pin_project::pin_project;
 
-use super::{
-    body::Body,
-    slot::{Slot, set},
-};
+use super::body::Body;
+use super::slot::{Slot, set};
 use crate::engine::{
-    ErrorSlot, Fork, Forkable, NoTotal, Observers, Operator, PollState, Restart, Restartable,
-    Scope, Sealed, Shape, Signal, SingleAttempt, Stop,
+    Cx, Forkable, Operator, Restart, Restartable, Shape, Signal, Source, Stopping,
 };
 
 /// A future or stream that can make a fresh one of itself, and so be retried without
@@ -76,41 +74,30 @@ impl<B: Body<S>, S: Shape> Operator for Once<B, S> {
     type Shape = S;
 
     #[cfg_attr(not(debug_assertions), inline(always))]
-    fn poll_op(
-        self: Pin<&mut Self>,
-        state: &mut PollState,
-        scope: Scope,
-        error: &mut ErrorSlot<B::Err>,
-    ) -> Signal<B::Ok> {
+    fn poll_op(self: Pin<&mut Self>, mut cx: Cx<B::Err>) -> Signal<B::Ok> {
         let mut this = self.project();
         if !this.slot.is_running() {
-            if !state.may_start(scope) {
+            if !cx.may_start() {
                 return Signal::Pending;
             }
-            this.slot.start(state, scope);
+            this.slot.start(cx.reborrow());
             if let Some(original) = this.original {
                 set(this.body.as_mut(), || Some((original.resubscribe)(&original.body)));
             }
         }
-        this.slot.poll(this.body, state, scope, error)
+        this.slot.poll(this.body, cx)
     }
 
-    fn stop(self: Pin<&mut Self>, why: Stop, observers: Observers) -> Option<B::Err> {
+    fn stop(self: Pin<&mut Self>, stop: Stopping) -> Option<B::Err> {
         let this = self.project();
-        this.slot.stop(this.body, why, observers);
+        this.slot.stop(this.body, stop);
         None
     }
 }
 
-impl<B, S> Sealed for Once<B, S> {}
-#[diagnostic::do_not_recommend]
-impl<B, S> NoTotal for Once<B, S> {}
-#[diagnostic::do_not_recommend]
-impl<B, S> SingleAttempt for Once<B, S> {}
+impl<B, S> Source for Once<B, S> {}
 #[diagnostic::do_not_recommend]
 impl<B: Resubscribe, S> Restart for Once<B, S> {}
-#[diagnostic::do_not_recommend]
-impl<B: Resubscribe, S> Fork for Once<B, S> {}
 
 impl<B: Resubscribe, S> Restartable for Once<B, S> {
     fn expect_restarts(&mut self) {

@@ -1,5 +1,7 @@
-use super::{body::FromClosure, defer::Factory};
-use crate::engine::{Many, PollState, Scope};
+use super::body::FromClosure;
+use super::defer::Factory;
+use crate::base::Tick;
+use crate::engine::{Many, PollState};
 
 /// Connects from a cursor that follows the delivered items.
 pub struct Resume<C, F, A> {
@@ -15,11 +17,10 @@ where
     A: FnMut(&mut C, &B::Ok),
     B: FromClosure<R, Many>,
 {
-    fn make(&mut self, _: &mut PollState, _: Scope) -> Option<B> {
+    fn make(&mut self, _: &mut PollState, _: Tick) -> Option<B> {
         B::from_closure(|| (self.connect)(self.cursor.clone()))
     }
 
-    #[inline]
     fn saw_item(&mut self, item: &B::Ok) {
         (self.advance)(&mut self.cursor, item);
     }

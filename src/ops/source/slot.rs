@@ -1,15 +1,13 @@
-use std::{
-    marker::PhantomData,
-    num::NonZeroU32,
-    pin::Pin,
-    task::{Poll, ready},
-};
+use std::marker::PhantomData;
+use std::num::NonZeroU32;
+use std::pin::Pin;
+use std::task::{Poll, ready};
 
 use super::body::Body;
-use crate::{
-    engine::{Connection, ErrorSlot, Observers, PollState, Scope, Shape, Signal, Stop},
-    observe::Event,
+use crate::engine::{
+    Connection, Cx, ErrorSlot, Observers, PollState, Report, Reports, Shape, Signal, Stopping,
 };
+use crate::observe::Event;
 
 /// Counts, polls and drops the attempts of a source.
 ///
@@ -31,42 +29,28 @@ impl<S: Shape> Slot<S> {
         self.number.is_some()
     }
 
-    #[inline]
-    pub(crate) fn start(&mut self, state: &mut PollState, scope: Scope) {
-        let number = NonZeroU32::MIN.saturating_add(*state.attempts());
+    #[cfg_attr(not(debug_assertions), inline(always))]
+    pub(crate) fn start<E>(&mut self, cx: Cx<E>) {
+        let number = NonZeroU32::MIN.saturating_add(*cx.state.attempts());
         (self.number, self.is_connecting) = (Some(number), S::MANY);
-        *state.attempts() = number.get();
-        if !(scope.reports.is_empty() && scope.observers.is_empty()) {
-            Self::announce_start(number.get(), state, scope);
+        *cx.state.attempts() = number.get();
+        if !(cx.reports.is_empty() && cx.observers.is_empty()) {
+            Self::announce_start(number.get(), cx.state, cx.reports, cx.observers);
         }
     }
 
-    fn announce_start(attempt: u32, state: &mut PollState, scope: Scope) {
-        scope.report(|report| {
+    #[inline(never)]
+    fn announce_start(attempt: u32, state: &mut PollState, reports: Reports, observers: Observers) {
+        reports.update(|report| {
             report.started = report.started.saturating_add(1);
             report.started_at = report.started_at.or(Some(state.now()));
             if S::MANY {
                 report.connection = Some(Connection::Down);
             }
         });
-        state.emit(scope.observers, || Event::AttemptStarted { attempt });
-    }
-
-    fn connected(&mut self, state: &mut PollState, scope: Scope) {
-        self.is_connecting = false;
-        state.user_code_ran();
-        scope.report(|report| report.connection = Some(Connection::UpSince(state.now())));
-    }
-
-    #[inline]
-    fn end<E>(&mut self, state: &mut PollState, scope: Scope, error: &mut ErrorSlot<E>) {
-        #[cold]
-        #[inline(never)]
-        fn emit<E>(attempt: u32, state: &mut PollState, to: Observers, error: &mut ErrorSlot<E>) {
-            state.emit(to, || Event::AttemptEnded { attempt, outcome: error.outcome() });
-        }
-        if let Some(number) = self.number.take().filter(|_| !scope.observers.is_empty()) {
-            emit(number.get(), state, scope.observers, error);
+        if !observers.is_empty() {
+            observers.emit(&Event::AttemptStarted { attempt });
+            state.user_code_ran();
         }
     }
 
@@ -74,45 +58,53 @@ impl<S: Shape> Slot<S> {
     pub(crate) fn poll<B: Body<S>>(
         &mut self,
         mut body: Pin<&mut Option<B>>,
-        state: &mut PollState,
-        scope: Scope,
-        error: &mut ErrorSlot<B::Err>,
+        mut cx: Cx<B::Err>,
     ) -> Signal<B::Ok> {
         let Some(mut running) = body.as_mut().as_pin_mut() else {
             unreachable!("a source makes a body")
         };
         let mut poll = || {
-            if S::MANY && self.is_connecting {
-                ready!(running.as_mut().poll_connect(state.cx))?;
-                self.connected(state, scope);
+            if S::MANY && (B::CONNECTS || !cx.reports.is_empty()) && self.is_connecting {
+                ready!(running.as_mut().poll_connect(cx.state.cx))?;
+                self.is_connecting = false;
+                cx.state.user_code_ran();
+                let is_up = |report: &mut Report| {
+                    report.connection = Some(Connection::UpSince(cx.state.now()))
+                };
+                cx.reports.update(is_up);
             }
-            running.as_mut().poll_body(state.cx)
+            running.as_mut().poll_body(cx.state.cx)
         };
         let polled = poll();
-        state.user_code_ran();
+        cx.state.user_code_ran();
         let signal = match polled {
             Poll::Pending => return Signal::Pending,
             Poll::Ready(Some(Ok(item))) if S::MANY => return Signal::Value(item),
             Poll::Ready(Some(Ok(value))) => Signal::Value(value),
-            Poll::Ready(Some(Err(failure))) => {
-                error.fail(failure, state, scope);
-                Signal::Failed
-            }
+            Poll::Ready(Some(Err(failure))) => cx.fail(failure),
             Poll::Ready(None) => Signal::End,
         };
         set(body, || None);
-        self.end(state, scope, error);
+        if let Some(number) = self.number.take().filter(|_| !cx.observers.is_empty()) {
+            announce_end(number.get(), cx.error, cx.observers);
+            cx.state.user_code_ran();
+        }
         signal
     }
 
     #[cold]
     #[inline(never)]
-    pub(crate) fn stop<B>(&mut self, body: Pin<&mut Option<B>>, why: Stop, observers: Observers) {
+    pub(crate) fn stop<B>(&mut self, body: Pin<&mut Option<B>>, stop: Stopping) {
         set(body, || None);
-        if let Some(number) = self.number.take() {
-            observers.emit(&Event::AttemptEnded { attempt: number.get(), outcome: why.outcome() });
+        if let Some(attempt) = self.number.take().map(NonZeroU32::get) {
+            stop.observers.emit(&Event::AttemptEnded { attempt, outcome: stop.why.outcome() });
         }
     }
+}
+
+#[inline(never)]
+fn announce_end<E>(attempt: u32, error: &mut ErrorSlot<E>, observers: Observers) {
+    observers.emit(&Event::AttemptEnded { attempt, outcome: error.outcome() });
 }
 
 /// `Pin::set` in two frames, so that a debug build's copies of a large body, while making it and

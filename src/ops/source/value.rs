@@ -1,10 +1,8 @@
 //! How an output or an item splits into a value and a failure.
 
-use std::{
-    borrow::Cow,
-    collections::{BTreeMap, BTreeSet, BinaryHeap, HashMap, HashSet, LinkedList, VecDeque},
-    convert::Infallible,
-};
+use std::borrow::Cow;
+use std::collections::{BTreeMap, BTreeSet, BinaryHeap, HashMap, HashSet, LinkedList, VecDeque};
+use std::convert::Infallible;
 
 /// An output or an item that a chain can take as it is.
 ///
@@ -48,7 +46,6 @@ impl<T, E> IntoResult for Result<T, E> {
     type Ok = T;
     type Err = E;
 
-    #[inline]
     fn into_result(self) -> Self {
         self
     }
@@ -58,7 +55,6 @@ impl<V: Value> IntoResult for V {
     type Ok = V;
     type Err = Infallible;
 
-    #[inline]
     fn into_result(self) -> Result<V, Infallible> {
         Ok(self)
     }
@@ -68,7 +64,6 @@ impl<V: Value> IntoResult for V {
 impl<T, E> Item<E> for Result<T, E> {
     type Ok = T;
 
-    #[inline]
     fn into_result(self) -> Self {
         self
     }
@@ -77,7 +72,6 @@ impl<T, E> Item<E> for Result<T, E> {
 impl<V: Value, E> Item<E> for V {
     type Ok = V;
 
-    #[inline]
     fn into_result(self) -> Result<V, E> {
         Ok(self)
     }

@@ -5,16 +5,12 @@
 use std::fmt::Display;
 
 use super::{Policy, PolicyLayers, WithPolicy};
-use crate::{
-    base::Error,
-    breaker::Class,
-    chain::{Chain, into_op},
-    engine::{FutureOp, NoTotal, One, Restart, SingleAttempt},
-    ops::{
-        Verdict,
-        source::{Defer, IntoResult, Plain},
-    },
-};
+use crate::base::Error;
+use crate::breaker::Class;
+use crate::chain::{Chain, into_op};
+use crate::engine::{FutureOp, NoTotal, One, Restart, SingleAttempt};
+use crate::ops::Verdict;
+use crate::ops::source::{Defer, IntoResult, Plain};
 
 /// # Running calls
 ///

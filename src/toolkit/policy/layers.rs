@@ -1,40 +1,36 @@
 //! The layers that a policy puts below a call.
 
-use std::{fmt::Display, pin::Pin};
+use std::fmt::Display;
+use std::pin::Pin;
 
 use super::{ObserverList, Policy, Waits};
-use crate::{
-    base::{Error, Span},
-    breaker::Class,
-    budget::RetryBudget,
-    chain::{Chain, chain},
-    engine::{
-        ErrorSlot, FutureOp, Layer, Observers, One, Operator, PollState, Restart, Scope, Signal,
-        Stack, Stop, StopOnDrop, inherit,
-    },
-    ops::{Breaker, GiveUpEarly, Observe, Retry, Rule, TimeoutEach, TimeoutTotal, Verdict},
+use crate::base::Span;
+use crate::breaker::Class;
+use crate::budget::RetryBudget;
+use crate::chain::{Chain, chain};
+use crate::engine::{
+    Cx, FutureOp, Layer, One, Operator, Restart, Signal, Stack, StopOnDrop, Stopping, inherit,
 };
+use crate::ops::{Breaker, GiveUpEarly, Observe, Retry, Rule, Rules, TimeoutEach, TimeoutTotal};
 
 /// The operator `O` under a policy, with filter `F` and classifier `C`.
-pub(crate) type WithPolicy<O, F, C, E> = StopOnDrop<Stack<O, PolicyLayers<F, C, E>>>;
+pub(crate) type WithPolicy<O, F, C, E> = StopOnDrop<Stack<O, PolicyLayers<Rule<F, Waits>, C, E>>>;
 
-/// The layers side by side. They are stacked only for the length of a poll, and on a `dyn`
-/// operator, so that call sites share their code and a large future is not moved for each layer.
-pub struct PolicyLayers<F, C, E> {
+/// The layers side by side. They are stacked only for the length of a poll, with a `dyn` call and
+/// filter, so that call sites share their code and a large future is not moved for each layer.
+pub struct PolicyLayers<R: ?Sized, C, E> {
     attempt_timeout: TimeoutEach,
     breaker: Option<Breaker<C>>,
-    retry: Retry<Rule<F, Waits>, E, (Option<RetryBudget>, GiveUpEarly)>,
     total: TimeoutTotal,
     observe: Option<Observe<&'static str, ObserverList>>,
+    retry: Retry<R, E, (Option<RetryBudget>, GiveUpEarly)>,
 }
 
-inherit!(PolicyLayers[F, C, E]: Restart);
+inherit!(PolicyLayers[R, C, E]: Restart);
 
 type Call<'a, T, E> = Pin<&'a mut (dyn Operator<Ok = T, Err = E, Shape = One> + 'a)>;
 
-impl<F: FnMut(&Error<E>) -> V, V: Into<Verdict>, C: FnMut(&E) -> Class, E: Display>
-    PolicyLayers<F, C, E>
-{
+impl<F, C: FnMut(&E) -> Class, E: Display> PolicyLayers<Rule<F, Waits>, C, E> {
     #[cfg_attr(not(debug_assertions), inline(always))]
     pub(crate) fn new(policy: &Policy, retries: u32, filter: F, classifier: C) -> Self {
         let Policy { attempt_timeout, total, schedule, breaker, budget, observers, .. } = policy;
@@ -53,12 +49,16 @@ impl<F: FnMut(&Error<E>) -> V, V: Into<Verdict>, C: FnMut(&E) -> Class, E: Displ
     pub(crate) fn wrap<O: FutureOp<T, E> + Restart, T>(
         self,
         mut inner: O,
-    ) -> Chain<WithPolicy<O, F, C, E>, T, E> {
+    ) -> Chain<WithPolicy<O, F, C, E>, T, E>
+    where
+        Rule<F, Waits>: Rules<E>,
+    {
         inner.expect_restarts();
-        chain!(StopOnDrop { inner: Stack { inner, layer: self }, stop: None })
+        chain!(StopOnDrop { inner: Stack { inner, layer: self }, on_drop: None })
     }
+}
 
-    #[inline]
+impl<C: FnMut(&E) -> Class, E: Display> PolicyLayers<dyn Rules<E> + '_, C, E> {
     fn stack<T>(&mut self, call: Call<'_, T, E>) -> impl Operator<Ok = T, Err = E> + Unpin {
         let stack = Stack { inner: call, layer: &mut self.attempt_timeout };
         let stack = Stack { inner: stack, layer: &mut self.breaker };
@@ -68,49 +68,30 @@ impl<F: FnMut(&Error<E>) -> V, V: Into<Verdict>, C: FnMut(&E) -> Class, E: Displ
     }
 
     #[inline(never)]
-    fn poll_call<T>(
-        &mut self,
-        call: Call<'_, T, E>,
-        state: &mut PollState,
-        scope: Scope,
-        error: &mut ErrorSlot<E>,
-    ) -> Signal<T> {
-        Pin::new(&mut self.stack(call)).poll_op(state, scope, error)
+    fn poll_call<T>(&mut self, call: Call<T, E>, mut cx: Cx<E>) -> Signal<T> {
+        Pin::new(&mut self.stack(call)).poll_op(cx.reborrow())
     }
 
     #[inline(never)]
-    fn stop_call<T>(&mut self, call: Call<'_, T, E>, why: Stop, observers: Observers) -> Option<E> {
-        Pin::new(&mut self.stack(call)).stop(why, observers)
+    fn stop_call<T>(&mut self, call: Call<T, E>, stop: Stopping) -> Option<E> {
+        Pin::new(&mut self.stack(call)).stop(stop)
     }
 }
 
-impl<O, F, V, C, E> Layer<O> for PolicyLayers<F, C, E>
+impl<O, R: Rules<E>, C: FnMut(&E) -> Class, E: Display> Layer<O> for PolicyLayers<R, C, E>
 where
     O: Operator<Err = E, Shape = One>,
-    F: FnMut(&Error<E>) -> V,
-    V: Into<Verdict>,
-    C: FnMut(&E) -> Class,
-    E: Display,
 {
     type Err = E;
     type Shape = One;
 
-    fn poll(
-        self: Pin<&mut Self>,
-        inner: Pin<&mut O>,
-        state: &mut PollState,
-        scope: Scope,
-        error: &mut ErrorSlot<E>,
-    ) -> Signal<O::Ok> {
-        self.get_mut().poll_call(inner, state, scope, error)
+    fn poll(self: Pin<&mut Self>, inner: Pin<&mut O>, mut cx: Cx<E>) -> Signal<O::Ok> {
+        let this: &mut PolicyLayers<dyn Rules<E>, C, E> = self.get_mut();
+        this.poll_call(inner, cx.reborrow())
     }
 
-    fn stop(
-        self: Pin<&mut Self>,
-        inner: Pin<&mut O>,
-        why: Stop,
-        observers: Observers,
-    ) -> Option<E> {
-        self.get_mut().stop_call(inner, why, observers)
+    fn stop(self: Pin<&mut Self>, inner: Pin<&mut O>, stop: Stopping) -> Option<E> {
+        let this: &mut PolicyLayers<dyn Rules<E>, C, E> = self.get_mut();
+        this.stop_call(inner, stop)
     }
 }

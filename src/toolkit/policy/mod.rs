@@ -7,6 +7,7 @@ mod forecast;
 mod layers;
 mod observers;
 mod pretty;
+#[expect(missing_debug_implementations, reason = "users can neither name nor hold these types")]
 mod waits;
 mod warning;
 
@@ -72,8 +73,6 @@ pub struct Policy {
 }
 
 impl Policy {
-    pub(crate) const DEFAULT_TOTAL: Duration = Duration::from_secs(60);
-
     /// A policy whose calls take at most `total`.
     ///
     /// Zero means one attempt with **no deadline**, unlike a chain's zero, which runs nothing. For
@@ -179,7 +178,7 @@ impl Policy {
 /// A total of 60 seconds.
 impl Default for Policy {
     fn default() -> Self {
-        Self::new(Self::DEFAULT_TOTAL)
+        Self::new(Duration::from_secs(60))
     }
 }
 

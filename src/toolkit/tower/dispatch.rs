@@ -1,22 +1,15 @@
 //! The source whose attempts are calls of a service.
 
-use std::{
-    mem,
-    pin::Pin,
-    task::{Context, Poll},
-};
+use std::mem;
+use std::pin::Pin;
+use std::task::{Context, Poll};
 
 use pin_project::pin_project;
 use tower_service::Service;
 
-use crate::{
-    base::Cause,
-    engine::{
-        ErrorSlot, NoTotal, Observers, One, Operator, PollState, Restart, Restartable, Scope,
-        Sealed, Signal, SingleAttempt, Stop,
-    },
-    ops::source::Slot,
-};
+use crate::base::Cause;
+use crate::engine::{Cx, One, Operator, Restart, Restartable, Signal, Source, Stopping};
+use crate::ops::source::Slot;
 
 /// The service's future `F` and error `E` are parameters, so that `Send` needs no bound proved.
 #[pin_project]
@@ -38,12 +31,6 @@ struct Requests<R, C> {
 }
 
 impl<R, C: FnMut(&R) -> Option<R>> Requests<R, C> {
-    #[inline]
-    fn is_empty(&self) -> bool {
-        self.first.is_none() && self.spare.is_none()
-    }
-
-    #[inline]
     fn next(&mut self) -> Option<R> {
         self.first
             .take()
@@ -61,7 +48,6 @@ enum Answer<F, E> {
 impl<F: Future<Output = Result<T, E>>, T, E> Future for Answer<F, E> {
     type Output = F::Output;
 
-    #[inline]
     fn poll(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<F::Output> {
         match self.project() {
             AnswerProjection::Coming(future) => future.poll(cx),
@@ -73,7 +59,7 @@ impl<F: Future<Output = Result<T, E>>, T, E> Future for Answer<F, E> {
 }
 
 impl<S, R, C, F, E> Dispatch<S, R, C, F, E> {
-    #[inline]
+    #[cfg_attr(not(debug_assertions), inline(always))]
     pub(super) fn new(service: S, first: R, spare: Option<R>, copy: C) -> Self {
         let requests = Requests { first: Some(first), spare, copy };
         Self { answer: None, slot: Slot::EMPTY, is_queued: false, service, requests }
@@ -90,25 +76,18 @@ where
     type Err = E;
     type Shape = One;
 
-    #[inline]
-    fn poll_op(
-        self: Pin<&mut Self>,
-        state: &mut PollState,
-        scope: Scope,
-        error: &mut ErrorSlot<E>,
-    ) -> Signal<T> {
+    fn poll_op(self: Pin<&mut Self>, mut cx: Cx<E>) -> Signal<T> {
         let mut this = self.project();
         if !this.slot.is_running() {
-            if this.requests.is_empty() {
-                error.raise(Cause::Cancelled, None, state, scope.began);
-                return Signal::Failed;
+            if this.requests.first.is_none() && this.requests.spare.is_none() {
+                return cx.interrupt(Cause::Cancelled, None);
             }
-            if !state.may_start(scope) {
+            if !cx.may_start() {
                 return Signal::Pending;
             }
             // A check that passes is the beginning of its attempt, so the clock is not read again.
-            let Poll::Ready(readiness) = this.service.poll_ready(state.cx) else {
-                state.user_code_ran();
+            let Poll::Ready(readiness) = this.service.poll_ready(cx.state.cx) else {
+                cx.state.user_code_ran();
                 *this.is_queued = true;
                 return Signal::Pending;
             };
@@ -125,31 +104,23 @@ where
             };
             *this.is_queued = false;
             this.answer.set(Some(answer));
-            this.slot.start(state, scope);
+            this.slot.start(cx.reborrow());
         }
-        this.slot.poll(this.answer, state, scope, error)
+        this.slot.poll(this.answer, cx)
     }
 
-    fn stop(self: Pin<&mut Self>, why: Stop, observers: Observers) -> Option<E> {
+    fn stop(self: Pin<&mut Self>, stop: Stopping) -> Option<E> {
         let this = self.project();
         if mem::take(this.is_queued) {
             // Only dropping a service gives back what it has reserved, and a clone has nothing.
             *this.service = this.service.clone();
         }
-        this.slot.stop(this.answer, why, observers);
+        this.slot.stop(this.answer, stop);
         None
     }
 }
 
-impl<S, R, C, F, E> Sealed for Dispatch<S, R, C, F, E> {}
-#[diagnostic::do_not_recommend]
-impl<S, R, C, F, E> NoTotal for Dispatch<S, R, C, F, E> {}
-#[diagnostic::do_not_recommend]
-impl<S, R, C, F, E> SingleAttempt for Dispatch<S, R, C, F, E> {}
+impl<S, R, C, F, E> Source for Dispatch<S, R, C, F, E> {}
 #[diagnostic::do_not_recommend]
 impl<S, R, C, F, E> Restart for Dispatch<S, R, C, F, E> {}
-
-impl<S, R, C, F, E> Restartable for Dispatch<S, R, C, F, E> {
-    #[inline]
-    fn expect_restarts(&mut self) {}
-}
+impl<S, R, C, F, E> Restartable for Dispatch<S, R, C, F, E> {}

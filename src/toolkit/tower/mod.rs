@@ -26,10 +26,8 @@
 mod dispatch;
 mod rules;
 
-use std::{
-    fmt,
-    task::{Context, Poll},
-};
+use std::fmt;
+use std::task::{Context, Poll};
 
 use dispatch::Dispatch;
 pub use rules::Standard;
@@ -37,11 +35,9 @@ use rules::{Classifier, Filter};
 use tower_layer::Layer;
 use tower_service::Service;
 
-use crate::{
-    Chain, Error, Policy, Verdict,
-    breaker::Class,
-    policy::{PolicyLayers, WithPolicy},
-};
+use crate::breaker::Class;
+use crate::policy::{PolicyLayers, WithPolicy};
+use crate::{Chain, Error, Policy, Verdict};
 
 /// Runs each request of a service under a [`Policy`]. The service's error `E` becomes [`Error<E>`].
 ///

@@ -1,10 +1,8 @@
 //! A layer's filter and classifier. The standard ones fit any error, as a layer fits any service.
 
-use crate::{
-    Error, Verdict,
-    breaker::Class,
-    policy::{always_failure, unless_rejected},
-};
+use crate::breaker::Class;
+use crate::policy::{always_failure, unless_rejected};
+use crate::{Error, Verdict};
 
 /// The filter and the classifier of a [`PolicyLayer`](super::PolicyLayer) that has set none: every
 /// error but a rejection is retried, and every error counts against the breaker.
@@ -23,7 +21,6 @@ impl<E> Filter<E> for Standard {
     type Answer = bool;
     type PerCall = fn(&Error<E>) -> bool;
 
-    #[inline]
     fn per_call(&self) -> Self::PerCall {
         unless_rejected
     }
@@ -33,7 +30,6 @@ impl<F: FnMut(&Error<E>) -> V + Clone, V: Into<Verdict>, E> Filter<E> for F {
     type Answer = V;
     type PerCall = F;
 
-    #[inline]
     fn per_call(&self) -> F {
         self.clone()
     }
@@ -48,7 +44,6 @@ pub trait Classifier<E> {
 impl<E> Classifier<E> for Standard {
     type PerCall = fn(&E) -> Class;
 
-    #[inline]
     fn per_call(&self) -> Self::PerCall {
         always_failure
     }
@@ -57,7 +52,6 @@ impl<E> Classifier<E> for Standard {
 impl<K: FnMut(&E) -> Class + Clone, E> Classifier<E> for K {
     type PerCall = K;
 
-    #[inline]
     fn per_call(&self) -> K {
         self.clone()
     }
