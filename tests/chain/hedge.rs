@@ -120,3 +120,31 @@ async fn the_last_failure_is_still_the_latest_once_an_older_attempt_has_timed_ou
     let race = tier.timeout_each(ms(100)).hedge(ms(10), 1);
     assert_eq!(summary(race.await), (AttemptTimeout, 2, 110, Some(503)));
 }
+
+#[tokio::test(start_paused = true)]
+async fn a_dropped_race_reports_each_attempt_to_an_observer_above_the_hedge() {
+    let (script, ended) = (Script::new().fail_after(ms(5), 503), Cell::new(0));
+    let count = |_: &str, event: &persevere::observe::Event| {
+        let is_end = matches!(event, persevere::observe::Event::Finished { .. });
+        ended.set(ended.get() + u8::from(is_end));
+    };
+    // Each attempt is dropped in its wait, with a failure that `map_failure` has yet to see.
+    let attempt = defer(|| script.call()).retry_when(always, fixed(HOUR)).map_failure(u32::from);
+    let race = attempt.observe("attempt", count).hedge(ms(10), 2);
+    assert!(tokio::time::timeout(ms(100), race).await.is_err());
+    assert_eq!((starts(&script), ended.get()), (vec![0, 10, 20], 3));
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_panic_in_an_extra_attempt_drops_the_shared_closure_once() {
+    let (captured, mut calls) = (std::rc::Rc::new(()), 0);
+    let held = captured.clone();
+    let race = defer(move || {
+        calls += std::rc::Rc::strong_count(&held) / 2;
+        assert!(calls < 2, "the second call panics");
+        pending::<()>()
+    });
+    let race = std::panic::AssertUnwindSafe(race.hedge(ms(10), 1));
+    assert!(race.catch_unwind().await.is_err());
+    assert_eq!(std::rc::Rc::strong_count(&captured), 1);
+}
