@@ -1,6 +1,6 @@
 //! Timeouts and retries for any future or stream, in the nested style of Project Reactor.
 //!
-//! An operator governs everything written above it, so the place of each deadline is plain to see,
+//! An operator applies to everything written above it, so the place of each deadline is plain to see,
 //! and the compiler refuses one in the wrong place.
 //!
 //! ```

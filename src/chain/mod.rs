@@ -54,7 +54,7 @@ use crate::engine::{
 /// A future or stream with its operators. It yields `Result<T, Error<E>>`.
 ///
 /// Begin one with [`defer`](crate::defer) or an [extension trait](crate::prelude). Each method adds
-/// an operator that governs everything written above it. The result is a real `Future` or
+/// an operator that applies to everything written above it. The result is a real `Future` or
 /// `Stream`: await it, spawn it, join it, select on it or box it.
 ///
 /// `O` is the operators so far, which a helper names through the traits in [`op`](crate::op). `S`

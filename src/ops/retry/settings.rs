@@ -1,4 +1,4 @@
-//! What can be written after `retry_when` to govern all its rules.
+//! What can be written after `retry_when` to apply to all its rules.
 //!
 //! The settings are a list in the chain's type, so one that is not written takes no room or time.
 

@@ -46,7 +46,7 @@ impl Policy {
         layers.wrap(Defer::new(Plain(make)))
     }
 
-    /// Governs `call`, and retries the errors that `filter` matches.
+    /// Runs `call` under the policy, and retries the errors that `filter` matches.
     ///
     /// The filter is that of [`retry_when`](Chain::retry_when): it sees timeouts and rejections
     /// too, and answers with a `bool` or a [`Verdict`]. Every error counts against the breaker.

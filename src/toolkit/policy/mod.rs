@@ -57,7 +57,7 @@ use crate::{breaker::CircuitBreaker, budget::RetryBudget, observe::Observer, sch
 ///     .observe(name, observer)
 /// ```
 ///
-/// It governs futures only. A stream's chain takes its own operators.
+/// It works on futures only. A stream's chain takes its own operators.
 ///
 /// Cloning allocates nothing, and clones share the breaker, the budget and the observers.
 #[derive(Clone)]
