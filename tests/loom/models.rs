@@ -186,6 +186,48 @@ fn a_stale_success_never_counts_in_the_next_generation() {
 }
 
 #[test]
+fn a_rate_of_the_last_calls_takes_a_racing_success_wholly_before_or_after_a_failure() {
+    // After one success the next joins a batch. After two the window is full, and it is ignored.
+    for successes in [1, 2] {
+        outcomes([(CLOSED, 1), (TRIPPED, 2)], move |race| {
+            let breaker = open_until_reset(Trip::rate_in_last(60, 2, 2));
+            (0..successes).for_each(|_| permit(&breaker).success());
+            let (good, bad) = (permit(&breaker), permit(&breaker));
+            race.run(move || good.success(), || bad.failure("first"));
+            permit(&breaker).failure("second");
+            state_and_failures(&breaker)
+        });
+    }
+}
+
+#[test]
+fn a_rate_of_the_last_calls_loses_no_success_to_a_failure_or_a_snapshot() {
+    outcomes([(TRIPPED, 1)], |race| {
+        let breaker = open_until_reset(Trip::rate_in_last(30, 3, 10));
+        permit(&breaker).success();
+        let (good, bad) = (permit(&breaker), permit(&breaker));
+        race.run(move || good.success(), || (breaker.snapshot(), bad.failure("down")));
+        state_and_failures(&breaker)
+    });
+}
+
+#[test]
+fn a_stale_success_never_joins_a_batch_of_the_next_generation() {
+    outcomes([(TRIPPED, 1)], |race| {
+        let breaker = open_until_reset(Trip::rate_in_last(50, 2, 10));
+        permit(&breaker).success();
+        let stale = permit(&breaker);
+        let next_generation = || {
+            breaker.reset();
+            permit(&breaker).success();
+        };
+        race.run(move || stale.success(), next_generation);
+        permit(&breaker).failure("down");
+        state_and_failures(&breaker)
+    });
+}
+
+#[test]
 fn racing_failures_open_the_circuit_once() {
     outcomes([("open".to_owned(), (TRIPPED, 2))], |race| {
         let breaker = open_until_reset(Trip::consecutive(2));
@@ -221,6 +263,7 @@ fn successes_on_a_closed_circuit_take_no_lock_even_after_a_failure() {
         (Trip::in_period(5, Duration::MAX), 0, 0),
         // The first success begins a batch.
         (Trip::rate(50, 5, Duration::MAX), 1, 0),
+        (Trip::rate_in_last(50, 5, 100), 1, 0),
         // Until the failure has left the window.
         (Trip::in_last(2, 3), 0, 3),
     ] {

@@ -21,6 +21,9 @@ const ONE_SUCCESS: u64 = 1 << 4;
 const GENERATION: u64 = !(ONE_GENERATION - 1);
 const ONE_GENERATION: u64 = BATCH + ONE_SUCCESS;
 
+/// The end of a batch that time does not end. A success joins it without reading the clock.
+pub(super) const ENDLESS: u64 = u64::MAX;
+
 /// Says in which generation a call was admitted. The result of an older generation is ignored.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) struct Ticket(u64);
@@ -74,7 +77,7 @@ impl AtomicState {
     pub(super) fn try_record_success(&self, ticket: Ticket, clock: &Stopwatch) -> bool {
         let word = self.word.load(Acquire);
         if word & BATCHING != 0 {
-            return self.join_batch(ticket, clock.read());
+            return self.join_batch(ticket, clock);
         }
         if word & STREAK != 0 {
             // It fails if the ticket is stale or another success came first; then nothing is left to do.
@@ -83,11 +86,14 @@ impl AtomicState {
         word & (TRIPPED | COUNTING) == 0
     }
 
-    fn join_batch(&self, ticket: Ticket, now: u64) -> bool {
+    fn join_batch(&self, ticket: Ticket, clock: &Stopwatch) -> bool {
+        // Read once, since a contended word is tried many times.
+        let mut now = None;
+        let mut is_before = |end| end == ENDLESS || *now.get_or_insert_with(|| clock.read()) < end;
         let join = |word| {
             let has_room =
                 Ticket::of(word) == ticket && word & BATCHING != 0 && word & BATCH != BATCH;
-            (has_room && now < self.batch_ends.load(Acquire)).then_some(word + ONE_SUCCESS)
+            (has_room && is_before(self.batch_ends.load(Acquire))).then_some(word + ONE_SUCCESS)
         };
         self.word.fetch_update(AcqRel, Acquire, join).is_ok()
     }

@@ -19,6 +19,7 @@ pub struct CircuitBreakerBuilder {
     pub(crate) trip: Trip,
     pub(crate) open_for: Duration,
     pub(crate) probes: u32,
+    pub(crate) slow_after: Option<Duration>,
     pub(crate) name: Arc<str>,
     pub(super) listeners: Vec<Listener>,
 }
@@ -29,6 +30,7 @@ impl CircuitBreakerBuilder {
             trip,
             open_for: Duration::from_secs(60),
             probes: 1,
+            slow_after: None,
             name: Arc::default(),
             listeners: Vec::new(),
         }
@@ -49,6 +51,37 @@ impl CircuitBreakerBuilder {
     #[track_caller]
     pub fn probes(mut self, probes: u32) -> Self {
         self.probes = probes;
+        assert_valid(self.validate());
+        self
+    }
+
+    /// Counts a call that has run for `limit` as a failure, even if it then succeeds. The call is
+    /// not cut short, and its caller still gets the result.
+    ///
+    /// By default no success is too slow, and none is with [`Duration::MAX`]. A
+    /// [`Permit`](super::Permit) is timed from [`try_acquire`](CircuitBreaker::try_acquire).
+    ///
+    /// ```
+    /// use std::time::Duration;
+    /// use persevere::breaker::{CircuitBreaker, State, Trip};
+    ///
+    /// # #[tokio::main(flavor = "current_thread", start_paused = true)]
+    /// # async fn main() -> Result<(), persevere::breaker::Rejection> {
+    /// let breaker = CircuitBreaker::builder(Trip::consecutive(1)).slow_after(Duration::from_secs(2)).build();
+    ///
+    /// let permit = breaker.try_acquire()?;
+    /// tokio::time::sleep(Duration::from_secs(3)).await;
+    /// permit.success();
+    /// assert_eq!(breaker.state(), State::Open);
+    /// # Ok(()) }
+    /// ```
+    ///
+    /// # Panics
+    /// If `limit` is zero, since every call would then be a failure.
+    #[doc(alias = "slow_call_duration_threshold")]
+    #[track_caller]
+    pub fn slow_after(mut self, limit: Duration) -> Self {
+        self.slow_after = Some(limit);
         assert_valid(self.validate());
         self
     }
@@ -76,6 +109,10 @@ impl CircuitBreakerBuilder {
     /// For settings that were not written in code, where a mistake is an error and not a panic.
     pub(crate) fn validate(&self) -> Result<(), InvalidSetting> {
         self.trip.0.validate()?;
+        if self.slow_after == Some(Duration::ZERO) {
+            let slow_after = 0;
+            return invalid!(slow_after, "must be more than zero, or every call is a failure");
+        }
         let probes = self.probes;
         if probes == 0 { invalid!(probes, "must be at least 1") } else { Ok(()) }
     }
@@ -83,11 +120,15 @@ impl CircuitBreakerBuilder {
 
 impl fmt::Debug for CircuitBreakerBuilder {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("CircuitBreakerBuilder")
+        let mut settings = f.debug_struct("CircuitBreakerBuilder");
+        settings
             .field("name", &self.name)
             .field("trip", &self.trip)
             .field("open_for", &self.open_for)
-            .field("probes", &self.probes)
-            .finish_non_exhaustive()
+            .field("probes", &self.probes);
+        if let Some(limit) = &self.slow_after {
+            settings.field("slow_after", limit);
+        }
+        settings.finish_non_exhaustive()
     }
 }

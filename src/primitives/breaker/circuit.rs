@@ -58,6 +58,7 @@ impl Circuit {
         let cx = Context {
             atomic: AtomicState::new(phase.counts_successes()),
             clock: Stopwatch::default(),
+            slow_limit: Span::limit(settings.slow_after),
             settings,
         };
         (Self { phase, events: EventQueue::default() }, cx)

@@ -1,12 +1,14 @@
 use std::time::Duration;
 
 use super::{CircuitBreakerBuilder, atomic_state::AtomicState};
-use crate::base::Stopwatch;
+use crate::base::{Span, Stopwatch};
 
 /// The part of a breaker that is read without the lock.
 pub(super) struct Context {
     pub(super) atomic: AtomicState,
     pub(super) clock: Stopwatch,
+    /// The setting of that name, or `FOREVER` if no call is too slow.
+    pub(super) slow_limit: Span,
     pub(super) settings: CircuitBreakerBuilder,
 }
 

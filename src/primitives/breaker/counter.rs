@@ -2,7 +2,7 @@
 
 use std::collections::VecDeque;
 
-use super::{context::Context, trip::Rule};
+use super::{atomic_state::ENDLESS, context::Context, trip::Rule};
 use crate::base::{Counts, Span, Window, saturate};
 
 pub(super) enum FailureCounter {
@@ -20,9 +20,14 @@ pub(super) enum FailureCounter {
         recent: RecentFailures,
     },
     Rate {
-        percent: u32,
-        min_calls: u32,
+        limit: Threshold,
         window: Box<Window>,
+    },
+    /// Calls are numbered until the window is full, and then only while a failure is in it.
+    RateInLast {
+        limit: Threshold,
+        recent: RecentFailures,
+        call: u64,
     },
 }
 
@@ -36,9 +41,15 @@ impl FailureCounter {
             Rule::InPeriod { failures, period } => Self::InPeriod {
                 recent: RecentFailures::new(failures, Span::of(period).nanos().max(1)),
             },
-            Rule::Rate { percent, min_calls, period } => {
-                Self::Rate { percent, min_calls, window: Box::new(Window::new(period)) }
-            }
+            Rule::Rate { percent, min_calls, period } => Self::Rate {
+                limit: Threshold { percent, min_calls },
+                window: Box::new(Window::new(period)),
+            },
+            Rule::RateInLast { percent, min_calls, calls } => Self::RateInLast {
+                limit: Threshold { percent, min_calls },
+                recent: RecentFailures::new(calls, calls.into()),
+                call: 0,
+            },
         }
     }
 
@@ -48,6 +59,7 @@ impl FailureCounter {
             Self::Consecutive { .. } | Self::InPeriod { .. } => false,
             Self::InLast { recent, .. } => !recent.failures.is_empty(),
             Self::Rate { .. } => true,
+            Self::RateInLast { recent, call, .. } => !recent.is_full_of_successes(*call),
         }
     }
 
@@ -64,17 +76,24 @@ impl FailureCounter {
                 recent.record(failed, *call)
             }
             Self::InPeriod { recent } => recent.record(failed, cx.clock.read()),
-            Self::Rate { percent, min_calls, window } => {
+            Self::Rate { limit, window } => {
                 flush_and_slide(window, cx);
                 window.add(Counts { calls: 1, failures: failed.into() });
-                let Counts { calls, failures } = window.total();
-                let too_many =
-                    u128::from(failures) * 100 >= u128::from(calls) * u128::from(*percent);
-                if !too_many {
+                if !limit.is_reached(window.total()) {
                     // Until the window slides, successes can only lower the rate.
                     cx.atomic.start_batch(window.next_slide());
                 }
-                (too_many && calls >= u64::from(*min_calls)).then(|| saturate(failures))
+                limit.trips(window.total())
+            }
+            Self::RateInLast { limit, recent, call } => {
+                *call += cx.atomic.collect_batch() + 1;
+                let failures = recent.add(failed, *call).into();
+                let counts = Counts { calls: recent.window.min(*call), failures };
+                if !limit.is_reached(counts) && !recent.is_full_of_successes(*call) {
+                    // A success adds a call or takes the place of one, so it cannot raise the rate.
+                    cx.atomic.start_batch(ENDLESS);
+                }
+                limit.trips(counts)
             }
         }
     }
@@ -90,7 +109,28 @@ impl FailureCounter {
                 flush_and_slide(window, cx);
                 saturate(window.total().failures)
             }
+            Self::RateInLast { recent, call, .. } => {
+                *call += cx.atomic.collect_batch();
+                recent.count_at(*call)
+            }
         }
+    }
+}
+
+/// The share of failures that opens a circuit, once there are enough calls to tell.
+pub(super) struct Threshold {
+    percent: u32,
+    min_calls: u32,
+}
+
+impl Threshold {
+    fn is_reached(&self, Counts { calls, failures }: Counts) -> bool {
+        u128::from(failures) * 100 >= u128::from(calls) * u128::from(self.percent)
+    }
+
+    fn trips(&self, counts: Counts) -> Option<u32> {
+        let has_enough_calls = counts.calls >= u64::from(self.min_calls);
+        (has_enough_calls && self.is_reached(counts)).then(|| saturate(counts.failures))
     }
 }
 
@@ -113,10 +153,19 @@ impl RecentFailures {
     }
 
     fn record(&mut self, failed: bool, position: u64) -> Option<u32> {
+        Some(self.add(failed, position)).filter(|&count| count >= self.limit)
+    }
+
+    /// Gives the number of failures in the window that ends with this result.
+    fn add(&mut self, failed: bool, position: u64) -> u32 {
         if failed {
             self.failures.push_back(position);
         }
-        Some(self.count_at(position)).filter(|&count| count >= self.limit)
+        self.count_at(position)
+    }
+
+    fn is_full_of_successes(&self, calls: u64) -> bool {
+        calls >= self.window && self.failures.is_empty()
     }
 
     fn count_at(&mut self, position: u64) -> u32 {

@@ -10,6 +10,8 @@ use std::{
     time::Duration,
 };
 
+use tokio::time::Instant;
+
 use super::{
     CircuitBreakerBuilder, Event, Permit, Rejection, Snapshot, State, Ticket, Trip,
     circuit::Circuit,
@@ -17,7 +19,7 @@ use super::{
     event_queue::QueuedEvent,
     listener::{Listener, Listeners},
 };
-use crate::base::{Mutex, lock, one_line};
+use crate::base::{Mutex, Span, lock, one_line};
 
 /// Rejects calls to a service that keeps failing. Clones share one circuit.
 ///
@@ -79,7 +81,9 @@ impl CircuitBreaker {
     /// If the circuit is open, or half-open with all its probes in flight.
     #[inline]
     pub fn try_acquire(&self) -> Result<Permit<'_>, Rejection> {
-        self.admit().map(|ticket| Permit { breaker: self, ticket })
+        let ticket = self.admit()?;
+        let started = (self.shared.cx.slow_limit != Span::FOREVER).then(Instant::now);
+        Ok(Permit { breaker: self, ticket, started })
     }
 
     /// The state now. An open circuit whose period is over is half-open.
@@ -120,6 +124,24 @@ impl CircuitBreaker {
         if !self.shared.cx.atomic.ignores_successes() {
             self.count_success(ticket);
         }
+    }
+
+    /// Records a success that ran for `ran_for`, as a failure if that is too slow.
+    #[inline]
+    pub(crate) fn record_success_after(&self, ticket: Ticket, ran_for: Span) {
+        let limit = self.shared.cx.slow_limit;
+        if ran_for < limit || limit == Span::FOREVER {
+            self.record_success(ticket);
+        } else {
+            self.record_slow(ticket, ran_for);
+        }
+    }
+
+    /// The setting of that name. `Some(Span::FOREVER)` is set, though no call is then too slow.
+    #[inline]
+    #[allow(dead_code, reason = "only chains ask")]
+    pub(crate) fn slow_after(&self) -> Option<Span> {
+        self.settings().slow_after.map(Span::of)
     }
 
     /// Consumes the ticket even if `cause` panics.
@@ -173,6 +195,15 @@ impl CircuitBreaker {
             self.emit(&event);
         }
         admission
+    }
+
+    #[cold]
+    fn record_slow(&self, ticket: Ticket, ran_for: Span) {
+        let limit = self.shared.cx.slow_limit.duration();
+        // The nanoseconds of a real clock are noise to a reader.
+        let took = Duration::from_millis(ran_for.timer_ticks()).max(limit);
+        let cause = format!("slow call: took {took:?}, and `slow_after` is {limit:?}");
+        self.record_locked(ticket, Some(cause.into()));
     }
 
     fn release_locked(&self, ticket: Ticket) {

@@ -1,26 +1,41 @@
 //! Permits, through which a call reports its result.
 
-use std::{fmt::Display, mem::ManuallyDrop};
+use std::{
+    fmt::{self, Display},
+    mem::ManuallyDrop,
+};
+
+use tokio::time::Instant;
 
 use super::{CircuitBreaker, Ticket};
+use crate::base::Span;
 
 /// Permission to make one call, from [`CircuitBreaker::try_acquire`].
 ///
 /// Record how the call went with [`success`](Self::success) or [`failure`](Self::failure).
 /// Dropping it, by cancellation or a panic too, records nothing and frees its probe slot. A result
 /// changes nothing if the circuit has changed state since the permit was given.
-#[derive(Debug)]
 #[must_use = "a permit that is dropped records nothing"]
 pub struct Permit<'a> {
     pub(super) breaker: &'a CircuitBreaker,
     pub(super) ticket: Ticket,
+    /// `None` unless a call can be too slow.
+    pub(super) started: Option<Instant>,
 }
 
 impl Permit<'_> {
     /// Records that the service answered. A valid answer such as "not found" is a success too.
+    ///
+    /// It counts as a failure if the permit was acquired at least
+    /// [`slow_after`](super::CircuitBreakerBuilder::slow_after) ago.
     #[inline]
     pub fn success(self) {
-        self.breaker.record_success(self.into_ticket());
+        let (breaker, started) = (self.breaker, self.started);
+        let ticket = self.into_ticket();
+        match started {
+            None => breaker.record_success(ticket),
+            Some(at) => breaker.record_success_after(ticket, Span::between(at, Instant::now())),
+        }
     }
 
     /// Records that the service failed. The text of `cause` is kept on one line, and cut to 256 bytes.
@@ -39,7 +54,8 @@ impl Permit<'_> {
     /// # Ok::<(), persevere::breaker::Rejection>(())
     /// ```
     pub fn into_owned(self) -> OwnedPermit {
-        OwnedPermit { breaker: self.breaker.clone(), ticket: Some(self.into_ticket()) }
+        let started = self.started;
+        OwnedPermit { breaker: self.breaker.clone(), started, ticket: Some(self.into_ticket()) }
     }
 
     /// Takes the ticket without releasing it.
@@ -56,13 +72,20 @@ impl Drop for Permit<'_> {
     }
 }
 
+impl fmt::Debug for Permit<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let Self { breaker, ticket, .. } = self;
+        f.debug_struct("Permit").field("breaker", breaker).field("ticket", ticket).finish()
+    }
+}
+
 /// A [`Permit`] that borrows nothing, from [`Permit::into_owned`].
-#[derive(Debug)]
 #[must_use = "a permit that is dropped records nothing"]
 pub struct OwnedPermit {
     breaker: CircuitBreaker,
     /// `None` once a result is recorded.
     ticket: Option<Ticket>,
+    started: Option<Instant>,
 }
 
 impl OwnedPermit {
@@ -81,12 +104,23 @@ impl OwnedPermit {
     }
 
     fn take(&mut self) -> Option<Permit<'_>> {
-        self.ticket.take().map(|ticket| Permit { breaker: &self.breaker, ticket })
+        self.ticket.take().map(|ticket| Permit {
+            breaker: &self.breaker,
+            ticket,
+            started: self.started,
+        })
     }
 }
 
 impl Drop for OwnedPermit {
     fn drop(&mut self) {
         drop(self.take());
+    }
+}
+
+impl fmt::Debug for OwnedPermit {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let Self { breaker, ticket, .. } = self;
+        f.debug_struct("OwnedPermit").field("breaker", breaker).field("ticket", ticket).finish()
     }
 }

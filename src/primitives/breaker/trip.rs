@@ -12,6 +12,7 @@ use super::invalid::{InvalidSetting, assert_valid, invalid};
 /// | [`in_last`](Self::in_last) | partial failure, whatever the rate of calls |
 /// | [`in_period`](Self::in_period) | failures that are costly however many calls succeed |
 /// | [`rate`](Self::rate) | partial failure under heavy or uneven traffic |
+/// | [`rate_in_last`](Self::rate_in_last) | partial failure, judged as a share even of the first few calls |
 ///
 /// A period of [`Duration::MAX`] never forgets, and one of zero holds only the present instant.
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
@@ -25,6 +26,7 @@ pub(crate) enum Rule {
     InLast { failures: u32, calls: u32 },
     InPeriod { failures: u32, period: Duration },
     Rate { percent: u32, min_calls: u32, period: Duration },
+    RateInLast { percent: u32, min_calls: u32, calls: u32 },
 }
 
 impl Trip {
@@ -72,6 +74,31 @@ impl Trip {
         Self::checked(Rule::Rate { percent, min_calls, period })
     }
 
+    /// Opens when at least `percent` of the last `calls` calls have failed, provided that there
+    /// were `min_calls` or more. A success can open it, by completing `min_calls`.
+    ///
+    /// It is exact, and time plays no part. It remembers eight bytes for each failure in the window.
+    ///
+    /// ```
+    /// use persevere::breaker::{CircuitBreaker, State, Trip};
+    ///
+    /// let breaker = CircuitBreaker::builder(Trip::rate_in_last(50, 4, 100)).build();
+    /// for _ in 0..2 {
+    ///     breaker.try_acquire()?.success();
+    ///     breaker.try_acquire()?.failure("connection reset");
+    /// }
+    /// assert_eq!(breaker.state(), State::Open);
+    /// # Ok::<(), persevere::breaker::Rejection>(())
+    /// ```
+    ///
+    /// # Panics
+    /// If `percent` is 0 or over 100, if `calls` is 0, or if `min_calls` is more than `calls`.
+    #[doc(alias = "count_based")]
+    #[track_caller]
+    pub const fn rate_in_last(percent: u32, min_calls: u32, calls: u32) -> Self {
+        Self::checked(Rule::RateInLast { percent, min_calls, calls })
+    }
+
     #[track_caller]
     const fn checked(rule: Rule) -> Self {
         assert_valid(rule.validate());
@@ -98,8 +125,13 @@ impl Rule {
             Self::InLast { failures, calls } if failures > calls => {
                 invalid!(failures, "must not be more than `calls`")
             }
-            Self::Rate { percent: percent @ (0 | 101..), .. } => {
+            Self::Rate { percent: percent @ (0 | 101..), .. }
+            | Self::RateInLast { percent: percent @ (0 | 101..), .. } => {
                 invalid!(percent, "must be from 1 to 100")
+            }
+            Self::RateInLast { calls: calls @ 0, .. } => invalid!(calls, "must be at least 1"),
+            Self::RateInLast { min_calls, calls, .. } if min_calls > calls => {
+                invalid!(min_calls, "must not be more than `calls`")
             }
             _ => Ok(()),
         }

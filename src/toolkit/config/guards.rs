@@ -32,6 +32,7 @@ const BREAKER: Tagged<Parts, Rule> = Tagged {
         ("min_calls", Type::Count(|it| &mut it.min_calls)),
         ("open_for", Type::Time(|it| &mut it.builder.open_for)),
         ("probes", Type::Count(|it| &mut it.builder.probes)),
+        ("slow_after", Type::OptionalTime(|it| &mut it.builder.slow_after)),
         ("name", Type::Name(|it| &mut it.builder.name)),
     ],
     variants: &[
@@ -39,6 +40,11 @@ const BREAKER: Tagged<Parts, Rule> = Tagged {
             percent: it.percent,
             min_calls: it.min_calls,
             period: it.period,
+        }),
+        ("rate_in_last", &["percent", "min_calls", "calls"], |it| RateInLast {
+            percent: it.percent,
+            min_calls: it.min_calls,
+            calls: it.calls,
         }),
         ("in_last", &["failures", "calls"], |it| InLast { failures: it.failures, calls: it.calls }),
         ("in_period", &["failures", "period"], |it| InPeriod {
@@ -48,6 +54,8 @@ const BREAKER: Tagged<Parts, Rule> = Tagged {
         ("consecutive", &["failures"], |it| Consecutive { failures: it.failures }),
     ],
     implied: &[
+        (&["percent", "period"], "rate"),
+        (&["percent", "calls"], "rate_in_last"),
         (&["percent"], "rate"),
         (&["calls"], "in_last"),
         (&["period"], "in_period"),
@@ -64,6 +72,7 @@ impl Parts {
             InLast { failures, calls } => Self { failures, calls, ..zero },
             InPeriod { failures, period } => Self { failures, period, ..zero },
             Rate { percent, min_calls, period } => Self { percent, min_calls, period, ..zero },
+            RateInLast { percent, min_calls, calls } => Self { percent, min_calls, calls, ..zero },
         }
     }
 }
