@@ -11,6 +11,9 @@
 //!
 //! The target is `persevere`. Messages are constant: names and errors travel only as string
 //! fields, which a subscriber quotes or escapes.
+//!
+//! With the feature `serde` too, reading settings logs `conflicting settings` at WARN for each
+//! [`Warning`](crate::policy::Warning), with the fields `warning` and `settings`.
 
 use std::time::Duration;
 

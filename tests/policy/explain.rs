@@ -23,7 +23,8 @@ fn the_default_explains_itself() {
          attempts: at most 15\n\
          waits: 125ms to 250ms, 250ms to 500ms, 500ms to 1s, 1s to 2s, 2s to 4s, 4s to 8s, 6s to 12s (8 times)\n\
          breaker: opens for 30s when failures in a row reach 5\n\
-         budget: retries for 20% of the calls in 10s, plus 10 a second"
+         budget: retries for 20% of the calls in 10s, plus 10 a second\n\
+         warning: the breaker opens at failure 5, so one call that keeps failing can open it for every caller"
     );
 }
 

@@ -10,3 +10,4 @@ mod support;
 mod tower;
 #[cfg(feature = "tracing")]
 mod trace;
+mod warnings;

@@ -130,3 +130,60 @@ async fn a_users_text_cannot_forge_a_line_or_a_field() {
     assert_eq!(lines.len(), 1);
     assert_eq!(lines[0].matches(r#"x\" admin=true {}\n WARN forged \u{1b}[31m""#).count(), 2);
 }
+
+#[cfg(feature = "serde")]
+mod loading {
+    use persevere::{
+        breaker::CircuitBreakerBuilder, budget::RetryBudgetBuilder, schedule::Backoff,
+    };
+
+    use super::*;
+
+    async fn logged_by<T>(load: impl FnOnce() -> T) -> Vec<String> {
+        logged(LevelFilter::TRACE, async { load() }).await
+    }
+
+    #[tokio::test]
+    async fn a_warning_is_logged_once_from_any_format() {
+        let expected = [
+            r#"WARN persevere: conflicting settings warning="a total of zero means one attempt, so the retry settings do nothing" settings="total=0s, retries=1""#,
+        ];
+        let line = || "total=0s retries=1".parse::<Policy>().unwrap().clone().explain();
+        let toml = || toml::from_str::<Policy>("total = 0\nretries = 1").unwrap();
+        assert_eq!(logged_by(line).await, expected);
+        assert_eq!(logged_by(toml).await, expected);
+    }
+
+    #[tokio::test]
+    async fn what_is_logged_is_what_the_explanation_says() {
+        for (line, count) in [
+            ("total=forever", 0),
+            ("schedule='exponential delay=1s jitter=full'", 0),
+            ("schedule='fixed delay=3m'", 1),
+            ("retries=5000", 1),
+            ("schedule=immediate breaker='failures=5 period=0 name=a\"b' budget.window=0", 3),
+            ("forever schedule='fibonacci delay=1s max_delay=1ms within=10ms'", 1),
+        ] {
+            let mut policy = None;
+            let lines = logged_by(|| policy = line.parse::<Policy>().ok()).await;
+            let explanation = policy.expect(line).explain();
+            assert_eq!((lines.len(), explanation.warnings().len()), (count, count), "{lines:#?}");
+            for (line, warning) in lines.iter().zip(explanation.warnings()) {
+                assert!(line.contains(&warning.to_string()), "{line}");
+            }
+        }
+    }
+
+    #[tokio::test]
+    async fn a_part_that_is_read_alone_is_checked_too() {
+        let load = |schedule: &str, breaker: &str, budget: &str| {
+            let _ = schedule.parse::<Backoff>().unwrap();
+            let _ = breaker.parse::<CircuitBreakerBuilder>().unwrap();
+            let _ = budget.parse::<RetryBudgetBuilder>().unwrap();
+        };
+        let sound = || load("exponential delay=1s retries=99", "failures=1 slow_after=1h", "10%");
+        let unsound = || load("linear delay=0", "failures=5 period=0", "window=0");
+        assert_eq!(logged_by(sound).await, [""; 0]);
+        assert_eq!(logged_by(unsound).await.len(), 3);
+    }
+}

@@ -30,16 +30,22 @@ impl Entries {
     /// Refuses unknown fields first, since a misspelt one is why another is missing.
     pub(super) fn new<S>(value: Value, fields: &[Field<S>]) -> Result<Self> {
         let main = fields[0].0;
+        let is_field = |key: &str| find_field(key, fields).is_some();
         let mut table = Vec::new();
         for (key, value) in value.into_table() {
             match (key.as_str(), value) {
-                ("", Value::Text(text)) => table.extend(line::read(&text, main)?),
+                ("", Value::Text(text)) => table.extend(line::read(&text, main, &is_field)?),
                 ("", lone) => table.push((main.to_owned(), lone)),
                 (_, value) => table.push((key, value)),
             }
         }
         let entries = table.into_iter().filter_map(|(k, v)| Entry::new(k, v, fields).transpose());
-        entries.collect::<Result<_>>().map(Self)
+        let entries = Self(entries.collect::<Result<_>>()?);
+        let named = |name| entries.0.iter().find(|entry| entry.name == name);
+        match (named("max_attempts"), named("retries")) {
+            (Some(attempts), Some(retries)) => Err(attempts.repeats(retries)),
+            _ => Ok(entries),
+        }
     }
 
     pub(super) fn has(&self, name: &str) -> bool {
@@ -50,8 +56,7 @@ impl Entries {
     pub(super) fn take(&mut self, name: &str) -> Result<Option<Entry>> {
         let mut found = self.0.extract_if(.., |entry| entry.name == name);
         match (found.next(), found.next()) {
-            (Some(first), Some(second)) => Err(second
-                .error(format!("`{name}` is also set to {}; keep one of the two", first.value))),
+            (Some(first), Some(second)) => Err(second.repeats(&first)),
             (only, _) => Ok(only),
         }
     }
@@ -73,17 +78,23 @@ impl Entries {
 impl Entry {
     /// Gives `None` for a null that stands for the field's absence.
     fn new<S>(key: String, value: Value, fields: &[Field<S>]) -> Result<Option<Self>> {
-        let Some((&(name, ref ty), unit)) = find_field(&key, fields) else {
+        let Some((&(name, ref ty), rest)) = find_field(&key, fields) else {
             let names: Vec<_> = fields.iter().map(|&(name, _)| name).collect();
             let problem = format!("unknown field; the fields are {}", names.join(", "));
-            return Err(ConfigError::about(&value, problem).under(&key));
+            // The value may be a secret that was meant for something else.
+            return Err(ConfigError::new(problem).under(&key));
         };
-        let value = match (key.split_once('.'), value) {
+        let (unit, value) = match (rest, value) {
             (_, Value::Null) if ty.is_nullable() => return Ok(None),
-            (Some((_, inner_key)), value) => Value::Table(vec![(inner_key.to_owned(), value)]),
-            (None, value) => value,
+            (Rest::InnerKey(key), value) => (None, Value::Table(vec![(key.to_owned(), value)])),
+            (Rest::Unit(unit), value) => (Some(unit), value),
+            (Rest::Nothing, value) => (None, value),
         };
         Ok(Some(Self { name, unit, key, value }))
+    }
+
+    fn repeats(&self, Self { name, value, .. }: &Self) -> ConfigError {
+        self.error(format!("`{name}` is also set to {value}; keep one of the two"))
     }
 
     pub(super) fn error(&self, problem: String) -> ConfigError {
@@ -91,20 +102,34 @@ impl Entry {
     }
 }
 
-/// The field that `key` names, and the unit that it ends in, if any.
-fn find_field<'f, S>(
-    key: &str,
-    fields: &'f [Field<S>],
-) -> Option<(&'f Field<S>, Option<&'static str>)> {
+/// What follows the name of a field in a key.
+enum Rest<'k> {
+    Nothing,
+    Unit(&'static str),
+    /// A key of the table that the field holds.
+    InnerKey(&'k str),
+}
+
+/// The field that `key` names, and the rest of the key.
+fn find_field<'f, 'k, S>(key: &'k str, fields: &'f [Field<S>]) -> Option<(&'f Field<S>, Rest<'k>)> {
     let named = |key: &str| fields.iter().find(|(name, _)| folded(name) == key);
-    if let Some((table, _)) = key.split_once('.') {
-        let field = named(&folded(table)).filter(|(_, ty)| matches!(ty, Type::Table(..)));
-        return Some((field?, None));
+    let in_table = |(table, inner_key)| {
+        let field = named(&folded(table)).filter(|(_, ty)| matches!(ty, Type::Table(..)))?;
+        Some((field, Rest::InnerKey(inner_key)))
+    };
+    if let Some(parts) = key.split_once('.') {
+        return in_table(parts);
     }
     let with_unit = |unit: &'static str| {
         let field = named(folded(key).strip_suffix(unit)?).filter(|(_, ty)| ty.takes_unit())?;
         // `max_delays` is a typing mistake, and not `max_delay_s`.
-        (unit != "s" || key.to_ascii_lowercase().ends_with("_s")).then_some((field, Some(unit)))
+        (unit != "s" || key.to_ascii_lowercase().ends_with("_s"))
+            .then_some((field, Rest::Unit(unit)))
     };
-    named(&folded(key)).map(|field| (field, None)).or_else(|| UNITS.into_iter().find_map(with_unit))
+    named(&folded(key))
+        .map(|field| (field, Rest::Nothing))
+        .or_else(|| UNITS.into_iter().find_map(with_unit))
+        // The name of an environment variable cannot have a dot.
+        .or_else(|| key.split_once("__").and_then(in_table))
+        .or_else(|| key.split_once(['_', '-']).and_then(in_table))
 }

@@ -4,6 +4,7 @@
 
 use super::{
     ConfigError, Result, Value,
+    error::{field_marks, redacted},
     scalar::{closing_quote, is_blank, unquoted},
     value::{MAX_ENTRIES, too_many_entries},
 };
@@ -13,10 +14,16 @@ fn is_separator(character: char) -> bool {
 }
 
 /// The fields of `line`. Whatever stands before the first key is the value of `main`.
-pub(super) fn read(line: &str, main: &str) -> Result<Vec<(String, Value)>> {
+pub(super) fn read(
+    line: &str,
+    main: &str,
+    is_field: &dyn Fn(&str) -> bool,
+) -> Result<Vec<(String, Value)>> {
     let line = without_comments(unquoted(line));
     let line = unquoted(&line);
-    let malformed = |problem| ConfigError::about(&line.into(), problem);
+    // Only the table that a dotted key reaches into knows whether it names a field.
+    let may_show = |key: &str| is_field(key) && !key.contains('.');
+    let malformed = |problem| ConfigError::about_text(&redacted(line, may_show), problem);
     let mut fields = Vec::new();
     let (mut key, mut rest) = (None, line);
     loop {
@@ -28,7 +35,20 @@ pub(super) fn read(line: &str, main: &str) -> Result<Vec<(String, Value)>> {
                 if next_key.is_empty() {
                     return Err(malformed("an `=` has no field name before it"));
                 }
-                (&before[..before.len() - next_key.len()], Some((next_key, after)))
+                let plain = &before[..before.len() - next_key.len()];
+                // What looks like an unknown name may be the end of a secret, as in base64.
+                if !is_field(next_key) && key.is_none_or(is_field) {
+                    if field_marks(before).next().is_some() {
+                        return Err(malformed("a field is unknown, or has `:` in place of `=`"));
+                    }
+                    if key.is_some() && quoted.is_none() && plain.trim_matches(is_blank).is_empty()
+                    {
+                        return Err(malformed(
+                            "a value is missing, or has an `=` and needs quotes",
+                        ));
+                    }
+                }
+                (plain, Some((next_key, after)))
             }
             None => (tail, None),
         };
@@ -50,7 +70,7 @@ pub(super) fn read(line: &str, main: &str) -> Result<Vec<(String, Value)>> {
 }
 
 /// Some readers of env files leave `# comments` in. One begins after a space, outside any quotes.
-fn without_comments(mut rest: &str) -> String {
+pub(super) fn without_comments(mut rest: &str) -> String {
     let mut kept = String::new();
     while let Some(at) = rest.find(['=', '#']) {
         let (through, after) = rest.split_at(at + 1);

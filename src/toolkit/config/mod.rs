@@ -23,6 +23,9 @@
 //! # Ok::<(), Box<dyn std::error::Error>>(())
 //! ```
 //!
+//! With the feature `tracing`, each [`Warning`](crate::policy::Warning) about what is read is
+//! logged once, as it is read.
+//!
 //! The fields are listed in `docs/configuration.md`.
 
 mod duration;
@@ -30,6 +33,8 @@ mod entries;
 mod error;
 mod guards;
 mod line;
+#[cfg(feature = "tracing")]
+mod log;
 mod policy;
 mod scalar;
 mod schedule;
@@ -89,13 +94,20 @@ macro_rules! configurable {
             type Err = ConfigError;
 
             fn from_str(line: &str) -> Result<Self, ConfigError> {
-                Self::read(Value::text(line)?)
+                let settings = Self::read(Value::text(line)?)?;
+                #[cfg(feature = "tracing")]
+                log::warnings(&settings);
+                Ok(settings)
             }
         }
 
         impl<'de> Deserialize<'de> for $settings {
             fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-                Self::read(deserializer.deserialize_any(ValueVisitor(&[]))?).map_err(de::Error::custom)
+                let value = deserializer.deserialize_any(ValueVisitor(&[]))?;
+                let settings = Self::read(value).map_err(de::Error::custom)?;
+                #[cfg(feature = "tracing")]
+                log::warnings(&settings);
+                Ok(settings)
             }
         }
 

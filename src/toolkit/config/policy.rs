@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use super::{
-    ConfigError, Result, ScheduleConfig, Section, Value, entries,
+    ConfigError, Result, ScheduleConfig, Section, Value, entries, line, scalar,
     schema::{self, Field, Type},
 };
 use crate::{
@@ -17,6 +17,7 @@ const FIELDS: &[Field<Policy>] = &[
     ("total", Type::Time(|it| &mut it.total)),
     ("attempt_timeout", Type::OptionalTime(|it| &mut it.attempt_timeout)),
     ("retries", Type::Retries(|it| &mut it.retries)),
+    ("max_attempts", Type::Attempts(|it| &mut it.retries)),
     ("schedule", SCHEDULE),
     ("breaker", BREAKER),
     ("budget", BUDGET),
@@ -28,14 +29,31 @@ const SCHEDULE: Type<Policy> = Type::Table(
 );
 
 const BREAKER: Type<Policy> = Type::Table(
-    |it, table| CircuitBreakerBuilder::read(table).map(|new| it.breaker = Some(new.build())),
+    |it, table| read_guard(table).map(|new| it.breaker = new.map(CircuitBreakerBuilder::build)),
     |it| Some(it.breaker.as_ref()?.settings().write()),
 );
 
 const BUDGET: Type<Policy> = Type::Table(
-    |it, table| RetryBudgetBuilder::read(table).map(|new| it.budget = Some(new.build())),
+    |it, table| read_guard(table).map(|new| it.budget = new.map(RetryBudgetBuilder::build)),
     |it| Some(it.budget.as_ref()?.settings().write()),
 );
+
+/// Gives `None` for a guard that is switched off.
+fn read_guard<S: Section>(table: Value) -> Result<Option<S>> {
+    let is_off = |(key, value): &(String, Value)| match value {
+        _ if !key.is_empty() => false,
+        Value::Text(text) => scalar::means_off(&Value::Text(line::without_comments(text))),
+        other => scalar::means_off(other),
+    };
+    let pieces = table.into_table();
+    match pieces.iter().find(|piece| is_off(piece)) {
+        None => S::read(Value::Table(pieces)).map(Some),
+        Some(_) if pieces.len() == 1 => Ok(None),
+        Some((_, off)) => {
+            Err(ConfigError::about(off, "it is both switched off and set; keep one of the two"))
+        }
+    }
+}
 
 fn write_schedule(policy: &Policy) -> Option<Result<Value>> {
     let schedule = policy.schedule.as_ref()?;

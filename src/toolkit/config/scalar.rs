@@ -3,6 +3,7 @@
 use super::{ConfigError, Result, Value};
 
 const NO_LIMIT: [&str; 5] = ["forever", "unlimited", "infinite", "infinity", "inf"];
+const OFF: [&str; 3] = ["none", "off", "false"];
 
 /// White space, and the invisible marks that editors leave.
 pub(super) fn is_blank(character: char) -> bool {
@@ -35,6 +36,14 @@ pub(super) fn folded(name: &str) -> String {
 
 pub(super) fn means_no_limit(text: &str) -> bool {
     NO_LIMIT.iter().any(|word| text.eq_ignore_ascii_case(word))
+}
+
+/// Whether `value` switches off something that is optional.
+pub(super) fn means_off(value: &Value) -> bool {
+    match value {
+        Value::Text(text) => OFF.iter().any(|word| unquoted(text).eq_ignore_ascii_case(word)),
+        other => matches!(other, Value::Bool(false)),
+    }
 }
 
 fn mismatch(value: &Value, expected: &str) -> ConfigError {
@@ -109,6 +118,18 @@ pub(super) fn retries(value: &Value) -> Result<u32> {
     if means_no_limit(&text) { Ok(u32::MAX) } else { whole_number(&text, value, EXPECTED) }
 }
 
+/// The retries that a number of attempts leaves after the first.
+pub(super) fn retries_of_attempts(value: &Value) -> Result<u32> {
+    const EXPECTED: &str = "a whole number from 1 to 4294967295, or \"unlimited\"";
+    let text = text(value, EXPECTED)?;
+    if means_no_limit(&text) {
+        return Ok(u32::MAX);
+    }
+    let problem = "the first attempt counts too; write 1 for no retry, or \"unlimited\"";
+    let attempts = whole_number(&text, value, EXPECTED)?;
+    attempts.checked_sub(1).ok_or_else(|| ConfigError::about(value, problem))
+}
+
 pub(super) fn percent(value: &Value) -> Result<u32> {
     const EXPECTED: &str = "a whole percentage, such as 20 or \"20%\"";
     let text = text(value, EXPECTED)?;
@@ -123,10 +144,12 @@ pub(super) fn factor(value: &Value) -> Result<f64> {
 pub(super) fn jitter(value: &Value) -> Result<f64> {
     const EXPECTED: &str =
         "a fraction from 0 to 1, a percentage such as \"50%\", \"full\" or \"none\"";
+    if means_off(value) {
+        return Ok(0.0);
+    }
     let text = text(value, EXPECTED)?.to_ascii_lowercase();
     match (text.as_str(), text.strip_suffix('%')) {
         ("full", _) => Ok(1.0),
-        ("none", _) => Ok(0.0),
         (_, Some(percent)) => Ok(number(percent, 100.0, value, EXPECTED)? / 100.0),
         (fraction, None) => number(fraction, 1.0, value, EXPECTED),
     }

@@ -17,6 +17,8 @@ pub(super) enum Type<S> {
     Count(Slot<S, u32>),
     Percent(Slot<S, u32>),
     Retries(Slot<S, u32>),
+    /// Another way to give the retries, which counts the first attempt too. It is never written.
+    Attempts(Slot<S, u32>),
     Factor(Slot<S, f64>),
     Jitter(Slot<S, f64>),
     Name(Slot<S, Arc<str>>),
@@ -44,10 +46,12 @@ impl<S> Type<S> {
             Self::Count(slot) => *slot(settings) = scalar::count(&value)?,
             Self::Percent(slot) => *slot(settings) = scalar::percent(&value)?,
             Self::Retries(slot) => *slot(settings) = scalar::retries(&value)?,
+            Self::Attempts(slot) => *slot(settings) = scalar::retries_of_attempts(&value)?,
             Self::Factor(slot) => *slot(settings) = scalar::factor(&value)?,
             Self::Jitter(slot) => *slot(settings) = scalar::jitter(&value)?,
             Self::Name(slot) => *slot(settings) = one_line(&scalar::text(&value, "a name")?),
             Self::Time(slot) => *slot(settings) = duration::read(&value, unit)?,
+            Self::OptionalTime(slot) if scalar::means_off(&value) => *slot(settings) = None,
             Self::OptionalTime(slot) => *slot(settings) = Some(duration::read(&value, unit)?),
             Self::TimeList(slot) => *slot(settings) = duration::read_list(&value, unit)?,
             Self::Table(read, _) => read(settings, value)?,
@@ -58,7 +62,7 @@ impl<S> Type<S> {
     /// Gives `None` for a field that is not set.
     fn write(&self, settings: &mut S) -> Option<Result<Value>> {
         Some(match self {
-            Self::Tag => return None,
+            Self::Tag | Self::Attempts(_) => return None,
             Self::Retries(slot) if *slot(settings) == u32::MAX => return None,
             Self::Jitter(slot) if *slot(settings) == 0.0 => return None,
             Self::Name(slot) if slot(settings).is_empty() => return None,

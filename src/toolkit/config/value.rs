@@ -10,7 +10,7 @@ use serde::{
     de::{self, DeserializeSeed, MapAccess, SeqAccess, Visitor},
 };
 
-use super::{ConfigError, Result, error::shortened};
+use super::{ConfigError, Result, error::redacted};
 
 pub(super) const MAX_ENTRIES: usize = 1000;
 const MAX_BYTES: usize = 64 * 1024;
@@ -30,8 +30,8 @@ pub(super) enum Value {
 impl Value {
     pub(super) fn text(text: &str) -> Result<Self> {
         if text.len() > MAX_BYTES {
-            let start = Self::Text(shortened(text));
-            return Err(ConfigError::about(&start, format!("longer than {MAX_BYTES} bytes")));
+            // It is not shown, since nothing has yet said that its field is a known one.
+            return Err(ConfigError::new(format!("longer than {MAX_BYTES} bytes")));
         }
         Ok(text.into())
     }
@@ -63,7 +63,7 @@ impl fmt::Display for Value {
             Self::Bool(value) => write!(f, "{value}"),
             Self::Integer(value) => write!(f, "{value}"),
             Self::Float(value) => write!(f, "{value:?}"),
-            Self::Text(text) => write!(f, "{:?}", shortened(text)),
+            Self::Text(text) => write!(f, "{:?}", redacted(text, |_| false)),
             Self::List(items) => f.write_str(if items.is_empty() { "[]" } else { "[…]" }),
             Self::Table(fields) => f.write_str(if fields.is_empty() { "{}" } else { "{…}" }),
         }
@@ -127,7 +127,7 @@ impl<'de> Visitor<'de> for ValueVisitor<'_> {
 
     fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str("text, a number, a list or a table")?;
-        self.0.last().map_or(Ok(()), |key| write!(f, " for {:?}", shortened(key)))
+        self.0.last().map_or(Ok(()), |key| write!(f, " for {:?}", redacted(key, |_| false)))
     }
 
     visit_scalars! {

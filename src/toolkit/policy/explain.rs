@@ -132,6 +132,9 @@ fn describe_breaker(settings: &CircuitBreakerBuilder) -> String {
         Rule::Rate { percent, min_calls, period } => {
             format!("{percent}% of {min_calls} or more attempts in {} fail", Pretty(period))
         }
+        Rule::RateInLast { percent, min_calls, calls } => {
+            format!("{percent}% of the last {calls} attempts fail, once there are {min_calls}")
+        }
     };
     match settings.open_for {
         Duration::MAX => format!("opens until it is reset when {trip}"),

@@ -1,7 +1,10 @@
 mod any_text;
+mod other_crates;
 mod reading;
 mod refusals;
 mod round_trips;
+mod secrets;
+mod spellings;
 
 use persevere::{Policy, config::to_line};
 

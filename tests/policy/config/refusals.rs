@@ -73,11 +73,8 @@ fn any_other_bad_setting_is_refused_by_its_path() {
         (json!({"total_secs": 1e-12}), "`total_secs` = 1e-12: too short to tell from zero"),
         (json!({"total_ms": 1e300}), "`total_ms` = 1e300: too long"),
         (json!({"total": "1s", "total_ms": 5}), r#"`total_ms` = 5: `total` is also set to "1s""#),
-        (
-            json!({"totl": "1s"}),
-            r#"`totl` = "1s": unknown field; the fields are total, attempt_timeout,"#,
-        ),
-        (json!({"a\nb": "c\nd"}), r#"`a\nb` = "c\nd": unknown field"#),
+        (json!({"totl": "1s"}), r#"`totl`: unknown field; the fields are total, attempt_timeout,"#),
+        (json!({"a\nb": "c\nd"}), r#"`a\nb`: unknown field"#),
         (json!({"retries": -1}), "`retries` = -1: write a whole number from 0 to 4294967295, or"),
         (json!({"retries": 2.5}), "`retries` = 2.5: write a whole number"),
         (json!({"retries": "1.000"}), r#"`retries` = "1.000": write a whole number"#),
@@ -89,7 +86,7 @@ fn any_other_bad_setting_is_refused_by_its_path() {
         ),
         (json!({"schedule": {"delay": "1s"}}), "`schedule.shape`: missing; write one of"),
         (json!({"schedule": "fixed"}), "`schedule.delay`: missing; the shape `fixed` needs it"),
-        (json!({"schedule": "fixed dealy=1s"}), r#"`schedule.dealy` = "1s": unknown field"#),
+        (json!({"schedule": "fixed dealy=1s"}), r#"`schedule.dealy`: unknown field"#),
         (
             json!({"schedule": "exponential delay=1s factor=NaN"}),
             r#"`schedule.factor` = "NaN": write a number"#,
@@ -100,7 +97,7 @@ fn any_other_bad_setting_is_refused_by_its_path() {
         ),
         (fixed("factor", json!(2)), "`schedule.factor` = 2: does not apply to the shape `fixed`"),
         (fixed("jitter", json!(50)), "`schedule.jitter` = 50: write a fraction from 0 to 1"),
-        (fixed("max_delays", json!(5)), "`schedule.max_delays` = 5: unknown field"),
+        (fixed("max_delays", json!(5)), "`schedule.max_delays`: unknown field"),
         (json!({"schedule": {"delays": ["1s", 5]}}), "`schedule.delays[1]` = 5: a bare number"),
         (json!({"schedule": {"delays": []}}), "`schedule.delays` = []: the list is empty"),
         (

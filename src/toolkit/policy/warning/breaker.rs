@@ -1,0 +1,59 @@
+//! Warnings about a policy's breaker.
+
+use std::time::Duration;
+
+use super::{Forecast, Policy, TICK, Warning, has_empty_budget};
+use crate::{base::millis_rounded_up, breaker::trip::Rule};
+
+pub(super) fn all(policy: &Policy, forecast: &Forecast) -> Vec<Warning> {
+    let Some(settings) = policy.breaker().map(|breaker| breaker.settings()) else {
+        return Vec::new();
+    };
+    // The fewest failures that open a breaker that has seen nothing else, and the time they have.
+    let (failures, period) = match settings.trip.0 {
+        Rule::Consecutive { failures } | Rule::InLast { failures, .. } => (failures, Duration::MAX),
+        Rule::InPeriod { failures, period } => (failures, period),
+        Rule::Rate { min_calls, period, .. } => (min_calls.max(1), period),
+        Rule::RateInLast { min_calls, .. } => (min_calls.max(1), Duration::MAX),
+    };
+    let mut warnings = Vec::new();
+    if failures > 1 && period < TICK {
+        warnings.push(Warning::BreakerNeverOpens { period });
+    } else if settings.open_for < TICK {
+        warnings.push(Warning::BreakerNeverStaysOpen {});
+    } else if retries_can_fail(policy, forecast, failures, period) {
+        warnings.push(Warning::OneCallOpensBreaker { failures });
+    }
+    if let Some(slow_after) = settings.slow_after.filter(|&time| time < Duration::MAX)
+        && let Some(limit) = policy.attempt_timeout.into_iter().chain(policy.deadline()).min()
+        && slow_after >= limit
+    {
+        warnings.push(Warning::SlowAfterNotBelowLimit { slow_after, limit });
+    }
+    warnings
+}
+
+/// Whether one call retries, and can fail `failures` times less than `period` apart.
+fn retries_can_fail(policy: &Policy, forecast: &Forecast, failures: u32, period: Duration) -> bool {
+    let waits = forecast.waits.iter().take(affordable_retries(policy) as usize);
+    let mut starts = vec![0];
+    starts.extend(waits.scan(0, |millis, wait| {
+        *millis += millis_rounded_up(*wait.start());
+        Some(*millis)
+    }));
+    let is_in_period =
+        |run: &[u128]| run[run.len() - 1] - run[0] < millis_rounded_up(period).max(1);
+    starts.len() > 1 && starts.windows(failures as usize).any(is_in_period)
+}
+
+/// The most retries that the budget can give one call.
+fn affordable_retries(policy: &Policy) -> u32 {
+    match policy.budget.as_ref().map(|budget| budget.settings()) {
+        _ if has_empty_budget(policy) => 0,
+        // Other calls earn it nothing, and no retry is forgotten before the call ends.
+        Some(budget) if budget.percent == 0 && policy.total <= budget.window / 20 * 19 => {
+            budget.clone().build().remaining()
+        }
+        _ => u32::MAX,
+    }
+}

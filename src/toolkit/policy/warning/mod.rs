@@ -1,0 +1,220 @@
+mod breaker;
+mod schedule;
+
+use std::{fmt, time::Duration};
+
+use super::{
+    Policy, Pretty,
+    forecast::{End, Forecast},
+};
+use crate::base::Span;
+
+/// The resolution of the timer. A setting that is shorter is as good as zero.
+const TICK: Duration = Span::TIMER_TICK.duration();
+
+/// Settings of a [`Policy`] that conflict. It displays as one sentence.
+#[derive(Debug, Clone, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Warning {
+    /// The total ends a hung attempt before its own limit does, so it is never retried.
+    #[non_exhaustive]
+    AttemptTimeoutNotBelowTotal {
+        /// The limit on one attempt.
+        limit: Duration,
+        /// The limit on the whole call.
+        total: Duration,
+    },
+    /// Even the shortest first wait uses up the total.
+    #[non_exhaustive]
+    NoRetryFits {
+        /// That wait.
+        wait: Duration,
+        /// The limit on the whole call.
+        total: Duration,
+    },
+    /// The settings name more retries than the total has room for.
+    #[non_exhaustive]
+    SomeRetriesNeverFit {
+        /// The number that is named.
+        planned: u32,
+        /// The most that can happen.
+        possible: u32,
+    },
+    /// The schedule ends before the policy's own [`retries`](Policy::retries) are made.
+    #[non_exhaustive]
+    ScheduleEndsEarly {
+        /// The number that is named.
+        planned: u32,
+        /// The most that can happen.
+        possible: u32,
+    },
+    /// A schedule, a number of retries or a budget is set, but a total of zero means one attempt.
+    #[non_exhaustive]
+    ZeroTotalNeverRetries {},
+    /// The budget never has a retry to give.
+    #[non_exhaustive]
+    EmptyBudget {},
+    /// The schedule refuses even the first retry, as when its `within` is shorter than its first
+    /// wait. [`never`](crate::schedule::never()) and `retries(0)` say so on purpose, and get no warning.
+    #[non_exhaustive]
+    ScheduleNeverRetries {},
+    /// More than 32 waits are shorter than a millisecond, or a shape that should grow starts from zero.
+    #[non_exhaustive]
+    ZeroWaits {},
+    /// The waits keep getting shorter, as with a factor below 1.
+    #[non_exhaustive]
+    WaitsShrink {},
+    /// The schedule's `max_delay` is below its first wait or its `min_delay`.
+    #[non_exhaustive]
+    MaxDelayTooShort {
+        /// The cap on each wait.
+        max_delay: Duration,
+    },
+    /// The breaker's period is under a millisecond, so failures are forgotten before they add up.
+    #[non_exhaustive]
+    BreakerNeverOpens {
+        /// How long the breaker remembers a failure.
+        period: Duration,
+    },
+    /// The breaker's `open_for` is under a millisecond, so it lets a probe through at once.
+    #[non_exhaustive]
+    BreakerNeverStaysOpen {},
+    /// The attempts of a single call are enough to open the breaker for every caller.
+    #[non_exhaustive]
+    OneCallOpensBreaker {
+        /// The failed attempts that open it.
+        failures: u32,
+    },
+    /// A deadline ends every attempt before the breaker would count it as slow.
+    #[non_exhaustive]
+    SlowAfterNotBelowLimit {
+        /// The breaker's setting.
+        slow_after: Duration,
+        /// The shorter of the attempt timeout and the total.
+        limit: Duration,
+    },
+}
+
+impl Warning {
+    pub(super) fn all(policy: &Policy, forecast: &Forecast) -> Vec<Self> {
+        let &Policy { total, retries, .. } = policy;
+        let mut warnings = Vec::new();
+        if let Some(limit) = policy.attempt_timeout
+            && policy.deadline().is_some_and(|total| limit >= total)
+        {
+            warnings.push(Self::AttemptTimeoutNotBelowTotal { limit, total });
+        }
+        if retries > 0 {
+            warnings.extend(Self::about_retries(policy, forecast));
+            warnings.extend(schedule::about_waits(policy, forecast));
+            warnings.extend(has_empty_budget(policy).then_some(Self::EmptyBudget {}));
+        }
+        warnings.extend(breaker::all(policy, forecast));
+        warnings
+    }
+
+    /// The warnings that show in the first thousand retries or so. A whole forecast can take too
+    /// long for something that is done unasked.
+    #[cfg(all(feature = "serde", feature = "tracing"))]
+    pub(crate) fn of_first_retries(policy: &Policy) -> Vec<Self> {
+        const RETRIES: u32 = 1024;
+        let mut forecast = Forecast::of(&policy.clone().retries(policy.retries.min(RETRIES)));
+        if policy.retries > RETRIES {
+            if forecast.waits.len() < RETRIES as usize {
+                // It is short, but took the added limit for the number of retries that is named.
+                forecast = Forecast::of(policy);
+            } else {
+                forecast.end = End::TooManyToCount;
+            }
+        }
+        Self::all(policy, &forecast)
+    }
+
+    fn about_retries(policy: &Policy, forecast: &Forecast) -> Option<Self> {
+        let &Policy { total, retries, .. } = policy;
+        let is_counted = retries < u32::MAX;
+        match (forecast.end, forecast.waits.len() as u32) {
+            _ if total.is_zero() => {
+                (is_counted || policy.schedule.is_some() || policy.budget.is_some())
+                    .then_some(Self::ZeroTotalNeverRetries {})
+            }
+            (End::Total { next_wait: wait, .. }, 0) => Some(Self::NoRetryFits { wait, total }),
+            (End::Total { planned: Some(planned), .. }, possible) if planned > possible => {
+                Some(Self::SomeRetriesNeverFit { planned, possible })
+            }
+            (End::ScheduleSpent, possible) if is_counted && retries > possible => {
+                Some(Self::ScheduleEndsEarly { planned: retries, possible })
+            }
+            (end, possible) => schedule::about_retries(policy, end, possible),
+        }
+    }
+}
+
+fn has_empty_budget(policy: &Policy) -> bool {
+    policy.budget.as_ref().map(|budget| budget.settings()).is_some_and(|budget| {
+        budget.window.is_zero() || (budget.percent, budget.floor_per_second) == (0, 0)
+    })
+}
+
+impl fmt::Display for Warning {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match *self {
+            Self::AttemptTimeoutNotBelowTotal { limit, total } => write!(
+                f,
+                "the attempt timeout of {} is not below the total of {}, so a hung attempt is never retried",
+                Pretty(limit),
+                Pretty(total),
+            ),
+            Self::NoRetryFits { wait, total } => write!(
+                f,
+                "the first wait of {} does not fit in the total of {}, so no retry can happen",
+                Pretty(wait),
+                Pretty(total),
+            ),
+            Self::SomeRetriesNeverFit { planned, possible } => {
+                write!(f, "the total has room for at most {possible} of the {planned} retries")
+            }
+            Self::ScheduleEndsEarly { planned, possible } => {
+                write!(f, "the schedule ends after {possible} of the {planned} retries")
+            }
+            Self::ZeroTotalNeverRetries {} => {
+                f.write_str("a total of zero means one attempt, so the retry settings do nothing")
+            }
+            Self::EmptyBudget {} => {
+                f.write_str("the budget is always empty, so no retry can happen")
+            }
+            Self::ScheduleNeverRetries {} => {
+                f.write_str("the schedule ends before its first wait, so no retry can happen")
+            }
+            Self::ZeroWaits {} => f.write_str(
+                "the waits come to zero or nearly so, and a failing call is retried with no pause",
+            ),
+            Self::WaitsShrink {} => {
+                f.write_str("the waits shrink, so a failing call is retried faster and faster")
+            }
+            Self::MaxDelayTooShort { max_delay } => write!(
+                f,
+                "the max_delay of {} is below the schedule's first wait or its min_delay, and overrides it",
+                Pretty(max_delay),
+            ),
+            Self::BreakerNeverOpens { period } => write!(
+                f,
+                "the breaker's period of {} is too short for failures to add up, so it never opens",
+                Pretty(period),
+            ),
+            Self::BreakerNeverStaysOpen {} => {
+                f.write_str("the breaker opens for less than 1ms, so it gives the service no rest")
+            }
+            Self::OneCallOpensBreaker { failures } => write!(
+                f,
+                "the breaker opens at failure {failures}, so one call that keeps failing can open it for every caller",
+            ),
+            Self::SlowAfterNotBelowLimit { slow_after, limit } => write!(
+                f,
+                "the breaker's slow_after of {} is not below the time limit of {}, so no success is ever slow",
+                Pretty(slow_after),
+                Pretty(limit),
+            ),
+        }
+    }
+}
