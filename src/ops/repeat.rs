@@ -83,7 +83,9 @@ impl<S: Schedule> Repeat<S> {
     }
 
     fn end_round<E>(&mut self, began: Tick, mut cx: Cx<E>) {
-        let Ok(wait) = self.waits.next_wait(&self.schedule, Duration::ZERO, began, cx.state) else {
+        let Ok(wait) =
+            self.waits.next_wait(&self.schedule, Duration::ZERO, began, cx.cutoff, cx.state)
+        else {
             self.phase = Phase::Spent;
             return;
         };

@@ -13,25 +13,27 @@ pub(super) struct ScheduleState {
 }
 
 impl ScheduleState {
-    /// Takes the next wait from `schedule`, raised to `at_least`.
+    /// Takes the next wait from `schedule`, raised to `at_least` and then spread out before `cutoff`.
     #[inline]
     pub(super) fn next_wait(
         &mut self,
         schedule: &impl Schedule,
         at_least: Duration,
         began: Tick,
+        cutoff: Tick,
         state: &mut PollState,
     ) -> Result<Span, StopReason> {
         self.waits += 1;
-        self.previous = if self.waits <= schedule.instant_retries(Internal).into() {
-            Span::of(at_least)
-        } else {
-            let elapsed = state.now().since(began);
-            if schedule.runs_user_code(Internal) {
-                state.user_code_ran();
-            }
-            self.ask(schedule, at_least, elapsed)?
-        };
+        self.previous =
+            if self.waits <= schedule.instant_retries(Internal).into() && at_least.is_zero() {
+                Span::ZERO
+            } else {
+                let elapsed = state.now().since(began);
+                if schedule.runs_user_code(Internal) {
+                    state.user_code_ran();
+                }
+                self.ask(schedule, at_least, elapsed, cutoff, state)?
+            };
         Ok(self.previous)
     }
 
@@ -42,11 +44,23 @@ impl ScheduleState {
         schedule: &impl Schedule,
         at_least: Duration,
         elapsed: Span,
+        cutoff: Tick,
+        state: &mut PollState,
     ) -> Result<Span, StopReason> {
         let retry = u32::try_from(self.waits).unwrap_or(u32::MAX);
         let step = Step::new(retry, elapsed.duration(), self.previous.duration(), fresh_seed());
-        match schedule.delay(&step.waiting_at_least(at_least)) {
-            Some(wait) => Ok(Span::of(wait.max(at_least))),
+        let demanding = step.waiting_at_least(at_least);
+        match schedule.delay(&demanding) {
+            Some(wait) if wait > at_least || at_least.is_zero() => Ok(Span::of(wait)),
+            Some(_) => {
+                // Finite even with no deadline, so that the addition cannot make a wait endless.
+                let time_left = Duration::from_nanos(cutoff.since(state.now()).nanos());
+                let wait = demanding.spread_wait(schedule, time_left);
+                if schedule.runs_user_code(Internal) {
+                    state.user_code_ran();
+                }
+                Ok(Span::of(wait))
+            }
             None if !at_least.is_zero() && schedule.delay(&step).is_some() => {
                 Err(StopReason::NoTimeLeft)
             }

@@ -20,6 +20,7 @@ mod resubscribe;
 mod resume_stream;
 mod retry_when;
 mod spinning;
+mod spread;
 mod support;
 mod ties;
 mod timeout_each;

@@ -128,8 +128,10 @@ async fn a_demanded_wait_is_kept_if_it_fits_and_fails_at_once_if_not() {
     let (policy, script) = (Policy::new(secs(10)), down());
     let call = policy.apply(defer(|| script.call()), |_| Verdict::RetryAfter(secs(6)));
     let error = call.await.unwrap_err();
-    assert_eq!(script.starts(), [ZERO, secs(6)]);
-    assert_eq!((error.elapsed(), error.retry_after()), (secs(6), Some(secs(6))));
+    assert_eq!(script.starts(), [ZERO, error.elapsed()]);
+    // Jitter adds at most half of the 4 s that the demand leaves.
+    assert!((secs(6)..=secs(8)).contains(&error.elapsed()));
+    assert_eq!(error.retry_after(), Some(secs(6)));
 }
 
 #[tokio::test(start_paused = true)]

@@ -5,6 +5,7 @@ mod extremes;
 mod jitter;
 mod limits;
 mod shapes;
+mod spread;
 mod steps;
 
 use std::time::Duration;

@@ -1,6 +1,7 @@
 //! The test kit.
 
 mod explore;
+mod explore_spread;
 mod hold_clock;
 mod pictures;
 mod script;

@@ -14,7 +14,7 @@ use crate::time::Time;
 /// | [`Setback::retry_after`], [`Setback::retry_at`] | yes | the same, but no sooner than you say |
 /// | [`Setback::fail`] | yes | never |
 /// | [`Setback::defer`] | no | after a fixed interval, until a deadline |
-/// | [`Setback::circuit_open`], or `?` on a breaker's [`Rejection`] | no, while the job is young | when the breaker admits calls |
+/// | [`Setback::circuit_open`], or `?` on a breaker's [`Rejection`] | no, while the job is young | once the breaker admits calls |
 /// | `?` on a chain's [`persevere::Error`] | as a rejection if it is one and no call was made, or else as a retry | not before its `retry_after()` |
 /// | `?` on this crate's [`Error`](crate::Error) | yes | after the schedule's wait |
 ///
@@ -90,6 +90,9 @@ impl Setback {
     /// `Duration::MAX`, fails the job now. So does one that would end past the schedule's
     /// [`within`](persevere::schedule::Backoff::within), which is how to bound what a server can
     /// demand.
+    ///
+    /// The schedule's [`jitter`](persevere::schedule::Backoff::jitter) adds to `wait` at random, so
+    /// that jobs which were told the same are not due together.
     pub fn retry_after(wait: impl Into<Option<Duration>>, error: impl Display) -> Self {
         Self { wait: wait.into().unwrap_or_default(), ..Self::retry(error) }
     }
@@ -117,7 +120,8 @@ impl Setback {
     ///
     /// This is what `?` makes of a [`Rejection`]. Use it where the rejection is inside another
     /// error, such as that of `persevere-reqwest`. It is no attempt
-    /// [while the job is young](crate::Scheduler::free_rejections_for).
+    /// [while the job is young](crate::Scheduler::free_rejections_for). The schedule's jitter adds
+    /// to `wait`, as in [`retry_after`](Self::retry_after).
     pub fn circuit_open(wait: impl Into<Option<Duration>>, reason: impl Display) -> Self {
         Self { kind: Kind::CircuitOpen, ..Self::retry_after(wait, reason) }
     }

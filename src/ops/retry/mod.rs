@@ -111,7 +111,7 @@ fn next_wait<E>(
     if matches!(cx.error.get().cause, Cause::Cancelled) {
         return Err(StopReason::NotRetryable);
     }
-    let wait = rules.next_wait(cx.error.get(), began, cx.state)?;
+    let wait = rules.next_wait(cx.error.get(), began, cx.cutoff, cx.state)?;
 
     let must_fit = if settings.gives_up_early() {
         Some(wait)

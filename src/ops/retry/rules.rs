@@ -16,6 +16,7 @@ pub trait Rules<E>: AsDyn<E> {
         &mut self,
         error: &mut Error<E>,
         began: Tick,
+        cutoff: Tick,
         state: &mut PollState,
     ) -> Result<Span, StopReason>;
 
@@ -49,11 +50,12 @@ impl<F: FnMut(&Error<E>) -> V, V: Into<Verdict>, S: Schedule, E> Rules<E> for Ru
         &mut self,
         error: &mut Error<E>,
         began: Tick,
+        cutoff: Tick,
         state: &mut PollState,
     ) -> Result<Span, StopReason> {
         let (filter, schedule) = self.closures.get();
         let verdict = filter(error).into();
-        wait_after(verdict, schedule, &mut self.waits, error, began, state)
+        wait_after(verdict, schedule, &mut self.waits, error, began, cutoff, state)
     }
 
     fn reset(&mut self) {
@@ -69,6 +71,7 @@ fn wait_after<E>(
     waits: &mut ScheduleState,
     error: &mut Error<E>,
     began: Tick,
+    cutoff: Tick,
     state: &mut PollState,
 ) -> Result<Span, StopReason> {
     state.user_code_ran();
@@ -77,7 +80,7 @@ fn wait_after<E>(
         Verdict::Retry => {}
         Verdict::RetryAfter(wait) => error.retry_after = error.retry_after.max(Some(wait)),
     }
-    waits.next_wait(schedule, error.retry_after.unwrap_or_default(), began, state)
+    waits.next_wait(schedule, error.retry_after.unwrap_or_default(), began, cutoff, state)
 }
 
 impl<A: Rules<E>, B: Rules<E>, E> Rules<E> for (A, B) {
@@ -85,10 +88,11 @@ impl<A: Rules<E>, B: Rules<E>, E> Rules<E> for (A, B) {
         &mut self,
         error: &mut Error<E>,
         began: Tick,
+        cutoff: Tick,
         state: &mut PollState,
     ) -> Result<Span, StopReason> {
-        match self.0.next_wait(error, began, state) {
-            Err(StopReason::NotRetryable) => self.1.next_wait(error, began, state),
+        match self.0.next_wait(error, began, cutoff, state) {
+            Err(StopReason::NotRetryable) => self.1.next_wait(error, began, cutoff, state),
             decided => decided,
         }
     }

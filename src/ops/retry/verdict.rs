@@ -31,7 +31,11 @@ pub enum Verdict {
     Retry,
     /// Retry after this long or the schedule's wait, whichever is longer.
     ///
-    /// If it would reach the deadline, pass the schedule's `within` or never end, the chain fails
+    /// Unless the schedule's wait is the longer, a [`jitter`](crate::schedule::Backoff::jitter) of
+    /// `f` adds at random up to `min(f, 0.5)` of the demand, so that callers spread out. That takes
+    /// at most half of the time that the deadline or the schedule's `within` leaves after the demand.
+    ///
+    /// If the demand would reach the deadline, pass the schedule's `within` or never end, the chain fails
     /// at once and the error's [`retry_after`](crate::Error::retry_after) has it.
     RetryAfter(Duration),
 }

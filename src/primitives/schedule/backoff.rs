@@ -1,6 +1,6 @@
 use std::{num::NonZeroU32, time::Duration};
 
-use super::{Curve, Internal, Preview, Schedule, Step, jitter::Jitter, random};
+use super::{Curve, Internal, Preview, Schedule, Spread, Step, jitter::Jitter, random};
 use crate::base::PackedDuration;
 
 /// A shape with its limits and jitter. Every shape function returns one.
@@ -67,6 +67,9 @@ impl<S> Backoff<S> {
 
     /// Caps every wait. Jitter draws below the cap, so waits stay spread out once they reach it.
     ///
+    /// It does not cap a wait that is [demanded](crate::Verdict::RetryAfter), nor what jitter adds
+    /// to one.
+    ///
     /// ```
     /// # use {persevere::schedule::exponential, std::time::Duration};
     /// let schedule = exponential(Duration::from_secs(1)).max_delay(Duration::from_secs(3));
@@ -97,6 +100,10 @@ impl<S> Backoff<S> {
     ///
     /// A wait `d` becomes a whole number of milliseconds from `d * (1 - fraction)` to `d`, or
     /// stays `d` if there is none in that range.
+    ///
+    /// A wait that is demanded, by [`Verdict::RetryAfter`](crate::Verdict::RetryAfter) or an open
+    /// circuit, is never shortened. It is lengthened instead, by up to `fraction` of it and at most
+    /// by half.
     ///
     /// ```
     /// # use {persevere::schedule::fixed, std::time::Duration};
@@ -135,6 +142,15 @@ impl<S> Backoff<S> {
         self.seed = Some(NonZeroU32::MIN.saturating_add(random::nth(seed, 1) as u32));
         self
     }
+
+    /// The step under this schedule's cap, floor and seed, and that floor.
+    #[cfg_attr(not(debug_assertions), inline(always))]
+    fn modify(&self, step: &Step) -> (Step, Duration) {
+        let cap = step.cap.min(self.max_delay.get());
+        let floor = self.min_delay.get().min(cap);
+        let seed = self.seed.map_or(step.seed, |seed| seed.get().into());
+        (Step { cap, at_least: step.at_least.max(floor), seed, ..*step }, floor)
+    }
 }
 
 impl<S: Schedule + Clone> Backoff<S> {
@@ -152,15 +168,8 @@ impl<S: Schedule> Schedule for Backoff<S> {
         if step.retry > self.retries {
             return None;
         }
-        let cap = step.cap.min(self.max_delay.get());
-        let floor = self.min_delay.get().min(cap);
-        let step = Step {
-            cap,
-            at_least: step.at_least.max(floor),
-            seed: self.seed.map_or(step.seed, |seed| seed.get().into()),
-            ..*step
-        };
-        let capped = self.shape.delay(&step.for_part(1))?.min(cap);
+        let (step, floor) = self.modify(step);
+        let capped = self.shape.delay(&step.for_part(1))?.min(step.cap);
         let wait = self.jitter.shorten(capped, &step).max(floor);
         let ends = step.elapsed.saturating_add(wait.max(step.at_least));
         (ends <= self.within.get()).then_some(wait)
@@ -175,5 +184,13 @@ impl<S: Schedule> Schedule for Backoff<S> {
     fn instant_retries(&self, internal: Internal) -> u32 {
         let plain = self.min_delay == PackedDuration::ZERO && self.within == PackedDuration::MAX;
         if plain { self.shape.instant_retries(internal).min(self.retries) } else { 0 }
+    }
+
+    fn spread_of_demand(&self, demand: Duration, step: &Step, internal: Internal) -> Spread {
+        let (step, _) = self.modify(step);
+        // A draw of its own: the one that shortens the wait was low, or the demand would not bind.
+        let own = Spread::up_to(self.jitter.most_added_to(demand), step.for_part(2).random());
+        let of_shape = self.shape.spread_of_demand(demand, &step.for_part(1), internal);
+        of_shape.and(own).narrowed(demand, self.within.get().saturating_sub(step.elapsed))
     }
 }

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use super::{Backoff, Schedule, Step};
+use super::{Backoff, Internal, Schedule, Spread, Step};
 
 impl<S> Backoff<S> {
     /// Goes on while both schedules do, with the longer wait.
@@ -50,6 +50,11 @@ impl<A: Schedule, B: Schedule> Schedule for And<A, B> {
     fn delay(&self, step: &Step) -> Option<Duration> {
         Some(self.0.delay(&step.for_part(1))?.max(self.1.delay(&step.for_part(2))?))
     }
+
+    fn spread_of_demand(&self, demand: Duration, step: &Step, internal: Internal) -> Spread {
+        let first = self.0.spread_of_demand(demand, &step.for_part(1), internal);
+        first.and(self.1.spread_of_demand(demand, &step.for_part(2), internal))
+    }
 }
 
 /// The shape that [`Backoff::or`] makes.
@@ -59,6 +64,21 @@ pub struct Or<A = Backoff, B = Backoff>(A, B);
 impl<A: Schedule, B: Schedule> Schedule for Or<A, B> {
     fn delay(&self, step: &Step) -> Option<Duration> {
         self.0.delay(&step.for_part(1)).into_iter().chain(self.1.delay(&step.for_part(2))).min()
+    }
+
+    fn spread_of_demand(&self, demand: Duration, step: &Step, internal: Internal) -> Spread {
+        let steps = (step.for_part(1), step.for_part(2));
+        let first = self.0.spread_of_demand(demand, &steps.0, internal);
+        let second = self.1.spread_of_demand(demand, &steps.1, internal);
+        if first == second {
+            return first;
+        }
+        // A part that has stopped lends the other neither its jitter nor its time.
+        match (self.0.delay(&steps.0), self.1.delay(&steps.1)) {
+            (Some(_), None) => first,
+            (None, Some(_)) => second,
+            _ => first.or(second),
+        }
     }
 }
 
@@ -70,12 +90,29 @@ pub struct Then<A = Backoff, B = Backoff> {
     next: B,
 }
 
+impl<A, B> Then<A, B> {
+    /// The step as `next` sees it, or `None` before the switch.
+    fn step_of_next(&self, step: &Step) -> Option<Step> {
+        match step.retry.saturating_sub(self.retries) {
+            0 => None,
+            1 => Some(Step { retry: 1, previous: Duration::ZERO, ..step.for_part(2) }),
+            retry => Some(Step { retry, ..step.for_part(2) }),
+        }
+    }
+}
+
 impl<A: Schedule, B: Schedule> Schedule for Then<A, B> {
     fn delay(&self, step: &Step) -> Option<Duration> {
-        match step.retry.saturating_sub(self.retries) {
-            0 => self.first.delay(&step.for_part(1)),
-            1 => self.next.delay(&Step { retry: 1, previous: Duration::ZERO, ..step.for_part(2) }),
-            retry => self.next.delay(&Step { retry, ..step.for_part(2) }),
+        match self.step_of_next(step) {
+            None => self.first.delay(&step.for_part(1)),
+            Some(step) => self.next.delay(&step),
+        }
+    }
+
+    fn spread_of_demand(&self, demand: Duration, step: &Step, internal: Internal) -> Spread {
+        match self.step_of_next(step) {
+            None => self.first.spread_of_demand(demand, &step.for_part(1), internal),
+            Some(step) => self.next.spread_of_demand(demand, &step, internal),
         }
     }
 }

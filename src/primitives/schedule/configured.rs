@@ -2,7 +2,7 @@
 
 use std::{sync::Arc, time::Duration};
 
-use super::{Backoff, Curve, Delays, Internal, Schedule, Step, never};
+use super::{Backoff, Curve, Delays, Internal, Schedule, Spread, Step, never};
 
 /// Any schedule that configuration can describe: a built-in shape or a list of delays, with its
 /// limits and jitter.
@@ -49,6 +49,10 @@ impl Schedule for ScheduleConfig {
 
     fn runs_user_code(&self, _: Internal) -> bool {
         false
+    }
+
+    fn spread_of_demand(&self, demand: Duration, step: &Step, internal: Internal) -> Spread {
+        self.0.spread_of_demand(demand, step, internal)
     }
 }
 

@@ -113,7 +113,8 @@ pub const fn fibonacci(first: Duration) -> Backoff {
 /// Draws each wait from `base` to three times the wait before, and never above `cap`.
 ///
 /// Waits are `base` plus whole milliseconds. The cap is a [`max_delay`](Backoff::max_delay), so
-/// it wins over `base`.
+/// it wins over `base`. As with any shape, a wait that is [demanded](crate::Verdict::RetryAfter)
+/// stays exact unless the schedule also has [`jitter`](Backoff::jitter).
 ///
 /// ```
 /// # use {persevere::schedule::decorrelated, std::time::Duration};

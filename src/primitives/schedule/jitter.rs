@@ -38,6 +38,13 @@ impl Jitter {
         saturating_from_millis(random::between(low, high, random))
     }
 
+    /// The most that is added to a demanded wait: this share of it, but no more than half.
+    pub(super) fn most_added_to(self, demand: Duration) -> Duration {
+        let share = u128::from(self.0.min(BILLION / 2));
+        let nanos = demand.as_nanos() * share / u128::from(BILLION);
+        saturating_from_millis(nanos / u128::from(NANOS_PER_MILLI))
+    }
+
     pub(super) fn fraction(self) -> f64 {
         f64::from(self.0) / f64::from(BILLION)
     }

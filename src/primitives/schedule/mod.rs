@@ -36,6 +36,7 @@ mod jitter;
 pub(crate) mod parts;
 mod preview;
 mod random;
+mod spread;
 mod step;
 
 use std::{sync::Arc, time::Duration};
@@ -46,6 +47,7 @@ pub use curve::{Curve, decorrelated, exponential, fibonacci, fixed, immediate, l
 pub use custom::{Delays, FromFn, delays, from_fn};
 pub use preview::Preview;
 pub(crate) use random::fresh_seed;
+pub(crate) use spread::Spread;
 pub use step::Step;
 pub(crate) use step::{Internal, JitterBound};
 
@@ -99,6 +101,14 @@ pub trait Schedule {
     fn instant_retries(&self, _: Internal) -> u32 {
         0
     }
+
+    /// What the schedule's jitter adds to a wait that is demanded.
+    ///
+    /// The demand is passed apart, because a `min_delay` also raises the step's shortest wait.
+    #[doc(hidden)]
+    fn spread_of_demand(&self, _demand: Duration, _: &Step, _: Internal) -> Spread {
+        Spread::NONE
+    }
 }
 
 /// Implements [`Schedule`] for a pointer to one, with any further methods.
@@ -115,6 +125,10 @@ macro_rules! forward {
 
             fn instant_retries(&self, internal: Internal) -> u32 {
                 (**self).instant_retries(internal)
+            }
+
+            fn spread_of_demand(&self, demand: Duration, step: &Step, internal: Internal) -> Spread {
+                (**self).spread_of_demand(demand, step, internal)
             }
 
             $($method)*

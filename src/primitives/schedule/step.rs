@@ -1,8 +1,8 @@
 use std::time::Duration;
 
-use super::random;
+use super::{Schedule, random};
 
-/// What a [`Schedule`](super::Schedule) knows about the retry it is asked about.
+/// What a [`Schedule`] knows about the retry it is asked about.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub struct Step {
     pub(super) retry: u32,
@@ -57,6 +57,8 @@ impl Step {
     }
 
     /// The wait before the previous retry; zero for the first.
+    ///
+    /// If that wait was demanded, this is the demand with what jitter added to it.
     #[inline]
     pub const fn previous(&self) -> Duration {
         self.previous
@@ -85,6 +87,38 @@ impl Step {
     #[must_use]
     pub const fn waiting_at_least(self, wait: Duration) -> Self {
         Self { at_least: wait, ..self }
+    }
+
+    /// The wait given to [`waiting_at_least`](Self::waiting_at_least), plus a random addition from
+    /// `schedule`'s jitter, so that callers who were told the same do not return together.
+    ///
+    /// A chain waits this long unless the schedule's own wait is longer than the demand. Call it
+    /// to do the same when you drive a schedule yourself. `time_left` runs from now to your
+    /// deadline, and is `Duration::MAX` if there is none.
+    ///
+    /// With a [`jitter`](super::Backoff::jitter) of `f`, the addition is whole milliseconds up to
+    /// `min(f, 0.5)` of the demand. Its range is narrowed to half of what `time_left` and the
+    /// schedule's [`within`](super::Backoff::within) leave after the demand. A limit that the demand
+    /// alone passes narrows nothing: whether to retry at all is for you and [`Schedule::delay`] to
+    /// say. One step always gives the same answer.
+    ///
+    /// ```
+    /// use persevere::schedule::{Step, fixed};
+    /// use std::time::Duration;
+    ///
+    /// let secs = Duration::from_secs;
+    /// let step = Step::new(1, secs(0), secs(0), 7).waiting_at_least(secs(10));
+    /// let jittered = fixed(secs(1)).full_jitter();
+    ///
+    /// assert!((secs(10)..=secs(15)).contains(&step.spread_wait(&jittered, Duration::MAX)));
+    /// assert!((secs(10)..=secs(11)).contains(&step.spread_wait(&jittered, secs(12))));
+    /// assert_eq!(step.spread_wait(&fixed(secs(1)), Duration::MAX), secs(10));
+    /// ```
+    #[must_use]
+    pub fn spread_wait<S: Schedule + ?Sized>(&self, schedule: &S, time_left: Duration) -> Duration {
+        let demand = self.at_least;
+        let spread = schedule.spread_of_demand(demand, self, Internal);
+        demand.saturating_add(spread.narrowed(demand, time_left).draw())
     }
 
     /// The same step for one part of a schedule, with draws of its own.

@@ -47,9 +47,9 @@ impl Policy {
 /// The bounds of a call under a [`Policy`], from [`Policy::explain`]. It displays as a few lines.
 ///
 /// A filter, a breaker or a budget may end a call sooner. A wait that a [`Verdict`](crate::Verdict)
-/// or an open circuit demands may be longer than the schedule's, and then only the total bounds
-/// the call. The bounds hold for a schedule of your own if its waits do not shrink as
-/// [`Step::random`](crate::schedule::Step::random), `elapsed` or `previous` grow.
+/// or an open circuit demands may be as long as the schedule's or longer. Jitter then adds to it,
+/// and only the total bounds the call. The bounds hold for a schedule of your own if its waits do
+/// not shrink as [`Step::random`](crate::schedule::Step::random), `elapsed` or `previous` grow.
 #[derive(Debug, Clone, PartialEq, Eq)]
 #[must_use]
 pub struct Explanation {

@@ -6,7 +6,7 @@ use std::{any::Any, fmt, sync::Arc, time::Duration};
 use crate::schedule::configured::ScheduleConfig;
 use crate::{
     base::Span,
-    schedule::{Backoff, Internal, Schedule, Step, exponential},
+    schedule::{Backoff, Internal, Schedule, Spread, Step, exponential},
 };
 
 /// A schedule that can be shared, and recognised again if it is a built-in one.
@@ -67,6 +67,13 @@ impl Schedule for Waits {
 
     fn runs_user_code(&self, internal: Internal) -> bool {
         self.given.as_ref().is_some_and(|schedule| schedule.runs_user_code(internal))
+    }
+
+    fn spread_of_demand(&self, demand: Duration, step: &Step, internal: Internal) -> Spread {
+        match &self.given {
+            Some(schedule) => schedule.spread_of_demand(demand, step, internal),
+            None => derived(self.total.duration()).spread_of_demand(demand, step, internal),
+        }
     }
 }
 

@@ -68,7 +68,8 @@ async fn the_filter_and_the_classifier_decide() {
         .classify(|&status: &u16| if status == 404 { Class::Success } else { Class::Failure });
 
     let error = layer.layer(playing(&script)).oneshot(()).await.unwrap_err();
-    assert_eq!((error.elapsed(), error.into_failure()), (secs(7), Ok(404)));
+    assert!((secs(7)..=ms(10_500)).contains(&error.elapsed()));
+    assert_eq!(error.into_failure(), Ok(404));
     assert_eq!(breaker.state(), State::Closed);
 }
 

@@ -98,8 +98,12 @@ impl Change {
             }
             Kind::CircuitOpen if now < free_until => {
                 // A breaker that stays open until it is reset gives no time, so poll it.
-                let open = if now + min_wait == Time::NEVER { Duration::ZERO } else { min_wait };
-                self.job.phase = Phase::Waiting { due: now + open.max(settings.interval) };
+                let wait = if min_wait.is_zero() || now + min_wait == Time::NEVER {
+                    Duration::ZERO
+                } else {
+                    self.wait_after_free_rejection(min_wait, settings)
+                };
+                self.job.phase = Phase::Waiting { due: now + wait.max(settings.interval) };
                 return;
             }
             Kind::CircuitOpen => AttemptOutcome::CircuitOpen,
@@ -123,6 +127,39 @@ impl Change {
         self.job.phase = Phase::Deferred { due: deadline.min(self.now + settings.defer_every) };
     }
 
+    /// The time that a circuit stays `open`, spread out by the schedule's jitter.
+    fn wait_after_free_rejection(&self, open: Duration, settings: &Settings) -> Duration {
+        // The count of attempts stands still, so the revision gives each rejection a new draw.
+        let retry = self.job.attempts_in_run().saturating_add(1);
+        let step = self.step(retry, self.job.revision).waiting_at_least(open);
+        let spread = || step.spread_wait(&settings.schedule(), self.time_left(open, settings));
+        // A free rejection never ends a job, even if the schedule panics.
+        catch_unwind(AssertUnwindSafe(spread)).unwrap_or(open)
+    }
+
+    /// The time until the first of the job's deadlines that a wait of `demand` does not reach.
+    fn time_left(&self, demand: Duration, settings: &Settings) -> Duration {
+        let job = &self.job;
+        let unconfirmed = job.needs_confirmation && job.run.confirmation.is_none();
+        [settings.defer_within, settings.free_rejections_for]
+            .into_iter()
+            .chain(unconfirmed.then_some(settings.confirm_within))
+            .map(|limit| job.run_received_at() + limit)
+            .filter(|&deadline| self.now + demand < deadline)
+            .fold(Time::NEVER, Time::min)
+            - self.now
+    }
+
+    /// What the schedule is told about retry number `retry`. Another `salt` gives other draws.
+    fn step(&self, retry: u32, salt: impl Hash) -> Step {
+        let job = &self.job;
+        // Each job has its own seed, so jobs that failed together do not retry together.
+        let mut seed = DefaultHasher::new();
+        (job.seq, job.run_received_at().millis(), salt).hash(&mut seed);
+        let elapsed = self.now - job.run.first_attempt_at.unwrap_or(self.now);
+        Step::new(retry, elapsed, job.run.last_wait, seed.finish())
+    }
+
     /// Schedules the next attempt after a wait of at least `min_wait`, which `due` turns into a
     /// time. Fails the job if no retry is left.
     pub(super) fn retry(
@@ -135,14 +172,12 @@ impl Change {
         if job.attempts_in_run() > settings.retries() {
             return self.give_up("no attempts left");
         }
-        // Each job has its own seed, so jobs that failed together do not retry together.
-        let mut seed = DefaultHasher::new();
-        (job.seq, job.run_received_at().millis()).hash(&mut seed);
-        let elapsed = self.now - job.run.first_attempt_at.unwrap_or(self.now);
-        let step = Step::new(job.attempts_in_run(), elapsed, job.run.last_wait, seed.finish());
+        let step = self.step(job.attempts_in_run(), ());
+        let demanding = step.waiting_at_least(min_wait);
         let schedule = settings.schedule();
-        let next_wait = || match schedule.delay(&step.waiting_at_least(min_wait)) {
-            Some(wait) => Ok(wait.max(min_wait)),
+        let next_wait = || match schedule.delay(&demanding) {
+            Some(wait) if wait > min_wait || min_wait.is_zero() => Ok(wait),
+            Some(_) => Ok(demanding.spread_wait(&schedule, self.time_left(min_wait, settings))),
             None if !min_wait.is_zero() && schedule.delay(&step).is_some() => Err("no time left"),
             None => Err("no attempts left"),
         };

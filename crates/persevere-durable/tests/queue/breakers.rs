@@ -37,7 +37,7 @@ fn rejected(w: &World) -> (Scheduler<u32>, String, Duration) {
 async fn a_rejection_is_not_an_attempt_and_waits_out_the_open_time(w: &World) {
     w.add("a").await;
     let (scheduler, message, remaining) = rejected(w);
-    scheduler.retries(0).run_due().await.unwrap();
+    scheduler.schedule(fixed(secs(1))).retries(0).run_due().await.unwrap();
 
     assert_eq!(w.standing("a").await, (Status::Waiting, 0));
     assert_eq!(w.outcomes("a").await, []);
@@ -56,7 +56,7 @@ async fn a_rejection_that_the_handler_reports_itself_is_free_too(w: &World) {
     for (id, wait, due) in [("timed", Some(secs(90)), 90), ("untimed", None, 5)] {
         w.add(id).await;
         let scheduler = w.scheduler(move |_| Err(Setback::circuit_open(wait, "open")));
-        scheduler.interval(secs(5)).retries(0).run_due().await.unwrap();
+        scheduler.schedule(fixed(secs(1))).interval(secs(5)).retries(0).run_due().await.unwrap();
 
         assert_eq!(w.standing(id).await, (Status::Waiting, 0));
         assert_eq!(w.summary(id).await.due_at, Some(at(due)));

@@ -1,3 +1,4 @@
+use persevere::schedule::fixed;
 use persevere_durable::{Scheduler, Setback, Status};
 
 use crate::world::*;
@@ -22,7 +23,7 @@ async fn the_hook_hears_each_final_outcome_once(w: &World) {
         1 => Err(Setback::retry_after(secs(20), "later")),
         _ => Err(Setback::fail("never")),
     });
-    scheduler.fast_forward(secs(HOUR)).await.unwrap();
+    scheduler.schedule(fixed(secs(1))).fast_forward(secs(HOUR)).await.unwrap();
 
     let [told] = &w.heard.all()[..] else { panic!("{:?}", w.heard.all()) };
     assert_eq!((&*told.id, told.run, told.status, told.attempts), ("a", 1, Status::Failed, 2));

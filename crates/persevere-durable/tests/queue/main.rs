@@ -49,6 +49,7 @@ mod replay;
 mod retries;
 mod running;
 mod server;
+mod spread;
 
 /// Without this, CI would stay green if `.ci/postgres` stopped passing the flag.
 #[test]

@@ -47,7 +47,7 @@ async fn a_done_job_goes_through_breaker_attempt_row_and_hook(w: &World) {
     w.scheduler(move |_| Ok(breaker.try_acquire().map(drop)?)).run_due().await.unwrap();
     assert_eq!(w.standing("a").await, (Status::Waiting, 1));
 
-    healthy.fast_forward(secs(HOUR)).await.unwrap();
+    healthy.fast_forward(secs(2 * HOUR)).await.unwrap();
     assert_eq!(w.standing("a").await, (Status::Done, 2));
     assert_eq!(heard_runs(w), [(1, Status::Done), (2, Status::Done)]);
 }

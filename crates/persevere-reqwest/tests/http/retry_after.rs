@@ -1,6 +1,6 @@
 use std::time::Duration;
 
-use persevere::{ErrorKind, StopReason};
+use persevere::{ErrorKind, Policy, StopReason};
 use persevere_reqwest::SendWith;
 
 use crate::{server::*, support::*};
@@ -27,6 +27,26 @@ fn seconds_and_all_three_date_forms_wait_that_long_on_the_servers_clock() {
             let headers =
                 format!("date: Sun, 06 Nov 1994 08:49:37 GMT\r\nretry-after: {value}\r\n");
             assert_eq!(wait_after(reply_with(429, &headers, "")).await, secs(120), "{value}");
+        }
+    });
+}
+
+#[test]
+fn a_policys_jitter_adds_to_the_wait_and_leaves_half_of_the_remaining_time() {
+    on_a_held_clock(async {
+        for (total, longest) in [(600, 150), (120, 110)] {
+            let mut waits = Vec::new();
+            for _ in 0..5 {
+                let server = Server::start([busy("100"), reply(200, "")]);
+                let policy = Policy::new(secs(total)).observe("test", skip_waits);
+                http().get(server.url()).send_with(policy).await.unwrap();
+                waits.push(server.gaps()[0]);
+            }
+            assert!(
+                waits.iter().all(|wait| (secs(100)..=secs(longest)).contains(wait)),
+                "{waits:?}"
+            );
+            assert!(waits.iter().any(|wait| *wait != waits[0]), "{waits:?}");
         }
     });
 }

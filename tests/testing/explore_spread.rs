@@ -1,0 +1,54 @@
+//! The exhaustive check on chains whose demanded waits are spread out.
+
+use std::time::Duration;
+
+use persevere::{
+    Verdict,
+    prelude::*,
+    schedule::{Backoff, immediate},
+    testing::{ExploreError, Explorer, Report},
+};
+
+use crate::support::*;
+
+/// A 503 is retried after the schedule's wait, and a 429 demands 100 s.
+async fn explore(schedule: Backoff, longest: Duration) -> Result<Report, ExploreError> {
+    let filter = |error: &persevere::Error<u16>| match error.last_failure() {
+        Some(429) => Verdict::RetryAfter(secs(100)),
+        _ => Verdict::Retry,
+    };
+    Explorer::new(|script: Script, timeline| {
+        defer(move || script.call())
+            .retry_when(filter, schedule.retries(2))
+            .observe("call", timeline)
+    })
+    .fail_after([ms(0)], 503)
+    .fail_after([ms(0)], 429)
+    .succeed_after([ms(0)], 7)
+    .never_longer_than(longest)
+    .explore()
+    .await
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_search_in_which_only_the_addition_is_random_is_a_sample() {
+    assert!(!explore(immediate().full_jitter(), secs(300)).await.unwrap().is_exhaustive());
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_search_without_jitter_is_exhaustive_and_exact() {
+    let report = explore(immediate(), secs(200)).await.unwrap();
+    assert_eq!((report.is_exhaustive(), report.worst_case()), (true, secs(200)));
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_seeded_search_is_exhaustive_and_its_worst_case_has_the_addition() {
+    let seeded = immediate().full_jitter().seed(7);
+    let report = explore(seeded, secs(300)).await.unwrap();
+    assert!(report.is_exhaustive());
+    assert!(report.worst_case() > secs(200));
+
+    assert!(explore(seeded, report.worst_case()).await.is_ok());
+    let broken = explore(seeded, report.worst_case() - ms(1)).await;
+    assert!(matches!(broken, Err(ExploreError::Violated(_))));
+}
