@@ -27,6 +27,7 @@
 //! | Make something retryable | [`defer`], [`defer_with`], [`defer_mut`]; for streams [`defer_stream`], [`defer_connect`], [`resume_stream`] |
 //! | Limit one attempt, or the wait for one item | [`timeout_each`](Chain::timeout_each) |
 //! | Limit the whole | [`timeout_total`](Chain::timeout_total), [`timeout_total_at`](Chain::timeout_total_at) |
+//! | Bound the calls inside an attempt too | [`propagate_deadline`](Chain::propagate_deadline) |
 //! | Try again after an error | [`retry_when`](Chain::retry_when), with a [`schedule`] |
 //! | Try again after an unwanted value | [`check`](Chain::check), then `retry_when` |
 //! | Run again after a success | [`repeat`](Chain::repeat) |
@@ -60,7 +61,7 @@ pub use ops::{
     source::{AlwaysOk, Attempt, Lent, Resubscribe},
 };
 pub use policy::Policy;
-pub use primitives::{breaker, budget, observe, schedule};
+pub use primitives::{breaker, budget, deadline, observe, schedule};
 pub use toolkit::*;
 
 /// The extension traits, the `defer` family and [`Schedule`](schedule::Schedule).

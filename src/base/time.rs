@@ -51,6 +51,15 @@ impl Span {
         self.0 / Self::TIMER_TICK.0
     }
 
+    /// Rounds up, as the timer does.
+    pub(crate) const fn in_whole_millis(self) -> Self {
+        Self(self.0.div_ceil(Self::TIMER_TICK.0).saturating_mul(Self::TIMER_TICK.0))
+    }
+
+    pub(crate) const fn half(self) -> Self {
+        Self(self.0 / 2)
+    }
+
     #[inline]
     pub(crate) const fn duration(self) -> Duration {
         match self {

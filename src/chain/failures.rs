@@ -7,6 +7,9 @@ use crate::ops::{Check, Fallback, FlattenErrors, MapFailure};
 impl<O: Operator<Ok = T, Err = E, Shape = S>, T, E, S> Chain<O, T, E, S> {
     /// Changes the operation's error type. The kind, the counts and the times stay.
     ///
+    /// Write it above a retry. An observer below cannot print the old type, so it would log the
+    /// retries above without their cause.
+    ///
     /// ```
     /// # use persevere::{prelude::*, schedule::*};
     /// # #[tokio::main(flavor = "current_thread", start_paused = true)] async fn main() {
@@ -25,7 +28,8 @@ impl<O: Operator<Ok = T, Err = E, Shape = S>, T, E, S> Chain<O, T, E, S> {
         self.layer(MapFailure(Closure(Some(map))))
     }
 
-    /// Turns an unwanted value into a failure, so that a retry below can match it.
+    /// Turns an unwanted value into a failure, so that a retry below can match it. Observers below
+    /// see a failed attempt.
     ///
     /// On a stream an unwanted item is dropped and ends its connection, like any failure. The
     /// cursor of a [`resume_stream`](crate::resume_stream) has already moved past it.

@@ -2,11 +2,11 @@ use std::fmt::Display;
 use std::time::Duration;
 
 use super::Chain;
-use crate::base::Span;
+use crate::base::{Error, Span};
 use crate::breaker::{CircuitBreaker, Class};
 use crate::budget::RetryBudget;
 use crate::engine::{Fork, NoTotal, One, Operator, Stack};
-use crate::ops::{AllFailures, Breaker, Hedge};
+use crate::ops::{AllFailures, Breaker, BudgetAccount, ByError, Hedge};
 
 /// # Guards and hedges
 impl<O: Operator<Ok = T, Err = E, Shape = One>, T, E> Chain<O, T, E> {
@@ -17,9 +17,14 @@ impl<O: Operator<Ok = T, Err = E, Shape = One>, T, E> Chain<O, T, E> {
     /// [`retry_after`](crate::Error::retry_after). Above a retry the breaker sees each attempt;
     /// below it, each whole call.
     ///
-    /// Every error counts as a failure unless [`classify`](Self::classify) says otherwise. So does
-    /// a deadline that cuts a started attempt, on whichever side it is written. A cancellation, a
-    /// drop, a lost hedge and a total that ends a `repeat` count as nothing.
+    /// Every error counts as a failure unless [`classify`](Self::classify) says otherwise. A
+    /// cancellation, a drop, a lost hedge and a total that ends a `repeat` count as nothing.
+    ///
+    /// A call that a deadline cuts, on whichever side that is written, counts only if it had a fair
+    /// chance: it ran for half of the chain's own limit, which is the shorter of its `timeout_each`
+    /// and its innermost `timeout_total`. Any other deadline is the caller's. When that cuts the
+    /// call, it is also enough to have run for a second, or for
+    /// [`slow_after`](crate::breaker::CircuitBreakerBuilder::slow_after) if that is set.
     ///
     /// ```
     /// # use {persevere::{ErrorKind, prelude::*, schedule::*}, std::time::Duration};
@@ -51,6 +56,9 @@ impl<O: Operator<Ok = T, Err = E, Shape = One>, T, E> Chain<O, T, E> {
     /// is left running: trying again after a failure is the business of a retry below. The
     /// attempts share the closures above, so one that picks the next replica picks a new one each
     /// time. Hedge only what is safe to do twice.
+    ///
+    /// The filter of a retry below is also shown the attempts that failed before the last, and the
+    /// longest [`RetryAfter`](crate::Verdict::RetryAfter) of them all holds.
     ///
     /// ```
     /// # use {persevere::{ErrorKind, prelude::*, schedule::*}, std::time::Duration};
@@ -105,6 +113,33 @@ impl<O: Operator<Ok = T, Err = E, Shape = One>, T, E: Display> Chain<Stack<O, Br
     ) -> Chain<Stack<O, Breaker<C>>, T, E> {
         self.map_layer(|breaker| breaker.with_classifier(classifier))
     }
+
+    /// [`classify`](Self::classify) with the whole [`Error`], so that a timeout can be classed too.
+    ///
+    /// It is asked only about what would count. So it sees no cancellation, no rejection, and no
+    /// call that was cut before it had a fair chance.
+    ///
+    /// ```
+    /// # use {persevere::prelude::*, std::time::Duration};
+    /// # #[tokio::main(flavor = "current_thread", start_paused = true)] async fn main() {
+    /// use persevere::breaker::{CircuitBreaker, Class, State, Trip};
+    ///
+    /// let breaker = CircuitBreaker::builder(Trip::consecutive(1)).build();
+    /// let long_poll = defer(std::future::pending::<Result<(), u16>>)
+    ///     .timeout_each(Duration::from_secs(30))
+    ///     .circuit_breaker(&breaker)
+    ///     .classify_error(|error| if error.is_timeout() { Class::Ignored } else { Class::Failure });
+    ///
+    /// assert!(long_poll.await.unwrap_err().is_timeout());
+    /// assert_eq!(breaker.state(), State::Closed);
+    /// # }
+    /// ```
+    pub fn classify_error<C: FnMut(&Error<E>) -> Class>(
+        self,
+        classifier: C,
+    ) -> Chain<Stack<O, Breaker<ByError<C>>>, T, E> {
+        self.map_layer(|breaker| breaker.with_classifier(ByError(classifier)))
+    }
 }
 
 impl<O, T, E> Chain<Stack<O, Hedge<O, E>>, T, E> {
@@ -122,7 +157,7 @@ impl<O, T, E> Chain<Stack<O, Hedge<O, E>>, T, E> {
     /// # }
     /// ```
     pub fn budget(mut self, budget: &RetryBudget) -> Self {
-        self.op.layer.budget = Some(budget.clone());
+        self.op.layer.account = Some(BudgetAccount::new(budget));
         self
     }
 }

@@ -93,7 +93,8 @@ pub struct Chain<O, T, E, S = One> {
 
 impl<O: Operator<Ok = T>, T, E, S> Chain<O, T, E, S> {
     /// Polls the operators exactly once. A finished chain gives `End`.
-    #[inline]
+    ///
+    /// Not `inline`, or each codegen unit that mentions the chain would compile a copy.
     pub(crate) fn poll_signal(
         self: Pin<&mut Self>,
         cx: &mut Context<'_>,
@@ -103,14 +104,21 @@ impl<O: Operator<Ok = T>, T, E, S> Chain<O, T, E, S> {
         O: Operator<Err = E>,
         S: Shape,
     {
-        let this = self.project();
+        let mut this = self.project();
         let mut state = PollState::new(this.driver, cx);
         if !state.begin::<S>() {
             return Signal::End;
         }
-        let signal = this.op.poll_op(Cx::root(&mut state, error));
+        let mut signal = Signal::Pending;
+        if state.inherit::<S>() {
+            signal = this.op.as_mut().poll_op(Cx::root(&mut state, error));
+        }
         match signal {
-            Signal::Pending => state.end_pending(this.shape),
+            Signal::Pending if state.end_pending(this.shape) => {}
+            Signal::Pending => {
+                state.expire(error, &mut move |stop| this.op.as_mut().stop(stop));
+                return Signal::Failed;
+            }
             Signal::Value(_) if S::MANY => state.end_with_item(),
             _ => state.end_finished(),
         }
@@ -149,7 +157,7 @@ impl<O, T, E> Future for Chain<O, T, E, One> {
     fn poll(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Self::Output> {
         let mut error = ErrorSlot::new();
         match (self.poll)(self, cx, &mut error) {
-            Signal::Pending => error.unused(Poll::Pending),
+            Signal::Pending => error.pending(),
             Signal::Value(value) => error.unused(Poll::Ready(Ok(value))),
             Signal::Failed | Signal::End => {
                 Poll::Ready(Err(error.into_error().expect("a chain was polled after it finished")))
@@ -171,7 +179,7 @@ impl<O, T, E> Stream for Chain<O, T, E, Many> {
     fn poll_next(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Option<Self::Item>> {
         let mut error = ErrorSlot::new();
         match (self.poll)(self, cx, &mut error) {
-            Signal::Pending => error.unused(Poll::Pending),
+            Signal::Pending => error.pending(),
             Signal::Value(item) => error.unused(Poll::Ready(Some(Ok(item)))),
             Signal::Failed | Signal::End => Poll::Ready(error.into_error().map(Err)),
         }

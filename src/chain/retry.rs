@@ -5,7 +5,8 @@ use crate::base::{Error, Span};
 use crate::budget::RetryBudget;
 use crate::engine::{Closure, Many, NoTotal, Operator, Restart, Stack};
 use crate::ops::{
-    GiveUpEarly, OnRetry, ResetAfter, ResetOnItem, Retry, Rule, Rules, Settings, Verdict,
+    BudgetAccount, GiveUpEarly, OnRetry, ResetAfter, ResetOnItem, Retry, Rule, Rules, Settings,
+    Verdict,
 };
 use crate::schedule::Schedule;
 
@@ -164,8 +165,11 @@ where
     /// # }
     /// ```
     #[inline]
-    pub fn budget(self, budget: &RetryBudget) -> Retrying<O, A, (X, Option<RetryBudget>), T, E, S> {
-        self.map_layer(|retry| retry.with(Some(budget.clone())))
+    pub fn budget(
+        self,
+        budget: &RetryBudget,
+    ) -> Retrying<O, A, (X, Option<BudgetAccount>), T, E, S> {
+        self.map_layer(|retry| retry.with(Some(BudgetAccount::new(budget))))
     }
 }
 

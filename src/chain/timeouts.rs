@@ -5,7 +5,7 @@ use tokio::time::Instant;
 use super::Chain;
 use crate::base::Span;
 use crate::engine::{Operator, SingleAttempt, Stack};
-use crate::ops::{AsAttempt, TimeoutEach, TimeoutTotal};
+use crate::ops::{AsAttempt, PropagateDeadline, TimeoutEach, TimeoutTotal};
 
 /// # Deadlines
 impl<O: Operator<Ok = T, Err = E, Shape = S>, T, E, S> Chain<O, T, E, S> {
@@ -76,7 +76,8 @@ impl<O: Operator<Ok = T, Err = E, Shape = S>, T, E, S> Chain<O, T, E, S> {
 
     /// [`timeout_total`](Self::timeout_total) with a point in time. A past one runs nothing.
     ///
-    /// A deadline does not reach a chain that is hidden in an attempt's future. Pass it in:
+    /// Without [`propagate_deadline`](Self::propagate_deadline), a deadline does not reach a chain
+    /// that is hidden in an attempt's future. It can be passed in by hand:
     ///
     /// ```
     /// # use {persevere::{ErrorKind, prelude::*, schedule::*}, std::time::Duration};
@@ -101,6 +102,34 @@ impl<O: Operator<Ok = T, Err = E, Shape = S>, T, E, S> Chain<O, T, E, S> {
         deadline: impl Into<Option<Instant>>,
     ) -> Chain<Stack<O, TimeoutTotal<Option<Instant>>>, T, E, S> {
         self.layer(TimeoutTotal::new(deadline.into()))
+    }
+
+    /// Makes the running attempt's deadline visible to everything that the attempt polls, at any
+    /// depth. Write it last.
+    ///
+    /// Every chain in there takes the deadline as one more total, and
+    /// [`deadline::current`](crate::deadline::current) gives it to other code. If that deadline cuts
+    /// such a chain or makes it give up early, and the attempt then fails, the attempt has timed out:
+    /// its error is the last failure of that timeout. Any other result stands.
+    ///
+    /// A stream's `timeout_each` is not propagated, because each item moves it.
+    ///
+    /// ```
+    /// # use {persevere::{ErrorKind, prelude::*, schedule::*}, std::time::Duration};
+    /// # fn secs(n: u64) -> Duration { Duration::from_secs(n) }
+    /// # #[tokio::main(flavor = "current_thread", start_paused = true)] async fn main() {
+    /// async fn look_up() -> Result<(), persevere::Error<u16>> {
+    ///     defer(|| async { Err(503) }).retry_when(|_| true, fixed(secs(2))).give_up_early().await
+    /// }
+    ///
+    /// let error = look_up().timeout_total(secs(5)).propagate_deadline().await.unwrap_err();
+    /// assert_eq!(error.kind(), ErrorKind::TotalTimeout);
+    /// assert_eq!(error.elapsed(), secs(4)); // the wait to 6 s was never begun
+    /// # }
+    /// ```
+    #[inline]
+    pub fn propagate_deadline(self) -> Chain<Stack<O, PropagateDeadline>, T, E, S> {
+        self.layer(PropagateDeadline { is_on: true })
     }
 
     /// Declares that all of the above is one attempt of an outer retry.

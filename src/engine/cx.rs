@@ -1,5 +1,7 @@
-use super::list::List;
-use super::{ErrorSlot, Observers, PollState, Reports, Signal, Stop, Stopping};
+use super::list::{List, Node};
+use super::{
+    ErrorSlot, Limit, Limits, Observers, PollState, Propagation, Reports, Signal, Stop, Stopping,
+};
 use crate::base::{Cause, Tick};
 use crate::budget::RetryBudget;
 use crate::observe::Event;
@@ -12,12 +14,17 @@ use crate::observe::Event;
 pub struct Cx<'a, 'b, 'c, E> {
     pub(crate) state: &'a mut PollState<'b, 'c>,
     pub(crate) error: &'a mut ErrorSlot<E>,
-    /// The nearest deadline on the whole of an attempt, which the operation is told.
+    pub(crate) limits: Limits<'a>,
+    /// The nearest of the `limits`. Neither this nor `cutoff` takes in an inherited deadline.
     pub(crate) deadline: Tick,
     /// Nothing starts from here on: the deadline, or a nearer limit on a stream's next item.
     pub(crate) cutoff: Tick,
     /// What an error's elapsed time counts from: the first poll, or the start of a `repeat` round.
     pub(crate) began: Tick,
+    /// Which round of the nearest `repeat` is running. Each round is a call of its own.
+    pub(crate) round: u32,
+    /// Set if attempts make their deadline visible to what they poll.
+    pub(crate) propagation: Option<&'a Propagation>,
     /// The budgets that have already counted this call.
     pub(crate) budgets: List<'a, &'a RetryBudget>,
     pub(crate) observers: Observers<'a>,
@@ -27,9 +34,19 @@ pub struct Cx<'a, 'b, 'c, E> {
 impl<'a, 'b, 'c, E> Cx<'a, 'b, 'c, E> {
     #[cfg_attr(not(debug_assertions), inline(always))]
     pub(crate) fn root(state: &'a mut PollState<'b, 'c>, error: &'a mut ErrorSlot<E>) -> Self {
-        let (deadline, cutoff, began) = (Tick::NEVER, Tick::NEVER, Tick::ORIGIN);
-        let (budgets, observers, reports) = (List::EMPTY, List::EMPTY, List::EMPTY);
-        Self { state, error, deadline, cutoff, began, budgets, observers, reports }
+        Self {
+            state,
+            error,
+            limits: List::EMPTY,
+            deadline: Tick::NEVER,
+            cutoff: Tick::NEVER,
+            began: Tick::ORIGIN,
+            round: 0,
+            propagation: None,
+            budgets: List::EMPTY,
+            observers: List::EMPTY,
+            reports: List::EMPTY,
+        }
     }
 
     #[cfg_attr(not(debug_assertions), inline(always))]
@@ -37,28 +54,43 @@ impl<'a, 'b, 'c, E> Cx<'a, 'b, 'c, E> {
         Cx { state: self.state, error: self.error, ..*self }
     }
 
+    /// The context above a limit, which has been prepended to `limits`.
     #[cfg_attr(not(debug_assertions), inline(always))]
-    pub(crate) fn narrowed(&mut self, deadline: Tick, cutoff: Tick) -> Cx<'_, 'b, 'c, E> {
+    pub(crate) fn within<'s>(&'s mut self, limit: &'s Node<'s, Limit>) -> Cx<'s, 'b, 'c, E> {
         Cx {
-            deadline: self.deadline.min(deadline),
-            cutoff: self.cutoff.min(cutoff),
+            limits: limit.list(),
+            deadline: self.deadline.min(limit.value.due),
+            cutoff: self.cutoff.min(limit.value.due),
             ..self.reborrow()
         }
     }
 
     /// The context above an operator that changes the failure type.
     pub(crate) fn with_slot<'s, F>(&'s mut self, error: &'s mut ErrorSlot<F>) -> Cx<'s, 'b, 'c, F> {
-        let Self { deadline, cutoff, began, budgets, observers, reports, .. } = *self;
-        Cx { state: self.state, error, deadline, cutoff, began, budgets, observers, reports }
+        Cx {
+            state: self.state,
+            error,
+            limits: self.limits,
+            deadline: self.deadline,
+            cutoff: self.cutoff,
+            began: self.began,
+            round: self.round,
+            propagation: self.propagation,
+            budgets: self.budgets,
+            observers: self.observers,
+            reports: self.reports,
+        }
     }
 
-    /// Counts a call towards `budget` once: not if an outer layer has, nor for that layer's retries.
-    pub(crate) fn record_call(&mut self, budget: &RetryBudget) {
-        if *self.state.attempts() == 0
-            && !self.budgets.iter().any(|counted| counted.is_same(budget))
-        {
-            budget.record_call();
-        }
+    /// Whether nothing may follow the error in the slot: the call was cancelled, or the error stands
+    /// for a deadline further down.
+    #[inline]
+    pub(crate) fn error_is_final(&mut self) -> bool {
+        let is_below =
+            |due| due == self.deadline || self.state.inherited.is_some_and(|it| it.due == due);
+        // A cancellation can come from a chain within the chain.
+        self.state.timed_out_by.is_some_and(is_below)
+            || matches!(self.error.get().cause, Cause::Cancelled)
     }
 
     pub(crate) fn stopping(&self, why: Stop) -> Stopping<'a> {
@@ -70,7 +102,7 @@ impl<'a, 'b, 'c, E> Cx<'a, 'b, 'c, E> {
     /// If not, return `Pending`: the operator whose deadline has passed ends you in this same poll.
     #[cfg_attr(not(debug_assertions), inline(always))]
     pub(crate) fn may_start(&mut self) -> bool {
-        self.state.is_before(self.cutoff)
+        self.state.may_start(self.cutoff)
     }
 
     /// Whether to act on `time`: it has come, and no deadline further down has, which would win.
@@ -98,7 +130,7 @@ impl<'a, 'b, 'c, E> Cx<'a, 'b, 'c, E> {
     /// Fails for any other cause.
     #[cfg_attr(not(debug_assertions), inline(always))]
     pub(crate) fn interrupt<T>(&mut self, cause: Cause, last_failure: Option<E>) -> Signal<T> {
-        self.error.raise_interruption(cause, last_failure, self.state, self.began);
+        self.error.raise_interruption(cause, last_failure, self.state, self.began, self.reports);
         Signal::Failed
     }
 }

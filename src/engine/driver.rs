@@ -39,7 +39,8 @@ impl Driver {
 impl<'a, 'b> PollState<'a, 'b> {
     #[inline]
     pub(crate) fn new(driver: Pin<&'a mut Driver>, cx: &'a mut Context<'b>) -> Self {
-        Self { cx, driver, now: None, reached: None, fired_by: None, wake_at: None }
+        let (now, reached, fired_by, wake_at) = (None, None, None, None);
+        Self { cx, driver, now, reached, fired_by, wake_at, inherited: None, timed_out_by: None }
     }
 
     /// False if the chain has finished.
@@ -78,12 +79,17 @@ impl<'a, 'b> PollState<'a, 'b> {
         true
     }
 
-    /// Arms the timer for the earliest time that an operator waits for.
+    /// Arms the timer for the earliest time that an operator waits for. False if the inherited
+    /// deadline has passed instead.
     #[inline(never)]
-    pub(crate) fn end_pending(&mut self, shape: &mut impl Shape) {
+    pub(crate) fn end_pending(&mut self, shape: &mut impl Shape) -> bool {
+        if self.inherited.is_some() && self.has_passed_inherited() {
+            return false;
+        }
         let driver = self.driver.as_mut().project();
         driver.spin_guard.note_pending();
         driver.timer.arm(self.wake_at.unwrap_or(Tick::NEVER), shape, self.cx);
+        true
     }
 
     #[inline]

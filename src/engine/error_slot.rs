@@ -1,8 +1,9 @@
 use std::fmt::Display;
 use std::mem;
+use std::task::Poll;
 
-use super::{PollState, Reports};
-use crate::base::{Cause, Deadline, Elapsed, Error, StopReason, Tick};
+use super::{Ending, PollState, Reports};
+use crate::base::{Cause, Elapsed, Error, Tick};
 use crate::observe::{Failure, Outcome};
 
 /// Where an error stays while its signal travels down the chain.
@@ -10,6 +11,8 @@ use crate::observe::{Failure, Outcome};
 /// An error is large. Inside the signal it would be copied by every operator, also on success.
 pub struct ErrorSlot<E> {
     error: Option<Error<E>>,
+    /// The errors of the hedged attempts that failed before it, which may have demanded a wait.
+    pub(crate) earlier: Option<Box<[Error<E>]>>,
     /// Set by `observe`, so that no other operator needs `E: Display`.
     pub(crate) display: Option<fn(&E) -> &dyn Display>,
 }
@@ -17,7 +20,7 @@ pub struct ErrorSlot<E> {
 impl<E> ErrorSlot<E> {
     #[inline]
     pub(crate) fn new() -> Self {
-        Self { error: None, display: None }
+        Self { error: None, earlier: None, display: None }
     }
 
     #[inline(never)]
@@ -40,7 +43,9 @@ impl<E> ErrorSlot<E> {
         last: Option<E>,
         state: &mut PollState,
         began: Tick,
+        reports: Reports,
     ) {
+        reports.update(|report| report.was_cut |= matches!(cause, Cause::Timeout(_)));
         self.raise(|| cause, last, state, began);
     }
 
@@ -55,18 +60,42 @@ impl<E> ErrorSlot<E> {
     ) {
         // User code has led to every error, if only a destructor.
         state.user_code_ran();
+        state.timed_out_by = None;
         let anchor = state.anchor();
         let began = anchor.instant_of(began).unwrap_or(anchor.instant);
         // With nothing left that can unwind, the error is written straight into its place.
         self.error = None;
-        let cause = cause();
-        let (stop_reason, retry_after) = match &cause {
-            Cause::Timeout(Deadline::Total(_)) => (Some(StopReason::NoTimeLeft), None),
-            Cause::Rejected(rejection) => (None, Some(rejection.retry_after())),
-            _ => (None, None),
-        };
-        let (attempts, elapsed) = (*state.attempts(), Elapsed::RunningSince(began));
-        self.set(Error { cause, attempts, elapsed, stop_reason, retry_after, last_failure });
+        self.set(Error::new(
+            cause(),
+            *state.attempts(),
+            Elapsed::RunningSince(began),
+            last_failure,
+        ));
+    }
+
+    pub(crate) fn change_cause(&mut self, cause: Cause) {
+        let Error { attempts, elapsed, last_failure, .. } = self.take();
+        self.set(Error::new(cause, attempts, elapsed, last_failure));
+    }
+
+    /// Moves everything from the slot above an operator that changes the failure type.
+    pub(crate) fn convert_from<F>(
+        &mut self,
+        other: ErrorSlot<F>,
+        mut convert: impl FnMut(Error<F>) -> Error<E>,
+    ) {
+        if let Some(earlier) = other.earlier {
+            self.earlier = Some(earlier.into_iter().map(&mut convert).collect());
+        }
+        self.error = other.error.map(convert);
+    }
+
+    pub(crate) fn is_empty(&self) -> bool {
+        self.error.is_none() && self.earlier.is_none()
+    }
+
+    pub(crate) fn is_set(&self) -> bool {
+        self.error.is_some()
     }
 
     #[cfg_attr(not(debug_assertions), inline(always))]
@@ -85,9 +114,21 @@ impl<E> ErrorSlot<E> {
 
     /// Drops the error but for its last failure, which is to outlive a recovery.
     #[inline]
-    pub(crate) fn recover(&mut self) -> Option<E> {
-        let last_failure = self.get().last_failure.take();
+    pub(crate) fn recover(&mut self, reports: Reports) -> Option<E> {
+        let error = self.get();
+        reports.update(|report| {
+            report.recovered_from.get_or_insert(match error.cause {
+                Cause::Failed => Ending::Failure,
+                Cause::Timeout(deadline) => Ending::Timeout(deadline),
+                _ => Ending::Other,
+            });
+        });
+        let last_failure = error.last_failure.take();
         self.error = None;
+        // Tested first, which spares nearly every retry the call of a destructor.
+        if self.earlier.is_some() {
+            self.earlier = None;
+        }
         last_failure
     }
 
@@ -105,9 +146,15 @@ impl<E> ErrorSlot<E> {
     /// Gives `answer` back, and spares the caller a destructor that has nothing to do.
     #[inline]
     pub(crate) fn unused<T>(self, answer: T) -> T {
-        debug_assert!(self.error.is_none(), "an error was raised, and its signal lost");
+        debug_assert!(self.is_empty(), "an error was raised, and its signal lost");
         mem::forget(self);
         answer
+    }
+
+    /// [`unused`](Self::unused) for `Pending`, when a hedge may have expected a cut that did not come.
+    #[inline]
+    pub(crate) fn pending<T>(self) -> Poll<T> {
+        if self.earlier.is_some() { Poll::Pending } else { self.unused(Poll::Pending) }
     }
 
     /// The error as the user gets it, if there is one.

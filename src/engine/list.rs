@@ -20,7 +20,7 @@ impl<'a, T> List<'a, T> {
         self.0.is_none()
     }
 
-    pub(super) fn iter(self) -> impl Iterator<Item = &'a T> {
+    pub(crate) fn iter(self) -> impl Iterator<Item = &'a T> {
         iter::successors(self.0, |node| node.next.0).map(|node| &node.value)
     }
 }

@@ -6,11 +6,13 @@ mod cx;
 mod driver;
 mod error_slot;
 mod fork;
+mod limit;
 mod list;
 mod markers;
 mod observers;
 mod operator;
 mod poll_state;
+mod propagation;
 mod report;
 mod shape;
 mod spin_guard;
@@ -21,6 +23,6 @@ mod timer;
 pub use markers::{Fork, FutureOp, NoTotal, Restart, SingleAttempt, StreamOp};
 pub use shape::{Many, One};
 pub(crate) use {
-    cx::*, driver::*, error_slot::*, fork::*, markers::*, observers::*, operator::*, poll_state::*,
-    report::*, shape::*, stack::*, stop_on_drop::*,
+    cx::*, driver::*, error_slot::*, fork::*, limit::*, markers::*, observers::*, operator::*,
+    poll_state::*, propagation::*, report::*, shape::*, stack::*, stop_on_drop::*,
 };

@@ -52,10 +52,18 @@ pub struct Stopping<'a> {
     pub(crate) observers: Observers<'a>,
 }
 
+impl Stopping<'_> {
+    /// A stop from below the last operator, where there are no observers.
+    #[inline]
+    pub(crate) fn from_outside(why: Stop) -> Self {
+        Self { why, observers: Observers::EMPTY }
+    }
+}
+
 /// Why an operator is stopped before its last signal.
 #[derive(Clone, Copy)]
 pub enum Stop {
-    /// It was too slow, which a circuit breaker holds against the callee.
+    /// A deadline has cut it, which a circuit breaker may hold against the callee.
     TimedOut(Deadline),
     /// The chain ends with this kind, through no fault of the running attempt.
     Aborted(ErrorKind),

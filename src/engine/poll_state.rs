@@ -1,8 +1,8 @@
 use std::pin::Pin;
 use std::task::Context;
 
-use super::Driver;
 use super::timer::runtime_has_passed;
+use super::{Driver, Inherited};
 use crate::base::{Anchor, Span, Tick};
 
 /// What all the operators of a chain share during one poll: the task, the clock and the timer.
@@ -21,6 +21,9 @@ pub struct PollState<'a, 'b> {
     pub(super) fired_by: Option<Tick>,
     /// The earliest time that an operator is waiting for.
     pub(super) wake_at: Option<Tick>,
+    pub(super) inherited: Option<Inherited>,
+    /// Set if the error on its way down is an attempt's failure that stands for this deadline.
+    pub(crate) timed_out_by: Option<Tick>,
 }
 
 impl PollState<'_, '_> {
@@ -61,9 +64,26 @@ impl PollState<'_, '_> {
         reached
     }
 
+    /// The nearer of `time` and the inherited deadline.
+    #[inline]
+    pub(crate) fn or_inherited(&self, time: Tick) -> Tick {
+        self.inherited.map_or(time, |inherited| inherited.due.min(time))
+    }
+
+    #[inline]
+    pub(super) fn may_start(&mut self, cutoff: Tick) -> bool {
+        self.is_before(self.or_inherited(cutoff))
+    }
+
     /// Whether `time` has come, and `cutoff` has not.
     pub(super) fn comes_first(&mut self, time: Tick, cutoff: Tick) -> bool {
-        self.has_reached(time) && (cutoff == Tick::NEVER || self.now() < cutoff)
+        self.has_reached(time) && self.is_short_of(self.or_inherited(cutoff))
+    }
+
+    /// Out of line, so that a time that has not come costs no saving of registers.
+    #[inline(never)]
+    fn is_short_of(&mut self, cutoff: Tick) -> bool {
+        cutoff == Tick::NEVER || self.now() < cutoff
     }
 
     /// Asks the clock itself, not the timer, so it is for when no answer can be on its way.

@@ -1,7 +1,8 @@
 use std::cell::Cell;
 
+use super::TimeAllowed;
 use super::list::List;
-use crate::base::Tick;
+use crate::base::{Deadline, Tick};
 
 /// One report for each operator below that has asked for one.
 pub type Reports<'a> = List<'a, Cell<Report>>;
@@ -27,6 +28,20 @@ pub struct Report {
     pub(crate) connection: Option<Connection>,
     /// Whether any ended with an error of the operation's own, even if that was then retried.
     pub(crate) failed: bool,
+    /// The time that the last of them was given.
+    pub(crate) allowed: Option<TimeAllowed>,
+    /// Whether a deadline of this chain has passed since that start.
+    pub(crate) was_cut: bool,
+    /// How the latest attempt ended, if a retry or a fallback has gone on from there.
+    pub(crate) recovered_from: Option<Ending>,
+}
+
+/// An error's cause, without what it owns.
+#[derive(Clone, Copy)]
+pub(crate) enum Ending {
+    Failure,
+    Timeout(Deadline),
+    Other,
 }
 
 #[derive(Clone, Copy)]

@@ -5,8 +5,8 @@ use std::thread;
 use pin_project::{pin_project, pinned_drop};
 
 use super::{
-    Cx, Forkable, NoTotal, Observers, Operator, Restart, Restartable, Sealed, Signal,
-    SingleAttempt, Stop, Stopping,
+    Cx, Forkable, NoTotal, Operator, Restart, Restartable, Sealed, Signal, SingleAttempt, Stop,
+    Stopping,
 };
 
 /// Stops an operator that is dropped while it runs, so that its observers learn of the end.
@@ -26,9 +26,7 @@ impl<O: Operator> Operator for StopOnDrop<O> {
     #[cfg_attr(not(debug_assertions), inline(always))]
     fn poll_op(self: Pin<&mut Self>, cx: Cx<O::Err>) -> Signal<O::Ok> {
         let this = self.project();
-        *this.on_drop = Some(|inner| {
-            drop(inner.stop(Stopping { why: Stop::Dropped, observers: Observers::EMPTY }))
-        });
+        *this.on_drop = Some(|inner| drop(inner.stop(Stopping::from_outside(Stop::Dropped))));
         let signal = this.inner.poll_op(cx);
         if signal.is_last::<O::Shape>() {
             *this.on_drop = None;
@@ -54,7 +52,7 @@ impl<O> PinnedDrop for StopOnDrop<O> {
     }
 }
 
-fn run_in_destructor(work: &mut dyn FnMut()) {
+pub(crate) fn run_in_destructor(work: &mut dyn FnMut()) {
     if thread::panicking() {
         // An observer may be what panicked. If it does so again, that must not abort.
         drop(catch_unwind(AssertUnwindSafe(work)));

@@ -1,12 +1,13 @@
 use std::pin::{Pin, pin};
 use std::task::{Context, Waker};
+use std::time::Duration;
 
 use pin_project::pin_project;
 use tokio::task::coop;
 use tokio::time::{Instant, Sleep, sleep_until};
 
 use super::Shape;
-use crate::base::{Anchor, Tick};
+use crate::base::{Anchor, Span, Tick};
 
 /// A chain's one timer. While it is not armed, its room holds the chain's phase.
 #[pin_project(project = TimerProjection)]
@@ -91,13 +92,24 @@ impl Timer {
                     return;
                 }
             }
-            _ => match self.anchor().instant_of(wake_at) {
-                Some(instant) => self.as_mut().move_to(instant, wake_at),
-                None => return self.disarm(),
-            },
+            _ => {
+                let wake_at = self.at_most_a_year_ahead(wake_at);
+                let Some(instant) = self.anchor().instant_of(wake_at) else { return self.disarm() };
+                self.as_mut().move_to(instant, wake_at);
+            }
         }
         shape.note_registered(cx.waker());
         self.register(cx);
+    }
+
+    /// Before tokio 1.54, a timer that is over two years away can hide nearer ones.
+    #[inline]
+    fn at_most_a_year_ahead(&self, time: Tick) -> Tick {
+        const YEAR: Span = Span::of(Duration::from_secs(365 * 24 * 60 * 60));
+        if time <= Tick::ORIGIN.plus(YEAR) || time == Tick::NEVER {
+            return time;
+        }
+        time.min(self.read_clock().plus(YEAR))
     }
 
     #[inline]

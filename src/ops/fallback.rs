@@ -4,7 +4,8 @@ use std::task::Poll;
 
 use pin_project::pin_project;
 
-use crate::base::{Cause, Error};
+use crate::base::Error;
+use crate::deadline::Effect;
 use crate::engine::{Closure, Cx, Forkable, Layer, One, Operator, Signal, Stopping, inherit};
 use crate::observe::Event;
 
@@ -15,13 +16,18 @@ pub struct Fallback<P, F, R, E> {
     closures: Closure<(P, F)>,
     /// The failure that the answer stands in for, in case a deadline cuts the answer too.
     last_failure: Option<E>,
+    effect: Effect,
 }
 
 inherit!(Fallback[P, F, R, E]: Restart, NoTotal, SingleAttempt);
 
 impl<P, F, R, E> Fallback<P, F, R, E> {
     pub(crate) fn new(filter: P, make: F) -> Self {
-        Self { answer: None, closures: Closure(Some((filter, make))), last_failure: None }
+        Self::idle(Closure(Some((filter, make))))
+    }
+
+    fn idle(closures: Closure<(P, F)>) -> Self {
+        Self { answer: None, closures, last_failure: None, effect: Effect::None }
     }
 }
 
@@ -38,29 +44,34 @@ where
 
     fn poll(self: Pin<&mut Self>, inner: Pin<&mut O>, mut cx: Cx<E>) -> Signal<O::Ok> {
         let mut this = self.project();
-        if this.answer.is_none() {
+        let is_new = this.answer.is_none();
+        if is_new {
             let signal = inner.poll_op(cx.reborrow());
             let Signal::Failed = signal else { return signal };
-            let (filter, make) = this.closures.get();
             cx.state.user_code_ran();
-            if matches!(cx.error.get().cause, Cause::Cancelled) || !filter(cx.error.get()) {
+            if cx.error_is_final() || !this.closures.get().0(cx.error.get()) {
                 return Signal::Failed;
             }
-            if cx.may_start() {
-                cx.emit(|error| Event::FallbackStarted { cause: error.view() });
-                this.answer.set(Some(make(cx.error.get()).into_future()));
+            if !cx.may_start() {
+                *this.last_failure = cx.error.recover(cx.reports);
+                return Signal::Pending;
             }
-            *this.last_failure = cx.error.recover();
+            cx.emit(|error| Event::FallbackStarted { cause: error.view() });
         }
-        let Some(answer) = this.answer.as_mut().as_pin_mut() else { return Signal::Pending };
+        cx.enter();
+        if is_new {
+            this.answer.set(Some(this.closures.get().1(cx.error.get()).into_future()));
+            (*this.last_failure, *this.effect) = (cx.error.recover(cx.reports), Effect::None);
+        }
+        let answer = this.answer.as_mut().as_pin_mut().expect("it was made above");
         let polled = answer.poll(cx.state.cx);
-        cx.state.user_code_ran();
+        cx.leave(this.effect);
         let Poll::Ready(result) = polled else { return Signal::Pending };
         this.answer.set(None);
         *this.last_failure = None;
         match result {
             Ok(value) => Signal::Value(value),
-            Err(failure) => cx.fail(failure),
+            Err(failure) => cx.fail_after(*this.effect, failure),
         }
     }
 
@@ -73,7 +84,7 @@ where
 
 impl<P, F, R, E> Forkable for Fallback<P, F, R, E> {
     fn fork(self: Pin<&mut Self>) -> Self {
-        Self { answer: None, closures: Closure(None), last_failure: None }
+        Self::idle(Closure(None))
     }
 
     fn swap_closures(self: Pin<&mut Self>, other: Pin<&mut Self>) {

@@ -14,8 +14,13 @@ impl<O: Operator<Err = Error<E>>, E> Layer<O> for FlattenErrors {
     fn poll(self: Pin<&mut Self>, inner: Pin<&mut O>, mut cx: Cx<E>) -> Signal<O::Ok> {
         let mut nested = ErrorSlot::new();
         let signal = inner.poll_op(cx.with_slot(&mut nested));
-        if let Signal::Failed = signal {
-            cx.error.set(nested.take().flatten());
+        if !nested.is_empty() {
+            // A timeout that stands for the inner chain's error keeps what that was told to wait.
+            if nested.is_set() && cx.state.timed_out_by.is_some() {
+                let error = nested.get();
+                error.retry_after = error.last_failure.as_ref().and_then(Error::retry_after);
+            }
+            cx.error.convert_from(nested, Error::flatten);
         }
         signal
     }

@@ -1,16 +1,19 @@
 use std::cell::Cell;
+use std::mem;
 use std::pin::Pin;
 
-use crate::base::{Span, Tick};
-use crate::budget::RetryBudget;
-use crate::engine::{Cx, Fork, Forkable, Layer, One, Operator, Signal, Stop, Stopping, inherit};
+use super::BudgetAccount;
+use crate::base::{Error, Span, Tick};
+use crate::engine::{
+    Cx, ErrorSlot, Fork, Forkable, Layer, One, Operator, Signal, Stop, Stopping, inherit,
+};
 use crate::observe::Event;
 
 /// The first attempt is the stack's own `inner`, so nothing is allocated until a hedge fires.
 pub struct Hedge<O, E> {
     delay: Span,
     extra: u32,
-    pub(crate) budget: Option<RetryBudget>,
+    pub(crate) account: Option<BudgetAccount>,
     race: Option<Race<O, E>>,
 }
 
@@ -28,11 +31,13 @@ struct Race<O, E> {
     last_failure: Option<E>,
     /// The running attempt that holds a later failure than that, in a retry or a hedge of its own.
     failed_last: Option<usize>,
+    /// The errors of attempts that failed while others ran on. A retry below asks its filter about them.
+    earlier: Vec<Error<E>>,
 }
 
 impl<O, E> Hedge<O, E> {
-    pub(crate) fn new(delay: Span, extra: u32, budget: Option<RetryBudget>) -> Self {
-        Self { delay, extra, budget, race: None }
+    pub(crate) fn new(delay: Span, extra: u32, account: Option<BudgetAccount>) -> Self {
+        Self { delay, extra, account, race: None }
     }
 }
 
@@ -56,6 +61,7 @@ impl<O: Operator<Err = E> + Fork, E> Race<O, E> {
         next_due: None,
         last_failure: None,
         failed_last: None,
+        earlier: Vec::new(),
     };
 
     /// Calls `call` with the `index`th oldest attempt that is still running, if there is one.
@@ -76,8 +82,41 @@ impl<O: Operator<Err = E> + Fork, E> Race<O, E> {
     /// Keeps the later of the race's last failure and that of the `index`th attempt.
     fn keep_later(&mut self, index: usize, failure: Option<E>) {
         if failure.is_some() && (self.failed_last == Some(index) || self.last_failure.is_none()) {
-            self.last_failure = failure;
+            let replaced = mem::replace(&mut self.last_failure, failure);
+            if let Some(owner) = self.earlier.iter_mut().find(|error| error.lacks_failure()) {
+                owner.last_failure = replaced;
+            }
         }
+    }
+
+    fn take_earlier(&mut self) -> Option<Box<[Error<E>]>> {
+        (!self.earlier.is_empty()).then(|| mem::take(&mut self.earlier).into())
+    }
+
+    /// Takes the `index`th attempt's error, and tells whether the race goes on. If not, the race's
+    /// own error is in the slot.
+    fn note_failure(&mut self, index: usize, slot: &mut ErrorSlot<E>) -> bool {
+        let mut error = slot.take();
+        self.keep_later(index, error.last_failure.take());
+        if self.remove(index) {
+            // A breaker will say again how long it stays open.
+            self.earlier.extend(Some(error).filter(|error| !error.is_rejected()));
+            return true;
+        }
+        let demands = self.earlier.iter().map(|earlier| earlier.retry_after);
+        error.retry_after = demands.fold(error.retry_after, Option::max);
+        error.last_failure = self.last_failure.take();
+        slot.set(error);
+        slot.earlier = self.take_earlier();
+        false
+    }
+
+    /// Leaves the race running. If a deadline is about to cut it, the earlier errors go with that.
+    fn wait<T>(&mut self, cx: Cx<E>) -> Signal<T> {
+        if !self.earlier.is_empty() && cx.state.has_reached(cx.cutoff) {
+            cx.error.earlier = self.take_earlier();
+        }
+        Signal::Pending
     }
 
     /// Takes a finished attempt out of the race, and tells whether any is left.
@@ -112,11 +151,11 @@ impl<O: Operator<Err = E, Shape = One> + Fork, E> Layer<O> for Hedge<O, E> {
 
     fn poll(self: Pin<&mut Self>, mut inner: Pin<&mut O>, mut cx: Cx<E>) -> Signal<O::Ok> {
         let this = self.get_mut();
-        let budget = this.budget.as_ref();
-        let race = this.race.get_or_insert_with(|| {
-            budget.inspect(|budget| cx.record_call(budget));
-            Race::NEW
-        });
+        if let Some(account) = &mut this.account {
+            account.record_call(&cx);
+        }
+        let budget = this.account.as_ref().map(|account| &account.budget);
+        let race = this.race.get_or_insert(Race::NEW);
         let counted = budget.map(|budget| cx.budgets.prepend(budget));
         let budgets = counted.as_ref().map_or(cx.budgets, |node| node.list());
         let mut index = 0;
@@ -128,16 +167,11 @@ impl<O: Operator<Err = E, Shape = One> + Fork, E> Layer<O> for Hedge<O, E> {
                 if report.value.get().failed {
                     race.failed_last = Some(index);
                 }
+                race.earlier.extend(cx.error.earlier.take().into_iter().flatten());
                 match signal {
                     Signal::Pending => index += 1,
-                    Signal::Failed => {
-                        race.keep_later(index, cx.error.get().last_failure.take());
-                        if !race.remove(index) {
-                            cx.error.get().last_failure = race.last_failure.take();
-                            break Signal::Failed;
-                        }
-                        cx.error.recover();
-                    }
+                    Signal::Failed if race.note_failure(index, cx.error) => {}
+                    Signal::Failed => break Signal::Failed,
                     won => {
                         race.remove(index);
                         break won;
@@ -147,14 +181,14 @@ impl<O: Operator<Err = E, Shape = One> + Fork, E> Layer<O> for Hedge<O, E> {
             }
 
             if race.fallen_due == this.extra {
-                return Signal::Pending;
+                return race.wait(cx);
             }
             let due = *race.next_due.get_or_insert_with(|| cx.state.restart_after(this.delay));
             if !cx.is_due(due) {
-                return Signal::Pending;
+                return race.wait(cx);
             }
             (race.fallen_due, race.next_due) = (race.fallen_due + 1, None);
-            if budget.is_none_or(RetryBudget::try_retry) {
+            if budget.is_none_or(|budget| budget.try_retry()) {
                 cx.emit(|_| Event::Hedged { hedge: race.fallen_due });
                 race.hedges.push(Box::pin(inner.as_mut().fork()));
             }
@@ -173,6 +207,6 @@ impl<O: Operator<Err = E, Shape = One> + Fork, E> Layer<O> for Hedge<O, E> {
 
 impl<O, E> Forkable for Hedge<O, E> {
     fn fork(self: Pin<&mut Self>) -> Self {
-        Self::new(self.delay, self.extra, self.budget.clone())
+        Self::new(self.delay, self.extra, self.account.clone())
     }
 }

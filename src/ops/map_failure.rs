@@ -14,9 +14,10 @@ impl<O: Operator, F: FnMut(O::Err) -> E, E> Layer<O> for MapFailure<F> {
     fn poll(mut self: Pin<&mut Self>, inner: Pin<&mut O>, mut cx: Cx<E>) -> Signal<O::Ok> {
         let mut unmapped = ErrorSlot::new();
         let signal = inner.poll_op(cx.with_slot(&mut unmapped));
-        if let Signal::Failed = signal {
+        if !unmapped.is_empty() {
             cx.state.user_code_ran();
-            cx.error.set(unmapped.take().map_last(|failure| Some(self.0.get()(failure))));
+            let map = self.0.get();
+            cx.error.convert_from(unmapped, |error| error.map_last(|failure| Some(map(failure))));
         }
         signal
     }

@@ -1,6 +1,7 @@
 //! The operators. Their docs and examples are on the methods of [`Chain`](crate::Chain).
 
 mod as_attempt;
+mod budget_account;
 mod cancel_on;
 mod check;
 mod circuit_breaker;
@@ -10,6 +11,7 @@ mod hedge;
 mod map_failure;
 mod maybe_shared;
 mod observe;
+mod propagate_deadline;
 mod repeat;
 mod retry;
 mod schedule_state;
@@ -20,6 +22,7 @@ mod timeout_total;
 
 pub use retry::Verdict;
 pub(crate) use {
-    as_attempt::*, cancel_on::*, check::*, circuit_breaker::*, fallback::*, flatten_errors::*,
-    hedge::*, map_failure::*, observe::*, repeat::*, retry::*, timeout_each::*, timeout_total::*,
+    as_attempt::*, budget_account::*, cancel_on::*, check::*, circuit_breaker::*, fallback::*,
+    flatten_errors::*, hedge::*, map_failure::*, observe::*, propagate_deadline::*, repeat::*,
+    retry::*, timeout_each::*, timeout_total::*,
 };

@@ -20,6 +20,7 @@ pub struct Repeat<S> {
     phase: Phase,
     /// Outlives a failure, so that a retry below sees its attempts add up.
     round: Option<Round>,
+    rounds: u32,
 }
 
 inherit!(Repeat[S]: Restart);
@@ -45,7 +46,13 @@ struct Round {
 
 impl<S: Schedule> Repeat<S> {
     pub(crate) fn new(schedule: S) -> Self {
-        Self { schedule, waits: ScheduleState::default(), phase: Phase::Idle, round: None }
+        Self {
+            schedule,
+            waits: ScheduleState::default(),
+            phase: Phase::Idle,
+            round: None,
+            rounds: 0,
+        }
     }
 
     fn yielded(&self) -> bool {
@@ -116,13 +123,20 @@ impl<O: Operator, S: Schedule> Layer<O> for Repeat<S> {
         loop {
             let Poll::Ready(began) = this.poll_round(cx.reborrow()) else { return Signal::Pending };
             let Some(began) = began else { return Signal::End };
-            let fresh = || Round { began: cx.state.now(), attempts: 0, yielded: false };
-            let round = this.round.get_or_insert_with(fresh);
+            let round = this.round.get_or_insert_with(|| {
+                this.rounds = this.rounds.wrapping_add(1);
+                Round { began: cx.state.now(), attempts: 0, yielded: false }
+            });
 
             // The operators above see this round's count and time, and those below the whole's.
             let overall = mem::replace(cx.state.attempts(), round.attempts);
             let report = cx.reports.prepend(Cell::default());
-            let above = Cx { began: round.began, reports: report.list(), ..cx.reborrow() };
+            let above = Cx {
+                began: round.began,
+                round: this.rounds,
+                reports: report.list(),
+                ..cx.reborrow()
+            };
             let signal = inner.as_mut().poll_op(above);
             let overall = overall.saturating_add(report.value.get().started);
             round.attempts = mem::replace(cx.state.attempts(), overall);

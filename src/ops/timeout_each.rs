@@ -2,7 +2,9 @@ use std::pin::Pin;
 
 use super::timeout;
 use crate::base::{Deadline, ErrorKind, Span, Tick};
-use crate::engine::{Cx, Forkable, Layer, Operator, Shape, Signal, Stopping, inherit};
+use crate::engine::{
+    Cx, Forkable, Layer, Limit, LimitKind, Operator, Shape, Signal, Stopping, inherit,
+};
 
 pub struct TimeoutEach {
     limit: Span,
@@ -44,7 +46,13 @@ impl<O: Operator> Layer<O> for TimeoutEach {
         } else {
             this.due(cx.reborrow())
         };
-        let within = cx.narrowed(if O::Shape::MANY { Tick::NEVER } else { due }, due);
+        let limit = cx.limits.prepend(Limit { kind: LimitKind::Each, length: this.limit, due });
+        // Each item moves a stream's limit, so it is no deadline of the whole attempt.
+        let within = if O::Shape::MANY {
+            Cx { cutoff: cx.cutoff.min(due), ..cx.reborrow() }
+        } else {
+            cx.within(&limit)
+        };
         let mut signal = inner.as_mut().poll_op(within);
         if let Signal::Pending = signal {
             // No limit needs no clock.

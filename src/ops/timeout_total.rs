@@ -3,49 +3,52 @@ use std::pin::Pin;
 use tokio::time::Instant;
 
 use super::timeout;
-use crate::base::{Deadline, ErrorKind, Span, Tick};
-use crate::engine::{Cx, Forkable, Layer, Operator, PollState, Shape, Signal, Stopping, inherit};
+use crate::base::{ErrorKind, Span, Tick};
+use crate::engine::{
+    Cx, Forkable, Layer, Limit, LimitKind, Operator, PollState, Shape, Signal, Stopping, inherit,
+};
 
 pub struct TimeoutTotal<L = Span> {
-    limit: L,
+    setting: L,
     due: Option<Tick>,
 }
 
 inherit!(TimeoutTotal[L]: Restart);
 
 /// A length of time, or a point in it.
-pub trait Limit: Copy + Unpin {
+pub trait Setting: Copy + Unpin {
     fn due(self, state: &mut PollState) -> Tick;
 
-    /// The length that an error's message names.
-    fn length(self, began: Tick, due: Tick) -> Span;
+    fn limit(self, began: Tick, due: Tick) -> Limit;
 }
 
-impl Limit for Span {
+impl Setting for Span {
     #[inline]
     fn due(self, state: &mut PollState) -> Tick {
         state.now().plus(self)
     }
 
-    fn length(self, _: Tick, _: Tick) -> Span {
-        self
+    #[inline]
+    fn limit(self, _: Tick, due: Tick) -> Limit {
+        Limit { kind: LimitKind::Total, length: self, due }
     }
 }
 
-impl Limit for Option<Instant> {
+impl Setting for Option<Instant> {
     fn due(self, state: &mut PollState) -> Tick {
         self.map_or(Tick::NEVER, |instant| state.anchor().tick_at(instant))
     }
 
-    fn length(self, began: Tick, due: Tick) -> Span {
-        due.since(began)
+    #[inline]
+    fn limit(self, began: Tick, due: Tick) -> Limit {
+        Limit::until(due, began)
     }
 }
 
-impl<L: Limit> TimeoutTotal<L> {
+impl<L: Setting> TimeoutTotal<L> {
     #[inline]
-    pub(crate) fn new(limit: L) -> Self {
-        Self { limit, due: None }
+    pub(crate) fn new(setting: L) -> Self {
+        Self { setting, due: None }
     }
 
     /// Starts the limit, unless it is running.
@@ -54,11 +57,11 @@ impl<L: Limit> TimeoutTotal<L> {
         if let Some(due) = self.due {
             return due;
         }
-        *self.due.insert(timeout::announce(self.limit.due(cx.state), ErrorKind::TotalTimeout, cx))
+        *self.due.insert(timeout::announce(self.setting.due(cx.state), ErrorKind::TotalTimeout, cx))
     }
 }
 
-impl<O: Operator, L: Limit> Layer<O> for TimeoutTotal<L> {
+impl<O: Operator, L: Setting> Layer<O> for TimeoutTotal<L> {
     type Err = O::Err;
     type Shape = O::Shape;
 
@@ -66,10 +69,11 @@ impl<O: Operator, L: Limit> Layer<O> for TimeoutTotal<L> {
     fn poll(self: Pin<&mut Self>, mut inner: Pin<&mut O>, mut cx: Cx<O::Err>) -> Signal<O::Ok> {
         let this = self.get_mut();
         let due = this.due(cx.reborrow());
+        let limit = cx.limits.prepend(this.setting.limit(cx.began, due));
         // A stream that is always ready would outlive its deadline. Only an item that was already
         // being waited for may still come out.
         if !O::Shape::MANY || cx.state.was_pending() || cx.state.is_before(due) {
-            let signal = inner.as_mut().poll_op(cx.narrowed(due, due));
+            let signal = inner.as_mut().poll_op(cx.within(&limit));
             if !matches!(signal, Signal::Pending) {
                 if signal.is_last::<O::Shape>() {
                     this.due = None;
@@ -81,8 +85,7 @@ impl<O: Operator, L: Limit> Layer<O> for TimeoutTotal<L> {
             return Signal::Pending;
         }
         this.due = None;
-        let deadline = Deadline::Total(this.limit.length(cx.began, due));
-        timeout::expire(inner, deadline, cx)
+        timeout::expire(inner, limit.value.deadline(), cx)
     }
 
     fn stop(mut self: Pin<&mut Self>, inner: Pin<&mut O>, stop: Stopping) -> Option<O::Err> {
@@ -91,8 +94,8 @@ impl<O: Operator, L: Limit> Layer<O> for TimeoutTotal<L> {
     }
 }
 
-impl<L: Limit> Forkable for TimeoutTotal<L> {
+impl<L: Setting> Forkable for TimeoutTotal<L> {
     fn fork(self: Pin<&mut Self>) -> Self {
-        Self::new(self.limit)
+        Self::new(self.setting)
     }
 }

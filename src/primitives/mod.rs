@@ -2,5 +2,6 @@
 
 pub mod breaker;
 pub mod budget;
+pub mod deadline;
 pub mod observe;
 pub mod schedule;

@@ -148,3 +148,42 @@ async fn a_panic_in_an_extra_attempt_drops_the_shared_closure_once() {
     assert!(race.catch_unwind().await.is_err());
     assert_eq!(std::rc::Rc::strong_count(&captured), 1);
 }
+
+fn honour_429(error: &Error<u16>) -> Verdict {
+    if is(429)(error) { Verdict::RetryAfter(ms(30_000)) } else { Verdict::Retry }
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_wait_that_an_earlier_attempt_was_told_holds_however_the_race_ends() {
+    let once = fixed(ms(10)).retries(1);
+    let told = || Script::new().fail_after(ms(15), 429);
+    let script = told().fail_after(ms(20), 503).succeed_after(ZERO, 1);
+    let race = defer(|| script.call()).hedge(ms(10), 1).map_failure(|status| status);
+    assert_eq!(
+        (race.retry_when(honour_429, once).await, starts(&script)),
+        (Ok(1), vec![0, 10, 30_030])
+    );
+
+    let script = told().hang().succeed_after(ZERO, 1);
+    let race = defer(|| script.call()).timeout_each(ms(50)).hedge(ms(10), 1);
+    assert_eq!(
+        (race.retry_when(honour_429, once).await, starts(&script)),
+        (Ok(1), vec![0, 10, 30_060])
+    );
+
+    let script = told().hang().succeed_after(ZERO, 1);
+    let race = defer(|| script.call()).hedge(ms(10), 1).timeout_each(ms(50));
+    assert_eq!(
+        (race.retry_when(honour_429, once).await, starts(&script)),
+        (Ok(1), vec![0, 10, 30_050])
+    );
+}
+
+#[tokio::test(start_paused = true)]
+async fn such_a_wait_that_does_not_fit_ends_the_call_with_the_demand() {
+    let script = Script::new().fail_after(ms(15), 429).fail_after(ms(20), 503);
+    let race = defer(|| script.call()).hedge(ms(10), 1).retry_when(honour_429, immediate());
+    let result = race.timeout_total(ms(1000)).await;
+    assert_eq!(result.as_ref().unwrap_err().retry_after(), Some(ms(30_000)));
+    assert_eq!(summary(result), (Failed, 2, 30, Some(503)));
+}

@@ -13,6 +13,7 @@ mod fallback;
 mod hedge;
 mod large_futures;
 mod observe;
+mod propagate_deadline;
 mod reactor_traces;
 mod repeat;
 mod reset;

@@ -209,3 +209,72 @@ async fn a_panicking_operation_still_ends_its_run_and_a_panicking_observer_does_
     let panics = defer(pending::<()>).observe("", |_: &str, _: &Event| panic!("in the observer"));
     assert!(tokio::spawn(panics).await.unwrap_err().is_panic());
 }
+
+/// The lines about the ends of attempts, and about repeats.
+fn endings(log: &Log) -> Vec<String> {
+    let is_ending =
+        |line: &String| line.contains('#') && !line.ends_with("starts") || line.contains("Repeat");
+    log.lines().into_iter().filter(is_ending).collect()
+}
+
+fn at_least_3(&value: &u8) -> Result<(), u16> {
+    if value < 3 { Err(425) } else { Ok(()) }
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_value_that_check_refuses_is_a_failed_attempt() {
+    let expected = [
+        "0 #1 failed after 1 attempt: 425 (None)",
+        "0 #2 failed after 2 attempts: 425 (None)",
+        "0 #3 Succeeded",
+    ];
+    let (mut values, log) = (1.., Log::new());
+    let call = defer(|| ready(Ok(values.next().unwrap()))).timeout_each(HOUR).hedge(HOUR, 1);
+    let chain = call.check(|_| Ok(())).check(at_least_3).retry_when(always, immediate());
+    assert_eq!(chain.observe("", log.clone()).await, Ok(3));
+    assert_eq!(endings(&log), expected);
+
+    let (mut values, log) = (1.., Log::new());
+    let feed = defer_stream(|| stream::iter([Ok(values.next().unwrap())])).check(at_least_3);
+    assert_eq!(feed.retry_when(always, immediate()).observe("", log.clone()).count().await, 1);
+    assert_eq!(endings(&log), expected);
+}
+
+#[tokio::test(start_paused = true)]
+async fn so_is_a_round_of_repeat_and_no_other_is_announced() {
+    let (mut values, log) = ([3, 1].into_iter(), Log::new());
+    let rounds = defer(|| ready(Ok(values.next().unwrap()))).repeat(fixed(ms(10)));
+    assert_eq!(rounds.check(at_least_3).observe("", log.clone()).count().await, 2);
+    assert_eq!(
+        endings(&log),
+        [
+            "0 #1 Succeeded",
+            "0 RepeatScheduled { wait: 10ms }",
+            "10 #1 failed after 2 attempts: 425 (None)"
+        ]
+    );
+}
+
+#[tokio::test(start_paused = true)]
+async fn an_attempt_that_stands_for_a_propagated_deadline_is_told_as_its_cut() {
+    let log = Log::new();
+    let chain = defer(|| pending::<()>().timeout_each(HOUR)).timeout_each(ms(50));
+    assert!(chain.observe("", log.clone()).propagate_deadline().await.is_err());
+    assert_eq!(
+        log.lines()[2..4],
+        ["50 DeadlinePassed { kind: AttemptTimeout }", "50 #1 Interrupted(AttemptTimeout)"]
+    );
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_retry_below_map_failure_shows_its_cause() {
+    let (script, causes) = (down(), RefCell::new(Vec::new()));
+    let note = |_: &str, event: &Event| {
+        if let Event::RetryScheduled { cause, .. } = event {
+            causes.borrow_mut().push(cause.to_string());
+        }
+    };
+    let call = defer(|| script.call()).map_failure(|status| format!("HTTP {status}"));
+    call.retry_when(always, immediate().retries(1)).observe("", note).await.unwrap_err();
+    assert_eq!(causes.take(), ["failed after 1 attempt: HTTP 503"]);
+}

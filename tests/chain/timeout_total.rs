@@ -170,3 +170,23 @@ fn a_deadline_does_not_fire_early_when_its_first_runtime_shuts_down() {
     assert!(runtime().block_on(async { poll!(&mut chain) }).is_pending());
     assert!(runtime().block_on(chain).unwrap_err().elapsed() >= HOUR);
 }
+
+#[tokio::test(start_paused = true)]
+async fn a_total_from_an_instant_is_named_in_whole_milliseconds() {
+    let deadline = Instant::now() + ms(15);
+    advance(Duration::from_micros(24)).await;
+    let error = pending::<()>().timeout_total_at(deadline).await.unwrap_err();
+    assert_eq!(error.to_string(), "total deadline of 15ms passed after 1 attempt");
+}
+
+#[tokio::test(start_paused = true)]
+async fn the_timer_is_armed_at_most_a_year_ahead_and_the_deadline_is_still_exact() {
+    let (began, days) = (Instant::now(), RefCell::new(Vec::new()));
+    let attempt = std::future::poll_fn(|_| {
+        days.borrow_mut().push(began.elapsed().as_secs() / 86_400);
+        std::task::Poll::<()>::Pending
+    });
+    let total = ms(1 << 36) + 24 * HOUR;
+    assert_eq!(attempt.timeout_total(total).await.unwrap_err().elapsed(), total);
+    assert_eq!(days.take(), [0, 365, 730, 796]);
+}

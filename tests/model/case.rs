@@ -118,6 +118,7 @@ pub struct Circuit {
     pub trip: u32,
     pub open_for: Ms,
     pub probes: u32,
+    pub slow_after: Option<Ms>,
     /// Whether it trips just before the case begins.
     pub tripped: bool,
 }
@@ -149,6 +150,9 @@ pub enum Op {
     /// Its classifier takes failure 2 as a valid answer, and ignores failure 3.
     Breaker(Circuit),
     Observe,
+    Propagate,
+    /// No method: the whole chain is polled under a deadline that was propagated to it.
+    Inherit(Ms),
 }
 
 pub const MAPPED: u32 = 100;
@@ -184,9 +188,12 @@ impl Op {
                 trip: rng.u32(1..4),
                 open_for: short,
                 probes: rng.u32(1..3),
+                slow_after: pick(rng, &[None, None, Some(10), Some(20), Some(NEVER)]),
                 tripped: rng.u8(..3) == 0,
             }),
             "Observe" => Self::Observe,
+            "Propagate" => Self::Propagate,
+            "Inherit" => Self::Inherit(long.max(1)),
             _ => panic!("no operator is named {name}"),
         }
     }

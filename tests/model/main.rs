@@ -66,3 +66,42 @@ fn guards_and_hedges_keep_the_time_rules() {
         Call: Each Hedge Hedge Breaker Total Observe;
     ]);
 }
+
+#[test]
+fn a_breaker_tells_its_own_limits_from_the_callers() {
+    check(&stacks![
+        Call: Each Breaker Retry Total Total;
+        Call: Each Breaker Retry Total TotalAt;
+        Call: Each Retry Breaker Total Inherit;
+        Call: Each Retry Total Breaker TotalAt;
+        Call: Each Retry Fallback TotalAt Breaker Total;
+        Call: Each Retry Total AsAttempt Retry Breaker Total;
+        Call: Breaker Inherit;
+        Call: Breaker TotalAt Inherit;
+    ]);
+}
+
+#[test]
+fn a_deadline_is_propagated_and_inherited_as_one_more_total() {
+    check(&stacks![
+        Call: Each Retry Total Propagate;
+        Call: Each Hedge Retry GiveUpEarly Total Propagate Inherit;
+        Call: Each Breaker Retry Budget Total Fallback Observe Inherit;
+        Call: Each Retry Total Repeat Propagate Inherit;
+        Lend: Each Retry Cancel Inherit;
+        Feed: Each Retry Total Propagate Inherit;
+        Resume: Each Check Retry ResetOnItem Observe Inherit;
+    ]);
+}
+
+#[test]
+fn a_call_earns_once_and_keeps_every_demand_of_a_race() {
+    check(&stacks![
+        Call: Breaker Retry Budget Retry Repeat Retry;
+        Call: Breaker Retry Budget Hedge Total;
+        Call: Each Hedge Map Retry OrWhen Total;
+        Call: Hedge Each Retry Total;
+        Call: Each Retry Hedge Hedge Retry;
+        Call: Each Hedge Check Retry Observe;
+    ]);
+}

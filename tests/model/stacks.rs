@@ -1,6 +1,8 @@
 //! Turns a list of operator names into a real chain, with the settings of a case.
 
 use std::{
+    cell::RefCell,
+    pin::Pin,
     rc::Rc,
     task::{Context, Poll},
     time::Duration,
@@ -9,15 +11,17 @@ use std::{
 use futures::{
     FutureExt,
     future::{FusedFuture, ready},
-    stream::FusedStream,
+    stream::{FusedStream, LocalBoxStream, poll_fn},
 };
 use persevere::{
     Chain, Error, Verdict,
     breaker::Class,
+    deadline,
     op::{Many, One},
     prelude::*,
     schedule::{fixed, linear},
 };
+use tokio::time::Instant;
 
 use crate::{
     case::{Arm, CHECK_FAILURE, Filter, MAPPED, Source, Step, Waits, duration, millis},
@@ -27,12 +31,12 @@ use crate::{
 
 /// A chain of either shape.
 pub trait Subject {
-    fn poll(self: std::pin::Pin<&mut Self>, cx: &mut Context<'_>) -> Answer;
+    fn poll(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Answer;
     fn is_over(&self) -> bool;
 }
 
 impl<O> Subject for Chain<O, u32, u32, One> {
-    fn poll(self: std::pin::Pin<&mut Self>, cx: &mut Context<'_>) -> Answer {
+    fn poll(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Answer {
         answer(Future::poll(self, cx).map(Some))
     }
 
@@ -42,12 +46,40 @@ impl<O> Subject for Chain<O, u32, u32, One> {
 }
 
 impl<O> Subject for Chain<O, u32, u32, Many> {
-    fn poll(self: std::pin::Pin<&mut Self>, cx: &mut Context<'_>) -> Answer {
+    fn poll(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Answer {
         answer(futures::Stream::poll_next(self, cx))
     }
 
     fn is_over(&self) -> bool {
         FusedStream::is_terminated(self)
+    }
+}
+
+/// A chain that is polled under a propagated deadline.
+pub struct Inheriting {
+    chain: Rc<RefCell<Pin<Box<dyn Subject>>>>,
+    polls: LocalBoxStream<'static, Answer>,
+}
+
+impl Inheriting {
+    pub fn new(chain: Pin<Box<dyn Subject>>, deadline: Option<Instant>) -> Self {
+        let chain = Rc::new(RefCell::new(chain));
+        let polled = chain.clone();
+        let polls = poll_fn(move |cx| Poll::Ready(Some(polled.borrow_mut().as_mut().poll(cx))));
+        let carried = async { (deadline::carry(polls),) }.timeout_total_at(deadline);
+        let (polls,) = carried.propagate_deadline().now_or_never().unwrap().unwrap();
+        Self { chain, polls: Box::pin(polls) }
+    }
+}
+
+impl Subject for Inheriting {
+    fn poll(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Answer {
+        let Poll::Ready(Some(answer)) = self.polls.as_mut().poll_next(cx) else { unreachable!() };
+        answer
+    }
+
+    fn is_over(&self) -> bool {
+        self.chain.borrow().is_over()
     }
 }
 
@@ -63,7 +95,7 @@ fn answer(poll: Poll<Option<Result<u32, Error<u32>>>>) -> Answer {
 pub struct Stack {
     pub source: Source,
     pub names: &'static [&'static str],
-    pub build: fn(&Rc<Stage>) -> std::pin::Pin<Box<dyn Subject>>,
+    pub build: fn(&Rc<Stage>) -> Pin<Box<dyn Subject>>,
 }
 
 /// `stacks![Call: Each Retry; Feed: Total;]` is two stacks, each a source and its operators.
@@ -121,6 +153,8 @@ macro_rules! apply {
     (Fallback, $c:ident, $s:ident, $op:expr) => { apply!(@ $op, (_, Op::Fallback(on, step)) => $c.fallback(filter(on), fallback($s, step))) };
     (Hedge, $c:ident, $s:ident, $op:expr) => { apply!(@ $op, (_, Op::Hedge(ms, extra)) => $c.hedge(duration(ms), extra)) };
     (Breaker, $c:ident, $s:ident, $op:expr) => { apply!(@ $op, (place, Op::Breaker(circuit)) => $c.circuit_breaker(&$s.breaker(place, circuit)).classify(classify)) };
+    (Propagate, $c:ident, $s:ident, $op:expr) => { apply!(@ $op, (_, Op::Propagate) => $c.propagate_deadline()) };
+    (Inherit, $c:ident, $s:ident, $op:expr) => { apply!(@ $op, (_, Op::Inherit(at)) => Inheriting::new(Box::pin($c), $s.began.checked_add(duration(at)))) };
     (Observe, $c:ident, $s:ident, $op:expr) => { apply!(@ $op, (_, Op::Observe) => $c.observe("case", $s.auditor())) };
 }
 

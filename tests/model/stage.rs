@@ -19,7 +19,7 @@ use persevere::{
 use tokio::time::Instant;
 
 use crate::{
-    case::{Case, Circuit, FALLBACK_VALUE, Ms, NEVER, Step, duration, millis},
+    case::{Case, Circuit, FALLBACK_VALUE, Ms, NEVER, Op, Step, duration, millis},
     seen::Effects,
 };
 
@@ -77,6 +77,13 @@ impl Stage {
             let deadline = attempt.deadline().map_or(NEVER, |at| millis(at - self.began));
             let remaining = attempt.remaining().map_or(NEVER, |left| self.now() + millis(left));
             assert_eq!(deadline, remaining, "`deadline` and `remaining` disagree");
+            let current = persevere::deadline::current();
+            let propagated = self.case.ops.iter().fold(NEVER, |nearest, op| match op {
+                Op::Propagate => nearest.min(deadline),
+                Op::Inherit(at) => nearest.min(*at),
+                _ => nearest,
+            });
+            assert_eq!(current.map_or(NEVER, |at| millis(at - self.began)), propagated);
             (attempt.number(), deadline)
         });
         let id = self.effects.borrow_mut().start(told);
@@ -115,10 +122,12 @@ impl Stage {
     }
 
     pub fn breaker(&self, place: usize, circuit: Circuit) -> CircuitBreaker {
-        let breaker = CircuitBreaker::builder(Trip::consecutive(circuit.trip))
+        let settings = CircuitBreaker::builder(Trip::consecutive(circuit.trip))
             .open_for(duration(circuit.open_for))
-            .probes(circuit.probes)
-            .build();
+            .probes(circuit.probes);
+        let slow_after = circuit.slow_after.map(duration);
+        let breaker =
+            slow_after.into_iter().fold(settings, |it, limit| it.slow_after(limit)).build();
         for _ in (0..circuit.trip).filter(|_| circuit.tripped) {
             breaker.try_acquire().unwrap().failure("before the case");
         }

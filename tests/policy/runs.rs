@@ -139,7 +139,7 @@ async fn run_ends_at_an_open_circuit() {
     let policy = Policy::default().schedule(fixed(secs(1))).circuit_breaker(&breaker(2, secs(10)));
     let error = failure(&policy, &down()).await;
     assert_eq!((error.kind(), error.attempts()), (ErrorKind::CircuitOpen, 2));
-    assert_eq!((error.retry_after(), error.last_failure()), (Some(secs(9)), Some(&503)));
+    assert_eq!((error.retry_after(), error.last_failure()), (Some(secs(10)), Some(&503)));
 
     let error = failure(&policy.clone(), &down()).await;
     assert_eq!((error.attempts(), error.elapsed()), (0, ZERO));
@@ -152,7 +152,7 @@ async fn a_filter_that_retries_rejections_waits_for_the_probe_while_that_fits() 
     let script = down();
     let error = policy.apply(defer(|| script.call()), |_| true).await.unwrap_err();
     assert_eq!(script.starts(), [ZERO, secs(10), secs(20)]);
-    assert_eq!((error.kind(), error.elapsed()), (ErrorKind::CircuitOpen, secs(21)));
+    assert_eq!((error.kind(), error.elapsed()), (ErrorKind::CircuitOpen, secs(20)));
 }
 
 #[test]
@@ -210,4 +210,39 @@ fn cloning_a_full_policy_and_running_a_ready_call_allocate_nothing() {
         .observe("db", |_: &str, _: &Event| {});
     let call = || policy.clone().no_retry().run(|| async { 7 }).now_or_never();
     assert_eq!(allocation_counter::measure(|| assert_eq!(call(), Some(Ok(7)))).count_total, 0);
+}
+
+#[tokio::test(start_paused = true)]
+async fn no_wait_and_no_retry_is_spent_towards_a_certain_rejection() {
+    let budget = persevere::RetryBudget::builder().window(secs(1000)).percent(0).build();
+    let policy = Policy::default().schedule(persevere::schedule::exponential(secs(10)));
+    let policy = policy.circuit_breaker(&breaker(2, secs(300))).budget(&budget);
+    let before = budget.remaining();
+
+    let error = failure(&policy, &down()).await;
+    assert_eq!((error.kind(), error.elapsed()), (ErrorKind::CircuitOpen, secs(10)));
+    assert_eq!((error.last_failure(), error.retry_after()), (Some(&503), Some(secs(300))));
+    assert_eq!(before - budget.remaining(), 1);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_wait_that_outlasts_the_open_circuit_is_made() {
+    let policy = Policy::default().schedule(fixed(secs(10))).retries(1);
+    let script = down();
+    let error = failure(&policy.circuit_breaker(&breaker(1, secs(10))), &script).await;
+    assert_eq!((error.kind(), script.starts()), (ErrorKind::Failed, vec![ZERO, secs(10)]));
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_certain_rejection_that_is_retried_takes_the_place_of_the_failure() {
+    let policy = Policy::default().schedule(fixed(secs(1))).retries(1);
+    let (script, mut asked) = (down(), Vec::new());
+    let call =
+        policy.circuit_breaker(&breaker(1, secs(10))).apply(defer(|| script.call()), |error| {
+            asked.push((error.kind(), error.elapsed()));
+            true
+        });
+    call.await.unwrap_err();
+    assert_eq!(script.starts(), [ZERO, secs(10)]);
+    assert_eq!(asked[..2], [(ErrorKind::Failed, ZERO), (ErrorKind::CircuitOpen, ZERO)]);
 }

@@ -51,6 +51,16 @@ pub struct Error<E> {
 }
 
 impl<E> Error<E> {
+    #[cfg_attr(not(debug_assertions), inline(always))]
+    pub(crate) fn new(cause: Cause, attempts: u32, elapsed: Elapsed, last: Option<E>) -> Self {
+        let (stop_reason, retry_after) = match &cause {
+            Cause::Timeout(Deadline::Total(_)) => (Some(StopReason::NoTimeLeft), None),
+            Cause::Rejected(rejection) => (None, Some(rejection.retry_after())),
+            _ => (None, None),
+        };
+        Self { cause, attempts, elapsed, stop_reason, retry_after, last_failure: last }
+    }
+
     /// What ended the attempt or the chain.
     pub fn kind(&self) -> ErrorKind {
         self.cause.kind()
@@ -142,6 +152,11 @@ impl<E> Error<E> {
         let Self { cause, attempts, elapsed, stop_reason, retry_after, last_failure } = self;
         let last_failure = last_failure.and_then(map);
         Error { cause, attempts, elapsed, stop_reason, retry_after, last_failure }
+    }
+
+    /// Whether its failure has been moved to another error, which has it as its last failure.
+    pub(crate) fn lacks_failure(&self) -> bool {
+        matches!(self, Self { cause: Cause::Failed, last_failure: None, .. })
     }
 
     pub(crate) fn as_ref(&self) -> Error<&E> {

@@ -1,5 +1,6 @@
 //! The retry loop. There is no other: every way to retry in memory comes through here.
 
+mod decide;
 mod rules;
 mod settings;
 mod verdict;
@@ -11,9 +12,8 @@ pub(crate) use rules::*;
 pub(crate) use settings::*;
 pub use verdict::Verdict;
 
-use crate::base::{Cause, Span, StopReason, Tick};
-use crate::engine::{Connection, Cx, Forkable, Layer, Operator, Signal, Stopping, inherit};
-use crate::observe::Event;
+use crate::base::Tick;
+use crate::engine::{Connection, Cx, Forkable, Layer, Limits, Operator, Signal, Stopping, inherit};
 
 pub struct Retry<A: ?Sized, E, X = ()> {
     settings: X,
@@ -53,10 +53,12 @@ impl<E> Progress<E> {
 
     /// Whether an attempt may run, because there is no wait or it is over.
     #[cfg_attr(not(debug_assertions), inline(always))]
-    fn is_ready(&mut self, settings: &impl Settings<E>, mut cx: Cx<E>) -> bool {
+    fn is_ready(&mut self, settings: &mut impl Settings<E>, mut cx: Cx<E>) -> bool {
         if self.began.is_none() {
             self.began = Some(cx.state.now());
-            settings.budget().inspect(|budget| cx.record_call(budget));
+            if let Some(account) = settings.account() {
+                account.record_call(&cx);
+            }
         } else if let Some(until) = self.waiting_until {
             if !cx.is_due(until) {
                 cx.reports.update(|report| report.connection = Some(Connection::Down));
@@ -82,10 +84,10 @@ impl<E> Progress<E> {
             none => *none = self.last_failure.take(),
         }
         let began = self.began.expect("a retry that has failed has begun");
-        match next_wait(began, rules, settings, &mut cx) {
+        match decide::next_wait(began, rules, settings, &mut cx) {
             Ok(wait) => {
                 self.waiting_until = Some(cx.state.restart_after(wait));
-                self.last_failure = cx.error.recover();
+                self.last_failure = cx.error.recover(cx.reports);
             }
             Err(reason) => cx.error.get().stop_reason = Some(reason),
         }
@@ -100,43 +102,6 @@ impl<E> Progress<E> {
     }
 }
 
-#[cfg_attr(not(debug_assertions), inline(always))]
-fn next_wait<E>(
-    began: Tick,
-    rules: &mut dyn Rules<E>,
-    settings: &mut impl Settings<E>,
-    cx: &mut Cx<E>,
-) -> Result<Span, StopReason> {
-    // A cancellation can reach a retry from a chain within the chain.
-    if matches!(cx.error.get().cause, Cause::Cancelled) {
-        return Err(StopReason::NotRetryable);
-    }
-    let wait = rules.next_wait(cx.error.get(), began, cx.cutoff, cx.state)?;
-
-    let must_fit = if settings.gives_up_early() {
-        Some(wait)
-    } else {
-        cx.error.get().retry_after.map(Span::of)
-    };
-    let fits = |wait, cx: &mut Cx<E>| cx.state.now().plus(wait) < cx.cutoff;
-    let in_time = |cx: &mut Cx<E>| {
-        must_fit.is_none_or(|wait| fits(wait, cx)).then_some(()).ok_or(StopReason::NoTimeLeft)
-    };
-    in_time(cx)?;
-    // A wait that the deadline will cut leads to no retry, so it costs the budget nothing.
-    if settings.budget().is_some_and(|budget| fits(wait, cx) && !budget.try_retry()) {
-        return Err(StopReason::BudgetSpent);
-    }
-    // Past the deadline there is no coming wait to announce.
-    if cx.may_start() {
-        settings.before_wait(cx.error.get(), wait, cx.state);
-        // A hook may have blocked.
-        in_time(cx)?;
-        cx.emit(|error| Event::RetryScheduled { wait: wait.duration(), cause: error.view() });
-    }
-    Ok(wait)
-}
-
 impl<O: Operator<Err = E>, A: Rules<E> + ?Sized, E, X: Settings<E>> Layer<O> for Retry<A, E, X> {
     type Err = E;
     type Shape = O::Shape;
@@ -145,8 +110,8 @@ impl<O: Operator<Err = E>, A: Rules<E> + ?Sized, E, X: Settings<E>> Layer<O> for
     fn poll(self: Pin<&mut Self>, mut inner: Pin<&mut O>, mut cx: Cx<E>) -> Signal<O::Ok> {
         let Self { rules, settings, progress } = self.get_mut();
         while progress.is_ready(settings, cx.reborrow()) {
-            let (counted, report) = (settings.budget(), cx.reports.prepend(Cell::default()));
-            let counted = counted.map(|budget| cx.budgets.prepend(budget));
+            let report = cx.reports.prepend(Cell::default());
+            let counted = settings.account().map(|account| cx.budgets.prepend(&account.budget));
             let above = Cx {
                 budgets: counted.as_ref().map_or(cx.budgets, |node| node.list()),
                 reports: if X::READS_REPORT { report.list() } else { cx.reports },
@@ -157,9 +122,9 @@ impl<O: Operator<Err = E>, A: Rules<E> + ?Sized, E, X: Settings<E>> Layer<O> for
                 rules.reset();
                 progress.began = Some(cx.state.now());
             }
-            if matches!(signal, Signal::Failed)
-                && progress.retry(rules.as_dyn(), settings, cx.reborrow())
-            {
+            // Without the list of limits, which then need not be built unless something else reads it.
+            let below = Cx { limits: Limits::EMPTY, ..cx.reborrow() };
+            if matches!(signal, Signal::Failed) && progress.retry(rules.as_dyn(), settings, below) {
                 continue;
             }
             if signal.is_last::<O::Shape>() {

@@ -12,15 +12,23 @@ use crate::schedule::Schedule;
 /// One rule, or a pair of the earlier rules and one more.
 pub trait Rules<E>: AsDyn<E> {
     /// The wait that the first matching rule asks for. A wait that is demanded goes into `error`.
+    /// With no `timing`, only that demand is wanted.
     fn next_wait(
         &mut self,
         error: &mut Error<E>,
-        began: Tick,
-        cutoff: Tick,
+        timing: Option<&Timing>,
         state: &mut PollState,
     ) -> Result<Span, StopReason>;
 
     fn reset(&mut self);
+}
+
+pub struct Timing {
+    /// When the first attempt began.
+    pub(super) began: Tick,
+    pub(super) cutoff: Tick,
+    /// How long a circuit stays open. A shorter wait is not made, so the schedule does not count it.
+    pub(super) open_for: Span,
 }
 
 /// Lets one copy of the failure path serve all rules, also those that are `dyn` already.
@@ -49,13 +57,12 @@ impl<F: FnMut(&Error<E>) -> V, V: Into<Verdict>, S: Schedule, E> Rules<E> for Ru
     fn next_wait(
         &mut self,
         error: &mut Error<E>,
-        began: Tick,
-        cutoff: Tick,
+        timing: Option<&Timing>,
         state: &mut PollState,
     ) -> Result<Span, StopReason> {
         let (filter, schedule) = self.closures.get();
         let verdict = filter(error).into();
-        wait_after(verdict, schedule, &mut self.waits, error, began, cutoff, state)
+        wait_after(verdict, schedule, &mut self.waits, error, timing, state)
     }
 
     fn reset(&mut self) {
@@ -70,8 +77,7 @@ fn wait_after<E>(
     schedule: &impl Schedule,
     waits: &mut ScheduleState,
     error: &mut Error<E>,
-    began: Tick,
-    cutoff: Tick,
+    timing: Option<&Timing>,
     state: &mut PollState,
 ) -> Result<Span, StopReason> {
     state.user_code_ran();
@@ -80,19 +86,24 @@ fn wait_after<E>(
         Verdict::Retry => {}
         Verdict::RetryAfter(wait) => error.retry_after = error.retry_after.max(Some(wait)),
     }
-    waits.next_wait(schedule, error.retry_after.unwrap_or_default(), began, cutoff, state)
+    let Some(&Timing { began, cutoff, open_for }) = timing else { return Ok(Span::ZERO) };
+    let (before, demand) = (*waits, error.retry_after.unwrap_or_default());
+    let wait = waits.next_wait(schedule, demand, began, cutoff, state)?;
+    if wait < open_for {
+        *waits = before;
+    }
+    Ok(wait)
 }
 
 impl<A: Rules<E>, B: Rules<E>, E> Rules<E> for (A, B) {
     fn next_wait(
         &mut self,
         error: &mut Error<E>,
-        began: Tick,
-        cutoff: Tick,
+        timing: Option<&Timing>,
         state: &mut PollState,
     ) -> Result<Span, StopReason> {
-        match self.0.next_wait(error, began, cutoff, state) {
-            Err(StopReason::NotRetryable) => self.1.next_wait(error, began, cutoff, state),
+        match self.0.next_wait(error, timing, state) {
+            Err(StopReason::NotRetryable) => self.1.next_wait(error, timing, state),
             decided => decided,
         }
     }

@@ -7,8 +7,9 @@ use std::pin::Pin;
 use std::time::Duration;
 
 use crate::base::{Error, Span};
-use crate::budget::RetryBudget;
+use crate::breaker::CircuitBreaker;
 use crate::engine::{Closure, Connection, Forkable, PollState, Report, Signal};
+use crate::ops::BudgetAccount;
 
 /// One setting, none as `()`, or a pair of the earlier ones and one more.
 pub trait Settings<E> {
@@ -19,7 +20,12 @@ pub trait Settings<E> {
         false
     }
 
-    fn budget(&self) -> Option<&RetryBudget> {
+    fn account(&mut self) -> Option<&mut BudgetAccount> {
+        None
+    }
+
+    /// A breaker that each retry has to pass, so that none waits only to be rejected.
+    fn breaker(&self) -> Option<&CircuitBreaker> {
         None
     }
 
@@ -40,8 +46,12 @@ impl<A: Settings<E>, B: Settings<E>, E> Settings<E> for (A, B) {
         self.0.gives_up_early() || self.1.gives_up_early()
     }
 
-    fn budget(&self) -> Option<&RetryBudget> {
-        self.1.budget().or(self.0.budget())
+    fn account(&mut self) -> Option<&mut BudgetAccount> {
+        self.1.account().or(self.0.account())
+    }
+
+    fn breaker(&self) -> Option<&CircuitBreaker> {
+        self.1.breaker().or(self.0.breaker())
     }
 
     fn before_wait(&mut self, error: &Error<E>, wait: Span, state: &mut PollState) {
@@ -69,15 +79,15 @@ impl Forkable for GiveUpEarly {
     }
 }
 
-impl<E> Settings<E> for Option<RetryBudget> {
-    fn budget(&self) -> Option<&RetryBudget> {
-        self.as_ref()
+impl<E> Settings<E> for Option<BudgetAccount> {
+    fn account(&mut self) -> Option<&mut BudgetAccount> {
+        self.as_mut()
     }
 }
 
-impl Forkable for Option<RetryBudget> {
-    fn fork(self: Pin<&mut Self>) -> Self {
-        (*self).clone()
+impl<E> Settings<E> for Option<CircuitBreaker> {
+    fn breaker(&self) -> Option<&CircuitBreaker> {
+        self.as_ref()
     }
 }
 

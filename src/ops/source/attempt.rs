@@ -15,6 +15,7 @@ pub struct Attempt {
 
 impl Attempt {
     pub(super) fn new(state: &mut PollState, deadline: Tick) -> Self {
+        let deadline = state.or_inherited(deadline);
         let instant = state.anchor().instant_of(deadline);
         let remaining = instant.map(|_| deadline.since(state.now()).duration());
         Self { number: *state.attempts(), remaining, deadline: instant }
@@ -32,8 +33,8 @@ impl Attempt {
 
     /// The nearest deadline that would end this attempt, or `None` if there is none.
     ///
-    /// Pass it on to a server, or to the [`timeout_total_at`](crate::Chain::timeout_total_at) of a
-    /// chain inside the attempt. A stream's `timeout_each` is not such a deadline, because each
+    /// Pass it on to a server. It takes in a deadline that was [propagated](crate::deadline) to this
+    /// chain. A stream's `timeout_each` is not such a deadline, because each
     /// item moves it.
     pub fn deadline(&self) -> Option<Instant> {
         self.deadline

@@ -96,7 +96,10 @@ impl<F: Factory<B, S>, B: Body<S>, S: Shape> Operator for Defer<F, B, S> {
                 return Signal::Pending;
             }
             this.slot.start(cx.reborrow());
+            cx.enter();
             set(this.body.as_mut(), || factory.make(cx.state, cx.deadline));
+        } else {
+            cx.enter();
         }
         let signal = this.slot.poll(this.body, cx.reborrow());
         if S::MANY

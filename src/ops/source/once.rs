@@ -85,6 +85,7 @@ impl<B: Body<S>, S: Shape> Operator for Once<B, S> {
                 set(this.body.as_mut(), || Some((original.resubscribe)(&original.body)));
             }
         }
+        cx.enter();
         this.slot.poll(this.body, cx)
     }
 

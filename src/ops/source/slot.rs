@@ -4,10 +4,13 @@ use std::pin::Pin;
 use std::task::{Poll, ready};
 
 use super::body::Body;
+use crate::base::Tick;
+use crate::deadline::Effect;
 use crate::engine::{
-    Connection, Cx, ErrorSlot, Observers, PollState, Report, Reports, Shape, Signal, Stopping,
+    Connection, Cx, ErrorSlot, Limits, Observers, PollState, Report, Reports, Shape, Signal,
+    Stopping,
 };
-use crate::observe::Event;
+use crate::observe::{Event, Outcome};
 
 /// Counts, polls and drops the attempts of a source.
 ///
@@ -16,11 +19,13 @@ pub struct Slot<S> {
     /// The number of the running attempt.
     number: Option<NonZeroU32>,
     is_connecting: bool,
+    effect: Effect,
     shape: PhantomData<S>,
 }
 
 impl<S> Slot<S> {
-    pub(crate) const EMPTY: Self = Self { number: None, is_connecting: false, shape: PhantomData };
+    pub(crate) const EMPTY: Self =
+        Self { number: None, is_connecting: false, effect: Effect::None, shape: PhantomData };
 }
 
 impl<S: Shape> Slot<S> {
@@ -32,26 +37,28 @@ impl<S: Shape> Slot<S> {
     #[cfg_attr(not(debug_assertions), inline(always))]
     pub(crate) fn start<E>(&mut self, cx: Cx<E>) {
         let number = NonZeroU32::MIN.saturating_add(*cx.state.attempts());
-        (self.number, self.is_connecting) = (Some(number), S::MANY);
+        (self.number, self.is_connecting, self.effect) = (Some(number), S::MANY, Effect::None);
         *cx.state.attempts() = number.get();
-        if !(cx.reports.is_empty() && cx.observers.is_empty()) {
-            Self::announce_start(number.get(), cx.state, cx.reports, cx.observers);
+        if !cx.reports.is_empty() {
+            Self::report_start(cx.state, cx.reports, cx.limits, cx.cutoff);
+        }
+        if !cx.observers.is_empty() {
+            cx.observers.emit(&Event::AttemptStarted { attempt: number.get() });
+            cx.state.user_code_ran();
         }
     }
 
     #[inline(never)]
-    fn announce_start(attempt: u32, state: &mut PollState, reports: Reports, observers: Observers) {
+    fn report_start(state: &mut PollState, reports: Reports, limits: Limits, cutoff: Tick) {
+        let allowed = limits.time_allowed(state.or_inherited(cutoff));
         reports.update(|report| {
             report.started = report.started.saturating_add(1);
             report.started_at = report.started_at.or(Some(state.now()));
+            (report.allowed, report.was_cut, report.recovered_from) = (Some(allowed), false, None);
             if S::MANY {
                 report.connection = Some(Connection::Down);
             }
         });
-        if !observers.is_empty() {
-            observers.emit(&Event::AttemptStarted { attempt });
-            state.user_code_ran();
-        }
     }
 
     #[cfg_attr(not(debug_assertions), inline(always))]
@@ -76,18 +83,21 @@ impl<S: Shape> Slot<S> {
             running.as_mut().poll_body(cx.state.cx)
         };
         let polled = poll();
-        cx.state.user_code_ran();
+        cx.leave(&mut self.effect);
         let signal = match polled {
             Poll::Pending => return Signal::Pending,
-            Poll::Ready(Some(Ok(item))) if S::MANY => return Signal::Value(item),
+            Poll::Ready(Some(Ok(item))) if S::MANY => {
+                // A stream that delivers again has got over whatever the deadline did.
+                self.effect = Effect::None;
+                return Signal::Value(item);
+            }
             Poll::Ready(Some(Ok(value))) => Signal::Value(value),
-            Poll::Ready(Some(Err(failure))) => cx.fail(failure),
+            Poll::Ready(Some(Err(failure))) => cx.fail_after(self.effect, failure),
             Poll::Ready(None) => Signal::End,
         };
         set(body, || None);
         if let Some(number) = self.number.take().filter(|_| !cx.observers.is_empty()) {
-            announce_end(number.get(), cx.error, cx.observers);
-            cx.state.user_code_ran();
+            announce_end(number.get(), cx.error, cx.state, cx.observers);
         }
         signal
     }
@@ -103,8 +113,22 @@ impl<S: Shape> Slot<S> {
 }
 
 #[inline(never)]
-fn announce_end<E>(attempt: u32, error: &mut ErrorSlot<E>, observers: Observers) {
-    observers.emit(&Event::AttemptEnded { attempt, outcome: error.outcome() });
+fn announce_end<E>(
+    attempt: u32,
+    error: &mut ErrorSlot<E>,
+    state: &mut PollState,
+    observers: Observers,
+) {
+    let outcome = match error.outcome() {
+        // It stands for a propagated deadline, so it is told as any cut by that deadline is.
+        Outcome::Failed(failure) if state.timed_out_by.is_some() => {
+            observers.emit(&Event::DeadlinePassed { kind: failure.kind() });
+            Outcome::Interrupted(failure.kind())
+        }
+        outcome => outcome,
+    };
+    observers.emit(&Event::AttemptEnded { attempt, outcome });
+    state.user_code_ran();
 }
 
 /// `Pin::set` in two frames, so that a debug build's copies of a large body, while making it and

@@ -139,9 +139,13 @@ impl CircuitBreaker {
 
     /// The setting of that name. `Some(Span::FOREVER)` is set, though no call is then too slow.
     #[inline]
-    #[allow(dead_code, reason = "only chains ask")]
     pub(crate) fn slow_after(&self) -> Option<Span> {
         self.settings().slow_after.map(Span::of)
+    }
+
+    /// For how long every call is certain to be rejected, short of a reset.
+    pub(crate) fn stays_open_for(&self) -> Span {
+        if self.is_closed() { Span::ZERO } else { Span::of(self.snapshot().retry_after) }
     }
 
     /// Consumes the ticket even if `cause` panics.

@@ -21,6 +21,7 @@ const FIELDS: &[Field<Policy>] = &[
     ("schedule", SCHEDULE),
     ("breaker", BREAKER),
     ("budget", BUDGET),
+    ("propagate_deadline", Type::Switch(|it| &mut it.propagates_deadline)),
 ];
 
 const SCHEDULE: Type<Policy> = Type::Table(

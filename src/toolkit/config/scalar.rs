@@ -46,6 +46,18 @@ pub(super) fn means_off(value: &Value) -> bool {
     }
 }
 
+pub(super) fn switch(value: &Value) -> Result<bool> {
+    const EXPECTED: &str = "true or false";
+    if let Value::Bool(is_on) = value {
+        return Ok(*is_on);
+    }
+    match text(value, EXPECTED)?.to_ascii_lowercase().as_str() {
+        "true" | "on" | "yes" | "1" => Ok(true),
+        "false" | "off" | "no" | "0" | "none" => Ok(false),
+        _ => Err(mismatch(value, EXPECTED)),
+    }
+}
+
 fn mismatch(value: &Value, expected: &str) -> ConfigError {
     ConfigError::about(value, format!("write {expected}"))
 }

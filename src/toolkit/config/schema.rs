@@ -14,6 +14,7 @@ type Slot<S, T> = fn(&mut S) -> &mut T;
 pub(super) enum Type<S> {
     /// The name of a [`Variant`](super::variant::Variant), which decides what other fields apply.
     Tag,
+    Switch(Slot<S, bool>),
     Count(Slot<S, u32>),
     Percent(Slot<S, u32>),
     Retries(Slot<S, u32>),
@@ -43,6 +44,7 @@ impl<S> Type<S> {
     pub(super) fn read(&self, settings: &mut S, value: Value, unit: Option<&str>) -> Result<()> {
         match self {
             Self::Tag => {}
+            Self::Switch(slot) => *slot(settings) = scalar::switch(&value)?,
             Self::Count(slot) => *slot(settings) = scalar::count(&value)?,
             Self::Percent(slot) => *slot(settings) = scalar::percent(&value)?,
             Self::Retries(slot) => *slot(settings) = scalar::retries(&value)?,
@@ -63,6 +65,7 @@ impl<S> Type<S> {
     fn write(&self, settings: &mut S) -> Option<Result<Value>> {
         Some(match self {
             Self::Tag | Self::Attempts(_) => return None,
+            Self::Switch(slot) => Ok(Value::Bool(slot(settings).then_some(true)?)),
             Self::Retries(slot) if *slot(settings) == u32::MAX => return None,
             Self::Jitter(slot) if *slot(settings) == 0.0 => return None,
             Self::Name(slot) if slot(settings).is_empty() => return None,

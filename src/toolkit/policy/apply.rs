@@ -9,8 +9,8 @@ use crate::base::Error;
 use crate::breaker::Class;
 use crate::chain::{Chain, into_op};
 use crate::engine::{FutureOp, NoTotal, One, Restart, SingleAttempt};
-use crate::ops::Verdict;
 use crate::ops::source::{Defer, IntoResult, Plain};
+use crate::ops::{ByError, Verdict};
 
 /// # Running calls
 ///
@@ -115,6 +115,26 @@ impl Policy {
         E: Display,
     {
         PolicyLayers::new(self, self.most_retries(), filter, classifier).wrap(into_op!(call))
+    }
+
+    /// [`apply_classified`](Self::apply_classified) with a classifier that sees the whole [`Error`],
+    /// as that of [`classify_error`](Chain::classify_error) does.
+    #[inline]
+    pub fn apply_classified_by_error<O, F, V, C, T, E>(
+        &self,
+        call: Chain<O, T, E>,
+        filter: F,
+        classifier: C,
+    ) -> Chain<WithPolicy<O, F, ByError<C>, E>, T, E>
+    where
+        O: FutureOp<T, E> + Restart + NoTotal + SingleAttempt,
+        F: FnMut(&Error<E>) -> V,
+        V: Into<Verdict>,
+        C: FnMut(&Error<E>) -> Class,
+        E: Display,
+    {
+        PolicyLayers::new(self, self.most_retries(), filter, ByError(classifier))
+            .wrap(into_op!(call))
     }
 }
 

@@ -69,6 +69,7 @@ pub struct Policy {
     pub(crate) retries: u32,
     pub(crate) breaker: Option<CircuitBreaker>,
     pub(crate) budget: Option<RetryBudget>,
+    pub(crate) propagates_deadline: bool,
     observers: ObserverList,
 }
 
@@ -86,6 +87,7 @@ impl Policy {
             retries: u32::MAX,
             breaker: None,
             budget: None,
+            propagates_deadline: false,
             observers: ObserverList::NONE,
         }
     }
@@ -124,6 +126,7 @@ impl Policy {
     ///
     /// The filter decides about a rejection as about any error. If it says retry, the call waits
     /// until the circuit lets a probe through, or fails at once if the total does not allow that.
+    /// If the circuit would still be open after a retry's wait, the rejection comes without the wait.
     pub fn circuit_breaker(mut self, breaker: &CircuitBreaker) -> Self {
         self.breaker = Some(breaker.clone());
         self
@@ -132,6 +135,13 @@ impl Policy {
     /// Draws each retry from `budget`, and stops when it is spent.
     pub fn budget(mut self, budget: &RetryBudget) -> Self {
         self.budget = Some(budget.clone());
+        self
+    }
+
+    /// Makes each attempt's deadline bound the chains and policies inside it, as
+    /// [`Chain::propagate_deadline`](crate::Chain::propagate_deadline) does.
+    pub fn propagate_deadline(mut self) -> Self {
+        self.propagates_deadline = true;
         self
     }
 
@@ -184,14 +194,17 @@ impl Default for Policy {
 
 impl fmt::Debug for Policy {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("Policy")
+        let mut policy = f.debug_struct("Policy");
+        policy
             .field("total", &self.total)
             .field("attempt_timeout", &self.attempt_timeout)
             .field("schedule", &self.schedule)
             .field("retries", &Some(self.retries).filter(|&retries| retries < u32::MAX))
             .field("breaker", &self.breaker)
-            .field("budget", &self.budget)
-            .field("observers", &self.observers)
-            .finish()
+            .field("budget", &self.budget);
+        if self.propagates_deadline {
+            policy.field("propagates_deadline", &true);
+        }
+        policy.field("observers", &self.observers).finish()
     }
 }

@@ -91,6 +91,7 @@ where
                 *this.is_queued = true;
                 return Signal::Pending;
             };
+            cx.enter();
             let answer = match readiness {
                 Ok(()) => {
                     let request = this.requests.next().expect("there was a request a moment ago");
@@ -105,6 +106,8 @@ where
             *this.is_queued = false;
             this.answer.set(Some(answer));
             this.slot.start(cx.reborrow());
+        } else {
+            cx.enter();
         }
         this.slot.poll(this.answer, cx)
     }

@@ -36,6 +36,7 @@ use tower_layer::Layer;
 use tower_service::Service;
 
 use crate::breaker::Class;
+use crate::ops::ByError;
 use crate::policy::{PolicyLayers, WithPolicy};
 use crate::{Chain, Error, Policy, Verdict};
 
@@ -88,6 +89,21 @@ impl<C, F, K> PolicyLayer<C, F, K> {
         L: FnMut(&E) -> Class + Clone,
     {
         PolicyLayer { policy: self.policy, copy: self.copy, filter: self.filter, classifier }
+    }
+
+    /// [`classify`](Self::classify) with the whole [`Error`], as in [`Chain::classify_error`].
+    pub fn classify_error<L, E>(self, classifier: L) -> PolicyLayer<C, F, ByError<L>>
+    where
+        L: FnMut(&Error<E>) -> Class + Clone,
+    {
+        let Self { policy, copy, filter, .. } = self;
+        PolicyLayer { policy, copy, filter, classifier: ByError(classifier) }
+    }
+
+    /// Makes each request's deadline bound every chain and policy that the service runs for it, as
+    /// [`Chain::propagate_deadline`] does.
+    pub fn propagate_deadline(self) -> Self {
+        Self { policy: self.policy.propagate_deadline(), ..self }
     }
 }
 

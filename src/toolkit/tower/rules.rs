@@ -1,6 +1,7 @@
 //! A layer's filter and classifier. The standard ones fit any error, as a layer fits any service.
 
 use crate::breaker::Class;
+use crate::ops::{self, ByError};
 use crate::policy::{always_failure, unless_rejected};
 use crate::{Error, Verdict};
 
@@ -36,7 +37,7 @@ impl<F: FnMut(&Error<E>) -> V + Clone, V: Into<Verdict>, E> Filter<E> for F {
 }
 
 pub trait Classifier<E> {
-    type PerCall: FnMut(&E) -> Class;
+    type PerCall: ops::Classifier<E>;
 
     fn per_call(&self) -> Self::PerCall;
 }
@@ -53,6 +54,14 @@ impl<K: FnMut(&E) -> Class + Clone, E> Classifier<E> for K {
     type PerCall = K;
 
     fn per_call(&self) -> K {
+        self.clone()
+    }
+}
+
+impl<K: FnMut(&Error<E>) -> Class + Clone, E> Classifier<E> for ByError<K> {
+    type PerCall = Self;
+
+    fn per_call(&self) -> Self {
         self.clone()
     }
 }

@@ -159,3 +159,21 @@ async fn a_retry_after_a_rejection_is_paid_for() {
     guarded.retry_when(Error::is_rejected, immediate()).budget(&budget).await.unwrap();
     assert_eq!((service.starts(), budget.remaining()), (vec![100], 2));
 }
+
+#[tokio::test(start_paused = true)]
+async fn a_call_that_is_rejected_again_and_again_earns_once() {
+    let (breaker, service) = (touchy().build(), Service::new([OK]));
+    fail(&breaker, 1);
+    let budget = persevere::RetryBudget::builder().percent(100).floor_per_second(0).build();
+    let inner = defer(|| service.call()).circuit_breaker(&breaker);
+    let inner = inner.retry_when(|_| false, immediate()).budget(&budget);
+    let rejections = std::cell::Cell::new(0);
+    let counted = |_: &str, event: &persevere::observe::Event| {
+        let is_rejection = matches!(event, persevere::observe::Event::Rejected { .. });
+        rejections.update(|count| count + u32::from(is_rejection));
+    };
+    tokio::time::advance(secs(60)).await;
+    let _probe = breaker.try_acquire().unwrap();
+    inner.retry_when(|_| true, immediate().retries(50)).observe("", counted).await.unwrap_err();
+    assert_eq!((rejections.get(), budget.remaining()), (51, 1));
+}

@@ -3,6 +3,7 @@
 mod budget;
 mod classifier;
 mod deadlines;
+mod fairness;
 mod hedges;
 mod rejections;
 

@@ -4,15 +4,16 @@
 //! attempt, and a node that waits says until when.
 
 mod breaker;
+mod fairness;
 mod node;
 mod restart;
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use persevere::ErrorKind;
 
 pub use self::breaker::Breaker;
-use self::node::Node;
+use self::{fairness::Note, node::Node};
 use crate::{
     case::{Case, MAPPED, Ms, NEVER, Op},
     seen::{Answer, Effects, Failure},
@@ -25,6 +26,10 @@ struct Below {
     nearest: Ms,
     /// The nearest that no item moves.
     fixed: Ms,
+    /// The nearest of the chain's own.
+    own: Ms,
+    /// The length of the shortest of those.
+    own_limit: Ms,
 }
 
 /// Why a run is ended from below.
@@ -48,6 +53,10 @@ pub struct World<'a> {
     rounds: BTreeMap<usize, Round>,
     /// The latest failure, and how many operators are above the place where it arose.
     last: Option<(u32, usize)>,
+    /// What breakers go by, in order.
+    notes: Vec<Note>,
+    /// The errors of hedged attempts that failed before the one that is on its way down.
+    earlier: Vec<Failure>,
     connected: Option<Ms>,
     cursor: u32,
     /// Restarts in a row with no real wait.
@@ -60,6 +69,8 @@ pub struct World<'a> {
 struct Round {
     began: Ms,
     started_before: u32,
+    /// The places whose budget has counted this call.
+    counted: BTreeSet<usize>,
 }
 
 impl World<'_> {
@@ -76,7 +87,8 @@ impl World<'_> {
     }
 
     fn join_round(&mut self, place: usize) {
-        let fresh = Round { began: self.now, started_before: self.effects.started };
+        let (started_before, counted) = (self.effects.started, BTreeSet::new());
+        let fresh = Round { began: self.now, started_before, counted };
         self.rounds.entry(place).or_insert(fresh);
     }
 
@@ -102,13 +114,21 @@ impl World<'_> {
 
     fn fail(&mut self, failure: u32, depth: usize) -> Answer {
         self.last = Some((failure, depth));
+        self.notes.push(Note::Failed(failure));
         Answer::Failed(self.error(ErrorKind::Failed, depth))
     }
 
-    /// A call earns a retry once, before its first attempt, in the outermost tier with the budget.
+    /// A call earns a retry once, in the outermost layer with the budget.
     fn count_call(&mut self, place: usize) {
-        let tiers = self.case.ops[place..].iter().filter(|op| matches!(op, Op::Budget));
-        self.allowance += u32::from(tiers.count() == 1 && self.counts(place).0 == 0);
+        let layers = self.case.ops[place..].iter().filter(|op| matches!(op, Op::Budget));
+        let (_, round) = self.rounds.range_mut(place..).next().unwrap();
+        self.allowance += u32::from(layers.count() == 1 && round.counted.insert(place));
+    }
+
+    /// A retry or a fallback goes on after an error of this kind.
+    fn recover(&mut self, kind: ErrorKind) {
+        self.notes.push(Note::Recovered(kind));
+        self.earlier.clear();
     }
 
     fn spend(&mut self) -> bool {
@@ -137,6 +157,8 @@ impl<'a> Model<'a> {
             allowance: case.allowance,
             rounds: BTreeMap::new(),
             last: None,
+            notes: Vec::new(),
+            earlier: Vec::new(),
             connected: None,
             cursor: 0,
             streak: 0,
@@ -150,9 +172,12 @@ impl<'a> Model<'a> {
     pub fn poll(&mut self, now: Ms) -> Answer {
         let world = &mut self.world;
         (world.now, world.due) = (now, NEVER);
+        world.earlier.clear();
         world.join_round(world.case.ops.len());
         let Some(root) = &mut self.root else { return Answer::End };
-        let answer = match root.poll(world, Below { nearest: NEVER, fixed: NEVER }) {
+        let answer = match root
+            .poll(world, Below { nearest: NEVER, fixed: NEVER, own: NEVER, own_limit: NEVER })
+        {
             Answer::Failed(failure) => Answer::Failed(world.describe(failure, usize::MAX)),
             answer => answer,
         };

@@ -4,10 +4,11 @@ use persevere::{ErrorKind, StopReason, breaker::Class};
 
 use super::{
     Below, Cut, World,
+    fairness::{self, Note},
     restart::{Hedge, Repeat, Retry},
 };
 use crate::{
-    case::{CHECK_FAILURE, Case, FALLBACK_VALUE, Filter, MAPPED, Ms, NEVER, Op, Source, Step},
+    case::{CHECK_FAILURE, Case, FALLBACK_VALUE, Filter, Ms, NEVER, Op, Source, Step},
     seen::{Answer, Call, Failure},
 };
 
@@ -24,7 +25,7 @@ enum State {
     Fresh,
     Attempt { id: u32, step: usize, due: Option<Ms> },
     Limit { deadline: Ms, awaited: bool },
-    Permit { era: u32, started_before: u32 },
+    Permit { era: u32, call: fairness::Call },
     Answering { due: Ms },
     Retry(Retry),
     Repeat(Repeat),
@@ -63,9 +64,9 @@ impl Node {
     pub(super) fn cut(&mut self, world: &mut World, why: Cut) {
         match std::mem::replace(&mut self.state, State::Fresh) {
             State::Attempt { id, .. } => world.effects.drop_attempt(id),
-            State::Permit { era, started_before } => {
-                let counts = why == Cut::Deadline && world.effects.started > started_before;
-                self.record(world, era, if counts { Class::Failure } else { Class::Ignored });
+            State::Permit { era, call } => {
+                let class = if why == Cut::Deadline { call.cut(None) } else { Class::Ignored };
+                self.record(world, era, class);
             }
             State::Repeat(repeat) => {
                 repeat.cut(world);
@@ -95,7 +96,9 @@ impl Node {
                 Op::Each(limit) | Op::Total(limit) => {
                     State::Limit { deadline: world.after(limit), awaited: false }
                 }
-                Op::TotalAt(deadline) => State::Limit { deadline, awaited: false },
+                Op::TotalAt(deadline) | Op::Inherit(deadline) => {
+                    State::Limit { deadline, awaited: false }
+                }
                 Op::Retry(_) => State::Retry(Retry::new(world, place)),
                 Op::Repeat(waits) => State::Repeat(Repeat::new(world, place, waits)),
                 Op::Hedge(delay, extra) => State::Hedge(Hedge::new(world, place, delay, extra)),
@@ -107,7 +110,7 @@ impl Node {
             (State::Repeat(repeat), _) => repeat.poll(&mut self.above, world, below),
             (State::Hedge(hedge), _) => hedge.poll(&mut self.above, world, below),
             (State::Limit { .. }, _) => self.limit(world, below, matches!(op, Op::Each(_))),
-            (_, Op::Breaker(_)) => self.guard(world, below),
+            (_, Op::Breaker(circuit)) => self.guard(world, below, circuit.slow_after),
             (_, Op::Fallback(filter, answer)) => self.fallback(world, below, filter, answer),
             (_, Op::Cancel(at)) if world.reached(at) => {
                 Answer::Failed(world.error(ErrorKind::Cancelled, self.depth))
@@ -140,6 +143,7 @@ impl Node {
             world.connected = (source != Source::Resume).then_some(world.now);
             let told = matches!(source, Source::Call | Source::Feed);
             let id = world.effects.start(told.then_some((world.counts(0).0 + 1, below.fixed)));
+            world.notes.push(Note::Started(world.now, below));
             self.state = State::Attempt { id, step: 0, due: None };
         }
         let State::Attempt { id, step, due } = &mut self.state else { unreachable!() };
@@ -172,7 +176,16 @@ impl Node {
             // A limit on an item does not run until a poll has found nothing.
             let runs = !moves || awaited || passed;
             let nearest = below.nearest.min(if runs { deadline } else { NEVER });
-            let answer = self.above[0].poll(world, Below { nearest, fixed });
+            let mut above = Below { nearest, fixed, ..below };
+            if fairness::is_own(world.case, self.depth - 1) {
+                let length = match world.case.ops[self.depth - 1] {
+                    Op::Each(length) | Op::Total(length) => length,
+                    _ => deadline,
+                };
+                (above.own, above.own_limit) =
+                    (below.own.min(deadline), below.own_limit.min(length));
+            }
+            let answer = self.above[0].poll(world, above);
             let awaited = answer == Answer::Pending;
             self.state =
                 if moves && !awaited { State::Fresh } else { State::Limit { deadline, awaited } };
@@ -194,14 +207,17 @@ impl Node {
         })
     }
 
-    fn guard(&mut self, world: &mut World, below: Below) -> Answer {
+    fn guard(&mut self, world: &mut World, below: Below, slow_after: Option<Ms>) -> Answer {
         if let State::Fresh = self.state {
             if world.now >= below.nearest {
                 return Answer::Pending;
             }
             match world.breakers.get_mut(&(self.depth - 1)).unwrap().acquire(world.now) {
                 Ok(era) => {
-                    self.state = State::Permit { era, started_before: world.effects.started }
+                    self.state = State::Permit {
+                        era,
+                        call: fairness::Call { notes: Vec::new(), slow_after },
+                    }
                 }
                 Err(retry_after) => {
                     let error = world.error(ErrorKind::CircuitOpen, self.depth);
@@ -209,16 +225,17 @@ impl Node {
                 }
             }
         }
-        let State::Permit { era, started_before } = self.state else { unreachable!() };
+        let State::Permit { era, ref mut call } = self.state else { unreachable!() };
+        let seen = world.notes.len();
         let answer = self.above[0].poll(world, below);
+        call.notes.extend(&world.notes[seen..]);
         let class = match answer {
             Answer::Pending => return answer,
-            Answer::Value(_) | Answer::End => Class::Success,
+            Answer::Value(_) | Answer::End => call.ended(Class::Success, world.now),
             Answer::Failed(failure) => match failure.kind {
-                ErrorKind::Failed => crate::stacks::classify(&(world.last.unwrap().0 % MAPPED)),
+                ErrorKind::Failed => call.ended(call.last_failure(), world.now),
                 ErrorKind::Cancelled | ErrorKind::CircuitOpen => Class::Ignored,
-                _ if world.effects.started > started_before => Class::Failure,
-                _ => Class::Ignored,
+                _ => call.cut(Some(world.now)),
             },
         };
         self.state = State::Fresh;
@@ -233,6 +250,7 @@ impl Node {
                     if failure.kind != ErrorKind::Cancelled
                         && matches(filter, world.describe(failure, self.depth)) =>
                 {
+                    world.recover(failure.kind);
                     if world.now >= below.nearest {
                         self.state = State::Answering { due: NEVER };
                         return Answer::Pending;

@@ -1,6 +1,6 @@
 //! The operators that run what is above them more than once.
 
-use persevere::StopReason;
+use persevere::{ErrorKind, StopReason};
 
 use super::{
     Below, World,
@@ -79,6 +79,7 @@ impl Retry {
             if world.now < below.nearest {
                 world.effects.calls.push(Call::OnRetry { kind, attempts, elapsed, wait });
             }
+            world.recover(kind);
             self.resume = restart_at(world, wait);
             above[0] = Node::new(world.case, self.place);
         }
@@ -110,6 +111,11 @@ impl Retry {
         failure: &mut Failure,
     ) -> Result<Ms, StopReason> {
         let has = |wanted: fn(&Op) -> bool| settings(world, self.place).any(|op| wanted(&op));
+        for earlier in &world.earlier {
+            let matching = self.arms.iter().find(|(arm, _)| matches(arm.filter, *earlier));
+            let demand = earlier.retry_after.max(matching.and_then(|(arm, _)| arm.demand));
+            failure.retry_after = failure.retry_after.max(demand);
+        }
         let matching = self.arms.iter_mut().find(|(arm, _)| matches(arm.filter, *failure));
         let (arm, count) = matching.ok_or(StopReason::NotRetryable)?;
         *count += 1;
@@ -213,6 +219,7 @@ pub struct Hedge {
     left: u32,
     next: Option<Ms>,
     budgeted: bool,
+    earlier: Vec<Failure>,
 }
 
 impl Hedge {
@@ -221,18 +228,34 @@ impl Hedge {
         if budgeted {
             world.count_call(place);
         }
-        Self { place, delay, left: extra, next: None, budgeted }
+        Self { place, delay, left: extra, next: None, budgeted, earlier: Vec::new() }
     }
 
     pub(super) fn poll(&mut self, runs: &mut Vec<Node>, world: &mut World, below: Below) -> Answer {
         let mut turn = 0;
         loop {
             while turn < runs.len() {
-                match runs[turn].poll(world, below) {
+                let answer = runs[turn].poll(world, below);
+                self.earlier.append(&mut world.earlier);
+                match answer {
                     Answer::Pending => turn += 1,
-                    Answer::Failed(_) if runs.len() > 1 => drop(runs.remove(turn)),
+                    Answer::Failed(failure) if runs.len() > 1 => {
+                        runs.remove(turn);
+                        if failure.kind != ErrorKind::CircuitOpen {
+                            self.earlier.push(world.describe(failure, self.place));
+                        }
+                    }
+                    Answer::Failed(failure) => {
+                        let demands = self.earlier.iter().map(|earlier| earlier.retry_after);
+                        let retry_after = demands.fold(failure.retry_after, Option::max);
+                        world.earlier.append(&mut self.earlier);
+                        return Answer::Failed(Failure { retry_after, ..failure });
+                    }
                     answer => return answer,
                 }
+            }
+            if world.now >= below.nearest {
+                world.earlier.append(&mut self.earlier);
             }
             if self.left == 0 {
                 return Answer::Pending;

@@ -112,3 +112,20 @@ fn a_schedule_that_was_read_has_the_warnings_of_one_in_code() {
         assert!(policy.explain().warnings()[0].to_string().contains(expected), "{schedule}");
     }
 }
+
+#[test]
+fn propagate_deadline_is_a_switch_that_is_written_only_when_it_is_on() {
+    let written =
+        |text: &str| text.parse::<Policy>().and_then(|it| persevere::config::to_line(&it));
+    for on in ["true", "TRUE", " yes", "on", "1", "'true'"] {
+        let line = written(&format!("total=5s propagateDeadline={on}")).unwrap();
+        assert_eq!(line, "total=5s, propagate_deadline=true");
+    }
+    for off in ["false", "No", "off", "0"] {
+        assert_eq!(written(&format!("total=5s propagate_deadline={off}")).unwrap(), "total=5s");
+    }
+    let error = written("propagate_deadline=5s").unwrap_err();
+    assert_eq!(error.to_string(), r#"`propagate_deadline` = "5s": write true or false"#);
+    let policy: Policy = toml::from_str("propagate_deadline = true").unwrap();
+    assert_eq!(toml::to_string(&policy).unwrap(), "total = \"1m\"\npropagate_deadline = true\n");
+}

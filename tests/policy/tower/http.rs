@@ -222,3 +222,23 @@ fn in_an_axum_app_a_hung_handler_is_retried_and_then_its_circuit_opens() {
         }
     });
 }
+
+#[tokio::test(start_paused = true)]
+async fn one_line_in_an_axum_app_bounds_every_call_of_a_handler() {
+    let script = down();
+    let upstream = script.clone();
+    let handler = async move || {
+        let policy = Policy::default().schedule(persevere::schedule::fixed(secs(2)));
+        policy.run(|| upstream.call()).await.map_err(|error| error.to_string())
+    };
+    let guard = ServiceBuilder::new()
+        .layer(HandleErrorLayer::new(|_: Error<Infallible>| async { StatusCode::GATEWAY_TIMEOUT }))
+        .layer(
+            PolicyLayer::new(Policy::new(secs(5)), |_: &Request<Body>| None).propagate_deadline(),
+        );
+    let app = Router::new().route("/", get(handler)).layer(guard);
+
+    let response = app.oneshot(Request::new(Body::empty())).await.unwrap();
+    assert_eq!(to_bytes(response.into_body(), 100).await.unwrap(), "failed after 3 attempts: 503");
+    assert_eq!(script.starts(), [0, 2, 4].map(secs));
+}

@@ -116,3 +116,24 @@ async fn a_readiness_error_is_a_failed_attempt_and_that_instance_is_not_used_aga
     assert_eq!(error.to_string(), "failed after 3 attempts: no connection");
     assert_eq!(service.oneshot(()).await, Ok(()));
 }
+
+#[tokio::test(start_paused = true)]
+async fn calls_that_spent_their_time_in_the_queue_do_not_shut_the_service() {
+    let (script, breaker) = (Calls::new().succeed_after(ms(90), "ok"), breaker(5, secs(60)));
+    let service = repeatable(Policy::new(secs(1)).circuit_breaker(&breaker))
+        .layer(ConcurrencyLimit::new(playing(&script), 10));
+
+    let calls = (0..120).map(|_| tokio::task::unconstrained(service.clone().oneshot(())));
+    let answers = futures::future::join_all(calls).await;
+    assert_eq!(answers.iter().filter(|answer| answer.is_ok()).count(), 110);
+    assert_eq!((script.starts().len(), breaker.state()), (120, State::Closed));
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_layer_can_class_its_timeouts() {
+    let (script, breaker) = (Calls::new().hang(), breaker(1, secs(60)));
+    let layer = repeatable(Policy::new(secs(1)).circuit_breaker(&breaker))
+        .classify_error(|_: &persevere::Error<u16>| persevere::breaker::Class::Ignored);
+    assert!(layer.layer(playing(&script)).oneshot(()).await.unwrap_err().is_timeout());
+    assert_eq!(breaker.state(), State::Closed);
+}

@@ -24,14 +24,14 @@ fn an_open_circuit_spares_its_own_host_only_until_a_probe_succeeds() {
 
         let spared = http().post(down.url() + "two").send_with(&policy).await.unwrap_err();
         assert_eq!((spared.attempts(), spared.outcome_unknown(), down.count()), (0, false, 2));
-        assert_eq!((spared.is_rejected(), spared.retry_after()), (true, Some(secs(4))));
+        assert_eq!((spared.is_rejected(), spared.retry_after()), (true, Some(secs(5))));
         assert!(
             spared.to_string().contains(&format!("circuit '{}' open", down.address)),
             "{spared}"
         );
         assert_eq!(http().get(up.url()).send_with(&policy).await.unwrap().status(), 200);
 
-        tokio::time::advance(secs(4)).await;
+        tokio::time::advance(secs(5)).await;
         assert_eq!(http().get(down.url()).send_with(&policy).await.unwrap().status(), 200);
     });
 }
@@ -83,5 +83,25 @@ fn a_key_is_the_host_with_any_port_but_the_default() {
         let mut keys: Vec<_> = hosts.list().into_iter().map(|(key, _)| key).collect();
         keys.sort();
         assert_eq!(keys, ["[::1]:8080", "localhost"]);
+    });
+}
+
+#[test]
+fn a_hurried_caller_ends_its_request_and_does_not_shut_the_host() {
+    use persevere::prelude::*;
+    on_a_held_clock(async {
+        let (server, hosts) =
+            (Server::start([Step::Late(std::time::Duration::from_millis(5))]), hosts(1));
+        let policy = HttpPolicy::new(policy()).circuit_breakers(&hosts);
+        let call = http().get(server.url()).send_with(&policy);
+
+        let error = call
+            .timeout_total(std::time::Duration::from_millis(5))
+            .propagate_deadline()
+            .await
+            .unwrap_err();
+        let inner = error.last_failure().map(persevere_reqwest::Error::kind);
+        assert_eq!((error.kind(), inner), (ErrorKind::TotalTimeout, Some(ErrorKind::TotalTimeout)));
+        assert_eq!((server.count(), hosts.list()[0].1.state()), (1, State::Closed));
     });
 }

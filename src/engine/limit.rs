@@ -1,0 +1,73 @@
+//! The time limits that are running below an operator.
+
+use std::mem;
+
+use super::list::List;
+use crate::base::{Deadline, Span, Tick};
+
+/// Nearest first.
+pub type Limits<'a> = List<'a, Limit>;
+
+#[derive(Clone, Copy)]
+pub struct Limit {
+    pub(crate) kind: LimitKind,
+    pub(crate) length: Span,
+    pub(crate) due: Tick,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum LimitKind {
+    Each,
+    Total,
+    /// A total that was given as a point in time.
+    Instant,
+}
+
+impl Limit {
+    /// A total that ends at `due`, in a call that `began`.
+    #[inline]
+    pub(crate) fn until(due: Tick, began: Tick) -> Self {
+        Self { kind: LimitKind::Instant, length: due.since(began), due }
+    }
+
+    #[inline]
+    pub(crate) fn deadline(self) -> Deadline {
+        match self.kind {
+            LimitKind::Each => Deadline::Attempt(self.length),
+            LimitKind::Total => Deadline::Total(self.length),
+            // The rest is the time that passed before the first poll.
+            LimitKind::Instant => Deadline::Total(self.length.in_whole_millis()),
+        }
+    }
+}
+
+/// How long an attempt may run, and who says so.
+#[derive(Clone, Copy)]
+pub struct TimeAllowed {
+    /// When the nearest of all deadlines cuts it.
+    pub(crate) cutoff: Tick,
+    /// The shortest of the chain's own limits, which are those that a caller has not added.
+    pub(crate) own_limit: Span,
+    /// Whether the cutoff is one of those.
+    pub(crate) is_own: bool,
+}
+
+impl Limits<'_> {
+    pub(crate) fn time_allowed(self, cutoff: Tick) -> TimeAllowed {
+        let is_only_limit = self.iter().filter(|limit| limit.due != Tick::NEVER).count() == 1;
+        let mut allowed = TimeAllowed { cutoff, own_limit: Span::FOREVER, is_own: false };
+        let mut has_total = false;
+        for limit in self.iter() {
+            let is_own = match limit.kind {
+                LimitKind::Each => true,
+                LimitKind::Total => !mem::replace(&mut has_total, true) || is_only_limit,
+                LimitKind::Instant => is_only_limit,
+            };
+            if is_own {
+                allowed.own_limit = allowed.own_limit.min(limit.length);
+                allowed.is_own |= limit.due == cutoff;
+            }
+        }
+        allowed
+    }
+}

@@ -1,0 +1,141 @@
+//! A chain's two ends of a propagated deadline: the one it inherits, and the one it passes on.
+
+use std::cell::Cell;
+
+use super::{Cx, ErrorSlot, Limit, Limits, PollState, Reports, Shape, Signal, Stop, Stopping};
+use crate::base::{Cause, Tick};
+use crate::deadline::{self, Effect, Effects, Scope};
+
+/// The deadline that an enclosing chain has propagated to this one.
+#[derive(Clone, Copy)]
+pub(super) struct Inherited {
+    pub(super) due: Tick,
+    /// Its effects up to the attempt that is being polled.
+    seen: Effects,
+}
+
+/// Holds the scope of the attempt that is being polled. It belongs to `propagate_deadline`, so that
+/// no source needs a destructor to restore the outer deadline after a panic.
+pub(crate) type Propagation = Cell<Option<Scope>>;
+
+impl PollState<'_, '_> {
+    /// Takes on the current deadline, for this poll only: the chain may outlive the attempt.
+    /// False if the operators must not be polled.
+    #[inline]
+    pub(crate) fn inherit<S: Shape>(&mut self) -> bool {
+        !deadline::may_be_set() || self.read_inherited(S::MANY) || !S::MANY
+    }
+
+    #[cold]
+    fn read_inherited(&mut self, is_stream: bool) -> bool {
+        let inherit = |at| Inherited { due: self.anchor().tick_at(at), seen: deadline::effects() };
+        self.inherited = deadline::current().map(inherit);
+        // As under a total of its own, a stream's item may come late only if it was awaited.
+        !is_stream || self.was_pending() || self.may_start(Tick::NEVER)
+    }
+
+    /// Tells the enclosing attempt that its deadline has ended this chain.
+    #[cold]
+    pub(crate) fn blame_inherited(&mut self) {
+        deadline::note(Effect::EndedChain);
+        self.catch_up();
+    }
+
+    /// Gives the effect that the inherited deadline has had since it was last asked for.
+    fn catch_up(&mut self) -> Effect {
+        let Some(Inherited { seen, .. }) = &mut self.inherited else { return Effect::None };
+        let effects = deadline::effects();
+        effects.since(std::mem::replace(seen, effects))
+    }
+
+    /// If the inherited deadline has not passed, the chain is woken when it does.
+    #[cold]
+    pub(super) fn has_passed_inherited(&mut self) -> bool {
+        self.inherited.is_some_and(|it| self.has_reached(it.due))
+    }
+
+    /// Ends a chain whose inherited deadline has passed. `stop` stops its operators.
+    #[cold]
+    #[inline(never)]
+    pub(crate) fn expire<E>(
+        &mut self,
+        error: &mut ErrorSlot<E>,
+        stop: &mut dyn FnMut(Stopping) -> Option<E>,
+    ) {
+        let deadline = Limit::until(self.or_inherited(Tick::NEVER), Tick::ORIGIN).deadline();
+        let last = stop(Stopping::from_outside(Stop::TimedOut(deadline)));
+        error.raise_interruption(
+            Cause::Timeout(deadline),
+            last,
+            self,
+            Tick::ORIGIN,
+            Reports::EMPTY,
+        );
+        self.blame_inherited();
+        self.end_finished();
+    }
+
+    #[inline(never)]
+    fn publish(&mut self, own: Tick, propagation: &Propagation) {
+        let own = self.anchor().instant_of(own);
+        propagation.set(Scope::enter(own.into_iter().chain(deadline::current()).min()));
+    }
+
+    #[cold]
+    fn withdraw(&mut self, propagation: Option<&Propagation>, effect: &mut Effect) {
+        *effect = (*effect).max(match propagation.and_then(Cell::take) {
+            Some(_scope) => deadline::effects().since(Effects::default()),
+            None => self.catch_up(),
+        });
+    }
+}
+
+impl<E> Cx<'_, '_, '_, E> {
+    /// Call before the operation's code runs, and [`leave`](Self::leave) after.
+    #[cfg_attr(not(debug_assertions), inline(always))]
+    pub(crate) fn enter(&mut self) {
+        if let Some(propagation) = self.propagation {
+            self.state.publish(self.deadline, propagation);
+        }
+    }
+
+    /// Adds what a propagated deadline has done since to the attempt's `effect`.
+    #[cfg_attr(not(debug_assertions), inline(always))]
+    pub(crate) fn leave(&mut self, effect: &mut Effect) {
+        if self.propagation.is_some() || self.state.inherited.is_some() {
+            self.state.withdraw(self.propagation, effect);
+        }
+        self.state.user_code_ran();
+    }
+
+    /// [`fail`](Self::fail), but with the timeout of a propagated deadline if that is the cause.
+    #[cfg_attr(not(debug_assertions), inline(always))]
+    pub(crate) fn fail_after<T>(&mut self, effect: Effect, failure: E) -> Signal<T> {
+        let signal = self.fail(failure);
+        if effect != Effect::None {
+            let limits = if self.propagation.is_some() { self.limits } else { Limits::EMPTY };
+            time_out(effect, self.error, self.state, limits, self.reports);
+        }
+        signal
+    }
+}
+
+#[cold]
+#[inline(never)]
+fn time_out<E>(
+    effect: Effect,
+    error: &mut ErrorSlot<E>,
+    state: &mut PollState,
+    propagated: Limits,
+    reports: Reports,
+) {
+    let inherited = state.inherited.map(|it| Limit::until(it.due, Tick::ORIGIN));
+    // Of two limits that are due together, the one further down wins.
+    let nearer = |a: Limit, b: Limit| if a.due < b.due { a } else { b };
+    let Some(limit) = propagated.iter().copied().chain(inherited).reduce(nearer) else { return };
+    if effect == Effect::EndedChain || state.now() >= limit.due {
+        error.change_cause(Cause::Timeout(limit.deadline()));
+        state.timed_out_by = Some(limit.due);
+        reports.update(|report| report.was_cut = true);
+    }
+}

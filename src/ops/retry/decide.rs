@@ -1,0 +1,109 @@
+//! Whether a failure is retried, and after how long.
+
+use std::mem;
+
+use super::{Rules, Settings, Timing};
+use crate::base::{Cause, Span, StopReason, Tick};
+use crate::breaker::CircuitBreaker;
+use crate::engine::{Cx, ErrorSlot, PollState};
+use crate::observe::Event;
+
+/// The wait after the error in the slot, for a retry whose first attempt `began`.
+#[cfg_attr(not(debug_assertions), inline(always))]
+pub(super) fn next_wait<E>(
+    began: Tick,
+    rules: &mut dyn Rules<E>,
+    settings: &mut impl Settings<E>,
+    cx: &mut Cx<E>,
+) -> Result<Span, StopReason> {
+    if cx.error_is_final() {
+        let is_timeout = cx.error.get().is_timeout();
+        return Err(if is_timeout { StopReason::NoTimeLeft } else { StopReason::NotRetryable });
+    }
+    if cx.error.earlier.is_some() {
+        add_earlier_demands(rules, cx.error, cx.state);
+    }
+    let cutoff = cx.state.or_inherited(cx.cutoff);
+    let mut breaker = settings.breaker().filter(|_| !cx.error.get().is_rejected());
+    let (wait, must_fit) = loop {
+        let open_for = breaker.map_or(Span::ZERO, CircuitBreaker::stays_open_for);
+        let wait =
+            rules.next_wait(cx.error.get(), Some(&Timing { began, cutoff, open_for }), cx.state)?;
+        let demand = cx.error.get().retry_after.map(Span::of);
+        let must_fit = if settings.gives_up_early() { Some(wait) } else { demand };
+        check_fit(must_fit, cx)?;
+        match breaker.take() {
+            Some(breaker) if wait < open_for => reject_now(breaker, cx),
+            _ => break (wait, must_fit),
+        }
+    };
+
+    // A wait that the deadline will cut leads to no retry, so it costs the budget nothing.
+    if let Some(account) = settings.account()
+        && cx.state.now().plus(wait) < cutoff
+        && !account.budget.try_retry()
+    {
+        return Err(StopReason::BudgetSpent);
+    }
+    // Past the deadline there is no coming wait to announce.
+    if cx.may_start() {
+        settings.before_wait(cx.error.get(), wait, cx.state);
+        // A hook may have blocked.
+        check_fit(must_fit, cx)?;
+        cx.emit(|error| Event::RetryScheduled { wait: wait.duration(), cause: error.view() });
+    }
+    Ok(wait)
+}
+
+#[cfg_attr(not(debug_assertions), inline(always))]
+fn check_fit<E>(wait: Option<Span>, cx: &mut Cx<E>) -> Result<(), StopReason> {
+    let Some(wait) = wait else { return Ok(()) };
+    let over_at = cx.state.now().plus(wait);
+    if over_at < cx.state.or_inherited(cx.cutoff) {
+        return Ok(());
+    }
+    if over_at < cx.cutoff {
+        cx.state.blame_inherited();
+    }
+    Err(StopReason::NoTimeLeft)
+}
+
+/// Replaces the error with the rejection that the retry would have met after its wait.
+#[cold]
+fn reject_now<E>(breaker: &CircuitBreaker, cx: &mut Cx<E>) {
+    let admission = breaker.admit();
+    cx.state.user_code_ran();
+    match admission {
+        // It was reset in between.
+        Ok(ticket) => breaker.release(ticket),
+        Err(rejection) => {
+            cx.emit(|_| Event::Rejected { rejection: &rejection });
+            cx.error.change_cause(Cause::Rejected(rejection));
+        }
+    }
+}
+
+/// Shows the filters the attempts of a hedge that failed before the last, for the waits they demand.
+#[cold]
+fn add_earlier_demands<E>(
+    rules: &mut dyn Rules<E>,
+    slot: &mut ErrorSlot<E>,
+    state: &mut PollState,
+) {
+    let mut all = slot.earlier.take();
+    let error = slot.get();
+    for earlier in all.iter_mut().flatten() {
+        let borrows = earlier.lacks_failure();
+        if borrows {
+            mem::swap(&mut earlier.last_failure, &mut error.last_failure);
+        }
+        if !earlier.lacks_failure() {
+            let _ = rules.next_wait(earlier, None, state);
+        }
+        if borrows {
+            mem::swap(&mut earlier.last_failure, &mut error.last_failure);
+        }
+        error.retry_after = error.retry_after.max(earlier.retry_after);
+    }
+    slot.earlier = all;
+}

@@ -1,0 +1,98 @@
+//! The simulated service, and its record of requests.
+
+use std::{
+    cell::{Cell, RefCell},
+    collections::HashMap,
+    future::pending,
+    time::Duration,
+};
+
+use fastrand::Rng;
+use tokio::time::{Instant, sleep};
+
+use crate::ms;
+
+pub const PHASE: Duration = ms(30_000);
+pub const RETRY_AFTER: Duration = ms(10_000);
+
+#[derive(Debug, Clone, Copy, PartialEq)]
+pub enum Phase {
+    Healthy,
+    Slow,
+    RateLimited,
+    Down,
+    Back,
+}
+
+impl Phase {
+    pub const ALL: [Self; 5] =
+        [Self::Healthy, Self::Slow, Self::RateLimited, Self::Down, Self::Back];
+
+    pub fn at(time: Duration) -> Option<Self> {
+        Self::ALL.get((time.as_secs() / PHASE.as_secs()) as usize).copied()
+    }
+
+    pub fn begins(self) -> Duration {
+        PHASE * self as u32
+    }
+}
+
+pub struct Server {
+    pub began: Instant,
+    rng: RefCell<Rng>,
+    requests: RefCell<Vec<Duration>>,
+    /// A tenth of a second, and how many requests it has admitted.
+    admitted: Cell<(u128, u32)>,
+    early_returns: Cell<u32>,
+}
+
+impl Server {
+    pub fn new(seed: u64) -> Self {
+        Self {
+            began: Instant::now(),
+            rng: RefCell::new(Rng::with_seed(seed)),
+            requests: RefCell::default(),
+            admitted: Cell::default(),
+            early_returns: Cell::default(),
+        }
+    }
+
+    /// Fails with an HTTP status. `not_before` is when this call was last told to come back.
+    pub async fn request(&self, not_before: &Cell<Duration>) -> Result<(), u16> {
+        let now = self.began.elapsed();
+        self.requests.borrow_mut().push(now);
+        self.early_returns.update(|count| count + u32::from(now < not_before.get()));
+        let random = self.rng.borrow_mut().u64(0..40);
+        match Phase::at(now) {
+            Some(Phase::Down) if random % 2 == 0 => pending().await,
+            Some(Phase::Down) => return Err(503),
+            Some(Phase::RateLimited) if !self.admits(now) => {
+                not_before.set(now + RETRY_AFTER);
+                return Err(429);
+            }
+            Some(Phase::Slow) => sleep(ms(400 + random * 10)).await,
+            _ => sleep(ms(20 + random)).await,
+        }
+        Ok(())
+    }
+
+    fn admits(&self, now: Duration) -> bool {
+        let (tenth, (last, count)) = (now.as_millis() / 100, self.admitted.get());
+        self.admitted.set((tenth, if tenth == last { count + 1 } else { 1 }));
+        self.admitted.get().1 <= 10
+    }
+
+    pub fn requests_in(&self, phase: Phase) -> usize {
+        self.requests.borrow().iter().filter(|&&at| Phase::at(at) == Some(phase)).count()
+    }
+
+    pub fn busiest_millisecond(&self) -> u32 {
+        let mut counts = HashMap::new();
+        self.requests.borrow().iter().for_each(|at| *counts.entry(*at).or_default() += 1);
+        counts.into_values().max().unwrap_or(0)
+    }
+
+    pub fn early_returns(&self) -> u32 {
+        self.early_returns.get()
+    }
+}
