@@ -64,7 +64,7 @@ impl Server {
         self.early_returns.update(|count| count + u32::from(now < not_before.get()));
         let random = self.rng.borrow_mut().u64(0..40);
         match Phase::at(now) {
-            Some(Phase::Down) if random % 2 == 0 => pending().await,
+            Some(Phase::Down) if random.is_multiple_of(2) => pending().await,
             Some(Phase::Down) => return Err(503),
             Some(Phase::RateLimited) if !self.admits(now) => {
                 not_before.set(now + RETRY_AFTER);
