@@ -34,6 +34,7 @@
 //! | Cut tail latency | [`hedge`](Chain::hedge) |
 //! | Answer something else | [`fallback`](Chain::fallback) |
 //! | Spare a callee that is down | [`circuit_breaker`](Chain::circuit_breaker), [`budget`](Chain::budget) |
+//! | Limit the load on a callee | [`bulkhead`](Chain::bulkhead), [`rate_limit`](Chain::rate_limit), or a [`guard`](Chain::guard) of my own |
 //! | Stop on shutdown | [`cancel_on`](Chain::cancel_on) |
 //! | Nest one retry in another | [`as_attempt`](Chain::as_attempt), [`flatten_errors`](Chain::flatten_errors) |
 //! | Share one policy between many calls | [`Policy`] |
@@ -50,18 +51,19 @@ mod ops;
 mod primitives;
 mod toolkit;
 
-pub use base::{Error, ErrorKind, Interrupted, StopReason};
+pub use base::{Error, ErrorKind, Interrupted, Refusal, StopReason};
 pub use budget::RetryBudget;
 pub use chain::{
     Chain, PersevereFutureExt, PersevereStreamExt, defer, defer_connect, defer_mut, defer_stream,
     defer_stream_with, defer_with, resume_stream,
 };
+pub use guard::{Bulkhead, Guard, RateLimiter};
 pub use ops::{
     Verdict,
     source::{AlwaysOk, Attempt, Lent, Resubscribe},
 };
 pub use policy::Policy;
-pub use primitives::{breaker, budget, deadline, observe, schedule};
+pub use primitives::{breaker, budget, deadline, guard, observe, schedule};
 pub use toolkit::*;
 
 /// The extension traits, the `defer` family and [`Schedule`](schedule::Schedule).
@@ -112,6 +114,7 @@ test_pages! {
     ChainsPage: "../docs/chains.md",
     CompilerErrorsPage: "../docs/compiler-errors.md",
     GuardsPage: "../docs/guards.md",
+    LimitsPage: "../docs/limits.md",
     ReactorPage: "../docs/reactor.md",
     StreamsPage: "../docs/streams.md",
     TrapsPage: "../docs/traps.md"

@@ -9,7 +9,7 @@ use std::{
 
 use persevere::{
     Attempt, Error, ErrorKind, Interrupted, Lent, Policy, RetryBudget, StopReason, Verdict,
-    breaker::*, budget::RetryBudgetBuilder, observe, policy, schedule::*, testing,
+    breaker::*, budget::RetryBudgetBuilder, guard, observe, policy, schedule::*, testing,
 };
 
 /// Compiles only if each type has all the traits.
@@ -38,6 +38,11 @@ have!([Send + Sync + Unpin]
     persevere::deadline::Scoped<()>, Permit<'_>, OwnedPermit, Lent<String>, testing::ScriptCall<u8, u8>, testing::ScriptStream<u8, u8>);
 have!([Send + Sync + Unpin + StdError] Error<io::Error>, testing::ExploreError);
 have!([Send + Sync + Unpin + StdError + Clone + Eq] Error<Rejection>, Interrupted, Rejection);
+have!([Send + Sync + Unpin + Clone] persevere::Bulkhead, persevere::RateLimiter);
+have!([Send + Sync + Unpin + Clone + Eq] guard::BulkheadBuilder, guard::RateLimiterBuilder);
+have!([Send + Sync + Unpin] guard::BulkheadPermit);
+have!([Send + Sync + Unpin + Copy] guard::Outcome<'_, io::Error>);
+have!([Send + Sync + Unpin + StdError + Clone + Eq] persevere::Refusal);
 have!([Clone] observe::Event<'_>, observe::Outcome<'_>);
 have!([Clone + Display] observe::Failure<'_>);
 
@@ -59,6 +64,7 @@ fn labels_never_change() {
         [NotRetryable, ScheduleSpent, BudgetSpent, NoTimeLeft].map(StopReason::label),
         ["not_retryable", "schedule_spent", "budget_spent", "no_time_left"]
     );
+    assert_eq!(Refused.label(), "refused");
     assert_eq!([Closed, Open, HalfOpen].map(State::label), ["closed", "open", "half-open"]);
     assert_eq!(
         format!("{CircuitOpen:13}|{NoTimeLeft:13}|{HalfOpen:10}|"),

@@ -20,6 +20,8 @@ impl Span {
     pub(crate) const ZERO: Self = Self(0);
     /// The resolution of tokio's timer.
     pub(crate) const TIMER_TICK: Self = Self(NANOS_PER_MILLI as u64);
+    /// Before tokio 1.54, a timer that is over two years away can hide nearer ones.
+    pub(crate) const LONGEST_SLEEP: Self = Self::of(Duration::from_secs(365 * 24 * 60 * 60));
     pub(crate) const FOREVER: Self = Self(u64::MAX);
 
     #[inline]

@@ -14,9 +14,15 @@ pub(crate) struct Stopwatch {
 }
 
 impl Stopwatch {
+    #[inline]
     pub(crate) fn read(&self) -> u64 {
         let now = Instant::now();
         Span::between(*self.origin.get_or_init(|| now), now).nanos()
+    }
+
+    /// `None` before the first reading, or beyond what an `Instant` can hold.
+    pub(crate) fn instant_of(&self, reading: u64) -> Option<Instant> {
+        self.origin.get()?.checked_add(Duration::from_nanos(reading))
     }
 }
 

@@ -34,6 +34,7 @@ mod control;
 mod ext;
 mod failures;
 mod guards;
+mod limits;
 mod retry;
 mod timeouts;
 

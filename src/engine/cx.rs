@@ -16,7 +16,7 @@ pub struct Cx<'a, 'b, 'c, E> {
     pub(crate) error: &'a mut ErrorSlot<E>,
     pub(crate) limits: Limits<'a>,
     /// The nearest of the `limits`. Neither this nor `cutoff` takes in an inherited deadline.
-    pub(crate) deadline: Tick,
+    pub(crate) deadline: Limit,
     /// Nothing starts from here on: the deadline, or a nearer limit on a stream's next item.
     pub(crate) cutoff: Tick,
     /// What an error's elapsed time counts from: the first poll, or the start of a `repeat` round.
@@ -38,7 +38,7 @@ impl<'a, 'b, 'c, E> Cx<'a, 'b, 'c, E> {
             state,
             error,
             limits: List::EMPTY,
-            deadline: Tick::NEVER,
+            deadline: Limit::NONE,
             cutoff: Tick::NEVER,
             began: Tick::ORIGIN,
             round: 0,
@@ -59,7 +59,7 @@ impl<'a, 'b, 'c, E> Cx<'a, 'b, 'c, E> {
     pub(crate) fn within<'s>(&'s mut self, limit: &'s Node<'s, Limit>) -> Cx<'s, 'b, 'c, E> {
         Cx {
             limits: limit.list(),
-            deadline: self.deadline.min(limit.value.due),
+            deadline: limit.value.nearer(self.deadline),
             cutoff: self.cutoff.min(limit.value.due),
             ..self.reborrow()
         }
@@ -87,7 +87,7 @@ impl<'a, 'b, 'c, E> Cx<'a, 'b, 'c, E> {
     #[inline]
     pub(crate) fn error_is_final(&mut self) -> bool {
         let is_below =
-            |due| due == self.deadline || self.state.inherited.is_some_and(|it| it.due == due);
+            |due| due == self.deadline.due || self.state.inherited.is_some_and(|it| it.due == due);
         // A cancellation can come from a chain within the chain.
         self.state.timed_out_by.is_some_and(is_below)
             || matches!(self.error.get().cause, Cause::Cancelled)

@@ -40,7 +40,8 @@ impl<'a, 'b> PollState<'a, 'b> {
     #[inline]
     pub(crate) fn new(driver: Pin<&'a mut Driver>, cx: &'a mut Context<'b>) -> Self {
         let (now, reached, fired_by, wake_at) = (None, None, None, None);
-        Self { cx, driver, now, reached, fired_by, wake_at, inherited: None, timed_out_by: None }
+        let (inherited, timed_out_by, blamed) = (None, None, None);
+        Self { cx, driver, now, reached, fired_by, wake_at, inherited, timed_out_by, blamed }
     }
 
     /// False if the chain has finished.

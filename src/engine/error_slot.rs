@@ -2,7 +2,7 @@ use std::fmt::Display;
 use std::mem;
 use std::task::Poll;
 
-use super::{Ending, PollState, Reports};
+use super::{Cut, Ending, PollState, Reports};
 use crate::base::{Cause, Elapsed, Error, Tick};
 use crate::observe::{Failure, Outcome};
 
@@ -45,7 +45,9 @@ impl<E> ErrorSlot<E> {
         began: Tick,
         reports: Reports,
     ) {
-        reports.update(|report| report.was_cut |= matches!(cause, Cause::Timeout(_)));
+        if let Cause::Timeout(_) = cause {
+            reports.update(|report| report.cut = Some(Cut::First));
+        }
         self.raise(|| cause, last, state, began);
     }
 

@@ -24,6 +24,15 @@ pub enum LimitKind {
 }
 
 impl Limit {
+    pub(crate) const NONE: Self =
+        Self { kind: LimitKind::Total, length: Span::FOREVER, due: Tick::NEVER };
+
+    /// Of two limits that are due together, the one further down wins.
+    #[inline]
+    pub(crate) fn nearer(self, below: Self) -> Self {
+        if self.due < below.due { self } else { below }
+    }
+
     /// A total that ends at `due`, in a call that `began`.
     #[inline]
     pub(crate) fn until(due: Tick, began: Tick) -> Self {
@@ -44,7 +53,7 @@ impl Limit {
 /// How long an attempt may run, and who says so.
 #[derive(Clone, Copy)]
 pub struct TimeAllowed {
-    /// When the nearest of all deadlines cuts it.
+    /// When the nearest limit that is written in the chain cuts it.
     pub(crate) cutoff: Tick,
     /// The shortest of the chain's own limits, which are those that a caller has not added.
     pub(crate) own_limit: Span,
@@ -60,7 +69,7 @@ impl Limits<'_> {
         for limit in self.iter() {
             let is_own = match limit.kind {
                 LimitKind::Each => true,
-                LimitKind::Total => !mem::replace(&mut has_total, true) || is_only_limit,
+                LimitKind::Total => !mem::replace(&mut has_total, true),
                 LimitKind::Instant => is_only_limit,
             };
             if is_own {

@@ -51,7 +51,7 @@ pub trait NoTotal: Sealed {}
 
 /// The chain has no waits and no total deadline, as `timeout_each` requires.
 #[diagnostic::on_unimplemented(
-    message = "`timeout_each` is written below `retry_when`, `repeat` or `timeout_total`, so it would count waits",
+    message = "`timeout_each` is written below `retry_when`, `repeat`, `timeout_total` or a guard, so it would count waits",
     label = "this is more than one attempt",
     note = "move `timeout_each` above them, or use `timeout_total` to limit the whole",
     note = "if all of the above is one attempt of an outer retry, write `.as_attempt()` first"
@@ -62,6 +62,7 @@ pub trait SingleAttempt: Sealed {}
 #[diagnostic::on_unimplemented(
     message = "`hedge` cannot run two attempts of this chain at once",
     note = "begin with `defer` or `defer_with`: a plain future runs once, and `defer_mut` lends its state to one attempt at a time",
+    note = "a guard above `hedge` must be `Clone`, or be given by reference",
     note = "if the chain has a `cancel_on`, move it below `hedge`"
 )]
 pub trait Fork: Restart + Forkable {}

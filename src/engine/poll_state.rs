@@ -24,6 +24,8 @@ pub struct PollState<'a, 'b> {
     pub(super) inherited: Option<Inherited>,
     /// Set if the error on its way down is an attempt's failure that stands for this deadline.
     pub(crate) timed_out_by: Option<Tick>,
+    /// The latest deadline that any error of this poll has stood for.
+    pub(super) blamed: Option<Tick>,
 }
 
 impl PollState<'_, '_> {

@@ -2,8 +2,8 @@
 
 use std::cell::Cell;
 
-use super::{Cx, ErrorSlot, Limit, Limits, PollState, Reports, Shape, Signal, Stop, Stopping};
-use crate::base::{Cause, Tick};
+use super::{Cut, Cx, ErrorSlot, Limit, PollState, Reports, Shape, Signal, Stop, Stopping};
+use crate::base::{Cause, Span, Tick};
 use crate::deadline::{self, Effect, Effects, Scope};
 
 /// The deadline that an enclosing chain has propagated to this one.
@@ -36,7 +36,7 @@ impl PollState<'_, '_> {
 
     /// Tells the enclosing attempt that its deadline has ended this chain.
     #[cold]
-    pub(crate) fn blame_inherited(&mut self) {
+    fn blame_inherited(&mut self) {
         deadline::note(Effect::EndedChain);
         self.catch_up();
     }
@@ -91,11 +91,23 @@ impl PollState<'_, '_> {
 }
 
 impl<E> Cx<'_, '_, '_, E> {
+    /// Whether a wait from now ends before every deadline. If only the inherited one is in the way,
+    /// that is noted as the reason for giving up.
+    #[cfg_attr(not(debug_assertions), inline(always))]
+    pub(crate) fn fits(&mut self, wait: Span) -> bool {
+        let over_at = self.state.now().plus(wait);
+        let fits = over_at < self.state.or_inherited(self.cutoff);
+        if !fits && over_at < self.cutoff {
+            self.state.blame_inherited();
+        }
+        fits
+    }
+
     /// Call before the operation's code runs, and [`leave`](Self::leave) after.
     #[cfg_attr(not(debug_assertions), inline(always))]
     pub(crate) fn enter(&mut self) {
         if let Some(propagation) = self.propagation {
-            self.state.publish(self.deadline, propagation);
+            self.state.publish(self.deadline.due, propagation);
         }
     }
 
@@ -113,8 +125,7 @@ impl<E> Cx<'_, '_, '_, E> {
     pub(crate) fn fail_after<T>(&mut self, effect: Effect, failure: E) -> Signal<T> {
         let signal = self.fail(failure);
         if effect != Effect::None {
-            let limits = if self.propagation.is_some() { self.limits } else { Limits::EMPTY };
-            time_out(effect, self.error, self.state, limits, self.reports);
+            time_out(effect, self.error, self.state, self.deadline, self.reports);
         }
         signal
     }
@@ -126,16 +137,19 @@ fn time_out<E>(
     effect: Effect,
     error: &mut ErrorSlot<E>,
     state: &mut PollState,
-    propagated: Limits,
+    own: Limit,
     reports: Reports,
 ) {
-    let inherited = state.inherited.map(|it| Limit::until(it.due, Tick::ORIGIN));
-    // Of two limits that are due together, the one further down wins.
-    let nearer = |a: Limit, b: Limit| if a.due < b.due { a } else { b };
-    let Some(limit) = propagated.iter().copied().chain(inherited).reduce(nearer) else { return };
-    if effect == Effect::EndedChain || state.now() >= limit.due {
+    // It is the limit that would have cut the attempt, even if only a later one was propagated.
+    let limit = own.nearer(Limit::until(state.or_inherited(Tick::NEVER), Tick::ORIGIN));
+    if limit.due != Tick::NEVER && (effect == Effect::EndedChain || state.now() >= limit.due) {
         error.change_cause(Cause::Timeout(limit.deadline()));
         state.timed_out_by = Some(limit.due);
-        reports.update(|report| report.was_cut = true);
+        let cut = if state.blamed.replace(limit.due) == Some(limit.due) {
+            Cut::Again
+        } else {
+            Cut::First
+        };
+        reports.update(|report| report.cut = Some(cut));
     }
 }

@@ -30,10 +30,17 @@ pub struct Report {
     pub(crate) failed: bool,
     /// The time that the last of them was given.
     pub(crate) allowed: Option<TimeAllowed>,
-    /// Whether a deadline of this chain has passed since that start.
-    pub(crate) was_cut: bool,
+    /// Set if a deadline of this chain has ended something since that start.
+    pub(crate) cut: Option<Cut>,
     /// How the latest attempt ended, if a retry or a fallback has gone on from there.
     pub(crate) recovered_from: Option<Ending>,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum Cut {
+    First,
+    /// The same deadline has just ended an older attempt of a hedge.
+    Again,
 }
 
 /// An error's cause, without what it owns.

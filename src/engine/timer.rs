@@ -1,6 +1,5 @@
 use std::pin::{Pin, pin};
 use std::task::{Context, Waker};
-use std::time::Duration;
 
 use pin_project::pin_project;
 use tokio::task::coop;
@@ -102,14 +101,12 @@ impl Timer {
         self.register(cx);
     }
 
-    /// Before tokio 1.54, a timer that is over two years away can hide nearer ones.
     #[inline]
     fn at_most_a_year_ahead(&self, time: Tick) -> Tick {
-        const YEAR: Span = Span::of(Duration::from_secs(365 * 24 * 60 * 60));
-        if time <= Tick::ORIGIN.plus(YEAR) || time == Tick::NEVER {
+        if time <= Tick::ORIGIN.plus(Span::LONGEST_SLEEP) || time == Tick::NEVER {
             return time;
         }
-        time.min(self.read_clock().plus(YEAR))
+        time.min(self.read_clock().plus(Span::LONGEST_SLEEP))
     }
 
     #[inline]

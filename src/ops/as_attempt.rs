@@ -20,6 +20,7 @@ impl<O: Operator> Layer<O> for AsAttempt {
     fn poll(self: Pin<&mut Self>, inner: Pin<&mut O>, mut cx: Cx<O::Err>) -> Signal<O::Ok> {
         let signal = inner.poll_op(cx.reborrow());
         if let Signal::Failed = signal
+            && !cx.error_is_final()
             && let error = cx.error.get()
             && let Cause::Timeout(Deadline::Total(limit)) = error.cause
         {

@@ -5,8 +5,10 @@ mod budget_account;
 mod cancel_on;
 mod check;
 mod circuit_breaker;
+mod classified_bulkhead;
 mod fallback;
 mod flatten_errors;
+mod guard;
 mod hedge;
 mod map_failure;
 mod maybe_shared;
@@ -22,7 +24,7 @@ mod timeout_total;
 
 pub use retry::Verdict;
 pub(crate) use {
-    as_attempt::*, budget_account::*, cancel_on::*, check::*, circuit_breaker::*, fallback::*,
-    flatten_errors::*, hedge::*, map_failure::*, observe::*, propagate_deadline::*, repeat::*,
-    retry::*, timeout_each::*, timeout_total::*,
+    as_attempt::*, budget_account::*, cancel_on::*, check::*, circuit_breaker::*,
+    classified_bulkhead::*, fallback::*, flatten_errors::*, guard::*, hedge::*, map_failure::*,
+    observe::*, propagate_deadline::*, repeat::*, retry::*, timeout_each::*, timeout_total::*,
 };

@@ -3,5 +3,6 @@
 pub mod breaker;
 pub mod budget;
 pub mod deadline;
+pub mod guard;
 pub mod observe;
 pub mod schedule;

@@ -6,7 +6,7 @@
 
 use std::{fmt, sync::Arc, time::Duration};
 
-use crate::base::{Error, ErrorKind, Rejection, StopReason};
+use crate::base::{Error, ErrorKind, Refusal, Rejection, StopReason};
 
 /// Receives the events of a chain, with the name given to [`observe`](crate::Chain::observe).
 ///
@@ -109,6 +109,18 @@ pub enum Event<'a> {
         attempts: u32,
         /// The time since the run's first poll.
         elapsed: Duration,
+    },
+    /// A wait for a guard is over: the call was admitted, refused or stopped.
+    #[non_exhaustive]
+    Queued {
+        /// How long it waited.
+        waited: Duration,
+    },
+    /// A guard other than a circuit breaker refused a call.
+    #[non_exhaustive]
+    Refused {
+        /// Which guard, and why.
+        refusal: &'a Refusal,
     },
 }
 

@@ -35,12 +35,14 @@ const TARGET: &str = "persevere";
 /// | `retrying` | INFO | `attempts`, `wait_ms`, `kind`, `error` |
 /// | `falling back` | INFO | `kind`, `error` |
 /// | `hedging` | DEBUG | `hedge` |
+/// | `queued` | DEBUG | `waited_ms` |
+/// | `call refused` | DEBUG | `guard`, `reason`, `retry_after_ms` |
 /// | `succeeded` | DEBUG | `attempts`, `elapsed_ms` |
 /// | `giving up` | WARN | `attempts`, `elapsed_ms`, `kind`, `reason`, `error` |
 /// | `failed` | DEBUG | the same |
 ///
-/// `failed` is an ending that needs no attention: a first answer that is not retryable, a call that an open
-/// circuit never let start, or a cancellation. A first attempt that succeeds is silent.
+/// `failed` is an ending that needs no attention: a first answer that is not retryable, a call that a
+/// breaker or another guard never let start, or a cancellation. A first attempt that succeeds is silent.
 pub fn calls(name: &str, event: &Event<'_>) {
     match event {
         Event::RetryScheduled { wait, cause } => info!(
@@ -56,6 +58,17 @@ pub fn calls(name: &str, event: &Event<'_>) {
             info!(target: TARGET, name, kind = cause.kind().label(), error = cause.to_string(), "falling back");
         }
         Event::Hedged { hedge } => debug!(target: TARGET, name, hedge, "hedging"),
+        Event::Queued { waited } => {
+            debug!(target: TARGET, name, waited_ms = millis(*waited), "queued")
+        }
+        Event::Refused { refusal } => debug!(
+            target: TARGET,
+            name,
+            guard = refusal.guard(),
+            reason = refusal.reason(),
+            retry_after_ms = refusal.retry_after().map(millis),
+            "call refused",
+        ),
         Event::Finished { outcome, attempts, elapsed } => {
             finished(name, outcome, *attempts, millis(*elapsed));
         }
@@ -91,7 +104,7 @@ fn finished(name: &str, outcome: &Outcome<'_>, attempts: u32, elapsed_ms: u64) {
     }
     match (kind, attempts, reason) {
         (ErrorKind::Failed, 1, Some(StopReason::NotRetryable))
-        | (ErrorKind::CircuitOpen, 0, _)
+        | (ErrorKind::CircuitOpen | ErrorKind::Refused, 0, _)
         | (ErrorKind::Cancelled, ..) => report!(Level::DEBUG, "failed"),
         _ => report!(Level::WARN, "giving up"),
     }

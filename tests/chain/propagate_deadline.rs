@@ -238,3 +238,21 @@ async fn it_can_be_spawned_with_borrowed_arguments() {
     });
     assert_eq!(task.await.unwrap(), (Ok(Some(70)), Ok(Some(50))));
 }
+
+#[tokio::test(start_paused = true)]
+async fn a_chain_in_between_times_out_by_its_own_limit_if_that_is_nearer() {
+    let script = down();
+    let inner = || defer(|| script.call()).retry_when(|_| Verdict::RetryAfter(HOUR), immediate());
+    let middle =
+        defer(inner).timeout_each(ms(20)).retry_when(Error::is_timeout, fixed(ms(5)).retries(1));
+    let middle = middle.fallback(|error| error.kind() == AttemptTimeout, |_| ready(Ok(7)));
+    let outer = PersevereFutureExt::timeout_total(middle, ms(500)).propagate_deadline();
+    assert_eq!((outer.await, starts(&script)), (Ok(7), vec![0, 5]));
+}
+
+#[tokio::test(start_paused = true)]
+async fn as_attempt_renames_no_total_that_is_below_it() {
+    let attempt = defer(|| pending::<()>().timeout_total(HOUR)).as_attempt();
+    let error = attempt.timeout_total(ms(50)).propagate_deadline().await.unwrap_err();
+    assert_eq!(error.kind(), TotalTimeout);
+}

@@ -11,7 +11,7 @@ use std::{
 
 use callers::{Call, crowd};
 use persevere::{
-    Policy, RetryBudget,
+    Bulkhead, Policy, RateLimiter, RetryBudget,
     breaker::{CircuitBreaker, Event, State, Trip},
     schedule::exponential,
 };
@@ -80,7 +80,7 @@ impl Run {
             };
             assert!(calls > 5000 && requests <= most, "{phase:?}: {requests} for {calls} calls");
         }
-        assert!(self.server.busiest_millisecond() <= 12, "{}", self.server.busiest_millisecond());
+        assert!(self.server.busiest(ms(1)) <= 12, "{}", self.server.busiest(ms(1)));
         assert_eq!(self.server.early_returns(), 0);
     }
 }
@@ -101,5 +101,33 @@ fn a_healthy_service_is_never_shut_a_dead_one_always_is_and_load_stays_bounded()
             assert!(hurried.iter().filter(|call| !call.succeeded).count() > 1000, "{phase:?}");
         }
         assert!(run.calls.iter().all(|call| call.took <= call.limit));
+    }
+}
+
+#[test]
+fn limits_hold_in_every_phase_and_their_queues_shut_no_healthy_service() {
+    let (bulkhead, limiter) = (Bulkhead::new(100), RateLimiter::new(300, ms(1000)));
+    let run =
+        Run::new(4, Trip::consecutive(5), |policy| policy.bulkhead(&bulkhead).rate_limit(&limiter));
+    run.assert_breaker_judges_the_server();
+    run.assert_load_is_bounded();
+    assert_eq!((run.server.most_at_once.get(), run.server.busiest(ms(1000))), (100, 300));
+    assert_eq!((bulkhead.in_use(), bulkhead.waiting(), limiter.waiting()), (0, 0, 0));
+}
+
+#[test]
+fn an_adaptive_limit_does_not_shrink_for_hurried_callers_or_a_service_that_is_only_slower() {
+    let bulkhead = Bulkhead::builder(50).adaptive(5..=1000).build();
+    let run = Run::new(5, Trip::consecutive(5), |policy| policy.bulkhead(&bulkhead));
+    run.assert_breaker_judges_the_server();
+    run.assert_load_is_bounded();
+    for phase in [Phase::Healthy, Phase::Slow] {
+        let patient = Vec::from_iter(run.calls_in(phase).filter(|call| call.limit > ms(1000)));
+        let succeeded = patient.iter().filter(|call| call.succeeded).count();
+        assert!(
+            succeeded * 100 >= patient.len() * 95,
+            "{phase:?}: {succeeded} of {}",
+            patient.len()
+        );
     }
 }

@@ -2,8 +2,8 @@
 
 use std::{
     cell::{Cell, RefCell},
-    collections::HashMap,
     future::pending,
+    rc::Rc,
     time::Duration,
 };
 
@@ -44,6 +44,9 @@ pub struct Server {
     /// A tenth of a second, and how many requests it has admitted.
     admitted: Cell<(u128, u32)>,
     early_returns: Cell<u32>,
+    /// Each running request holds a clone.
+    running: Rc<()>,
+    pub most_at_once: Cell<usize>,
 }
 
 impl Server {
@@ -54,6 +57,8 @@ impl Server {
             requests: RefCell::default(),
             admitted: Cell::default(),
             early_returns: Cell::default(),
+            running: Rc::default(),
+            most_at_once: Cell::default(),
         }
     }
 
@@ -62,6 +67,8 @@ impl Server {
         let now = self.began.elapsed();
         self.requests.borrow_mut().push(now);
         self.early_returns.update(|count| count + u32::from(now < not_before.get()));
+        let running = self.running.clone();
+        self.most_at_once.update(|most| most.max(Rc::strong_count(&running) - 1));
         let random = self.rng.borrow_mut().u64(0..40);
         match Phase::at(now) {
             Some(Phase::Down) if random.is_multiple_of(2) => pending().await,
@@ -86,10 +93,12 @@ impl Server {
         self.requests.borrow().iter().filter(|&&at| Phase::at(at) == Some(phase)).count()
     }
 
-    pub fn busiest_millisecond(&self) -> u32 {
-        let mut counts = HashMap::new();
-        self.requests.borrow().iter().for_each(|at| *counts.entry(*at).or_default() += 1);
-        counts.into_values().max().unwrap_or(0)
+    /// The most requests in any stretch of this length.
+    pub fn busiest(&self, length: Duration) -> usize {
+        let requests = self.requests.borrow();
+        let from =
+            |(index, &at): (usize, _)| requests[index..].partition_point(|&it| it < at + length);
+        requests.iter().enumerate().map(from).max().unwrap_or(0)
     }
 
     pub fn early_returns(&self) -> u32 {

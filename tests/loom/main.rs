@@ -8,6 +8,9 @@
 mod breaker;
 #[path = "../../src/primitives/budget.rs"]
 mod budget;
+#[path = "../../src/primitives/guard/mod.rs"]
+mod guard;
 
 mod base;
+mod limits;
 mod models;

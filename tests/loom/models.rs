@@ -11,7 +11,7 @@ use crate::budget::RetryBudget;
 /// Asserts that the interleavings of `model` end in exactly these outcomes: none that is wrong,
 /// and each that is right, which shows that the race was really explored.
 #[track_caller]
-fn outcomes<T, const N: usize>(
+pub(crate) fn outcomes<T, const N: usize>(
     expected: [T; N],
     model: impl Fn(Race) -> T + Copy + Send + Sync + 'static,
 ) where
@@ -30,13 +30,13 @@ fn outcomes<T, const N: usize>(
 
 /// Where loom's search begins. From one end alone it can miss a load that races a later store.
 #[derive(Clone, Copy)]
-enum Race {
+pub(crate) enum Race {
     MainThreadFirst,
     SpawnedThreadFirst,
 }
 
 impl Race {
-    fn run<A: 'static, B>(
+    pub(crate) fn run<A: 'static, B>(
         self,
         one: impl FnOnce() -> A + 'static,
         other: impl FnOnce() -> B,

@@ -123,6 +123,13 @@ pub struct Circuit {
     pub tripped: bool,
 }
 
+#[derive(Debug, Clone, Copy)]
+pub struct Admission {
+    pub takes: Ms,
+    /// If it refuses, the wait that it asks for.
+    pub refusal: Option<Ms>,
+}
+
 /// One method call on a chain.
 #[derive(Debug, Clone, Copy)]
 pub enum Op {
@@ -150,6 +157,8 @@ pub enum Op {
     /// Its classifier takes failure 2 as a valid answer, and ignores failure 3.
     Breaker(Circuit),
     Observe,
+    /// A guard, with the answers that it gives in turn.
+    Guard([Admission; 3]),
     Propagate,
     /// No method: the whole chain is polled under a deadline that was propagated to it.
     Inherit(Ms),
@@ -192,6 +201,10 @@ impl Op {
                 tripped: rng.u8(..3) == 0,
             }),
             "Observe" => Self::Observe,
+            "Guard" => Self::Guard([(); 3].map(|()| Admission {
+                takes: pick(rng, &[0, 0, 0, 10, 20, 30, NEVER]),
+                refusal: pick(rng, &[None, None, None, None, Some(0), Some(20)]),
+            })),
             "Propagate" => Self::Propagate,
             "Inherit" => Self::Inherit(long.max(1)),
             _ => panic!("no operator is named {name}"),

@@ -9,6 +9,7 @@
 
 mod case;
 mod drive;
+mod guard;
 mod pairs;
 mod rules;
 mod seen;

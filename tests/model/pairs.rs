@@ -162,3 +162,24 @@ fn repeat_cancel_on_and_observe_compose_on_streams() {
         Feed: Check Observe; Feed: Observe Check;
     ]);
 }
+
+#[test]
+fn a_guard_composes_with_the_other_operators() {
+    check(&stacks![
+        Call: Each Guard; Call: Guard AsAttempt Each;
+        Call: Total Guard; Call: Guard Total; Call: Guard TotalAt;
+        Call: Retry Guard; Call: Guard Retry Budget;
+        Call: Map Guard; Call: Guard Map;
+        Call: Check Guard; Call: Guard Check;
+        Call: Repeat Guard; Call: Guard Repeat;
+        Call: Cancel Guard; Call: Guard Cancel;
+        Call: Fallback Guard; Call: Guard Fallback;
+        Call: Hedge Guard; Call: Guard Hedge;
+        Call: Breaker Guard; Call: Guard Breaker;
+        Call: Observe Guard; Call: Guard Observe;
+        Call: Each Guard Guard Breaker Hedge Retry Total Observe Propagate;
+        Call: Each Guard Retry Breaker Total Inherit;
+        Feed: Each Guard Retry Total;
+        Resume: Each Guard Check Retry Repeat Inherit;
+    ]);
+}

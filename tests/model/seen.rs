@@ -55,6 +55,15 @@ pub enum Call {
     Fallback {
         kind: ErrorKind,
     },
+    Admit {
+        place: usize,
+        deadline: Ms,
+    },
+    /// `result` is `None` if the attempt was stopped from below.
+    Finish {
+        place: usize,
+        result: Option<Result<(), ErrorKind>>,
+    },
 }
 
 /// What has happened to the user's code.

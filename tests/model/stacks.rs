@@ -153,6 +153,7 @@ macro_rules! apply {
     (Fallback, $c:ident, $s:ident, $op:expr) => { apply!(@ $op, (_, Op::Fallback(on, step)) => $c.fallback(filter(on), fallback($s, step))) };
     (Hedge, $c:ident, $s:ident, $op:expr) => { apply!(@ $op, (_, Op::Hedge(ms, extra)) => $c.hedge(duration(ms), extra)) };
     (Breaker, $c:ident, $s:ident, $op:expr) => { apply!(@ $op, (place, Op::Breaker(circuit)) => $c.circuit_breaker(&$s.breaker(place, circuit)).classify(classify)) };
+    (Guard, $c:ident, $s:ident, $op:expr) => { apply!(@ $op, (place, Op::Guard(answers)) => $c.guard($crate::guard::Scripted::new($s, place, answers))) };
     (Propagate, $c:ident, $s:ident, $op:expr) => { apply!(@ $op, (_, Op::Propagate) => $c.propagate_deadline()) };
     (Inherit, $c:ident, $s:ident, $op:expr) => { apply!(@ $op, (_, Op::Inherit(at)) => Inheriting::new(Box::pin($c), $s.began.checked_add(duration(at)))) };
     (Observe, $c:ident, $s:ident, $op:expr) => { apply!(@ $op, (_, Op::Observe) => $c.observe("case", $s.auditor())) };

@@ -3,6 +3,7 @@
 #[cfg(feature = "serde")]
 mod config;
 mod explain;
+mod limits;
 mod runs;
 mod shapes;
 mod support;

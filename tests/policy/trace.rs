@@ -187,3 +187,21 @@ mod loading {
         assert_eq!(logged_by(unsound).await.len(), 3);
     }
 }
+
+#[tokio::test(start_paused = true)]
+async fn a_wait_for_a_limit_and_a_refusal_are_logged_for_debugging() {
+    let bulkhead = persevere::Bulkhead::builder(1).max_wait(secs(1)).name("db").build();
+    let _held = bulkhead.try_acquire().unwrap();
+    let lines =
+        logged(LevelFilter::DEBUG, house().bulkhead(&bulkhead).run(|| async { "ok" })).await;
+    assert_eq!(
+        lines[..2],
+        [
+            r#"DEBUG persevere: queued name="billing" waited_ms=1000"#,
+            r#"DEBUG persevere: call refused name="billing" guard="bulkhead 'db'" reason="no permit came within 1s""#,
+        ]
+    );
+    assert!(
+        lines[2].starts_with("DEBUG persevere: failed ") && lines[2].contains(r#"kind="refused""#)
+    );
+}

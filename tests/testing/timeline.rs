@@ -280,3 +280,17 @@ async fn every_run_of_a_chain_with_two_tiers_and_hedges_is_drawn_whole() {
     });
     assert!(explorer.depth(8).explore().await.unwrap().is_exhaustive());
 }
+
+#[tokio::test(start_paused = true)]
+async fn a_wait_for_a_guard_and_a_refusal_have_rows() {
+    let (timeline, server) = (Timeline::new(), Script::new().fail_after(ms(100), 503));
+    let limiter = persevere::RateLimiter::new(2, secs(1));
+    limiter.try_acquire().unwrap();
+    let attempt = defer(|| server.call()).rate_limit(&limiter);
+    let call = attempt.retry_when(|_| true, fixed(ms(100))).timeout_total(secs(1));
+    let _ = call.observe("GET", timeline.clone()).await;
+    assert_draws(
+        &timeline, "
+",
+    );
+}

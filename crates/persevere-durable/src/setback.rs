@@ -1,7 +1,7 @@
 use std::fmt::{self, Display};
 use std::time::{Duration, SystemTime};
 
-use persevere::breaker::Rejection;
+use persevere::{Refusal, breaker::Rejection};
 
 use crate::text;
 use crate::time::Time;
@@ -14,7 +14,7 @@ use crate::time::Time;
 /// | [`Setback::retry_after`], [`Setback::retry_at`] | yes | the same, but no sooner than you say |
 /// | [`Setback::fail`] | yes | never |
 /// | [`Setback::defer`] | no | after a fixed interval, until a deadline |
-/// | [`Setback::circuit_open`], or `?` on a breaker's [`Rejection`] | no, while the job is young | once the breaker admits calls |
+/// | [`Setback::circuit_open`], or `?` on a breaker's [`Rejection`] or a guard's [`Refusal`] | no, while the job is young | once the breaker admits calls |
 /// | `?` on a chain's [`persevere::Error`] | as a rejection if it is one and no call was made, or else as a retry | not before its `retry_after()` |
 /// | `?` on this crate's [`Error`](crate::Error) | yes | after the schedule's wait |
 ///
@@ -138,7 +138,7 @@ impl Display for Setback {
     }
 }
 
-/// For a [`Rejection`], a chain's [`persevere::Error`] and this crate's [`Error`](crate::Error).
+/// For a [`Rejection`], a [`Refusal`], a chain's [`persevere::Error`] and this crate's [`Error`](crate::Error).
 impl<E: sealed::IntoSetback> From<E> for Setback {
     fn from(error: E) -> Self {
         error.into_setback()
@@ -158,6 +158,12 @@ mod sealed {
 }
 
 impl sealed::IntoSetback for Rejection {
+    fn into_setback(self) -> Setback {
+        Setback::circuit_open(self.retry_after(), self)
+    }
+}
+
+impl sealed::IntoSetback for Refusal {
     fn into_setback(self) -> Setback {
         Setback::circuit_open(self.retry_after(), self)
     }

@@ -21,6 +21,8 @@
 //! | `persevere.retries` | retries, as their waits begin | `name`, `cause` |
 //! | `persevere.calls` | whole calls | `name`, `outcome`, and `reason` if a retry or the total stopped it |
 //! | `persevere.call.duration` | the seconds of whole calls, as a histogram | `name`, `outcome` |
+//! | `persevere.guard.refusals` | calls that a bulkhead, a rate limiter or another guard refused | `name`, `guard` |
+//! | `persevere.guard.wait` | the seconds of waits for such a guard, as a histogram | `name` |
 //! | `persevere.breaker.rejections` | refused calls | `key`, `state` |
 //! | `persevere.breaker.state_changes` | changes of state | `key`, `from`, `state` |
 //!
@@ -59,14 +61,17 @@ struct Instruments {
     retries: Counter<u64>,
     calls: Counter<u64>,
     duration: Histogram<f64>,
+    refusals: Counter<u64>,
+    queue_wait: Histogram<f64>,
     rejections: Counter<u64>,
     state_changes: Counter<u64>,
     names: Names,
     keys: Names,
+    guards: Names,
 }
 
 impl Metrics {
-    /// Makes the instruments on `meter`, for up to 100 names and 100 breaker keys.
+    /// Makes the instruments on `meter`, for up to 100 names, breaker keys and guards each.
     ///
     /// A meter from `opentelemetry::global` records nothing if it was fetched before the provider
     /// was set.
@@ -74,7 +79,7 @@ impl Metrics {
         Self::with_limit(meter, 100)
     }
 
-    /// [`new`](Self::new) for up to `limit` names, and as many breaker keys.
+    /// [`new`](Self::new) for up to `limit` names, and as many breaker keys and guards.
     ///
     /// The first that are seen keep their own series. Later ones are counted together, with
     /// `overflow = true` in place of `name` or `key`, so keys that come from requests cannot make
@@ -83,14 +88,20 @@ impl Metrics {
         let counter = |name, unit, description| {
             meter.u64_counter(name).with_unit(unit).with_description(description).build()
         };
+        let seconds = |name, description| {
+            let histogram = meter.f64_histogram(name).with_unit("s").with_description(description);
+            histogram.with_boundaries(BUCKETS_IN_SECONDS.into()).build()
+        };
         Self(Arc::new(Instruments {
             attempts: counter("persevere.attempts", "{attempt}", "Attempts that have ended"),
             retries: counter("persevere.retries", "{retry}", "Retries that were scheduled"),
             calls: counter("persevere.calls", "{call}", "Calls that have ended"),
-            duration: (meter.f64_histogram("persevere.call.duration").with_unit("s"))
-                .with_description("The time of a call, with all its attempts and waits")
-                .with_boundaries(BUCKETS_IN_SECONDS.into())
-                .build(),
+            duration: seconds(
+                "persevere.call.duration",
+                "The time of a call, with all its attempts and waits",
+            ),
+            refusals: counter("persevere.guard.refusals", "{call}", "Calls that a guard refused"),
+            queue_wait: seconds("persevere.guard.wait", "The time that a call waited for a guard"),
             rejections: counter(
                 "persevere.breaker.rejections",
                 "{call}",
@@ -103,6 +114,7 @@ impl Metrics {
             ),
             names: Names::new("name", limit),
             keys: Names::new("key", limit),
+            guards: Names::new("guard", limit),
         }))
     }
 
@@ -142,6 +154,13 @@ impl Observer for Metrics {
             Event::RetryScheduled { cause, .. } => {
                 retries
                     .add(1, &[names.attribute(name), KeyValue::new("cause", cause.kind().label())]);
+            }
+            Event::Queued { waited, .. } => {
+                self.0.queue_wait.record(waited.as_secs_f64(), &[names.attribute(name)]);
+            }
+            Event::Refused { refusal, .. } => {
+                let guard = self.0.guards.attribute(refusal.guard());
+                self.0.refusals.add(1, &[names.attribute(name), guard]);
             }
             Event::Finished { outcome, elapsed, .. } => {
                 let attributes = ended(outcome);

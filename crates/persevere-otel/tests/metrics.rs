@@ -189,3 +189,19 @@ async fn names_keys_and_errors_cannot_make_series_without_end() {
         ]
     );
 }
+
+#[tokio::test(start_paused = true)]
+async fn a_limit_counts_its_waits_and_refusals() {
+    let rig = Rig::new(10);
+    let bulkhead = persevere::Bulkhead::builder(1).max_queue(1).name("db").build();
+    let policy = Policy::default().bulkhead(&bulkhead).observe("billing", rig.metrics.clone());
+    let call = || policy.run(|| sleep(secs(2)));
+    let _ = tokio::join!(call(), call(), call());
+
+    assert_eq!(rig.series("persevere.guard.refusals"), ["guard=bulkhead 'db' name=billing: 1"]);
+    assert_eq!(rig.series("persevere.guard.wait"), ["name=billing: 2s, in the bucket to 2.5"]);
+    assert_eq!(
+        rig.series("persevere.calls"),
+        ["name=billing outcome=refused reason=not_retryable: 1", "name=billing outcome=success: 2"]
+    );
+}

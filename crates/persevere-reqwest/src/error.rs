@@ -67,6 +67,11 @@ impl Error {
         self.0.chain.is_rejected()
     }
 
+    /// Which of the policy's limits refused the call and why, if one did.
+    pub fn refusal(&self) -> Option<&persevere::Refusal> {
+        self.0.chain.refusal()
+    }
+
     /// How long to wait before another call, if the response or the open circuit that ended this
     /// one said so. A number too large to hold is [`Duration::MAX`].
     pub fn retry_after(&self) -> Option<Duration> {

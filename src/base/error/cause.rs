@@ -2,7 +2,7 @@
 
 use std::fmt;
 
-use super::Rejection;
+use super::{Refusal, Rejection};
 use crate::base::time::Span;
 
 /// What ended an attempt or a chain.
@@ -20,6 +20,9 @@ pub enum ErrorKind {
     CircuitOpen,
     /// The signal of a [`cancel_on`](crate::Chain::cancel_on) came.
     Cancelled,
+    /// A [`bulkhead`](crate::Chain::bulkhead), a [`rate_limit`](crate::Chain::rate_limit) or another
+    /// [`guard`](crate::Chain::guard) refused the call.
+    Refused,
 }
 
 impl ErrorKind {
@@ -31,6 +34,7 @@ impl ErrorKind {
             Self::TotalTimeout => "total_timeout",
             Self::CircuitOpen => "circuit_open",
             Self::Cancelled => "cancelled",
+            Self::Refused => "refused",
         }
     }
 }
@@ -81,6 +85,7 @@ pub(crate) enum Cause {
     Failed,
     Timeout(Deadline),
     Rejected(Rejection),
+    Refused(Refusal),
     Cancelled,
 }
 
@@ -90,6 +95,7 @@ impl Cause {
             Self::Failed => ErrorKind::Failed,
             Self::Timeout(deadline) => deadline.kind(),
             Self::Rejected(_) => ErrorKind::CircuitOpen,
+            Self::Refused(_) => ErrorKind::Refused,
             Self::Cancelled => ErrorKind::Cancelled,
         }
     }

@@ -1,7 +1,7 @@
 use std::time::Duration;
 use std::{fmt, io};
 
-use super::{Error, ErrorKind, StopReason};
+use super::{Error, ErrorKind, Refusal, StopReason};
 
 /// A deadline, a guard or a cancellation ended a chain, rather than the operation's own error.
 ///
@@ -65,7 +65,12 @@ impl Interrupted {
         self.0.is_rejected()
     }
 
-    /// How long to stay away, if an open circuit or a [`Verdict`](crate::Verdict) said so.
+    /// See [`Error::refusal`].
+    pub fn refusal(&self) -> Option<&Refusal> {
+        self.0.refusal()
+    }
+
+    /// How long to stay away, if an open circuit, a guard or a [`Verdict`](crate::Verdict) said so.
     pub fn retry_after(&self) -> Option<Duration> {
         self.0.retry_after()
     }

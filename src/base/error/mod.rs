@@ -3,6 +3,7 @@
 mod cause;
 mod elapsed;
 mod interrupted;
+mod refusal;
 mod rejection;
 
 use std::fmt;
@@ -12,6 +13,7 @@ pub(crate) use cause::{Cause, Deadline};
 pub use cause::{ErrorKind, StopReason};
 pub(crate) use elapsed::Elapsed;
 pub use interrupted::Interrupted;
+pub use refusal::Refusal;
 pub(crate) use rejection::Opening;
 pub use rejection::Rejection;
 
@@ -56,6 +58,7 @@ impl<E> Error<E> {
         let (stop_reason, retry_after) = match &cause {
             Cause::Timeout(Deadline::Total(_)) => (Some(StopReason::NoTimeLeft), None),
             Cause::Rejected(rejection) => (None, Some(rejection.retry_after())),
+            Cause::Refused(refusal) => (None, refusal.retry_after()),
             _ => (None, None),
         };
         Self { cause, attempts, elapsed, stop_reason, retry_after, last_failure: last }
@@ -89,12 +92,17 @@ impl<E> Error<E> {
         matches!(self.cause, Cause::Timeout(_))
     }
 
-    /// Whether a guard refused the call before it started.
+    /// Whether a breaker or another guard refused the call before it started.
     pub fn is_rejected(&self) -> bool {
-        matches!(self.cause, Cause::Rejected(_))
+        matches!(self.cause, Cause::Rejected(_) | Cause::Refused(_))
     }
 
-    /// How long to stay away, if an open circuit or a [`Verdict`](crate::Verdict) said so.
+    /// Which guard refused the call and why, if the kind is [`Refused`](ErrorKind::Refused).
+    pub fn refusal(&self) -> Option<&Refusal> {
+        if let Cause::Refused(refusal) = &self.cause { Some(refusal) } else { None }
+    }
+
+    /// How long to stay away, if an open circuit, a guard or a [`Verdict`](crate::Verdict) said so.
     pub fn retry_after(&self) -> Option<Duration> {
         self.retry_after
     }
@@ -189,6 +197,7 @@ impl<E: fmt::Display> fmt::Display for Error<E> {
             Cause::Timeout(deadline) => write!(f, "{deadline} after {attempts} attempt{plural}")?,
             Cause::Cancelled => write!(f, "cancelled after {attempts} attempt{plural}")?,
             Cause::Rejected(rejection) => write!(f, "{rejection}")?,
+            Cause::Refused(refusal) => write!(f, "{refusal}")?,
         }
         match (&self.cause, &self.last_failure) {
             (_, None) => Ok(()),

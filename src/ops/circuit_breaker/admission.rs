@@ -7,14 +7,14 @@ use std::time::Duration;
 use super::Classifier;
 use crate::base::{Cause, Deadline, Elapsed, Error, Span, Tick};
 use crate::breaker::{CircuitBreaker, Class, Ticket};
-use crate::engine::{Cx, Ending, PollState, Report, Signal, TimeAllowed};
+use crate::engine::{Cut, Cx, Ending, PollState, Report, Signal, TimeAllowed};
 use crate::observe::Event;
 
 /// How long a call must run before a caller's deadline counts, if `slow_after` is not set.
 const LONG_ENOUGH: Span = Span::of(Duration::from_secs(1));
 
 /// A breaker, and the call that it has admitted.
-pub(super) struct Admission {
+pub struct Admission {
     pub(super) breaker: CircuitBreaker,
     ticket: Option<Ticket>,
     /// `None` until the first attempt starts. A call that never got so far says nothing.
@@ -24,12 +24,12 @@ pub(super) struct Admission {
 #[derive(Clone, Copy)]
 struct Call {
     started_at: Tick,
-    /// When the latest attempt is cut.
-    cutoff: Tick,
-    /// Whether the call will by then have had a fair chance.
-    is_fair: bool,
-    /// Whether a deadline of this chain has passed, unlike one of a chain within it.
-    was_cut: bool,
+    /// What the latest attempt was given.
+    allowed: TimeAllowed,
+    /// As of the latest poll.
+    inherited: Tick,
+    /// Set by a deadline of this chain, unlike one of a chain within it.
+    cut: Option<Cut>,
     /// How the latest attempt ended, while a retry or a fallback goes on from there.
     ended: Option<Ending>,
     /// What an error would show now.
@@ -38,14 +38,27 @@ struct Call {
 }
 
 impl Call {
+    fn cutoff(&self) -> Tick {
+        self.allowed.cutoff.min(self.inherited)
+    }
+
     /// Whether a timeout that is met at `now` says something of the callee.
-    fn blames_callee(&self, now: Tick) -> bool {
-        self.is_fair || !(self.was_cut || now >= self.cutoff)
+    fn blames_callee(&self, now: Tick, slow_after: Option<Span>) -> bool {
+        let is_own = self.allowed.is_own && self.allowed.cutoff <= self.inherited;
+        let slow = slow_after.unwrap_or(if is_own { Span::FOREVER } else { LONG_ENOUGH });
+        // A poll that comes late is not the callee's doing.
+        let ran_for = now.min(self.cutoff()).since(self.started_at);
+        match self.cut {
+            None if now < self.cutoff() => true,
+            Some(Cut::Again) => false,
+            _ => ran_for >= self.allowed.own_limit.half().min(slow),
+        }
     }
 }
 
 impl Admission {
-    pub(super) fn new(breaker: CircuitBreaker) -> Self {
+    #[inline]
+    pub(crate) fn new(breaker: CircuitBreaker) -> Self {
         Self { breaker, ticket: None, call: None }
     }
 
@@ -72,26 +85,24 @@ impl Admission {
             let started_at = self.call.map_or(now, |call| call.started_at);
             self.call = Some(Call {
                 started_at,
-                cutoff: allowed.cutoff,
-                is_fair: allowed.cutoff.since(started_at) >= self.fair_chance(allowed),
-                was_cut: false,
+                allowed,
+                inherited: Tick::NEVER,
+                cut: None,
                 ended: None,
                 attempts: *state.attempts(),
                 began,
             });
         }
         let Some(call) = &mut self.call else { return };
-        call.was_cut |= report.was_cut;
+        (call.cut, call.inherited) = (call.cut.or(report.cut), state.or_inherited(Tick::NEVER));
         call.ended = call.ended.or(match report.recovered_from {
-            Some(Ending::Timeout(_)) if !call.blames_callee(state.now()) => Some(Ending::Other),
+            Some(Ending::Timeout(_))
+                if !call.blames_callee(state.now(), self.breaker.slow_after()) =>
+            {
+                Some(Ending::Other)
+            }
             ending => ending,
         });
-    }
-
-    /// How long a call must have run for a cut to count against the callee.
-    fn fair_chance(&self, allowed: TimeAllowed) -> Span {
-        let default = if allowed.is_own { Span::FOREVER } else { LONG_ENOUGH };
-        allowed.own_limit.half().min(self.breaker.slow_after().unwrap_or(default))
     }
 
     pub(super) fn release(&mut self) {
@@ -126,15 +137,14 @@ impl Admission {
         last_failure: Option<E>,
         classifier: &mut dyn Classifier<E>,
     ) -> Option<E> {
-        let Some(Call { cutoff, attempts, began, .. }) =
-            self.call.filter(|_| self.ticket.is_some())
+        let Some(call @ Call { attempts, began, .. }) = self.call.filter(|_| self.ticket.is_some())
         else {
             self.release();
             return last_failure;
         };
-        let elapsed = Elapsed::Fixed(cutoff.since(began));
+        let elapsed = Elapsed::Fixed(call.cutoff().since(began));
         let mut error = Error::new(Cause::Timeout(deadline), attempts, elapsed, last_failure);
-        self.judge(&mut error, classifier, &mut || cutoff);
+        self.judge(&mut error, classifier, &mut || call.cutoff());
         error.last_failure
     }
 
@@ -149,7 +159,9 @@ impl Admission {
         let cause = match (&error.cause, call.ended) {
             (Cause::Failed, _) | (Cause::Timeout(_), Some(Ending::Failure)) => Cause::Failed,
             (Cause::Timeout(_), Some(Ending::Timeout(deadline))) => Cause::Timeout(deadline),
-            (&Cause::Timeout(deadline), None) if call.blames_callee(now()) => {
+            (&Cause::Timeout(deadline), None)
+                if call.blames_callee(now(), self.breaker.slow_after()) =>
+            {
                 Cause::Timeout(deadline)
             }
             _ => return self.release(),

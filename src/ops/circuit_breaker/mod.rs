@@ -1,19 +1,21 @@
 mod admission;
 
+use std::borrow::BorrowMut;
 use std::cell::Cell;
 use std::fmt::Display;
 use std::mem;
 use std::pin::Pin;
 
-use admission::Admission;
+pub(crate) use admission::Admission;
 
 use crate::base::{Cause, Error};
 use crate::breaker::{CircuitBreaker, Class};
 use crate::engine::{Closure, Cx, Forkable, Layer, One, Operator, Signal, Stop, Stopping, inherit};
 
-pub struct Breaker<C = AllFailures> {
-    admission: Admission,
-    classifier: Closure<C>,
+/// A policy only lends it the admission.
+pub struct Breaker<C = AllFailures, A = Admission> {
+    pub(crate) admission: A,
+    pub(crate) classifier: Closure<C>,
 }
 
 inherit!(Breaker[C]: Restart, NoTotal, SingleAttempt);
@@ -62,13 +64,17 @@ impl<C> Breaker<C> {
     }
 }
 
-impl<O: Operator<Shape = One, Err: Display>, C: Classifier<O::Err>> Layer<O> for Breaker<C> {
+impl<O, C: Classifier<O::Err>, A: BorrowMut<Admission> + Unpin> Layer<O> for Breaker<C, A>
+where
+    O: Operator<Shape = One, Err: Display>,
+{
     type Err = O::Err;
     type Shape = One;
 
     #[cfg_attr(not(debug_assertions), inline(always))]
     fn poll(self: Pin<&mut Self>, inner: Pin<&mut O>, mut cx: Cx<O::Err>) -> Signal<O::Ok> {
         let Self { admission, classifier } = self.get_mut();
+        let admission = admission.borrow_mut();
         if let Some(signal) = admission.admit(cx.reborrow()) {
             return signal;
         }
@@ -86,6 +92,7 @@ impl<O: Operator<Shape = One, Err: Display>, C: Classifier<O::Err>> Layer<O> for
 
     fn stop(self: Pin<&mut Self>, inner: Pin<&mut O>, stop: Stopping) -> Option<O::Err> {
         let Self { admission, classifier } = self.get_mut();
+        let admission = admission.borrow_mut();
         let last_failure = inner.stop(stop);
         let Stop::TimedOut(deadline) = stop.why else {
             admission.release();

@@ -24,7 +24,8 @@ pub(super) fn next_wait<E>(
         add_earlier_demands(rules, cx.error, cx.state);
     }
     let cutoff = cx.state.or_inherited(cx.cutoff);
-    let mut breaker = settings.breaker().filter(|_| !cx.error.get().is_rejected());
+    let mut breaker =
+        settings.breaker().filter(|_| !matches!(cx.error.get().cause, Cause::Rejected(_)));
     let (wait, must_fit) = loop {
         let open_for = breaker.map_or(Span::ZERO, CircuitBreaker::stays_open_for);
         let wait =
@@ -57,15 +58,7 @@ pub(super) fn next_wait<E>(
 
 #[cfg_attr(not(debug_assertions), inline(always))]
 fn check_fit<E>(wait: Option<Span>, cx: &mut Cx<E>) -> Result<(), StopReason> {
-    let Some(wait) = wait else { return Ok(()) };
-    let over_at = cx.state.now().plus(wait);
-    if over_at < cx.state.or_inherited(cx.cutoff) {
-        return Ok(());
-    }
-    if over_at < cx.cutoff {
-        cx.state.blame_inherited();
-    }
-    Err(StopReason::NoTimeLeft)
+    wait.is_none_or(|wait| cx.fits(wait)).then_some(()).ok_or(StopReason::NoTimeLeft)
 }
 
 /// Replaces the error with the rejection that the retry would have met after its wait.

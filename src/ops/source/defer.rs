@@ -97,7 +97,7 @@ impl<F: Factory<B, S>, B: Body<S>, S: Shape> Operator for Defer<F, B, S> {
             }
             this.slot.start(cx.reborrow());
             cx.enter();
-            set(this.body.as_mut(), || factory.make(cx.state, cx.deadline));
+            set(this.body.as_mut(), || factory.make(cx.state, cx.deadline.due));
         } else {
             cx.enter();
         }

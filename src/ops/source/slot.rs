@@ -50,11 +50,11 @@ impl<S: Shape> Slot<S> {
 
     #[inline(never)]
     fn report_start(state: &mut PollState, reports: Reports, limits: Limits, cutoff: Tick) {
-        let allowed = limits.time_allowed(state.or_inherited(cutoff));
+        let allowed = limits.time_allowed(cutoff);
         reports.update(|report| {
             report.started = report.started.saturating_add(1);
             report.started_at = report.started_at.or(Some(state.now()));
-            (report.allowed, report.was_cut, report.recovered_from) = (Some(allowed), false, None);
+            (report.allowed, report.cut, report.recovered_from) = (Some(allowed), None, None);
             if S::MANY {
                 report.connection = Some(Connection::Down);
             }

@@ -2,12 +2,8 @@
 
 use std::{fmt, sync::Arc, time::Duration};
 
-use super::{
-    CircuitBreaker, Event, Trip,
-    invalid::{InvalidSetting, assert_valid, invalid},
-    listener::Listener,
-};
-use crate::base::one_line;
+use super::{CircuitBreaker, Event, Trip, listener::Listener};
+use crate::base::{InvalidSetting, assert_valid, invalid, one_line};
 
 /// The settings of a circuit breaker, from [`CircuitBreaker::builder`].
 ///

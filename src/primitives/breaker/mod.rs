@@ -36,7 +36,6 @@ mod counter;
 mod event_queue;
 mod eviction;
 mod handle;
-mod invalid;
 mod listener;
 mod permit;
 mod registry;

@@ -2,7 +2,7 @@
 
 use std::{fmt, time::Duration};
 
-use super::invalid::{InvalidSetting, assert_valid, invalid};
+use crate::base::{InvalidSetting, assert_valid, invalid};
 
 /// When a closed circuit opens.
 ///

@@ -9,15 +9,13 @@ use super::{
 };
 
 /// Reads a section without variants over the defaults in `settings`.
-pub(super) fn read<S>(fields: &[Field<S>], value: Value, mut settings: S) -> Result<S> {
-    let mut entries = Entries::new(value, fields)?;
-    fields.iter().try_for_each(|field| entries.read(field, &mut settings))?;
-    Ok(settings)
+pub(super) fn read<S>(fields: &[Field<S>], value: Value, settings: S) -> Result<S> {
+    Entries::new(value, fields)?.read_all(fields, settings)
 }
 
 /// A key and its value, with the field and the unit that the key names.
 pub(super) struct Entry {
-    name: &'static str,
+    pub(super) name: &'static str,
     unit: Option<&'static str>,
     pub(super) key: String,
     pub(super) value: Value,
@@ -50,6 +48,19 @@ impl Entries {
 
     pub(super) fn has(&self, name: &str) -> bool {
         self.0.iter().any(|entry| entry.name == name)
+    }
+
+    pub(super) fn require(&self, name: &str, fix: &str) -> Result<()> {
+        if self.has(name) {
+            Ok(())
+        } else {
+            Err(ConfigError::new(format!("missing; {fix}")).under(name))
+        }
+    }
+
+    pub(super) fn read_all<S>(mut self, fields: &[Field<S>], mut settings: S) -> Result<S> {
+        fields.iter().try_for_each(|field| self.read(field, &mut settings))?;
+        Ok(settings)
     }
 
     /// Takes the entry of a field that may be set only once.
@@ -131,5 +142,7 @@ fn find_field<'f, 'k, S>(key: &'k str, fields: &'f [Field<S>]) -> Option<(&'f Fi
         .or_else(|| UNITS.into_iter().find_map(with_unit))
         // The name of an environment variable cannot have a dot.
         .or_else(|| key.split_once("__").and_then(in_table))
-        .or_else(|| key.split_once(['_', '-']).and_then(in_table))
+        .or_else(|| {
+            key.match_indices(['_', '-']).find_map(|(at, _)| in_table((&key[..at], &key[at + 1..])))
+        })
 }

@@ -29,6 +29,10 @@ impl ConfigError {
         Self { value: Some(value.to_string()), ..Self::new(problem) }
     }
 
+    pub(super) fn invalid(setting: crate::base::InvalidSetting) -> Self {
+        Self::about(&Value::Integer(setting.value.into()), setting.problem).under(setting.field)
+    }
+
     /// For text that is already [`redacted`].
     pub(super) fn about_text(text: &str, problem: impl Into<String>) -> Self {
         Self { value: Some(format!("{text:?}")), ..Self::new(problem) }

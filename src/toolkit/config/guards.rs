@@ -81,10 +81,8 @@ impl Section for CircuitBreakerBuilder {
     fn read(value: Value) -> Result<Self> {
         let mut parts = Parts::new(CircuitBreaker::builder(Trip::consecutive(1)));
         parts.builder.trip = Trip(BREAKER.read(value, &mut parts)?);
-        parts.builder.validate().map(|()| parts.builder).map_err(|invalid| {
-            let value = Value::Integer(invalid.value.into());
-            ConfigError::about(&value, invalid.problem).under(invalid.field)
-        })
+        parts.builder.validate().map_err(ConfigError::invalid)?;
+        Ok(parts.builder)
     }
 
     fn write(&self) -> Result<Value> {

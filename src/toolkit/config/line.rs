@@ -38,7 +38,10 @@ pub(super) fn read(
                 let plain = &before[..before.len() - next_key.len()];
                 // What looks like an unknown name may be the end of a secret, as in base64.
                 if !is_field(next_key) && key.is_none_or(is_field) {
-                    if field_marks(before).next().is_some() {
+                    // The first word is the value of a known field, which may have a colon.
+                    let words = before.trim_start_matches(is_blank);
+                    let others = words.split_once(is_separator).filter(|_| key.is_some());
+                    if field_marks(others.map_or(words, |(_, others)| others)).next().is_some() {
                         return Err(malformed("a field is unknown, or has `:` in place of `=`"));
                     }
                     if key.is_some() && quoted.is_none() && plain.trim_matches(is_blank).is_empty()

@@ -3,6 +3,7 @@
 use std::time::Duration;
 
 use super::{ScheduleConfig, Settings, to_line};
+use crate::guard::{BulkheadBuilder, RateLimiterBuilder};
 use crate::{
     Policy, base::one_line, breaker::CircuitBreakerBuilder, budget::RetryBudgetBuilder,
     policy::Warning, schedule::Backoff,
@@ -22,7 +23,9 @@ pub(super) fn warnings(settings: &(impl Settings + Check)) {
 
 /// A part that is read on its own is checked in a policy that adds no conflict to it.
 pub(super) trait Check {
-    fn check(&self) -> Vec<Warning>;
+    fn check(&self) -> Vec<Warning> {
+        Vec::new()
+    }
 }
 
 impl Check for Policy {
@@ -59,3 +62,7 @@ impl Check for RetryBudgetBuilder {
         Policy::default().budget(&self.clone().build()).check()
     }
 }
+
+/// Their conflicts are all with a total.
+impl Check for BulkheadBuilder {}
+impl Check for RateLimiterBuilder {}

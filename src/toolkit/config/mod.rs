@@ -32,6 +32,7 @@ mod duration;
 mod entries;
 mod error;
 mod guards;
+mod limits;
 mod line;
 #[cfg(feature = "tracing")]
 mod log;
@@ -48,6 +49,7 @@ pub use error::ConfigError;
 use serde::{Deserialize, Deserializer, Serialize, Serializer, de, ser};
 use value::{Value, ValueVisitor};
 
+use crate::guard::{BulkheadBuilder, RateLimiterBuilder};
 pub use crate::schedule::configured::ScheduleConfig;
 use crate::{
     Policy, breaker::CircuitBreakerBuilder, budget::RetryBudgetBuilder, schedule::Backoff,
@@ -120,3 +122,4 @@ macro_rules! configurable {
 }
 
 configurable!(Policy, ScheduleConfig, Backoff, CircuitBreakerBuilder, RetryBudgetBuilder);
+configurable!(BulkheadBuilder, RateLimiterBuilder);

@@ -6,6 +6,7 @@ use super::{
     ConfigError, Result, ScheduleConfig, Section, Value, entries, line, scalar,
     schema::{self, Field, Type},
 };
+use crate::guard::{BulkheadBuilder, RateLimiterBuilder};
 use crate::{
     Policy,
     breaker::CircuitBreakerBuilder,
@@ -16,11 +17,13 @@ use crate::{
 const FIELDS: &[Field<Policy>] = &[
     ("total", Type::Time(|it| &mut it.total)),
     ("attempt_timeout", Type::OptionalTime(|it| &mut it.attempt_timeout)),
-    ("retries", Type::Retries(|it| &mut it.retries)),
+    ("retries", Type::CountOrUnlimited(|it| &mut it.retries)),
     ("max_attempts", Type::Attempts(|it| &mut it.retries)),
     ("schedule", SCHEDULE),
     ("breaker", BREAKER),
     ("budget", BUDGET),
+    ("bulkhead", BULKHEAD),
+    ("rate_limit", RATE_LIMIT),
     ("propagate_deadline", Type::Switch(|it| &mut it.propagates_deadline)),
 ];
 
@@ -37,6 +40,16 @@ const BREAKER: Type<Policy> = Type::Table(
 const BUDGET: Type<Policy> = Type::Table(
     |it, table| read_guard(table).map(|new| it.budget = new.map(RetryBudgetBuilder::build)),
     |it| Some(it.budget.as_ref()?.settings().write()),
+);
+
+const BULKHEAD: Type<Policy> = Type::Table(
+    |it, table| read_guard(table).map(|new| it.bulkhead = new.map(BulkheadBuilder::build)),
+    |it| Some(it.bulkhead.as_ref()?.settings().write()),
+);
+
+const RATE_LIMIT: Type<Policy> = Type::Table(
+    |it, table| read_guard(table).map(|new| it.rate_limiter = new.map(RateLimiterBuilder::build)),
+    |it| Some(it.rate_limiter.as_ref()?.settings().write()),
 );
 
 /// Gives `None` for a guard that is switched off.

@@ -15,7 +15,7 @@ const SCHEDULE: Tagged<Parts, ScheduleConfig> = Tagged {
         ("delay", Type::Time(|it| &mut it.delay)),
         ("delays", Type::TimeList(|it| &mut it.delays)),
         ("factor", Type::Factor(|it| &mut it.factor)),
-        ("retries", Type::Retries(|it| &mut it.retries)),
+        ("retries", Type::CountOrUnlimited(|it| &mut it.retries)),
         ("max_attempts", Type::Attempts(|it| &mut it.retries)),
         ("within", Type::OptionalTime(|it| &mut it.within)),
         ("max_delay", Type::OptionalTime(|it| &mut it.max_delay)),

@@ -17,7 +17,7 @@ pub(super) enum Type<S> {
     Switch(Slot<S, bool>),
     Count(Slot<S, u32>),
     Percent(Slot<S, u32>),
-    Retries(Slot<S, u32>),
+    CountOrUnlimited(Slot<S, u32>),
     /// Another way to give the retries, which counts the first attempt too. It is never written.
     Attempts(Slot<S, u32>),
     Factor(Slot<S, f64>),
@@ -47,7 +47,7 @@ impl<S> Type<S> {
             Self::Switch(slot) => *slot(settings) = scalar::switch(&value)?,
             Self::Count(slot) => *slot(settings) = scalar::count(&value)?,
             Self::Percent(slot) => *slot(settings) = scalar::percent(&value)?,
-            Self::Retries(slot) => *slot(settings) = scalar::retries(&value)?,
+            Self::CountOrUnlimited(slot) => *slot(settings) = scalar::retries(&value)?,
             Self::Attempts(slot) => *slot(settings) = scalar::retries_of_attempts(&value)?,
             Self::Factor(slot) => *slot(settings) = scalar::factor(&value)?,
             Self::Jitter(slot) => *slot(settings) = scalar::jitter(&value)?,
@@ -66,10 +66,10 @@ impl<S> Type<S> {
         Some(match self {
             Self::Tag | Self::Attempts(_) => return None,
             Self::Switch(slot) => Ok(Value::Bool(slot(settings).then_some(true)?)),
-            Self::Retries(slot) if *slot(settings) == u32::MAX => return None,
+            Self::CountOrUnlimited(slot) if *slot(settings) == u32::MAX => return None,
             Self::Jitter(slot) if *slot(settings) == 0.0 => return None,
             Self::Name(slot) if slot(settings).is_empty() => return None,
-            Self::Count(slot) | Self::Percent(slot) | Self::Retries(slot) => {
+            Self::Count(slot) | Self::Percent(slot) | Self::CountOrUnlimited(slot) => {
                 Ok(Value::Integer((*slot(settings)).into()))
             }
             Self::Factor(slot) | Self::Jitter(slot) => Ok(Value::Float(*slot(settings))),

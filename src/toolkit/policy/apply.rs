@@ -19,7 +19,7 @@ use crate::ops::{ByError, Verdict};
 /// follow.
 impl Policy {
     /// Calls `make` for each attempt, and retries every failure and every attempt that passes its
-    /// limit. An open circuit ends the call at once.
+    /// limit. An open circuit or a refusal ends the call at once.
     ///
     /// Use it for what is safe to do twice. To choose what is retried, use [`apply`](Self::apply).
     ///

@@ -7,6 +7,7 @@ use super::{
 use crate::{
     breaker::{CircuitBreakerBuilder, trip::Rule},
     budget::RetryBudgetBuilder,
+    guard::{BulkheadBuilder, RateLimiterBuilder},
 };
 
 /// How many different waits are printed.
@@ -39,6 +40,8 @@ impl Policy {
             forecast,
             attempt_timeout: self.attempt_timeout,
             breaker: self.breaker.as_ref().map(|breaker| describe_breaker(breaker.settings())),
+            bulkhead: self.bulkhead.as_ref().map(|it| describe_bulkhead(it.settings())),
+            rate_limit: self.rate_limiter.as_ref().map(|it| describe_rate(it.settings())),
             budget: self.budget.as_ref().map(|budget| describe_budget(budget.settings())),
         }
     }
@@ -57,6 +60,8 @@ pub struct Explanation {
     attempt_timeout: Option<Duration>,
     breaker: Option<String>,
     budget: Option<String>,
+    bulkhead: Option<String>,
+    rate_limit: Option<String>,
     warnings: Vec<Warning>,
 }
 
@@ -118,6 +123,8 @@ impl fmt::Display for Explanation {
         self.write_waits(f)?;
         self.breaker.iter().try_for_each(|breaker| write!(f, "\nbreaker: {breaker}"))?;
         self.budget.iter().try_for_each(|budget| write!(f, "\nbudget: {budget}"))?;
+        self.bulkhead.iter().try_for_each(|bulkhead| write!(f, "\nbulkhead: {bulkhead}"))?;
+        self.rate_limit.iter().try_for_each(|rate| write!(f, "\nrate limit: {rate}"))?;
         self.warnings.iter().try_for_each(|warning| write!(f, "\nwarning: {warning}"))
     }
 }
@@ -148,4 +155,32 @@ fn describe_budget(budget: &RetryBudgetBuilder) -> String {
         "retries for {percent}% of the calls in {}, plus {floor_per_second} a second",
         Pretty(window)
     )
+}
+
+fn describe_bulkhead(settings: &BulkheadBuilder) -> String {
+    let limit = match settings.bounds {
+        Some((min, max)) => format!("{min} to {max} at once, starting from {}", settings.limit),
+        None => format!("{} at once", settings.limit),
+    };
+    let who = match settings.max_queue {
+        0 | u32::MAX => "others".to_owned(),
+        most => format!("up to {most} others"),
+    };
+    format!("{limit}; {}", describe_wait(&who, settings.longest_wait()))
+}
+
+fn describe_rate(settings: &RateLimiterBuilder) -> String {
+    let &RateLimiterBuilder { calls, period, burst, max_wait, .. } = settings;
+    let spacing =
+        if burst > 1 { format!("in bursts of up to {burst}") } else { "evenly spaced".into() };
+    let wait = describe_wait("others", max_wait.unwrap_or(Duration::MAX));
+    format!("{calls} in {}, {spacing}; {wait}", Pretty(period))
+}
+
+fn describe_wait(who: &str, longest: Duration) -> String {
+    match longest {
+        Duration::ZERO => "others are refused".to_owned(),
+        Duration::MAX => format!("{who} wait while the total lasts"),
+        longest => format!("{who} wait for at most {}", Pretty(longest)),
+    }
 }

@@ -89,6 +89,7 @@ impl Forecast {
         let schedule = &Waits::new(policy.most_retries(), policy.total, policy.schedule.clone());
         let total = Span::limit(policy.deadline()).duration();
         let attempt = Span::limit(policy.attempt_timeout).duration();
+        let attempt = attempt.saturating_add(round_to_tick(policy.longest_queue_wait()));
         let after_attempt =
             |start: Duration| start.saturating_add(round_to_tick(attempt)).min(total);
 

@@ -22,6 +22,7 @@ pub(crate) use pretty::Pretty;
 use waits::{AnySchedule, Waits};
 pub use warning::Warning;
 
+use crate::guard::{Bulkhead, RateLimiter};
 use crate::{breaker::CircuitBreaker, budget::RetryBudget, observe::Observer, schedule::Schedule};
 
 /// Deadlines, waits, guards and telemetry for a whole class of calls.
@@ -45,12 +46,14 @@ use crate::{breaker::CircuitBreaker, budget::RetryBudget, observe::Observer, sch
 /// | [`attempt_timeout`](Self::attempt_timeout) | An attempt may take whatever is left of the total. |
 /// | [`schedule`](Self::schedule) | Waits double from a twentieth of the total (at most 250 ms) to a fifth of it (at most a minute). Jitter takes up to half off each. |
 /// | [`retries`](Self::retries) | As many as the schedule fits into the total. |
-/// | [`circuit_breaker`](Self::circuit_breaker), [`budget`](Self::budget), [`observe`](Self::observe) | None |
+/// | [`circuit_breaker`](Self::circuit_breaker), [`budget`](Self::budget), [`bulkhead`](Self::bulkhead), [`rate_limit`](Self::rate_limit), [`observe`](Self::observe) | None |
 ///
 /// A policy is this chain, so it never begins a wait that the total would cut short:
 ///
 /// ```text
 /// call.timeout_each(attempt_timeout)
+///     .rate_limit(&limiter)
+///     .bulkhead(&bulkhead)
 ///     .circuit_breaker(&breaker)
 ///     .retry_when(filter, schedule).budget(&budget).give_up_early()
 ///     .timeout_total(total)
@@ -59,7 +62,7 @@ use crate::{breaker::CircuitBreaker, budget::RetryBudget, observe::Observer, sch
 ///
 /// It works on futures only. A stream's chain takes its own operators.
 ///
-/// Cloning allocates nothing, and clones share the breaker, the budget and the observers.
+/// Cloning allocates nothing, and clones share the guards and the observers.
 #[derive(Clone)]
 #[must_use = "a policy does nothing until it is applied to a call"]
 pub struct Policy {
@@ -69,6 +72,8 @@ pub struct Policy {
     pub(crate) retries: u32,
     pub(crate) breaker: Option<CircuitBreaker>,
     pub(crate) budget: Option<RetryBudget>,
+    pub(crate) bulkhead: Option<Bulkhead>,
+    pub(crate) rate_limiter: Option<RateLimiter>,
     pub(crate) propagates_deadline: bool,
     observers: ObserverList,
 }
@@ -87,6 +92,8 @@ impl Policy {
             retries: u32::MAX,
             breaker: None,
             budget: None,
+            bulkhead: None,
+            rate_limiter: None,
             propagates_deadline: false,
             observers: ObserverList::NONE,
         }
@@ -138,6 +145,20 @@ impl Policy {
         self
     }
 
+    /// Starts each attempt only with a permit from `bulkhead`. The wait counts towards the total.
+    ///
+    /// An adaptive one takes the errors that would count against a breaker for signs of overload.
+    pub fn bulkhead(mut self, bulkhead: &Bulkhead) -> Self {
+        self.bulkhead = Some(bulkhead.clone());
+        self
+    }
+
+    /// Starts each attempt only in a slot of `limiter`. The wait counts towards the total.
+    pub fn rate_limit(mut self, limiter: &RateLimiter) -> Self {
+        self.rate_limiter = Some(limiter.clone());
+        self
+    }
+
     /// Makes each attempt's deadline bound the chains and policies inside it, as
     /// [`Chain::propagate_deadline`](crate::Chain::propagate_deadline) does.
     pub fn propagate_deadline(mut self) -> Self {
@@ -174,6 +195,24 @@ impl Policy {
         self.breaker.as_ref()
     }
 
+    /// The policy's bulkhead, to watch one that came from configuration.
+    pub fn bulkhead_handle(&self) -> Option<&Bulkhead> {
+        self.bulkhead.as_ref()
+    }
+
+    /// The policy's rate limiter, to watch one that came from configuration.
+    pub fn rate_limiter(&self) -> Option<&RateLimiter> {
+        self.rate_limiter.as_ref()
+    }
+
+    /// The longest that one attempt waits for the limits.
+    fn longest_queue_wait(&self) -> Duration {
+        let for_slot = self.rate_limiter.as_ref().map(|it| it.settings().max_wait);
+        let for_permit = self.bulkhead.as_ref().map(|it| it.settings().longest_wait());
+        let for_slot = for_slot.map_or(Duration::ZERO, |most| most.unwrap_or(Duration::MAX));
+        for_slot.saturating_add(for_permit.unwrap_or_default())
+    }
+
     #[inline]
     fn deadline(&self) -> Option<Duration> {
         Some(self.total).filter(|total| !total.is_zero())
@@ -202,6 +241,12 @@ impl fmt::Debug for Policy {
             .field("retries", &Some(self.retries).filter(|&retries| retries < u32::MAX))
             .field("breaker", &self.breaker)
             .field("budget", &self.budget);
+        if let Some(bulkhead) = &self.bulkhead {
+            policy.field("bulkhead", bulkhead);
+        }
+        if let Some(limiter) = &self.rate_limiter {
+            policy.field("rate_limiter", limiter);
+        }
         if self.propagates_deadline {
             policy.field("propagates_deadline", &true);
         }

@@ -65,10 +65,12 @@ async fn an_instant_is_the_chains_own_limit_only_if_it_has_no_other() {
 }
 
 #[tokio::test(start_paused = true)]
-async fn so_is_a_total_below_a_policy_that_has_no_limit() {
+async fn a_total_below_a_policy_is_the_callers_even_if_the_policy_has_none() {
     let (breaker, service) = (counting(None), Service::new([HANG]));
     let policy = Policy::new(Duration::ZERO).circuit_breaker(&breaker);
-    policy.run(|| service.call()).timeout_total(ms(5)).await.unwrap_err();
+    policy.run(|| service.call()).timeout_total(ms(999)).await.unwrap_err();
+    assert_eq!(failures(&breaker), 0);
+    policy.run(|| service.call()).timeout_total(secs(1)).await.unwrap_err();
     assert_eq!(failures(&breaker), 1);
 }
 
@@ -167,4 +169,38 @@ async fn a_classifier_of_whole_errors_sees_each_timeout_that_would_count() {
         [(Failed, 1, 0), (AttemptTimeout, 2, 110), (TotalTimeout, 3, 200), (TotalTimeout, 1, 300)];
     assert_eq!(*seen.lock().unwrap(), expected.map(|(kind, count, at)| (kind, count, ms(at))));
     assert_eq!(failures(&breaker), 1);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_propagated_deadline_over_hedged_attempts_is_one_failure() {
+    let (breaker, service) = (counting(None), Service::new([HANG]));
+    let attempt = defer(|| service.call().timeout_total(secs(99))).circuit_breaker(&breaker);
+    attempt.hedge(ms(10), 2).timeout_total(secs(1)).propagate_deadline().await.unwrap_err();
+    assert_eq!((service.starts().len(), failures(&breaker)), (3, 1));
+}
+
+#[tokio::test(start_paused = true)]
+async fn an_attempt_whose_inner_chain_gives_up_early_counts_by_the_time_that_it_ran() {
+    for (fails_after, counted) in [(999, 0), (1000, 1)] {
+        let (breaker, service) = (counting(None), Service::new([(fails_after, Err(503))]));
+        let inner = || Policy::default().schedule(fixed(secs(3))).run(|| service.call());
+        let call =
+            defer(inner).timeout_each(secs(2)).circuit_breaker(&breaker).propagate_deadline();
+        assert_eq!((call.await.unwrap_err().kind(), failures(&breaker)), (AttemptTimeout, counted));
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn it_is_the_inherited_deadline_of_the_last_poll_that_counts() {
+    let (breaker, service) = (counting(None), Service::new([HANG]));
+    let policy = Policy::new(secs(2)).circuit_breaker(&breaker);
+    let mut call = Box::pin(policy.run(|| service.call()));
+    assert!(futures::poll!(&mut call).is_pending());
+    call.timeout_total(ms(5)).propagate_deadline().await.unwrap_err();
+    assert_eq!(failures(&breaker), 0);
+
+    let mut call = Box::pin(policy.run(|| service.call()));
+    let first_poll = async { futures::poll!(&mut call).is_pending() };
+    assert_eq!(first_poll.timeout_total(ms(5)).propagate_deadline().await, Ok(true));
+    assert_eq!((ending(call.await), failures(&breaker)), ((TotalTimeout, 1, secs(2)), 1));
 }

@@ -21,8 +21,8 @@ pub fn is_own(case: &Case, place: usize) -> bool {
         |op: &&Op| matches!(op, Op::Each(ms) | Op::Total(ms) | Op::TotalAt(ms) if *ms != NEVER);
     match case.ops[place] {
         Op::Each(_) => true,
-        Op::Total(_) if !case.ops[..place].iter().any(|op| matches!(op, Op::Total(_))) => true,
-        Op::Total(_) | Op::TotalAt(_) => case.ops.iter().filter(limits).count() == 1,
+        Op::Total(_) => !case.ops[..place].iter().any(|op| matches!(op, Op::Total(_))),
+        Op::TotalAt(_) => case.ops.iter().filter(limits).count() == 1,
         _ => false,
     }
 }
@@ -77,7 +77,7 @@ impl Call {
             Some(ErrorKind::Failed) => {
                 self.ended(self.last_failure(), now.unwrap_or(below.nearest))
             }
-            Some(ErrorKind::CircuitOpen) => Class::Ignored,
+            Some(ErrorKind::CircuitOpen | ErrorKind::Refused) => Class::Ignored,
             _ if ran.saturating_mul(2) >= below.own_limit => Class::Failure,
             _ if self.slow_after.or(is_callers.then_some(1000)).is_some_and(|it| ran >= it) => {
                 Class::Failure

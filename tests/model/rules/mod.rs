@@ -57,6 +57,8 @@ pub struct World<'a> {
     notes: Vec<Note>,
     /// The errors of hedged attempts that failed before the one that is on its way down.
     earlier: Vec<Failure>,
+    /// How often the guard at each place has been asked.
+    asked: BTreeMap<usize, usize>,
     connected: Option<Ms>,
     cursor: u32,
     /// Restarts in a row with no real wait.
@@ -159,6 +161,7 @@ impl<'a> Model<'a> {
             last: None,
             notes: Vec::new(),
             earlier: Vec::new(),
+            asked: BTreeMap::new(),
             connected: None,
             cursor: 0,
             streak: 0,

@@ -8,7 +8,7 @@ use super::{
     restart::{Hedge, Repeat, Retry},
 };
 use crate::{
-    case::{CHECK_FAILURE, Case, FALLBACK_VALUE, Filter, Ms, NEVER, Op, Source, Step},
+    case::{Admission, CHECK_FAILURE, Case, FALLBACK_VALUE, Filter, Ms, NEVER, Op, Source, Step},
     seen::{Answer, Call, Failure},
 };
 
@@ -27,6 +27,8 @@ enum State {
     Limit { deadline: Ms, awaited: bool },
     Permit { era: u32, call: fairness::Call },
     Answering { due: Ms },
+    Asking { due: Ms, refusal: Option<Ms> },
+    Admitted,
     Retry(Retry),
     Repeat(Repeat),
     Hedge(Hedge),
@@ -67,6 +69,10 @@ impl Node {
             State::Permit { era, call } => {
                 let class = if why == Cut::Deadline { call.cut(None) } else { Class::Ignored };
                 self.record(world, era, class);
+            }
+            State::Admitted => {
+                self.cut_above(world, why);
+                world.effects.calls.push(Call::Finish { place: self.depth - 1, result: None });
             }
             State::Repeat(repeat) => {
                 repeat.cut(world);
@@ -110,7 +116,8 @@ impl Node {
             (State::Repeat(repeat), _) => repeat.poll(&mut self.above, world, below),
             (State::Hedge(hedge), _) => hedge.poll(&mut self.above, world, below),
             (State::Limit { .. }, _) => self.limit(world, below, matches!(op, Op::Each(_))),
-            (_, Op::Breaker(circuit)) => self.guard(world, below, circuit.slow_after),
+            (_, Op::Breaker(circuit)) => self.breaker(world, below, circuit.slow_after),
+            (_, Op::Guard(answers)) => self.guard(world, below, answers),
             (_, Op::Fallback(filter, answer)) => self.fallback(world, below, filter, answer),
             (_, Op::Cancel(at)) if world.reached(at) => {
                 Answer::Failed(world.error(ErrorKind::Cancelled, self.depth))
@@ -207,7 +214,39 @@ impl Node {
         })
     }
 
-    fn guard(&mut self, world: &mut World, below: Below, slow_after: Option<Ms>) -> Answer {
+    fn guard(&mut self, world: &mut World, below: Below, answers: [Admission; 3]) -> Answer {
+        let place = self.depth - 1;
+        if !matches!(self.state, State::Admitted) && world.now >= below.nearest {
+            return Answer::Pending;
+        }
+        if let State::Fresh = self.state {
+            world.effects.calls.push(Call::Admit { place, deadline: below.fixed });
+            let asked = world.asked.entry(place).and_modify(|count| *count += 1).or_default();
+            let Admission { takes, refusal } = answers[*asked % answers.len()];
+            self.state = State::Asking { due: world.after(takes), refusal };
+        }
+        match self.state {
+            State::Asking { due, .. } if !world.reached(due) => return Answer::Pending,
+            State::Asking { refusal: Some(wait), .. } => {
+                let error = world.error(ErrorKind::Refused, self.depth);
+                return Answer::Failed(Failure {
+                    retry_after: (wait > 0).then_some(wait),
+                    ..error
+                });
+            }
+            _ => self.state = State::Admitted,
+        }
+        let answer = self.above[0].poll(world, below);
+        if self.ends_with(answer) {
+            let result =
+                if let Answer::Failed(failure) = answer { Err(failure.kind) } else { Ok(()) };
+            world.effects.calls.push(Call::Finish { place, result: Some(result) });
+            self.state = State::Fresh;
+        }
+        answer
+    }
+
+    fn breaker(&mut self, world: &mut World, below: Below, slow_after: Option<Ms>) -> Answer {
         if let State::Fresh = self.state {
             if world.now >= below.nearest {
                 return Answer::Pending;
@@ -234,7 +273,9 @@ impl Node {
             Answer::Value(_) | Answer::End => call.ended(Class::Success, world.now),
             Answer::Failed(failure) => match failure.kind {
                 ErrorKind::Failed => call.ended(call.last_failure(), world.now),
-                ErrorKind::Cancelled | ErrorKind::CircuitOpen => Class::Ignored,
+                ErrorKind::Cancelled | ErrorKind::CircuitOpen | ErrorKind::Refused => {
+                    Class::Ignored
+                }
                 _ => call.cut(Some(world.now)),
             },
         };
@@ -274,7 +315,7 @@ pub fn matches(filter: Filter, Failure { kind, last, .. }: Failure) -> bool {
     match filter {
         Filter::Any => true,
         Filter::Timeouts => matches!(kind, ErrorKind::AttemptTimeout | ErrorKind::TotalTimeout),
-        Filter::Rejections => kind == ErrorKind::CircuitOpen,
+        Filter::Rejections => matches!(kind, ErrorKind::CircuitOpen | ErrorKind::Refused),
         Filter::EvenFailures => kind == ErrorKind::Failed && last.unwrap() % 2 == 0,
     }
 }

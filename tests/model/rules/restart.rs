@@ -241,7 +241,7 @@ impl Hedge {
                     Answer::Pending => turn += 1,
                     Answer::Failed(failure) if runs.len() > 1 => {
                         runs.remove(turn);
-                        if failure.kind != ErrorKind::CircuitOpen {
+                        if !matches!(failure.kind, ErrorKind::CircuitOpen | ErrorKind::Refused) {
                             self.earlier.push(world.describe(failure, self.place));
                         }
                     }

@@ -1,4 +1,5 @@
 mod any_text;
+mod limits;
 mod other_crates;
 mod reading;
 mod refusals;

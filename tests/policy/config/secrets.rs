@@ -12,7 +12,7 @@ fn assert_hidden(error: impl std::error::Error) {
 fn an_unknown_field_is_named_alone() {
     assert_eq!(
         toml::from_str::<Policy>("db_password = 'hunter2'").unwrap_err().message(),
-        "`db_password`: unknown field; the fields are total, attempt_timeout, retries, max_attempts, schedule, breaker, budget, propagate_deadline"
+        "`db_password`: unknown field; the fields are total, attempt_timeout, retries, max_attempts, schedule, breaker, budget, bulkhead, rate_limit, propagate_deadline"
     );
 }
 
@@ -65,4 +65,10 @@ fn no_line_shows_it_however_malformed() {
             }
         }
     }
+}
+
+#[test]
+fn a_colon_in_a_known_value_does_not_hide_a_later_typing_mistake() {
+    let error = "breaker.failures=3 breaker.name=a:80 totl=3s".parse::<Policy>().unwrap_err();
+    assert_eq!(error.field(), "totl");
 }

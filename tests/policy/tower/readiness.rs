@@ -137,3 +137,17 @@ async fn a_layer_can_class_its_timeouts() {
     assert!(layer.layer(playing(&script)).oneshot(()).await.unwrap_err().is_timeout());
     assert_eq!(breaker.state(), State::Closed);
 }
+
+#[tokio::test(start_paused = true)]
+async fn a_policys_bulkhead_queues_requests_outside_the_attempt_timeout() {
+    let script = Calls::new().succeed_after(ms(90), "ok");
+    let bulkhead = persevere::Bulkhead::builder(1).max_queue(2).build();
+    let service = repeatable(Policy::default().attempt_timeout(ms(100)).bulkhead(&bulkhead))
+        .layer(playing(&script));
+
+    let answers = futures::future::join_all((0..4).map(|_| service.clone().oneshot(()))).await;
+    let kinds =
+        Vec::from_iter(answers.into_iter().map(|answer| answer.map_err(|error| error.kind())));
+    assert_eq!(kinds, [Ok("ok"), Ok("ok"), Ok("ok"), Err(ErrorKind::Refused)]);
+    assert_eq!(script.starts(), [0, 90, 180].map(ms));
+}

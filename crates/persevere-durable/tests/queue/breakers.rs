@@ -13,6 +13,7 @@ on_both_stores! {
     a_chains_only_failure_is_stored_in_its_own_words,
     a_rejection_is_not_an_attempt_and_waits_out_the_open_time,
     a_rejection_waits_at_least_the_interval,
+    a_guards_refusal_is_a_rejection_too,
     a_rejection_that_the_handler_reports_itself_is_free_too,
     a_rejection_counts_once_the_job_is_12_hours_old,
     a_breaker_that_is_open_until_reset_is_asked_each_interval,
@@ -115,4 +116,20 @@ async fn a_chains_only_failure_is_stored_in_its_own_words(w: &World) {
 
     assert_eq!(w.standing("a").await, (Status::Waiting, 1));
     assert_eq!(w.message("a").await, "HTTP 503");
+}
+
+async fn a_guards_refusal_is_a_rejection_too(w: &World) {
+    let bulkhead = persevere::Bulkhead::builder(1).max_queue(0).build();
+    let _held = bulkhead.try_acquire().unwrap();
+    let of_chain = defer(|| async { Err::<(), _>(503) }).bulkhead(&bulkhead).await.unwrap_err();
+    let alone = persevere::Refusal::new("quota", "spent").with_retry_after(secs(90));
+    let alone = w.scheduler(move |_| Err(alone.clone())?);
+    let of_chain = w.scheduler(move |_| Err(of_chain.clone())?);
+
+    for (id, scheduler, due) in [("alone", alone, 90), ("of a chain", of_chain, 5)] {
+        w.add(id).await;
+        scheduler.schedule(fixed(secs(1))).interval(secs(5)).retries(0).run_due().await.unwrap();
+        assert_eq!(w.standing(id).await, (Status::Waiting, 0));
+        assert_eq!(w.summary(id).await.due_at, Some(at(due)));
+    }
 }

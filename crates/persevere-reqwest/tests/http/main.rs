@@ -12,6 +12,7 @@ mod breakers;
 mod failover_calls;
 mod failover_watch;
 mod idempotency;
+mod limits;
 mod one_shot;
 mod retries;
 mod retry_after;

@@ -1,4 +1,5 @@
 mod breaker;
+mod limits;
 mod schedule;
 
 use std::{fmt, time::Duration};
@@ -93,6 +94,25 @@ pub enum Warning {
         /// The shorter of the attempt timeout and the total.
         limit: Duration,
     },
+    /// There is no total and no `max_wait`, so a call can wait for a bulkhead or a rate limiter for ever.
+    #[non_exhaustive]
+    UnboundedQueueWait {},
+    /// The total ends a wait for a bulkhead or a rate limiter before its `max_wait` does.
+    #[non_exhaustive]
+    MaxWaitNotBelowTotal {
+        /// The limit's setting.
+        max_wait: Duration,
+        /// The limit on the whole call.
+        total: Duration,
+    },
+    /// The rate limiter has no second slot within the total, so every retry is refused.
+    #[non_exhaustive]
+    RateLeavesNoRetry {
+        /// The time between two slots.
+        interval: Duration,
+        /// The limit on the whole call.
+        total: Duration,
+    },
 }
 
 impl Warning {
@@ -110,6 +130,7 @@ impl Warning {
             warnings.extend(has_empty_budget(policy).then_some(Self::EmptyBudget {}));
         }
         warnings.extend(breaker::all(policy, forecast));
+        warnings.extend(limits::all(policy, forecast));
         warnings
     }
 
@@ -201,6 +222,21 @@ impl fmt::Display for Warning {
                 f,
                 "the breaker's period of {} is too short for failures to add up, so it never opens",
                 Pretty(period),
+            ),
+            Self::UnboundedQueueWait {} => f.write_str(
+                "there is no total and no max_wait, so a call can wait in a queue for ever",
+            ),
+            Self::MaxWaitNotBelowTotal { max_wait, total } => write!(
+                f,
+                "the max_wait of {} is not below the total of {}, so it refuses nobody",
+                Pretty(max_wait),
+                Pretty(total),
+            ),
+            Self::RateLeavesNoRetry { interval, total } => write!(
+                f,
+                "the rate limit allows one attempt in {}, so no retry can happen in the total of {}",
+                Pretty(interval),
+                Pretty(total),
             ),
             Self::BreakerNeverStaysOpen {} => {
                 f.write_str("the breaker opens for less than 1ms, so it gives the service no rest")

@@ -111,7 +111,9 @@ impl Observer for Timeline {
             tracks.push(Track::new(name));
             tracks.len() - 1
         });
-        tracks[index].record(now - *origin.get_or_insert(now), event);
+        // A wait for a guard is told only at its end.
+        let began = if let Event::Queued { waited } = event { now - *waited } else { now };
+        tracks[index].record(now - *origin.get_or_insert(began), event);
     }
 }
 

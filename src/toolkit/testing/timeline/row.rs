@@ -29,6 +29,8 @@ pub(super) enum Kind {
         is_hedge: bool,
     },
     Rejected,
+    /// A wait for a guard.
+    Queued,
     Fallback,
     /// A deadline over many attempts.
     Deadline {
@@ -147,6 +149,7 @@ impl Row {
                 format!("{round}attempt {number}{}", if is_hedge { " (hedge)" } else { "" })
             }
             Kind::Rejected => "rejected".to_owned(),
+            Kind::Queued => "queued".to_owned(),
             Kind::Fallback => "fallback".to_owned(),
             Kind::Deadline { kind: ErrorKind::TotalTimeout, .. } => "total".to_owned(),
             Kind::Deadline { .. } => "outer limit".to_owned(),
@@ -173,6 +176,7 @@ impl Row {
             (Kind::Omitted { attempts, rejections }, _) => {
                 format!("{}, {rejections} rejected", counted(attempts, "more attempt"))
             }
+            (Kind::Queued, _) => "waited for a guard".to_owned(),
             (Kind::Wait, _) => "between attempts".to_owned(),
             (Kind::Rejected, Some(Ending::Failed(why))) => why.clone(),
             (_, Some(ending)) => ending.describe(),

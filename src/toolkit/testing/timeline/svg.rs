@@ -177,7 +177,7 @@ impl Canvas<'_, '_> {
     fn bar(&mut self, row: &Row, y: f64) -> fmt::Result {
         let class = match (row.kind, &row.ending) {
             (Kind::Wait, _) => return Ok(()),
-            (Kind::Omitted { .. }, _) => "omitted",
+            (Kind::Omitted { .. } | Kind::Queued, _) => "omitted",
             (_, None) => "running",
             (_, Some(Ending::Succeeded)) => "succeeded",
             (_, Some(Ending::Failed(_))) => "failed",

@@ -61,6 +61,7 @@ fn cells(axis: &Axis, track: &Track, row: &Row) -> String {
             cells.put(interval.to, if interval.to > axis.end { '→' } else { '┤' });
         }
         Kind::Omitted { .. } => cells.fill(interval, '░'),
+        Kind::Queued => cells.fill(interval, '·'),
         Kind::Wait => {}
         Kind::Attempt { .. } | Kind::Rejected | Kind::Fallback => cells.fill(interval, '━'),
     }

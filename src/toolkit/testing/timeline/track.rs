@@ -73,10 +73,10 @@ impl Track {
                 self.deadline(*kind, Interval::new(now, *remaining));
             }
             Event::DeadlinePassed { kind } => self.pass_deadline(*kind),
-            Event::Rejected { rejection } => {
-                let ending = Some(Ending::failed(rejection));
-                (self.last_ended, self.next_is_hedge) = (None, false);
-                self.push(Row { ending, ..Row::new(Kind::Rejected, now, Some(now)) });
+            Event::Rejected { rejection } => self.reject(Ending::failed(rejection)),
+            Event::Refused { refusal } => self.reject(Ending::failed(refusal)),
+            Event::Queued { waited } => {
+                self.push(Row::new(Kind::Queued, now.saturating_sub(*waited), Some(now)));
             }
             Event::Hedged { .. } => self.next_is_hedge = true,
             Event::FallbackStarted { .. } => {
@@ -103,6 +103,11 @@ impl Track {
         if let Some(row) = self.newest(|row| row.to.is_none() && is_attempt(row, number)) {
             (row.to, row.ending) = (Some(now), Some(ending));
         }
+    }
+
+    fn reject(&mut self, why: Ending) {
+        (self.last_ended, self.next_is_hedge) = (None, false);
+        self.push(Row { ending: Some(why), ..Row::new(Kind::Rejected, self.now, Some(self.now)) });
     }
 
     fn assign_limit(&mut self, next: &Event<'_>) {
@@ -217,7 +222,7 @@ fn calls(row: &Row) -> (u64, u64) {
         Kind::Attempt { .. } => (1, 0),
         Kind::Rejected => (0, 1),
         Kind::Omitted { attempts, rejections } => (attempts, rejections),
-        Kind::Fallback | Kind::Deadline { .. } | Kind::Wait => (0, 0),
+        Kind::Queued | Kind::Fallback | Kind::Deadline { .. } | Kind::Wait => (0, 0),
     }
 }
 

@@ -5,7 +5,7 @@ pub(crate) struct InvalidSetting {
     pub(crate) field: &'static str,
     pub(crate) value: u32,
     pub(crate) problem: &'static str,
-    pub(super) message: &'static str,
+    pub(crate) message: &'static str,
 }
 
 /// The error for the variable `$field`. A `const fn` can panic only with a finished message.
@@ -15,10 +15,10 @@ macro_rules! invalid {
         Err(InvalidSetting { field: stringify!($field), value: $field, problem: $problem, message })
     }};
 }
-pub(super) use invalid;
+pub(crate) use invalid;
 
 #[track_caller]
-pub(super) const fn assert_valid(validation: Result<(), InvalidSetting>) {
+pub(crate) const fn assert_valid(validation: Result<(), InvalidSetting>) {
     if let Err(invalid) = validation {
         panic!("{}", invalid.message);
     }

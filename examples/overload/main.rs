@@ -1,0 +1,127 @@
+//! What a limit on load does for a server that gets three times the calls that it can answer.
+//!
+//! The server's capacity halves and later returns. The same calls are simulated in virtual time
+//! with no limit, with a fixed bulkhead that suits the full capacity, and with an adaptive one that
+//! is told nothing. Every run gives the same figures.
+//!
+//! Run it with `cargo run --example overload`.
+
+mod server;
+
+use std::rc::Rc;
+use std::time::Duration;
+
+use fastrand::Rng;
+use persevere::Bulkhead;
+use persevere::prelude::*;
+use server::{PHASE, Server, WORKERS, capacity};
+use tokio::task::{LocalSet, spawn_local};
+use tokio::time::{Instant, sleep_until};
+
+const DEADLINE: Duration = Duration::from_millis(400);
+
+#[derive(Debug, Clone, Copy)]
+enum Limit {
+    None,
+    Fixed,
+    Adaptive,
+}
+
+impl Limit {
+    fn bulkhead(self) -> Bulkhead {
+        let settings = match self {
+            Self::None => Bulkhead::builder(u32::MAX),
+            Self::Fixed => Bulkhead::builder(40),
+            Self::Adaptive => Bulkhead::builder(10).adaptive(1..=1000),
+        };
+        // Without this bound, every call would reach the server with its time nearly spent.
+        settings.max_wait(Duration::from_millis(20)).build()
+    }
+}
+
+/// The latencies of the calls that succeeded in time, in one phase.
+#[derive(Default)]
+struct Successes(Vec<Duration>);
+
+impl Successes {
+    fn share_of_capacity(&self, phase: usize) -> f64 {
+        self.0.len() as f64 / PHASE.as_secs_f64() / capacity(WORKERS[phase])
+    }
+
+    fn percentile_ms(&self, percent: usize) -> u128 {
+        self.0.get(self.0.len() * percent / 100).map_or(0, Duration::as_millis)
+    }
+}
+
+async fn call(server: Rc<Server>, bulkhead: Bulkhead) -> Option<(usize, Duration)> {
+    let began = Instant::now();
+    defer(|| server.request()).bulkhead(&bulkhead).timeout_total(DEADLINE).await.ok()?;
+    Some((server.phase_at(Instant::now())?, began.elapsed()))
+}
+
+#[tokio::main(flavor = "current_thread", start_paused = true)]
+async fn simulate(limit: Limit, seed: u64) -> [Successes; 3] {
+    let mut rng = Rng::with_seed(seed);
+    let (server, bulkhead) = (Rc::new(Server::new(rng.fork())), limit.bulkhead());
+    let mut phases = <[Successes; 3]>::default();
+    let run = async {
+        let (mut calls, mut arrival) = (Vec::new(), server.began);
+        while server.phase_at(arrival).is_some() {
+            sleep_until(arrival).await;
+            calls.push(spawn_local(call(server.clone(), bulkhead.clone())));
+            arrival +=
+                Duration::from_secs_f64(-(1.0 - rng.f64()).ln() / (3.0 * capacity(WORKERS[0])));
+        }
+        for call in calls {
+            if let Some((phase, latency)) = call.await.expect("no call panics") {
+                phases[phase].0.push(latency);
+            }
+        }
+    };
+    LocalSet::new().run_until(run).await;
+    phases.iter_mut().for_each(|phase| phase.0.sort());
+    phases
+}
+
+fn main() {
+    println!("Calls that succeed within {DEADLINE:?}, as a share of what the server can answer\n");
+    println!(
+        "{:10}{:>10}{:>11}{:>11}{:>12}{:>12}",
+        "limit", "capacity", "succeeded", "share", "median", "99%"
+    );
+    for limit in [Limit::None, Limit::Fixed, Limit::Adaptive] {
+        for (phase, successes) in simulate(limit, 1).iter().enumerate() {
+            println!(
+                "{:10}{:>8}/s{:>11}{:>10.0}%{:>9} ms{:>9} ms",
+                if phase == 0 { format!("{limit:?}") } else { String::new() },
+                capacity(WORKERS[phase]),
+                successes.0.len(),
+                successes.share_of_capacity(phase) * 100.0,
+                successes.percentile_ms(50),
+                successes.percentile_ms(99),
+            );
+        }
+    }
+}
+
+#[test]
+fn the_adaptive_bulkhead_delivers_85_percent_of_the_capacity_in_each_phase() {
+    for seed in 1..=5 {
+        for (phase, successes) in simulate(Limit::Adaptive, seed).iter().enumerate() {
+            let share = successes.share_of_capacity(phase);
+            assert!(share >= 0.85, "seed {seed}, phase {phase}: {share}");
+            assert!(successes.percentile_ms(50) < 220, "seed {seed}, phase {phase}");
+        }
+    }
+}
+
+#[test]
+fn no_limit_fails_throughout_and_a_fixed_one_when_the_capacity_halves() {
+    let shares = |limit| {
+        let phases = simulate(limit, 1);
+        [0, 1, 2].map(|phase| phases[phase].share_of_capacity(phase))
+    };
+    assert!(shares(Limit::None).iter().all(|&share| share < 0.05));
+    let [before, halved, _] = shares(Limit::Fixed);
+    assert!(before > 0.95 && halved < 0.5, "{before}, {halved}");
+}

@@ -1,0 +1,77 @@
+use std::fmt;
+use std::sync::Arc;
+use std::time::Duration;
+
+use crate::base::text::one_line;
+use crate::base::time::Span;
+
+/// A [`Guard`](crate::Guard) did not let an attempt start. It says which guard, and why.
+///
+/// ```
+/// use persevere::Refusal;
+/// use std::time::Duration;
+///
+/// let refusal = Refusal::new("quota", "today's calls are spent").with_retry_after(Duration::from_secs(90));
+/// assert_eq!(refusal.to_string(), "quota refused the call: today's calls are spent");
+/// ```
+#[derive(Clone, PartialEq, Eq)]
+pub struct Refusal {
+    /// Shared, so that a guard can refuse without allocating.
+    text: Arc<Text>,
+    retry_after: Span,
+}
+
+#[derive(PartialEq, Eq)]
+struct Text {
+    guard: Arc<str>,
+    reason: Arc<str>,
+}
+
+impl Refusal {
+    /// Both texts are kept on one line, and cut to 256 bytes.
+    ///
+    /// `guard` becomes an attribute of metrics, so put what varies, such as a tenant, in `reason`.
+    pub fn new(guard: impl fmt::Display, reason: impl fmt::Display) -> Self {
+        let text = Text { guard: one_line(&guard), reason: one_line(&reason) };
+        Self { text: Arc::new(text), retry_after: Span::ZERO }
+    }
+
+    /// Says how long to stay away. A retry waits at least that long.
+    #[must_use]
+    pub fn with_retry_after(self, wait: Duration) -> Self {
+        Self { retry_after: Span::of(wait), ..self }
+    }
+
+    /// Which guard refused, such as `bulkhead 'search'`.
+    pub fn guard(&self) -> &str {
+        &self.text.guard
+    }
+
+    /// Why it refused.
+    pub fn reason(&self) -> &str {
+        &self.text.reason
+    }
+
+    /// How long to stay away, if the guard can tell.
+    pub fn retry_after(&self) -> Option<Duration> {
+        (self.retry_after != Span::ZERO).then(|| self.retry_after.duration())
+    }
+}
+
+impl fmt::Display for Refusal {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{} refused the call: {}", self.guard(), self.reason())
+    }
+}
+
+impl fmt::Debug for Refusal {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Refusal")
+            .field("guard", &self.guard())
+            .field("reason", &self.reason())
+            .field("retry_after", &self.retry_after())
+            .finish()
+    }
+}
+
+impl std::error::Error for Refusal {}

@@ -1,0 +1,199 @@
+use std::pin::Pin;
+use std::task::Poll;
+
+use pin_project::{pin_project, pinned_drop};
+use tokio::time::Instant;
+
+use crate::base::{Cause, Refusal, Span};
+use crate::engine::{
+    Cx, Forkable, Layer, Observers, Operator, Signal, Stop, Stopping, inherit, run_in_destructor,
+};
+use crate::guard::{Guard, Outcome};
+use crate::observe::Event;
+
+/// The guard's future `A` and permit `P` are parameters, so that `Send` needs no bound proved.
+#[pin_project(PinnedDrop)]
+pub struct Guarded<G, A, P> {
+    #[pin]
+    state: GuardState<A, P>,
+    pub(crate) guard: G,
+    /// A destructor cannot ask for `G: Guard`, so it gets the function.
+    on_drop: fn(&G, P),
+}
+
+pub(crate) type GuardedBy<G, E> = Guarded<G, <G as Guard<E>>::Admit, <G as Guard<E>>::Permit>;
+
+// Not `SingleAttempt`: a `timeout_each` below would count the wait for the guard.
+inherit!(Guarded[G, A, P]: Restart, NoTotal);
+
+#[pin_project(project = StateProjection, project_replace = StateParts)]
+pub enum GuardState<A, P> {
+    Idle,
+    Admitting {
+        #[pin]
+        admit: A,
+        /// `None` until it has had to wait.
+        since: Option<Instant>,
+    },
+    Holding(P),
+}
+
+/// A guard with the state that it works on, for the length of a poll.
+pub(crate) struct Asking<'a, G, A, P> {
+    pub(crate) guard: G,
+    pub(crate) state: Pin<&'a mut GuardState<A, P>>,
+}
+
+impl<G, A, P> Unpin for Asking<'_, G, A, P> {}
+
+impl<A: Future<Output = Result<P, Refusal>>, P> GuardState<A, P> {
+    /// Gives the signal to return if the attempt is not to start.
+    fn poll_permit<G, T, E>(mut self: Pin<&mut Self>, guard: &G, mut cx: Cx<E>) -> Option<Signal<T>>
+    where
+        G: Guard<E, Admit = A, Permit = P>,
+    {
+        if let Self::Holding(_) = *self {
+            return None;
+        }
+        if !cx.may_start() {
+            return Some(Signal::Pending);
+        }
+        if let Self::Idle = *self {
+            let deadline = cx.state.anchor().instant_of(cx.state.or_inherited(cx.deadline.due));
+            self.set(Self::Admitting { admit: guard.admit(deadline), since: None });
+        }
+        let StateProjection::Admitting { admit, since } = self.as_mut().project() else {
+            unreachable!("it was set above")
+        };
+        let polled = admit.poll(cx.state.cx);
+        cx.state.user_code_ran();
+        let Poll::Ready(answer) = polled else {
+            since.get_or_insert_with(Instant::now);
+            return Some(Signal::Pending);
+        };
+        let since = *since;
+        let refusal = answer.map(|permit| self.set(Self::Holding(permit))).err();
+        announce_wait(since, cx.observers);
+        let refusal = refusal?;
+        self.set(Self::Idle);
+        Some(refuse(refusal, cx))
+    }
+}
+
+impl<A, P> GuardState<A, P> {
+    /// Leaves the queue, or gives the permit up.
+    fn reset(self: Pin<&mut Self>, observers: Observers) -> Option<P> {
+        match self.project_replace(Self::Idle) {
+            StateParts::Idle => {}
+            StateParts::Admitting { since, .. } => announce_wait(since, observers),
+            StateParts::Holding(permit) => return Some(permit),
+        }
+        None
+    }
+}
+
+#[inline]
+fn announce_wait(since: Option<Instant>, observers: Observers) {
+    if let Some(since) = since.filter(|_| !observers.is_empty()) {
+        observers.emit(&Event::Queued { waited: since.elapsed() });
+    }
+}
+
+#[cold]
+fn refuse<T, E>(refusal: Refusal, mut cx: Cx<E>) -> Signal<T> {
+    if let Some(wait) = refusal.retry_after() {
+        cx.fits(Span::of(wait));
+    }
+    cx.emit(|_| Event::Refused { refusal: &refusal });
+    cx.interrupt(Cause::Refused(refusal), None)
+}
+
+impl<O: Operator, G: Guard<O::Err>> Layer<O> for Asking<'_, G, G::Admit, G::Permit> {
+    type Err = O::Err;
+    type Shape = O::Shape;
+
+    #[cfg_attr(not(debug_assertions), inline(always))]
+    fn poll(self: Pin<&mut Self>, inner: Pin<&mut O>, mut cx: Cx<O::Err>) -> Signal<O::Ok> {
+        let Self { guard, state } = self.get_mut();
+        if let Some(signal) = state.as_mut().poll_permit(guard, cx.reborrow()) {
+            return signal;
+        }
+        let signal = inner.poll_op(cx.reborrow());
+        if signal.is_last::<O::Shape>()
+            && let Some(permit) = state.as_mut().reset(cx.observers)
+        {
+            let failed = matches!(signal, Signal::Failed);
+            guard.finish(
+                permit,
+                if failed { Outcome::Failed(cx.error.get()) } else { Outcome::Succeeded },
+            );
+            cx.state.user_code_ran();
+        }
+        signal
+    }
+
+    fn stop(self: Pin<&mut Self>, inner: Pin<&mut O>, stop: Stopping) -> Option<O::Err> {
+        let Self { guard, state } = self.get_mut();
+        let last_failure = inner.stop(stop);
+        if let Some(permit) = state.as_mut().reset(stop.observers) {
+            let outcome = match stop.why {
+                Stop::TimedOut(deadline) => Outcome::Interrupted(deadline.kind()),
+                Stop::Aborted(kind) => Outcome::Interrupted(kind),
+                Stop::Dropped => Outcome::Dropped,
+            };
+            guard.finish(permit, outcome);
+        }
+        last_failure
+    }
+}
+
+impl<G, A, P> Guarded<G, A, P> {
+    #[inline]
+    pub(crate) fn new<E>(guard: G) -> Self
+    where
+        G: Guard<E, Admit = A, Permit = P>,
+    {
+        let on_drop = |guard: &G, permit| guard.finish(permit, Outcome::Dropped);
+        Self { state: GuardState::Idle, guard, on_drop }
+    }
+
+    fn asking(self: Pin<&mut Self>) -> Asking<'_, &G, A, P> {
+        let this = self.project();
+        Asking { guard: this.guard, state: this.state }
+    }
+}
+
+impl<O: Operator, G, A, P> Layer<O> for Guarded<G, A, P>
+where
+    G: Guard<O::Err, Admit = A, Permit = P>,
+{
+    type Err = O::Err;
+    type Shape = O::Shape;
+
+    #[cfg_attr(not(debug_assertions), inline(always))]
+    fn poll(self: Pin<&mut Self>, inner: Pin<&mut O>, cx: Cx<O::Err>) -> Signal<O::Ok> {
+        Pin::new(&mut self.asking()).poll(inner, cx)
+    }
+
+    fn stop(self: Pin<&mut Self>, inner: Pin<&mut O>, stop: Stopping) -> Option<O::Err> {
+        Pin::new(&mut self.asking()).stop(inner, stop)
+    }
+}
+
+#[pinned_drop]
+impl<G, A, P> PinnedDrop for Guarded<G, A, P> {
+    fn drop(self: Pin<&mut Self>) {
+        let this = self.project();
+        if let mut permit @ Some(_) = this.state.reset(Observers::EMPTY) {
+            run_in_destructor(&mut || {
+                permit.take().into_iter().for_each(|it| (this.on_drop)(this.guard, it))
+            });
+        }
+    }
+}
+
+impl<G: Clone, A, P> Forkable for Guarded<G, A, P> {
+    fn fork(self: Pin<&mut Self>) -> Self {
+        Self { state: GuardState::Idle, guard: self.guard.clone(), on_drop: self.on_drop }
+    }
+}

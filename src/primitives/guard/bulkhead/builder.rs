@@ -1,0 +1,96 @@
+use std::ops::RangeInclusive;
+use std::sync::Arc;
+use std::time::Duration;
+
+use super::Bulkhead;
+use crate::base::{InvalidSetting, assert_valid, invalid, one_line};
+
+/// The settings of a [`Bulkhead`], from [`Bulkhead::builder`].
+#[derive(Debug, Clone, PartialEq, Eq)]
+#[must_use = "call `build` to make the bulkhead"]
+pub struct BulkheadBuilder {
+    pub(crate) limit: u32,
+    /// The least and the greatest limit, if it adapts.
+    pub(crate) bounds: Option<(u32, u32)>,
+    pub(crate) max_queue: u32,
+    pub(crate) max_wait: Option<Duration>,
+    pub(crate) name: Arc<str>,
+}
+
+impl BulkheadBuilder {
+    #[track_caller]
+    pub(super) fn new(limit: u32) -> Self {
+        Self { limit, bounds: None, max_queue: u32::MAX, max_wait: None, name: Arc::default() }
+            .checked()
+    }
+
+    /// Refuses a caller who finds this many waiting already. With zero, nobody waits.
+    ///
+    /// By default the queue has no bound.
+    pub fn max_queue(self, callers: u32) -> Self {
+        Self { max_queue: callers, ..self }
+    }
+
+    /// Refuses a caller who has waited this long. With zero, nobody waits.
+    ///
+    /// By default a caller waits until its deadline. Under lasting overload, every call then starts
+    /// with almost no time left, so set this to a small part of the deadline.
+    pub fn max_wait(self, wait: Duration) -> Self {
+        Self { max_wait: Some(wait).filter(|&wait| wait < Duration::MAX), ..self }
+    }
+
+    /// Lets the bulkhead find its limit by itself, within `bounds`. It starts from the builder's.
+    ///
+    /// The limit grows while it is in use and latency stays low. It shrinks when latency rises,
+    /// and when more than a tenth of the attempts pass their `timeout_each` or fail. Use
+    /// [`classify`](crate::Chain::classify) to say which errors are no sign of overload.
+    ///
+    /// ```
+    /// use persevere::Bulkhead;
+    /// use std::time::Duration;
+    ///
+    /// let search = Bulkhead::builder(20).adaptive(2..=500).max_wait(Duration::from_millis(100)).build();
+    /// assert_eq!(search.limit(), 20);
+    /// ```
+    ///
+    /// # Panics
+    /// If `bounds` begin at zero, or do not hold the limit to start from.
+    #[doc(alias = "aimd", alias = "gradient")]
+    #[track_caller]
+    pub fn adaptive(self, bounds: RangeInclusive<u32>) -> Self {
+        Self { bounds: Some(bounds.into_inner()), ..self }.checked()
+    }
+
+    /// Names the bulkhead in its refusals. The text is kept on one line, and cut to 256 bytes.
+    pub fn name(self, name: impl AsRef<str>) -> Self {
+        Self { name: one_line(&name.as_ref()), ..self }
+    }
+
+    /// Makes the bulkhead. It needs no runtime.
+    #[must_use]
+    pub fn build(self) -> Bulkhead {
+        Bulkhead::with_settings(self)
+    }
+
+    /// The longest that a caller waits.
+    pub(crate) fn longest_wait(&self) -> Duration {
+        if self.max_queue == 0 { Duration::ZERO } else { self.max_wait.unwrap_or(Duration::MAX) }
+    }
+
+    pub(crate) fn validate(&self) -> Result<(), InvalidSetting> {
+        let limit = self.limit;
+        match self.bounds.unwrap_or((limit, limit)) {
+            _ if limit == 0 => invalid!(limit, "must be at least 1"),
+            (min_limit @ 0, _) => invalid!(min_limit, "must be at least 1"),
+            (min_limit, _) if min_limit > limit => invalid!(min_limit, "must not be above `limit`"),
+            (_, max_limit) if max_limit < limit => invalid!(max_limit, "must not be below `limit`"),
+            _ => Ok(()),
+        }
+    }
+
+    #[track_caller]
+    fn checked(self) -> Self {
+        assert_valid(self.validate());
+        self
+    }
+}

@@ -1,0 +1,118 @@
+//! Limits on the load that callers put on a service, and the trait for guards of your own.
+//!
+//! A guard is asked before each attempt starts. It may admit the attempt, make it wait, or refuse it.
+//!
+//! | Guard | In a chain | Allows |
+//! |---|---|---|
+//! | [`Bulkhead`] | [`bulkhead`](crate::Chain::bulkhead) | A number of attempts at once, which it can [find by itself](BulkheadBuilder::adaptive) |
+//! | [`RateLimiter`] | [`rate_limit`](crate::Chain::rate_limit) | A number of attempts in a period, evenly spaced |
+//! | Your own [`Guard`] | [`guard`](crate::Chain::guard) | Whatever it decides |
+
+mod alarm;
+mod bulkhead;
+mod rate;
+
+use std::sync::Arc;
+
+pub use bulkhead::{Bulkhead, BulkheadBuilder, BulkheadPermit};
+pub use rate::{RateLimiter, RateLimiterBuilder};
+use tokio::time::Instant;
+
+#[doc(no_inline)]
+pub use crate::base::Refusal;
+use crate::base::{Error, ErrorKind};
+
+/// Decides whether and when each attempt may start, and learns how it ended.
+///
+/// `E` is the operation's error type. A guard that does not look at it implements `Guard<E>` for
+/// every `E`.
+///
+/// ```
+/// use persevere::{ErrorKind, Guard, Refusal, guard::Outcome, prelude::*};
+/// use std::future::{Ready, ready};
+/// use tokio::time::Instant;
+///
+/// /// Refuses the calls that nothing would ever end.
+/// struct NeedsDeadline;
+///
+/// impl<E> Guard<E> for NeedsDeadline {
+///     type Permit = ();
+///     type Admit = Ready<Result<(), Refusal>>;
+///
+///     fn admit(&self, deadline: Option<Instant>) -> Self::Admit {
+///         ready(deadline.map(drop).ok_or_else(|| Refusal::new("gateway", "it has no deadline")))
+///     }
+///
+///     fn finish(&self, (): (), _: Outcome<'_, E>) {}
+/// }
+///
+/// # #[tokio::main(flavor = "current_thread")] async fn main() {
+/// let error = defer(|| async { "ok" }).guard(NeedsDeadline).await.unwrap_err();
+/// assert_eq!((error.kind(), error.attempts()), (ErrorKind::Refused, 0));
+/// # }
+/// ```
+#[diagnostic::on_unimplemented(message = "`{Self}` is not a guard for calls that fail with `{E}`")]
+pub trait Guard<E> {
+    /// What an admitted attempt holds until it ends.
+    type Permit;
+
+    /// The wait for a permit. For an `async` block, use `Pin<Box<dyn Future<..> + Send>>`.
+    type Admit: Future<Output = Result<Self::Permit, Refusal>>;
+
+    /// Asks for one attempt. `deadline` is the nearest that is written below the guard, or inherited.
+    ///
+    /// The chain drops the future if that deadline passes or the call is given up, so a guard need
+    /// not watch the time. It can use `deadline` to refuse a wait that it knows to be too long.
+    fn admit(&self, deadline: Option<Instant>) -> Self::Admit;
+
+    /// Takes a permit back. It is called exactly once for each, after its attempt has been dropped.
+    ///
+    /// If the attempt panics, it is called when the chain is dropped.
+    fn finish(&self, permit: Self::Permit, outcome: Outcome<'_, E>);
+}
+
+/// How the attempt that held a permit ended.
+#[derive(Debug)]
+#[non_exhaustive]
+pub enum Outcome<'a, E> {
+    /// It gave a value, or a stream reached its clean end.
+    Succeeded,
+    /// It gave an error, passed its `timeout_each`, or was refused by a guard that is written above.
+    Failed(&'a Error<E>),
+    /// A deadline or a cancellation that is written below the guard cut it short.
+    Interrupted(ErrorKind),
+    /// It lost a hedge or panicked, or the chain was dropped.
+    Dropped,
+}
+
+impl<E> Clone for Outcome<'_, E> {
+    fn clone(&self) -> Self {
+        *self
+    }
+}
+
+impl<E> Copy for Outcome<'_, E> {}
+
+macro_rules! forward {
+    ($($pointer:ty),*) => {$(
+        impl<G: Guard<E> + ?Sized, E> Guard<E> for $pointer {
+            type Permit = G::Permit;
+            type Admit = G::Admit;
+
+            fn admit(&self, deadline: Option<Instant>) -> G::Admit {
+                (**self).admit(deadline)
+            }
+
+            fn finish(&self, permit: G::Permit, outcome: Outcome<'_, E>) {
+                (**self).finish(permit, outcome);
+            }
+        }
+    )*};
+}
+
+forward!(&G, Arc<G>);
+
+/// What a limit is called in its refusals: `bulkhead`, or `bulkhead 'search'`.
+fn title(kind: &str, name: &str) -> String {
+    if name.is_empty() { kind.to_owned() } else { format!("{kind} '{name}'") }
+}

@@ -1,0 +1,71 @@
+use std::sync::Arc;
+use std::time::Duration;
+
+use super::RateLimiter;
+use crate::base::{InvalidSetting, assert_valid, invalid, one_line};
+
+/// The settings of a [`RateLimiter`], from [`RateLimiter::builder`].
+#[derive(Debug, Clone, PartialEq, Eq)]
+#[must_use = "call `build` to make the rate limiter"]
+pub struct RateLimiterBuilder {
+    pub(crate) calls: u32,
+    pub(crate) period: Duration,
+    pub(crate) burst: u32,
+    pub(crate) max_wait: Option<Duration>,
+    pub(crate) name: Arc<str>,
+}
+
+impl RateLimiterBuilder {
+    #[track_caller]
+    pub(super) fn new(calls: u32, period: Duration) -> Self {
+        Self { calls, period, burst: 1, max_wait: None, name: Arc::default() }.checked()
+    }
+
+    /// Lets up to `calls` start together after a quiet time, which saves up their slots. The
+    /// default is 1, so that no two attempts are closer than the even spacing.
+    ///
+    /// # Panics
+    /// If `calls` is zero.
+    #[track_caller]
+    pub fn burst(self, calls: u32) -> Self {
+        Self { burst: calls, ..self }.checked()
+    }
+
+    /// Refuses at once a caller who would wait for longer than this. With zero, nobody waits.
+    ///
+    /// By default only the caller's deadline bounds the wait.
+    pub fn max_wait(self, wait: Duration) -> Self {
+        Self { max_wait: Some(wait).filter(|&wait| wait < Duration::MAX), ..self }
+    }
+
+    /// Names the rate limiter in its refusals. The text is kept on one line, and cut to 256 bytes.
+    pub fn name(self, name: impl AsRef<str>) -> Self {
+        Self { name: one_line(&name.as_ref()), ..self }
+    }
+
+    /// Makes the rate limiter. It reads no clock and needs no runtime.
+    #[must_use]
+    pub fn build(self) -> RateLimiter {
+        RateLimiter::with_settings(self)
+    }
+
+    /// The time between two slots, in whole nanoseconds.
+    pub(crate) fn interval(&self) -> Duration {
+        (self.period / self.calls).max(Duration::from_nanos(1))
+    }
+
+    pub(crate) fn validate(&self) -> Result<(), InvalidSetting> {
+        match (self.calls, u32::from(!self.period.is_zero()), self.burst) {
+            (calls @ 0, ..) => invalid!(calls, "must be at least 1"),
+            (_, period @ 0, _) => invalid!(period, "must be more than zero"),
+            (.., burst @ 0) => invalid!(burst, "must be at least 1"),
+            _ => Ok(()),
+        }
+    }
+
+    #[track_caller]
+    fn checked(self) -> Self {
+        assert_valid(self.validate());
+        self
+    }
+}

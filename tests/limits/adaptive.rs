@@ -1,0 +1,159 @@
+//! The adaptive bulkhead before servers of several kinds. The `overload` example has one more.
+
+use std::cell::Cell;
+
+use fastrand::Rng;
+use futures::stream::FuturesUnordered;
+use persevere::breaker::Class;
+use tokio::time::sleep_until;
+
+use crate::support::*;
+
+#[derive(Debug, Clone, Copy)]
+struct Server {
+    workers: usize,
+    mean_ms: f64,
+    /// Whether work takes an exponentially distributed time, and not a fixed one.
+    is_uneven: bool,
+    /// Whether it answers 503 when every worker is busy, and does not queue.
+    sheds: bool,
+    /// The percent of requests that get a 500 whatever the load.
+    flaky: u8,
+}
+
+const PLAIN: Server =
+    Server { workers: 40, mean_ms: 50.0, is_uneven: false, sheds: false, flaky: 0 };
+const PHASE: Duration = ms(20_000);
+
+/// Three times as many callers as the first phase has workers keep the server loaded. For each phase,
+/// this gives the percent of its capacity that was answered in time, and the limit at its end.
+async fn run(phases: &[Server], bulkhead: Bulkhead, seed: u64) -> Vec<(u32, u32)> {
+    let (began, rng) = (Instant::now(), RefCell::new(Rng::with_seed(seed)));
+    let phase = || began.elapsed().div_duration_f64(PHASE) as usize;
+    let free_at = RefCell::new(vec![began; 1000]);
+    let answered = Vec::from_iter(phases.iter().map(|_| Cell::new((0.0, 0))));
+    let request = || {
+        let (server, mut free_at, mut rng) =
+            (phases[phase().min(phases.len() - 1)], free_at.borrow_mut(), rng.borrow_mut());
+        let worker = free_at[..server.workers].iter_mut().min().unwrap();
+        let work = server.mean_ms * if server.is_uneven { -(1.0 - rng.f64()).ln() } else { 1.0 };
+        let (done, answer) = if server.sheds && *worker > Instant::now() {
+            (Instant::now() + ms(5), Err(503))
+        } else {
+            *worker = Instant::now().max(*worker) + ms(work.round() as u64);
+            (*worker, if rng.u8(..100) < server.flaky { Err(500) } else { Ok(()) })
+        };
+        sleep_until(done).map(move |()| answer)
+    };
+    let caller = || async {
+        while phase() < phases.len() {
+            let result: Result<(), Error<u16>> =
+                defer(request).timeout_each(SECOND).bulkhead(&bulkhead).await;
+            let counts =
+                result.is_ok() || result.is_err_and(|error| error.failed_with(|&it| it == 500));
+            if let Some(count) = answered.get(phase()) {
+                count.set((count.get().0 + f64::from(u8::from(counts)), bulkhead.limit()));
+            }
+        }
+    };
+    (0..phases[0].workers * 3).map(|_| caller()).collect::<FuturesUnordered<_>>().count().await;
+    let percent = |(server, count): (&Server, &Cell<(f64, u32)>)| {
+        let capacity = server.workers as f64 * PHASE.as_millis() as f64 / server.mean_ms;
+        ((count.get().0 / capacity * 100.0) as u32, count.get().1)
+    };
+    phases.iter().zip(&answered).map(percent).collect()
+}
+
+fn starting_from(limit: u32) -> Bulkhead {
+    Bulkhead::builder(limit).adaptive(1..=1000).build()
+}
+
+#[tokio::test(start_paused = true)]
+async fn it_follows_the_capacity_of_each_kind_of_server() {
+    let kinds = [
+        PLAIN,
+        Server { is_uneven: true, ..PLAIN },
+        Server { sheds: true, ..PLAIN },
+        Server { flaky: 3, ..PLAIN },
+    ];
+    let mut bad = Vec::new();
+    for (kind, seed) in kinds.into_iter().flat_map(|kind| [(kind, 1), (kind, 2)]) {
+        for middle in [
+            Server { workers: 20, ..kind },
+            Server { mean_ms: 100.0, ..kind },
+            Server { workers: 8, ..kind },
+        ] {
+            let phases = [kind, middle, kind];
+            let results = run(&phases, starting_from(10), seed).await;
+            let is_busy = results.iter().all(|&(percent, _)| percent >= 85);
+            if !is_busy || results[1].1 as usize > middle.workers * 5 / 2 {
+                bad.push(format!("{middle:?}, seed {seed}: {results:?}"));
+            }
+        }
+    }
+    assert!(bad.is_empty(), "{bad:#?}");
+}
+
+#[tokio::test(start_paused = true)]
+async fn it_comes_down_from_a_first_limit_that_is_far_too_high() {
+    let server = Server { workers: 100, ..PLAIN };
+    let [(percent, limit)] = run(&[server], starting_from(300), 1).await[..] else {
+        unreachable!()
+    };
+    assert!(percent >= 90 && limit <= 160, "{percent}% with a limit of {limit}");
+}
+
+#[tokio::test(start_paused = true)]
+async fn it_keeps_within_its_bounds() {
+    let bounded = |bounds| Bulkhead::builder(10).adaptive(bounds).build();
+    assert!((6..=12).contains(&run(&[PLAIN], bounded(6..=12), 1).await[0].1));
+    let bulkhead = bounded(6..=12);
+    (0..1000).for_each(|_| bulkhead.try_acquire().unwrap().overloaded());
+    assert_eq!(bulkhead.limit(), 6);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_limit_that_is_not_used_does_not_grow() {
+    let bulkhead = starting_from(10);
+    for _ in 0..1000 {
+        let permit = bulkhead.acquire().await.unwrap();
+        sleep(ms(10)).await;
+        permit.success();
+    }
+    assert_eq!(bulkhead.limit(), 10);
+}
+
+#[tokio::test(start_paused = true)]
+async fn timeouts_and_errors_shrink_it_but_hurried_callers_and_valid_answers_do_not() {
+    async fn limit_after(answer: Script, callers_limit: u64) -> u32 {
+        let policy =
+            Policy::default().attempt_timeout(SECOND).no_retry().bulkhead(&starting_from(60));
+        let class = |&status: &u16| if status == 404 { Class::Success } else { Class::Failure };
+        let call = || policy.apply_classified(defer(|| answer.call()), |_| false, class);
+        for _ in 0..2 {
+            join_all((0..50).map(|_| call().timeout_total(ms(callers_limit)))).await;
+        }
+        policy.bulkhead_handle().unwrap().limit()
+    }
+    assert_eq!(limit_after(Script::new().hang(), 5000).await, 45);
+    assert_eq!(limit_after(Script::new().fail_after(ms(10), 503), 5000).await, 45);
+    assert_eq!(limit_after(Script::new().hang(), 5).await, 60);
+    assert_eq!(limit_after(Script::new().fail_after(ms(10), 404), 5000).await, 90);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_service_with_room_to_spare_is_hardly_ever_held_back() {
+    for seed in 1..=3 {
+        let bulkhead = Bulkhead::builder(50).adaptive(1..=1000).max_wait(ms(0)).build();
+        let mut rng = Rng::with_seed(seed);
+        let mut exponential = |mean: f64| ms((-(1.0 - rng.f64()).ln() * mean).round() as u64);
+        let mut calls = Vec::new();
+        for _ in 0..10_000 {
+            sleep(exponential(5.0)).await;
+            let work = exponential(100.0);
+            calls.push(tokio::spawn(defer(move || sleep(work)).bulkhead(&bulkhead)));
+        }
+        let refused = join_all(calls).await.into_iter().flatten().filter(Result::is_err).count();
+        assert!(refused <= 50, "seed {seed}: {refused} were refused");
+    }
+}

@@ -1,0 +1,9 @@
+//! Bulkheads, rate limiters and guards of a user's own, alone and in chains.
+
+mod adaptive;
+mod bulkhead;
+mod chains;
+mod own_guard;
+mod rate;
+mod support;
+mod threads;

@@ -1,0 +1,166 @@
+use std::num::NonZeroU32;
+
+use fastrand::Rng;
+use governor::clock::{Clock, FakeRelativeClock};
+use tokio::time::advance;
+
+use crate::support::*;
+
+async fn waits(limiter: &RateLimiter, callers: usize) -> Vec<u128> {
+    let tasks = (0..callers).map(|_| {
+        let limiter = limiter.clone();
+        tokio::spawn(timed(async move { limiter.acquire().await.unwrap() }))
+    });
+    join_all(tasks).await.into_iter().map(|task| task.unwrap().1).collect()
+}
+
+/// Callers who have joined the queue, and are not polled again.
+fn queued(limiter: &RateLimiter, callers: usize) -> Vec<impl Future + Unpin> {
+    let mut all = Vec::from_iter((0..callers).map(|_| Box::pin(limiter.acquire())));
+    assert!(all.iter_mut().all(|caller| caller.now_or_never().is_none()));
+    all
+}
+
+/// Ten a second, with the present slot taken.
+fn busy() -> RateLimiter {
+    let limiter = RateLimiter::new(10, SECOND);
+    limiter.try_acquire().unwrap();
+    limiter
+}
+
+#[tokio::test(start_paused = true)]
+async fn starts_are_evenly_spaced_and_a_quiet_time_saves_up_only_the_burst() {
+    assert_eq!(waits(&RateLimiter::new(10, SECOND), 4).await, [0, 100, 200, 300]);
+    assert_eq!(waits(&RateLimiter::new(3, SECOND), 4).await, [0, 334, 667, 1000]);
+    let limiter = RateLimiter::builder(10, SECOND).burst(3).build();
+    for _ in 0..2 {
+        assert_eq!(waits(&limiter, 5).await, [0, 0, 0, 100, 200]);
+        sleep(60 * SECOND).await;
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn with_no_wait_it_admits_exactly_what_governor_admits() {
+    let (mut admitted, mut refused) = (0, 0);
+    for seed in 0..200 {
+        let mut rng = Rng::with_seed(seed);
+        let (calls, burst) = (rng.choice([1, 3, 7, 100, 30_000]).unwrap(), rng.u32(1..6));
+        let (period, clock) = (ms(rng.u64(1..2000)), FakeRelativeClock::default());
+        let ours = RateLimiter::builder(calls, period).burst(burst).max_wait(ms(0)).build();
+        let quota = governor::Quota::with_period(period / calls).unwrap();
+        let quota = quota.allow_burst(NonZeroU32::new(burst).unwrap());
+        let theirs = governor::RateLimiter::direct_with_clock(quota, clock.clone());
+        for _ in 0..200 {
+            let gap = match rng.u8(..8) {
+                0..4 => Duration::ZERO,
+                4 => period / calls,
+                _ => (period / calls).mul_f64(rng.f64() * 4.0),
+            };
+            clock.advance(gap);
+            advance(gap).await;
+            let expected = theirs.check().map_err(|until| Some(until.wait_time_from(clock.now())));
+            let answer = if rng.bool() { ours.try_acquire() } else { ours.acquire().await };
+            assert_eq!(answer.map_err(|refusal| refusal.retry_after()), expected, "seed {seed}");
+            *if expected.is_ok() { &mut admitted } else { &mut refused } += 1;
+        }
+    }
+    assert!(admitted > 10_000 && refused > 5000, "{admitted} and {refused}");
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_rate_above_the_timers_is_reached_by_a_crowd_and_by_one_caller_and_never_passed() {
+    for rate in [1500, 10_000, 50_000] {
+        let slot = |caller: usize| (caller as u128 * (1_000_000_000 / rate)).div_ceil(1_000_000);
+        let expected = Vec::from_iter((0..3001).map(slot));
+        let limiter = || RateLimiter::new(rate as u32, SECOND);
+        let mut crowd = waits(&limiter(), 3001).await;
+        crowd.sort();
+        assert_eq!(crowd, expected, "a crowd at {rate}");
+
+        let (limiter, began, mut alone) = (limiter(), Instant::now(), Vec::new());
+        for _ in 0..3001 {
+            limiter.acquire().await.unwrap();
+            alone.push(began.elapsed().as_millis());
+        }
+        assert_eq!(alone, expected, "one caller at {rate}");
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_wait_past_max_wait_is_refused_at_once_with_its_length() {
+    let limiter = RateLimiter::builder(10, SECOND).max_wait(ms(200)).name("api").build();
+    limiter.acquire().await.unwrap();
+    let _queue = queued(&limiter, 2);
+    let (answer, took) = timed(limiter.acquire()).await;
+    let refusal = answer.unwrap_err();
+    assert_eq!((took, refusal.retry_after()), (0, Some(ms(300))));
+    assert_eq!(
+        refusal.to_string(),
+        "rate limiter 'api' refused the call: no slot is free within 200ms, at 10 in 1s"
+    );
+    assert_eq!((limiter.waiting(), limiter.next_wait()), (2, ms(300)));
+}
+
+#[tokio::test(start_paused = true)]
+async fn after_500_leavers_the_next_caller_waits_as_if_they_had_never_come() {
+    let limiter = busy();
+    drop(queued(&limiter, 500));
+    assert_eq!((limiter.waiting(), waits(&limiter, 2).await), (0, vec![100, 200]));
+}
+
+#[tokio::test(start_paused = true)]
+async fn those_behind_the_leavers_move_up_however_many_leave() {
+    for leavers in [1, 3, 500] {
+        let limiter = busy();
+        let ahead = queued(&limiter, leavers);
+        let (behind, ()) = tokio::join!(waits(&limiter, 100), sleep(ms(50)).map(|()| drop(ahead)));
+        assert_eq!(behind, Vec::from_iter((1..=100).map(|place| place * 100)), "{leavers}");
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_waiter_that_is_not_polled_blocks_nobody_and_later_takes_a_slot_of_its_own() {
+    let limiter = busy();
+    let (mut stuck, leavers) = (queued(&limiter, 1), queued(&limiter, 500));
+    let (behind, ()) = tokio::join!(waits(&limiter, 2), sleep(ms(50)).map(|()| drop(leavers)));
+    assert_eq!(behind, [200, 300]);
+    assert_eq!(timed(stuck.remove(0)).await.1, 100);
+}
+
+#[tokio::test(start_paused = true)]
+async fn one_that_leaves_with_its_slot_unused_gives_it_back() {
+    let limiter = busy();
+    let stuck = queued(&limiter, 1);
+    sleep(ms(120)).await;
+    assert_eq!((limiter.waiting(), limiter.next_wait()), (0, ms(80)));
+    drop(stuck);
+    assert_eq!(limiter.next_wait(), ms(0));
+}
+
+#[tokio::test(start_paused = true)]
+async fn waiters_are_still_spaced_after_the_whole_program_has_stalled() {
+    let limiter = busy();
+    let stalled = queued(&limiter, 4);
+    sleep(10 * SECOND).await;
+    let times = join_all(stalled.into_iter().map(timed)).await;
+    assert_eq!(Vec::from_iter(times.iter().map(|(_, at)| *at)), [0, 100, 200, 300]);
+}
+
+#[tokio::test(start_paused = true)]
+async fn extreme_settings_neither_panic_nor_wrap() {
+    let ever = RateLimiter::builder(1, Duration::MAX).burst(3).build();
+    assert_eq!([(); 4].map(|()| ever.try_acquire().is_ok()), [true, true, true, false]);
+    assert!(ever.acquire().timeout_total(86_400 * 800 * SECOND).await.unwrap_err().is_timeout());
+    let fastest = RateLimiter::builder(u32::MAX, Duration::from_nanos(1)).burst(u32::MAX).build();
+    assert!((0..1000).all(|_| fastest.try_acquire().is_ok()));
+}
+
+#[test]
+fn a_senseless_setting_panics_and_names_itself() {
+    assert_eq!(panic_message(|| RateLimiter::new(0, SECOND)), "`calls` must be at least 1");
+    assert_eq!(panic_message(|| RateLimiter::new(1, ms(0))), "`period` must be more than zero");
+    assert_eq!(
+        panic_message(|| RateLimiter::builder(1, SECOND).burst(0)),
+        "`burst` must be at least 1"
+    );
+}
