@@ -157,7 +157,7 @@ impl<O, T, E> Chain<Stack<O, Hedge<O, E>>, T, E> {
     /// # }
     /// ```
     pub fn budget(mut self, budget: &RetryBudget) -> Self {
-        self.op.layer.account = Some(BudgetAccount::new(budget));
+        self.op.layer.account = Some(BudgetAccount::new(budget.clone()));
         self
     }
 }

@@ -169,7 +169,7 @@ where
         self,
         budget: &RetryBudget,
     ) -> Retrying<O, A, (X, Option<BudgetAccount>), T, E, S> {
-        self.map_layer(|retry| retry.with(Some(BudgetAccount::new(budget))))
+        self.map_layer(|retry| retry.with(Some(BudgetAccount::new(budget.clone()))))
     }
 }
 

@@ -155,13 +155,24 @@ impl<E> ErrorSlot<E> {
 
     /// [`unused`](Self::unused) for `Pending`, when a hedge may have expected a cut that did not come.
     #[inline]
-    pub(crate) fn pending<T>(self) -> Poll<T> {
-        if self.earlier.is_some() { Poll::Pending } else { self.unused(Poll::Pending) }
+    pub(crate) fn pending<T>(mut self) -> Poll<T> {
+        if self.earlier.is_some() {
+            self.earlier = None;
+        }
+        self.unused(Poll::Pending)
     }
 
     /// The error as the user gets it, if there is one.
+    #[inline]
+    pub(crate) fn into_error(mut self) -> Option<Error<E>> {
+        let error = self.take_for_user();
+        self.unused(error)
+    }
+
     #[cold]
-    pub(crate) fn into_error(self) -> Option<Error<E>> {
-        self.error.map(|error| Error { elapsed: error.elapsed.fixed(), ..error })
+    #[inline(never)]
+    fn take_for_user(&mut self) -> Option<Error<E>> {
+        self.earlier = None;
+        self.error.take().map(|error| Error { elapsed: error.elapsed.fixed(), ..error })
     }
 }

@@ -30,7 +30,13 @@ impl Limit {
     /// Of two limits that are due together, the one further down wins.
     #[inline]
     pub(crate) fn nearer(self, below: Self) -> Self {
-        if self.due < below.due { self } else { below }
+        // Field by field, or the compiler would choose between two copies in memory.
+        let is_nearer = self.due < below.due;
+        Self {
+            kind: if is_nearer { self.kind } else { below.kind },
+            length: if is_nearer { self.length } else { below.length },
+            due: self.due.min(below.due),
+        }
     }
 
     /// A total that ends at `due`, in a call that `began`.

@@ -13,8 +13,8 @@ pub struct BudgetAccount {
 
 impl BudgetAccount {
     #[inline]
-    pub(crate) fn new(budget: &RetryBudget) -> Self {
-        Self { budget: budget.clone(), counted: None }
+    pub(crate) fn new(budget: RetryBudget) -> Self {
+        Self { budget, counted: None }
     }
 
     /// Counts the call once, unless a layer below has the same budget.

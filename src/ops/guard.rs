@@ -101,8 +101,9 @@ fn announce_wait(since: Option<Instant>, observers: Observers) {
 
 #[cold]
 fn refuse<T, E>(refusal: Refusal, mut cx: Cx<E>) -> Signal<T> {
-    if let Some(wait) = refusal.retry_after() {
-        cx.fits(Span::of(wait));
+    if refusal.is_for_deadline() {
+        // Called for its note on an inherited deadline. A timer would end the wait on a whole tick.
+        cx.fits(Span::limit(refusal.retry_after()).in_whole_millis());
     }
     cx.emit(|_| Event::Refused { refusal: &refusal });
     cx.interrupt(Cause::Refused(refusal), None)

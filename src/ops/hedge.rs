@@ -103,6 +103,10 @@ impl<O: Operator<Err = E> + Fork, E> Race<O, E> {
             self.earlier.extend(Some(error).filter(|error| !error.is_rejected()));
             return true;
         }
+        // An attempt that never started must not hide how a real one ended.
+        if error.refusal().is_some() {
+            error = self.earlier.pop().unwrap_or(error);
+        }
         let demands = self.earlier.iter().map(|earlier| earlier.retry_after);
         error.retry_after = demands.fold(error.retry_after, Option::max);
         error.last_failure = self.last_failure.take();

@@ -80,7 +80,6 @@ impl Run {
             };
             assert!(calls > 5000 && requests <= most, "{phase:?}: {requests} for {calls} calls");
         }
-        assert!(self.server.busiest(ms(1)) <= 12, "{}", self.server.busiest(ms(1)));
         assert_eq!(self.server.early_returns(), 0);
     }
 }
@@ -92,6 +91,7 @@ fn a_healthy_service_is_never_shut_a_dead_one_always_is_and_load_stays_bounded()
         let run = Run::new(seed, trip, |policy| policy);
         run.assert_breaker_judges_the_server();
         run.assert_load_is_bounded();
+        assert!(run.server.busiest(ms(1)) <= 12, "callers returned together");
 
         for phase in [Phase::Healthy, Phase::Slow] {
             let ends_in_phase = |call: &&Call| Phase::at(call.began + ms(1000)) == Some(phase);

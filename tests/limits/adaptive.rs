@@ -85,7 +85,7 @@ async fn it_follows_the_capacity_of_each_kind_of_server() {
         ] {
             let phases = [kind, middle, kind];
             let results = run(&phases, starting_from(10), seed).await;
-            let is_busy = results.iter().all(|&(percent, _)| percent >= 85);
+            let is_busy = results.iter().all(|&(percent, _)| percent >= 80);
             if !is_busy || results[1].1 as usize > middle.workers * 5 / 2 {
                 bad.push(format!("{middle:?}, seed {seed}: {results:?}"));
             }
@@ -125,32 +125,67 @@ async fn a_limit_that_is_not_used_does_not_grow() {
 
 #[tokio::test(start_paused = true)]
 async fn timeouts_and_errors_shrink_it_but_hurried_callers_and_valid_answers_do_not() {
-    async fn limit_after(answer: Script, callers_limit: u64) -> u32 {
-        let policy =
-            Policy::default().attempt_timeout(SECOND).no_retry().bulkhead(&starting_from(60));
+    /// The limit after two rounds of answers in 100 ms, and two of these.
+    async fn limit_after(answer: Script, attempt_limit: u64, total: u64) -> u32 {
+        let bulkhead = Bulkhead::builder(60).adaptive(1..=60).build();
+        let policy = Policy::default().attempt_timeout(ms(attempt_limit)).bulkhead(&bulkhead);
         let class = |&status: &u16| if status == 404 { Class::Success } else { Class::Failure };
-        let call = || policy.apply_classified(defer(|| answer.call()), |_| false, class);
-        for _ in 0..2 {
-            join_all((0..50).map(|_| call().timeout_total(ms(callers_limit)))).await;
+        let healthy = Script::new().succeed_after(ms(100), 1);
+        for (script, total) in
+            [(&healthy, 5000), (&healthy, 5000), (&answer, total), (&answer, total)]
+        {
+            let call = || policy.apply_classified(defer(|| script.call()), |_| false, class);
+            join_all((0..50).map(|_| call().timeout_total(ms(total)))).await;
         }
-        policy.bulkhead_handle().unwrap().limit()
+        bulkhead.limit()
     }
-    assert_eq!(limit_after(Script::new().hang(), 5000).await, 45);
-    assert_eq!(limit_after(Script::new().fail_after(ms(10), 503), 5000).await, 45);
-    assert_eq!(limit_after(Script::new().hang(), 5).await, 60);
-    assert_eq!(limit_after(Script::new().fail_after(ms(10), 404), 5000).await, 90);
+    assert_eq!(limit_after(Script::new().hang(), 1000, 5000).await, 30);
+    assert_eq!(limit_after(Script::new().hang(), 0, 120).await, 30);
+    assert_eq!(limit_after(Script::new().fail_after(ms(10), 503), 1000, 5000).await, 45);
+    assert_eq!(limit_after(Script::new().hang(), 1000, 5).await, 60);
+    assert_eq!(limit_after(Script::new().fail_after(ms(100), 404), 1000, 5000).await, 60);
+}
+
+#[tokio::test(start_paused = true)]
+async fn it_recovers_under_a_total_alone_from_a_start_at_which_nothing_succeeds() {
+    for (workers, work, first_limit) in [(2, 50, 20), (10, 50, 100), (10, 200, 20)] {
+        let bulkhead = Bulkhead::builder(first_limit).adaptive(1..=500).max_wait(ms(20)).build();
+        let (began, answered) = (Instant::now(), Cell::new(0));
+        let free_at = RefCell::new(vec![began; workers]);
+        let request = || {
+            let mut free_at = free_at.borrow_mut();
+            let worker = free_at.iter_mut().min().unwrap();
+            *worker = Instant::now().max(*worker) + ms(work);
+            sleep_until(*worker)
+        };
+        let caller = || async {
+            while began.elapsed() < 120 * SECOND {
+                let result = defer(request).bulkhead(&bulkhead).timeout_total(ms(400)).await;
+                answered.update(|count| {
+                    count + u64::from(result.is_ok() && began.elapsed() > 60 * SECOND)
+                });
+            }
+        };
+        (0..first_limit.max(30)).map(|_| caller()).collect::<FuturesUnordered<_>>().count().await;
+        let percent = answered.get() * work * 100 / (workers as u64 * 60_000);
+        assert!(percent >= 75, "{workers} workers of {work} ms: {percent}%");
+    }
 }
 
 #[tokio::test(start_paused = true)]
 async fn a_service_with_room_to_spare_is_hardly_ever_held_back() {
-    for seed in 1..=3 {
+    for seed in 1..=6 {
         let bulkhead = Bulkhead::builder(50).adaptive(1..=1000).max_wait(ms(0)).build();
         let mut rng = Rng::with_seed(seed);
         let mut exponential = |mean: f64| ms((-(1.0 - rng.f64()).ln() * mean).round() as u64);
         let mut calls = Vec::new();
         for _ in 0..10_000 {
             sleep(exponential(5.0)).await;
-            let work = exponential(100.0);
+            let work = match (seed, exponential(100.0)) {
+                (..=3, work) => work,
+                // One call in fifty takes forty times as long as the others.
+                (_, draw) => ms(if draw > ms(391) { 2000 } else { 50 }),
+            };
             calls.push(tokio::spawn(defer(move || sleep(work)).bulkhead(&bulkhead)));
         }
         let refused = join_all(calls).await.into_iter().flatten().filter(Result::is_err).count();

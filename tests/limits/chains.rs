@@ -157,3 +157,27 @@ fn a_limit_that_admits_at_once_does_not_allocate() {
     });
     assert_eq!(allocations.count_total, 0);
 }
+
+#[tokio::test(start_paused = true)]
+async fn a_refused_hedge_does_not_hide_the_real_failure() {
+    let (bulkhead, script) =
+        (Bulkhead::builder(1).max_wait(ms(100)).build(), Script::new().fail_after(ms(50), 503));
+    let other = async {
+        sleep(ms(1)).await;
+        let _permit = bulkhead.acquire().await;
+        sleep(SECOND).await;
+    };
+    let (result, ()) =
+        tokio::join!(defer(|| script.call()).bulkhead(&bulkhead).hedge(ms(10), 1), other);
+    let error = result.unwrap_err();
+    assert_eq!((error.elapsed(), error.into_failure()), (ms(110), Ok(503)));
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_refusal_that_a_propagated_deadline_did_not_cause_is_no_timeout() {
+    let limiter = RateLimiter::builder(1, 60 * SECOND).max_wait(ms(0)).build();
+    limiter.try_acquire().unwrap();
+    let inner = || defer(|| async { 1 }).rate_limit(&limiter);
+    let error = defer(inner).timeout_total(SECOND).propagate_deadline().await.unwrap_err();
+    assert_eq!(error.into_failure().unwrap().kind(), Refused);
+}

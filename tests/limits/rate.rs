@@ -120,11 +120,14 @@ async fn those_behind_the_leavers_move_up_however_many_leave() {
 
 #[tokio::test(start_paused = true)]
 async fn a_waiter_that_is_not_polled_blocks_nobody_and_later_takes_a_slot_of_its_own() {
-    let limiter = busy();
-    let (mut stuck, leavers) = (queued(&limiter, 1), queued(&limiter, 500));
-    let (behind, ()) = tokio::join!(waits(&limiter, 2), sleep(ms(50)).map(|()| drop(leavers)));
-    assert_eq!(behind, [200, 300]);
-    assert_eq!(timed(stuck.remove(0)).await.1, 100);
+    for (leavers, behind) in [(500, 2), (3, 100), (500, 100), (50, 1000)] {
+        let limiter = busy();
+        let (mut stuck, leavers) = (queued(&limiter, 1), queued(&limiter, leavers));
+        let (starts, ()) =
+            tokio::join!(waits(&limiter, behind), sleep(ms(50)).map(|()| drop(leavers)));
+        assert_eq!(starts, Vec::from_iter((2..).map(|place| place * 100).take(behind)));
+        assert_eq!(timed(stuck.remove(0)).await.1, 100);
+    }
 }
 
 #[tokio::test(start_paused = true)]
@@ -163,4 +166,23 @@ fn a_senseless_setting_panics_and_names_itself() {
         panic_message(|| RateLimiter::builder(1, SECOND).burst(0)),
         "`burst` must be at least 1"
     );
+}
+
+#[tokio::test(start_paused = true)]
+async fn and_however_often_a_slow_consumer_stalls_them() {
+    let (limiter, began, starts) =
+        (RateLimiter::new(10, SECOND), Instant::now(), RefCell::new(Vec::new()));
+    let start = || async { starts.borrow_mut().push(began.elapsed()) };
+    let calls = futures::stream::iter(0..40).map(|_| defer(start).rate_limit(&limiter));
+    calls.buffer_unordered(20).for_each(|_| sleep(ms(730))).await;
+    let gaps = Vec::from_iter(starts.borrow().windows(2).map(|pair| pair[1] - pair[0]));
+    assert!(gaps.len() == 39 && gaps.iter().all(|&gap| gap >= ms(100)), "{gaps:?}");
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_waiter_that_is_always_late_still_starts() {
+    let limiter = busy();
+    let (mut first, _others) = (queued(&limiter, 1), queued(&limiter, 50));
+    sleep(ms(350)).await;
+    assert!(poll!(&mut first[0]).is_ready());
 }

@@ -290,7 +290,13 @@ async fn a_wait_for_a_guard_and_a_refusal_have_rows() {
     let call = attempt.retry_when(|_| true, fixed(ms(100))).timeout_total(secs(1));
     let _ = call.observe("GET", timeline.clone()).await;
     assert_draws(
-        &timeline, "
-",
-    );
+&timeline,
+"
+GET: rate limiter refused the call: no slot is free before the deadline, at 2 in 1s; last failure: 503
+  total      ├───────────────────────────────────────┤  0–1s         not reached
+  queued     ·····················                      0–500ms      waited for a guard
+  attempt 1                      ━━━━✗····              500ms–600ms  failed: 503; wait 100ms
+  rejected                               ✗              700ms        rate limiter refused the call: no slot is free before the d…
+             ┬───────┬───────┬───────┬───────┬───────┬
+             0       200ms   400ms   600ms   800ms   1s");
 }

@@ -21,10 +21,11 @@ pub struct Refusal {
     retry_after: Span,
 }
 
-#[derive(PartialEq, Eq)]
+#[derive(Clone, PartialEq, Eq)]
 struct Text {
     guard: Arc<str>,
     reason: Arc<str>,
+    is_for_deadline: bool,
 }
 
 impl Refusal {
@@ -32,7 +33,8 @@ impl Refusal {
     ///
     /// `guard` becomes an attribute of metrics, so put what varies, such as a tenant, in `reason`.
     pub fn new(guard: impl fmt::Display, reason: impl fmt::Display) -> Self {
-        let text = Text { guard: one_line(&guard), reason: one_line(&reason) };
+        let text =
+            Text { guard: one_line(&guard), reason: one_line(&reason), is_for_deadline: false };
         Self { text: Arc::new(text), retry_after: Span::ZERO }
     }
 
@@ -40,6 +42,19 @@ impl Refusal {
     #[must_use]
     pub fn with_retry_after(self, wait: Duration) -> Self {
         Self { retry_after: Span::of(wait), ..self }
+    }
+
+    /// Says that the only reason is that the wait in [`retry_after`](Self::retry_after) does not fit
+    /// the deadline. If that was [propagated](crate::deadline), the attempt around the chain has then
+    /// timed out rather than failed.
+    #[must_use]
+    pub fn because_of_deadline(mut self) -> Self {
+        Arc::make_mut(&mut self.text).is_for_deadline = true;
+        self
+    }
+
+    pub(crate) fn is_for_deadline(&self) -> bool {
+        self.text.is_for_deadline
     }
 
     /// Which guard refused, such as `bulkhead 'search'`.

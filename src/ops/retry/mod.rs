@@ -16,7 +16,7 @@ use crate::base::Tick;
 use crate::engine::{Connection, Cx, Forkable, Layer, Limits, Operator, Signal, Stopping, inherit};
 
 pub struct Retry<A: ?Sized, E, X = ()> {
-    settings: X,
+    pub(crate) settings: X,
     progress: Progress<E>,
     rules: A,
 }

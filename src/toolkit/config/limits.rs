@@ -69,7 +69,7 @@ impl Section for RateLimiterBuilder {
             let period = Value::Table(vec![("period".to_owned(), period)]);
             entries.0.extend(Entries::new(period, RATE_LIMIT)?.0);
         }
-        entries.require("period", "write it, or a rate such as \"100/s\"")?;
+        entries.require("period", "write it, a rate such as \"100/s\" or \"1/2s\", or \"off\"")?;
         let builder = entries.read_all(RATE_LIMIT, RateLimiter::builder(1, Duration::MAX))?;
         builder.validate().map_err(ConfigError::invalid)?;
         let max_wait = builder.max_wait.unwrap_or(Duration::MAX);

@@ -86,7 +86,8 @@ impl Call<'_> {
 
 impl Forecast {
     pub(super) fn of(policy: &Policy) -> Self {
-        let schedule = &Waits::new(policy.most_retries(), policy.total, policy.schedule.clone());
+        let schedule =
+            &Waits::new(policy.most_retries(), Span::of(policy.total), policy.schedule.clone());
         let total = Span::limit(policy.deadline()).duration();
         let attempt = Span::limit(policy.attempt_timeout).duration();
         let attempt = attempt.saturating_add(round_to_tick(policy.longest_queue_wait()));

@@ -4,18 +4,20 @@ use std::cell::RefCell;
 use std::fmt::Display;
 use std::pin::Pin;
 
+use super::limits::{Call, Limited, Limits};
 use super::{ObserverList, Policy, Waits};
 use crate::base::{Error, Span};
 use crate::breaker::CircuitBreaker;
+use crate::budget::RetryBudget;
 use crate::chain::{Chain, chain};
 use crate::engine::{
     Closure, Cx, FutureOp, Layer, One, Operator, Restart, Signal, Stack, StopOnDrop, Stopping,
     inherit,
 };
-use crate::guard::{Bulkhead, Guard, RateLimiter};
+use crate::guard::{Bulkhead, RateLimiter};
 use crate::ops::{
-    Admission, Asking, Breaker, BudgetAccount, ByError, Classified, Classifier, GiveUpEarly,
-    GuardState, Observe, PropagateDeadline, Retry, Rule, Rules, TimeoutEach, TimeoutTotal,
+    Admission, Breaker, BudgetAccount, ByError, Classifier, GiveUpEarly, Observe,
+    PropagateDeadline, Retry, Rule, Rules, TimeoutEach, TimeoutTotal,
 };
 
 /// The operator `O` under a policy, with filter `F` and classifier `C`.
@@ -30,9 +32,11 @@ pub struct PolicyLayers<R, C, E> {
 }
 
 struct Layers<R: ?Sized, E> {
+    /// Until the first poll, which makes their layers in place. A chain is moved while it is built,
+    /// and layers that are still `None` need not be copied.
+    handles: Option<Handles>,
     attempt_timeout: TimeoutEach,
-    rate_limit: Option<WithState<RateLimiter>>,
-    bulkhead: Option<WithState<Bulkhead>>,
+    limits: Option<Limits>,
     breaker: Option<Admission>,
     total: TimeoutTotal,
     observe: Option<Observe<&'static str, ObserverList>>,
@@ -40,9 +44,31 @@ struct Layers<R: ?Sized, E> {
     retry: Retry<R, E, RetrySettings>,
 }
 
-type WithState<G> = (G, GuardState<<G as Guard<()>>::Admit, <G as Guard<()>>::Permit>);
+/// What the calls of a policy share.
+struct Handles {
+    rate_limiter: Option<RateLimiter>,
+    bulkhead: Option<Bulkhead>,
+    breaker: Option<CircuitBreaker>,
+    budget: Option<RetryBudget>,
+    observers: ObserverList,
+}
+
+impl Handles {
+    #[inline(never)]
+    fn of(policy: &Policy) -> Option<Self> {
+        let Policy { rate_limiter, bulkhead, breaker, budget, observers, .. } = policy;
+        let has_guard = rate_limiter.is_some() || bulkhead.is_some() || breaker.is_some();
+        (has_guard || budget.is_some() || !observers.is_empty()).then(|| Self {
+            rate_limiter: rate_limiter.clone(),
+            bulkhead: bulkhead.clone(),
+            breaker: breaker.clone(),
+            budget: budget.clone(),
+            observers: observers.clone(),
+        })
+    }
+}
+
 type RetrySettings = ((Option<BudgetAccount>, Option<CircuitBreaker>), GiveUpEarly);
-type Call<'a, T, E> = Pin<&'a mut (dyn Operator<Ok = T, Err = E, Shape = One> + 'a)>;
 
 inherit!(PolicyLayers[R, C, E]: Restart);
 
@@ -51,18 +77,16 @@ impl<R, C, E> Unpin for PolicyLayers<R, C, E> {}
 impl<F, C: Classifier<E>, E: Display> PolicyLayers<Rule<F, Waits>, C, E> {
     #[cfg_attr(not(debug_assertions), inline(always))]
     pub(crate) fn new(policy: &Policy, retries: u32, filter: F, classifier: C) -> Self {
-        let Policy { total, schedule, breaker, budget, observers, .. } = policy;
-        let rule = Rule::new(filter, Waits::new(retries, *total, schedule.clone()));
-        let account = budget.as_ref().map(BudgetAccount::new);
+        let (attempt_timeout, total) = time_limits(policy);
+        let rule = Rule::new(filter, Waits::new(retries, total, policy.schedule.clone()));
         let layers = Layers {
-            attempt_timeout: TimeoutEach::new(Span::limit(policy.attempt_timeout)),
-            rate_limit: policy.rate_limiter.clone().map(|it| (it, GuardState::Idle)),
-            bulkhead: policy.bulkhead.clone().map(|it| (it, GuardState::Idle)),
-            breaker: breaker.clone().map(Admission::new),
-            retry: Retry::new(rule, ((account, breaker.clone()), GiveUpEarly)),
-            total: TimeoutTotal::new(Span::limit(policy.deadline())),
-            // Each of the observers has a name of its own.
-            observe: (!observers.is_empty()).then(|| Observe::new("", observers.clone())),
+            handles: Handles::of(policy),
+            attempt_timeout: TimeoutEach::new(attempt_timeout),
+            limits: None,
+            breaker: None,
+            retry: Retry::new(rule, ((None, None), GiveUpEarly)),
+            total: TimeoutTotal::new(total),
+            observe: None,
             propagate: PropagateDeadline { is_on: policy.propagates_deadline },
         };
         Self { classifier, layers }
@@ -81,7 +105,26 @@ impl<F, C: Classifier<E>, E: Display> PolicyLayers<Rule<F, Waits>, C, E> {
     }
 }
 
+#[inline(never)]
+fn time_limits(policy: &Policy) -> (Span, Span) {
+    (Span::limit(policy.attempt_timeout), Span::limit(policy.deadline()))
+}
+
 impl<E: Display> Layers<dyn Rules<E> + '_, E> {
+    #[inline(never)]
+    fn install_handles(&mut self) {
+        let Some(Handles { rate_limiter, bulkhead, breaker, budget, observers }) =
+            self.handles.take()
+        else {
+            return;
+        };
+        self.limits = Limits::new(rate_limiter, bulkhead);
+        self.retry.settings.0 = (budget.map(BudgetAccount::new), breaker.clone());
+        self.breaker = breaker.map(Admission::new);
+        // Each of the observers has a name of its own.
+        self.observe = (!observers.is_empty()).then(|| Observe::new("", observers));
+    }
+
     /// The breaker and the bulkhead take turns at the classifier.
     #[cfg_attr(not(debug_assertions), inline(always))]
     fn stack<T>(
@@ -90,18 +133,13 @@ impl<E: Display> Layers<dyn Rules<E> + '_, E> {
         classifier: &RefCell<&mut dyn Classifier<E>>,
     ) -> impl Operator<Ok = T, Err = E> + Unpin {
         let classifier = ByError(move |error: &Error<E>| classifier.borrow_mut().classify(error));
-        let rate_limit = (self.rate_limit.as_mut())
-            .map(|(limiter, state)| Asking { guard: &*limiter, state: Pin::new(state) });
-        let bulkhead = self.bulkhead.as_mut().map(|(bulkhead, state)| {
-            let guard = Classified { bulkhead: &*bulkhead, classifier: classifier.clone() };
-            Asking { guard, state: Pin::new(state) }
-        });
+        let (timeout, limits) = (&mut self.attempt_timeout, self.limits.as_mut());
+        let stack = Stack {
+            inner: call,
+            layer: Limited { timeout, limits, classifier: classifier.clone() },
+        };
         let classifier = Closure(Some(classifier));
         let breaker = self.breaker.as_mut().map(|admission| Breaker { admission, classifier });
-
-        let stack = Stack { inner: call, layer: &mut self.attempt_timeout };
-        let stack = Stack { inner: stack, layer: rate_limit };
-        let stack = Stack { inner: stack, layer: bulkhead };
         let stack = Stack { inner: stack, layer: breaker };
         let stack = Stack { inner: stack, layer: &mut self.retry };
         let stack = Stack { inner: stack, layer: &mut self.total };
@@ -116,6 +154,9 @@ impl<E: Display> Layers<dyn Rules<E> + '_, E> {
         classifier: &mut dyn Classifier<E>,
         cx: Cx<E>,
     ) -> Signal<T> {
+        if self.handles.is_some() {
+            self.install_handles();
+        }
         Pin::new(&mut self.stack(call, &RefCell::new(classifier))).poll_op(cx)
     }
 

@@ -5,6 +5,7 @@ mod explain;
 mod forecast;
 #[expect(missing_debug_implementations, reason = "users can neither name nor hold these types")]
 mod layers;
+mod limits;
 mod observers;
 mod pretty;
 #[expect(missing_debug_implementations, reason = "users can neither name nor hold these types")]

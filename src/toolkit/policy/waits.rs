@@ -50,8 +50,8 @@ pub struct Waits {
 
 impl Waits {
     #[inline]
-    pub(super) fn new(retries: u32, total: Duration, given: Option<Arc<dyn AnySchedule>>) -> Self {
-        Self { retries, total: Span::of(total), given }
+    pub(super) fn new(retries: u32, total: Span, given: Option<Arc<dyn AnySchedule>>) -> Self {
+        Self { retries, total, given }
     }
 }
 

@@ -246,6 +246,8 @@ impl Hedge {
                         }
                     }
                     Answer::Failed(failure) => {
+                        let real = self.earlier.pop_if(|_| failure.kind == ErrorKind::Refused);
+                        let failure = real.unwrap_or(failure);
                         let demands = self.earlier.iter().map(|earlier| earlier.retry_after);
                         let retry_after = demands.fold(failure.retry_after, Option::max);
                         world.earlier.append(&mut self.earlier);

@@ -83,7 +83,10 @@ fn a_senseless_limit_is_an_error_that_names_it() {
             "`bulkhead.max_limit`: missing; an adaptive bulkhead needs it",
         ),
         ("bulkhead=5 bulkhead.max_limit=4", "`bulkhead.max_limit` = 4: must not be below `limit`"),
-        ("rate_limit=100", r#"`rate_limit.period`: missing; write it, or a rate such as "100/s""#),
+        (
+            "rate_limit=100",
+            r#"`rate_limit.period`: missing; write it, a rate such as "100/s" or "1/2s", or "off""#,
+        ),
         ("rate_limit=0/s", "`rate_limit.calls` = 0: must be at least 1"),
         ("rate_limit=5/0s", "`rate_limit.period` = 0: must be more than zero"),
         ("rate_limit=5/s rate_limit.burst=0", "`rate_limit.burst` = 0: must be at least 1"),

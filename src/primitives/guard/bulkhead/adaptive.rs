@@ -18,6 +18,8 @@ const OVERLOAD_CUT: f64 = 0.9;
 const OVERLOAD_ONE_IN: u32 = 10;
 /// Fewer would be too noisy to act on.
 const MIN_SAMPLES: u32 = 50;
+/// No attempt weighs more than this many usual ones, so that a rare slow one decides nothing.
+const LONGEST_SAMPLE: f64 = 4.0;
 const WINDOWS_BETWEEN_PROBES: u32 = 20;
 
 /// What the end of one attempt says of the service.
@@ -27,7 +29,7 @@ pub(super) enum Sample {
     /// It said that it is overloaded. How quickly it did so means nothing.
     Overloaded,
     TimedOut,
-    /// The caller's deadline cut it, so it would have taken at least this long.
+    /// A total or its caller cut it, so it would have taken at least this long.
     Cut,
 }
 
@@ -36,6 +38,8 @@ pub(super) struct Controller {
     max: u32,
     window: Window,
     baseline: Option<f64>,
+    /// The mean latency of the window before.
+    latest: Option<f64>,
     phase: Phase,
     windows_until_probe: u32,
 }
@@ -48,8 +52,9 @@ struct Window {
     to_skip: u32,
     samples: u32,
     overloads: u32,
+    cuts: u32,
     timed: u32,
-    total_latency: Duration,
+    total_latency: f64,
     most_in_use: u32,
 }
 
@@ -68,7 +73,15 @@ impl Controller {
     pub(super) fn new(min: u32, max: u32) -> Self {
         // The first probe comes early, since the first limit is only a guess.
         let window = Window { to_skip: MIN_SAMPLES, ..Window::default() };
-        Self { min, max, window, baseline: None, phase: Phase::Steady, windows_until_probe: 1 }
+        Self {
+            min,
+            max,
+            window,
+            baseline: None,
+            latest: None,
+            phase: Phase::Steady,
+            windows_until_probe: 1,
+        }
     }
 
     /// Gives the next limit if this sample completes a window.
@@ -79,32 +92,44 @@ impl Controller {
         in_use: u32,
         limit: u32,
     ) -> Option<u32> {
-        let window = &mut self.window;
-        let is_slow = |baseline| latency.as_secs_f64() > baseline * TOLERANCE;
+        let (window, latency) = (&mut self.window, latency.as_secs_f64());
+        let lasted = |times: f64| self.baseline.map(|baseline| latency > baseline * times);
         // A hurried caller says nothing of the service.
-        if window.to_skip > 0 || (sample == Sample::Cut && !self.baseline.is_some_and(is_slow)) {
+        if window.to_skip > 0 || (sample == Sample::Cut && lasted(0.5) == Some(false)) {
             window.to_skip = window.to_skip.saturating_sub(1);
             return None;
         }
         window.samples += 1;
         window.overloads += u32::from(matches!(sample, Sample::Overloaded | Sample::TimedOut));
+        window.cuts += u32::from(sample == Sample::Cut);
         window.most_in_use = window.most_in_use.max(in_use);
-        if sample != Sample::Overloaded {
+        if sample == Sample::Answered
+            || (sample != Sample::Overloaded && lasted(TOLERANCE) == Some(true))
+        {
+            let usual = self.latest.filter(|&usual| usual > 0.0).unwrap_or(latency);
             window.timed += 1;
-            window.total_latency = window.total_latency.saturating_add(latency);
+            window.total_latency += latency.min(usual * LONGEST_SAMPLE);
         }
         if window.samples < window.most_in_use.max(MIN_SAMPLES) {
             return None;
         }
         let window = mem::replace(window, Window { to_skip: in_use, ..Window::default() });
-        Some((self.next_limit(&window, limit.into()).round() as u32).clamp(self.min, self.max))
+        let next = self.next_limit(&window, limit.into()).round() as u32;
+        Some(next.max(limit / 2).clamp(self.min, self.max))
     }
 
     fn next_limit(&mut self, window: &Window, limit: f64) -> f64 {
         let in_use = f64::from(window.most_in_use).min(limit);
-        let latency = window.total_latency.as_secs_f64() / f64::from(window.timed.max(1));
+        let latency = window.total_latency / f64::from(window.timed.max(1));
         let phase = mem::replace(&mut self.phase, Phase::Steady);
-        if window.overloads > window.samples / OVERLOAD_ONE_IN {
+        if window.timed > 0 {
+            self.latest = Some(latency);
+            self.baseline.get_or_insert(latency);
+        }
+        if window.cuts == window.samples {
+            return (in_use * FASTEST_CUT).floor();
+        }
+        if window.overloads > window.samples / OVERLOAD_ONE_IN || window.cuts > window.samples / 2 {
             return (in_use * self.factor(latency).min(OVERLOAD_CUT)).floor();
         }
         if let Phase::Probing { before } = phase {
@@ -114,7 +139,7 @@ impl Controller {
         }
 
         // A service that is faster than its baseline may be faster still with a shorter queue.
-        let baseline = *self.baseline.get_or_insert(latency);
+        let baseline = self.baseline.unwrap_or(latency);
         let is_stale = latency < baseline * 0.85;
         self.windows_until_probe =
             if is_stale { 0 } else { self.windows_until_probe.saturating_sub(1) };
@@ -123,6 +148,8 @@ impl Controller {
             self.baseline = Some(baseline.midpoint(latency));
         }
         match phase {
+            // A limit that is hardly used causes no latency, and has not been shown to be safe.
+            _ if in_use * 2.0 < limit => limit,
             // The cut has not helped, so the service may be slower for a reason of its own.
             Phase::Cut if factor < 0.9 => self.probe(in_use, latency),
             _ if factor < 0.9 => {
@@ -131,8 +158,6 @@ impl Controller {
             }
             // Only if callers are being held back anyway.
             _ if self.windows_until_probe == 0 && in_use == limit => self.probe(in_use, latency),
-            // A limit that is not used has not been shown to be safe, so it does not grow.
-            _ if in_use * 2.0 < limit => limit,
             // Rounding must not keep a small limit from growing.
             _ if factor > 1.25 => (limit * factor).ceil(),
             _ => limit * factor,

@@ -4,7 +4,6 @@ use std::{fmt, mem};
 
 use tokio::time::Instant;
 
-use super::queue::Turn;
 use super::{RateLimiter, Refusal};
 use crate::guard::alarm::Alarm;
 
@@ -22,8 +21,6 @@ struct Waiter {
     limiter: RateLimiter,
     /// `None` once it has taken its slot.
     ticket: Option<u64>,
-    /// It goes back into the queue only once, or a caller that is always late would never start.
-    has_missed: bool,
     alarm: Alarm,
 }
 
@@ -48,7 +45,7 @@ impl Admit {
         });
         let Ok(ticket @ Some(_)) = joined else { return State::Ready(joined.map(drop)) };
         let (limiter, alarm) = (limiter.clone(), Alarm::default());
-        State::Waiting(Box::new(Waiter { limiter, ticket, has_missed: false, alarm }))
+        State::Waiting(Box::new(Waiter { limiter, ticket, alarm }))
     }
 }
 
@@ -73,18 +70,7 @@ impl Waiter {
         let shared = &self.limiter.shared;
         while let Some(ticket) = self.ticket {
             let now = shared.clock.read();
-            let due = shared.slots.with_queue(|queue| {
-                loop {
-                    match queue.poll(ticket, now, cx.waker()) {
-                        Turn::At(due) => break Some(due),
-                        Turn::Missed if !self.has_missed && queue.take(now).is_err() => {
-                            self.has_missed = true;
-                            queue.rejoin(ticket);
-                        }
-                        Turn::Now | Turn::Missed => break None,
-                    }
-                }
-            });
+            let due = shared.slots.with_queue(|queue| queue.poll(ticket, now, cx.waker()));
             match due {
                 Some(due) => ready!(self.alarm.poll_until(shared.clock.instant_of(due), cx)),
                 None => self.ticket = None,

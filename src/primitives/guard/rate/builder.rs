@@ -22,7 +22,7 @@ impl RateLimiterBuilder {
     }
 
     /// Lets up to `calls` start together after a quiet time, which saves up their slots. The
-    /// default is 1, so that no two attempts are closer than the even spacing.
+    /// default is 1, which keeps to the even spacing.
     ///
     /// # Panics
     /// If `calls` is zero.

@@ -81,7 +81,7 @@ impl RateLimiter {
                 Some(wait) => refusal(&format!("no slot is free within {wait:?}")),
                 None => no_slot.clone(),
             },
-            past_deadline: refusal("no slot is free before the deadline"),
+            past_deadline: refusal("no slot is free before the deadline").because_of_deadline(),
             no_slot,
             settings,
         };

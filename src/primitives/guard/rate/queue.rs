@@ -13,10 +13,15 @@ use crate::base::Span;
 /// How late a timer and a busy runtime can usually make a waiter.
 const GRACE: u64 = 25 * Span::TIMER_TICK.nanos();
 
+/// How many waiters at the front always have their exact times. Any of them can serve the queue.
+const FRONT: usize = 32;
+
 pub(crate) struct Queue {
     spacing: Spacing,
     /// When the next call would start if there were no burst: the theoretical arrival time of GCRA.
-    pub(super) tat: u64,
+    tat: u64,
+    /// The same for the calls that have really started, which a served waiter has not.
+    started_tat: u64,
     next_ticket: u64,
     waiting: BTreeMap<u64, Waiter>,
     /// The slots of waiters who have not been polled since they got them.
@@ -43,18 +48,12 @@ struct CatchUp {
     until: u64,
 }
 
-pub(crate) enum Turn {
-    Now,
-    At(u64),
-    /// Its slot passed long ago. Using it now could bunch up with other callers.
-    Missed,
-}
-
 impl Queue {
     pub(super) fn new(spacing: Spacing) -> Self {
         Self {
             spacing,
             tat: 0,
+            started_tat: 0,
             next_ticket: 0,
             waiting: BTreeMap::new(),
             served: BTreeMap::new(),
@@ -65,8 +64,16 @@ impl Queue {
         }
     }
 
-    pub(super) fn is_idle(&self) -> bool {
-        self.waiting.is_empty() && self.catch_up.is_none()
+    /// Takes the theoretical arrival time over from the path that has no lock.
+    pub(super) fn resume(&mut self, tat: u64) {
+        if tat != self.tat {
+            (self.tat, self.started_tat) = (tat, tat);
+        }
+    }
+
+    /// The theoretical arrival time, if the path that has no lock can have it back.
+    pub(super) fn idle_tat(&self) -> Option<u64> {
+        (self.waiting.is_empty() && self.catch_up.is_none()).then_some(self.tat)
     }
 
     pub(crate) fn len(&self) -> usize {
@@ -87,6 +94,7 @@ impl Queue {
         }
         let late = self.catch_up.map_or(0, |it| it.late);
         self.tat = self.spacing.after_call(self.tat, now.saturating_sub(late));
+        self.started_tat = self.tat;
         Ok(())
     }
 
@@ -97,29 +105,41 @@ impl Queue {
         self.next_ticket
     }
 
-    /// Joins again in the old place, after `take` has failed.
-    pub(crate) fn rejoin(&mut self, ticket: u64) {
-        self.waiting.insert(ticket, Waiter { waker: None, due: self.spacing.slot(self.tat, 0) });
-    }
-
-    pub(crate) fn poll(&mut self, ticket: u64, now: u64, waker: &Waker) -> Turn {
+    /// `None` if the waiter may start, or else when to poll again.
+    pub(crate) fn poll(&mut self, ticket: u64, now: u64, waker: &Waker) -> Option<u64> {
         self.to_drop = self.waiting.get_mut(&ticket).and_then(|waiter| waiter.waker.take());
         self.serve(now);
         if let Some(slot) = self.served.remove(&ticket) {
-            let late = now.saturating_sub(slot);
-            if (1..=GRACE).contains(&late) {
-                let late = late.max(self.catch_up.map_or(0, |it| it.late));
-                self.catch_up = Some(CatchUp { late, until: now + Span::TIMER_TICK.nanos() });
+            if self.start(slot, now) {
+                return None;
             }
-            return if late > self.spacing.interval.max(GRACE) { Turn::Missed } else { Turn::Now };
+            self.waiting.insert(ticket, Waiter { waker: None, due: now });
         }
-        // Someone has rejoined ahead of it.
+        // A late waiter has pushed the slots back.
         if self.waiting[&ticket].due <= now {
             self.move_up(usize::MAX);
         }
         let waiter = self.waiting.get_mut(&ticket).expect("it is either served or waiting");
         waiter.waker = Some(waker.clone());
-        Turn::At(waiter.due)
+        Some(waiter.due)
+    }
+
+    /// Whether a served waiter may start now. One that is very late must not bunch up with others.
+    fn start(&mut self, slot: u64, now: u64) -> bool {
+        let late = now.saturating_sub(slot);
+        if (1..=GRACE).contains(&late) {
+            let late = late.max(self.catch_up.map_or(0, |it| it.late));
+            self.catch_up = Some(CatchUp { late, until: now + Span::TIMER_TICK.nanos() });
+        }
+        // At high rates several may start together, or a busy runtime would bring them to a halt.
+        let horizon = now + GRACE.saturating_sub(self.spacing.interval);
+        if late > GRACE && self.spacing.slot(self.started_tat, 0) > horizon {
+            return false;
+        }
+        self.started_tat =
+            self.spacing.after_call(self.started_tat, if late > GRACE { now } else { slot });
+        self.tat = self.tat.max(self.started_tat);
+        true
     }
 
     pub(crate) fn leave(&mut self, ticket: u64) {
@@ -127,12 +147,12 @@ impl Queue {
         // A slot can be given back only while it is the latest.
         let before = self.tat.saturating_sub(self.spacing.interval);
         if self.served.remove(&ticket) == Some(self.spacing.slot(before, 0)) {
-            self.tat = before;
+            self.tat = before.max(self.started_tat);
         }
-        // The first waiter wakes the others in turn. In case it is not polled, all get their new
-        // times too, but only so often that a leaver's cost does not grow with the queue.
+        // Waiters get their new times as they near the front. In case none there is polled, all get
+        // them too, but only so often that a leaver's cost does not grow with the queue.
         self.leavers += 1;
-        self.move_up(if self.leavers * 16 >= self.waiting.len() { usize::MAX } else { 1 });
+        self.move_up(if self.leavers * 16 >= self.waiting.len() { usize::MAX } else { FRONT });
     }
 
     /// Hands out the slots that have come.
@@ -146,7 +166,9 @@ impl Queue {
             self.served.insert(ticket, slot);
             self.to_wake.extend(waiter.waker);
         }
-        self.move_up(1);
+        if self.leavers > 0 {
+            self.move_up(FRONT);
+        }
     }
 
     /// Corrects the times of the first `count` waiters, and wakes those whose timers are too late.

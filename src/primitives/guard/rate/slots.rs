@@ -70,11 +70,11 @@ impl Slots {
         let mut queue = lock(&self.queue);
         let state = self.state.swap(QUEUED, AcqRel);
         if state != QUEUED {
-            queue.tat = state;
+            queue.resume(state);
         }
         let result = action(&mut queue);
-        if queue.is_idle() {
-            self.state.store(queue.tat, Release);
+        if let Some(tat) = queue.idle_tat() {
+            self.state.store(tat, Release);
         }
         let (to_wake, _to_drop) = (mem::take(&mut queue.to_wake), queue.to_drop.take());
         drop(queue);

@@ -11,7 +11,10 @@ pub(super) fn all(policy: &Policy, forecast: &Forecast) -> Vec<Warning> {
     };
     let bulkhead = policy.bulkhead.as_ref().map(|it| it.settings());
     let rate = policy.rate_limiter.as_ref().map(|it| it.settings());
-    let max_waits = [bulkhead.and_then(|it| it.max_wait), rate.and_then(|it| it.max_wait)];
+    let max_waits = [
+        bulkhead.filter(|it| it.max_queue > 0).and_then(|it| it.max_wait),
+        rate.and_then(|it| it.max_wait),
+    ];
     let too_long = max_waits.into_iter().flatten().filter(|&max_wait| max_wait >= total);
     let mut warnings =
         Vec::from_iter(too_long.map(|max_wait| Warning::MaxWaitNotBelowTotal { max_wait, total }));
