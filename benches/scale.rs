@@ -28,6 +28,8 @@ use std::{
 
 use futures::{StreamExt, stream};
 use persevere::{
+    ConnectionEvent,
+    breaker::{CircuitBreaker, Trip},
     prelude::*,
     schedule::{fixed, immediate},
 };
@@ -170,19 +172,31 @@ fn compare(tasks: usize) {
 
 /// On the paused clock, because a chain that never waits is held to 33 restarts a millisecond.
 fn reconnect() {
-    println!("\nA stream that gives one item and reconnects");
+    println!("\nA feed with every stream operator, which gives one item and reconnects");
     let runtime = Builder::new_current_thread().enable_time().start_paused(true).build().unwrap();
     let connect =
         |from| async move { Ok(stream::iter([Ok(from), Err(format!("lost at {from}"))])) };
     let log = resume_stream(0, connect, |cursor, entry: &u32| *cursor = entry + 1)
+        .timeout_connect(EACH)
         .timeout_each(EACH)
+        .timeout_first(EACH)
+        .fail_on_end(|| "closed".to_owned())
+        .circuit_breaker(&CircuitBreaker::builder(Trip::consecutive(5)).build())
         .retry_when(|_| true, immediate().retries(1))
-        .reset_on_item();
+        .reset_on_item()
+        .fallback_stream(|_| true, |_| stream::empty::<u32>())
+        .repeat(immediate())
+        .reset_after(EACH)
+        .heartbeat(EACH, || u32::MAX)
+        .connection_events()
+        .filter_map(|event| async move {
+            if let ConnectionEvent::Item(entry) = event.unwrap() { Some(entry) } else { None }
+        });
     runtime.block_on(async {
         let mut log = pin!(log);
         let mut first = None;
         for entry in 0..=RECONNECTS {
-            assert_eq!(log.next().await, Some(Ok(entry)));
+            assert_eq!(log.next().await, Some(entry));
             if entry > 0
                 && entry % (RECONNECTS / 5) == 0
                 && let Some(kib) = support::resident_kib()

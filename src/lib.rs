@@ -24,15 +24,17 @@
 //!
 //! | To | Write |
 //! |---|---|
-//! | Make something retryable | [`defer`], [`defer_with`], [`defer_mut`]; for streams [`defer_stream`], [`defer_connect`], [`resume_stream`] |
+//! | Make something retryable | [`defer`], [`defer_with`], [`defer_mut`]; for streams [`defer_stream`], [`defer_connect`], [`resume_stream`], [`reuse_stream`] |
 //! | Limit one attempt, or the wait for one item | [`timeout_each`](Chain::timeout_each) |
+//! | Limit a stream's connecting, or its first item | [`timeout_connect`](Chain::timeout_connect), [`timeout_first`](Chain::timeout_first) |
 //! | Limit the whole | [`timeout_total`](Chain::timeout_total), [`timeout_total_at`](Chain::timeout_total_at) |
 //! | Bound the calls inside an attempt too | [`propagate_deadline`](Chain::propagate_deadline) |
 //! | Try again after an error | [`retry_when`](Chain::retry_when), with a [`schedule`] |
 //! | Try again after an unwanted value | [`check`](Chain::check), then `retry_when` |
 //! | Run again after a success | [`repeat`](Chain::repeat) |
 //! | Cut tail latency | [`hedge`](Chain::hedge) |
-//! | Answer something else | [`fallback`](Chain::fallback) |
+//! | Answer something else | [`fallback`](Chain::fallback), [`fallback_stream`](Chain::fallback_stream) |
+//! | Hear of silence and reconnects among the items | [`heartbeat`](Chain::heartbeat), [`connection_events`](Chain::connection_events) |
 //! | Spare a callee that is down | [`circuit_breaker`](Chain::circuit_breaker), [`budget`](Chain::budget) |
 //! | Limit the load on a callee | [`bulkhead`](Chain::bulkhead), [`rate_limit`](Chain::rate_limit), or a [`guard`](Chain::guard) of my own |
 //! | Stop on shutdown | [`cancel_on`](Chain::cancel_on) |
@@ -54,12 +56,13 @@ mod toolkit;
 pub use base::{Error, ErrorKind, Interrupted, Refusal, StopReason};
 pub use budget::RetryBudget;
 pub use chain::{
-    Chain, PersevereFutureExt, PersevereStreamExt, defer, defer_connect, defer_mut, defer_stream,
-    defer_stream_with, defer_with, resume_stream,
+    Chain, PersevereFutureExt, PersevereStreamExt, defer, defer_connect, defer_connect_with,
+    defer_mut, defer_stream, defer_stream_with, defer_with, resume_stream, resume_stream_with,
+    reuse_stream,
 };
 pub use guard::{Bulkhead, Guard, RateLimiter};
 pub use ops::{
-    Verdict,
+    ConnectionEvent, Verdict,
     source::{AlwaysOk, Attempt, Lent, Resubscribe},
 };
 pub use policy::Policy;
@@ -70,8 +73,9 @@ pub use toolkit::*;
 pub mod prelude {
     #[doc(no_inline)]
     pub use crate::{
-        PersevereFutureExt, PersevereStreamExt, defer, defer_connect, defer_mut, defer_stream,
-        defer_stream_with, defer_with, resume_stream, schedule::Schedule,
+        PersevereFutureExt, PersevereStreamExt, defer, defer_connect, defer_connect_with,
+        defer_mut, defer_stream, defer_stream_with, defer_with, resume_stream, resume_stream_with,
+        reuse_stream, schedule::Schedule,
     };
 }
 

@@ -43,6 +43,8 @@ have!([Send + Sync + Unpin + Clone + Eq] guard::BulkheadBuilder, guard::RateLimi
 have!([Send + Sync + Unpin] guard::BulkheadPermit);
 have!([Send + Sync + Unpin + Copy] guard::Outcome<'_, io::Error>);
 have!([Send + Sync + Unpin + StdError + Clone + Eq] persevere::Refusal);
+have!([Send + Sync + Unpin + Clone + Eq] persevere::ConnectionEvent<u8>);
+have!([Send + Sync + Unpin] testing::ScriptConnect<u8, u8>);
 have!([Clone] observe::Event<'_>, observe::Outcome<'_>);
 have!([Clone + Display] observe::Failure<'_>);
 

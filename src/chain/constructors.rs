@@ -5,7 +5,7 @@ use futures_core::Stream;
 use crate::chain::Chain;
 use crate::engine::{Many, One};
 use crate::ops::source::{
-    Attempt, Connect, Defer, IntoResult, Item, Lend, Lent, Plain, Resume, WithAttempt,
+    Attempt, Connect, Defer, IntoResult, Item, Lend, Lent, Plain, Resume, Reuse, WithAttempt,
 };
 
 /// Begins a chain that calls `make` for the future of each attempt.
@@ -187,6 +187,33 @@ where
     chain!(Defer::new(Plain(connect)))
 }
 
+/// [`defer_connect`] with a closure that is told the attempt's number and deadline.
+///
+/// ```
+/// # use {persevere::{prelude::*, schedule::*}};
+/// # #[tokio::main(flavor = "current_thread", start_paused = true)] async fn main() {
+/// use futures::{TryStreamExt, stream};
+///
+/// let endpoints = [Err("refused"), Ok(stream::iter([1, 2]))];
+/// let items = defer_connect_with(|attempt| std::future::ready(endpoints[attempt.number() as usize - 1].clone()))
+///     .retry_when(|_| true, immediate().retries(1));
+///
+/// assert_eq!(items.try_collect::<Vec<_>>().await, Ok(vec![1, 2]));
+/// # }
+/// ```
+#[inline]
+pub fn defer_connect_with<M, I, F, S, T, E>(
+    connect: M,
+) -> Chain<Defer<WithAttempt<M>, Connect<F, S>, Many>, T, E, Many>
+where
+    M: FnMut(Attempt) -> I,
+    I: IntoFuture<IntoFuture = F>,
+    F: Future<Output = Result<S, E>>,
+    S: Stream<Item: Item<E, Ok = T>>,
+{
+    chain!(Defer::new(WithAttempt(connect)))
+}
+
 /// [`defer_connect`] that reconnects from the last delivered item.
 ///
 /// `connect` gets a clone of the cursor, and `advance` moves the cursor past each item as it is
@@ -214,7 +241,7 @@ pub fn resume_stream<C, M, I, F, S, A, T, E>(
     cursor: C,
     connect: M,
     advance: A,
-) -> Chain<Defer<Resume<C, M, A>, Connect<F, S>, Many>, T, E, Many>
+) -> Chain<Defer<Resume<C, Plain<M>, A>, Connect<F, S>, Many>, T, E, Many>
 where
     C: Clone,
     M: FnMut(C) -> I,
@@ -223,5 +250,48 @@ where
     S: Stream<Item: Item<E, Ok = T>>,
     A: FnMut(&mut C, &T),
 {
-    chain!(Defer::new(Resume { cursor, connect, advance }))
+    chain!(Defer::new(Resume { cursor, connect: Plain(connect), advance }))
+}
+
+/// [`resume_stream`] with a `connect` that is also told the attempt's number and deadline.
+#[inline]
+pub fn resume_stream_with<C, M, I, F, S, A, T, E>(
+    cursor: C,
+    connect: M,
+    advance: A,
+) -> Chain<Defer<Resume<C, WithAttempt<M>, A>, Connect<F, S>, Many>, T, E, Many>
+where
+    C: Clone,
+    M: FnMut(C, Attempt) -> I,
+    I: IntoFuture<IntoFuture = F>,
+    F: Future<Output = Result<S, E>>,
+    S: Stream<Item: Item<E, Ok = T>>,
+    A: FnMut(&mut C, &T),
+{
+    chain!(Defer::new(Resume { cursor, connect: WithAttempt(connect), advance }))
+}
+
+/// Begins a chain on a stream that goes on after an `Err` item, as an accept loop does.
+///
+/// Each attempt polls the same stream, so a retry is only a pause. A timeout does not drop it either.
+///
+/// ```
+/// # use {persevere::{prelude::*, schedule::*}, std::time::Duration};
+/// # #[tokio::main(flavor = "current_thread", start_paused = true)] async fn main() {
+/// use futures::{TryStreamExt, stream};
+///
+/// let accepted = stream::iter([Ok(1), Err("too many open files"), Ok(2)]);
+/// let clients = reuse_stream(accepted)
+///     .retry_when(|_| true, exponential(Duration::from_millis(5)))
+///     .reset_on_item();
+///
+/// assert_eq!(clients.try_collect::<Vec<_>>().await, Ok(vec![1, 2]));
+/// # }
+/// ```
+#[inline]
+pub fn reuse_stream<S, T, E>(stream: S) -> Chain<Reuse<S>, T, E, Many>
+where
+    S: Stream<Item: IntoResult<Ok = T, Err = E>>,
+{
+    chain!(Reuse::new(stream))
 }

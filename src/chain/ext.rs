@@ -9,7 +9,7 @@ use crate::base::{Error, Span};
 use crate::chain::Chain;
 use crate::engine::{Many, One, Stack};
 use crate::ops::source::{AlwaysOk, Defer, IntoResult, Once, Resubscribe, Slot, Template};
-use crate::ops::{Retry, Rule, TimeoutEach, TimeoutTotal, Verdict};
+use crate::ops::{Retry, Rule, TimeoutEach, TimeoutFirst, TimeoutTotal, Verdict};
 use crate::schedule::Schedule;
 
 // The output is a parameter `R` because, with a bound on `Self::Output`, the compiler answers a
@@ -139,6 +139,19 @@ pub trait PersevereStreamExt: Stream + Sized {
         R: IntoResult<Ok = T, Err = E>,
     {
         once!(self, TimeoutEach::new(Span::limit(limit.into())))
+    }
+
+    /// See [`Chain::timeout_first`].
+    #[inline]
+    fn timeout_first<R, T, E>(
+        self,
+        limit: impl Into<Option<Duration>>,
+    ) -> Chain<Stack<Once<Self, Many>, TimeoutFirst>, T, E, Many>
+    where
+        Self: Stream<Item = R>,
+        R: IntoResult<Ok = T, Err = E>,
+    {
+        once!(self, TimeoutFirst::new(Span::limit(limit.into())))
     }
 
     /// Begins a chain with [`Chain::timeout_total`].

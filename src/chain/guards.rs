@@ -6,10 +6,10 @@ use crate::base::{Error, Span};
 use crate::breaker::{CircuitBreaker, Class};
 use crate::budget::RetryBudget;
 use crate::engine::{Fork, NoTotal, One, Operator, Stack};
-use crate::ops::{AllFailures, Breaker, BudgetAccount, ByError, Hedge};
+use crate::ops::{Admission, AllFailures, Breaker, BudgetAccount, ByError, Hedge};
 
 /// # Guards and hedges
-impl<O: Operator<Ok = T, Err = E, Shape = One>, T, E> Chain<O, T, E> {
+impl<O: Operator<Ok = T, Err = E, Shape = S>, T, E, S> Chain<O, T, E, S> {
     /// Asks `breaker` before everything above starts, and records how it ends.
     ///
     /// A refusal is a [`CircuitOpen`](crate::ErrorKind::CircuitOpen) error that is not counted as
@@ -25,6 +25,10 @@ impl<O: Operator<Ok = T, Err = E, Shape = One>, T, E> Chain<O, T, E> {
     /// and its innermost `timeout_total`. Any other deadline is the caller's. When that cuts the
     /// call, it is also enough to have run for a second, or for
     /// [`slow_after`](crate::breaker::CircuitBreakerBuilder::slow_after) if that is set.
+    ///
+    /// On a stream each connection counts once. It is a success at its first item or its clean end,
+    /// and a failure if an error or a timeout comes before that. If its items have no time limit, it is also a
+    /// success once it has been up for 10 s. [`healthy_after`](Self::healthy_after) asks for more.
     ///
     /// ```
     /// # use {persevere::{ErrorKind, prelude::*, schedule::*}, std::time::Duration};
@@ -43,13 +47,15 @@ impl<O: Operator<Ok = T, Err = E, Shape = One>, T, E> Chain<O, T, E> {
     /// assert_eq!(error.retry_after(), Some(secs(60)));
     /// # }
     /// ```
-    pub fn circuit_breaker(self, breaker: &CircuitBreaker) -> Chain<Stack<O, Breaker>, T, E>
+    pub fn circuit_breaker(self, breaker: &CircuitBreaker) -> Chain<Stack<O, Breaker>, T, E, S>
     where
         E: Display,
     {
-        self.layer(Breaker::new(breaker, AllFailures))
+        self.layer(Breaker::new(Admission::new(breaker.clone()), AllFailures))
     }
+}
 
+impl<O: Operator<Ok = T, Err = E, Shape = One>, T, E> Chain<O, T, E> {
     /// Starts up to `extra` more attempts, one each `delay`, while none has succeeded.
     ///
     /// The first success wins, and the other attempts are dropped. It fails as soon as no attempt
@@ -88,7 +94,7 @@ impl<O: Operator<Ok = T, Err = E, Shape = One>, T, E> Chain<O, T, E> {
     }
 }
 
-impl<O: Operator<Ok = T, Err = E, Shape = One>, T, E: Display> Chain<Stack<O, Breaker>, T, E> {
+impl<O: Operator<Ok = T, Err = E, Shape = S>, T, E: Display, S> Chain<Stack<O, Breaker>, T, E, S> {
     /// Tells the [`circuit_breaker`](Self::circuit_breaker) directly above which of the
     /// operation's errors count against it. The caller gets the error whatever its class.
     ///
@@ -110,7 +116,7 @@ impl<O: Operator<Ok = T, Err = E, Shape = One>, T, E: Display> Chain<Stack<O, Br
     pub fn classify<C: FnMut(&E) -> Class>(
         self,
         classifier: C,
-    ) -> Chain<Stack<O, Breaker<C>>, T, E> {
+    ) -> Chain<Stack<O, Breaker<C>>, T, E, S> {
         self.map_layer(|breaker| breaker.with_classifier(classifier))
     }
 
@@ -137,7 +143,7 @@ impl<O: Operator<Ok = T, Err = E, Shape = One>, T, E: Display> Chain<Stack<O, Br
     pub fn classify_error<C: FnMut(&Error<E>) -> Class>(
         self,
         classifier: C,
-    ) -> Chain<Stack<O, Breaker<ByError<C>>>, T, E> {
+    ) -> Chain<Stack<O, Breaker<ByError<C>>>, T, E, S> {
         self.map_layer(|breaker| breaker.with_classifier(ByError(classifier)))
     }
 }

@@ -36,6 +36,7 @@ mod failures;
 mod guards;
 mod limits;
 mod retry;
+mod streams;
 mod timeouts;
 
 use std::pin::Pin;

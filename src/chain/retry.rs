@@ -180,7 +180,7 @@ where
     A: Rules<E>,
     X: Settings<E>,
 {
-    /// Starts the schedules' counts and elapsed time again after any item.
+    /// Starts the schedules' counts and elapsed time again at the first failure after an item.
     ///
     /// A source that gives one item and then fails is retried for ever. To guard against that,
     /// use [`reset_after`](Self::reset_after) instead.

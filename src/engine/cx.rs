@@ -2,7 +2,7 @@ use super::list::{List, Node};
 use super::{
     ErrorSlot, Limit, Limits, Observers, PollState, Propagation, Reports, Signal, Stop, Stopping,
 };
-use crate::base::{Cause, Tick};
+use crate::base::{Cause, Span, Tick};
 use crate::budget::RetryBudget;
 use crate::observe::Event;
 
@@ -15,7 +15,7 @@ pub struct Cx<'a, 'b, 'c, E> {
     pub(crate) state: &'a mut PollState<'b, 'c>,
     pub(crate) error: &'a mut ErrorSlot<E>,
     pub(crate) limits: Limits<'a>,
-    /// The nearest of the `limits`. Neither this nor `cutoff` takes in an inherited deadline.
+    /// The nearest of the `limits` on the whole of an attempt. Neither this nor `cutoff` takes in an inherited deadline.
     pub(crate) deadline: Limit,
     /// Nothing starts from here on: the deadline, or a nearer limit on a stream's next item.
     pub(crate) cutoff: Tick,
@@ -23,6 +23,10 @@ pub struct Cx<'a, 'b, 'c, E> {
     pub(crate) began: Tick,
     /// Which round of the nearest `repeat` is running. Each round is a call of its own.
     pub(crate) round: u32,
+    /// Whether a `timeout_first` stands in for `timeout_each`.
+    pub(crate) awaits_first_item: bool,
+    /// How long the consumer has just spent on an event, which no limit on an item counts.
+    pub(crate) consumer_took: Span,
     /// Set if attempts make their deadline visible to what they poll.
     pub(crate) propagation: Option<&'a Propagation>,
     /// The budgets that have already counted this call.
@@ -42,6 +46,8 @@ impl<'a, 'b, 'c, E> Cx<'a, 'b, 'c, E> {
             cutoff: Tick::NEVER,
             began: Tick::ORIGIN,
             round: 0,
+            awaits_first_item: false,
+            consumer_took: Span::ZERO,
             propagation: None,
             budgets: List::EMPTY,
             observers: List::EMPTY,
@@ -75,6 +81,8 @@ impl<'a, 'b, 'c, E> Cx<'a, 'b, 'c, E> {
             cutoff: self.cutoff,
             began: self.began,
             round: self.round,
+            awaits_first_item: self.awaits_first_item,
+            consumer_took: self.consumer_took,
             propagation: self.propagation,
             budgets: self.budgets,
             observers: self.observers,

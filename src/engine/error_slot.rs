@@ -171,7 +171,7 @@ impl<E> ErrorSlot<E> {
 
     #[cold]
     #[inline(never)]
-    fn take_for_user(&mut self) -> Option<Error<E>> {
+    pub(crate) fn take_for_user(&mut self) -> Option<Error<E>> {
         self.earlier = None;
         self.error.take().map(|error| Error { elapsed: error.elapsed.fixed(), ..error })
     }

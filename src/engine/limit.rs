@@ -12,12 +12,15 @@ pub type Limits<'a> = List<'a, Limit>;
 pub struct Limit {
     pub(crate) kind: LimitKind,
     pub(crate) length: Span,
+    /// `NEVER` for the limit on a stream's item until a poll has found nothing.
     pub(crate) due: Tick,
 }
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum LimitKind {
     Each,
+    FirstItem,
+    Connect,
     Total,
     /// A total that was given as a point in time.
     Instant,
@@ -49,10 +52,21 @@ impl Limit {
     pub(crate) fn deadline(self) -> Deadline {
         match self.kind {
             LimitKind::Each => Deadline::Attempt(self.length),
+            LimitKind::FirstItem => Deadline::FirstItem(self.length),
+            LimitKind::Connect => Deadline::Connect(self.length),
             LimitKind::Total => Deadline::Total(self.length),
             // The rest is the time that passed before the first poll.
             LimitKind::Instant => Deadline::Total(self.length.in_whole_millis()),
         }
+    }
+
+    fn is_on_item(self) -> bool {
+        matches!(self.kind, LimitKind::Each | LimitKind::FirstItem)
+    }
+
+    /// When it passes if the stream has no item `now`.
+    fn due_from(self, now: Tick) -> Tick {
+        if self.due == Tick::NEVER && self.is_on_item() { now.plus(self.length) } else { self.due }
     }
 }
 
@@ -65,22 +79,34 @@ pub struct TimeAllowed {
     pub(crate) own_limit: Span,
     /// Whether the cutoff is one of those.
     pub(crate) is_own: bool,
+    /// Whether a stream's wait for its first item has a limit.
+    pub(crate) limits_items: bool,
 }
 
 impl Limits<'_> {
-    pub(crate) fn time_allowed(self, cutoff: Tick) -> TimeAllowed {
-        let is_only_limit = self.iter().filter(|limit| limit.due != Tick::NEVER).count() == 1;
-        let mut allowed = TimeAllowed { cutoff, own_limit: Span::FOREVER, is_own: false };
+    /// When the nearest passes if there is no item `now`.
+    pub(crate) fn cutoff_from(self, now: Tick) -> Tick {
+        self.iter().map(|limit| limit.due_from(now)).fold(Tick::NEVER, Tick::min)
+    }
+
+    pub(crate) fn time_allowed(self, now: Tick) -> TimeAllowed {
+        let finite = || self.iter().filter(|limit| limit.length != Span::FOREVER);
+        let mut allowed = TimeAllowed {
+            cutoff: self.cutoff_from(now),
+            own_limit: Span::FOREVER,
+            is_own: false,
+            limits_items: finite().any(|limit| limit.is_on_item()),
+        };
         let mut has_total = false;
         for limit in self.iter() {
             let is_own = match limit.kind {
-                LimitKind::Each => true,
+                LimitKind::Each | LimitKind::FirstItem | LimitKind::Connect => true,
                 LimitKind::Total => !mem::replace(&mut has_total, true),
-                LimitKind::Instant => is_only_limit,
+                LimitKind::Instant => finite().count() == 1,
             };
             if is_own {
                 allowed.own_limit = allowed.own_limit.min(limit.length);
-                allowed.is_own |= limit.due == cutoff;
+                allowed.is_own |= limit.due_from(now) == allowed.cutoff;
             }
         }
         allowed

@@ -30,7 +30,7 @@ impl<O: Operator<Ok = T, Err = E, Shape = Many>, T, E> StreamOp<T, E> for O {}
     message = "this chain runs once, so it cannot be started again",
     label = "needs a way to make a fresh attempt",
     note = "begin with `defer(|| make_the_future())` or `defer_stream(|| make_the_stream())`",
-    note = "if the chain has a `cancel_on`, move it below `retry_when`, `repeat` and `hedge`"
+    note = "if the chain has a `cancel_on`, `heartbeat` or `connection_events`, move it below `retry_when`, `repeat` and `hedge`"
 )]
 pub trait Restart: Restartable {}
 
@@ -54,6 +54,7 @@ pub trait NoTotal: Sealed {}
     message = "`timeout_each` is written below `retry_when`, `repeat`, `timeout_total` or a guard, so it would count waits",
     label = "this is more than one attempt",
     note = "move `timeout_each` above them, or use `timeout_total` to limit the whole",
+    note = "on a stream the order is `timeout_connect`, `timeout_each`, `timeout_first`, and later `heartbeat`",
     note = "if all of the above is one attempt of an outer retry, write `.as_attempt()` first"
 )]
 pub trait SingleAttempt: Sealed {}

@@ -18,7 +18,7 @@ impl<O: Operator> Layer<O> for AsAttempt {
     type Shape = O::Shape;
 
     fn poll(self: Pin<&mut Self>, inner: Pin<&mut O>, mut cx: Cx<O::Err>) -> Signal<O::Ok> {
-        let signal = inner.poll_op(cx.reborrow());
+        let signal = inner.poll_op(Cx { awaits_first_item: false, ..cx.reborrow() });
         if let Signal::Failed = signal
             && !cx.error_is_final()
             && let error = cx.error.get()

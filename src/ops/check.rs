@@ -13,6 +13,26 @@ pub struct Check<F>(pub(crate) Closure<F>);
 
 inherit!(Check[F]: Restart, NoTotal, SingleAttempt);
 
+/// Looks at each signal for a reason to fail.
+pub trait Test<T, E> {
+    fn failure_of(&mut self, signal: &Signal<T>) -> Option<E>;
+}
+
+impl<F: FnMut(&T) -> Result<(), E>, T, E> Test<T, E> for F {
+    fn failure_of(&mut self, signal: &Signal<T>) -> Option<E> {
+        if let Signal::Value(value) = signal { self(value).err() } else { None }
+    }
+}
+
+/// Takes a stream's clean end for a failure.
+pub struct OnEnd<F>(pub(crate) F);
+
+impl<F: FnMut() -> E, T, E> Test<T, E> for OnEnd<F> {
+    fn failure_of(&mut self, signal: &Signal<T>) -> Option<E> {
+        matches!(signal, Signal::End).then(&mut self.0)
+    }
+}
+
 /// Stands in for the observers below, and holds back a success until its value has been checked.
 struct Relay<'a> {
     below: Observers<'a>,
@@ -78,7 +98,7 @@ impl Drop for Relay<'_> {
     }
 }
 
-impl<O: Operator, F: FnMut(&O::Ok) -> Result<(), O::Err>> Layer<O> for Check<F> {
+impl<O: Operator, F: Test<O::Ok, O::Err>> Layer<O> for Check<F> {
     type Err = O::Err;
     type Shape = O::Shape;
 
@@ -87,8 +107,7 @@ impl<O: Operator, F: FnMut(&O::Ok) -> Result<(), O::Err>> Layer<O> for Check<F> 
         let signal = relay
             .with_observers(|observers| inner.as_mut().poll_op(Cx { observers, ..cx.reborrow() }));
         cx.state.user_code_ran();
-        let Signal::Value(value) = &signal else { return signal };
-        let Err(failure) = self.0.get()(value) else { return signal };
+        let Some(failure) = self.0.get().failure_of(&signal) else { return signal };
         drop(signal);
         let failed = cx.fail(failure);
 

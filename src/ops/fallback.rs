@@ -4,9 +4,12 @@ use std::task::Poll;
 
 use pin_project::pin_project;
 
+use super::source::FromClosure;
 use crate::base::Error;
 use crate::deadline::Effect;
-use crate::engine::{Closure, Cx, Forkable, Layer, One, Operator, Signal, Stopping, inherit};
+use crate::engine::{
+    Closure, Connection, Cx, Forkable, Layer, Operator, Shape, Signal, Stopping, inherit,
+};
 use crate::observe::Event;
 
 #[pin_project]
@@ -33,14 +36,13 @@ impl<P, F, R, E> Fallback<P, F, R, E> {
 
 impl<O, P, F, I, R, E> Layer<O> for Fallback<P, F, R, E>
 where
-    O: Operator<Err = E, Shape = One>,
+    O: Operator<Err = E>,
     P: FnMut(&Error<E>) -> bool,
     F: FnMut(&Error<E>) -> I,
-    I: IntoFuture<IntoFuture = R>,
-    R: Future<Output = Result<O::Ok, E>>,
+    R: FromClosure<I, O::Shape, Ok = O::Ok, Err = E>,
 {
     type Err = E;
-    type Shape = One;
+    type Shape = O::Shape;
 
     fn poll(self: Pin<&mut Self>, inner: Pin<&mut O>, mut cx: Cx<E>) -> Signal<O::Ok> {
         let mut this = self.project();
@@ -60,18 +62,27 @@ where
         }
         cx.enter();
         if is_new {
-            this.answer.set(Some(this.closures.get().1(cx.error.get()).into_future()));
+            this.answer.set(R::from_closure(|| this.closures.get().1(cx.error.get())));
+            if O::Shape::MANY {
+                cx.state.user_code_ran();
+                cx.reports.update(|it| it.connection = Some(Connection::UpSince(cx.state.now())));
+            }
             (*this.last_failure, *this.effect) = (cx.error.recover(cx.reports), Effect::None);
         }
         let answer = this.answer.as_mut().as_pin_mut().expect("it was made above");
-        let polled = answer.poll(cx.state.cx);
+        let polled = answer.poll_body(cx.state.cx);
         cx.leave(this.effect);
-        let Poll::Ready(result) = polled else { return Signal::Pending };
+        let result = match polled {
+            Poll::Pending => return Signal::Pending,
+            Poll::Ready(Some(Ok(item))) if O::Shape::MANY => return Signal::Value(item),
+            Poll::Ready(result) => result,
+        };
         this.answer.set(None);
         *this.last_failure = None;
         match result {
-            Ok(value) => Signal::Value(value),
-            Err(failure) => cx.fail_after(*this.effect, failure),
+            Some(Ok(value)) => Signal::Value(value),
+            Some(Err(failure)) => cx.fail_after(*this.effect, failure),
+            None => Signal::End,
         }
     }
 

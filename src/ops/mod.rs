@@ -6,9 +6,11 @@ mod cancel_on;
 mod check;
 mod circuit_breaker;
 mod classified_bulkhead;
+mod connection_events;
 mod fallback;
 mod flatten_errors;
 mod guard;
+mod heartbeat;
 mod hedge;
 mod map_failure;
 mod maybe_shared;
@@ -19,12 +21,16 @@ mod retry;
 mod schedule_state;
 pub(crate) mod source;
 mod timeout;
+mod timeout_connect;
 mod timeout_each;
+mod timeout_first;
 mod timeout_total;
 
+pub use connection_events::ConnectionEvent;
 pub use retry::Verdict;
 pub(crate) use {
     as_attempt::*, budget_account::*, cancel_on::*, check::*, circuit_breaker::*,
-    classified_bulkhead::*, fallback::*, flatten_errors::*, guard::*, hedge::*, map_failure::*,
-    observe::*, propagate_deadline::*, repeat::*, retry::*, timeout_each::*, timeout_total::*,
+    classified_bulkhead::*, connection_events::ConnectionEvents, fallback::*, flatten_errors::*,
+    guard::*, heartbeat::*, hedge::*, map_failure::*, observe::*, propagate_deadline::*, repeat::*,
+    retry::*, timeout_connect::*, timeout_each::*, timeout_first::*, timeout_total::*,
 };

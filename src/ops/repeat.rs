@@ -9,7 +9,8 @@ use tokio::task::coop;
 use super::schedule_state::ScheduleState;
 use crate::base::{Deadline, Span, Tick};
 use crate::engine::{
-    Connection, Cx, Layer, Many, NoTotal, Operator, Shape, Signal, Stack, Stop, Stopping, inherit,
+    Connection, Cx, Layer, Many, NoTotal, Operator, Report, Shape, Signal, Stack, Stop, Stopping,
+    inherit,
 };
 use crate::observe::Event;
 use crate::schedule::Schedule;
@@ -21,6 +22,8 @@ pub struct Repeat<S> {
     /// Outlives a failure, so that a retry below sees its attempts add up.
     round: Option<Round>,
     rounds: u32,
+    pub(crate) resets_on_item: bool,
+    pub(crate) resets_after: Span,
 }
 
 inherit!(Repeat[S]: Restart);
@@ -42,6 +45,8 @@ struct Round {
     began: Tick,
     attempts: u32,
     yielded: bool,
+    /// When its present connection was made, or its future started.
+    up_since: Option<Tick>,
 }
 
 impl<S: Schedule> Repeat<S> {
@@ -52,6 +57,8 @@ impl<S: Schedule> Repeat<S> {
             phase: Phase::Idle,
             round: None,
             rounds: 0,
+            resets_on_item: false,
+            resets_after: Span::FOREVER,
         }
     }
 
@@ -89,7 +96,13 @@ impl<S: Schedule> Repeat<S> {
         Poll::Ready(Some(began))
     }
 
-    fn end_round<E>(&mut self, began: Tick, mut cx: Cx<E>) {
+    fn end_round<E>(&mut self, mut began: Tick, mut cx: Cx<E>) {
+        let up_since = self.round.as_ref().and_then(|round| round.up_since);
+        let was_steady = self.resets_after != Span::FOREVER
+            && up_since.is_some_and(|since| cx.state.now().since(since) >= self.resets_after);
+        if was_steady || (self.resets_on_item && self.yielded()) {
+            (self.waits, began) = (ScheduleState::default(), cx.state.now());
+        }
         let Ok(wait) =
             self.waits.next_wait(&self.schedule, Duration::ZERO, began, cx.cutoff, cx.state)
         else {
@@ -125,7 +138,7 @@ impl<O: Operator, S: Schedule> Layer<O> for Repeat<S> {
             let Some(began) = began else { return Signal::End };
             let round = this.round.get_or_insert_with(|| {
                 this.rounds = this.rounds.wrapping_add(1);
-                Round { began: cx.state.now(), attempts: 0, yielded: false }
+                Round { began: cx.state.now(), attempts: 0, yielded: false, up_since: None }
             });
 
             // The operators above see this round's count and time, and those below the whole's.
@@ -138,7 +151,13 @@ impl<O: Operator, S: Schedule> Layer<O> for Repeat<S> {
                 ..cx.reborrow()
             };
             let signal = inner.as_mut().poll_op(above);
-            let overall = overall.saturating_add(report.value.get().started);
+            let Report { started, started_at, connection, .. } = report.value.get();
+            round.up_since = match connection {
+                Some(Connection::UpSince(since)) => Some(since),
+                Some(Connection::Down) if O::Shape::MANY => None,
+                _ => started_at.or(round.up_since),
+            };
+            let overall = overall.saturating_add(started);
             round.attempts = mem::replace(cx.state.attempts(), overall);
 
             match signal {

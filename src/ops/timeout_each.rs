@@ -1,7 +1,7 @@
 use std::pin::Pin;
 
 use super::timeout;
-use crate::base::{Deadline, ErrorKind, Span, Tick};
+use crate::base::{ErrorKind, Span, Tick};
 use crate::engine::{
     Cx, Forkable, Layer, Limit, LimitKind, Operator, Shape, Signal, Stopping, inherit,
 };
@@ -31,6 +31,49 @@ impl TimeoutEach {
             cx,
         ))
     }
+
+    /// Polls `inner` under the limit, which an error names as being of this `kind`.
+    #[cfg_attr(not(debug_assertions), inline(always))]
+    pub(super) fn poll_as<O: Operator>(
+        &mut self,
+        kind: LimitKind,
+        mut inner: Pin<&mut O>,
+        mut cx: Cx<O::Err>,
+    ) -> Signal<O::Ok> {
+        // A stream's limit begins only once a poll finds nothing, but a zero limit runs nothing.
+        let due = if O::Shape::MANY && self.limit != Span::ZERO {
+            self.due = self.due.map(|due| due.plus(cx.consumer_took));
+            self.due.unwrap_or(Tick::NEVER)
+        } else {
+            let due = self.due(cx.reborrow());
+            if O::Shape::MANY {
+                // It has passed already, also for a connection that `timeout_first` has let start.
+                cx.state.is_before(due);
+            }
+            due
+        };
+        let limit = cx.limits.prepend(Limit { kind, length: self.limit, due });
+        // Each item moves a stream's limit, so it is no deadline of the whole attempt.
+        let within = if O::Shape::MANY {
+            Cx { limits: limit.list(), cutoff: cx.cutoff.min(due), ..cx.reborrow() }
+        } else {
+            cx.within(&limit)
+        };
+        let mut signal = inner.as_mut().poll_op(within);
+        if let Signal::Pending = signal {
+            // No limit needs no clock.
+            if self.limit == Span::FOREVER {
+                return signal;
+            }
+            let due = self.due(cx.reborrow());
+            if !cx.is_due(due) {
+                return signal;
+            }
+            signal = timeout::expire(inner, limit.value.deadline(), cx.reborrow());
+        }
+        self.due = None;
+        signal
+    }
 }
 
 impl<O: Operator> Layer<O> for TimeoutEach {
@@ -38,35 +81,11 @@ impl<O: Operator> Layer<O> for TimeoutEach {
     type Shape = O::Shape;
 
     #[cfg_attr(not(debug_assertions), inline(always))]
-    fn poll(self: Pin<&mut Self>, mut inner: Pin<&mut O>, mut cx: Cx<O::Err>) -> Signal<O::Ok> {
-        let this = self.get_mut();
-        // A stream's limit begins only once a poll finds nothing, but a zero limit runs nothing.
-        let due = if O::Shape::MANY && this.limit != Span::ZERO {
-            this.due.unwrap_or(Tick::NEVER)
-        } else {
-            this.due(cx.reborrow())
-        };
-        let limit = cx.limits.prepend(Limit { kind: LimitKind::Each, length: this.limit, due });
-        // Each item moves a stream's limit, so it is no deadline of the whole attempt.
-        let within = if O::Shape::MANY {
-            Cx { cutoff: cx.cutoff.min(due), ..cx.reborrow() }
-        } else {
-            cx.within(&limit)
-        };
-        let mut signal = inner.as_mut().poll_op(within);
-        if let Signal::Pending = signal {
-            // No limit needs no clock.
-            if this.limit == Span::FOREVER {
-                return signal;
-            }
-            let due = this.due(cx.reborrow());
-            if !cx.is_due(due) {
-                return signal;
-            }
-            signal = timeout::expire(inner, Deadline::Attempt(this.limit), cx.reborrow());
+    fn poll(self: Pin<&mut Self>, inner: Pin<&mut O>, cx: Cx<O::Err>) -> Signal<O::Ok> {
+        if O::Shape::MANY && cx.awaits_first_item {
+            return inner.poll_op(cx);
         }
-        this.due = None;
-        signal
+        self.get_mut().poll_as(LimitKind::Each, inner, cx)
     }
 
     fn stop(mut self: Pin<&mut Self>, inner: Pin<&mut O>, stop: Stopping) -> Option<O::Err> {

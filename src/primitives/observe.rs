@@ -42,6 +42,8 @@ pub enum Event<'a> {
     AttemptStarted {
         /// Its number, from 1. Each round of a `repeat` counts afresh.
         attempt: u32,
+        /// Whether it is a stream that has to connect first. If it does, `Connected` follows.
+        is_connecting: bool,
     },
     /// An attempt is over. Each one that starts ends exactly once.
     #[non_exhaustive]
@@ -122,6 +124,9 @@ pub enum Event<'a> {
         /// Which guard, and why.
         refusal: &'a Refusal,
     },
+    /// The running attempt, a stream, has connected.
+    #[non_exhaustive]
+    Connected {},
 }
 
 /// How an attempt or a run ended.

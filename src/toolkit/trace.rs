@@ -35,6 +35,7 @@ const TARGET: &str = "persevere";
 /// | `retrying` | INFO | `attempts`, `wait_ms`, `kind`, `error` |
 /// | `falling back` | INFO | `kind`, `error` |
 /// | `hedging` | DEBUG | `hedge` |
+/// | `connected` | DEBUG | |
 /// | `queued` | DEBUG | `waited_ms` |
 /// | `call refused` | DEBUG | `guard`, `reason`, `retry_after_ms` |
 /// | `succeeded` | DEBUG | `attempts`, `elapsed_ms` |
@@ -57,6 +58,7 @@ pub fn calls(name: &str, event: &Event<'_>) {
         Event::FallbackStarted { cause } => {
             info!(target: TARGET, name, kind = cause.kind().label(), error = cause.to_string(), "falling back");
         }
+        Event::Connected {} => debug!(target: TARGET, name, "connected"),
         Event::Hedged { hedge } => debug!(target: TARGET, name, hedge, "hedging"),
         Event::Queued { waited } => {
             debug!(target: TARGET, name, waited_ms = millis(*waited), "queued")

@@ -64,3 +64,36 @@ fn three_operators_around_a_tiny_future_take_at_most_320_bytes() {
     let chain = tiny.timeout_each(HOUR).retry_when(always, exponential(ms(1))).timeout_total(HOUR);
     assert!(size_of_val(&chain) <= 320, "{}", size_of_val(&chain));
 }
+
+#[test]
+fn a_feed_with_every_stream_operator_holds_as_much_after_many_reconnects_as_after_a_few() {
+    let most_held = |events| {
+        let runtime = tokio::runtime::Builder::new_current_thread()
+            .enable_time()
+            .start_paused(true)
+            .build()
+            .unwrap();
+        let breaker = CircuitBreaker::builder(Trip::consecutive(9)).build();
+        let feed = resume_stream(
+            0,
+            |from| ready(Ok(stream::iter([Ok(from)]))),
+            |from, item: &u32| *from = item + 1,
+        )
+        .timeout_connect(HOUR)
+        .timeout_each(HOUR)
+        .timeout_first(HOUR)
+        .fail_on_end(|| "closed")
+        .circuit_breaker(&breaker)
+        .retry_when(always, fixed(ms(2)).retries(1))
+        .fallback_stream(always, |_| stream::iter([0]))
+        .repeat(fixed(ms(1)))
+        .reset_on_item()
+        .heartbeat(ms(1), || 0)
+        .connection_events();
+        allocation_counter::measure(|| {
+            assert_eq!(runtime.block_on(feed.take(events).count()), events)
+        })
+        .bytes_max
+    };
+    assert_eq!(most_held(100), most_held(20_000));
+}

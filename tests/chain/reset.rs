@@ -17,8 +17,8 @@ async fn an_item_starts_every_arms_count_again() {
 }
 
 #[tokio::test(start_paused = true)]
-async fn elapsed_time_starts_again_at_the_item_not_at_the_failure() {
-    for (silence, attempts) in [(90, 2), (91, 1)] {
+async fn elapsed_time_starts_again_at_the_failure_after_an_item() {
+    for (silence, attempts) in [(90, 2), (600_000, 2)] {
         let script =
             Script::new().item_after(HOUR, 1).fail_after(ms(silence), 503).fail_after(ZERO, 404);
         let chain =
@@ -118,4 +118,43 @@ async fn nor_is_it_for_a_repeated_future() {
         let chain = rounds.repeat(immediate()).retry_when(always, immediate().retries(2));
         assert_eq!(summary(drain(chain.reset_after(ms(30))).await.1).1, attempts);
     }
+}
+
+#[tokio::test(start_paused = true)]
+async fn within_still_ends_the_retries_that_follow_that_failure() {
+    let script =
+        Script::new().item_after(ZERO, 1).fail_after(ms(600_000), 503).fail_after(ZERO, 503);
+    let chain =
+        defer_stream(|| script.stream()).retry_when(always, fixed(ms(25_000)).within(ms(60_000)));
+    assert_eq!(summary(drain(chain.reset_on_item()).await.1), (Failed, 3, 650_000, Some(503)));
+}
+
+/// The wait after six connections that close at once, and a seventh that does `seventh`.
+async fn wait_after_the_seventh<S: Stream>(
+    seventh: fn(Script) -> Script,
+    build: impl FnOnce(Script, Backoff) -> S,
+) -> Duration {
+    let script = seventh((0..6).fold(Script::new(), |script, _| script.end_after(ZERO))).hang();
+    let feed = build(script.clone(), exponential(ms(1000)).max_delay(ms(30_000)));
+    feed.take_until(sleep(2 * HOUR)).count().await;
+    let attempts = script.attempts();
+    attempts[7].start - attempts[6].end.unwrap()
+}
+
+#[tokio::test(start_paused = true)]
+async fn repeat_can_start_its_schedule_again_after_uptime_or_an_item() {
+    let feed =
+        |script: Script, waits: Backoff| defer_connect(move || script.connect()).repeat(waits);
+    let by_uptime = |script, waits| feed(script, waits).reset_after(ms(60_000));
+    let by_item = |script, waits| feed(script, waits).reset_on_item();
+    let quiet_hour: fn(Script) -> Script = |script| script.end_after(HOUR);
+    let one_item: fn(Script) -> Script = |script| script.item_after(ZERO, 1).end_after(ZERO);
+    let slow_to_connect: fn(Script) -> Script = |script| script.connect_after(HOUR).end_after(ZERO);
+
+    assert_eq!(wait_after_the_seventh(quiet_hour, feed).await, ms(30_000));
+    assert_eq!(wait_after_the_seventh(quiet_hour, by_uptime).await, ms(1000));
+    assert_eq!(wait_after_the_seventh(one_item, by_uptime).await, ms(30_000));
+    assert_eq!(wait_after_the_seventh(slow_to_connect, by_uptime).await, ms(30_000));
+    assert_eq!(wait_after_the_seventh(one_item, by_item).await, ms(1000));
+    assert_eq!(wait_after_the_seventh(quiet_hour, by_item).await, ms(30_000));
 }

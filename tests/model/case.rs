@@ -159,6 +159,12 @@ pub enum Op {
     Observe,
     /// A guard, with the answers that it gives in turn.
     Guard([Admission; 3]),
+    First(Ms),
+    Connect(Ms),
+    FailOnEnd,
+    /// The stream that it falls back on takes this one step, and then ends.
+    FallbackStream(Filter, Step),
+    Heartbeat(Ms),
     Propagate,
     /// No method: the whole chain is polled under a deadline that was propagated to it.
     Inherit(Ms),
@@ -166,6 +172,7 @@ pub enum Op {
 
 pub const MAPPED: u32 = 100;
 pub const CHECK_FAILURE: u32 = 8;
+pub const BEAT: u32 = 2_000_000;
 pub const FALLBACK_VALUE: u32 = 1_000_000;
 
 impl Op {
@@ -188,9 +195,14 @@ impl Op {
             "Check" => Self::Check(rng.u32(..3)),
             "Repeat" => Self::Repeat(Waits::random(rng)),
             "Cancel" => Self::Cancel(long),
-            "Fallback" => {
+            "First" => Self::First(short),
+            "Connect" => Self::Connect(short),
+            "FailOnEnd" => Self::FailOnEnd,
+            "Heartbeat" => Self::Heartbeat(short),
+            "Fallback" | "FallbackStream" => {
                 let answer = pick(rng, &[Step::Give(short), Step::Fail(short, 6)]);
-                Self::Fallback(Filter::random(rng), answer)
+                let op = if name == "Fallback" { Self::Fallback } else { Self::FallbackStream };
+                op(Filter::random(rng), answer)
             }
             "Hedge" => Self::Hedge(short, rng.u32(..4)),
             "Breaker" => Self::Breaker(Circuit {

@@ -14,7 +14,7 @@ use fastrand::Rng;
 use persevere::breaker::State;
 
 use crate::{
-    case::{Case, Ms, NEVER, Op, duration, pick},
+    case::{BEAT, Case, Ms, NEVER, Op, duration, pick},
     rules::Model,
     seen::Answer,
     stacks::Stack,
@@ -86,7 +86,9 @@ async fn play(stack: &Stack, case: &Case, mut rng: Rng, history: &mut Vec<(Ms, A
         let (early, late) =
             (on_time.saturating_sub(1), on_time + pick(&mut rng, &[1, 10, 30, 200]));
         let gap = pick(&mut rng, &[0, early, on_time, on_time, on_time, late]);
-        pass(&stage, if punctual { on_time } else { gap }).await;
+        // A beat leaves the timer unarmed, so a later poll would need one more to catch up.
+        let after_beat = matches!(history.last(), Some((_, Answer::Value(BEAT))));
+        pass(&stage, if punctual || after_beat { on_time } else { gap }).await;
         let now = stage.now();
         assert!(task.woken.swap(false, Relaxed) || now < due, "no wake-up came at {due} ms");
 

@@ -106,3 +106,20 @@ fn a_call_earns_once_and_keeps_every_demand_of_a_race() {
         Call: Each Hedge Check Retry Observe;
     ]);
 }
+
+#[test]
+fn the_operators_of_a_live_feed_keep_the_time_rules() {
+    check(&stacks![
+        Feed: First Retry Total;
+        Feed: Each Check First Retry ResetOnItem FallbackStream Repeat Total Observe;
+        Resume: Connect Each First Retry ResetAfter Total Heartbeat Cancel;
+        Resume: Connect FailOnEnd Guard Retry Observe Inherit;
+        Feed: Each First Retry AsAttempt Each First Retry;
+        Feed: Each Repeat ResetOnItem Total;
+        Resume: Connect Retry Repeat ResetAfter Heartbeat Total;
+        Feed: FallbackStream Each Retry Total;
+        Resume: Each FailOnEnd Breaker Retry Total;
+        Resume: Connect Breaker Retry Repeat Inherit;
+        Feed: Breaker Each First Retry Observe;
+    ]);
+}

@@ -154,6 +154,11 @@ macro_rules! apply {
     (Hedge, $c:ident, $s:ident, $op:expr) => { apply!(@ $op, (_, Op::Hedge(ms, extra)) => $c.hedge(duration(ms), extra)) };
     (Breaker, $c:ident, $s:ident, $op:expr) => { apply!(@ $op, (place, Op::Breaker(circuit)) => $c.circuit_breaker(&$s.breaker(place, circuit)).classify(classify)) };
     (Guard, $c:ident, $s:ident, $op:expr) => { apply!(@ $op, (place, Op::Guard(answers)) => $c.guard($crate::guard::Scripted::new($s, place, answers))) };
+    (First, $c:ident, $s:ident, $op:expr) => { apply!(@ $op, (_, Op::First(ms)) => $c.timeout_first(duration(ms))) };
+    (Connect, $c:ident, $s:ident, $op:expr) => { apply!(@ $op, (_, Op::Connect(ms)) => $c.timeout_connect(duration(ms))) };
+    (FailOnEnd, $c:ident, $s:ident, $op:expr) => { apply!(@ $op, (_, Op::FailOnEnd) => $c.fail_on_end(|| CHECK_FAILURE)) };
+    (FallbackStream, $c:ident, $s:ident, $op:expr) => { apply!(@ $op, (_, Op::FallbackStream(on, step)) => $c.fallback_stream(filter(on), fallback_stream($s, step))) };
+    (Heartbeat, $c:ident, $s:ident, $op:expr) => { apply!(@ $op, (_, Op::Heartbeat(ms)) => $c.heartbeat(duration(ms), || BEAT)) };
     (Propagate, $c:ident, $s:ident, $op:expr) => { apply!(@ $op, (_, Op::Propagate) => $c.propagate_deadline()) };
     (Inherit, $c:ident, $s:ident, $op:expr) => { apply!(@ $op, (_, Op::Inherit(at)) => Inheriting::new(Box::pin($c), $s.began.checked_add(duration(at)))) };
     (Observe, $c:ident, $s:ident, $op:expr) => { apply!(@ $op, (_, Op::Observe) => $c.observe("case", $s.auditor())) };
@@ -227,6 +232,11 @@ pub fn fallback(stage: &Rc<Stage>, step: Step) -> impl Fn(&Error<u32>) -> Boxed<
         stage.effects.borrow_mut().calls.push(Call::Fallback { kind: error.kind() });
         Box::pin(stage.answer(step))
     }
+}
+
+pub fn fallback_stream(stage: &Rc<Stage>, step: Step) -> impl Fn(&Error<u32>) -> Items + use<> {
+    let answer = fallback(stage, step);
+    move |error| Box::pin(answer(error).into_stream())
 }
 
 pub fn check(unwanted: u32) -> impl Fn(&u32) -> Result<(), u32> {

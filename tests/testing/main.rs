@@ -2,6 +2,7 @@
 
 mod explore;
 mod explore_spread;
+mod explore_streams;
 mod hold_clock;
 mod pictures;
 mod script;

@@ -300,3 +300,18 @@ GET: rate limiter refused the call: no slot is free before the deadline, at 2 in
              ┬───────┬───────┬───────┬───────┬───────┬
              0       200ms   400ms   600ms   800ms   1s");
 }
+
+#[tokio::test(start_paused = true)]
+async fn a_connection_shows_its_connecting_and_its_items() {
+    let (timeline, server) = (Timeline::new(), Script::new().hang().connect_after(ms(200)));
+    let server = server.item_after(ms(200), 1).item_after(ms(100), 2).end_after(ms(100));
+    let feed = defer_connect(|| server.connect()).timeout_connect(ms(300));
+    feed.retry_when(|_| true, fixed(ms(100))).observe("feed", timeline.clone()).count().await;
+    assert_eq!(timeline.to_svg().matches(r#"height="6""#).count(), 2);
+    assert_draws(&timeline, "
+feed: succeeded at 1s, after 2 attempts
+  attempt 1  ╍╍╍╍╍╍╍╍╍╍╍╍!····                          0–300ms   not connected, timed out; wait 100ms
+  attempt 2                  ╍╍╍╍╍╍╍╍╍━━━━━━━●━━━●━━━✓  400ms–1s  connected in 200ms, 2 items, succeeded
+             ┬───────┬───────┬───────┬───────┬───────┬
+             0       200ms   400ms   600ms   800ms   1s");
+}

@@ -12,7 +12,8 @@ pub enum ErrorKind {
     /// The operation returned an error of its own.
     Failed,
     /// An attempt, or the wait for a stream's item, passed its
-    /// [`timeout_each`](crate::Chain::timeout_each).
+    /// [`timeout_each`](crate::Chain::timeout_each), [`timeout_first`](crate::Chain::timeout_first)
+    /// or [`timeout_connect`](crate::Chain::timeout_connect).
     AttemptTimeout,
     /// The chain passed its [`timeout_total`](crate::Chain::timeout_total).
     TotalTimeout,
@@ -105,13 +106,15 @@ impl Cause {
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Deadline {
     Attempt(Span),
+    FirstItem(Span),
+    Connect(Span),
     Total(Span),
 }
 
 impl Deadline {
     pub(crate) fn kind(self) -> ErrorKind {
         match self {
-            Self::Attempt(_) => ErrorKind::AttemptTimeout,
+            Self::Attempt(_) | Self::FirstItem(_) | Self::Connect(_) => ErrorKind::AttemptTimeout,
             Self::Total(_) => ErrorKind::TotalTimeout,
         }
     }
@@ -121,6 +124,8 @@ impl fmt::Display for Deadline {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
             Self::Attempt(limit) => write!(f, "attempt deadline of {limit:?} passed"),
+            Self::FirstItem(limit) => write!(f, "first-item deadline of {limit:?} passed"),
+            Self::Connect(limit) => write!(f, "connect deadline of {limit:?} passed"),
             Self::Total(limit) => write!(f, "total deadline of {limit:?} passed"),
         }
     }

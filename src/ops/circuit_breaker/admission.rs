@@ -120,6 +120,19 @@ impl Admission {
         }
     }
 
+    /// Records the success of a connection that has stayed up, which is never too slow.
+    pub(super) fn record_uptime(&mut self) {
+        match (self.call, self.ticket.take()) {
+            (Some(_), Some(ticket)) => self.breaker.record_success(ticket),
+            (None, Some(ticket)) => self.breaker.release(ticket),
+            (_, None) => {}
+        }
+    }
+
+    pub(super) fn limits_items(&self) -> bool {
+        self.call.is_some_and(|call| call.allowed.limits_items)
+    }
+
     /// Records a call that has ended with `error`.
     pub(super) fn record_error<E: Display>(
         &mut self,
@@ -154,7 +167,7 @@ impl Admission {
         classifier: &mut dyn Classifier<E>,
         now: &mut dyn FnMut() -> Tick,
     ) {
-        let Some(call) = self.call else { return self.release() };
+        let Some(call) = self.call.filter(|_| self.ticket.is_some()) else { return self.release() };
         // A cut that finds no attempt running is judged by how the last one ended.
         let cause = match (&error.cause, call.ended) {
             (Cause::Failed, _) | (Cause::Timeout(_), Some(Ending::Failure)) => Cause::Failed,

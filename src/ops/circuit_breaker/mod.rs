@@ -1,4 +1,5 @@
 mod admission;
+mod health;
 
 use std::borrow::BorrowMut;
 use std::cell::Cell;
@@ -7,15 +8,20 @@ use std::mem;
 use std::pin::Pin;
 
 pub(crate) use admission::Admission;
+use health::Health;
 
-use crate::base::{Cause, Error};
-use crate::breaker::{CircuitBreaker, Class};
-use crate::engine::{Closure, Cx, Forkable, Layer, One, Operator, Signal, Stop, Stopping, inherit};
+use crate::base::{Cause, Error, ErrorKind};
+use crate::breaker::Class;
+use crate::engine::{
+    Closure, Cx, Forkable, Layer, Operator, Shape, Signal, Stop, Stopping, inherit,
+};
 
 /// A policy only lends it the admission.
 pub struct Breaker<C = AllFailures, A = Admission> {
-    pub(crate) admission: A,
-    pub(crate) classifier: Closure<C>,
+    admission: A,
+    classifier: Closure<C>,
+    /// Only for streams.
+    pub(crate) health: Health,
 }
 
 inherit!(Breaker[C]: Restart, NoTotal, SingleAttempt);
@@ -52,62 +58,88 @@ impl<F: FnMut(&Error<E>) -> Class, E> Classifier<E> for ByError<F> {
     }
 }
 
-impl<C> Breaker<C> {
+impl<C, A> Breaker<C, A> {
     #[inline]
-    pub(crate) fn new(breaker: &CircuitBreaker, classifier: C) -> Self {
-        Self { admission: Admission::new(breaker.clone()), classifier: Closure(Some(classifier)) }
+    pub(crate) fn new(admission: A, classifier: C) -> Self {
+        Self { admission, classifier: Closure(Some(classifier)), health: Health::NEW }
     }
 
     #[inline]
-    pub(crate) fn with_classifier<K>(self, classifier: K) -> Breaker<K> {
-        Breaker { admission: self.admission, classifier: Closure(Some(classifier)) }
+    pub(crate) fn with_classifier<K>(self, classifier: K) -> Breaker<K, A> {
+        Breaker { health: self.health, ..Breaker::new(self.admission, classifier) }
     }
 }
 
 impl<O, C: Classifier<O::Err>, A: BorrowMut<Admission> + Unpin> Layer<O> for Breaker<C, A>
 where
-    O: Operator<Shape = One, Err: Display>,
+    O: Operator<Err: Display>,
 {
     type Err = O::Err;
-    type Shape = One;
+    type Shape = O::Shape;
 
     #[cfg_attr(not(debug_assertions), inline(always))]
     fn poll(self: Pin<&mut Self>, inner: Pin<&mut O>, mut cx: Cx<O::Err>) -> Signal<O::Ok> {
-        let Self { admission, classifier } = self.get_mut();
+        let Self { admission, classifier, health } = self.get_mut();
         let admission = admission.borrow_mut();
+        if O::Shape::MANY && health.is_judged() {
+            let signal = inner.poll_op(cx);
+            if signal.is_last::<O::Shape>() {
+                health.reset();
+            }
+            return signal;
+        }
         if let Some(signal) = admission.admit(cx.reborrow()) {
             return signal;
         }
         let report = cx.reports.prepend(Cell::default());
         let signal = inner.poll_op(Cx { reports: report.list(), ..cx.reborrow() });
         admission.follow(&report.value.get(), cx.began, cx.state);
+        if O::Shape::MANY {
+            health.follow(&signal, &report.value.get(), admission, cx.reborrow());
+        }
         match signal {
-            Signal::Pending => return signal,
+            Signal::Pending | Signal::Value(_) if !signal.is_last::<O::Shape>() => {}
+            Signal::Failed
+                if O::Shape::MANY
+                    && cx.error.get().kind() == ErrorKind::TotalTimeout
+                    && health.is_well(admission) =>
+            {
+                admission.release()
+            }
             Signal::Failed => admission.record_error(cx.error.get(), classifier.get(), cx.state),
-            Signal::Value(_) | Signal::End => admission.record_success(|| cx.state.now()),
+            Signal::End => admission.record_uptime(),
+            _ => admission.record_success(|| cx.state.now()),
+        }
+        if signal.is_last::<O::Shape>() {
+            health.reset();
         }
         cx.state.user_code_ran();
         signal
     }
 
     fn stop(self: Pin<&mut Self>, inner: Pin<&mut O>, stop: Stopping) -> Option<O::Err> {
-        let Self { admission, classifier } = self.get_mut();
-        let admission = admission.borrow_mut();
-        let last_failure = inner.stop(stop);
-        let Stop::TimedOut(deadline) = stop.why else {
-            admission.release();
-            return last_failure;
-        };
-        admission.record_cut(deadline, last_failure, classifier.get())
+        let Self { admission, classifier, health } = self.get_mut();
+        let (admission, last_failure) = (admission.borrow_mut(), inner.stop(stop));
+        let was_well = health.is_well(admission);
+        health.reset();
+        match stop.why {
+            Stop::TimedOut(deadline)
+                if !(was_well && deadline.kind() == ErrorKind::TotalTimeout) =>
+            {
+                admission.record_cut(deadline, last_failure, classifier.get())
+            }
+            _ => {
+                admission.release();
+                last_failure
+            }
+        }
     }
 }
 
 impl<C> Forkable for Breaker<C> {
     fn fork(self: Pin<&mut Self>) -> Self {
-        Self {
-            admission: Admission::new(self.admission.breaker.clone()),
-            classifier: Closure(None),
-        }
+        let admission = Admission::new(self.admission.breaker.clone());
+        Self { admission, classifier: Closure(None), health: Health::NEW }
     }
 
     fn swap_closures(mut self: Pin<&mut Self>, mut other: Pin<&mut Self>) {

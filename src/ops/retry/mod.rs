@@ -13,7 +13,9 @@ pub(crate) use settings::*;
 pub use verdict::Verdict;
 
 use crate::base::Tick;
-use crate::engine::{Connection, Cx, Forkable, Layer, Limits, Operator, Signal, Stopping, inherit};
+use crate::engine::{
+    Connection, Cx, Forkable, Layer, Limits, Operator, Shape, Signal, Stopping, inherit,
+};
 
 pub struct Retry<A: ?Sized, E, X = ()> {
     pub(crate) settings: X,
@@ -56,6 +58,7 @@ impl<E> Progress<E> {
     fn is_ready(&mut self, settings: &mut impl Settings<E>, mut cx: Cx<E>) -> bool {
         if self.began.is_none() {
             self.began = Some(cx.state.now());
+            settings.begin();
             if let Some(account) = settings.account() {
                 account.record_call(&cx);
             }
@@ -122,10 +125,15 @@ impl<O: Operator<Err = E>, A: Rules<E> + ?Sized, E, X: Settings<E>> Layer<O> for
                 rules.reset();
                 progress.began = Some(cx.state.now());
             }
-            // Without the list of limits, which then need not be built unless something else reads it.
-            let below = Cx { limits: Limits::EMPTY, ..cx.reborrow() };
-            if matches!(signal, Signal::Failed) && progress.retry(rules.as_dyn(), settings, below) {
-                continue;
+            if let Signal::Failed = signal {
+                // A wait would start any limit on a stream's item that is not running yet.
+                let cutoff =
+                    if O::Shape::MANY { cx.limits.cutoff_from(cx.state.now()) } else { cx.cutoff };
+                // Without the list of limits, which then need not be built unless something else reads it.
+                let below = Cx { limits: Limits::EMPTY, cutoff, ..cx.reborrow() };
+                if progress.retry(rules.as_dyn(), settings, below) {
+                    continue;
+                }
             }
             if signal.is_last::<O::Shape>() {
                 progress.become_idle(rules);

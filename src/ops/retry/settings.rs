@@ -31,6 +31,9 @@ pub trait Settings<E> {
 
     fn before_wait(&mut self, _: &Error<E>, _: Span, _: &mut PollState) {}
 
+    /// Called before the first attempt of each run.
+    fn begin(&mut self) {}
+
     /// Sees each signal from above, and tells whether the schedules start again from now.
     fn resets<T>(&mut self, _: &Signal<T>, _: Report, _: &mut PollState) -> bool {
         false
@@ -57,6 +60,11 @@ impl<A: Settings<E>, B: Settings<E>, E> Settings<E> for (A, B) {
     fn before_wait(&mut self, error: &Error<E>, wait: Span, state: &mut PollState) {
         self.0.before_wait(error, wait, state);
         self.1.before_wait(error, wait, state);
+    }
+
+    fn begin(&mut self) {
+        self.0.begin();
+        self.1.begin();
     }
 
     fn resets<T>(&mut self, signal: &Signal<T>, report: Report, state: &mut PollState) -> bool {
@@ -116,10 +124,14 @@ pub struct ResetOnItem {
 }
 
 impl<E> Settings<E> for ResetOnItem {
-    /// The reset waits for the first poll that gives no item, so that ready items read no clock.
+    /// The reset waits for the next failure, so that no silence counts towards a `within`.
     fn resets<T>(&mut self, signal: &Signal<T>, _: Report, _: &mut PollState) -> bool {
-        let is_item = matches!(signal, Signal::Value(_));
-        mem::replace(&mut self.saw_item, is_item) && !is_item
+        self.saw_item |= matches!(signal, Signal::Value(_));
+        matches!(signal, Signal::Failed) && mem::take(&mut self.saw_item)
+    }
+
+    fn begin(&mut self) {
+        self.saw_item = false;
     }
 }
 

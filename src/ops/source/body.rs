@@ -1,5 +1,6 @@
-//! The three things that an attempt can be, behind one way to poll them.
+//! The things that an attempt can be, behind one way to poll them.
 
+use std::marker::PhantomData;
 use std::pin::Pin;
 use std::task::{Context, Poll, ready};
 
@@ -103,5 +104,24 @@ where
 {
     fn from_closure(make: impl FnOnce() -> R) -> Option<Self> {
         Some(Self::Connecting(make().into_future()))
+    }
+}
+
+/// A stream of `Result`s with the error `E`, or of plain values.
+#[pin_project]
+pub struct Items<S, E>(#[pin] S, PhantomData<fn() -> E>);
+
+impl<S: Stream<Item: Item<E>>, E> Body<Many> for Items<S, E> {
+    type Ok = <S::Item as Item<E>>::Ok;
+    type Err = E;
+
+    fn poll_body(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Option<Result<Self::Ok, E>>> {
+        self.project().0.poll_next(cx).map(|item| item.map(Item::into_result))
+    }
+}
+
+impl<S: Stream<Item: Item<E>>, E> FromClosure<S, Many> for Items<S, E> {
+    fn from_closure(make: impl FnOnce() -> S) -> Option<Self> {
+        Some(Self(make(), PhantomData))
     }
 }

@@ -95,7 +95,7 @@ impl<F: Factory<B, S>, B: Body<S>, S: Shape> Operator for Defer<F, B, S> {
             if !cx.may_start() || waits {
                 return Signal::Pending;
             }
-            this.slot.start(cx.reborrow());
+            this.slot.start(B::CONNECTS, cx.reborrow());
             cx.enter();
             set(this.body.as_mut(), || factory.make(cx.state, cx.deadline.due));
         } else {

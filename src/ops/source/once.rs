@@ -80,7 +80,7 @@ impl<B: Body<S>, S: Shape> Operator for Once<B, S> {
             if !cx.may_start() {
                 return Signal::Pending;
             }
-            this.slot.start(cx.reborrow());
+            this.slot.start(false, cx.reborrow());
             if let Some(original) = this.original {
                 set(this.body.as_mut(), || Some((original.resubscribe)(&original.body)));
             }

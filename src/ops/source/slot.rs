@@ -4,7 +4,6 @@ use std::pin::Pin;
 use std::task::{Poll, ready};
 
 use super::body::Body;
-use crate::base::Tick;
 use crate::deadline::Effect;
 use crate::engine::{
     Connection, Cx, ErrorSlot, Limits, Observers, PollState, Report, Reports, Shape, Signal,
@@ -35,22 +34,22 @@ impl<S: Shape> Slot<S> {
     }
 
     #[cfg_attr(not(debug_assertions), inline(always))]
-    pub(crate) fn start<E>(&mut self, cx: Cx<E>) {
+    pub(crate) fn start<E>(&mut self, is_connecting: bool, cx: Cx<E>) {
         let number = NonZeroU32::MIN.saturating_add(*cx.state.attempts());
         (self.number, self.is_connecting, self.effect) = (Some(number), S::MANY, Effect::None);
         *cx.state.attempts() = number.get();
         if !cx.reports.is_empty() {
-            Self::report_start(cx.state, cx.reports, cx.limits, cx.cutoff);
+            Self::report_start(cx.state, cx.reports, cx.limits);
         }
         if !cx.observers.is_empty() {
-            cx.observers.emit(&Event::AttemptStarted { attempt: number.get() });
+            cx.observers.emit(&Event::AttemptStarted { attempt: number.get(), is_connecting });
             cx.state.user_code_ran();
         }
     }
 
     #[inline(never)]
-    fn report_start(state: &mut PollState, reports: Reports, limits: Limits, cutoff: Tick) {
-        let allowed = limits.time_allowed(cutoff);
+    fn report_start(state: &mut PollState, reports: Reports, limits: Limits) {
+        let allowed = limits.time_allowed(state.now());
         reports.update(|report| {
             report.started = report.started.saturating_add(1);
             report.started_at = report.started_at.or(Some(state.now()));
@@ -79,6 +78,9 @@ impl<S: Shape> Slot<S> {
                     report.connection = Some(Connection::UpSince(cx.state.now()))
                 };
                 cx.reports.update(is_up);
+                if B::CONNECTS {
+                    cx.emit(|_| Event::Connected {});
+                }
             }
             running.as_mut().poll_body(cx.state.cx)
         };

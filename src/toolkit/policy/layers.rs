@@ -11,8 +11,7 @@ use crate::breaker::CircuitBreaker;
 use crate::budget::RetryBudget;
 use crate::chain::{Chain, chain};
 use crate::engine::{
-    Closure, Cx, FutureOp, Layer, One, Operator, Restart, Signal, Stack, StopOnDrop, Stopping,
-    inherit,
+    Cx, FutureOp, Layer, One, Operator, Restart, Signal, Stack, StopOnDrop, Stopping, inherit,
 };
 use crate::guard::{Bulkhead, RateLimiter};
 use crate::ops::{
@@ -138,8 +137,7 @@ impl<E: Display> Layers<dyn Rules<E> + '_, E> {
             inner: call,
             layer: Limited { timeout, limits, classifier: classifier.clone() },
         };
-        let classifier = Closure(Some(classifier));
-        let breaker = self.breaker.as_mut().map(|admission| Breaker { admission, classifier });
+        let breaker = self.breaker.as_mut().map(|admission| Breaker::new(admission, classifier));
         let stack = Stack { inner: stack, layer: breaker };
         let stack = Stack { inner: stack, layer: &mut self.retry };
         let stack = Stack { inner: stack, layer: &mut self.total };

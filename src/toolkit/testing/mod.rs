@@ -21,7 +21,7 @@ mod watchdog;
 
 pub use explore::{Counterexample, ExploreError, Explorer, Report, Run, around};
 pub use hold::{HoldClock, hold_clock};
-pub use script::{AttemptRecord, Fate, Script, ScriptCall, ScriptStream};
+pub use script::{AttemptRecord, Fate, Script, ScriptCall, ScriptConnect, ScriptStream};
 pub use timeline::Timeline;
 pub use verifier::Verifier;
 

@@ -105,7 +105,7 @@ where
             };
             *this.is_queued = false;
             this.answer.set(Some(answer));
-            this.slot.start(cx.reborrow());
+            this.slot.start(false, cx.reborrow());
         } else {
             cx.enter();
         }

@@ -20,7 +20,7 @@ pub fn is_own(case: &Case, place: usize) -> bool {
     let limits =
         |op: &&Op| matches!(op, Op::Each(ms) | Op::Total(ms) | Op::TotalAt(ms) if *ms != NEVER);
     match case.ops[place] {
-        Op::Each(_) => true,
+        Op::Each(_) | Op::First(_) | Op::Connect(_) => true,
         Op::Total(_) => !case.ops[..place].iter().any(|op| matches!(op, Op::Total(_))),
         Op::TotalAt(_) => case.ops.iter().filter(limits).count() == 1,
         _ => false,
@@ -52,6 +52,10 @@ impl Call {
         }
     }
 
+    pub fn limits_items(&self) -> bool {
+        self.starts().last().is_some_and(|(.., below)| below.limits_items)
+    }
+
     pub fn last_failure(&self) -> Class {
         let failure = self.notes.iter().rev().find_map(|note| match note {
             Note::Failed(failure) => Some(failure % MAPPED),
@@ -71,11 +75,11 @@ impl Call {
             Note::Recovered(kind) => Some(*kind),
             _ => None,
         });
-        let ran = below.nearest - first;
-        let is_callers = below.nearest < below.own;
+        let ran = below.if_idle - first;
+        let is_callers = below.if_idle < below.own;
         match recovered {
             Some(ErrorKind::Failed) => {
-                self.ended(self.last_failure(), now.unwrap_or(below.nearest))
+                self.ended(self.last_failure(), now.unwrap_or(below.if_idle))
             }
             Some(ErrorKind::CircuitOpen | ErrorKind::Refused) => Class::Ignored,
             _ if ran.saturating_mul(2) >= below.own_limit => Class::Failure,

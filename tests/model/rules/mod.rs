@@ -30,12 +30,29 @@ struct Below {
     own: Ms,
     /// The length of the shortest of those.
     own_limit: Ms,
+    /// The nearest if no item comes now, which takes in the limits on an item that have not begun.
+    if_idle: Ms,
+    limits_items: bool,
+    awaits_first: bool,
+}
+
+impl Below {
+    const NOTHING: Self = Self {
+        nearest: NEVER,
+        fixed: NEVER,
+        own: NEVER,
+        own_limit: NEVER,
+        if_idle: NEVER,
+        limits_items: false,
+        awaits_first: false,
+    };
 }
 
 /// Why a run is ended from below.
 #[derive(Clone, Copy, PartialEq)]
 enum Cut {
-    Deadline,
+    Limit,
+    Total,
     Unwanted,
 }
 
@@ -178,9 +195,7 @@ impl<'a> Model<'a> {
         world.earlier.clear();
         world.join_round(world.case.ops.len());
         let Some(root) = &mut self.root else { return Answer::End };
-        let answer = match root
-            .poll(world, Below { nearest: NEVER, fixed: NEVER, own: NEVER, own_limit: NEVER })
-        {
+        let answer = match root.poll(world, Below::NOTHING) {
             Answer::Failed(failure) => Answer::Failed(world.describe(failure, usize::MAX)),
             answer => answer,
         };

@@ -8,7 +8,9 @@ use super::{
     restart::{Hedge, Repeat, Retry},
 };
 use crate::{
-    case::{Admission, CHECK_FAILURE, Case, FALLBACK_VALUE, Filter, Ms, NEVER, Op, Source, Step},
+    case::{
+        Admission, BEAT, CHECK_FAILURE, Case, FALLBACK_VALUE, Filter, Ms, NEVER, Op, Source, Step,
+    },
     seen::{Answer, Call, Failure},
 };
 
@@ -23,12 +25,29 @@ pub struct Node {
 
 enum State {
     Fresh,
-    Attempt { id: u32, step: usize, due: Option<Ms> },
-    Limit { deadline: Ms, awaited: bool },
-    Permit { era: u32, call: fairness::Call },
-    Answering { due: Ms },
-    Asking { due: Ms, refusal: Option<Ms> },
+    Attempt {
+        id: u32,
+        step: usize,
+        due: Option<Ms>,
+    },
+    Limit {
+        deadline: Ms,
+        awaited: bool,
+    },
+    Permit {
+        era: u32,
+        call: fairness::Call,
+    },
+    Answering {
+        due: Ms,
+    },
+    Asking {
+        due: Ms,
+        refusal: Option<Ms>,
+    },
     Admitted,
+    /// The operator has done its work for this run, and only passes answers on.
+    Lifted,
     Retry(Retry),
     Repeat(Repeat),
     Hedge(Hedge),
@@ -67,7 +86,10 @@ impl Node {
         match std::mem::replace(&mut self.state, State::Fresh) {
             State::Attempt { id, .. } => world.effects.drop_attempt(id),
             State::Permit { era, call } => {
-                let class = if why == Cut::Deadline { call.cut(None) } else { Class::Ignored };
+                // A total that ends a connection which does all that is asked of it says nothing.
+                let is_well = self.stream && world.connected.is_some() && !call.limits_items();
+                let counts = why == Cut::Limit || (why == Cut::Total && !is_well);
+                let class = if counts { call.cut(None) } else { Class::Ignored };
                 self.record(world, era, class);
             }
             State::Admitted => {
@@ -97,9 +119,14 @@ impl Node {
     fn step(&mut self, world: &mut World, below: Below) -> Answer {
         let Some(place) = self.depth.checked_sub(1) else { return self.attempt(world, below) };
         let op = world.case.ops[place];
+        if self.stream && below.awaits_first && matches!(op, Op::Each(_)) {
+            return self.above[0].poll(world, below);
+        }
+        let below =
+            Below { awaits_first: below.awaits_first && !matches!(op, Op::AsAttempt), ..below };
         if let State::Fresh = self.state {
             self.state = match op {
-                Op::Each(limit) | Op::Total(limit) => {
+                Op::Each(limit) | Op::Total(limit) | Op::First(limit) | Op::Connect(limit) => {
                     State::Limit { deadline: world.after(limit), awaited: false }
                 }
                 Op::TotalAt(deadline) | Op::Inherit(deadline) => {
@@ -115,10 +142,15 @@ impl Node {
             (State::Retry(retry), _) => retry.poll(&mut self.above, world, below),
             (State::Repeat(repeat), _) => repeat.poll(&mut self.above, world, below),
             (State::Hedge(hedge), _) => hedge.poll(&mut self.above, world, below),
-            (State::Limit { .. }, _) => self.limit(world, below, matches!(op, Op::Each(_))),
+            (State::Limit { .. }, _) => self.limit(world, below, op),
+            (State::Lifted, Op::FallbackStream(..)) => Answer::End,
+            (State::Lifted, _) => self.above[0].poll(world, below),
+            (_, Op::Heartbeat(silence)) => self.heartbeat(world, below, silence),
             (_, Op::Breaker(circuit)) => self.breaker(world, below, circuit.slow_after),
             (_, Op::Guard(answers)) => self.guard(world, below, answers),
-            (_, Op::Fallback(filter, answer)) => self.fallback(world, below, filter, answer),
+            (_, Op::Fallback(filter, answer) | Op::FallbackStream(filter, answer)) => {
+                self.fallback(world, below, filter, answer)
+            }
             (_, Op::Cancel(at)) if world.reached(at) => {
                 Answer::Failed(world.error(ErrorKind::Cancelled, self.depth))
             }
@@ -126,6 +158,7 @@ impl Node {
                 (Answer::Value(value), Op::Check(unwanted)) if value % 3 == unwanted => {
                     world.fail(CHECK_FAILURE, self.depth)
                 }
+                (Answer::End, Op::FailOnEnd) => world.fail(CHECK_FAILURE, self.depth),
                 (Answer::Failed(failure), Op::AsAttempt)
                     if failure.kind == ErrorKind::TotalTimeout =>
                 {
@@ -173,38 +206,51 @@ impl Node {
         }
     }
 
-    fn limit(&mut self, world: &mut World, below: Below, each: bool) -> Answer {
+    fn limit(&mut self, world: &mut World, below: Below, op: Op) -> Answer {
         let State::Limit { deadline, awaited } = self.state else { unreachable!() };
-        let moves = each && self.stream;
-        let passed = world.reached(deadline);
+        let each = matches!(op, Op::Each(_) | Op::First(_) | Op::Connect(_));
+        let moves = self.stream && matches!(op, Op::Each(_) | Op::First(_));
+        let (due_before, passed) = (world.due, world.reached(deadline));
         // Past a stream's total, only an item that was already being waited for may come out.
         if !passed || awaited || each || !self.stream {
-            let fixed = below.fixed.min(if moves { NEVER } else { deadline });
+            let mut above = Below { if_idle: below.if_idle.min(deadline), ..below };
+            if !(each && self.stream) {
+                above.fixed = below.fixed.min(deadline);
+            }
             // A limit on an item does not run until a poll has found nothing.
-            let runs = !moves || awaited || passed;
-            let nearest = below.nearest.min(if runs { deadline } else { NEVER });
-            let mut above = Below { nearest, fixed, ..below };
+            if !moves || awaited || passed {
+                above.nearest = below.nearest.min(deadline);
+            }
+            above.limits_items |= moves && deadline != NEVER;
+            above.awaits_first |= matches!(op, Op::First(_));
             if fairness::is_own(world.case, self.depth - 1) {
-                let length = match world.case.ops[self.depth - 1] {
-                    Op::Each(length) | Op::Total(length) => length,
+                let length = match op {
+                    Op::Each(ms) | Op::Total(ms) | Op::First(ms) | Op::Connect(ms) => ms,
                     _ => deadline,
                 };
                 (above.own, above.own_limit) =
                     (below.own.min(deadline), below.own_limit.min(length));
             }
+            let due = std::mem::replace(&mut world.due, due_before);
             let answer = self.above[0].poll(world, above);
             let awaited = answer == Answer::Pending;
-            self.state =
-                if moves && !awaited { State::Fresh } else { State::Limit { deadline, awaited } };
-            if !awaited {
+            let has_connected = matches!(self.above[0].state, State::Attempt { step: 1.., .. });
+            self.state = match op {
+                Op::Connect(_) if has_connected => State::Lifted,
+                Op::First(_) if !awaited => State::Lifted,
+                _ if moves && !awaited => State::Fresh,
+                _ => State::Limit { deadline, awaited },
+            };
+            if !awaited || matches!(self.state, State::Lifted) {
                 return answer;
             }
+            world.due = world.due.min(due);
         }
         // Of several deadlines that have passed, the outermost is the one to report.
         if !passed || world.now >= below.nearest {
             return Answer::Pending;
         }
-        self.cut_above(world, Cut::Deadline);
+        self.cut_above(world, if each { Cut::Limit } else { Cut::Total });
         let error = |kind| world.error(kind, self.depth);
         Answer::Failed(match each {
             true => error(ErrorKind::AttemptTimeout),
@@ -212,6 +258,24 @@ impl Node {
                 Failure { stop: Some(StopReason::NoTimeLeft), ..error(ErrorKind::TotalTimeout) }
             }
         })
+    }
+
+    fn heartbeat(&mut self, world: &mut World, below: Below, silence: Ms) -> Answer {
+        let mut answer = self.above[0].poll(world, below);
+        if answer == Answer::Pending {
+            let due = if let State::Answering { due } = self.state {
+                due
+            } else {
+                world.after(silence.max(1))
+            };
+            self.state = State::Answering { due };
+            if !world.reached(due) || world.now >= below.nearest {
+                return answer;
+            }
+            answer = Answer::Value(BEAT);
+        }
+        self.state = State::Fresh;
+        answer
     }
 
     fn guard(&mut self, world: &mut World, below: Below, answers: [Admission; 3]) -> Answer {
@@ -268,9 +332,15 @@ impl Node {
         let seen = world.notes.len();
         let answer = self.above[0].poll(world, below);
         call.notes.extend(&world.notes[seen..]);
+        let up_since = world.connected.filter(|_| self.stream && !call.limits_items());
+        let is_quiet_but_up = !matches!(answer, Answer::Value(_))
+            && up_since.is_some_and(|since| world.reached(since + 10_000))
+            && (answer != Answer::Pending || world.now < below.nearest);
         let class = match answer {
+            _ if is_quiet_but_up => Class::Success,
             Answer::Pending => return answer,
-            Answer::Value(_) | Answer::End => call.ended(Class::Success, world.now),
+            Answer::End => Class::Success,
+            Answer::Value(_) => call.ended(Class::Success, world.now),
             Answer::Failed(failure) => match failure.kind {
                 ErrorKind::Failed => call.ended(call.last_failure(), world.now),
                 ErrorKind::Cancelled | ErrorKind::CircuitOpen | ErrorKind::Refused => {
@@ -279,7 +349,7 @@ impl Node {
                 _ => call.cut(Some(world.now)),
             },
         };
-        self.state = State::Fresh;
+        self.state = State::Lifted;
         self.record(world, era, class);
         answer
     }
@@ -306,7 +376,10 @@ impl Node {
         match with {
             _ if !world.reached(due) => Answer::Pending,
             Step::Fail(_, failure) => world.fail(failure, self.depth),
-            _ => Answer::Value(FALLBACK_VALUE),
+            _ => {
+                self.state = State::Lifted;
+                Answer::Value(FALLBACK_VALUE)
+            }
         }
     }
 }

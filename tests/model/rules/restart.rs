@@ -89,7 +89,8 @@ impl Retry {
     }
 
     fn reset_if_healthy(&mut self, world: &World, answer: Answer) {
-        let had_item = std::mem::replace(&mut self.had_item, matches!(answer, Answer::Value(_)));
+        self.had_item |= matches!(answer, Answer::Value(_));
+        let had_item = matches!(answer, Answer::Failed(_)) && std::mem::take(&mut self.had_item);
         let uptime = world.connected.map_or(0, |at| world.now - at);
         let healthy = settings(world, self.place).any(|op| match op {
             Op::ResetOnItem => had_item,
@@ -124,7 +125,7 @@ impl Retry {
         let delay = delay(arm.waits, *count, elapsed).ok_or(StopReason::ScheduleSpent)?;
         let wait = delay.max(failure.retry_after.unwrap_or(0));
 
-        let too_late = |wait| world.after(wait) >= below.nearest;
+        let too_late = |wait| world.after(wait) >= below.if_idle;
         let unfit = |demand| too_late(demand) || elapsed + demand > arm.waits.within;
         if failure.retry_after.is_some_and(unfit)
             || has(|op| matches!(op, Op::GiveUpEarly)) && too_late(wait)
@@ -200,6 +201,15 @@ impl Repeat {
             if !world.case.ops[self.place..].iter().any(|op| matches!(op, Op::Retry(_))) {
                 world.last = None;
             }
+            let uptime = world.connected.map(|at| world.now - at);
+            let healthy = settings(world, self.place).any(|op| match op {
+                Op::ResetOnItem => had_item,
+                Op::ResetAfter(enough) => uptime >= Some(enough),
+                _ => false,
+            });
+            if healthy {
+                (self.rounds, self.began) = (0, world.now);
+            }
             self.rounds += 1;
             self.phase = match delay(self.waits, self.rounds, world.now - self.began) {
                 None => Phase::NoMore,
@@ -247,7 +257,8 @@ impl Hedge {
                     }
                     Answer::Failed(failure) => {
                         let real = self.earlier.pop_if(|_| failure.kind == ErrorKind::Refused);
-                        let failure = real.unwrap_or(failure);
+                        let failure =
+                            Failure { elapsed: failure.elapsed, ..real.unwrap_or(failure) };
                         let demands = self.earlier.iter().map(|earlier| earlier.retry_after);
                         let retry_after = demands.fold(failure.retry_after, Option::max);
                         world.earlier.append(&mut self.earlier);

@@ -1,5 +1,6 @@
 //! Runs a chain against every order of answers.
 
+mod drain;
 mod property;
 mod report;
 mod run;
@@ -11,6 +12,8 @@ use std::{
     time::Duration,
 };
 
+use drain::Drain;
+use futures_core::Stream;
 use property::Property;
 pub use report::{Counterexample, ExploreError, Report};
 pub use run::Run;
@@ -69,12 +72,54 @@ pub struct Explorer<'a, B, T, E, R> {
 }
 
 struct Plan<'a, T, E, R> {
-    behaviours: Vec<Step<T, E>>,
+    /// Each is the steps of one attempt.
+    behaviours: Vec<Vec<Step<T, E>>>,
     properties: Vec<Property<'a, T, E, R>>,
     depth: u32,
     max_runs: u32,
     virtual_limit: Option<Duration>,
     real_limit: Duration,
+}
+
+impl<'a, T: Clone + Debug, E: Clone + Debug, I> Explorer<'a, (), T, E, Vec<I>> {
+    /// Explores the stream that `build` makes, as [`new`](Self::new) does a future. A run reads it
+    /// to its end, and its output is all that it yielded.
+    ///
+    /// ```
+    /// use persevere::{prelude::*, schedule::fixed, testing::{Explorer, Script}};
+    /// # fn ms(n: u64) -> std::time::Duration { std::time::Duration::from_millis(n) }
+    /// # #[tokio::main(flavor = "current_thread", start_paused = true)] async fn main() {
+    ///
+    /// let connections = Script::new()
+    ///     .hang()
+    ///     .connect_after(ms(90)).hang()
+    ///     .item_after(ms(10), 'a').fail_after(ms(400), "reset");
+    ///
+    /// let report = Explorer::stream(|script: Script<char, &str>, _| {
+    ///     defer_connect(move || script.connect())
+    ///         .timeout_connect(ms(100))
+    ///         .timeout_each(ms(500))
+    ///         .retry_when(|_| true, fixed(ms(200)).retries(2))
+    /// })
+    /// .behaviours(connections)
+    /// .never_silent_for_longer_than(ms(2000))
+    /// .explore()
+    /// .await
+    /// .unwrap();
+    ///
+    /// assert_eq!((report.runs(), report.longest_silence()), (27, ms(1900)));
+    /// # }
+    /// ```
+    #[expect(clippy::type_complexity, reason = "the closure's type is only passed on")]
+    pub fn stream<S: Stream<Item = I>>(
+        mut build: impl FnMut(Script<T, E>, Timeline) -> S,
+    ) -> Explorer<'a, impl FnMut(Script<T, E>, Timeline) -> Drain<S, T, E>, T, E, Vec<I>> {
+        Explorer::new(move |script: Script<T, E>, timeline| Drain {
+            stream: build(script.clone(), timeline),
+            items: Vec::new(),
+            script,
+        })
+    }
 }
 
 impl<'a, B, F, T, E> Explorer<'a, B, T, E, F::Output>
@@ -114,6 +159,19 @@ where
     /// An attempt may never answer.
     pub fn hang(self) -> Self {
         self.add_behaviours([Duration::ZERO], &Action::Hang)
+    }
+
+    /// An attempt may do what any one attempt of `script` does. This is how to give a stream's
+    /// connections, with their items.
+    pub fn behaviours(mut self, script: Script<T, E>) -> Self {
+        self.plan.behaviours.extend(script.into_attempts());
+        self
+    }
+
+    /// The consumer of a [`stream`](Self::stream) never waits longer than `limit` for the next
+    /// thing that it yields, or for its end.
+    pub fn never_silent_for_longer_than(self, limit: Duration) -> Self {
+        self.require(Property::NeverSilentFor(limit))
     }
 
     /// No run takes more than `limit`.
@@ -208,7 +266,7 @@ where
         let mut latencies: Vec<_> = latencies.into_iter().collect();
         latencies.sort_unstable();
         latencies.dedup();
-        let steps = latencies.into_iter().map(|after| Step { after, action: action.clone() });
+        let steps = latencies.into_iter().map(|after| vec![Step { after, action: action.clone() }]);
         self.plan.behaviours.extend(steps);
         self
     }
@@ -223,7 +281,7 @@ impl<B, T: Debug, E: Debug, R> Debug for Explorer<'_, B, T, E, R> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let properties: Vec<_> = self.plan.properties.iter().map(ToString::to_string).collect();
         f.debug_struct("Explorer")
-            .field("behaviours", &self.plan.behaviours)
+            .field("behaviours", &Vec::from_iter(self.plan.behaviours.iter().flatten()))
             .field("properties", &properties)
             .field("depth", &self.plan.depth)
             .finish_non_exhaustive()

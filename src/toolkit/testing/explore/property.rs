@@ -12,6 +12,7 @@ type Test<'a, T, E, R> = Box<dyn Fn(&Run<T, E, R>) -> bool + Send + 'a>;
 
 pub(super) enum Property<'a, T, E, R> {
     NeverLongerThan(Duration),
+    NeverSilentFor(Duration),
     AtMostAttempts(u32),
     NeverRetries(E, fn(&E, &E) -> bool),
     Always(String, Test<'a, T, E, R>),
@@ -25,6 +26,8 @@ impl<T, E, R> Property<'_, T, E, R> {
                 Ok(_) => format!("it took {:?}", run.elapsed),
                 Err(_) => format!("it was still running after {:?}", run.elapsed),
             }),
+            Self::NeverSilentFor(limit) => (run.longest_silence > *limit)
+                .then(|| format!("its consumer waited for {:?}", run.longest_silence)),
             Self::AtMostAttempts(most) => (run.attempt_count() > *most)
                 .then(|| format!("it started {}", counted(run.attempt_count(), "attempt"))),
             Self::NeverRetries(error, equal) => (0..run.attempts.len()).find_map(|failed| {
@@ -45,6 +48,7 @@ impl<T, E: Debug, R> Display for Property<'_, T, E, R> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
             Self::NeverLongerThan(limit) => write!(f, "never longer than {limit:?}"),
+            Self::NeverSilentFor(limit) => write!(f, "never silent for longer than {limit:?}"),
             Self::AtMostAttempts(most) => write!(f, "at most {}", counted(*most, "attempt")),
             Self::NeverRetries(error, _) => write!(f, "never retries {error:?}"),
             Self::Always(name, _) => f.write_str(name),

@@ -14,6 +14,7 @@ use crate::testing::{Timeline, counted};
 pub struct Report {
     pub(super) runs: u32,
     worst_case: Duration,
+    longest_silence: Duration,
     most_attempts: u32,
     cut_short: u32,
     depth: u32,
@@ -29,6 +30,12 @@ impl Report {
     /// The time of the longest run.
     pub fn worst_case(&self) -> Duration {
         self.worst_case
+    }
+
+    /// The longest that the consumer of a stream waited for an item or the end. For a future it is
+    /// the [`worst_case`](Self::worst_case).
+    pub fn longest_silence(&self) -> Duration {
+        self.longest_silence
     }
 
     /// The most attempts that a run started.
@@ -55,8 +62,16 @@ impl Report {
     }
 
     pub(super) fn new(depth: u32) -> Self {
-        let worst_case = Duration::ZERO;
-        Self { runs: 0, worst_case, most_attempts: 0, cut_short: 0, depth, is_sample: false }
+        let (worst_case, longest_silence) = (Duration::ZERO, Duration::ZERO);
+        Self {
+            runs: 0,
+            worst_case,
+            longest_silence,
+            most_attempts: 0,
+            cut_short: 0,
+            depth,
+            is_sample: false,
+        }
     }
 
     pub(super) fn count<T, E, R>(&mut self, run: &Run<T, E, R>) {
@@ -67,13 +82,14 @@ impl Report {
 
     pub(super) fn note_extremes<T, E, R>(&mut self, run: &Run<T, E, R>) {
         self.worst_case = self.worst_case.max(run.elapsed);
+        self.longest_silence = self.longest_silence.max(run.longest_silence);
         self.most_attempts = self.most_attempts.max(run.attempt_count());
     }
 }
 
 impl Display for Report {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let Self { runs, worst_case, most_attempts, cut_short, depth, is_sample } = *self;
+        let Self { runs, worst_case, most_attempts, cut_short, depth, is_sample, .. } = *self;
         let runs = counted(runs, "run");
         write!(f, "{runs}; worst case {worst_case:?}; most attempts {most_attempts}")?;
         if self.is_exhaustive() {

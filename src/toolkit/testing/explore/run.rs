@@ -19,8 +19,9 @@ use crate::testing::{
 pub struct Run<T, E, R> {
     pub(super) output: Result<R, Unfinished>,
     pub(super) elapsed: Duration,
+    pub(super) longest_silence: Duration,
     pub(super) attempts: Vec<AttemptRecord>,
-    /// The index in the script of each attempt's step.
+    /// The index in the script of each attempt's first step.
     first_steps: Vec<usize>,
     steps: Vec<Step<T, E>>,
     timeline: Timeline,
@@ -55,7 +56,11 @@ impl<T, E, R> Run<T, E, R> {
 
     /// The error that the attempt at `index` of [`attempts`](Self::attempts) gave, if it gave one.
     pub fn error_of(&self, index: usize) -> Option<&E> {
-        match (self.attempts.get(index)?.fate, &self.steps[self.first_steps[index]].action) {
+        let fate = self.attempts.get(index)?.fate;
+        match (
+            fate,
+            &self.steps[self.first_steps[index]..].iter().find(|it| it.ends_attempt())?.action,
+        ) {
             (Fate::Failed, Action::Fail(error)) => Some(error),
             _ => None,
         }
@@ -65,9 +70,11 @@ impl<T, E, R> Run<T, E, R> {
         self.attempts.len().try_into().unwrap_or(u32::MAX)
     }
 
-    /// How much of the script mattered.
+    /// How many attempts of the script mattered.
     pub(super) fn consumed(&self) -> usize {
-        self.first_steps.iter().max().map_or(0, |last| last + 1)
+        let ended_before =
+            |step: usize| self.steps[..step].iter().filter(|it| it.ends_attempt()).count();
+        self.first_steps.iter().max().map_or(0, |&last| ended_before(last) + 1)
     }
 
     pub(super) fn fingerprint(&self) -> Fingerprint {
@@ -106,7 +113,17 @@ impl<T: Clone + Debug, E: Clone + Debug, R> Run<T, E, R> {
             .await
         };
         let (attempts, first_steps) = (script.attempts(), script.first_steps());
-        Self { output, elapsed: began.elapsed(), attempts, first_steps, steps, timeline }
+        let times = [vec![began], script.deliveries(), vec![Instant::now()]].concat();
+        let longest_silence = times.windows(2).map(|it| it[1] - it[0]).max().unwrap_or_default();
+        Self {
+            output,
+            elapsed: began.elapsed(),
+            longest_silence,
+            attempts,
+            first_steps,
+            steps,
+            timeline,
+        }
     }
 
     /// The chain's own events if it was observed, or else what the script saw.
@@ -126,12 +143,16 @@ impl<T: Clone + Debug, E: Clone + Debug, R> Run<T, E, R> {
 
     /// Rust code for a script that repeats this run.
     pub(super) fn script(&self) -> String {
-        let calls = self.steps[..self.consumed().max(1)].iter().map(|Step { after, action }| {
+        let attempts = self.steps.split_inclusive(Step::ends_attempt).take(self.consumed().max(1));
+        let calls = attempts.flatten().map(|Step { after, action }| {
             let after = duration_code(*after);
             match action {
                 Action::Succeed(value) => format!("\n    .succeed_after({after}, {value:?})"),
                 Action::Fail(error) => format!("\n    .fail_after({after}, {error:?})"),
-                Action::Hang | Action::Item(_) | Action::End => "\n    .hang()".to_owned(),
+                Action::Connect => format!("\n    .connect_after({after})"),
+                Action::Item(item) => format!("\n    .item_after({after}, {item:?})"),
+                Action::End => format!("\n    .end_after({after})"),
+                Action::Hang => "\n    .hang()".to_owned(),
             }
         });
         format!("Script::new(){}", calls.collect::<String>())

@@ -95,8 +95,8 @@ struct Path {
 }
 
 impl Path {
-    fn steps<T: Clone, E: Clone>(&self, behaviours: &[Step<T, E>]) -> Vec<Step<T, E>> {
-        self.choices.iter().map(|&choice| behaviours[choice].clone()).collect()
+    fn steps<T: Clone, E: Clone>(&self, behaviours: &[Vec<Step<T, E>>]) -> Vec<Step<T, E>> {
+        self.choices.iter().flat_map(|&choice| behaviours[choice].iter().cloned()).collect()
     }
 
     /// Moves to the next path, changing only the first `consumed` choices. False if that was the last.
@@ -124,6 +124,7 @@ impl<T, E: Debug, R> Plan<'_, T, E, R> {
             !self
                 .behaviours
                 .iter()
+                .flatten()
                 .any(|step| matches!(&step.action, Action::Fail(it) if equal(it, error)))
         });
         match cannot_fail {
@@ -143,7 +144,7 @@ impl<T, E: Debug, R> Plan<'_, T, E, R> {
 
     fn virtual_limit(&self) -> Duration {
         let named = self.properties.iter().filter_map(|property| match property {
-            Property::NeverLongerThan(limit) => Some(*limit),
+            Property::NeverLongerThan(limit) | Property::NeverSilentFor(limit) => Some(*limit),
             _ => None,
         });
         clock::virtual_limit(self.virtual_limit, named.max().unwrap_or_default())

@@ -54,7 +54,9 @@ impl<T, E> ScriptStream<T, E> {
     }
 
     pub(super) fn is_for_streams_only(&self) -> bool {
-        self.steps.iter().any(|step| matches!(step.action, Action::Item(_) | Action::End))
+        self.steps
+            .iter()
+            .any(|step| matches!(step.action, Action::Connect | Action::Item(_) | Action::End))
     }
 
     fn end(&mut self, fate: Fate) {
@@ -67,31 +69,70 @@ impl<T, E> ScriptStream<T, E> {
 /// The values are never pinned.
 impl<T, E> Unpin for ScriptStream<T, E> {}
 
+impl<T, E> ScriptStream<T, E> {
+    fn start(&mut self) {
+        if let Stage::NotStarted { first_step } = self.stage {
+            self.stage = Stage::Running { index: lock(&self.record).start(first_step) };
+        }
+    }
+
+    /// Takes the next step once its time has come.
+    fn poll_step(&mut self, cx: &mut Context<'_>) -> Poll<Action<T, E>> {
+        if let Some(step) = self.steps.front().filter(|step| !step.after.is_zero()) {
+            ready!(self.timer.get_or_insert_with(|| Box::pin(sleep(step.after))).as_mut().poll(cx));
+            self.timer = None;
+        }
+        Poll::Ready(self.steps.pop_front().map_or(Action::Hang, |step| step.action))
+    }
+}
+
 impl<T, E> Stream for ScriptStream<T, E> {
     type Item = Result<T, E>;
 
     fn poll_next(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Option<Self::Item>> {
         let this = self.get_mut();
-        match this.stage {
-            Stage::NotStarted { first_step } => {
-                this.stage = Stage::Running { index: lock(&this.record).start(first_step) };
-            }
-            Stage::Running { .. } => {}
-            Stage::Finished => return Poll::Ready(None),
+        if let Stage::Finished = this.stage {
+            return Poll::Ready(None);
         }
-        if let Some(step) = this.steps.front().filter(|step| !step.after.is_zero()) {
-            ready!(this.timer.get_or_insert_with(|| Box::pin(sleep(step.after))).as_mut().poll(cx));
-            this.timer = None;
-        }
-        let (last, fate) = match this.steps.pop_front().map(|step| step.action) {
-            None | Some(Action::Hang) => return Poll::Pending,
-            Some(Action::Item(item)) => return Poll::Ready(Some(Ok(item))),
-            Some(Action::Succeed(value)) => (Some(Ok(value)), Fate::Succeeded),
-            Some(Action::Fail(error)) => (Some(Err(error)), Fate::Failed),
-            Some(Action::End) => (None, Fate::Succeeded),
+        this.start();
+        let (last, fate) = loop {
+            break match ready!(this.poll_step(cx)) {
+                Action::Connect => continue,
+                Action::Hang => return Poll::Pending,
+                Action::Item(item) => return Poll::Ready(Some(Ok(item))),
+                Action::Succeed(value) => (Some(Ok(value)), Fate::Succeeded),
+                Action::Fail(error) => (Some(Err(error)), Fate::Failed),
+                Action::End => (None, Fate::Succeeded),
+            };
         };
         this.end(fate);
         Poll::Ready(last)
+    }
+}
+
+/// The future of [`Script::connect`](super::Script::connect).
+#[derive(Debug)]
+#[must_use = "an attempt does not start until it is polled"]
+pub struct ScriptConnect<T, E>(pub(super) Option<ScriptStream<T, E>>);
+
+impl<T, E> Future for ScriptConnect<T, E> {
+    type Output = Result<ScriptStream<T, E>, E>;
+
+    fn poll(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Self::Output> {
+        let stream = self.0.as_mut().expect("a scripted connection was polled after it finished");
+        stream.start();
+        match stream.steps.front().map(|step| &step.action) {
+            Some(Action::Hang) => return Poll::Pending,
+            Some(Action::Connect | Action::Fail(_)) => {
+                if let Action::Fail(error) = ready!(stream.poll_step(cx)) {
+                    stream.end(Fate::Failed);
+                    self.0 = None;
+                    return Poll::Ready(Err(error));
+                }
+            }
+            _ => {}
+        }
+        Poll::Ready(Ok(self.0.take().expect("it was there above")))
     }
 }
 

@@ -10,10 +10,12 @@ use std::{
     time::Duration,
 };
 
-pub use attempt::{ScriptCall, ScriptStream};
+pub use attempt::{ScriptCall, ScriptConnect, ScriptStream};
 use factory::Factory;
 use record::Record;
 pub use record::{AttemptRecord, Fate};
+
+use tokio::time::Instant;
 
 use crate::base::lock;
 
@@ -53,9 +55,10 @@ pub(super) struct Step<T, E> {
     pub(super) action: Action<T, E>,
 }
 
-/// All but `Item` end their attempt's part of the script.
+/// All but `Connect` and `Item` end their attempt's part of the script.
 #[derive(Debug, Clone)]
 pub(super) enum Action<T, E> {
+    Connect,
     Item(T),
     Succeed(T),
     Fail(E),
@@ -64,11 +67,16 @@ pub(super) enum Action<T, E> {
 }
 
 impl<T, E> Step<T, E> {
+    pub(super) fn ends_attempt(&self) -> bool {
+        !matches!(self.action, Action::Connect | Action::Item(_))
+    }
+
     fn map<U, F>(&self, value: impl FnOnce(&T) -> U, error: impl FnOnce(&E) -> F) -> Step<U, F> {
         let action = match &self.action {
             Action::Item(item) => Action::Item(value(item)),
             Action::Succeed(answer) => Action::Succeed(value(answer)),
             Action::Fail(failure) => Action::Fail(error(failure)),
+            Action::Connect => Action::Connect,
             Action::End => Action::End,
             Action::Hang => Action::Hang,
         };
@@ -166,6 +174,11 @@ impl<T, E> Script<T, E> {
         self.with(Duration::ZERO, Action::Hang)
     }
 
+    /// The attempt, made with [`connect`](Self::connect), connects after `delay` and goes on.
+    pub fn connect_after(self, delay: Duration) -> Self {
+        self.with(delay, Action::Connect)
+    }
+
     /// The attempt, a [`stream`](Self::stream), yields `item` after `gap` and goes on.
     ///
     /// A gap runs from the first poll after the item before. If the script stops here, the stream
@@ -226,7 +239,7 @@ impl<T, E> Script<T, E> {
         let mut record = lock(&self.record);
         let first = record.next_step;
         let rest = &self.steps[first..];
-        let last = rest.iter().position(|step| !matches!(step.action, Action::Item(_)));
+        let last = rest.iter().position(Step::ends_attempt);
         let attempt = last.map_or(rest, |last| &rest[..=last]);
         if attempt.len() < rest.len() {
             record.next_step += attempt.len();
@@ -234,6 +247,54 @@ impl<T, E> Script<T, E> {
         drop(record);
         let steps = attempt.iter().map(|step| step.map(Factory::make, Factory::make));
         ScriptStream::new(first, steps.collect(), Arc::clone(&self.record))
+    }
+
+    /// The next attempt, as a future of a stream, for [`defer_connect`](crate::defer_connect).
+    ///
+    /// An attempt that begins with [`fail_after`](Self::fail_after) or [`hang`](Self::hang) does
+    /// that while it connects. One that begins with an item or its end connects at once.
+    ///
+    /// ```
+    /// use persevere::{prelude::*, schedule::fixed, testing::{Script, Verifier}};
+    /// # fn ms(n: u64) -> std::time::Duration { std::time::Duration::from_millis(n) }
+    /// # #[tokio::main(flavor = "current_thread", start_paused = true)] async fn main() {
+    ///
+    /// let script = Script::<char, u16>::new()
+    ///     .hang() // never connects
+    ///     .connect_after(ms(20)).item_after(ms(500), 'a').end_after(ms(0));
+    /// let feed = defer_connect(|| script.connect()).timeout_connect(ms(100));
+    ///
+    /// Verifier::stream(feed.retry_when(|_| true, fixed(ms(10))))
+    ///     .expect_ok('a').expect_end().expect_elapsed(ms(630))
+    ///     .verify().await;
+    /// # }
+    /// ```
+    ///
+    /// # Panics
+    ///
+    /// If the script is empty.
+    #[track_caller]
+    pub fn connect(&self) -> ScriptConnect<T, E> {
+        ScriptConnect(Some(self.stream()))
+    }
+
+    /// The steps of each attempt. One that is not ended hangs.
+    pub(super) fn into_attempts(self) -> Vec<Vec<Step<T, E>>> {
+        let hang = Step { after: Duration::ZERO, action: Action::Hang };
+        let open = self.steps.last().is_some_and(|step| !step.ends_attempt()).then_some(&hang);
+        let steps = Vec::from_iter(self.steps.iter().chain(open));
+        let make = |step: &&Step<_, _>| step.map(Factory::make, Factory::make);
+        let attempts = steps.split_inclusive(|step| step.ends_attempt());
+        attempts.map(|attempt| attempt.iter().map(make).collect()).collect()
+    }
+
+    /// Notes that the consumer of the chain under test has got an item.
+    pub(super) fn note_delivery(&self) {
+        lock(&self.record).deliveries.push(Instant::now());
+    }
+
+    pub(super) fn deliveries(&self) -> Vec<Instant> {
+        lock(&self.record).deliveries.clone()
     }
 
     fn with(mut self, after: Duration, action: Action<Factory<T>, Factory<E>>) -> Self {

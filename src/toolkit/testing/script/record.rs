@@ -39,6 +39,7 @@ pub(super) struct Record {
     pub(super) attempts: Vec<AttemptRecord>,
     /// Where each attempt's part of the script begins.
     pub(super) first_steps: Vec<usize>,
+    pub(super) deliveries: Vec<Instant>,
     origin: Option<Instant>,
 }
 

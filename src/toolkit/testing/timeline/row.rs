@@ -16,6 +16,8 @@ pub(super) struct Row {
     pub(super) ending: Option<Ending>,
     /// The attempt's limit; on a stream, the one for the item that is awaited.
     pub(super) limit: Option<Interval>,
+    /// When a stream that had to connect did so, or `Duration::MAX` until then.
+    pub(super) connected: Option<Duration>,
     pub(super) items: Items,
     /// The wait that follows.
     pub(super) wait: Option<Wait>,
@@ -130,12 +132,27 @@ impl Ending {
 
 impl Row {
     pub(super) fn new(kind: Kind, from: Duration, to: Option<Duration>) -> Self {
-        Self { kind, from, to, ending: None, limit: None, items: Items::default(), wait: None }
+        Self {
+            kind,
+            from,
+            to,
+            ending: None,
+            limit: None,
+            connected: None,
+            items: Items::default(),
+            wait: None,
+        }
     }
 
     /// Up to `now` if it still runs.
     pub(super) fn interval(&self, now: Duration) -> Interval {
         Interval { from: self.from, to: self.to.unwrap_or(now).max(self.from) }
+    }
+
+    /// The part of it that was spent connecting.
+    pub(super) fn connecting(&self, now: Duration) -> Option<Interval> {
+        let Interval { from, to } = self.interval(now);
+        Some(Interval { from, to: self.connected?.min(to) }).filter(|it| it.to > from)
     }
 
     pub(super) fn is_deadline(&self) -> bool {
@@ -182,9 +199,14 @@ impl Row {
             (_, Some(ending)) => ending.describe(),
             (_, None) => "running".to_owned(),
         };
-        match self.items.count {
+        let ending = match self.items.count {
             0 => ending,
             items => format!("{}, {ending}", counted(items, "item")),
+        };
+        match self.connected {
+            None => ending,
+            Some(Duration::MAX) => format!("not connected, {ending}"),
+            Some(at) => format!("connected in {}, {ending}", time(at - self.from)),
         }
     }
 }

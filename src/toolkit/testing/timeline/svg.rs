@@ -184,7 +184,15 @@ impl Canvas<'_, '_> {
             (_, Some(Ending::Interrupted(ErrorKind::Cancelled) | Ending::Dropped)) => "dropped",
             (_, Some(Ending::Interrupted(_))) => "timed-out",
         };
-        self.draw.rect(class, self.edges(row.interval(self.axis.now)), y, 14.0, 3.0)?;
+        // The bar is thin while a stream connects.
+        let (whole, connecting) = (row.interval(self.axis.now), row.connecting(self.axis.now));
+        if let Some(connecting) = connecting {
+            self.draw.rect(class, self.edges(connecting), y, 6.0, 3.0)?;
+        }
+        if connecting.is_none_or(|it| it.to < whole.to) {
+            let rest = Interval { from: connecting.map_or(whole.from, |it| it.to), ..whole };
+            self.draw.rect(class, self.edges(rest), y, 14.0, 3.0)?;
+        }
         row.items.marks.iter().try_for_each(|&item| self.draw.dot(self.x(item), y))
     }
 

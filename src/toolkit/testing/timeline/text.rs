@@ -65,6 +65,9 @@ fn cells(axis: &Axis, track: &Track, row: &Row) -> String {
         Kind::Wait => {}
         Kind::Attempt { .. } | Kind::Rejected | Kind::Fallback => cells.fill(interval, '━'),
     }
+    if let Some(connecting) = row.connecting(axis.now) {
+        cells.fill(connecting, '╍');
+    }
     for &item in &row.items.marks {
         cells.put(item, '●');
     }

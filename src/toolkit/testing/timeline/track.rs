@@ -52,7 +52,17 @@ impl Track {
         self.now = now;
         self.assign_limit(event);
         match event {
-            Event::AttemptStarted { attempt } => self.start_attempt(now, *attempt),
+            Event::AttemptStarted { attempt, is_connecting } => {
+                self.start_attempt(now, *attempt);
+                if let Some(row) = self.rows.last_mut() {
+                    row.connected = is_connecting.then_some(Duration::MAX);
+                }
+            }
+            Event::Connected {} => {
+                if let Some(row) = self.newest(|row| row.connected.is_some()) {
+                    row.connected = Some(now);
+                }
+            }
             Event::AttemptEnded { attempt, outcome } => {
                 self.end_attempt(now, *attempt, Ending::of(outcome));
             }

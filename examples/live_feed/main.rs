@@ -1,0 +1,120 @@
+//! A WebSocket client that stays subscribed, against a loopback server that drops, refuses, stalls,
+//! closes and falls quiet. The client has no retry loop and no timer: it is one chain.
+//!
+//! Run it with `cargo run --example live_feed`.
+
+mod server;
+
+use std::{net::SocketAddr, pin::pin, time::Duration};
+
+use futures::{SinkExt, Stream, StreamExt, TryStreamExt, stream::SplitSink};
+use persevere::breaker::{CircuitBreaker, Trip};
+use persevere::{ConnectionEvent, Error, ErrorKind, prelude::*, schedule::exponential};
+use tokio::net::TcpStream;
+use tokio::sync::{Mutex, Notify};
+use tokio_tungstenite::{
+    WebSocketStream, client_async,
+    tungstenite::{Error as WsError, Message},
+};
+
+enum Update {
+    Message(u32),
+    /// A ping or a pong, which shows that the connection is alive.
+    Alive,
+    /// Nothing has come for a while.
+    Silence,
+}
+
+/// The sending half of the latest connection.
+type Sender = Mutex<Option<SplitSink<WebSocketStream<TcpStream>, Message>>>;
+
+const fn ms(millis: u64) -> Duration {
+    Duration::from_millis(millis)
+}
+
+fn feed(
+    address: SocketAddr,
+    sender: &Sender,
+    shutdown: &Notify,
+) -> impl Stream<Item = Result<ConnectionEvent<Update>, Error<WsError>>> {
+    let breaker = CircuitBreaker::builder(Trip::consecutive(5)).open_for(ms(2000)).build();
+    let advance = |next: &mut u32, update: &Update| {
+        if let Update::Message(number) = update {
+            *next = number + 1;
+        }
+    };
+    resume_stream(0, move |from| subscribe(address, from, sender), advance)
+        .timeout_connect(ms(500))
+        .timeout_each(ms(700))
+        .fail_on_end(|| WsError::ConnectionClosed)
+        .circuit_breaker(&breaker)
+        .retry_when(|_| true, exponential(ms(50)).max_delay(ms(1000)).jitter(0.5))
+        .reset_on_item()
+        .heartbeat(ms(300), || Update::Silence)
+        .cancel_on(shutdown.notified())
+        .connection_events()
+}
+
+async fn subscribe(
+    address: SocketAddr,
+    from: u32,
+    sender: &Sender,
+) -> Result<impl Stream<Item = Result<Update, WsError>>, WsError> {
+    let (socket, _) =
+        client_async(format!("ws://{address}"), TcpStream::connect(address).await?).await?;
+    let (mut sink, messages) = socket.split();
+    sink.send(Message::text(from.to_string())).await?;
+    *sender.lock().await = Some(sink);
+    Ok(messages.map_ok(|message| match message {
+        Message::Text(text) => text.parse().map_or(Update::Alive, Update::Message),
+        _ => Update::Alive,
+    }))
+}
+
+#[tokio::main(flavor = "current_thread")]
+async fn main() -> Result<(), Box<dyn std::error::Error>> {
+    let (address, _server) = server::start().await?;
+    let (sender, shutdown) = (Sender::default(), Notify::new());
+    let mut feed = pin!(feed(address, &sender, &shutdown));
+    let (mut received, mut losses) = (Vec::new(), 0);
+
+    let end = loop {
+        match feed.next().await.expect("it ends only with an error") {
+            Ok(ConnectionEvent::Connected { .. }) => println!("connected"),
+            Ok(ConnectionEvent::Item(Update::Message(number))) => {
+                println!("  message {number}");
+                received.push(number);
+                if number + 1 == server::MESSAGES {
+                    shutdown.notify_one();
+                }
+            }
+            Ok(ConnectionEvent::Item(Update::Silence)) => {
+                if let Some(sink) = &mut *sender.lock().await {
+                    // If the connection has broken, the feed finds that out by itself.
+                    println!(
+                        "  quiet, so a ping: {:?}",
+                        sink.send(Message::Ping("client".into())).await
+                    );
+                }
+            }
+            Ok(ConnectionEvent::Lost { error: Some(error), wait, .. }) => {
+                println!("lost: {error}; again in {wait:?}");
+                *sender.lock().await = None;
+                losses += 1;
+            }
+            Ok(_) => {}
+            Err(error) => break error,
+        }
+    };
+    println!("shut down: {}", end.kind());
+
+    assert!(received.into_iter().eq(0..server::MESSAGES), "every message comes once, in order");
+    assert!(losses >= 5, "the server has five faults, and {losses} were met");
+    assert_eq!(end.kind(), ErrorKind::Cancelled);
+    Ok(())
+}
+
+#[test]
+fn every_message_comes_once_and_shutdown_ends_the_feed() {
+    main().unwrap();
+}

@@ -1,0 +1,141 @@
+use std::cell::{Cell, RefCell};
+use std::collections::VecDeque;
+use std::fmt::Display;
+use std::mem;
+use std::pin::Pin;
+use std::time::Duration;
+
+use pin_project::pin_project;
+
+use crate::base::{Error, Span, Tick};
+use crate::engine::{Cx, Many, NamedObserver, NoTotal, Operator, Sealed, Signal, Stopping};
+use crate::observe::{Event, Failure, Observer};
+
+/// What a stream yields under [`connection_events`](crate::Chain::connection_events).
+#[derive(Debug, Clone, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum ConnectionEvent<T> {
+    /// A connection is up, or a fallback has started. The items that follow come from it.
+    #[non_exhaustive]
+    Connected {},
+    /// One of the stream's own items.
+    Item(T),
+    /// A connection has ended or could not be made, and another will be tried.
+    #[non_exhaustive]
+    Lost {
+        /// Why, with the operation's error as text. It is `None` after a clean end.
+        error: Option<Error<String>>,
+        /// The time until the next try.
+        wait: Duration,
+    },
+}
+
+/// It changes the type of the items, which no [`Layer`](crate::engine::Layer) can.
+#[pin_project]
+pub struct ConnectionEvents<O, T, E> {
+    #[pin]
+    inner: O,
+    /// What the latest poll of `inner` gave, in order. The spin guard bounds it.
+    queue: VecDeque<ConnectionEvent<T>>,
+    /// What follows the queue.
+    next: Next<E>,
+}
+
+enum Next<E> {
+    Poll,
+    /// `inner` has been waiting for something since then.
+    PollSince(Tick),
+    Fail(Error<E>),
+    End,
+}
+
+impl<O, T, E> ConnectionEvents<O, T, E> {
+    pub(crate) fn new(inner: O) -> Self {
+        Self { inner, queue: VecDeque::new(), next: Next::Poll }
+    }
+}
+
+struct Collector<'a, T>(RefCell<&'a mut VecDeque<ConnectionEvent<T>>>);
+
+impl<T> Observer for Collector<'_, T> {
+    fn on_event(&self, _: &str, event: &Event<'_>) {
+        let push = |event| self.0.borrow_mut().push_back(event);
+        let lost = |cause: Option<&Failure>, wait| {
+            let text = |failure: &dyn Display| Some(failure.to_string());
+            push(ConnectionEvent::Lost {
+                error: cause.map(|it| it.0.clone().map_last(text)),
+                wait,
+            });
+        };
+        match event {
+            Event::AttemptStarted { is_connecting: false, .. } | Event::Connected { .. } => {
+                push(ConnectionEvent::Connected {});
+            }
+            Event::RetryScheduled { wait, cause } => lost(Some(cause), *wait),
+            Event::RepeatScheduled { wait } => lost(None, *wait),
+            Event::FallbackStarted { cause } => {
+                lost(Some(cause), Duration::ZERO);
+                push(ConnectionEvent::Connected {});
+            }
+            _ => {}
+        }
+    }
+}
+
+impl<O: Operator<Ok = T, Err = E, Shape = Many>, T, E: Display> Operator
+    for ConnectionEvents<O, T, E>
+{
+    type Ok = ConnectionEvent<T>;
+    type Err = E;
+    type Shape = Many;
+
+    fn poll_op(self: Pin<&mut Self>, mut cx: Cx<E>) -> Signal<Self::Ok> {
+        let this = self.project();
+        if let Some(event) = this.queue.pop_front() {
+            return Signal::Value(event);
+        }
+        let consumer_took = match mem::replace(this.next, Next::Poll) {
+            Next::Poll => Span::ZERO,
+            Next::PollSince(time) => cx.state.now().since(time),
+            Next::End => return Signal::End,
+            Next::Fail(error) => {
+                cx.error.set(error);
+                return Signal::Failed;
+            }
+        };
+        cx.error.display = Some(|failure| failure);
+        let (observer, attempts) = (&Collector(RefCell::new(this.queue)), &Cell::new(0));
+        let node = cx.observers.prepend(NamedObserver { name: "", observer, attempts });
+        let signal =
+            this.inner.poll_op(Cx { observers: node.list(), consumer_took, ..cx.reborrow() });
+
+        let first = this.queue.pop_front();
+        match (signal, first.is_some()) {
+            (Signal::Value(item), false) => return Signal::Value(ConnectionEvent::Item(item)),
+            (Signal::Pending, false) => return Signal::Pending,
+            (Signal::Failed, false) => return Signal::Failed,
+            (Signal::End, false) => {}
+            (Signal::Value(item), true) => this.queue.push_back(ConnectionEvent::Item(item)),
+            (Signal::Pending, true) => *this.next = Next::PollSince(cx.state.now()),
+            (Signal::Failed, true) => {
+                *this.next = cx.error.take_for_user().map_or(Next::End, Next::Fail)
+            }
+            (Signal::End, true) => *this.next = Next::End,
+        }
+        first.map_or(Signal::End, Signal::Value)
+    }
+
+    fn stop(self: Pin<&mut Self>, stop: Stopping) -> Option<E> {
+        let this = self.project();
+        this.queue.clear();
+        match mem::replace(this.next, Next::Poll) {
+            Next::Fail(error) => error.last_failure,
+            _ => this.inner.stop(stop),
+        }
+    }
+}
+
+// Neither `SingleAttempt` nor `Restart`: a limit or a reset below would take an event for an item.
+impl<O, T, E> Sealed for ConnectionEvents<O, T, E> {}
+#[diagnostic::do_not_recommend]
+impl<O: NoTotal, T, E> NoTotal for ConnectionEvents<O, T, E> {}

@@ -1,0 +1,42 @@
+use std::pin::Pin;
+
+use super::TimeoutEach;
+use crate::base::Span;
+use crate::engine::{Cx, Layer, LimitKind, Many, Operator, Signal, Stopping, inherit};
+
+pub struct TimeoutFirst {
+    limit: TimeoutEach,
+    has_item: bool,
+}
+
+// Not `SingleAttempt`: it could not replace a `timeout_each` below it.
+inherit!(TimeoutFirst[]: Restart, NoTotal);
+
+impl TimeoutFirst {
+    pub(crate) fn new(limit: Span) -> Self {
+        Self { limit: TimeoutEach::new(limit), has_item: false }
+    }
+}
+
+impl<O: Operator<Shape = Many>> Layer<O> for TimeoutFirst {
+    type Err = O::Err;
+    type Shape = Many;
+
+    #[cfg_attr(not(debug_assertions), inline(always))]
+    fn poll(mut self: Pin<&mut Self>, inner: Pin<&mut O>, cx: Cx<O::Err>) -> Signal<O::Ok> {
+        let signal = if self.has_item {
+            inner.poll_op(cx)
+        } else {
+            self.limit.poll_as(LimitKind::FirstItem, inner, Cx { awaits_first_item: true, ..cx })
+        };
+        if !matches!(signal, Signal::Pending) {
+            self.has_item = matches!(signal, Signal::Value(_));
+        }
+        signal
+    }
+
+    fn stop(mut self: Pin<&mut Self>, inner: Pin<&mut O>, stop: Stopping) -> Option<O::Err> {
+        self.has_item = false;
+        Pin::new(&mut self.limit).stop(inner, stop)
+    }
+}

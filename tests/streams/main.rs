@@ -1,0 +1,12 @@
+//! The operators that only streams have, on the paused clock.
+
+mod breaker;
+mod connection_events;
+mod fallback_stream;
+mod heartbeat;
+mod rxjs_traces;
+mod sources;
+#[path = "../chain/support.rs"]
+#[allow(dead_code, unused_imports, reason = "the tests of chains use more of it")]
+mod support;
+mod timeouts;

@@ -1,0 +1,51 @@
+use crate::support::*;
+
+#[tokio::test(start_paused = true)]
+async fn a_reused_stream_pauses_after_each_error_and_resets_after_a_success() {
+    let accepted = stream::iter([Err(24), Err(24), Ok(1), Err(24), Ok(2)]);
+    let clients = reuse_stream(accepted).retry_when(is(24), exponential(ms(10))).reset_on_item();
+    assert_eq!(drain(clients).await, (vec![30, 40], Ok(())));
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_timeout_does_not_drop_it_and_it_is_not_polled_after_its_end() {
+    let once = stream::unfold(true, |is_first| async move {
+        is_first.then_some(sleep(ms(25)).await).map(|()| (1, false))
+    });
+    let feed = reuse_stream(once).timeout_each(ms(10)).retry_when(Error::is_timeout, immediate());
+    assert_eq!(drain(feed.repeat(fixed(ms(1)).retries(2))).await, (vec![25], Ok(())));
+}
+
+#[tokio::test(start_paused = true)]
+async fn the_closures_that_connect_can_have_the_attempt() {
+    let (seen, script) =
+        (RefCell::new(Vec::new()), down().item_after(ZERO, 4).fail_after(ZERO, 503));
+    let connect = |cursor, attempt: persevere::Attempt| {
+        seen.borrow_mut().push((cursor, attempt.number(), attempt.remaining()));
+        script.connect()
+    };
+    let feed = resume_stream_with(0, connect, |cursor, item| *cursor += item);
+    feed.retry_when(always, fixed(ms(10)).retries(2)).timeout_total(ms(100)).count().await;
+    defer_connect_with(|attempt| connect(9, attempt)).count().await;
+    assert_eq!(
+        seen.take(),
+        [(0, 1, Some(ms(100))), (0, 2, Some(ms(90))), (4, 3, Some(ms(80))), (9, 1, None)]
+    );
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_clean_end_that_is_taken_for_a_failure_shares_the_backoff_and_is_observed_as_one() {
+    use persevere::observe::{Event, Outcome};
+    let (script, failed) = (down().end_after(ZERO), Cell::new(0));
+    let count = |_: &str, event: &Event| {
+        let has_failed = matches!(event, Event::AttemptEnded { outcome: Outcome::Failed(_), .. });
+        failed.update(|count| count + u8::from(has_failed));
+    };
+    let feed = defer_stream(|| script.stream())
+        .fail_on_end(|| 410)
+        .retry_when(always, exponential(ms(10)).retries(3));
+    assert_eq!(
+        (summary(drain(feed.observe("", count)).await.1), failed.get()),
+        ((Failed, 4, 70, Some(410)), 4)
+    );
+}
