@@ -21,6 +21,11 @@ impl Attempt {
         Self { number: *state.attempts(), remaining, deadline: instant }
     }
 
+    /// The attempt that will start next.
+    pub(crate) fn upcoming(state: &mut PollState, deadline: Tick) -> Self {
+        Self { number: state.attempts().saturating_add(1), ..Self::new(state, deadline) }
+    }
+
     /// Which attempt this is, from 1, over all retry layers. Each round of a `repeat` counts afresh.
     pub fn number(&self) -> u32 {
         self.number

@@ -7,6 +7,8 @@ mod forecast;
 mod layers;
 mod limits;
 mod observers;
+#[expect(missing_debug_implementations, reason = "users can neither name nor hold these types")]
+mod prepared;
 mod pretty;
 #[expect(missing_debug_implementations, reason = "users can neither name nor hold these types")]
 mod waits;
