@@ -2,17 +2,22 @@
 
 use std::{
     fmt,
+    future::ready,
     pin::Pin,
     task::{Context, Poll},
 };
 
+use persevere::defer;
 use pin_project::pin_project;
 use reqwest::{RequestBuilder, Response};
 
 use crate::{
     Error, HttpPolicy,
-    exchange::{self, BoxFuture, CallSettings},
+    exchange::{self, Settings},
+    failure::Failure,
 };
+
+pub(crate) type BoxFuture<'a, T> = Pin<Box<dyn Future<Output = T> + Send + 'a>>;
 
 /// Adds [`send_with`](Self::send_with) to reqwest's [`RequestBuilder`]. It is sealed.
 pub trait SendWith: sealed::Sealed {
@@ -69,6 +74,34 @@ impl SendWith for RequestBuilder {
 #[must_use = "a request is not sent until it is awaited"]
 pub struct Call<'a> {
     state: State<'a>,
+}
+
+struct CallSettings<'a> {
+    request: RequestBuilder,
+    policy: HttpPolicy,
+    idempotent: Option<bool>,
+    body_limit: Option<u32>,
+    cancel: Option<BoxFuture<'a, ()>>,
+}
+
+impl CallSettings<'_> {
+    async fn run(self: Box<Self>) -> Result<Response, Error> {
+        let Self { request, policy, idempotent, body_limit, cancel } = *self;
+        match request.build_split() {
+            (client, Ok(request)) => {
+                let settings = Settings { policy: &policy, idempotent, body_limit };
+                exchange::run(&client, request, settings, cancel).await
+            }
+            (_, Err(error)) => fail_to_build(error).await,
+        }
+    }
+}
+
+/// Fails outside the policy, so that an open circuit cannot hide the mistake.
+async fn fail_to_build(error: reqwest::Error) -> Result<Response, Error> {
+    let mut failure = Some(Failure::Send(error.without_url()));
+    let once = defer(|| ready(Err(failure.take().expect("nothing retries this chain"))));
+    once.await.map_err(|chain| Error::new(None, chain, None, false))
 }
 
 enum State<'a> {
@@ -136,7 +169,7 @@ impl Future for Call<'_> {
     fn poll(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Self::Output> {
         let state = self.project().state;
         let mut running = match std::mem::replace(state, State::Finished) {
-            State::NotStarted(settings) => Box::pin(exchange::run(*settings)),
+            State::NotStarted(settings) => Box::pin(settings.run()),
             State::Running(running) => running,
             State::Finished => panic!("a call was polled after it finished"),
         };

@@ -1,8 +1,13 @@
 //! What a classifier sees of a response, and what it says.
 
-use std::{fmt, time::Duration};
+use std::{
+    fmt,
+    time::{Duration, SystemTime},
+};
 
 use http::{HeaderMap, StatusCode};
+
+use crate::retry_after::requested_wait;
 
 /// A response as a [classifier](crate::HttpPolicy::classify) sees it.
 #[derive(Clone, Copy)]
@@ -12,9 +17,16 @@ pub struct Answer<'a> {
     pub(crate) headers: &'a HeaderMap,
     pub(crate) body: &'a [u8],
     pub(crate) body_is_whole: bool,
+    /// The request has an `Idempotency-Key`, and an earlier attempt may still be running under it.
+    pub(crate) key_may_be_in_use: bool,
 }
 
 impl<'a> Answer<'a> {
+    pub(crate) fn of_head(response: &'a reqwest::Response, key_may_be_in_use: bool) -> Self {
+        let (status, headers) = (response.status(), response.headers());
+        Self { status, headers, body: &[], body_is_whole: false, key_may_be_in_use }
+    }
+
     /// The response's status.
     pub fn status(&self) -> StatusCode {
         self.status
@@ -36,12 +48,30 @@ impl<'a> Answer<'a> {
         self.body_is_whole
     }
 
-    /// The decision without a classifier: retry 408, 429 and 5xx, and accept the rest.
+    /// The wait that the headers ask for, in `Retry-After` or another of the usual hints. The call
+    /// honours it whichever way the response is retried.
+    pub fn retry_after(&self) -> Option<Duration> {
+        requested_wait(self.status, self.headers, SystemTime::now())
+    }
+
+    /// The decision without a classifier: fail on 501 and 505, retry 408, 429 and any other 5xx,
+    /// and accept the rest.
+    ///
+    /// It also retries a 409 if an earlier attempt with the same `Idempotency-Key` may have got
+    /// through, because that is how a server says that it is still working on that attempt.
     pub fn default_decision(&self) -> Decision {
-        match self.status.as_u16() {
-            408 | 429 | 500..=599 => Decision::Retry,
-            _ => Decision::Accept,
+        if self.status == StatusCode::CONFLICT && self.key_may_be_in_use {
+            return Decision::RetryUncounted { wait: None, refused: false };
         }
+        by_status(self.status)
+    }
+}
+
+pub(crate) fn by_status(status: StatusCode) -> Decision {
+    match status.as_u16() {
+        501 | 505 => Decision::Fail,
+        408 | 429 | 500..=599 => Decision::Retry,
+        _ => Decision::Accept,
     }
 }
 
@@ -57,8 +87,9 @@ impl fmt::Debug for Answer<'_> {
 
 /// What a [classifier](crate::HttpPolicy::classify) makes of a response.
 ///
-/// All but `Accept` make the attempt a failure: it counts against the breaker, its `Retry-After`
-/// is honoured, and if no retry follows, the response comes back inside the [`Error`](crate::Error).
+/// All but `Accept` make the attempt a failure: its `Retry-After` is honoured, and if no retry
+/// follows, the response comes back inside the [`Error`](crate::Error). `Retry`, `RetryAfter` and
+/// `Refused` count against the breaker.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
 #[non_exhaustive]
 pub enum Decision {
@@ -70,4 +101,25 @@ pub enum Decision {
     RetryAfter(Duration),
     /// The server certainly did nothing, so send the request again even if it is not idempotent.
     Refused,
+    /// Send the request again without counting against the breaker, because the trouble is this
+    /// caller's and not the host's. One account's quota is an example.
+    #[doc(alias = "throttled")]
+    RetryUncounted {
+        /// The least wait, as in `RetryAfter`.
+        wait: Option<Duration>,
+        /// Whether the server certainly did nothing, as in `Refused`.
+        refused: bool,
+    },
+    /// No retry can help, so end the call. It does not count against the breaker.
+    Fail,
+}
+
+impl Decision {
+    pub(crate) fn wait(self) -> Option<Duration> {
+        match self {
+            Self::RetryAfter(wait) => Some(wait),
+            Self::RetryUncounted { wait, .. } => wait,
+            _ => None,
+        }
+    }
 }

@@ -82,8 +82,8 @@ impl Error {
     /// Whether the server may have carried out the request, in any of the attempts.
     ///
     /// It is false only if that is certain not to have happened: each attempt provably never left,
-    /// was [`Refused`](crate::Decision::Refused), or got a 4xx that cannot have come from a
-    /// redirect's target. It is also false for methods that only read, such as GET, unless the
+    /// was refused unprocessed by HTTP/2, or got a [`Refused`](crate::Decision::Refused) or a 4xx
+    /// that did not come from a redirect's target. It is also false for methods that only read, such as GET, unless the
     /// call was marked [`idempotent(false)`](crate::Call::idempotent).
     pub fn outcome_unknown(&self) -> bool {
         self.0.outcome_unknown
@@ -100,6 +100,9 @@ impl Error {
     }
 
     /// The last [`response`](Self::response), to read its body. No deadline covers that.
+    ///
+    /// On HTTP/2, a long or slow body is cut short if the call went on to wait after it. Reading it
+    /// then gives its start, and an error that says so.
     ///
     /// # Errors
     ///

@@ -10,16 +10,20 @@ use std::{
 };
 
 use bytes::{Bytes, BytesMut};
-use http::{HeaderMap, StatusCode, response::Parts};
+use http::{HeaderMap, StatusCode, Version, response::Parts};
 use http_body::{Body as HttpBody, Frame, SizeHint};
 use reqwest::{Body, Response, ResponseBuilderExt, Url};
 
 use crate::Answer;
 
+const CUT_SHORT: &str = "the body was cut short, to free its stream while the call waited to retry";
+
 pub(crate) struct Incoming {
     url: Url,
     head: Parts,
     body: ReadAhead,
+    /// By the protocol there is no body, whatever length the headers declare.
+    is_bodiless: bool,
 }
 
 struct ReadAhead {
@@ -33,21 +37,34 @@ pub(crate) enum Rest {
     /// The end, with any trailers.
     End(Option<HeaderMap>),
     Broken(Arc<reqwest::Error>),
+    /// It was dropped unread, to free its stream.
+    CutShort,
 }
 
 impl Incoming {
-    pub(crate) fn new(response: Response) -> Self {
+    pub(crate) fn new(response: Response, answers_head: bool) -> Self {
         let url = response.url().clone();
         let (head, body) = http::Response::from(response).into_parts();
-        Self { url, head, body: ReadAhead { start: BytesMut::new(), rest: Rest::Unread(body) } }
+        let is_bodiless = answers_head || matches!(head.status.as_u16(), 100..=199 | 204 | 304);
+        let body = ReadAhead { start: BytesMut::new(), rest: Rest::Unread(body) };
+        Self { url, head, body, is_bodiless }
+    }
+
+    /// Whether an unread body holds a stream and a flow window that other requests need.
+    pub(crate) fn shares_its_connection(&self) -> bool {
+        self.head.version >= Version::HTTP_2
+    }
+
+    /// Drops what has not been read of the body.
+    pub(crate) fn cut_short(&mut self) {
+        if let Rest::Unread(body) = &self.body.rest {
+            let is_over = self.is_bodiless || body.is_end_stream();
+            self.body.rest = if is_over { Rest::End(None) } else { Rest::CutShort };
+        }
     }
 
     pub(crate) fn status(&self) -> StatusCode {
         self.head.status
-    }
-
-    pub(crate) fn headers(&self) -> &HeaderMap {
-        &self.head.headers
     }
 
     pub(crate) fn rest(&self) -> &Rest {
@@ -56,16 +73,23 @@ impl Incoming {
 
     /// Whether the bytes so far, or the length that the server declared, pass `limit`.
     pub(crate) fn is_longer_than(&self, limit: u32) -> bool {
-        self.body.size_hint().lower() > u64::from(limit)
+        let read = self.body.start.len() as u64;
+        (if self.is_bodiless { read } else { self.body.size_hint().lower() }) > u64::from(limit)
     }
 
     /// The classifier's view, with at most `peek` bytes of the body.
-    pub(crate) fn answer(&self, peek: Option<u32>) -> Answer<'_> {
+    pub(crate) fn answer(&self, peek: Option<u32>, key_may_be_in_use: bool) -> Answer<'_> {
         let read = &self.body.start[..];
         let body = read.get(..peek.unwrap_or(0) as usize).unwrap_or(read);
         let body_is_whole =
             peek.is_some() && body.len() == read.len() && matches!(self.rest(), Rest::End(_));
-        Answer { status: self.status(), headers: self.headers(), body, body_is_whole }
+        Answer {
+            status: self.status(),
+            headers: &self.head.headers,
+            body,
+            body_is_whole,
+            key_may_be_in_use,
+        }
     }
 
     /// Reads until the body is over or more than `limit` bytes are in memory.
@@ -89,7 +113,7 @@ impl Incoming {
     }
 
     pub(crate) fn into_response(self) -> Response {
-        let Self { url, mut head, body } = self;
+        let Self { url, mut head, body, .. } = self;
         // reqwest takes the URL from an extension that only its builder method can make.
         let mut with_url = http::Response::builder().url(url);
         head.extensions.extend(with_url.extensions_mut().map(mem::take).unwrap_or_default());
@@ -121,6 +145,10 @@ impl HttpBody for ReadAhead {
                 *rest = Rest::End(None);
                 Poll::Ready(Some(Err(error.into())))
             }
+            Rest::CutShort => {
+                *rest = Rest::End(None);
+                Poll::Ready(Some(Err(CUT_SHORT.into())))
+            }
         }
     }
 
@@ -128,7 +156,7 @@ impl HttpBody for ReadAhead {
         let rest = match &self.rest {
             Rest::Unread(body) => body.size_hint(),
             Rest::End(_) => SizeHint::with_exact(0),
-            Rest::Broken(_) => SizeHint::new(),
+            Rest::Broken(_) | Rest::CutShort => SizeHint::new(),
         };
         let read = self.start.len() as u64;
         let mut hint = SizeHint::new();

@@ -13,8 +13,8 @@
 //! # Ok(()) }
 //! ```
 //!
-//! That retries 408, 429, 5xx and transport errors for up to ten seconds and honours `Retry-After`.
-//! A request that is not idempotent is sent again only if it provably never left.
+//! That retries 408, 429, most 5xx and transport errors for up to ten seconds and honours
+//! `Retry-After`. A request that is not idempotent is sent again only if it provably had no effect.
 //!
 //! | To | Write |
 //! |---|---|
@@ -22,6 +22,8 @@
 //! | Retry a POST, or never repeat a DELETE | an `Idempotency-Key` header, or [`Call::idempotent`] |
 //! | Choose what is retried, by status, headers or body | [`HttpPolicy::classify`], [`HttpPolicy::peek_when`] |
 //! | Spare a host that is down | [`HttpPolicy::circuit_breakers`] |
+//! | Sign each attempt, or send it elsewhere | [`HttpPolicy::before_attempt`] |
+//! | Use reqwest-middleware | The feature and module `middleware` |
 //! | Read the last response after giving up | [`Error::into_response`] |
 //! | Know whether a failed write may have happened | [`Error::outcome_unknown`], [`PossibleRepeat`] |
 //!
@@ -29,18 +31,25 @@
 //! client with `.retry(reqwest::retry::never())`.
 //!
 //! The API has the types of reqwest 0.13, with `StatusCode` and `HeaderMap` as reqwest re-exports
-//! them, and no other dependency's.
+//! them, and with the feature `middleware` those of reqwest-middleware 0.5.
 
+mod assessment;
 mod call;
 mod classify;
+mod drain;
 mod error;
 mod exchange;
 mod failure;
 mod incoming;
+#[cfg(feature = "middleware")]
+pub mod middleware;
 mod outgoing;
 mod policy;
 mod redact;
+mod redirect;
 mod retry_after;
+mod send_error;
+mod transport;
 
 pub use call::{Call, SendWith};
 pub use classify::{Answer, Decision};
@@ -49,6 +58,6 @@ pub use exchange::PossibleRepeat;
 pub use policy::HttpPolicy;
 
 // The manual page is the readme, whose path differs between a checkout and a package.
-#[cfg(doctest)]
+#[cfg(all(doctest, feature = "middleware"))]
 #[doc = include_str!(concat!("../", env!("CARGO_PKG_README")))]
 struct Manual;

@@ -8,85 +8,100 @@ use std::{
 
 use bytes::Bytes;
 use http_body::{Body as HttpBody, Frame, SizeHint};
-use reqwest::{Body, Client, Request, Response};
+use reqwest::{Body, Request};
+
+use crate::policy::BoxError;
 
 pub(crate) struct Outgoing {
-    client: Client,
     /// Without its body if that is one-shot, so that it can always be cloned.
     request: Request,
     one_shot: Option<OneShot>,
 }
 
 impl Outgoing {
-    pub(crate) fn new(client: Client, mut request: Request) -> Self {
+    pub(crate) fn new(mut request: Request) -> Self {
         let one_shot = request.body_mut().take_if(|body| body.as_bytes().is_none());
-        Self { client, request, one_shot: one_shot.map(OneShot::new) }
+        Self { request, one_shot: one_shot.map(OneShot::new) }
     }
 
     pub(crate) fn request(&self) -> &Request {
         &self.request
     }
 
-    pub(crate) async fn send(&self) -> reqwest::Result<Response> {
+    /// The request for one attempt.
+    pub(crate) fn copy(&self) -> Request {
         let mut request = self.request.try_clone().expect("a one-shot body is kept apart");
         if let Some(body) = &self.one_shot {
-            *request.body_mut() = Some(Body::wrap(body.clone()));
+            let loan = OneShot { shared: Arc::clone(&body.shared), loan: body.lock().loan };
+            *request.body_mut() = Some(Body::wrap(loan));
         }
-        self.client.execute(request).await
+        request
     }
 
-    pub(crate) fn is_idempotent(&self) -> bool {
-        let key = self.request.headers().get("idempotency-key");
-        self.request.method().is_idempotent()
-            || key.is_some_and(|key| !key.as_bytes().trim_ascii().is_empty())
+    /// Whether the server takes a second `sent`, which a hook may have changed, for a repeat.
+    pub(crate) fn is_idempotent(&self, sent: &Request) -> bool {
+        sent.method().is_idempotent() || self.keeps_its_key(sent)
     }
 
-    /// Whether the whole body can be sent again. A one-shot body can only if it never reached a
-    /// connection, because that connection may still read it.
-    pub(crate) fn can_resend(&self, failed_to_connect: bool) -> bool {
-        self.one_shot.as_ref().is_none_or(|body| failed_to_connect && !body.lock().polled)
+    /// A key that a hook sets may differ in each attempt, so only the caller's own counts.
+    pub(crate) fn keeps_its_key(&self, sent: &Request) -> bool {
+        let [own, sent] = [&self.request, sent].map(|it| it.headers().get("idempotency-key"));
+        own == sent && own.is_some_and(|key| !key.as_bytes().trim_ascii().is_empty())
     }
 
-    /// reqwest shows its redirect policy only in `Debug`. Should that text change, this says no,
-    /// which costs a retry and never repeats a request.
-    pub(crate) fn client_ignores_redirects(&self) -> bool {
-        let description = format!("{:?}", self.client);
-        description
-            .split_once("default_headers:")
-            .is_some_and(|(settings, _)| settings.contains(r#"redirect_policy: "Policy(None)""#))
+    pub(crate) fn is_one_shot(&self) -> bool {
+        self.one_shot.is_some()
+    }
+
+    /// Whether the whole body is there to send again. An unread one-shot body is taken away from
+    /// the last attempt, whose connection might otherwise still read it.
+    pub(crate) fn reclaim_body(&self) -> bool {
+        self.one_shot.as_ref().is_none_or(|body| {
+            let mut tracked = body.lock();
+            tracked.loan += u64::from(!tracked.polled);
+            !tracked.polled
+        })
     }
 }
 
-/// A streaming body that outlives an attempt which fails to connect.
-#[derive(Clone)]
-struct OneShot(Arc<Mutex<TrackedBody>>);
+/// A streaming body that outlives an attempt which does not read it.
+struct OneShot {
+    shared: Arc<Mutex<TrackedBody>>,
+    loan: u64,
+}
 
 struct TrackedBody {
     body: Body,
     polled: bool,
+    /// The only loan that may read it.
+    loan: u64,
 }
 
 impl OneShot {
     fn new(body: Body) -> Self {
-        Self(Arc::new(Mutex::new(TrackedBody { body, polled: false })))
+        let tracked = TrackedBody { body, polled: false, loan: 0 };
+        Self { shared: Arc::new(Mutex::new(tracked)), loan: 0 }
     }
 
     fn lock(&self) -> MutexGuard<'_, TrackedBody> {
-        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+        self.shared.lock().unwrap_or_else(PoisonError::into_inner)
     }
 }
 
 impl HttpBody for OneShot {
     type Data = Bytes;
-    type Error = reqwest::Error;
+    type Error = BoxError;
 
     fn poll_frame(
         self: Pin<&mut Self>,
         cx: &mut Context<'_>,
-    ) -> Poll<Option<reqwest::Result<Frame<Bytes>>>> {
+    ) -> Poll<Option<Result<Frame<Bytes>, BoxError>>> {
         let mut tracked = self.lock();
+        if tracked.loan != self.loan {
+            return Poll::Ready(Some(Err("the body has gone to a later attempt".into())));
+        }
         tracked.polled = true;
-        Pin::new(&mut tracked.body).poll_frame(cx)
+        Pin::new(&mut tracked.body).poll_frame(cx).map_err(Into::into)
     }
 
     fn is_end_stream(&self) -> bool {

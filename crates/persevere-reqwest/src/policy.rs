@@ -1,20 +1,27 @@
 //! A policy with the settings that only HTTP has.
 
-use std::{fmt, sync::Arc};
+use std::{error::Error, fmt, sync::Arc};
 
 use http::StatusCode;
-use persevere::{Policy, breaker::CircuitBreakers};
-use reqwest::Url;
+use persevere::{
+    Attempt, Policy,
+    breaker::{CircuitBreaker, CircuitBreakers},
+};
+use reqwest::{Request, Url};
 
-use crate::{Answer, Decision};
+use crate::{Answer, Decision, call::BoxFuture};
 
+pub(crate) type BoxError = Box<dyn Error + Send + Sync>;
+pub(crate) type Hook =
+    dyn Fn(Request, Attempt) -> BoxFuture<'static, Result<Request, BoxError>> + Send + Sync;
 type Classifier = dyn Fn(&Answer<'_>) -> Decision + Send + Sync;
 type StatusFilter = dyn Fn(StatusCode) -> bool + Send + Sync;
 
 /// A [`Policy`] with a classifier, breakers by host and other settings that only HTTP has.
 ///
 /// Without any of those, pass the `Policy` itself to [`send_with`](crate::SendWith::send_with).
-/// Cloning allocates nothing, and clones share the breakers.
+/// Cloning allocates nothing, and clones share the breakers. With the feature `middleware`, it is
+/// also a `reqwest_middleware::Middleware`.
 ///
 /// ```
 /// use persevere::Policy;
@@ -34,6 +41,7 @@ pub struct HttpPolicy {
     classifier: Option<Arc<Classifier>>,
     peek: Option<(Arc<StatusFilter>, u32)>,
     breakers: Option<CircuitBreakers<String>>,
+    pub(crate) hook: Option<Arc<Hook>>,
     pub(crate) assume_no_redirects: bool,
 }
 
@@ -84,6 +92,38 @@ impl HttpPolicy {
         self
     }
 
+    /// Runs `hook` before each attempt, and sends the request that it gives back. It can sign the
+    /// request, put in a fresh token, choose another endpoint or tell the server the time left.
+    ///
+    /// The hook gets a fresh copy of the caller's request each time. It runs before the breaker
+    /// and any queue, so the [breaker](Self::circuit_breakers) is that of the host it chooses. Its
+    /// own time counts towards the total only. The [`Attempt`] has the time that the attempt would
+    /// get if it started as the hook does. A second hook replaces the first.
+    ///
+    /// An error from the hook ends the call, and no breaker counts it.
+    ///
+    /// ```
+    /// use persevere_reqwest::HttpPolicy;
+    ///
+    /// let policy = HttpPolicy::default().before_attempt(|mut request, attempt| async move {
+    ///     if attempt.number() > 1 {
+    ///         request.url_mut().set_host(Some("standby.example.org"))?;
+    ///     }
+    ///     Ok(request)
+    /// });
+    /// ```
+    #[doc(alias("interceptor", "sign", "failover"))]
+    pub fn before_attempt<F>(
+        mut self,
+        hook: impl Fn(Request, Attempt) -> F + Send + Sync + 'static,
+    ) -> Self
+    where
+        F: Future<Output = Result<Request, Box<dyn Error + Send + Sync>>> + Send + 'static,
+    {
+        self.hook = Some(Arc::new(move |request, attempt| Box::pin(hook(request, attempt))));
+        self
+    }
+
     /// Vouches that requests are never redirected, so that a failure to connect proves that
     /// nothing was sent, and even a POST is retried after one.
     ///
@@ -106,11 +146,9 @@ impl HttpPolicy {
         self.peek.as_ref().and_then(|(filter, limit)| filter(status).then_some(*limit))
     }
 
-    /// The policy for a request to `url`, with its host's breaker.
-    pub(crate) fn for_host(&self, url: &Url) -> Policy {
-        let policy = self.base.clone();
-        let (Some(breakers), Some(host)) = (&self.breakers, url.host_str()) else { return policy };
-        policy.circuit_breaker(&match url.port() {
+    pub(crate) fn breaker_of_host(&self, url: &Url) -> Option<CircuitBreaker> {
+        let (breakers, host) = (self.breakers.as_ref()?, url.host_str()?);
+        Some(match url.port() {
             Some(port) => breakers.get(&format!("{host}:{port}")),
             None => breakers.get(host),
         })
@@ -141,6 +179,7 @@ impl fmt::Debug for HttpPolicy {
             .field("policy", &self.base)
             .field("peek_limit", &self.peek.as_ref().map(|(_, limit)| limit))
             .field("breakers", &self.breakers)
+            .field("has_hook", &self.hook.is_some())
             .field("assume_no_redirects", &self.assume_no_redirects)
             .finish_non_exhaustive()
     }

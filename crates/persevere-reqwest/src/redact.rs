@@ -24,7 +24,7 @@ pub(crate) fn target(request: &Request) -> String {
 }
 
 /// `error` with its causes on one line, each said once.
-pub(crate) fn describe(error: &reqwest::Error) -> String {
+pub(crate) fn describe(error: &(dyn Error + 'static)) -> String {
     let mut parts: Vec<_> = causes(error).map(|cause| text(&cause.to_string())).collect();
     parts.dedup();
     parts.join(": ")
@@ -32,7 +32,7 @@ pub(crate) fn describe(error: &reqwest::Error) -> String {
 
 /// Whether `error` can be shown as it is. reqwest lets us remove its own URL, but not one inside a
 /// cause: a redirect that it refused, or the download that a request's body was piped from.
-pub(crate) fn has_no_secrets(error: &reqwest::Error) -> bool {
+pub(crate) fn has_no_secrets(error: &(dyn Error + 'static)) -> bool {
     causes(error)
         .flat_map(|cause| [cause.to_string(), format!("{cause:?}")])
         .all(|shown| text(&shown) == shown)

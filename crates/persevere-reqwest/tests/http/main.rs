@@ -4,6 +4,7 @@
 mod agent;
 #[path = "../../examples/failover_client/client/mod.rs"]
 mod client;
+mod h2_server;
 mod server;
 mod support;
 
@@ -11,9 +12,18 @@ mod bodies;
 mod breakers;
 mod failover_calls;
 mod failover_watch;
+mod hints;
+mod hook;
+mod http2_refusals;
+mod http2_waits;
 mod idempotency;
+mod keys;
+mod lasting;
 mod limits;
+#[cfg(feature = "middleware")]
+mod middleware;
 mod one_shot;
+mod redirects;
 mod retries;
 mod retry_after;
 mod secrets;

@@ -10,7 +10,7 @@ use crate::{server::*, support::*};
 #[test]
 fn transient_statuses_and_transport_errors_are_retried() {
     on_a_held_clock(async {
-        let statuses = [408, 429, 500, 501, 502, 503, 504, 599].map(|status| reply(status, "no"));
+        let statuses = [408, 429, 500, 502, 503, 504, 599].map(|status| reply(status, "no"));
         let garbage = Step::SendAndClose(b"not HTTP at all\r\n\r\n".to_vec());
         for first in statuses.into_iter().chain([LOST, garbage]) {
             let server = Server::start([first, reply(200, "yes")]);

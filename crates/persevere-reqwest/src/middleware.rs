@@ -1,0 +1,92 @@
+//! [`HttpPolicy`] as a [`Middleware`] of reqwest-middleware 0.5. Needs the feature `middleware`.
+//!
+//! ```no_run
+//! use persevere::Policy;
+//! use persevere_reqwest::HttpPolicy;
+//! use reqwest_middleware::ClientBuilder;
+//!
+//! # async fn run() -> reqwest_middleware::Result<()> {
+//! let client = ClientBuilder::new(reqwest::Client::new()).with(HttpPolicy::default()).build();
+//!
+//! client.get("http://localhost:8080/prices").send().await?;
+//! client.get("http://localhost:8080/health").with_extension(Policy::default().no_retry()).send().await?;
+//! # Ok(()) }
+//! ```
+//!
+//! The rules are those of [`send_with`](crate::SendWith::send_with). Middleware that is added after
+//! the policy runs once for each attempt. A failed call is a
+//! [`reqwest_middleware::Error::Middleware`] that downcasts to this crate's [`Error`](crate::Error).
+//!
+//! | Extension of the request | Effect |
+//! |---|---|
+//! | An [`HttpPolicy`] | Replaces the whole policy |
+//! | A [`Policy`] | Replaces the deadlines, waits and guards, and keeps the settings for HTTP |
+//! | [`Idempotent`], [`ReadBody`] | As the methods of a [`Call`](crate::Call) |
+//!
+//! A middleware cannot see its client. If that follows no redirects, say so with
+//! [`HttpPolicy::assume_no_redirects`], and a POST is retried after a failure to connect.
+
+use http::Extensions;
+use persevere::Policy;
+use reqwest::{Request, Response};
+use reqwest_middleware::{Error, Middleware, Next};
+use tokio::sync::Mutex;
+
+use crate::{
+    HttpPolicy,
+    exchange::{self, Settings},
+    failure::Failure,
+    transport::Transport,
+};
+
+/// In a request's extensions, it does what [`Call::idempotent`](crate::Call::idempotent) does.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
+pub struct Idempotent(pub bool);
+
+/// In a request's extensions, it does what [`Call::read_body`](crate::Call::read_body) does.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
+pub struct ReadBody(pub u32);
+
+#[async_trait::async_trait]
+impl Middleware for HttpPolicy {
+    async fn handle(
+        &self,
+        request: Request,
+        extensions: &mut Extensions,
+        next: Next<'_>,
+    ) -> Result<Response, Error> {
+        let mut policy = extensions.get::<Self>().unwrap_or(self).clone();
+        if let Some(base) = extensions.get::<Policy>() {
+            policy.base = base.clone();
+        }
+        let settings = Settings {
+            policy: &policy,
+            idempotent: extensions.get().map(|&Idempotent(idempotent)| idempotent),
+            body_limit: extensions.get().map(|&ReadBody(limit)| limit),
+        };
+        let rest = RestOfStack { next, extensions: Mutex::new(extensions) };
+        exchange::run(&rest, request, settings, None).await.map_err(Error::middleware)
+    }
+}
+
+struct RestOfStack<'a> {
+    next: Next<'a>,
+    /// Lent to one attempt at a time.
+    extensions: Mutex<&'a mut Extensions>,
+}
+
+impl Transport for RestOfStack<'_> {
+    async fn send(&self, request: Request) -> Result<Response, Failure> {
+        let mut extensions = self.extensions.try_lock().expect("attempts do not overlap");
+        self.next.clone().run(request, &mut extensions).await.map_err(|error| match error {
+            Error::Reqwest(error) => Failure::Send(error),
+            Error::Middleware(error) => {
+                Failure::Foreign { origin: "a middleware", error: Box::new(error) }
+            }
+        })
+    }
+
+    fn ignores_redirects(&self) -> bool {
+        false
+    }
+}

@@ -1,0 +1,112 @@
+//! What an error of reqwest says about the request.
+
+use std::{error::Error, io, iter};
+
+use h2::Reason;
+
+use crate::{Decision, classify, redact::causes};
+
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum SendError {
+    /// The client refuses the URL.
+    BadRequest,
+    /// A redirect that the client will not follow, a request body that failed, and the like.
+    Caller,
+    /// No connection, for a reason that will last: a certificate, a scheme, a proxy's 407.
+    CannotConnect,
+    /// No connection, for now.
+    Connect,
+    /// There was a connection, but the server did not process the request.
+    Unprocessed {
+        is_graceful: bool,
+    },
+    /// The connection was winding down, and the request may have slipped through.
+    Closing,
+    Other,
+}
+
+impl SendError {
+    pub(crate) fn of(error: &reqwest::Error, has_body: bool) -> Self {
+        // This comes first, because a streaming body can fail with any error of its own source.
+        let is_callers = |error: &reqwest::Error| {
+            // A middleware further in may have called `error_for_status`.
+            let is_final = |status| classify::by_status(status) != Decision::Retry;
+            error.is_builder()
+                || error.is_redirect()
+                || error.is_body()
+                || error.status().is_some_and(is_final)
+        };
+        if error.is_builder() {
+            Self::BadRequest
+        } else if causes(error).filter_map(|cause| cause.downcast_ref()).any(is_callers) {
+            Self::Caller
+        } else if error.is_connect() {
+            if will_last(error) { Self::CannotConnect } else { Self::Connect }
+        } else if texts(error).any(|text| text.contains("alert") && is_about_certificate(&text)) {
+            // In TLS 1.3 a server rejects the client's certificate after the client's handshake.
+            Self::CannotConnect
+        } else if let Some(error) = find::<h2::Error>(error).filter(|error| error.is_remote()) {
+            // RFC 9113, section 8.7. h2 gives a GOAWAY only to the streams above its last id. In a
+            // race hyper also gives it to the last one, without its body; the manual warns of that.
+            match error.reason() {
+                reason if error.is_go_away() => {
+                    Self::Unprocessed { is_graceful: reason == Some(Reason::NO_ERROR) }
+                }
+                Some(Reason::REFUSED_STREAM) => Self::Unprocessed { is_graceful: false },
+                _ => Self::Other,
+            }
+        } else if find::<hyper::Error>(error).is_some_and(hyper::Error::is_canceled) {
+            Self::of_canceled(error, has_body)
+        } else {
+            Self::Other
+        }
+    }
+
+    /// hyper gave the request up because its connection closed.
+    fn of_canceled(error: &reqwest::Error, has_body: bool) -> Self {
+        if texts(error).any(|text| text == "client error (canceled)") {
+            // A new connection closed before anything was written.
+            Self::Unprocessed { is_graceful: false }
+        } else if has_body {
+            // It was waiting for an HTTP/2 stream. Its headers may have left, but its body has not.
+            Self::Unprocessed { is_graceful: true }
+        } else {
+            Self::Closing
+        }
+    }
+
+    pub(crate) fn is_unprocessed(self) -> bool {
+        matches!(self, Self::Unprocessed { .. })
+    }
+}
+
+/// Only rustls's failures have a type to go by. hyper-util keeps its own private, and those of
+/// native-tls could be named only by linking it.
+fn will_last(error: &reqwest::Error) -> bool {
+    const LASTING: [&str; 2] =
+        ["invalid url, scheme is not http", "tunnel error: proxy authorization required"];
+    // A resolver's error can be of any kind and hold any host's name.
+    if texts(error).any(|text| text == "dns error" || text.ends_with("alert: internalerror")) {
+        return false;
+    }
+    let is_tls_refusal = |error: &io::Error| {
+        // `source` skips the error that an `io::Error` wraps.
+        iter::successors(Some(error), |error| error.get_ref()?.downcast_ref())
+            .any(|error| error.kind() == io::ErrorKind::InvalidData)
+    };
+    find(error).is_some_and(is_tls_refusal)
+        || texts(error).any(|text| LASTING.contains(&&*text) || is_about_certificate(&text))
+}
+
+fn is_about_certificate(text: &str) -> bool {
+    ["certificate", "unknownca", "unknown ca"].iter().any(|word| text.contains(word))
+}
+
+fn find<T: Error + 'static>(error: &reqwest::Error) -> Option<&T> {
+    causes(error).find_map(|cause| cause.downcast_ref())
+}
+
+/// In lower case, and without the first error, whose text holds the URL.
+fn texts(error: &reqwest::Error) -> impl Iterator<Item = String> {
+    causes(error).skip(1).map(|cause| cause.to_string().to_lowercase())
+}

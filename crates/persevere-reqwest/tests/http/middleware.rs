@@ -1,0 +1,149 @@
+//! The policy in a stack of reqwest-middleware.
+
+use std::io;
+
+use http::Extensions;
+use persevere::breaker::State;
+use persevere_reqwest::{
+    Decision, Error, HttpPolicy,
+    middleware::{Idempotent, ReadBody},
+};
+use reqwest::{Request, Response};
+use reqwest_middleware::{ClientBuilder, ClientWithMiddleware, Middleware, Next, Result};
+
+use crate::{breakers::hosts, h2_server::*, http2_refusals::*, server::*, support::*};
+
+fn client(policy: impl Into<HttpPolicy>) -> ClientWithMiddleware {
+    ClientBuilder::new(http()).with(policy.into()).build()
+}
+
+fn failure(result: Result<Response>) -> Error {
+    match result.unwrap_err() {
+        reqwest_middleware::Error::Middleware(error) => error.downcast().unwrap(),
+        other => panic!("not the policy's error: {other}"),
+    }
+}
+
+/// Counts its runs in the extensions, and shows the count to the server.
+struct Numbering;
+
+#[async_trait::async_trait]
+impl Middleware for Numbering {
+    async fn handle(
+        &self,
+        mut request: Request,
+        seen: &mut Extensions,
+        next: Next<'_>,
+    ) -> Result<Response> {
+        let number = seen.get_or_insert(0_u32);
+        *number += 1;
+        request.headers_mut().append("x-run", (*number).into());
+        next.run(request, seen).await
+    }
+}
+
+#[test]
+fn middleware_further_in_sees_each_attempt_and_shares_the_extensions() {
+    on_a_held_clock(async {
+        let first = reply_with(503, "retry-after: 3\r\n", "");
+        let server = Server::start([first, Step::Late(secs(2)), reply(200, "")]);
+        let policy = HttpPolicy::new(policy().attempt_timeout(secs(2)));
+        let client = ClientBuilder::new(http()).with(policy).with(Numbering).build();
+        let (request, mut seen) = (client.get(server.url()).build().unwrap(), Extensions::new());
+
+        client.execute_with_extensions(request, &mut seen).await.unwrap();
+        assert_eq!((seen.get(), server.gaps()), (Some(&3_u32), vec![secs(3), secs(3)]));
+        assert!(server.requests()[2].head.contains("x-run: 3\r\n"));
+    });
+}
+
+#[test]
+fn a_failed_call_downcasts_to_the_error_with_its_response_and_outcome() {
+    on_a_held_clock(async {
+        let server = Server::start([reply(503, "busy")]);
+        let error = failure(client(policy()).post(server.url()).send().await);
+        assert_eq!((server.count(), error.outcome_unknown()), (1, true));
+        assert_eq!(error.into_response().unwrap().text().await.unwrap(), "busy");
+    });
+}
+
+#[test]
+fn a_request_overrides_the_policy_through_its_extensions() {
+    on_a_held_clock(async {
+        let server = Server::start([cut(200, "")]);
+        let client = client(HttpPolicy::new(policy()).classify(|_| Decision::Retry));
+        let (get, post) = (|| client.get(server.url()), || client.post(server.url()));
+        let plain = || get().with_extension(HttpPolicy::new(policy().retries(1)));
+        for (request, attempts) in [
+            (get().with_extension(policy().no_retry()), 1),
+            (get(), 3),
+            (post().with_extension(Idempotent(true)), 3),
+            (get().with_extension(Idempotent(false)), 1),
+            (plain().with_extension(ReadBody(100)), 2),
+        ] {
+            assert_eq!(failure(request.send().await).attempts(), attempts);
+        }
+        assert_eq!(plain().send().await.unwrap().status(), 200);
+    });
+}
+
+#[test]
+fn a_post_is_sent_again_after_an_http2_refusal_unless_a_303_came_first() {
+    on_a_held_clock(async {
+        for refusal in REFUSALS {
+            let client = ClientBuilder::new(http2().build().unwrap());
+            let client = client.with(HttpPolicy::new(policy())).with(Numbering).build();
+            let server = H2Server::start([refusal.clone(), status("201")]).await;
+            assert_eq!(client.post(&server.url).body("order").send().await.unwrap().status(), 201);
+
+            let server = H2Server::start([see_other(), refusal, status("200")]).await;
+            let error = failure(client.post(&server.url).body("order").send().await);
+            assert_eq!((server.count(), error.outcome_unknown()), (2, true));
+        }
+    });
+}
+
+#[test]
+fn a_post_to_a_refused_port_is_retried_only_if_redirects_are_vouched_against() {
+    on_a_held_clock(async {
+        let (server, policy) = (Server::refusing(), HttpPolicy::new(policy()));
+        for (policy, attempts) in [(policy.clone(), 1), (policy.assume_no_redirects(), 3)] {
+            let error = failure(client(policy).post(server.url()).send().await);
+            assert_eq!((error.attempts(), error.outcome_unknown()), (attempts, attempts == 1));
+        }
+    });
+}
+
+/// Turns each response into an error: a 200 into its own, and the rest into reqwest's.
+struct Strict;
+
+#[async_trait::async_trait]
+impl Middleware for Strict {
+    async fn handle(
+        &self,
+        request: Request,
+        seen: &mut Extensions,
+        next: Next<'_>,
+    ) -> Result<Response> {
+        next.run(request, seen).await?.error_for_status()?;
+        Err(reqwest_middleware::Error::middleware(io::Error::other("bad signature")))
+    }
+}
+
+#[test]
+fn an_error_of_middleware_further_in_is_retried_only_for_a_transient_status() {
+    on_a_held_clock(async {
+        for (status, cause, attempts, state) in [
+            (200, "a middleware failed: bad signature", 1, State::Closed),
+            (404, "404", 1, State::Closed),
+            (503, "503", 3, State::Open),
+        ] {
+            let (server, hosts) = (Server::start([reply(status, "")]), hosts(attempts));
+            let policy = HttpPolicy::new(policy()).circuit_breakers(&hosts);
+            let client = ClientBuilder::new(http()).with(policy).with(Strict).build();
+            let error = failure(client.put(server.url()).send().await);
+            assert!(error.to_string().contains(cause) && error.outcome_unknown(), "{error}");
+            assert_eq!((error.attempts(), hosts.list()[0].1.state()), (attempts, state));
+        }
+    });
+}
