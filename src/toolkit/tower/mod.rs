@@ -17,7 +17,8 @@
 //!
 //! The layer's service is always ready. Each attempt waits for a clone of the inner service to be
 //! ready, under the policy's deadlines, so one that never is fails the call and not the stack. To
-//! push back on callers or to shed load, put that layer outside this one.
+//! push back on callers, put a concurrency limit outside this layer, and to shed load, put
+//! `LoadShed` outside that. Directly around this layer, `LoadShed` sheds nothing.
 //!
 //! Waiting for readiness is not yet an attempt, and does not count against the breaker. A call
 //! holds no permit and no place in a queue while it waits to retry, or after it has ended.

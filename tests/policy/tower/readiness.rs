@@ -10,9 +10,10 @@ use std::{
     task::{Context, Poll},
 };
 
-use persevere::{ErrorKind, Policy, breaker::State, schedule::fixed};
+use futures::TryFutureExt;
+use persevere::{ErrorKind, Policy, breaker::State, schedule::fixed, tower::PolicyLayer};
 use tokio::{sync::Semaphore, time::sleep};
-use tower::{Layer, Service, ServiceExt, limit::ConcurrencyLimit};
+use tower::{Layer, Service, ServiceExt, limit::ConcurrencyLimit, load_shed::error::Overloaded};
 
 use super::{playing, repeatable};
 use crate::support::*;
@@ -150,4 +151,23 @@ async fn a_policys_bulkhead_queues_requests_outside_the_attempt_timeout() {
         Vec::from_iter(answers.into_iter().map(|answer| answer.map_err(|error| error.kind())));
     assert_eq!(kinds, [Ok("ok"), Ok("ok"), Ok("ok"), Err(ErrorKind::Refused)]);
     assert_eq!(script.starts(), [0, 90, 180].map(ms));
+}
+
+#[tokio::test(start_paused = true)]
+async fn load_is_shed_by_a_limit_outside_the_layer_or_by_a_bulkhead() {
+    let script = Calls::new().succeed_after(ms(90), "ok");
+    let service = tower::ServiceBuilder::new()
+        .load_shed()
+        .concurrency_limit(1)
+        .layer(PolicyLayer::new(Policy::default(), |(): &()| Some(())))
+        .service(tower::service_fn(|()| script.call().map_err(|_| std::fmt::Error)));
+    let answers = futures::future::join_all((0..20).map(|_| service.clone().oneshot(()))).await;
+    let shed = answers.iter().filter(|it| it.as_ref().is_err_and(|it| it.is::<Overloaded>()));
+    assert_eq!((shed.count(), script.starts().len()), (19, 1));
+
+    let bulkhead = persevere::Bulkhead::builder(1).max_queue(0).build();
+    let service = repeatable(Policy::default().bulkhead(&bulkhead)).layer(playing(&script));
+    let answers = futures::future::join_all((0..20).map(|_| service.clone().oneshot(()))).await;
+    let shed = answers.iter().filter(|it| it.as_ref().is_err_and(|it| it.is_rejected()));
+    assert_eq!((shed.count(), script.starts().len()), (19, 2));
 }
