@@ -12,7 +12,7 @@ use crate::breaker::{CircuitBreaker, Class};
 use crate::chain::{Chain, into_op};
 use crate::deadline::Effect;
 use crate::engine::{
-    Closure, Cx, FutureOp, Layer, NoTotal, One, Operator, Restart, Signal, SingleAttempt, Stack,
+    Cx, FutureOp, Layer, NoTotal, One, Operator, Restart, Signal, SingleAttempt, Stack,
     Stopping, inherit,
 };
 use crate::ops::source::Attempt;
@@ -95,8 +95,7 @@ impl AttemptLayers {
         let classifier = ByError(move |error: &Error<E>| classifier.borrow_mut()(error));
         let (timeout, limits) = (&mut self.timeout, self.limits.as_mut());
         let limited = Limited { timeout, limits, classifier: classifier.clone() };
-        let classifier = Closure(Some(classifier));
-        let breaker = self.breaker.as_mut().map(|admission| Breaker { admission, classifier });
+        let breaker = self.breaker.as_mut().map(|admission| Breaker::new(admission, classifier));
         Stack { inner: Stack { inner: call, layer: limited }, layer: breaker }
     }
 }
