@@ -25,23 +25,24 @@
 //! | To | Write |
 //! |---|---|
 //! | Make something retryable | [`defer`], [`defer_with`], [`defer_mut`]; for streams [`defer_stream`], [`defer_connect`], [`resume_stream`], [`reuse_stream`] |
-//! | Limit one attempt, or the wait for one item | [`timeout_each`](Chain::timeout_each) |
+//! | Limit one attempt, or the wait for one item | [`timeout_each`](Chain::timeout_each), [`timeout_each_from`](Chain::timeout_each_from) |
 //! | Limit a stream's connecting, or its first item | [`timeout_connect`](Chain::timeout_connect), [`timeout_first`](Chain::timeout_first) |
 //! | Limit the whole | [`timeout_total`](Chain::timeout_total), [`timeout_total_at`](Chain::timeout_total_at) |
 //! | Bound the calls inside an attempt too | [`propagate_deadline`](Chain::propagate_deadline) |
 //! | Try again after an error | [`retry_when`](Chain::retry_when), with a [`schedule`] |
-//! | Try again after an unwanted value | [`check`](Chain::check), then `retry_when` |
+//! | Try again after an unwanted value | [`retry_until`](Chain::retry_until), or [`check`](Chain::check) to make it a failure |
+//! | Refresh a token or roll back between attempts | [`before_retry`](Chain::before_retry) |
 //! | Run again after a success | [`repeat`](Chain::repeat) |
 //! | Cut tail latency | [`hedge`](Chain::hedge) |
 //! | Answer something else | [`fallback`](Chain::fallback), [`fallback_stream`](Chain::fallback_stream) |
 //! | Hear of silence and reconnects among the items | [`heartbeat`](Chain::heartbeat), [`connection_events`](Chain::connection_events) |
 //! | Spare a callee that is down | [`circuit_breaker`](Chain::circuit_breaker), [`budget`](Chain::budget) |
 //! | Limit the load on a callee | [`bulkhead`](Chain::bulkhead), [`rate_limit`](Chain::rate_limit), or a [`guard`](Chain::guard) of my own |
-//! | Stop on shutdown | [`cancel_on`](Chain::cancel_on) |
+//! | Stop on shutdown | [`cancel_on`](Chain::cancel_on), [`stop_on`](Chain::stop_on) |
 //! | Nest one retry in another | [`as_attempt`](Chain::as_attempt), [`flatten_errors`](Chain::flatten_errors) |
 //! | Share one policy between many calls | [`Policy`] |
-//! | Log or count | [`on_retry`](Chain::on_retry), [`observe`](Chain::observe) |
-//! | Get my own error type back | [`Error::into_inner`], [`Error::into_failure`] |
+//! | Log or count | [`on_retry`](Chain::on_retry), [`with_summary`](Chain::with_summary), [`observe`](Chain::observe) |
+//! | Get my own error type back | [`Error::into_inner`], [`Error::into_inner_with`], [`Error::into_failure`] |
 #![forbid(unsafe_code)]
 
 mod base;
@@ -62,8 +63,8 @@ pub use chain::{
 };
 pub use guard::{Bulkhead, Guard, RateLimiter};
 pub use ops::{
-    ConnectionEvent, Verdict,
-    source::{AlwaysOk, Attempt, Lent, Resubscribe},
+    ConnectionEvent, Summary, Verdict,
+    source::{AlwaysOk, Attempt, Lent, PlainValue, Resubscribe},
 };
 pub use policy::Policy;
 pub use primitives::{breaker, budget, deadline, guard, observe, schedule};
@@ -120,6 +121,7 @@ test_pages! {
     GuardsPage: "../docs/guards.md",
     LimitsPage: "../docs/limits.md",
     ReactorPage: "../docs/reactor.md",
+    RecipesPage: "../docs/recipes.md",
     StreamsPage: "../docs/streams.md",
     TrapsPage: "../docs/traps.md"
 }

@@ -58,7 +58,10 @@ async fn serve(socket: TcpStream, fault: Fault) -> Result<()> {
             match fault {
                 Fault::Drop => return Ok(()),
                 Fault::Stall => pending().await,
-                Fault::Close => return client.close(None).await,
+                Fault::Close => {
+                    client.close(None).await?;
+                    break;
+                }
                 _ => {
                     let pings = client
                         .by_ref()
@@ -69,6 +72,8 @@ async fn serve(socket: TcpStream, fault: Fault) -> Result<()> {
         }
         sleep(Duration::from_millis(20)).await;
         client.send(Message::Ping("server".into())).await?;
+        // A socket that is closed with a pong unread would be reset, and lose what it has sent.
+        while client.next().await.transpose()?.is_some_and(|message| !message.is_pong()) {}
         client.send(Message::text(number.to_string())).await?;
     }
     while client.next().await.transpose()?.is_some() {}

@@ -1,9 +1,9 @@
 use std::fmt::Display;
 
 use super::Chain;
-use crate::engine::{Many, Operator, Restart, Stack, StopOnDrop};
+use crate::engine::{Many, Operator, Restart, Shape, Stack, StopOnDrop};
 use crate::observe::Observer;
-use crate::ops::{CancelOn, Observe, Repeat};
+use crate::ops::{CancelOn, Observe, Repeat, StopOn, Summary, WithSummary};
 use crate::schedule::Schedule;
 
 /// # Long-lived chains
@@ -62,6 +62,62 @@ impl<O: Operator<Ok = T, Err = E, Shape = S>, T, E, S> Chain<O, T, E, S> {
         signal: C,
     ) -> Chain<Stack<O, CancelOn<C::IntoFuture>>, T, E, S> {
         self.layer(CancelOn(signal.into_future()))
+    }
+
+    /// Shuts down without cutting a call in half: once `signal` completes, a running attempt
+    /// finishes and no other starts. Write it where [`cancel_on`](Self::cancel_on) would be.
+    ///
+    /// That attempt stays under its time limits, and its result stands. If it would have been
+    /// retried, or the chain is waiting, the chain ends at once with
+    /// [`Cancelled`](crate::ErrorKind::Cancelled) and the last failure. A running
+    /// [`before_retry`](Self::before_retry) or [`fallback`](Self::fallback) finishes too.
+    ///
+    /// That holds for futures and for the rounds of a repeated future. A stream's connection has no
+    /// end to wait for, so it ends as under `cancel_on`.
+    ///
+    /// ```
+    /// # use {persevere::{ErrorKind, prelude::*, schedule::*}, std::time::Duration};
+    /// # fn secs(n: u64) -> Duration { Duration::from_secs(n) }
+    /// # #[tokio::main(flavor = "current_thread", start_paused = true)] async fn main() {
+    /// let write = || async { tokio::time::sleep(secs(5)).await; Ok::<_, u16>("written") };
+    /// let shutdown = tokio::time::sleep(secs(3));
+    ///
+    /// let result = defer(write).retry_when(|_| true, fixed(secs(1))).stop_on(shutdown).await;
+    /// assert_eq!(result, Ok("written"));
+    /// # }
+    /// ```
+    pub fn stop_on<C: IntoFuture>(
+        self,
+        signal: C,
+    ) -> Chain<Stack<O, StopOn<C::IntoFuture>>, T, E, S> {
+        self.layer(StopOn(Some(signal.into_future())))
+    }
+
+    /// Pairs each value with a [`Summary`] of the attempts and the time that it took.
+    ///
+    /// It counts as an [`Error`](crate::Error) would in this place: from the chain's first poll, or
+    /// from the start of the round if a `repeat` is below.
+    ///
+    /// ```
+    /// # use {persevere::{ErrorKind, prelude::*, schedule::*}, std::time::Duration};
+    /// # fn secs(n: u64) -> Duration { Duration::from_secs(n) }
+    /// # #[tokio::main(flavor = "current_thread", start_paused = true)] async fn main() {
+    /// let mut answers = [Err(503), Err(503), Ok("ok")].into_iter();
+    ///
+    /// let (body, summary) = defer(|| std::future::ready(answers.next().unwrap()))
+    ///     .retry_when(|_| true, fixed(Duration::from_millis(600)))
+    ///     .with_summary()
+    ///     .await
+    ///     .unwrap();
+    ///
+    /// assert_eq!(format!("{body} after {summary}"), "ok after 3 attempts in 1.2s");
+    /// # }
+    /// ```
+    pub fn with_summary(self) -> Chain<WithSummary<O>, (T, Summary), E, S>
+    where
+        S: Shape,
+    {
+        chain!(WithSummary(into_op!(self)))
     }
 
     /// Sends the [events](crate::observe::Event) of everything above to `observer`, under `name`.

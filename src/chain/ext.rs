@@ -39,6 +39,26 @@ macro_rules! once {
 /// # }
 /// ```
 pub trait PersevereFutureExt: Future + Sized {
+    /// Begins a chain with no operator, so that any can come first.
+    ///
+    /// ```
+    /// # use {persevere::{ErrorKind, prelude::*, schedule::*}, std::time::Duration};
+    /// # fn secs(n: u64) -> Duration { Duration::from_secs(n) }
+    /// # #[tokio::main(flavor = "current_thread", start_paused = true)] async fn main() {
+    /// let shutdown = tokio::time::sleep(secs(1));
+    /// let error = tokio::time::sleep(secs(60)).into_chain().cancel_on(shutdown).await.unwrap_err();
+    /// assert_eq!(error.kind(), ErrorKind::Cancelled);
+    /// # }
+    /// ```
+    #[inline]
+    fn into_chain<R, T, E>(self) -> Chain<Once<Self, One>, T, E, One>
+    where
+        Self: Future<Output = R>,
+        R: IntoResult<Ok = T, Err = E>,
+    {
+        chain!(Once { body: Some(self), slot: Slot::EMPTY, original: None })
+    }
+
     /// Begins a chain with [`Chain::timeout_each`].
     #[inline]
     fn timeout_each<R, T, E>(
@@ -102,8 +122,8 @@ pub trait PersevereFutureExt: Future + Sized {
     /// # use {persevere::{ErrorKind, prelude::*, schedule::*}, std::time::Duration};
     /// # fn secs(n: u64) -> Duration { Duration::from_secs(n) }
     /// # #[tokio::main(flavor = "current_thread", start_paused = true)] async fn main() {
-    /// let wait = async { secs(5) }.infallible().timeout_total(secs(1)).await;
-    /// assert_eq!(wait, Ok(secs(5)));
+    /// let order = async { 1.cmp(&2) }.infallible().timeout_total(secs(1)).await;
+    /// assert_eq!(order, Ok(std::cmp::Ordering::Less));
     /// # }
     /// ```
     #[inline]
@@ -128,6 +148,27 @@ impl<F: Future> PersevereFutureExt for F {}
 /// # }
 /// ```
 pub trait PersevereStreamExt: Stream + Sized {
+    /// Begins a chain with no operator, so that any can come first.
+    ///
+    /// ```
+    /// # use {persevere::{ErrorKind, prelude::*, schedule::*}, std::time::Duration};
+    /// # fn secs(n: u64) -> Duration { Duration::from_secs(n) }
+    /// # #[tokio::main(flavor = "current_thread", start_paused = true)] async fn main() {
+    /// use futures::{StreamExt, stream};
+    ///
+    /// let items = stream::pending::<&str>().into_chain().heartbeat(secs(30), || "ping");
+    /// assert_eq!(std::pin::pin!(items).next().await, Some(Ok("ping")));
+    /// # }
+    /// ```
+    #[inline]
+    fn into_chain<R, T, E>(self) -> Chain<Once<Self, Many>, T, E, Many>
+    where
+        Self: Stream<Item = R>,
+        R: IntoResult<Ok = T, Err = E>,
+    {
+        chain!(Once { body: Some(self), slot: Slot::EMPTY, original: None })
+    }
+
     /// Begins a chain with [`Chain::timeout_each`].
     #[inline]
     fn timeout_each<R, T, E>(
@@ -206,8 +247,8 @@ pub trait PersevereStreamExt: Stream + Sized {
     /// # #[tokio::main(flavor = "current_thread", start_paused = true)] async fn main() {
     /// use futures::{StreamExt, stream};
     ///
-    /// let waits = stream::iter([secs(5)]).infallible().timeout_each(secs(1));
-    /// assert_eq!(waits.collect::<Vec<_>>().await, [Ok(secs(5))]);
+    /// let orders = stream::iter([1.cmp(&2)]).infallible().timeout_each(secs(1));
+    /// assert_eq!(orders.collect::<Vec<_>>().await, [Ok(std::cmp::Ordering::Less)]);
     /// # }
     /// ```
     #[inline]

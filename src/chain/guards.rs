@@ -5,7 +5,7 @@ use super::Chain;
 use crate::base::{Error, Span};
 use crate::breaker::{CircuitBreaker, Class};
 use crate::budget::RetryBudget;
-use crate::engine::{Fork, NoTotal, One, Operator, Stack};
+use crate::engine::{Closure, Fork, NoTotal, One, Operator, Stack};
 use crate::ops::{Admission, AllFailures, Breaker, BudgetAccount, ByError, Hedge};
 
 /// # Guards and hedges
@@ -148,7 +148,38 @@ impl<O: Operator<Ok = T, Err = E, Shape = S>, T, E: Display, S> Chain<Stack<O, B
     }
 }
 
-impl<O, T, E> Chain<Stack<O, Hedge<O, E>>, T, E> {
+impl<O: Operator<Ok = T, Err = E, Shape = One> + Fork, T, E> Chain<Stack<O, Hedge<O, E>>, T, E> {
+    /// Makes an error that `filter` matches end the [`hedge`](Self::hedge) directly above at once.
+    /// The other attempts are dropped, and that error is the result. A retry below still asks its
+    /// own filter about it.
+    ///
+    /// ```
+    /// # use {persevere::{ErrorKind, prelude::*, schedule::*}, std::time::Duration};
+    /// # fn secs(n: u64) -> Duration { Duration::from_secs(n) }
+    /// # #[tokio::main(flavor = "current_thread", start_paused = true)] async fn main() {
+    /// let mut replicas = [(secs(60), Ok("slow")), (secs(0), Err(404))].into_iter();
+    ///
+    /// let error = defer(|| {
+    ///     let (latency, answer) = replicas.next().unwrap();
+    ///     async move { tokio::time::sleep(latency).await; answer }
+    /// })
+    /// .hedge(secs(1), 1)
+    /// .fatal_when(|error| error.failure() == Some(&404))
+    /// .await
+    /// .unwrap_err();
+    ///
+    /// assert_eq!(error.elapsed(), secs(1));
+    /// # }
+    /// ```
+    pub fn fatal_when<F>(self, filter: F) -> Chain<Stack<O, Hedge<O, E, Closure<F>>>, T, E>
+    where
+        F: FnMut(&Error<E>) -> bool,
+    {
+        self.map_layer(|hedge| hedge.fatal_when(filter))
+    }
+}
+
+impl<O, F, T, E> Chain<Stack<O, Hedge<O, E, F>>, T, E> {
     /// Draws each extra attempt of the [`hedge`](Self::hedge) directly above from a shared
     /// allowance. One that falls due while the allowance is spent is left out.
     ///

@@ -3,10 +3,10 @@ use std::time::Duration;
 use super::Chain;
 use crate::base::{Error, Span};
 use crate::budget::RetryBudget;
-use crate::engine::{Closure, Many, NoTotal, Operator, Restart, Stack};
+use crate::engine::{Closure, FutureShape, Many, NoTotal, Operator, Restart, Stack};
 use crate::ops::{
-    BudgetAccount, GiveUpEarly, OnRetry, ResetAfter, ResetOnItem, Retry, Rule, Rules, Settings,
-    Verdict,
+    BeforeRetry, BudgetAccount, GiveUpEarly, OnRetry, ResetAfter, ResetOnItem, Retry, RetryUntil,
+    Rule, Rules, Settings, Verdict,
 };
 use crate::schedule::Schedule;
 
@@ -52,6 +52,46 @@ impl<O: Operator<Ok = T, Err = E, Shape = S>, T, E, S> Chain<O, T, E, S> {
     {
         self.op.expect_restarts();
         self.layer(Retry::new(Rule::new(filter, schedule), ()))
+    }
+}
+
+/// # Retries on a value
+impl<O: Operator<Ok = T, Err = E, Shape = S>, T, E, S> Chain<O, T, E, S> {
+    /// Starts everything above again until `is_done` accepts its value, with waits from `schedule`.
+    ///
+    /// If the schedule or the time runs out first, the result is `Ok` with the last value, so look
+    /// at it again. That comes at once if the next wait would reach a deadline below. A deadline is
+    /// an error only if there has been no value at all.
+    ///
+    /// Any other error ends the chain. To retry errors too, write `retry_when` above this.
+    ///
+    /// ```
+    /// # use {persevere::{ErrorKind, prelude::*, schedule::*}, std::time::Duration};
+    /// # fn secs(n: u64) -> Duration { Duration::from_secs(n) }
+    /// # #[tokio::main(flavor = "current_thread", start_paused = true)] async fn main() {
+    /// let mut progress = [10, 40, 70, 100].into_iter();
+    ///
+    /// let percent = defer(|| std::future::ready(progress.next().unwrap()))
+    ///     .retry_until(|&percent| percent == 100, fixed(secs(2)))
+    ///     .timeout_total(secs(5))
+    ///     .await;
+    ///
+    /// assert_eq!(percent, Ok(70));
+    /// # }
+    /// ```
+    pub fn retry_until<F, W>(
+        mut self,
+        is_done: F,
+        schedule: W,
+    ) -> Chain<Stack<O, RetryUntil<F, W, T>>, T, E, S>
+    where
+        S: FutureShape,
+        O: Restart + NoTotal,
+        F: FnMut(&T) -> bool,
+        W: Schedule,
+    {
+        self.op.expect_restarts();
+        self.layer(RetryUntil::new(is_done, schedule))
     }
 }
 
@@ -142,6 +182,43 @@ where
         F: FnMut(&Error<E>, Duration),
     {
         self.map_layer(|retry| retry.with(OnRetry(Closure(Some(hook)))))
+    }
+
+    /// Awaits `hook` before the wait of each retry, to refresh a token or to roll back. Several hooks
+    /// run in order. An `Err` ends the retries, and is the failure.
+    ///
+    /// It runs only if there is to be a retry, so not for a wait that a deadline is going to cut.
+    /// It is under the total and not under `timeout_each`. [`on_retry`](Self::on_retry) and the wait
+    /// follow once it has succeeded. Its future cannot borrow the error, so copy what it needs.
+    ///
+    /// ```
+    /// # use {persevere::{ErrorKind, prelude::*, schedule::*}, std::time::Duration};
+    /// # fn secs(n: u64) -> Duration { Duration::from_secs(n) }
+    /// # #[tokio::main(flavor = "current_thread", start_paused = true)] async fn main() {
+    /// let token = std::sync::Mutex::new("expired");
+    /// let call = || async { if *token.lock().unwrap() == "fresh" { Ok("ok") } else { Err(401) } };
+    ///
+    /// let body = defer(call)
+    ///     .retry_when(|error| error.failure() == Some(&401), immediate().retries(1))
+    ///     .before_retry(|_| async {
+    ///         *token.lock().unwrap() = "fresh";
+    ///         Ok(())
+    ///     })
+    ///     .await;
+    ///
+    /// assert_eq!(body, Ok("ok"));
+    /// # }
+    /// ```
+    pub fn before_retry<F, I, R>(
+        self,
+        hook: F,
+    ) -> Retrying<O, A, (X, BeforeRetry<F, R, E>), T, E, S>
+    where
+        F: FnMut(&Error<E>) -> I,
+        I: IntoFuture<Output = Result<(), E>, IntoFuture = R>,
+        R: Future<Output = Result<(), E>>,
+    {
+        self.map_layer(|retry| retry.with(BeforeRetry::new(Closure(Some(hook)))))
     }
 
     /// Draws each retry from an allowance that is shared with other chains, and stops when it is

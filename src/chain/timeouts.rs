@@ -4,8 +4,9 @@ use tokio::time::Instant;
 
 use super::Chain;
 use crate::base::Span;
-use crate::engine::{Operator, SingleAttempt, Stack};
-use crate::ops::{AsAttempt, PropagateDeadline, TimeoutEach, TimeoutTotal};
+use crate::engine::{FutureShape, Operator, SingleAttempt, Stack};
+use crate::ops::{AsAttempt, PropagateDeadline, TimeoutEach, TimeoutEachFrom, TimeoutTotal};
+use crate::schedule::Schedule;
 
 /// # Deadlines
 impl<O: Operator<Ok = T, Err = E, Shape = S>, T, E, S> Chain<O, T, E, S> {
@@ -157,5 +158,35 @@ impl<O: Operator<Ok = T, Err = E, Shape = S>, T, E, S> Chain<O, T, E, S> {
     #[inline]
     pub fn as_attempt(self) -> Chain<Stack<O, AsAttempt>, T, E, S> {
         self.layer(AsAttempt)
+    }
+
+    /// [`timeout_each`](Self::timeout_each) with a limit for each attempt in turn: the first attempt
+    /// gets the schedule's first wait, the second its second, and so on.
+    ///
+    /// Once the schedule ends, its last limit holds. One that has none is no limit. Each round of a
+    /// `repeat` begins the schedule again.
+    ///
+    /// ```
+    /// # use {persevere::{ErrorKind, prelude::*, schedule::*}, std::time::Duration};
+    /// # fn secs(n: u64) -> Duration { Duration::from_secs(n) }
+    /// # #[tokio::main(flavor = "current_thread", start_paused = true)] async fn main() {
+    /// let answer = defer(|| tokio::time::sleep(secs(3)))
+    ///     .timeout_each_from(exponential(secs(1)))
+    ///     .retry_when(|error| error.is_timeout(), immediate())
+    ///     .with_summary()
+    ///     .await;
+    ///
+    /// assert_eq!(answer.unwrap().1.elapsed(), secs(1 + 2 + 3));
+    /// # }
+    /// ```
+    pub fn timeout_each_from<W: Schedule>(
+        self,
+        limits: W,
+    ) -> Chain<Stack<O, TimeoutEachFrom<W>>, T, E, S>
+    where
+        S: FutureShape,
+        O: SingleAttempt,
+    {
+        self.layer(TimeoutEachFrom::new(limits))
     }
 }

@@ -1,6 +1,7 @@
 use super::list::{List, Node};
 use super::{
-    ErrorSlot, Limit, Limits, Observers, PollState, Propagation, Reports, Signal, Stop, Stopping,
+    ErrorSlot, Limit, Limits, Observers, PollState, Propagation, Reports, Shutdowns, Signal, Stop,
+    Stopping,
 };
 use crate::base::{Cause, Span, Tick};
 use crate::budget::RetryBudget;
@@ -31,6 +32,7 @@ pub struct Cx<'a, 'b, 'c, E> {
     pub(crate) propagation: Option<&'a Propagation>,
     /// The budgets that have already counted this call.
     pub(crate) budgets: List<'a, &'a RetryBudget>,
+    pub(crate) shutdowns: Shutdowns<'a>,
     pub(crate) observers: Observers<'a>,
     pub(crate) reports: Reports<'a>,
 }
@@ -50,6 +52,7 @@ impl<'a, 'b, 'c, E> Cx<'a, 'b, 'c, E> {
             consumer_took: Span::ZERO,
             propagation: None,
             budgets: List::EMPTY,
+            shutdowns: List::EMPTY,
             observers: List::EMPTY,
             reports: List::EMPTY,
         }
@@ -85,6 +88,7 @@ impl<'a, 'b, 'c, E> Cx<'a, 'b, 'c, E> {
             consumer_took: self.consumer_took,
             propagation: self.propagation,
             budgets: self.budgets,
+            shutdowns: self.shutdowns,
             observers: self.observers,
             reports: self.reports,
         }
@@ -105,12 +109,12 @@ impl<'a, 'b, 'c, E> Cx<'a, 'b, 'c, E> {
         Stopping { why, observers: self.observers }
     }
 
-    /// Whether there is time left to start something.
+    /// Whether something may start: there is time left, and no `stop_on` has had its signal.
     ///
-    /// If not, return `Pending`: the operator whose deadline has passed ends you in this same poll.
+    /// If not, return `Pending`: the operator that is the reason will end you.
     #[cfg_attr(not(debug_assertions), inline(always))]
     pub(crate) fn may_start(&mut self) -> bool {
-        self.state.may_start(self.cutoff)
+        !self.is_stopping() && self.state.may_start(self.cutoff)
     }
 
     /// Whether to act on `time`: it has come, and no deadline further down has, which would win.

@@ -117,6 +117,20 @@ impl<E> ErrorSlot<E> {
     /// Drops the error but for its last failure, which is to outlive a recovery.
     #[inline]
     pub(crate) fn recover(&mut self, reports: Reports) -> Option<E> {
+        self.report_recovery(reports);
+        let last_failure = self.get().last_failure.take();
+        self.error = None;
+        last_failure
+    }
+
+    /// [`recover`](Self::recover) for an operator that still needs the whole error.
+    pub(crate) fn set_aside(&mut self, reports: Reports) -> Error<E> {
+        self.report_recovery(reports);
+        self.take()
+    }
+
+    #[inline]
+    fn report_recovery(&mut self, reports: Reports) {
         let error = self.get();
         reports.update(|report| {
             report.recovered_from.get_or_insert(match error.cause {
@@ -125,13 +139,10 @@ impl<E> ErrorSlot<E> {
                 _ => Ending::Other,
             });
         });
-        let last_failure = error.last_failure.take();
-        self.error = None;
         // Tested first, which spares nearly every retry the call of a destructor.
         if self.earlier.is_some() {
             self.earlier = None;
         }
-        last_failure
     }
 
     /// The error as observers see it.

@@ -32,7 +32,7 @@ impl<A: Forkable + Unpin, B: Forkable + Unpin> Forkable for (A, B) {
 }
 
 /// A closure or a schedule of the user's. It is `None` in a fork, except while the hedge lends it.
-pub(crate) struct Closure<F>(pub(crate) Option<F>);
+pub struct Closure<F>(pub(crate) Option<F>);
 
 impl<F> Unpin for Closure<F> {}
 
@@ -40,6 +40,16 @@ impl<F> Closure<F> {
     pub(crate) fn get(&mut self) -> &mut F {
         let Some(closure) = &mut self.0 else { not_lent() };
         closure
+    }
+}
+
+impl<F> Forkable for Closure<F> {
+    fn fork(self: Pin<&mut Self>) -> Self {
+        Self(None)
+    }
+
+    fn swap_closures(self: Pin<&mut Self>, other: Pin<&mut Self>) {
+        std::mem::swap(self.get_mut(), other.get_mut());
     }
 }
 

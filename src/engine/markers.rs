@@ -30,7 +30,7 @@ impl<O: Operator<Ok = T, Err = E, Shape = Many>, T, E> StreamOp<T, E> for O {}
     message = "this chain runs once, so it cannot be started again",
     label = "needs a way to make a fresh attempt",
     note = "begin with `defer(|| make_the_future())` or `defer_stream(|| make_the_stream())`",
-    note = "if the chain has a `cancel_on`, `heartbeat` or `connection_events`, move it below `retry_when`, `repeat` and `hedge`"
+    note = "if the chain has a `cancel_on`, `stop_on`, `heartbeat` or `connection_events`, move it below `retry_when`, `repeat` and `hedge`"
 )]
 pub trait Restart: Restartable {}
 
@@ -42,7 +42,7 @@ pub trait Restartable {
 
 /// The chain has no total deadline, as `retry_when` and `hedge` require.
 #[diagnostic::on_unimplemented(
-    message = "`timeout_total` is written above `retry_when` or `hedge`, so it would restart on every retry",
+    message = "`timeout_total` is written above a retry or a `hedge`, so it would restart on every retry",
     label = "the total deadline must come after this",
     note = "move `timeout_total` below, or use `timeout_each` to limit one attempt",
     note = "if all of the above is one attempt of an outer retry, write `.as_attempt()` first"
@@ -51,7 +51,7 @@ pub trait NoTotal: Sealed {}
 
 /// The chain has no waits and no total deadline, as `timeout_each` requires.
 #[diagnostic::on_unimplemented(
-    message = "`timeout_each` is written below `retry_when`, `repeat`, `timeout_total` or a guard, so it would count waits",
+    message = "`timeout_each` is written below a retry, `repeat`, `timeout_total` or a guard, so it would count waits",
     label = "this is more than one attempt",
     note = "move `timeout_each` above them, or use `timeout_total` to limit the whole",
     note = "on a stream the order is `timeout_connect`, `timeout_each`, `timeout_first`, and later `heartbeat`",
@@ -64,12 +64,23 @@ pub trait SingleAttempt: Sealed {}
     message = "`hedge` cannot run two attempts of this chain at once",
     note = "begin with `defer` or `defer_with`: a plain future runs once, and `defer_mut` lends its state to one attempt at a time",
     note = "a guard above `hedge` must be `Clone`, or be given by reference",
-    note = "if the chain has a `cancel_on`, move it below `hedge`"
+    note = "if the chain has a `cancel_on`, `stop_on`, `retry_until` or `with_summary`, move it below `hedge`"
 )]
 pub trait Fork: Restart + Forkable {}
 
 #[diagnostic::do_not_recommend]
 impl<O: Restart + Forkable> Fork for O {}
+
+/// The shape of a future, for the operators that have no meaning on a stream.
+#[diagnostic::on_unimplemented(
+    message = "this operator is for futures, and the chain is a stream",
+    note = "if the chain has a `repeat`, move that below",
+    note = "on a stream, `check` and `retry_when` reconnect after an unwanted item, and `timeout_each` limits the wait for one"
+)]
+pub trait FutureShape {}
+
+#[diagnostic::do_not_recommend]
+impl FutureShape for One {}
 
 /// `inherit!(Check[F]: Restart)` makes `Stack<O, Check<F>>` `Restart` whenever `O` is.
 macro_rules! inherit {

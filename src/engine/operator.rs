@@ -14,6 +14,15 @@ pub trait Operator {
     type Err;
     type Shape: Shape;
 
+    /// Whether its attempts are streams. Those of a repeated future are not.
+    #[doc(hidden)]
+    fn runs_streams() -> bool
+    where
+        Self: Sized,
+    {
+        Self::Shape::MANY
+    }
+
     /// Operators own no timer: they ask `cx` whether a time has come, and it arranges the wake-up.
     #[doc(hidden)]
     fn poll_op(self: Pin<&mut Self>, cx: Cx<Self::Err>) -> Signal<Self::Ok>;

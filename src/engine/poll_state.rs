@@ -66,6 +66,11 @@ impl PollState<'_, '_> {
         reached
     }
 
+    /// Whether [`has_reached`](Self::has_reached) could say yes before this poll is over.
+    pub(crate) fn may_reach(&mut self, time: Tick) -> bool {
+        self.has_reached(time) || Some(time) <= self.fired_by
+    }
+
     /// The nearer of `time` and the inherited deadline.
     #[inline]
     pub(crate) fn or_inherited(&self, time: Tick) -> Tick {

@@ -33,6 +33,10 @@ impl<O: Operator, L: Layer<O>> Operator for Stack<O, L> {
     type Err = L::Err;
     type Shape = L::Shape;
 
+    fn runs_streams() -> bool {
+        O::runs_streams()
+    }
+
     #[cfg_attr(not(debug_assertions), inline(always))]
     fn poll_op(self: Pin<&mut Self>, cx: Cx<L::Err>) -> Signal<O::Ok> {
         let this = self.project();

@@ -23,6 +23,10 @@ impl<O: Operator> Operator for StopOnDrop<O> {
     type Err = O::Err;
     type Shape = O::Shape;
 
+    fn runs_streams() -> bool {
+        O::runs_streams()
+    }
+
     #[cfg_attr(not(debug_assertions), inline(always))]
     fn poll_op(self: Pin<&mut Self>, cx: Cx<O::Err>) -> Signal<O::Ok> {
         let this = self.project();

@@ -89,6 +89,10 @@ impl<O: Operator<Ok = T, Err = E, Shape = Many>, T, E: Display> Operator
     type Err = E;
     type Shape = Many;
 
+    fn runs_streams() -> bool {
+        O::runs_streams()
+    }
+
     fn poll_op(self: Pin<&mut Self>, mut cx: Cx<E>) -> Signal<Self::Ok> {
         let this = self.project();
         if let Some(event) = this.queue.pop_front() {

@@ -47,6 +47,9 @@ where
     fn poll(self: Pin<&mut Self>, inner: Pin<&mut O>, mut cx: Cx<E>) -> Signal<O::Ok> {
         let mut this = self.project();
         let is_new = this.answer.is_none();
+        if O::Shape::MANY && !is_new && cx.is_stopping() {
+            return Signal::Pending;
+        }
         if is_new {
             let signal = inner.poll_op(cx.reborrow());
             let Signal::Failed = signal else { return signal };
@@ -73,7 +76,8 @@ where
         let polled = answer.poll_body(cx.state.cx);
         cx.leave(this.effect);
         let result = match polled {
-            Poll::Pending => return Signal::Pending,
+            Poll::Pending if O::Shape::MANY => return Signal::Pending,
+            Poll::Pending => return cx.running(),
             Poll::Ready(Some(Ok(item))) if O::Shape::MANY => return Signal::Value(item),
             Poll::Ready(result) => result,
         };

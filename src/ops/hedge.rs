@@ -5,21 +5,47 @@ use std::pin::Pin;
 use super::BudgetAccount;
 use crate::base::{Error, Span, Tick};
 use crate::engine::{
-    Cx, ErrorSlot, Fork, Forkable, Layer, One, Operator, Signal, Stop, Stopping, inherit,
+    Closure, Cx, ErrorSlot, Fork, Forkable, Layer, One, Operator, Signal, Stop, Stopping, inherit,
 };
 use crate::observe::Event;
 
 /// The first attempt is the stack's own `inner`, so nothing is allocated until a hedge fires.
-pub struct Hedge<O, E> {
+pub struct Hedge<O, E, F = NoneFatal> {
     delay: Span,
     extra: u32,
     pub(crate) account: Option<BudgetAccount>,
     race: Option<Race<O, E>>,
+    fatal: F,
 }
 
-inherit!(Hedge[I, E]: Restart, NoTotal, SingleAttempt);
+/// Tells which errors end the whole race.
+pub trait Fatal<E> {
+    fn is_fatal(&mut self, error: &Error<E>) -> bool;
+}
 
-impl<O, E> Unpin for Hedge<O, E> {}
+pub struct NoneFatal;
+
+impl<E> Fatal<E> for NoneFatal {
+    fn is_fatal(&mut self, _: &Error<E>) -> bool {
+        false
+    }
+}
+
+impl Forkable for NoneFatal {
+    fn fork(self: Pin<&mut Self>) -> Self {
+        Self
+    }
+}
+
+impl<F: FnMut(&Error<E>) -> bool, E> Fatal<E> for Closure<F> {
+    fn is_fatal(&mut self, error: &Error<E>) -> bool {
+        self.get()(error)
+    }
+}
+
+inherit!(Hedge[I, E, F]: Restart, NoTotal, SingleAttempt);
+
+impl<O, E, F> Unpin for Hedge<O, E, F> {}
 
 struct Race<O, E> {
     first_is_running: bool,
@@ -37,7 +63,12 @@ struct Race<O, E> {
 
 impl<O, E> Hedge<O, E> {
     pub(crate) fn new(delay: Span, extra: u32, account: Option<BudgetAccount>) -> Self {
-        Self { delay, extra, account, race: None }
+        Self { delay, extra, account, race: None, fatal: NoneFatal }
+    }
+
+    pub(crate) fn fatal_when<F>(self, filter: F) -> Hedge<O, E, Closure<F>> {
+        let Self { delay, extra, account, race, fatal: _ } = self;
+        Hedge { delay, extra, account, race, fatal: Closure(Some(filter)) }
     }
 }
 
@@ -95,16 +126,22 @@ impl<O: Operator<Err = E> + Fork, E> Race<O, E> {
 
     /// Takes the `index`th attempt's error, and tells whether the race goes on. If not, the race's
     /// own error is in the slot.
-    fn note_failure(&mut self, index: usize, slot: &mut ErrorSlot<E>) -> bool {
+    fn note_failure(
+        &mut self,
+        index: usize,
+        fatal: &mut impl Fatal<E>,
+        slot: &mut ErrorSlot<E>,
+    ) -> bool {
+        let is_fatal = fatal.is_fatal(slot.get());
         let mut error = slot.take();
         self.keep_later(index, error.last_failure.take());
-        if self.remove(index) {
+        if self.remove(index) && !is_fatal {
             // A breaker will say again how long it stays open.
             self.earlier.extend(Some(error).filter(|error| !error.is_rejected()));
             return true;
         }
         // An attempt that never started must not hide how a real one ended.
-        if error.refusal().is_some() {
+        if error.refusal().is_some() && !is_fatal {
             error = self.earlier.pop().unwrap_or(error);
         }
         let demands = self.earlier.iter().map(|earlier| earlier.retry_after);
@@ -149,7 +186,7 @@ impl<O: Operator<Err = E> + Fork, E> Race<O, E> {
     }
 }
 
-impl<O: Operator<Err = E, Shape = One> + Fork, E> Layer<O> for Hedge<O, E> {
+impl<O: Operator<Err = E, Shape = One> + Fork, E, F: Fatal<E>> Layer<O> for Hedge<O, E, F> {
     type Err = E;
     type Shape = One;
 
@@ -174,7 +211,9 @@ impl<O: Operator<Err = E, Shape = One> + Fork, E> Layer<O> for Hedge<O, E> {
                 race.earlier.extend(cx.error.earlier.take().into_iter().flatten());
                 match signal {
                     Signal::Pending => index += 1,
-                    Signal::Failed if race.note_failure(index, cx.error) => {}
+                    Signal::Failed if race.note_failure(index, &mut this.fatal, cx.error) => {
+                        cx.state.user_code_ran()
+                    }
                     Signal::Failed => break Signal::Failed,
                     won => {
                         race.remove(index);
@@ -188,7 +227,7 @@ impl<O: Operator<Err = E, Shape = One> + Fork, E> Layer<O> for Hedge<O, E> {
                 return race.wait(cx);
             }
             let due = *race.next_due.get_or_insert_with(|| cx.state.restart_after(this.delay));
-            if !cx.is_due(due) {
+            if !cx.is_due(due) || cx.is_stopping() {
                 return race.wait(cx);
             }
             (race.fallen_due, race.next_due) = (race.fallen_due + 1, None);
@@ -209,8 +248,13 @@ impl<O: Operator<Err = E, Shape = One> + Fork, E> Layer<O> for Hedge<O, E> {
     }
 }
 
-impl<O, E> Forkable for Hedge<O, E> {
-    fn fork(self: Pin<&mut Self>) -> Self {
-        Self::new(self.delay, self.extra, self.account.clone())
+impl<O, E, F: Forkable + Unpin> Forkable for Hedge<O, E, F> {
+    fn fork(mut self: Pin<&mut Self>) -> Self {
+        let (account, fatal) = (self.account.clone(), Pin::new(&mut self.fatal).fork());
+        Self { delay: self.delay, extra: self.extra, account, race: None, fatal }
+    }
+
+    fn swap_closures(mut self: Pin<&mut Self>, mut other: Pin<&mut Self>) {
+        Pin::new(&mut self.fatal).swap_closures(Pin::new(&mut other.fatal));
     }
 }

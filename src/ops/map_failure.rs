@@ -17,7 +17,7 @@ impl<O: Operator, F: FnMut(O::Err) -> E, E> Layer<O> for MapFailure<F> {
         if !unmapped.is_empty() {
             cx.state.user_code_ran();
             let map = self.0.get();
-            cx.error.convert_from(unmapped, |error| error.map_last(|failure| Some(map(failure))));
+            cx.error.convert_from(unmapped, |error| error.map_failure(&mut *map));
         }
         signal
     }

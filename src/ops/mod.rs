@@ -18,19 +18,25 @@ mod observe;
 mod propagate_deadline;
 mod repeat;
 mod retry;
+mod retry_until;
 mod schedule_state;
 pub(crate) mod source;
+mod stop_on;
 mod timeout;
 mod timeout_connect;
 mod timeout_each;
+mod timeout_each_from;
 mod timeout_first;
 mod timeout_total;
+mod with_summary;
 
 pub use connection_events::ConnectionEvent;
 pub use retry::Verdict;
+pub use with_summary::Summary;
 pub(crate) use {
     as_attempt::*, budget_account::*, cancel_on::*, check::*, circuit_breaker::*,
     classified_bulkhead::*, connection_events::ConnectionEvents, fallback::*, flatten_errors::*,
     guard::*, heartbeat::*, hedge::*, map_failure::*, observe::*, propagate_deadline::*, repeat::*,
-    retry::*, timeout_connect::*, timeout_each::*, timeout_first::*, timeout_total::*,
+    retry::*, retry_until::*, stop_on::*, timeout_connect::*, timeout_each::*,
+    timeout_each_from::*, timeout_first::*, timeout_total::*, with_summary::WithSummary,
 };

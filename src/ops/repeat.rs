@@ -109,7 +109,9 @@ impl<S: Schedule> Repeat<S> {
             self.phase = Phase::Spent;
             return;
         };
-        cx.emit(|_| Event::RepeatScheduled { wait: wait.duration() });
+        if !cx.is_stopping() {
+            cx.emit(|_| Event::RepeatScheduled { wait: wait.duration() });
+        }
         // A round that yields is progress, not a spin: it only spends the cooperative budget.
         let at_once = wait == Span::ZERO && self.yielded();
         let until = if at_once { Tick::ORIGIN } else { cx.state.restart_after(wait) };

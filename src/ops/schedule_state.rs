@@ -37,6 +37,35 @@ impl ScheduleState {
         Ok(self.previous)
     }
 
+    /// Counts `wait` in place of the schedule's own, if the schedule has a retry and the time for it.
+    #[cold]
+    pub(super) fn exact_wait(
+        &mut self,
+        schedule: &dyn Schedule,
+        wait: Duration,
+        began: Tick,
+        state: &mut PollState,
+    ) -> Result<Span, StopReason> {
+        self.waits += 1;
+        let step = self.step(state.now().since(began));
+        let allows = |wait| schedule.delay(&step.waiting_exactly(wait)).is_some();
+        state.user_code_ran();
+        if allows(wait) {
+            self.previous = Span::of(wait);
+            Ok(self.previous)
+        } else if allows(Duration::ZERO) {
+            Err(StopReason::NoTimeLeft)
+        } else {
+            Err(StopReason::ScheduleSpent)
+        }
+    }
+
+    #[inline]
+    fn step(&self, elapsed: Span) -> Step {
+        let retry = u32::try_from(self.waits).unwrap_or(u32::MAX);
+        Step::new(retry, elapsed.duration(), self.previous.duration(), fresh_seed())
+    }
+
     /// Out of line: a real wait follows, and every chain's poll is smaller for it.
     #[inline(never)]
     fn ask(
@@ -47,8 +76,7 @@ impl ScheduleState {
         cutoff: Tick,
         state: &mut PollState,
     ) -> Result<Span, StopReason> {
-        let retry = u32::try_from(self.waits).unwrap_or(u32::MAX);
-        let step = Step::new(retry, elapsed.duration(), self.previous.duration(), fresh_seed());
+        let step = self.step(elapsed);
         let demanding = step.waiting_at_least(at_least);
         match schedule.delay(&demanding) {
             Some(wait) if wait > at_least || at_least.is_zero() => Ok(Span::of(wait)),

@@ -19,6 +19,10 @@ impl TimeoutEach {
         Self { limit, due: None }
     }
 
+    pub(super) fn is_running(&self) -> bool {
+        self.due.is_some()
+    }
+
     /// Starts the limit, unless it is running.
     #[cfg_attr(not(debug_assertions), inline(always))]
     fn due<E>(&mut self, cx: Cx<E>) -> Tick {

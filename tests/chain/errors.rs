@@ -160,3 +160,55 @@ async fn a_question_mark_gives_an_io_error_back_as_it_was_and_a_deadline_as_time
     assert_eq!(read(1).await.unwrap_err().raw_os_error(), Some(2));
     assert_eq!(read(0).await.unwrap_err().kind(), io::ErrorKind::TimedOut);
 }
+
+#[tokio::test(start_paused = true)]
+async fn the_last_failure_of_a_timeout_can_be_mapped_and_taken_out() {
+    let script = down();
+    let chain = defer(|| script.call()).retry_when(always, fixed(ms(20))).timeout_total(ms(50));
+    let error = chain.await.unwrap_err();
+    assert_eq!(error.failure(), None);
+    assert_eq!(error.clone().into_inner_with(|interrupted| interrupted.attempts() as u16), 3);
+
+    let mapped = error.map_failure(|status| format!("HTTP {status}"));
+    assert_eq!(
+        mapped.to_string(),
+        "total deadline of 50ms passed after 3 attempts; last failure: HTTP 503"
+    );
+    assert_eq!(mapped.into_last_failure().as_deref(), Some("HTTP 503"));
+
+    let failed = defer(|| script.call()).await.unwrap_err();
+    assert_eq!(failed.failure(), Some(&503));
+    assert_eq!(failed.into_inner_with(|_| 0), 503);
+}
+
+#[tokio::test(start_paused = true)]
+async fn an_error_without_a_failure_becomes_an_io_error() {
+    let timeout = sleep(HOUR).timeout_each(ms(5)).await.unwrap_err().into_io_error();
+    assert_eq!(timeout.kind(), std::io::ErrorKind::TimedOut);
+    assert_eq!(timeout.downcast::<persevere::Interrupted>().unwrap().kind(), AttemptTimeout);
+    let cancelled = sleep(HOUR).into_chain().cancel_on(ready(())).await.unwrap_err();
+    assert_eq!(cancelled.into_io_error().kind(), std::io::ErrorKind::Other);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_built_error_is_what_a_chain_would_give() {
+    use persevere::testing::ErrorBuilder;
+
+    let script = down();
+    let chain = defer(|| script.call()).retry_when(always, fixed(ms(20))).timeout_total(ms(50));
+    let built = ErrorBuilder::new(TotalTimeout).attempts(3).elapsed(ms(50)).last_failure(503);
+    assert_eq!(chain.await, Err(built.build()));
+
+    for kind in [Failed, AttemptTimeout, TotalTimeout, CircuitOpen, Cancelled, Refused] {
+        let error = ErrorBuilder::new(kind).last_failure(503).retry_after(HOUR).build();
+        assert_eq!((error.kind(), error.retry_after()), (kind, Some(HOUR)));
+        assert_eq!(error.failure().is_some(), kind == Failed);
+        assert_eq!(error.attempts() == 0, error.is_rejected());
+    }
+}
+
+#[test]
+#[should_panic(expected = "needs a `last_failure`")]
+fn a_built_failure_needs_its_error() {
+    let _ = persevere::testing::ErrorBuilder::<u16>::new(Failed).build();
+}

@@ -187,3 +187,12 @@ async fn such_a_wait_that_does_not_fit_ends_the_call_with_the_demand() {
     assert_eq!(result.as_ref().unwrap_err().retry_after(), Some(ms(30_000)));
     assert_eq!(summary(result), (Failed, 2, 30, Some(503)));
 }
+
+#[tokio::test(start_paused = true)]
+async fn a_fatal_failure_ends_all_copies_at_once() {
+    let script =
+        Script::new().succeed_after(HOUR, 7).fail_after(ms(15), 503).fail_after(ms(20), 404);
+    let hedged = defer(|| script.call()).hedge(ms(10), 2).fatal_when(is(404));
+    assert_eq!(summary(hedged.await), (Failed, 3, 40, Some(404)));
+    assert_eq!(drops(&script), [40]);
+}

@@ -1,7 +1,9 @@
 //! Chains on the paused clock, one module for each operator or topic.
 
 mod allocations;
+mod any_future;
 mod as_attempt;
+mod before_retry;
 mod blocking;
 mod cancel_on;
 mod cooperation;
@@ -19,12 +21,16 @@ mod repeat;
 mod reset;
 mod resubscribe;
 mod resume_stream;
+mod retry_until;
 mod retry_when;
 mod spinning;
 mod spread;
+mod stop_on;
 mod support;
 mod ties;
 mod timeout_each;
+mod timeout_each_from;
 mod timeout_total;
 mod verdict;
 mod wakers;
+mod with_summary;

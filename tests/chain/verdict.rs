@@ -84,3 +84,39 @@ async fn a_decorrelated_wait_grows_from_a_demanded_one_even_with_a_base_of_zero(
     assert_ne!(drawn, ZERO);
     assert_eq!(script.starts(), [ZERO, ms(1000), ms(1000) + drawn]);
 }
+
+#[tokio::test(start_paused = true)]
+async fn an_exact_wait_beats_the_backoff_and_its_jitter_and_uses_up_a_retry() {
+    let script = down();
+    let schedule = fixed(HOUR).full_jitter().min_delay(ms(500)).retries(2).within(ms(60));
+    let chain = defer(|| script.call()).retry_when(|_| Verdict::RetryExactly(ms(30)), schedule);
+    assert_eq!(chain.await.unwrap_err().stop_reason(), Some(ScheduleSpent));
+    assert_eq!(starts(&script), [0, 30, 60]);
+}
+
+#[tokio::test(start_paused = true)]
+async fn an_exact_wait_that_does_not_fit_fails_at_once() {
+    for (wait, within, total) in [
+        (ms(30), ms(29), HOUR),
+        (ms(30), HOUR, ms(30)),
+        (Duration::MAX, Duration::MAX, Duration::MAX),
+    ] {
+        let script = down();
+        let retry = defer(|| script.call())
+            .retry_when(|_| Verdict::RetryExactly(wait), immediate().within(within));
+        let error = retry.timeout_total(total).await.unwrap_err();
+        assert_eq!((error.stop_reason(), error.retry_after()), (Some(NoTimeLeft), Some(wait)));
+        assert_eq!(summary::<(), _>(Err(error)), (Failed, 1, 0, Some(503)));
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_timeout_after_a_busy_answer_does_not_wait_out_the_old_demand() {
+    let script = down().succeed_after(HOUR, 0).succeed_after(ZERO, 7);
+    let filter = |error: &Error<u16>| {
+        error.failure().map_or(Verdict::Retry, |_| Verdict::RetryAfter(ms(1000)))
+    };
+    let chain = defer(|| script.call()).timeout_each(ms(50)).retry_when(filter, immediate());
+    assert_eq!(chain.await, Ok(7));
+    assert_eq!(starts(&script), [0, 1000, 1050]);
+}

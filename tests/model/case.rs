@@ -103,13 +103,20 @@ pub struct Arm {
     pub filter: Filter,
     /// A `Verdict::RetryAfter`.
     pub demand: Option<Ms>,
+    /// Makes it a `Verdict::RetryExactly`.
+    pub exactly: bool,
     pub waits: Waits,
 }
 
 impl Arm {
     fn random(rng: &mut Rng) -> Self {
         let demand = (rng.u8(..4) == 0).then(|| pick(rng, &[0, 10, 30, 60, NEVER]));
-        Self { filter: Filter::random(rng), demand, waits: Waits::random(rng) }
+        Self {
+            filter: Filter::random(rng),
+            demand,
+            exactly: rng.u8(..3) == 0,
+            waits: Waits::random(rng),
+        }
     }
 }
 
@@ -152,6 +159,14 @@ pub enum Op {
     Check(u32),
     Repeat(Waits),
     Cancel(Ms),
+    Stop(Ms),
+    /// A `before_retry` whose hook takes this step.
+    Before(Step),
+    /// Retries until a value has this remainder by 3.
+    Until(u32, Waits),
+    /// Limits that grow by this much, for this many attempts.
+    EachFrom(Ms, u32),
+    Fatal(Filter),
     Fallback(Filter, Step),
     Hedge(Ms, u32),
     /// Its classifier takes failure 2 as a valid answer, and ignores failure 3.
@@ -195,6 +210,14 @@ impl Op {
             "Check" => Self::Check(rng.u32(..3)),
             "Repeat" => Self::Repeat(Waits::random(rng)),
             "Cancel" => Self::Cancel(long),
+            "Stop" => Self::Stop(long),
+            "Before" => Self::Before(pick(
+                rng,
+                &[Step::Give(0), Step::Give(short), Step::Give(short), Step::Fail(short, 6)],
+            )),
+            "Until" => Self::Until(rng.u32(..3), Waits::random(rng)),
+            "EachFrom" => Self::EachFrom(pick(rng, &[0, 10, 10, 10, 20]), rng.u32(..4)),
+            "Fatal" => Self::Fatal(Filter::random(rng)),
             "First" => Self::First(short),
             "Connect" => Self::Connect(short),
             "FailOnEnd" => Self::FailOnEnd,

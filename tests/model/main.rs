@@ -123,3 +123,29 @@ fn the_operators_of_a_live_feed_keep_the_time_rules() {
         Feed: Breaker Each First Retry Observe;
     ]);
 }
+
+#[test]
+fn a_stop_lets_only_what_is_running_finish() {
+    check(&stacks![
+        Call: Each Retry Budget Total Stop Observe;
+        Call: Each Guard Breaker Hedge Budget Retry Before Stop Total;
+        Call: Each Retry Fallback Repeat Stop Inherit;
+        Call: Check Retry Until Stop Cancel;
+        Resume: Each Retry Before Stop Observe;
+    ]);
+}
+
+#[test]
+fn hooks_values_and_growing_limits_keep_the_time_rules() {
+    check(&stacks![
+        Call: Each Retry Before Budget Total Observe;
+        Call: Each Retry GiveUpEarly Before Map Retry Inherit;
+        Call: Each Retry Before Hedge Total;
+        Feed: Each Retry Before ResetAfter Total;
+        Call: Each Breaker Retry Until Total Observe;
+        Call: Until Retry Inherit;
+        Call: EachFrom Breaker Hedge Retry Total Repeat;
+        Call: Each Guard Hedge Fatal Budget Retry Total Observe;
+        Call: Each Hedge Fatal Hedge;
+    ]);
+}

@@ -52,6 +52,9 @@ pub enum Call {
         elapsed: Ms,
         wait: Ms,
     },
+    BeforeRetry {
+        kind: ErrorKind,
+    },
     Fallback {
         kind: ErrorKind,
     },

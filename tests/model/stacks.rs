@@ -150,6 +150,11 @@ macro_rules! apply {
     (Check, $c:ident, $s:ident, $op:expr) => { apply!(@ $op, (_, Op::Check(unwanted)) => $c.check(check(unwanted))) };
     (Repeat, $c:ident, $s:ident, $op:expr) => { apply!(@ $op, (_, Op::Repeat(waits)) => $c.repeat(schedule(waits))) };
     (Cancel, $c:ident, $s:ident, $op:expr) => { apply!(@ $op, (_, Op::Cancel(at)) => $c.cancel_on($s.alarm(at))) };
+    (Stop, $c:ident, $s:ident, $op:expr) => { apply!(@ $op, (_, Op::Stop(at)) => $c.stop_on($s.alarm(at))) };
+    (Before, $c:ident, $s:ident, $op:expr) => { apply!(@ $op, (_, Op::Before(step)) => $c.before_retry(before_retry($s, step))) };
+    (Until, $c:ident, $s:ident, $op:expr) => { apply!(@ $op, (_, Op::Until(wanted, waits)) => $c.retry_until(is_done(wanted), schedule(waits))) };
+    (EachFrom, $c:ident, $s:ident, $op:expr) => { apply!(@ $op, (_, Op::EachFrom(ms, count)) => $c.timeout_each_from(persevere::schedule::linear(duration(ms)).retries(count))) };
+    (Fatal, $c:ident, $s:ident, $op:expr) => { apply!(@ $op, (_, Op::Fatal(on)) => $c.fatal_when(filter(on))) };
     (Fallback, $c:ident, $s:ident, $op:expr) => { apply!(@ $op, (_, Op::Fallback(on, step)) => $c.fallback(filter(on), fallback($s, step))) };
     (Hedge, $c:ident, $s:ident, $op:expr) => { apply!(@ $op, (_, Op::Hedge(ms, extra)) => $c.hedge(duration(ms), extra)) };
     (Breaker, $c:ident, $s:ident, $op:expr) => { apply!(@ $op, (place, Op::Breaker(circuit)) => $c.circuit_breaker(&$s.breaker(place, circuit)).classify(classify)) };
@@ -212,6 +217,7 @@ pub fn filter(filter: Filter) -> impl Fn(&Error<u32>) -> bool {
 
 pub fn verdict(arm: Arm) -> impl Fn(&Error<u32>) -> Verdict {
     move |error| match (filter(arm.filter)(error), arm.demand) {
+        (true, Some(demand)) if arm.exactly => Verdict::RetryExactly(duration(demand)),
         (true, Some(demand)) => Verdict::RetryAfter(duration(demand)),
         (matched, _) => matched.into(),
     }
@@ -232,6 +238,21 @@ pub fn fallback(stage: &Rc<Stage>, step: Step) -> impl Fn(&Error<u32>) -> Boxed<
         stage.effects.borrow_mut().calls.push(Call::Fallback { kind: error.kind() });
         Box::pin(stage.answer(step))
     }
+}
+
+pub fn before_retry(
+    stage: &Rc<Stage>,
+    step: Step,
+) -> impl Fn(&Error<u32>) -> Boxed<Result<(), u32>> + use<> {
+    let stage = stage.clone();
+    move |error| {
+        stage.effects.borrow_mut().calls.push(Call::BeforeRetry { kind: error.kind() });
+        Box::pin(stage.answer(step).map(|answer| answer.map(drop)))
+    }
+}
+
+pub fn is_done(wanted: u32) -> impl Fn(&u32) -> bool {
+    move |value| value % 3 == wanted
 }
 
 pub fn fallback_stream(stage: &Rc<Stage>, step: Step) -> impl Fn(&Error<u32>) -> Items + use<> {

@@ -3,6 +3,7 @@
 mod algebra;
 mod extremes;
 mod jitter;
+mod jitter_around;
 mod limits;
 mod shapes;
 mod spread;

@@ -75,7 +75,7 @@ impl Error {
     /// How long to wait before another call, if the response or the open circuit that ended this
     /// one said so. A number too large to hold is [`Duration::MAX`].
     pub fn retry_after(&self) -> Option<Duration> {
-        let failure = self.0.chain.last_failure().filter(|_| self.kind() == ErrorKind::Failed);
+        let failure = self.0.chain.failure();
         self.0.chain.retry_after().or_else(|| failure?.requested_wait())
     }
 

@@ -19,7 +19,7 @@ pub enum ErrorKind {
     TotalTimeout,
     /// A [`circuit_breaker`](crate::Chain::circuit_breaker) refused the call.
     CircuitOpen,
-    /// The signal of a [`cancel_on`](crate::Chain::cancel_on) came.
+    /// The signal of a [`cancel_on`](crate::Chain::cancel_on) or a [`stop_on`](crate::Chain::stop_on) came.
     Cancelled,
     /// A [`bulkhead`](crate::Chain::bulkhead), a [`rate_limit`](crate::Chain::rate_limit) or another
     /// [`guard`](crate::Chain::guard) refused the call.

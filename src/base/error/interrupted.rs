@@ -1,3 +1,4 @@
+use std::convert::Infallible;
 use std::time::Duration;
 use std::{fmt, io};
 
@@ -32,7 +33,7 @@ pub struct Interrupted(Box<Error<String>>);
 
 impl Interrupted {
     pub(super) fn new(error: Error<impl fmt::Display>) -> Self {
-        Self(Box::new(error.map_last(|failure| Some(failure.to_string()))))
+        Self(Box::new(error.map_failure(|failure| failure.to_string())))
     }
 
     /// What ended the chain. It is never [`Failed`](ErrorKind::Failed).
@@ -93,6 +94,24 @@ impl std::error::Error for Interrupted {}
 impl From<Error<Self>> for io::Error {
     fn from(error: Error<Self>) -> Self {
         error.into_inner()
+    }
+}
+
+impl Error<Infallible> {
+    /// The error of an operation that cannot fail, as an `io::Error` that holds an [`Interrupted`].
+    /// A timeout is `TimedOut`, and anything else `Other`.
+    ///
+    /// ```
+    /// # use {persevere::{ErrorKind, prelude::*, schedule::*}, std::time::Duration};
+    /// # fn secs(n: u64) -> Duration { Duration::from_secs(n) }
+    /// # #[tokio::main(flavor = "current_thread", start_paused = true)] async fn main() {
+    /// let call = tokio::time::sleep(secs(60)).timeout_total(secs(1));
+    /// let error = call.await.map_err(persevere::Error::into_io_error).unwrap_err();
+    /// assert_eq!(error.kind(), std::io::ErrorKind::TimedOut);
+    /// # }
+    /// ```
+    pub fn into_io_error(self) -> io::Error {
+        Interrupted::new(self).into()
     }
 }
 

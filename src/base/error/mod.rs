@@ -112,12 +112,28 @@ impl<E> Error<E> {
     /// It is false for a timeout, whatever an earlier attempt failed with, so it is the usual way
     /// to write a filter: `|error| error.failed_with(|e| e.status() == 503)`.
     pub fn failed_with(&self, test: impl FnOnce(&E) -> bool) -> bool {
-        matches!(self.cause, Cause::Failed) && self.last_failure.as_ref().is_some_and(test)
+        self.failure().is_some_and(test)
+    }
+
+    /// The operation's error, if that is what this very failure is. It is `None` for a timeout or a
+    /// rejection, whatever an earlier attempt failed with, so it is the one for a filter to match on.
+    pub fn failure(&self) -> Option<&E> {
+        self.last_failure.as_ref().filter(|_| matches!(self.cause, Cause::Failed))
     }
 
     /// The operation's latest own error, also when a deadline cut a later attempt.
     pub fn last_failure(&self) -> Option<&E> {
         self.last_failure.as_ref()
+    }
+
+    /// Takes the [`last_failure`](Self::last_failure) out, whatever the kind.
+    pub fn into_last_failure(self) -> Option<E> {
+        self.last_failure
+    }
+
+    /// Changes the type of the operation's error. The kind, the counts and the times stay.
+    pub fn map_failure<F>(self, map: impl FnOnce(E) -> F) -> Error<F> {
+        self.map_last(|failure| Some(map(failure)))
     }
 
     /// The operation's error as it was.
@@ -153,7 +169,25 @@ impl<E> Error<E> {
     where
         E: From<Interrupted> + fmt::Display,
     {
-        self.into_failure().unwrap_or_else(|error| Interrupted::new(error).into())
+        self.into_inner_with(E::from)
+    }
+
+    /// [`into_inner`](Self::into_inner) with a closure in place of `From<Interrupted>`.
+    ///
+    /// ```
+    /// # use {persevere::{ErrorKind, prelude::*, schedule::*}, std::time::Duration};
+    /// # fn secs(n: u64) -> Duration { Duration::from_secs(n) }
+    /// # #[tokio::main(flavor = "current_thread", start_paused = true)] async fn main() {
+    /// let call = std::future::pending::<Result<(), u16>>().timeout_total(secs(1));
+    /// let status = call.await.unwrap_err().into_inner_with(|it| if it.is_timeout() { 504 } else { 503 });
+    /// assert_eq!(status, 504);
+    /// # }
+    /// ```
+    pub fn into_inner_with(self, convert: impl FnOnce(Interrupted) -> E) -> E
+    where
+        E: fmt::Display,
+    {
+        self.into_failure().unwrap_or_else(|error| convert(Interrupted::new(error)))
     }
 
     pub(crate) fn map_last<F>(self, map: impl FnOnce(E) -> Option<F>) -> Error<F> {

@@ -8,6 +8,14 @@ use crate::breaker::CircuitBreaker;
 use crate::engine::{Cx, ErrorSlot, PollState};
 use crate::observe::Event;
 
+/// The wait before a retry.
+#[derive(Clone, Copy)]
+pub struct Wait {
+    pub(super) length: Span,
+    /// The part of it that must end before the deadline, or the retry gives up at once.
+    pub(super) must_fit: Option<Span>,
+}
+
 /// The wait after the error in the slot, for a retry whose first attempt `began`.
 #[cfg_attr(not(debug_assertions), inline(always))]
 pub(super) fn next_wait<E>(
@@ -15,7 +23,7 @@ pub(super) fn next_wait<E>(
     rules: &mut dyn Rules<E>,
     settings: &mut impl Settings<E>,
     cx: &mut Cx<E>,
-) -> Result<Span, StopReason> {
+) -> Result<Wait, StopReason> {
     if cx.error_is_final() {
         let is_timeout = cx.error.get().is_timeout();
         return Err(if is_timeout { StopReason::NoTimeLeft } else { StopReason::NotRetryable });
@@ -39,13 +47,29 @@ pub(super) fn next_wait<E>(
         }
     };
 
-    // A wait that the deadline will cut leads to no retry, so it costs the budget nothing.
+    let wait = Wait { length: wait, must_fit };
     if let Some(account) = settings.account()
-        && cx.state.now().plus(wait) < cutoff
+        && leads_to_retry(wait, cx)
         && !account.budget.try_retry()
     {
         return Err(StopReason::BudgetSpent);
     }
+    Ok(wait)
+}
+
+/// False if a deadline or a `stop_on` will cut the wait. It then costs no budget and runs no `before_retry`.
+#[inline]
+pub(super) fn leads_to_retry<E>(wait: Wait, cx: &mut Cx<E>) -> bool {
+    !cx.is_stopping() && cx.state.now().plus(wait.length) < cx.state.or_inherited(cx.cutoff)
+}
+
+/// Tells hooks and observers of the wait that begins now, and gives its length.
+#[cfg_attr(not(debug_assertions), inline(always))]
+pub(super) fn announce<E>(
+    Wait { length: wait, must_fit }: Wait,
+    settings: &mut impl Settings<E>,
+    cx: &mut Cx<E>,
+) -> Result<Span, StopReason> {
     // Past the deadline there is no coming wait to announce.
     if cx.may_start() {
         settings.before_wait(cx.error.get(), wait, cx.state);
@@ -57,7 +81,7 @@ pub(super) fn next_wait<E>(
 }
 
 #[cfg_attr(not(debug_assertions), inline(always))]
-fn check_fit<E>(wait: Option<Span>, cx: &mut Cx<E>) -> Result<(), StopReason> {
+pub(super) fn check_fit<E>(wait: Option<Span>, cx: &mut Cx<E>) -> Result<(), StopReason> {
     wait.is_none_or(|wait| cx.fits(wait)).then_some(()).ok_or(StopReason::NoTimeLeft)
 }
 

@@ -1,5 +1,6 @@
 //! The retry loop. There is no other: every way to retry in memory comes through here.
 
+mod before_retry;
 mod decide;
 mod rules;
 mod settings;
@@ -8,11 +9,12 @@ mod verdict;
 use std::cell::Cell;
 use std::pin::Pin;
 
+pub(crate) use before_retry::*;
 pub(crate) use rules::*;
 pub(crate) use settings::*;
 pub use verdict::Verdict;
 
-use crate::base::Tick;
+use crate::base::{Span, StopReason, Tick};
 use crate::engine::{
     Connection, Cx, Forkable, Layer, Limits, Operator, Shape, Signal, Stopping, inherit,
 };
@@ -63,7 +65,7 @@ impl<E> Progress<E> {
                 account.record_call(&cx);
             }
         } else if let Some(until) = self.waiting_until {
-            if !cx.is_due(until) {
+            if !cx.is_due(until) || cx.is_stopping() {
                 cx.reports.update(|report| report.connection = Some(Connection::Down));
                 return false;
             }
@@ -75,10 +77,10 @@ impl<E> Progress<E> {
     /// Takes the error and begins the wait before the next attempt. If there is to be none, it
     /// gives false, and leaves the error with the reason.
     #[inline(never)]
-    fn retry(
+    fn retry<X: Settings<E>>(
         &mut self,
         rules: &mut dyn Rules<E>,
-        settings: &mut impl Settings<E>,
+        settings: &mut X,
         mut cx: Cx<E>,
     ) -> bool {
         // An error keeps the failure of an earlier attempt, unless it has a later one.
@@ -87,7 +89,47 @@ impl<E> Progress<E> {
             none => *none = self.last_failure.take(),
         }
         let began = self.began.expect("a retry that has failed has begun");
-        match decide::next_wait(began, rules, settings, &mut cx) {
+        let wait = match decide::next_wait(began, rules, settings, &mut cx) {
+            Ok(wait) if X::HAS_HOOKS && decide::leads_to_retry(wait, &mut cx) => {
+                let place = settings.postponed().expect("a hook has a place for it");
+                *place = Some(Postponed { error: cx.error.set_aside(cx.reports), wait });
+                return true;
+            }
+            Ok(wait) => decide::announce(wait, settings, &mut cx),
+            Err(reason) => Err(reason),
+        };
+        self.begin_wait(wait, cx)
+    }
+
+    /// Runs the hooks of a postponed retry, and then begins its wait. Gives the signal to return if
+    /// that is not reached.
+    fn poll_hooks<T, S: Shape>(
+        &mut self,
+        settings: &mut impl Settings<E>,
+        mut cx: Cx<E>,
+    ) -> Option<Signal<T>> {
+        let postponed = settings.postponed()?.take()?;
+        cx.reports.update(|report| report.connection = Some(Connection::Down));
+        let signal = settings.poll_hooks(&postponed.error, cx.reborrow());
+        if let Signal::Pending = signal {
+            *settings.postponed()? = Some(postponed);
+            return Some(Signal::Pending);
+        }
+        settings.reset_hooks();
+        if let Signal::Failed = signal {
+            return Some(Signal::Failed);
+        }
+        let Postponed { error, wait } = postponed;
+        cx.error.set(error);
+        let mut cx = for_wait::<S, E>(&mut cx);
+        let wait = decide::check_fit(wait.must_fit, &mut cx)
+            .and_then(|()| decide::announce(wait, settings, &mut cx));
+        (!self.begin_wait(wait, cx)).then_some(Signal::Failed)
+    }
+
+    #[cfg_attr(not(debug_assertions), inline(always))]
+    fn begin_wait(&mut self, wait: Result<Span, StopReason>, cx: Cx<E>) -> bool {
+        match wait {
             Ok(wait) => {
                 self.waiting_until = Some(cx.state.restart_after(wait));
                 self.last_failure = cx.error.recover(cx.reports);
@@ -105,6 +147,15 @@ impl<E> Progress<E> {
     }
 }
 
+/// The context in which a wait is decided. It has no list of limits, which then need not be built
+/// unless something else reads it.
+#[cfg_attr(not(debug_assertions), inline(always))]
+fn for_wait<'s, 'b, 'c, S: Shape, E>(cx: &'s mut Cx<'_, 'b, 'c, E>) -> Cx<'s, 'b, 'c, E> {
+    // A wait would start any limit on a stream's item that is not running yet.
+    let cutoff = if S::MANY { cx.limits.cutoff_from(cx.state.now()) } else { cx.cutoff };
+    Cx { limits: Limits::EMPTY, cutoff, ..cx.reborrow() }
+}
+
 impl<O: Operator<Err = E>, A: Rules<E> + ?Sized, E, X: Settings<E>> Layer<O> for Retry<A, E, X> {
     type Err = E;
     type Shape = O::Shape;
@@ -112,7 +163,18 @@ impl<O: Operator<Err = E>, A: Rules<E> + ?Sized, E, X: Settings<E>> Layer<O> for
     #[cfg_attr(not(debug_assertions), inline(always))]
     fn poll(self: Pin<&mut Self>, mut inner: Pin<&mut O>, mut cx: Cx<E>) -> Signal<O::Ok> {
         let Self { rules, settings, progress } = self.get_mut();
-        while progress.is_ready(settings, cx.reborrow()) {
+        loop {
+            if X::HAS_HOOKS
+                && let Some(signal) = progress.poll_hooks::<_, O::Shape>(settings, cx.reborrow())
+            {
+                if signal.is_last::<O::Shape>() {
+                    progress.become_idle(rules);
+                }
+                return signal;
+            }
+            if !progress.is_ready(settings, cx.reborrow()) {
+                return Signal::Pending;
+            }
             let report = cx.reports.prepend(Cell::default());
             let counted = settings.account().map(|account| cx.budgets.prepend(&account.budget));
             let above = Cx {
@@ -125,27 +187,27 @@ impl<O: Operator<Err = E>, A: Rules<E> + ?Sized, E, X: Settings<E>> Layer<O> for
                 rules.reset();
                 progress.began = Some(cx.state.now());
             }
-            if let Signal::Failed = signal {
-                // A wait would start any limit on a stream's item that is not running yet.
-                let cutoff =
-                    if O::Shape::MANY { cx.limits.cutoff_from(cx.state.now()) } else { cx.cutoff };
-                // Without the list of limits, which then need not be built unless something else reads it.
-                let below = Cx { limits: Limits::EMPTY, cutoff, ..cx.reborrow() };
-                if progress.retry(rules.as_dyn(), settings, below) {
-                    continue;
-                }
+            if let Signal::Failed = signal
+                && progress.retry(rules.as_dyn(), settings, for_wait::<O::Shape, E>(&mut cx))
+            {
+                continue;
             }
             if signal.is_last::<O::Shape>() {
                 progress.become_idle(rules);
             }
             return signal;
         }
-        Signal::Pending
     }
 
     fn stop(self: Pin<&mut Self>, inner: Pin<&mut O>, stop: Stopping) -> Option<E> {
         let this = self.get_mut();
-        let earlier = this.progress.become_idle(&mut this.rules);
+        let mut earlier = this.progress.become_idle(&mut this.rules);
+        if X::HAS_HOOKS
+            && let Some(postponed) = this.settings.postponed().and_then(Option::take)
+        {
+            this.settings.reset_hooks();
+            earlier = postponed.error.last_failure;
+        }
         inner.stop(stop).or(earlier)
     }
 }

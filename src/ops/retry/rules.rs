@@ -84,11 +84,17 @@ fn wait_after<E>(
     match verdict {
         Verdict::Stop => return Err(StopReason::NotRetryable),
         Verdict::Retry => {}
-        Verdict::RetryAfter(wait) => error.retry_after = error.retry_after.max(Some(wait)),
+        Verdict::RetryAfter(wait) | Verdict::RetryExactly(wait) => {
+            error.retry_after = error.retry_after.max(Some(wait));
+        }
     }
     let Some(&Timing { began, cutoff, open_for }) = timing else { return Ok(Span::ZERO) };
     let (before, demand) = (*waits, error.retry_after.unwrap_or_default());
-    let wait = waits.next_wait(schedule, demand, began, cutoff, state)?;
+    let wait = if verdict == Verdict::RetryExactly(demand) {
+        waits.exact_wait(schedule, demand, began, state)?
+    } else {
+        waits.next_wait(schedule, demand, began, cutoff, state)?
+    };
     if wait < open_for {
         *waits = before;
     }

@@ -2,13 +2,15 @@
 //!
 //! The settings are a list in the chain's type, so one that is not written takes no room or time.
 
+use std::convert::Infallible;
 use std::mem;
 use std::pin::Pin;
 use std::time::Duration;
 
+use super::Postponed;
 use crate::base::{Error, Span};
 use crate::breaker::CircuitBreaker;
-use crate::engine::{Closure, Connection, Forkable, PollState, Report, Signal};
+use crate::engine::{Closure, Connection, Cx, Forkable, PollState, Report, Signal};
 use crate::ops::BudgetAccount;
 
 /// One setting, none as `()`, or a pair of the earlier ones and one more.
@@ -16,9 +18,25 @@ pub trait Settings<E> {
     /// Whether `resets` needs its [`Report`] filled in.
     const READS_REPORT: bool = false;
 
+    /// Whether there is a `before_retry`.
+    const HAS_HOOKS: bool = false;
+
     fn gives_up_early(&self) -> bool {
         false
     }
+
+    /// The place for a retry whose `before_retry` hooks are running.
+    fn postponed(&mut self) -> Option<&mut Option<Postponed<E>>> {
+        None
+    }
+
+    /// Runs the `before_retry` hooks in order. It gives `End` once all have succeeded.
+    fn poll_hooks(&mut self, _: &Error<E>, _: Cx<E>) -> Signal<Infallible> {
+        Signal::End
+    }
+
+    /// Drops a running hook, and makes all of them run again.
+    fn reset_hooks(&mut self) {}
 
     fn account(&mut self) -> Option<&mut BudgetAccount> {
         None
@@ -44,6 +62,23 @@ impl<E> Settings<E> for () {}
 
 impl<A: Settings<E>, B: Settings<E>, E> Settings<E> for (A, B) {
     const READS_REPORT: bool = A::READS_REPORT || B::READS_REPORT;
+    const HAS_HOOKS: bool = A::HAS_HOOKS || B::HAS_HOOKS;
+
+    fn postponed(&mut self) -> Option<&mut Option<Postponed<E>>> {
+        self.0.postponed().or(self.1.postponed())
+    }
+
+    fn poll_hooks(&mut self, error: &Error<E>, mut cx: Cx<E>) -> Signal<Infallible> {
+        match self.0.poll_hooks(error, cx.reborrow()) {
+            Signal::End => self.1.poll_hooks(error, cx),
+            unfinished => unfinished,
+        }
+    }
+
+    fn reset_hooks(&mut self) {
+        self.0.reset_hooks();
+        self.1.reset_hooks();
+    }
 
     fn gives_up_early(&self) -> bool {
         self.0.gives_up_early() || self.1.gives_up_early()

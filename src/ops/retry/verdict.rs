@@ -12,7 +12,7 @@ use std::time::Duration;
 /// let busy = || async { Err::<(), _>(Refusal::Busy { retry_after: Duration::from_secs(30) }) };
 /// let result = defer(busy)
 ///     .retry_when(
-///         |error| match error.last_failure() {
+///         |error| match error.failure() {
 ///             Some(Refusal::Busy { retry_after }) => Verdict::RetryAfter(*retry_after),
 ///             _ => Verdict::Stop,
 ///         },
@@ -38,6 +38,11 @@ pub enum Verdict {
     /// If the demand would reach the deadline, pass the schedule's `within` or never end, the chain fails
     /// at once and the error's [`retry_after`](crate::Error::retry_after) has it.
     RetryAfter(Duration),
+    /// Retry after exactly this long, with no jitter, even if the schedule's wait is longer.
+    ///
+    /// It uses up one of the schedule's retries, and fails at once where `RetryAfter` would. Only a
+    /// longer demand beats it: that of an open circuit, a guard or another attempt of a hedge.
+    RetryExactly(Duration),
 }
 
 impl From<bool> for Verdict {

@@ -22,5 +22,5 @@ pub use once::Resubscribe;
 pub(crate) use resume::Resume;
 pub(crate) use reuse::Reuse;
 pub(crate) use slot::Slot;
-pub use value::IntoResult;
 pub(crate) use value::Item;
+pub use value::{IntoResult, PlainValue};

@@ -87,7 +87,8 @@ impl<S: Shape> Slot<S> {
         let polled = poll();
         cx.leave(&mut self.effect);
         let signal = match polled {
-            Poll::Pending => return Signal::Pending,
+            Poll::Pending if S::MANY => return Signal::Pending,
+            Poll::Pending => return cx.running(),
             Poll::Ready(Some(Ok(item))) if S::MANY => {
                 // A stream that delivers again has got over whatever the deadline did.
                 self.effect = Effect::None;

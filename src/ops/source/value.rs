@@ -3,14 +3,24 @@
 use std::borrow::Cow;
 use std::collections::{BTreeMap, BTreeSet, BinaryHeap, HashMap, HashSet, LinkedList, VecDeque};
 use std::convert::Infallible;
+use std::ffi::{CString, OsString};
+use std::fs::{DirEntry, File, Metadata};
+use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr, SocketAddrV4, SocketAddrV6};
+use std::num::NonZero;
+use std::ops::{Range, RangeInclusive};
+use std::path::PathBuf;
+use std::process::{ExitCode, ExitStatus, Output};
+use std::rc::Rc;
+use std::sync::Arc;
+use std::time::{Duration, Instant, SystemTime};
 
 /// An output or an item that a chain can take as it is.
 ///
-/// A `Result` is split into its value and its failure. `()`, `bool`, `char`, numbers, `Option`,
-/// strings, references, tuples, arrays and std's collections are values that cannot fail. Any
-/// other type takes [`infallible`](crate::PersevereFutureExt::infallible) first.
+/// A `Result` is split into its value and its failure, and a [`PlainValue`] cannot fail. Any other
+/// type takes [`infallible`](crate::PersevereFutureExt::infallible) first.
 #[diagnostic::on_unimplemented(
-    message = "`{Self}` is not a `Result`: if it cannot fail, write `.infallible()` on the future or stream first"
+    message = "`{Self}` is not a `Result`: if it cannot fail, write `.infallible()` on the future or stream first",
+    note = "for a type of your own, `impl persevere::PlainValue for {Self} {{}}` does that once and for all"
 )]
 pub trait IntoResult: Sealed {
     /// The value.
@@ -34,12 +44,24 @@ pub trait Item<E> {
 
 pub trait Sealed {}
 
-/// A type that is plainly not a failure.
-pub trait Value {}
+/// A type that is plainly not a failure, so that a chain takes it as a value.
+///
+/// Most of std's data types are plain values. A type of your own becomes one with a line:
+///
+/// ```
+/// use persevere::prelude::*;
+///
+/// struct Reading(f64);
+///
+/// impl persevere::PlainValue for Reading {}
+///
+/// let chain = async { Reading(21.5) }.timeout_total(std::time::Duration::from_secs(1));
+/// ```
+pub trait PlainValue {}
 
 impl<T, E> Sealed for Result<T, E> {}
 
-impl<V: Value> Sealed for V {}
+impl<V: PlainValue> Sealed for V {}
 
 #[diagnostic::do_not_recommend]
 impl<T, E> IntoResult for Result<T, E> {
@@ -51,7 +73,7 @@ impl<T, E> IntoResult for Result<T, E> {
     }
 }
 
-impl<V: Value> IntoResult for V {
+impl<V: PlainValue> IntoResult for V {
     type Ok = V;
     type Err = Infallible;
 
@@ -69,7 +91,7 @@ impl<T, E> Item<E> for Result<T, E> {
     }
 }
 
-impl<V: Value, E> Item<E> for V {
+impl<V: PlainValue, E> Item<E> for V {
     type Ok = V;
 
     fn into_result(self) -> Result<V, E> {
@@ -79,27 +101,38 @@ impl<V: Value, E> Item<E> for V {
 
 macro_rules! values {
     ($($name:ident $(<$($param:ident),*>)?),*) => {
-        $(impl$(<$($param),*>)? Value for $name$(<$($param),*>)? {})*
+        $(impl$(<$($param),*>)? PlainValue for $name$(<$($param),*>)? {})*
     };
 }
 
 values!(bool, char, f32, f64, i8, i16, i32, i64, i128, isize, u8, u16, u32, u64, u128, usize);
 values!(String, Option<T>, Vec<T>, VecDeque<T>, LinkedList<T>, BinaryHeap<T>);
 values!(BTreeSet<T>, BTreeMap<K, V>, HashSet<T, S>, HashMap<K, V, S>);
+values!(Duration, Instant, SystemTime, Range<T>, RangeInclusive<T>, Infallible);
+values!(PathBuf, OsString, CString, File, DirEntry, Metadata, ExitCode, ExitStatus, Output);
+values!(IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr, SocketAddrV4, SocketAddrV6);
+
+macro_rules! non_zero {
+    ($($integer:ty),*) => { $(impl PlainValue for NonZero<$integer> {})* };
+}
+
+non_zero!(i8, i16, i32, i64, i128, isize, u8, u16, u32, u64, u128, usize);
 
 macro_rules! tuples {
-    () => { impl Value for () {} };
+    () => { impl PlainValue for () {} };
     ($first:ident $($rest:ident)*) => {
-        impl<$first, $($rest),*> Value for ($first, $($rest),*) {}
+        impl<$first, $($rest),*> PlainValue for ($first, $($rest),*) {}
         tuples!($($rest)*);
     };
 }
 
 tuples!(A B C D E F G H I J K L);
 
-impl<T: ?Sized> Value for &T {}
-impl<T: ?Sized> Value for &mut T {}
-impl<T, const N: usize> Value for [T; N] {}
-impl<T> Value for Box<[T]> {}
-impl Value for Box<str> {}
-impl Value for Cow<'_, str> {}
+impl<T: ?Sized> PlainValue for &T {}
+impl<T: ?Sized> PlainValue for &mut T {}
+impl<T, const N: usize> PlainValue for [T; N] {}
+impl<T: ?Sized> PlainValue for Box<T> {}
+impl<T: ?Sized> PlainValue for Rc<T> {}
+impl<T: ?Sized> PlainValue for Arc<T> {}
+impl<T: ToOwned + ?Sized> PlainValue for Cow<'_, T> {}
+impl PlainValue for tokio::time::Instant {}

@@ -121,6 +121,28 @@ impl<S> Backoff<S> {
         self
     }
 
+    /// Moves each wait at random by up to `fraction` of it either way, as Reactor and gRPC do. It
+    /// replaces a [`jitter`](Self::jitter), and adds to a demanded wait as that does.
+    ///
+    /// A wait `d` becomes a whole number of milliseconds from `d * (1 - fraction)` to the smaller
+    /// of `d * (1 + fraction)` and [`max_delay`](Self::max_delay).
+    ///
+    /// ```
+    /// # use {persevere::schedule::fixed, std::time::Duration};
+    /// let schedule = fixed(Duration::from_millis(100)).jitter_around(0.2);
+    /// assert!(schedule.preview().take(100).all(|wait| (80..=120).contains(&wait.as_millis())));
+    /// ```
+    ///
+    /// # Panics
+    ///
+    /// If `fraction` is not from 0 to 1.
+    #[track_caller]
+    #[inline]
+    pub const fn jitter_around(mut self, fraction: f64) -> Self {
+        self.jitter = Jitter::around(fraction);
+        self
+    }
+
     /// [`jitter(1.0)`](Self::jitter): each wait is anywhere from zero to its full length.
     #[inline]
     pub const fn full_jitter(self) -> Self {
@@ -170,7 +192,7 @@ impl<S: Schedule> Schedule for Backoff<S> {
         }
         let (step, floor) = self.modify(step);
         let capped = self.shape.delay(&step.for_part(1))?.min(step.cap);
-        let wait = self.jitter.shorten(capped, &step).max(floor);
+        let wait = self.jitter.apply(capped, &step).max(floor);
         let ends = step.elapsed.saturating_add(wait.max(step.at_least));
         (ends <= self.within.get()).then_some(wait)
     }

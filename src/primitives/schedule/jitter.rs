@@ -5,7 +5,10 @@ use crate::base::{NANOS_PER_MILLI, saturating_from_millis};
 
 const BILLION: u32 = 1_000_000_000;
 
-/// The share of a wait that may be taken off, in billionths, so that decimal fractions are exact.
+/// Set if a wait may grow too. It is a spare bit of the share, which keeps every chain smaller.
+const AROUND: u32 = 1 << 31;
+
+/// The share by which a wait may move, in billionths, so that decimal fractions are exact.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(super) struct Jitter(u32);
 
@@ -19,19 +22,35 @@ impl Jitter {
         Self((fraction * BILLION as f64 + 1e-6) as u32)
     }
 
+    #[track_caller]
+    pub(super) const fn around(fraction: f64) -> Self {
+        let Self(share) = Self::new(fraction);
+        if share == 0 { Self::NONE } else { Self(share | AROUND) }
+    }
+
+    pub(super) fn is_around(self) -> bool {
+        self.0 & AROUND != 0
+    }
+
+    fn share(self) -> u32 {
+        self.0 & !AROUND
+    }
+
     #[inline]
-    pub(super) fn shorten(self, wait: Duration, step: &Step) -> Duration {
+    pub(super) fn apply(self, wait: Duration, step: &Step) -> Duration {
         // Part of "for ever" is still for ever.
         if self == Self::NONE || wait == Duration::MAX {
             wait
         } else {
-            self.draw(wait, step.random())
+            self.draw(wait, step.cap, step.random())
         }
     }
 
-    fn draw(self, wait: Duration, random: f64) -> Duration {
-        let shortest = wait.as_nanos() - wait.as_nanos() * u128::from(self.0) / u128::from(BILLION);
-        let (low, high) = (shortest.div_ceil(NANOS_PER_MILLI.into()), wait.as_millis());
+    fn draw(self, wait: Duration, cap: Duration, random: f64) -> Duration {
+        let (nanos, milli) = (wait.as_nanos(), u128::from(NANOS_PER_MILLI));
+        let reach = nanos * u128::from(self.share()) / u128::from(BILLION);
+        let longest = if self.is_around() { cap.as_nanos().min(nanos + reach) } else { nanos };
+        let (low, high) = ((nanos - reach).div_ceil(milli), longest / milli);
         if low > high {
             return wait;
         }
@@ -40,18 +59,21 @@ impl Jitter {
 
     /// The most that is added to a demanded wait: this share of it, but no more than half.
     pub(super) fn most_added_to(self, demand: Duration) -> Duration {
-        let share = u128::from(self.0.min(BILLION / 2));
+        let share = u128::from(self.share().min(BILLION / 2));
         let nanos = demand.as_nanos() * share / u128::from(BILLION);
         saturating_from_millis(nanos / u128::from(NANOS_PER_MILLI))
     }
 
     pub(super) fn fraction(self) -> f64 {
-        f64::from(self.0) / f64::from(BILLION)
+        f64::from(self.share()) / f64::from(BILLION)
     }
 }
 
 impl fmt::Debug for Jitter {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        if self.is_around() {
+            f.write_str("±")?;
+        }
         self.fraction().fmt(f)
     }
 }

@@ -71,7 +71,9 @@ pub(crate) use step::{Internal, JitterBound};
 /// ```
 #[diagnostic::on_unimplemented(
     message = "`{Self}` is not a schedule",
-    note = "for a constant wait write `schedule::fixed(duration)`, for a list `schedule::delays(list)`, and for a closure `schedule::from_fn(closure)`"
+    note = "for a constant wait write `schedule::fixed(duration)`, for a list `schedule::delays(list)`, and for a closure `schedule::from_fn(closure)`",
+    note = "for a number of retries write `schedule::immediate().retries(n)`",
+    note = "in `retry_when` the filter comes first, and the schedule second"
 )]
 pub trait Schedule {
     /// The wait before the retry that `step` describes, or `None` to stop.

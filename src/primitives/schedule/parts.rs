@@ -15,16 +15,19 @@ pub(crate) struct Parts {
     pub(crate) max_delay: Option<Duration>,
     pub(crate) min_delay: Option<Duration>,
     pub(crate) jitter: f64,
+    pub(crate) jitter_around: f64,
 }
 
 impl Parts {
     pub(crate) fn of(ScheduleConfig(backoff): &ScheduleConfig) -> Self {
+        let (fraction, is_around) = (backoff.jitter.fraction(), backoff.jitter.is_around());
         let modifiers = Self {
             retries: backoff.retries,
             within: Some(backoff.within.get()).filter(|&limit| limit < Duration::MAX),
             max_delay: Some(backoff.max_delay.get()).filter(|&cap| cap < Duration::MAX),
             min_delay: Some(backoff.min_delay.get()).filter(|floor| !floor.is_zero()),
-            jitter: backoff.jitter.fraction(),
+            jitter: if is_around { 0.0 } else { fraction },
+            jitter_around: if is_around { fraction } else { 0.0 },
             ..Self::default()
         };
         match &backoff.shape {
@@ -40,6 +43,9 @@ impl Parts {
             .within(self.within.unwrap_or(Duration::MAX))
             .max_delay(self.max_delay.unwrap_or(Duration::MAX))
             .min_delay(self.min_delay.unwrap_or_default());
-        ScheduleConfig(backoff.jitter(self.jitter))
+        ScheduleConfig(match self.jitter_around {
+            0.0 => backoff.jitter(self.jitter),
+            fraction => backoff.jitter_around(fraction),
+        })
     }
 }

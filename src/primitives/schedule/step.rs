@@ -89,6 +89,11 @@ impl Step {
         Self { at_least: wait, ..self }
     }
 
+    /// Says that the caller will wait `wait` and no longer, so that only it must fit a `within`.
+    pub(crate) const fn waiting_exactly(self, wait: Duration) -> Self {
+        Self { at_least: wait, cap: wait, ..self }
+    }
+
     /// The wait given to [`waiting_at_least`](Self::waiting_at_least), plus a random addition from
     /// `schedule`'s jitter, so that callers who were told the same do not return together.
     ///

@@ -21,6 +21,7 @@ const SCHEDULE: Tagged<Parts, ScheduleConfig> = Tagged {
         ("max_delay", Type::OptionalTime(|it| &mut it.max_delay)),
         ("min_delay", Type::OptionalTime(|it| &mut it.min_delay)),
         ("jitter", Type::Jitter(|it| &mut it.jitter)),
+        ("jitter_around", Type::Jitter(|it| &mut it.jitter_around)),
     ],
     variants: &[
         ("exponential", &["delay", "factor"], |it| {
@@ -41,7 +42,12 @@ impl Section for ScheduleConfig {
     fn read(value: Value) -> Result<Self> {
         // Every built-in shape starts with the default factor and modifiers.
         let mut parts = Parts::of(&schedule::immediate().into());
-        SCHEDULE.read(value, &mut parts).map(|shape| parts.modify(shape))
+        let shape = SCHEDULE.read(value, &mut parts)?;
+        if parts.jitter > 0.0 && parts.jitter_around > 0.0 {
+            let problem = "a schedule has one jitter; remove this or `jitter`";
+            return Err(ConfigError::new(problem).under("jitter_around"));
+        }
+        Ok(parts.modify(shape))
     }
 
     fn write(&self) -> Result<Value> {

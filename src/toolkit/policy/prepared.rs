@@ -12,8 +12,8 @@ use crate::breaker::{CircuitBreaker, Class};
 use crate::chain::{Chain, into_op};
 use crate::deadline::Effect;
 use crate::engine::{
-    Cx, FutureOp, Layer, NoTotal, One, Operator, Restart, Signal, SingleAttempt, Stack,
-    Stopping, inherit,
+    Cx, FutureOp, Layer, NoTotal, One, Operator, Restart, Signal, SingleAttempt, Stack, Stopping,
+    inherit,
 };
 use crate::ops::source::Attempt;
 use crate::ops::{Admission, Breaker, ByError, TimeoutEach, Verdict};
@@ -126,7 +126,7 @@ where
             let polled = preparing.as_mut().poll(cx.state.cx);
             cx.leave(&mut effect);
             match polled {
-                Poll::Pending => return Signal::Pending,
+                Poll::Pending => return cx.running(),
                 Poll::Ready(Ok(chosen)) => {
                     let breaker = chosen.or_else(|| this.own_breaker.clone());
                     this.layers.breaker = breaker.map(Admission::new);

@@ -5,6 +5,7 @@
 //! | Stand in for the operation, and see when it was started and dropped | [`Script`] |
 //! | Check the results and times of one run | [`Verifier`] |
 //! | Check a bound against every order of answers | [`Explorer`] |
+//! | Test a filter without a chain | [`ErrorBuilder`] |
 //! | Draw a run | [`Timeline`] |
 //! | Use real sockets on the paused clock | [`hold_clock`] |
 //!
@@ -12,6 +13,7 @@
 //! milliseconds, and waiting takes no real time.
 
 mod clock;
+mod error;
 mod explore;
 mod hold;
 mod script;
@@ -19,6 +21,7 @@ mod timeline;
 mod verifier;
 mod watchdog;
 
+pub use error::ErrorBuilder;
 pub use explore::{Counterexample, ExploreError, Explorer, Report, Run, around};
 pub use hold::{HoldClock, hold_clock};
 pub use script::{AttemptRecord, Fate, Script, ScriptCall, ScriptConnect, ScriptStream};

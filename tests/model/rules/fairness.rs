@@ -20,7 +20,7 @@ pub fn is_own(case: &Case, place: usize) -> bool {
     let limits =
         |op: &&Op| matches!(op, Op::Each(ms) | Op::Total(ms) | Op::TotalAt(ms) if *ms != NEVER);
     match case.ops[place] {
-        Op::Each(_) | Op::First(_) | Op::Connect(_) => true,
+        Op::Each(_) | Op::EachFrom(..) | Op::First(_) | Op::Connect(_) => true,
         Op::Total(_) => !case.ops[..place].iter().any(|op| matches!(op, Op::Total(_))),
         Op::TotalAt(_) => case.ops.iter().filter(limits).count() == 1,
         _ => false,

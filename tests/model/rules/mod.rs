@@ -7,6 +7,7 @@ mod breaker;
 mod fairness;
 mod node;
 mod restart;
+mod until;
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -34,6 +35,8 @@ struct Below {
     if_idle: Ms,
     limits_items: bool,
     awaits_first: bool,
+    /// Whether the signal of a `stop_on` has come.
+    stopping: bool,
 }
 
 impl Below {
@@ -45,7 +48,12 @@ impl Below {
         if_idle: NEVER,
         limits_items: false,
         awaits_first: false,
+        stopping: false,
     };
+
+    fn may_start(self, now: Ms) -> bool {
+        now < self.nearest && !self.stopping
+    }
 }
 
 /// Why a run is ended from below.

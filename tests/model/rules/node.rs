@@ -6,6 +6,7 @@ use super::{
     Below, Cut, World,
     fairness::{self, Note},
     restart::{Hedge, Repeat, Retry},
+    until::Until,
 };
 use crate::{
     case::{
@@ -21,6 +22,8 @@ pub struct Node {
     /// The runs of what is above. Only a hedge has more than one.
     above: Vec<Node>,
     state: State,
+    /// The limit that a `timeout_each_from` has taken for this run.
+    limit: Option<Ms>,
 }
 
 enum State {
@@ -51,6 +54,9 @@ enum State {
     Retry(Retry),
     Repeat(Repeat),
     Hedge(Hedge),
+    Until(Until),
+    /// A fallback that may not start.
+    Blocked,
 }
 
 impl Node {
@@ -59,7 +65,7 @@ impl Node {
         let stream = matches!(case.source, Source::Feed | Source::Resume)
             || ops.iter().any(|op| matches!(op, Op::Repeat(_)));
         let above = depth.checked_sub(1).map(|depth| Self::new(case, depth)).into_iter().collect();
-        Self { depth, stream, above, state: State::Fresh }
+        Self { depth, stream, above, state: State::Fresh, limit: None }
     }
 
     pub fn ends_with(&self, answer: Answer) -> bool {
@@ -118,7 +124,14 @@ impl Node {
 
     fn step(&mut self, world: &mut World, below: Below) -> Answer {
         let Some(place) = self.depth.checked_sub(1) else { return self.attempt(world, below) };
-        let op = world.case.ops[place];
+        let op = match world.case.ops[place] {
+            Op::EachFrom(_, 0) => Op::Each(NEVER),
+            Op::EachFrom(step, count) => {
+                let number = count.min(world.counts(place).0 + 1);
+                Op::Each(*self.limit.get_or_insert(step * Ms::from(number)))
+            }
+            op => op,
+        };
         if self.stream && below.awaits_first && matches!(op, Op::Each(_)) {
             return self.above[0].poll(world, below);
         }
@@ -135,6 +148,15 @@ impl Node {
                 Op::Retry(_) => State::Retry(Retry::new(world, place)),
                 Op::Repeat(waits) => State::Repeat(Repeat::new(world, place, waits)),
                 Op::Hedge(delay, extra) => State::Hedge(Hedge::new(world, place, delay, extra)),
+                Op::Until(wanted, waits) => State::Until(Until {
+                    place,
+                    wanted,
+                    waits,
+                    began: world.now,
+                    retries: 0,
+                    resume: 0,
+                    last: None,
+                }),
                 _ => State::Fresh,
             };
         }
@@ -142,6 +164,8 @@ impl Node {
             (State::Retry(retry), _) => retry.poll(&mut self.above, world, below),
             (State::Repeat(repeat), _) => repeat.poll(&mut self.above, world, below),
             (State::Hedge(hedge), _) => hedge.poll(&mut self.above, world, below),
+            (State::Until(until), _) => until.poll(&mut self.above, world, below),
+            (State::Blocked, _) => Answer::Pending,
             (State::Limit { .. }, _) => self.limit(world, below, op),
             (State::Lifted, Op::FallbackStream(..)) => Answer::End,
             (State::Lifted, _) => self.above[0].poll(world, below),
@@ -154,6 +178,7 @@ impl Node {
             (_, Op::Cancel(at)) if world.reached(at) => {
                 Answer::Failed(world.error(ErrorKind::Cancelled, self.depth))
             }
+            (_, Op::Stop(at)) if world.reached(at) => self.stop(world, below),
             _ => match (self.above[0].poll(world, below), op) {
                 (Answer::Value(value), Op::Check(unwanted)) if value % 3 == unwanted => {
                     world.fail(CHECK_FAILURE, self.depth)
@@ -173,11 +198,31 @@ impl Node {
         }
     }
 
+    fn stop(&mut self, world: &mut World, below: Below) -> Answer {
+        if matches!(world.case.source, Source::Call | Source::Lend) {
+            let answer = self.above[0].poll(world, Below { stopping: true, ..below });
+            if answer != Answer::Pending || self.is_running() {
+                return answer;
+            }
+        }
+        Answer::Failed(world.error(ErrorKind::Cancelled, self.depth))
+    }
+
+    /// Whether an attempt, a fallback's answer or a hook is running.
+    fn is_running(&self) -> bool {
+        matches!(
+            self.state,
+            State::Attempt { .. }
+                | State::Answering { .. }
+                | State::Retry(Retry { hook: Some(_), .. })
+        ) || self.above.iter().any(Self::is_running)
+    }
+
     fn attempt(&mut self, world: &mut World, below: Below) -> Answer {
         let source = world.case.source;
         if let State::Fresh = self.state {
             // No attempt starts at or after a deadline.
-            if world.now >= below.nearest {
+            if !below.may_start(world.now) {
                 return Answer::Pending;
             }
             world.connected = (source != Source::Resume).then_some(world.now);
@@ -226,7 +271,7 @@ impl Node {
             if fairness::is_own(world.case, self.depth - 1) {
                 let length = match op {
                     Op::Each(ms) | Op::Total(ms) | Op::First(ms) | Op::Connect(ms) => ms,
-                    _ => deadline,
+                    _ => deadline.saturating_sub(world.now - world.counts(self.depth).1),
                 };
                 (above.own, above.own_limit) =
                     (below.own.min(deadline), below.own_limit.min(length));
@@ -280,7 +325,7 @@ impl Node {
 
     fn guard(&mut self, world: &mut World, below: Below, answers: [Admission; 3]) -> Answer {
         let place = self.depth - 1;
-        if !matches!(self.state, State::Admitted) && world.now >= below.nearest {
+        if !matches!(self.state, State::Admitted) && !below.may_start(world.now) {
             return Answer::Pending;
         }
         if let State::Fresh = self.state {
@@ -312,7 +357,7 @@ impl Node {
 
     fn breaker(&mut self, world: &mut World, below: Below, slow_after: Option<Ms>) -> Answer {
         if let State::Fresh = self.state {
-            if world.now >= below.nearest {
+            if !below.may_start(world.now) {
                 return Answer::Pending;
             }
             match world.breakers.get_mut(&(self.depth - 1)).unwrap().acquire(world.now) {
@@ -362,8 +407,8 @@ impl Node {
                         && matches(filter, world.describe(failure, self.depth)) =>
                 {
                     world.recover(failure.kind);
-                    if world.now >= below.nearest {
-                        self.state = State::Answering { due: NEVER };
+                    if !below.may_start(world.now) {
+                        self.state = State::Blocked;
                         return Answer::Pending;
                     }
                     world.effects.calls.push(Call::Fallback { kind: failure.kind });

@@ -7,19 +7,19 @@ use super::{
     node::{Node, matches},
 };
 use crate::{
-    case::{Arm, Ms, Op, Waits},
+    case::{Arm, Ms, Op, Step, Waits},
     seen::{Answer, Call, Failure},
 };
 
 const RESTARTS_WITHOUT_A_WAIT: u32 = 32;
 
-fn delay(waits: Waits, retry: u32, elapsed: Ms) -> Option<Ms> {
+pub(super) fn delay(waits: Waits, retry: u32, elapsed: Ms) -> Option<Ms> {
     let delay = waits.first * if waits.linear { retry.into() } else { 1 };
     (retry <= waits.retries && elapsed + delay <= waits.within).then_some(delay)
 }
 
 /// When a restart after `wait` is due, given that a chain never spins.
-fn restart_at(world: &mut World, wait: Ms) -> Ms {
+pub(super) fn restart_at(world: &mut World, wait: Ms) -> Ms {
     if wait > 0 {
         return world.after(wait);
     }
@@ -40,7 +40,10 @@ fn settings<'a>(world: &World<'a>, place: usize) -> impl Iterator<Item = Op> + u
     use Op::*;
     let rest = world.case.ops[place + 1..].iter().copied();
     rest.take_while(|op| {
-        matches!(op, OrWhen(_) | GiveUpEarly | ResetOnItem | ResetAfter(_) | Budget)
+        matches!(
+            op,
+            OrWhen(_) | GiveUpEarly | ResetOnItem | ResetAfter(_) | Budget | Before(_) | Fatal(_)
+        )
     })
 }
 
@@ -50,6 +53,9 @@ pub struct Retry {
     began: Ms,
     had_item: bool,
     resume: Ms,
+    is_waiting: bool,
+    /// A running `before_retry`: when it ends, the error, and the wait that follows.
+    pub hook: Option<(Ms, Failure, Ms)>,
 }
 
 impl Retry {
@@ -62,11 +68,41 @@ impl Retry {
                 _ => {}
             }
         }
-        Self { place, arms, began: world.now, had_item: false, resume: 0 }
+        Self {
+            place,
+            arms,
+            began: world.now,
+            had_item: false,
+            resume: 0,
+            is_waiting: false,
+            hook: None,
+        }
     }
 
     pub(super) fn poll(&mut self, above: &mut [Node], world: &mut World, below: Below) -> Answer {
-        while world.reached(self.resume) {
+        let step = settings(world, self.place).find_map(|op| match op {
+            Op::Before(step) => Some(step),
+            _ => None,
+        });
+        while world.reached(self.hook.map_or(self.resume, |(due, ..)| due)) {
+            if let Some((_, failure, wait)) = self.hook.take() {
+                if let Some(Step::Fail(_, failure)) = step {
+                    return world.fail(failure, self.place);
+                }
+                let failure = Failure { elapsed: world.counts(self.place).1, ..failure };
+                if self.gives_up(world, below, failure, wait) {
+                    return Answer::Failed(Failure {
+                        stop: Some(StopReason::NoTimeLeft),
+                        ..failure
+                    });
+                }
+                self.wait(world, below, failure, wait);
+                continue;
+            }
+            if self.is_waiting && below.stopping {
+                break;
+            }
+            self.is_waiting = false;
             let answer = above[0].poll(world, below);
             self.reset_if_healthy(world, answer);
             let Answer::Failed(failure) = answer else { return answer };
@@ -75,17 +111,33 @@ impl Retry {
                 Ok(wait) => wait,
                 Err(stop) => return Answer::Failed(Failure { stop: Some(stop), ..failure }),
             };
-            let Failure { kind, attempts, elapsed, .. } = failure;
-            if world.now < below.nearest {
-                world.effects.calls.push(Call::OnRetry { kind, attempts, elapsed, wait });
+            world.recover(failure.kind);
+            match step.filter(|_| world.after(wait) < below.if_idle && !below.stopping) {
+                Some(step) => {
+                    world.effects.calls.push(Call::BeforeRetry { kind: failure.kind });
+                    self.hook = Some((world.after(step.takes()), failure, wait));
+                }
+                None => self.wait(world, below, failure, wait),
             }
-            world.recover(kind);
-            self.resume = restart_at(world, wait);
             above[0] = Node::new(world.case, self.place);
         }
         // Waiting to reconnect is not uptime.
         world.connected = None;
         Answer::Pending
+    }
+
+    fn wait(&mut self, world: &mut World, below: Below, failure: Failure, wait: Ms) {
+        let Failure { kind, attempts, elapsed, .. } = failure;
+        if below.may_start(world.now) {
+            world.effects.calls.push(Call::OnRetry { kind, attempts, elapsed, wait });
+        }
+        (self.resume, self.is_waiting) = (restart_at(world, wait), true);
+    }
+
+    fn gives_up(&self, world: &World, below: Below, failure: Failure, wait: Ms) -> bool {
+        let early = settings(world, self.place).any(|op| matches!(op, Op::GiveUpEarly));
+        let must_fit = if early { Some(wait) } else { failure.retry_after };
+        must_fit.is_some_and(|wait| world.after(wait) >= below.if_idle)
     }
 
     fn reset_if_healthy(&mut self, world: &World, answer: Answer) {
@@ -122,18 +174,22 @@ impl Retry {
         *count += 1;
         failure.retry_after = failure.retry_after.max(arm.demand);
         let elapsed = world.now - self.began;
-        let delay = delay(arm.waits, *count, elapsed).ok_or(StopReason::ScheduleSpent)?;
+        let exactly = arm.exactly && arm.demand.is_some() && arm.demand == failure.retry_after;
+        let waits = if exactly { Waits { first: 0, ..arm.waits } } else { arm.waits };
+        let delay = delay(waits, *count, elapsed).ok_or(StopReason::ScheduleSpent)?;
         let wait = delay.max(failure.retry_after.unwrap_or(0));
 
         let too_late = |wait| world.after(wait) >= below.if_idle;
-        let unfit = |demand| too_late(demand) || elapsed + demand > arm.waits.within;
-        if failure.retry_after.is_some_and(unfit)
-            || has(|op| matches!(op, Op::GiveUpEarly)) && too_late(wait)
-        {
+        let unfit = |demand| elapsed.saturating_add(demand) > waits.within;
+        if failure.retry_after.is_some_and(unfit) || self.gives_up(world, below, *failure, wait) {
             return Err(StopReason::NoTimeLeft);
         }
         // A wait that the deadline will cut leads to no retry, so it is free.
-        if !too_late(wait) && has(|op| matches!(op, Op::Budget)) && !world.spend() {
+        if !too_late(wait)
+            && !below.stopping
+            && has(|op| matches!(op, Op::Budget))
+            && !world.spend()
+        {
             return Err(StopReason::BudgetSpent);
         }
         Ok(wait)
@@ -180,7 +236,7 @@ impl Repeat {
                     world.rounds.remove(&self.place);
                     return Answer::End;
                 }
-                Phase::Due(at) if !world.reached(at) || world.now >= below.nearest => {
+                Phase::Due(at) if !world.reached(at) || !below.may_start(world.now) => {
                     return Answer::Pending;
                 }
                 Phase::Due(_) => {
@@ -234,7 +290,7 @@ pub struct Hedge {
 
 impl Hedge {
     pub fn new(world: &mut World, place: usize, delay: Ms, extra: u32) -> Self {
-        let budgeted = settings(world, place).next().is_some();
+        let budgeted = settings(world, place).any(|op| matches!(op, Op::Budget));
         if budgeted {
             world.count_call(place);
         }
@@ -247,16 +303,24 @@ impl Hedge {
             while turn < runs.len() {
                 let answer = runs[turn].poll(world, below);
                 self.earlier.append(&mut world.earlier);
+                let is_fatal = settings(world, self.place).any(|op| match (op, answer) {
+                    (Op::Fatal(filter), Answer::Failed(failure)) => {
+                        matches(filter, world.describe(failure, self.place))
+                    }
+                    _ => false,
+                });
                 match answer {
                     Answer::Pending => turn += 1,
-                    Answer::Failed(failure) if runs.len() > 1 => {
+                    Answer::Failed(failure) if runs.len() > 1 && !is_fatal => {
                         runs.remove(turn);
                         if !matches!(failure.kind, ErrorKind::CircuitOpen | ErrorKind::Refused) {
                             self.earlier.push(world.describe(failure, self.place));
                         }
                     }
                     Answer::Failed(failure) => {
-                        let real = self.earlier.pop_if(|_| failure.kind == ErrorKind::Refused);
+                        let real = self
+                            .earlier
+                            .pop_if(|_| failure.kind == ErrorKind::Refused && !is_fatal);
                         let failure =
                             Failure { elapsed: failure.elapsed, ..real.unwrap_or(failure) };
                         let demands = self.earlier.iter().map(|earlier| earlier.retry_after);
@@ -274,7 +338,7 @@ impl Hedge {
                 return Answer::Pending;
             }
             let next = *self.next.get_or_insert_with(|| restart_at(world, self.delay));
-            if !world.reached(next) || world.now >= below.nearest {
+            if !world.reached(next) || !below.may_start(world.now) {
                 return Answer::Pending;
             }
             (self.left, self.next) = (self.left - 1, None);

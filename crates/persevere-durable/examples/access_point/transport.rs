@@ -78,7 +78,7 @@ pub async fn guarded<R>(
 ) -> Result<R, Setback> {
     let limited = call.timeout_each(Duration::from_millis(timeout_ms));
     limited.circuit_breaker(breaker).classify(CallError::class).await.map_err(|error| {
-        match error.last_failure() {
+        match error.failure() {
             Some(failure) if failure.is_permanent() => Setback::fail(failure),
             // This tells a breaker's rejection, which is no attempt, from a failure to retry.
             _ => Setback::from(error),

@@ -153,7 +153,7 @@ impl Exchange<'_> {
 
     fn verdict(&self, error: &persevere::Error<Failure>) -> Verdict {
         let wait = match error.kind() {
-            ErrorKind::Failed => error.last_failure().and_then(Failure::requested_wait),
+            ErrorKind::Failed => error.failure().and_then(Failure::requested_wait),
             ErrorKind::AttemptTimeout => None,
             _ => return Verdict::Stop,
         };

@@ -1,0 +1,88 @@
+//! The setting that awaits a hook between a failure and the wait before its retry.
+
+use std::convert::Infallible;
+use std::mem;
+use std::pin::Pin;
+use std::task::Poll;
+
+use super::Settings;
+use super::decide::Wait;
+use crate::base::Error;
+use crate::deadline::Effect;
+use crate::engine::{Closure, Cx, Forkable, Signal};
+
+/// A retry that has been decided, and whose wait begins after the hooks.
+pub struct Postponed<E> {
+    pub(super) error: Error<E>,
+    pub(super) wait: Wait,
+}
+
+pub struct BeforeRetry<F, R, E> {
+    hook: Closure<F>,
+    state: State<R>,
+    /// Of several hooks, the first holds it.
+    postponed: Option<Postponed<E>>,
+}
+
+enum State<R> {
+    Idle,
+    /// Boxed, so that a call that needs no retry has no room to pay for.
+    Running(Pin<Box<R>>, Effect),
+    Done,
+}
+
+impl<F, R, E> Unpin for BeforeRetry<F, R, E> {}
+
+impl<F, R, E> BeforeRetry<F, R, E> {
+    pub(crate) fn new(hook: Closure<F>) -> Self {
+        Self { hook, state: State::Idle, postponed: None }
+    }
+}
+
+impl<F, I, R, E> Settings<E> for BeforeRetry<F, R, E>
+where
+    F: FnMut(&Error<E>) -> I,
+    I: IntoFuture<IntoFuture = R>,
+    R: Future<Output = Result<(), E>>,
+{
+    const HAS_HOOKS: bool = true;
+
+    fn postponed(&mut self) -> Option<&mut Option<Postponed<E>>> {
+        Some(&mut self.postponed)
+    }
+
+    fn poll_hooks(&mut self, error: &Error<E>, mut cx: Cx<E>) -> Signal<Infallible> {
+        match self.state {
+            State::Done => return Signal::End,
+            State::Idle if !cx.may_start() => return Signal::Pending,
+            _ => cx.enter(),
+        }
+        if let State::Idle = self.state {
+            self.state =
+                State::Running(Box::pin(self.hook.get()(error).into_future()), Effect::None);
+        }
+        let State::Running(hook, effect) = &mut self.state else {
+            unreachable!("it was set above")
+        };
+        let polled = hook.as_mut().poll(cx.state.cx);
+        cx.leave(effect);
+        let Poll::Ready(result) = polled else { return cx.running() };
+        let effect = *effect;
+        self.state = State::Done;
+        result.map_or_else(|failure| cx.fail_after(effect, failure), |()| Signal::End)
+    }
+
+    fn reset_hooks(&mut self) {
+        self.state = State::Idle;
+    }
+}
+
+impl<F, R, E> Forkable for BeforeRetry<F, R, E> {
+    fn fork(self: Pin<&mut Self>) -> Self {
+        Self::new(Closure(None))
+    }
+
+    fn swap_closures(mut self: Pin<&mut Self>, mut other: Pin<&mut Self>) {
+        mem::swap(&mut self.hook, &mut other.hook);
+    }
+}

@@ -1,0 +1,57 @@
+use std::cell::{Cell, RefCell};
+use std::pin::Pin;
+use std::task::Context;
+
+use pin_project::pin_project;
+
+use crate::base::{Cause, ErrorKind};
+use crate::engine::{Cx, Layer, Operator, Shutdown, Signal, Stop, Stopping, inherit};
+
+/// The signal, until it has come.
+#[pin_project]
+pub struct StopOn<C>(#[pin] pub(crate) Option<C>);
+
+// Not `Restart`: the signal is a future, and comes only once.
+inherit!(StopOn[C]: NoTotal, SingleAttempt);
+
+impl<O: Operator, C: Future> Layer<O> for StopOn<C> {
+    type Err = O::Err;
+    type Shape = O::Shape;
+
+    fn poll(self: Pin<&mut Self>, mut inner: Pin<&mut O>, mut cx: Cx<O::Err>) -> Signal<O::Ok> {
+        let awaited = RefCell::new(self.project().0);
+        let has_come = |task: &mut Context<'_>| {
+            let mut awaited = awaited.borrow_mut();
+            if awaited.as_mut().as_pin_mut().is_some_and(|it| it.poll(task).is_ready()) {
+                awaited.set(None);
+            }
+            awaited.is_none()
+        };
+        // A connection never finishes, so it is not polled again once the signal has come.
+        while !(has_come(cx.state.cx) && O::runs_streams()) {
+            cx.state.user_code_ran();
+            let shutdown = Shutdown { has_come: &has_come, must_wait: Cell::new(false) };
+            let (shutdown, report) =
+                (cx.shutdowns.prepend(shutdown), cx.reports.prepend(Cell::default()));
+            let above = Cx { shutdowns: shutdown.list(), reports: report.list(), ..cx.reborrow() };
+            let signal = inner.as_mut().poll_op(above);
+            if !matches!(signal, Signal::Pending) || awaited.borrow().is_some() {
+                return signal;
+            }
+            if O::runs_streams() || !shutdown.value.must_wait.get() {
+                break;
+            }
+            // What was running may have been dropped later in the same poll. Another poll tells.
+            let report = report.value.get();
+            if report.cut.is_none() && !report.failed && report.recovered_from.is_none() {
+                return signal;
+            }
+        }
+        let last_failure = inner.stop(cx.stopping(Stop::Aborted(ErrorKind::Cancelled)));
+        cx.interrupt(Cause::Cancelled, last_failure)
+    }
+
+    fn stop(self: Pin<&mut Self>, inner: Pin<&mut O>, stop: Stopping) -> Option<O::Err> {
+        inner.stop(stop)
+    }
+}

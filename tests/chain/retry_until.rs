@@ -1,0 +1,49 @@
+use crate::support::*;
+
+fn progress() -> Script {
+    Script::new().succeed_after(ms(10), 30).succeed_after(ms(10), 60).succeed_after(ms(10), 100)
+}
+
+/// The result under a total, and when it came.
+async fn poll_job(script: &Script, waits: Backoff, total: u64) -> (Result<u8, ErrorKind>, u128) {
+    let began = Instant::now();
+    let polls = defer(|| script.call()).retry_when(is(503), fixed(ms(100))).give_up_early();
+    let result = polls.retry_until(|&percent| percent == 100, waits).timeout_total(ms(total)).await;
+    (result.map_err(|error| error.kind()), began.elapsed().as_millis())
+}
+
+#[tokio::test(start_paused = true)]
+async fn it_polls_until_the_value_is_accepted() {
+    assert_eq!(poll_job(&progress(), fixed(ms(100)), 1000).await, (Ok(100), 230));
+}
+
+#[tokio::test(start_paused = true)]
+async fn the_last_value_is_kept_when_the_schedule_or_the_time_runs_out() {
+    assert_eq!(poll_job(&progress(), fixed(ms(100)).retries(1), 1000).await, (Ok(60), 120));
+    assert_eq!(poll_job(&progress(), fixed(ms(100)), 220).await, (Ok(60), 120));
+
+    let cut = progress();
+    assert_eq!(poll_job(&cut, fixed(ms(100)), 225).await, (Ok(60), 225));
+    assert_eq!(drops(&cut), [225]);
+
+    let goes_down = Script::new().succeed_after(ZERO, 30).fail_after(ZERO, 503);
+    assert_eq!(poll_job(&goes_down, fixed(ms(100)), 250).await, (Ok(30), 200));
+}
+
+#[tokio::test(start_paused = true)]
+async fn no_value_at_all_or_a_failure_is_an_error() {
+    assert_eq!(poll_job(&progress(), fixed(ms(100)), 5).await, (Err(TotalTimeout), 5));
+    let gone = Script::new().succeed_after(ZERO, 30).fail_after(ZERO, 404);
+    assert_eq!(poll_job(&gone, fixed(ms(100)), 1000).await, (Err(Failed), 100));
+}
+
+#[tokio::test(start_paused = true)]
+async fn it_runs_in_a_task_with_borrowed_arguments() {
+    let task = tokio::spawn(async {
+        let (script, wanted) = (progress(), Box::new(60));
+        let call = defer(|| script.call()).timeout_each_from(fixed(HOUR));
+        let hedged = call.hedge(HOUR, 1).fatal_when(|error| error.attempts() > u32::from(*wanted));
+        hedged.retry_until(|percent| *percent == *wanted, immediate()).await
+    });
+    assert_eq!(task.await.unwrap(), Ok(60));
+}
