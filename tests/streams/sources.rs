@@ -10,7 +10,8 @@ async fn a_reused_stream_pauses_after_each_error_and_resets_after_a_success() {
 #[tokio::test(start_paused = true)]
 async fn a_timeout_does_not_drop_it_and_it_is_not_polled_after_its_end() {
     let once = stream::unfold(true, |is_first| async move {
-        is_first.then_some(sleep(ms(25)).await).map(|()| (1, false))
+        sleep(ms(25)).await;
+        is_first.then_some((1, false))
     });
     let feed = reuse_stream(once).timeout_each(ms(10)).retry_when(Error::is_timeout, immediate());
     assert_eq!(drain(feed.repeat(fixed(ms(1)).retries(2))).await, (vec![25], Ok(())));
