@@ -97,8 +97,8 @@ impl<E> Cx<'_, '_, '_, E> {
     pub(crate) fn fits(&mut self, wait: Span) -> bool {
         let over_at = self.state.now().plus(wait);
         let fits = over_at < self.state.or_inherited(self.cutoff);
-        if !fits && over_at < self.cutoff {
-            self.state.blame_inherited();
+        if !fits {
+            give_up(over_at, self.cutoff, self.state, self.reports);
         }
         fits
     }
@@ -128,6 +128,15 @@ impl<E> Cx<'_, '_, '_, E> {
             time_out(effect, self.error, self.state, self.deadline, self.reports);
         }
         signal
+    }
+}
+
+#[cold]
+#[inline(never)]
+fn give_up(over_at: Tick, cutoff: Tick, state: &mut PollState, reports: Reports) {
+    reports.update(|report| report.gave_up_for = Some(state.or_inherited(cutoff)));
+    if over_at < cutoff {
+        state.blame_inherited();
     }
 }
 

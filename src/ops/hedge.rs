@@ -238,6 +238,7 @@ impl<O: Operator<Err = E, Shape = One> + Fork, E, F: Fatal<E>> Layer<O> for Hedg
         };
         if let Some(race) = this.race.take() {
             race.stop(inner, cx.stopping(Stop::Dropped));
+            cx.reports.update(|report| report.race_ended = true);
             cx.state.user_code_ran();
         }
         last

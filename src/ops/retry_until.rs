@@ -1,8 +1,9 @@
+use std::cell::Cell;
 use std::pin::Pin;
 use std::time::Duration;
 
 use super::schedule_state::ScheduleState;
-use crate::base::{StopReason, Tick};
+use crate::base::Tick;
 use crate::engine::{Cx, Layer, Limit, Operator, Signal, Stop, Stopping, inherit};
 use crate::observe::Event;
 use crate::schedule::Schedule;
@@ -61,16 +62,21 @@ where
     fn poll(self: Pin<&mut Self>, mut inner: Pin<&mut O>, mut cx: Cx<O::Err>) -> Signal<T> {
         let this = self.get_mut();
         let began = *this.began.get_or_insert_with(|| cx.state.now());
+        let limit =
+            cx.deadline.nearer(Limit::until(cx.state.or_inherited(Tick::NEVER), Tick::ORIGIN));
         while this.waiting_until.is_none_or(|until| cx.is_due(until)) {
             this.waiting_until = None;
-            match inner.as_mut().poll_op(cx.reborrow()) {
+            let report = cx.reports.prepend(Cell::default());
+            match inner.as_mut().poll_op(Cx { reports: report.list(), ..cx.reborrow() }) {
                 Signal::Pending => break,
                 Signal::Value(value) if this.retries_after(&value, began, cx.reborrow()) => {
                     this.last = Some(value);
                 }
                 signal => {
+                    let ended_by = report.value.get().gave_up_for.or(cx.state.timed_out_by);
                     let ran_out = matches!(signal, Signal::Failed)
-                        && cx.error.get().stop_reason == Some(StopReason::NoTimeLeft);
+                        && limit.due != Tick::NEVER
+                        && ended_by == Some(limit.due);
                     let Some(last) = this.become_idle().filter(|_| ran_out) else { return signal };
                     cx.error.recover(cx.reports);
                     return Signal::Value(last);
@@ -79,8 +85,7 @@ where
         }
 
         // The deadline below would end the chain in this poll, and the last value with it.
-        let limit =
-            cx.deadline.nearer(Limit::until(cx.state.or_inherited(Tick::NEVER), Tick::ORIGIN));
+
         if this.last.is_none() || !cx.state.may_reach(limit.due) {
             return Signal::Pending;
         }

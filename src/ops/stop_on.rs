@@ -43,7 +43,7 @@ impl<O: Operator, C: Future> Layer<O> for StopOn<C> {
             }
             // What was running may have been dropped later in the same poll. Another poll tells.
             let report = report.value.get();
-            if report.cut.is_none() && !report.failed && report.recovered_from.is_none() {
+            if report.cut.is_none() && !report.race_ended {
                 return signal;
             }
         }

@@ -20,7 +20,7 @@ struct Given {
     limit: Span,
     number: u32,
     round: u32,
-    /// The chain's count before it. If that still stands, the attempt never started.
+    /// The chain's count before it. If that still stands, the attempt was rejected, or the limit was zero.
     attempts: u32,
 }
 
@@ -34,7 +34,9 @@ impl<S: Schedule> TimeoutEachFrom<S> {
         let (round, attempts) = (cx.round, *cx.state.attempts());
         let latest = given.filter(|given| given.round == round);
         let (number, previous) = match latest {
-            Some(unused) if unused.attempts == attempts => return unused.limit,
+            Some(latest) if latest.attempts == attempts && latest.limit != Span::ZERO => {
+                return latest.limit;
+            }
             Some(latest) => (latest.number.saturating_add(1), latest.limit),
             None => (1, Span::ZERO),
         };

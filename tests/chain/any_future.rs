@@ -30,12 +30,11 @@ async fn plain_values_pass_through() {
     }
     let address = net::SocketAddr::from(([127, 0, 0, 1], 80));
     pass!(HOUR, Instant::now(), SystemTime::UNIX_EPOCH, address, address.ip(), 0..3, Reading(7));
-    pass!(
-        path::PathBuf::from("a"),
-        Cow::from(path::Path::new("a")),
-        process::ExitStatus::default()
-    );
+    pass!(path::PathBuf::from("a"), process::ExitStatus::default());
     pass!(NonZero::<u8>::MIN, Arc::new(Reading(7)), Box::new(Reading(7)));
+
+    let inferred = ready(Cow::Owned(String::from("a"))).timeout_total(HOUR).await;
+    assert_eq!(inferred.unwrap().to_string(), "a");
 
     let connect = || async { Ok::<_, u16>(stream::iter([Reading(7)])) };
     assert_eq!(defer_connect(connect).collect::<Vec<_>>().await, [Ok(Reading(7))]);

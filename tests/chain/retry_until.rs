@@ -47,3 +47,18 @@ async fn it_runs_in_a_task_with_borrowed_arguments() {
     });
     assert_eq!(task.await.unwrap(), Ok(60));
 }
+
+#[tokio::test(start_paused = true)]
+async fn the_time_of_something_above_is_not_its_own() {
+    let script = Script::new().succeed_after(ZERO, 30).fail_after(ZERO, 503);
+    let burst = defer(|| script.call()).retry_when(always, fixed(ms(20))).give_up_early();
+    let polls = burst.timeout_total(ms(50)).as_attempt().retry_until(|_| false, fixed(ms(100)));
+    assert_eq!(summary(polls.timeout_total(HOUR).await), (Failed, 4, 140, Some(503)));
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_limiter_with_no_slot_before_the_deadline_leaves_the_last_value() {
+    let (limiter, began) = (persevere::RateLimiter::new(1, ms(100)), Instant::now());
+    let polls = defer(|| ready(30)).rate_limit(&limiter).retry_until(|_| false, immediate());
+    assert_eq!((polls.timeout_total(ms(250)).await, began.elapsed()), (Ok(30), ms(200)));
+}

@@ -75,3 +75,10 @@ async fn in_a_crowd_the_running_writes_finish_and_the_queue_leaves() {
     assert_eq!((written.len(), script.starts().len(), drops(&script)), (20, 20, vec![]));
     assert!(stopped.into_iter().all(|result| summary(result) == (Cancelled, 0, 40, None)));
 }
+
+#[tokio::test(start_paused = true)]
+async fn the_loser_of_a_hedge_is_not_waited_for() {
+    let script = Script::new().hang().succeed_after(ms(10), 7);
+    let polls = defer(|| script.call()).hedge(ms(10), 1).retry_until(|_| false, fixed(HOUR));
+    assert_eq!(summary(polls.stop_on(sleep(ms(15))).await), (Cancelled, 2, 20, None));
+}

@@ -33,3 +33,9 @@ async fn each_round_begins_with_the_first_limit() {
         defer(|| script.call()).timeout_each_from(linear(ms(10))).retry_when(always, immediate());
     assert_eq!(drain(round.repeat(immediate().retries(1))).await, (vec![25, 50], Ok(())));
 }
+
+#[tokio::test(start_paused = true)]
+async fn a_zero_limit_is_used_up_although_it_runs_nothing() {
+    let limited = defer(|| ready(7)).timeout_each_from(delays([ZERO, HOUR]));
+    assert_eq!(limited.retry_when(always, immediate().retries(1)).await, Ok(7));
+}

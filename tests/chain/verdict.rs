@@ -120,3 +120,20 @@ async fn a_timeout_after_a_busy_answer_does_not_wait_out_the_old_demand() {
     assert_eq!(chain.await, Ok(7));
     assert_eq!(starts(&script), [0, 1000, 1050]);
 }
+
+#[tokio::test(start_paused = true)]
+async fn the_longest_exact_wait_of_a_hedge_holds_in_either_order() {
+    for (first, second) in [(200, 100), (100, 200)] {
+        let script = Script::new()
+            .fail_after(ms(20), first)
+            .fail_after(ms(20), second)
+            .succeed_after(ZERO, 7);
+        let exactly =
+            |error: &Error<u16>| Verdict::RetryExactly(ms((*error.failure().unwrap()).into()));
+        assert_eq!(
+            defer(|| script.call()).hedge(ms(10), 1).retry_when(exactly, fixed(HOUR)).await,
+            Ok(7)
+        );
+        assert_eq!(starts(&script), [0, 10, 230]);
+    }
+}

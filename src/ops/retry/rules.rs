@@ -90,7 +90,7 @@ fn wait_after<E>(
     }
     let Some(&Timing { began, cutoff, open_for }) = timing else { return Ok(Span::ZERO) };
     let (before, demand) = (*waits, error.retry_after.unwrap_or_default());
-    let wait = if verdict == Verdict::RetryExactly(demand) {
+    let wait = if let Verdict::RetryExactly(_) = verdict {
         waits.exact_wait(schedule, demand, began, state)?
     } else {
         waits.next_wait(schedule, demand, began, cutoff, state)?

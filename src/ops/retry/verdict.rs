@@ -40,8 +40,8 @@ pub enum Verdict {
     RetryAfter(Duration),
     /// Retry after exactly this long, with no jitter, even if the schedule's wait is longer.
     ///
-    /// It uses up one of the schedule's retries, and fails at once where `RetryAfter` would. Only a
-    /// longer demand beats it: that of an open circuit, a guard or another attempt of a hedge.
+    /// It uses up one of the schedule's retries, and fails at once where `RetryAfter` would. If an
+    /// open circuit, a guard or another attempt of a hedge demands longer, the wait is exactly that.
     RetryExactly(Duration),
 }
 

@@ -134,5 +134,6 @@ impl<T, const N: usize> PlainValue for [T; N] {}
 impl<T: ?Sized> PlainValue for Box<T> {}
 impl<T: ?Sized> PlainValue for Rc<T> {}
 impl<T: ?Sized> PlainValue for Arc<T> {}
-impl<T: ToOwned + ?Sized> PlainValue for Cow<'_, T> {}
+// No other `Cow`: a second impl would end the inference of `Cow::Owned(string)`.
+impl PlainValue for Cow<'_, str> {}
 impl PlainValue for tokio::time::Instant {}

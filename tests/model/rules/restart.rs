@@ -134,10 +134,11 @@ impl Retry {
         (self.resume, self.is_waiting) = (restart_at(world, wait), true);
     }
 
-    fn gives_up(&self, world: &World, below: Below, failure: Failure, wait: Ms) -> bool {
+    fn gives_up(&self, world: &mut World, below: Below, failure: Failure, wait: Ms) -> bool {
         let early = settings(world, self.place).any(|op| matches!(op, Op::GiveUpEarly));
         let must_fit = if early { Some(wait) } else { failure.retry_after };
-        must_fit.is_some_and(|wait| world.after(wait) >= below.if_idle)
+        world.gave_up = must_fit.is_some_and(|wait| world.after(wait) >= below.if_idle);
+        world.gave_up
     }
 
     fn reset_if_healthy(&mut self, world: &World, answer: Answer) {
@@ -163,7 +164,7 @@ impl Retry {
         below: Below,
         failure: &mut Failure,
     ) -> Result<Ms, StopReason> {
-        let has = |wanted: fn(&Op) -> bool| settings(world, self.place).any(|op| wanted(&op));
+        let budgeted = settings(world, self.place).any(|op| matches!(op, Op::Budget));
         for earlier in &world.earlier {
             let matching = self.arms.iter().find(|(arm, _)| matches(arm.filter, *earlier));
             let demand = earlier.retry_after.max(matching.and_then(|(arm, _)| arm.demand));
@@ -174,22 +175,18 @@ impl Retry {
         *count += 1;
         failure.retry_after = failure.retry_after.max(arm.demand);
         let elapsed = world.now - self.began;
-        let exactly = arm.exactly && arm.demand.is_some() && arm.demand == failure.retry_after;
+        let exactly = arm.exactly && arm.demand.is_some();
         let waits = if exactly { Waits { first: 0, ..arm.waits } } else { arm.waits };
         let delay = delay(waits, *count, elapsed).ok_or(StopReason::ScheduleSpent)?;
         let wait = delay.max(failure.retry_after.unwrap_or(0));
 
-        let too_late = |wait| world.after(wait) >= below.if_idle;
+        let too_late = world.after(wait) >= below.if_idle;
         let unfit = |demand| elapsed.saturating_add(demand) > waits.within;
         if failure.retry_after.is_some_and(unfit) || self.gives_up(world, below, *failure, wait) {
             return Err(StopReason::NoTimeLeft);
         }
         // A wait that the deadline will cut leads to no retry, so it is free.
-        if !too_late(wait)
-            && !below.stopping
-            && has(|op| matches!(op, Op::Budget))
-            && !world.spend()
-        {
+        if !too_late && !below.stopping && budgeted && !world.spend() {
             return Err(StopReason::BudgetSpent);
         }
         Ok(wait)

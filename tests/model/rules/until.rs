@@ -1,14 +1,12 @@
 //! The retry on a value.
 
-use persevere::StopReason;
-
 use super::{
     Below, Cut, World,
     node::Node,
     restart::{delay, restart_at},
 };
 use crate::{
-    case::{Ms, Waits},
+    case::{Ms, NEVER, Waits},
     seen::Answer,
 };
 
@@ -25,12 +23,11 @@ pub struct Until {
 impl Until {
     pub(super) fn poll(&mut self, above: &mut [Node], world: &mut World, below: Below) -> Answer {
         while world.reached(self.resume) {
+            world.gave_up = false;
             let value = match (above[0].poll(world, below), self.last) {
                 (Answer::Pending, _) => break,
                 (Answer::Value(value), _) if value % 3 != self.wanted => value,
-                (Answer::Failed(failure), Some(last))
-                    if failure.stop == Some(StopReason::NoTimeLeft) =>
-                {
+                (Answer::Failed(_), Some(last)) if world.gave_up && below.nearest != NEVER => {
                     return Answer::Value(last);
                 }
                 (answer, _) => return answer,
