@@ -105,6 +105,7 @@ async fn posts_that_are_waiting_for_a_stream_outlive_a_goaway_and_arrive_once() 
     drop(client);
     let log = served(nginx).await;
     assert_eq!((log.len(), distinct(&log, |it| &it.path)), (1000, 1000));
+    assert!(log.iter().all(|entry| entry.body == "an order"), "nginx answered a body unread");
 }
 
 #[tokio::test(flavor = "multi_thread")]

@@ -35,11 +35,14 @@ pub struct Entry {
     pub protocol: String,
     pub path: String,
     pub status: u16,
+    /// `-` unless nginx has read one.
+    pub body: String,
 }
 
 impl Nginx {
     /// Apart from `settings`, which go into the server's block, its limits are the default ones.
     /// Like an application, it reads a request's body before it answers, which `mirror` brings about.
+    /// The answer comes through `error_page`, because `return` and `try_files` would run before that.
     pub fn start(protocol: Protocol, settings: &str) -> Self {
         let (dir, port) = (tempfile::tempdir().unwrap(), free_port());
         let listen = match protocol {
@@ -57,12 +60,12 @@ impl Nginx {
             "daemon off; pid nginx.pid; events {{}}
             http {{
                 {temp_paths}
-                log_format plain '$pid $connection $server_protocol $request_uri $status';
+                log_format plain '$pid $connection $server_protocol $request_uri $status $request_body';
                 access_log access.log plain;
                 limit_req_zone $server_port zone=all:1m rate=50r/s;
                 server {{
                     listen 127.0.0.1:{port} {listen};
-                    location / {{ mirror /unused; try_files /none @ok; }}
+                    location / {{ mirror /unused; log_not_found off; error_page 404 405 = @ok; }}
                     location @ok {{ return 200 ok; }}
                     {settings}
                 }}
@@ -115,9 +118,9 @@ impl Nginx {
             self.read("access.log")
         };
         let entry = |line: &str| {
-            let fields: Vec<_> = line.split(' ').map(str::to_owned).collect();
-            let [worker, connection, protocol, path, status] = fields.try_into().unwrap();
-            Entry { worker, connection, protocol, path, status: status.parse().unwrap() }
+            let fields: Vec<_> = line.splitn(6, ' ').map(str::to_owned).collect();
+            let [worker, connection, protocol, path, status, body] = fields.try_into().unwrap();
+            Entry { worker, connection, protocol, path, status: status.parse().unwrap(), body }
         };
         tokio::task::spawn_blocking(stop).await.unwrap().lines().map(entry).collect()
     }
