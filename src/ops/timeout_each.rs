@@ -46,7 +46,9 @@ impl TimeoutEach {
     ) -> Signal<O::Ok> {
         // A stream's limit begins only once a poll finds nothing, but a zero limit runs nothing.
         let due = if O::Shape::MANY && self.limit != Span::ZERO {
-            self.due = self.due.map(|due| due.plus(cx.consumer_took));
+            if cx.consumer_took != Span::ZERO {
+                self.due = self.due.map(|due| due.plus(cx.consumer_took));
+            }
             self.due.unwrap_or(Tick::NEVER)
         } else {
             let due = self.due(cx.reborrow());

@@ -42,8 +42,7 @@ impl<S: Shape> Slot<S> {
             Self::report_start(cx.state, cx.reports, cx.limits);
         }
         if !cx.observers.is_empty() {
-            cx.observers.emit(&Event::AttemptStarted { attempt: number.get(), is_connecting });
-            cx.state.user_code_ran();
+            announce_start(number.get(), is_connecting, cx.state, cx.observers);
         }
     }
 
@@ -114,6 +113,12 @@ impl<S: Shape> Slot<S> {
             stop.observers.emit(&Event::AttemptEnded { attempt, outcome: stop.why.outcome() });
         }
     }
+}
+
+#[inline(never)]
+fn announce_start(attempt: u32, is_connecting: bool, state: &mut PollState, observers: Observers) {
+    observers.emit(&Event::AttemptStarted { attempt, is_connecting });
+    state.user_code_ran();
 }
 
 #[inline(never)]
