@@ -1,4 +1,5 @@
 //! A stored job sends a request under a policy that has metrics, to a server that fails once.
+//! Then a gRPC call is retried.
 
 use std::{
     io::{BufRead, BufReader, Write},
@@ -11,6 +12,7 @@ use persevere::{Policy, schedule::immediate};
 use persevere_durable::{Scheduler, Setback, Status, Store};
 use persevere_otel::Metrics;
 use persevere_reqwest::SendWith;
+use tonic::{Request, Response};
 
 fn serve(listener: TcpListener) {
     for status in ["503 Service Unavailable", "204 No Content"] {
@@ -19,6 +21,12 @@ fn serve(listener: TcpListener) {
         write!(stream, "HTTP/1.1 {status}\r\nconnection: close\r\ncontent-length: 0\r\n\r\n")
             .unwrap();
     }
+}
+
+/// Stands for a method of a generated client. It answers only a retry.
+async fn ping(_: &mut (), request: Request<()>) -> Result<Response<()>, tonic::Status> {
+    let is_retry = request.metadata().contains_key("grpc-previous-rpc-attempts");
+    is_retry.then(|| Response::new(())).ok_or_else(|| tonic::Status::unavailable("starting"))
 }
 
 #[tokio::main(flavor = "current_thread")]
@@ -46,5 +54,7 @@ async fn main() -> Result<(), Box<dyn std::error::Error>> {
 
     assert_eq!(pings.get(&id).await?.unwrap().summary.status, Status::Done);
     server.join().unwrap();
+
+    persevere_tonic::call_with(&Policy::default(), &(), ping, ()).await?;
     Ok(())
 }

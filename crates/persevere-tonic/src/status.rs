@@ -1,0 +1,121 @@
+//! A chain's error as a `Status`, and back.
+
+use std::{error::Error as _, fmt, sync::Arc};
+
+use persevere::{Error, ErrorKind};
+use tonic::{Code, Status};
+
+use crate::failure::may_have_run;
+
+/// The source of a status that was made from a chain's error.
+struct Ended {
+    error: Error<Status>,
+    outcome_unknown: bool,
+}
+
+impl fmt::Display for Ended {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let brief = |status: Status| format!("{:?} {:?}", status.code(), status.message());
+        self.error.clone().map_failure(brief).fmt(f)
+    }
+}
+
+/// The `Display` of a `Status` prints this, so it leaves out the metadata, which may hold secrets.
+impl fmt::Debug for Ended {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        fmt::Display::fmt(self, f)
+    }
+}
+
+impl std::error::Error for Ended {
+    fn source(&self) -> Option<&(dyn std::error::Error + 'static)> {
+        self.error.last_failure()?.source()
+    }
+}
+
+/// Turns a chain's error into a `Status`, from which [`chain_error`] gives it back.
+///
+/// | The chain ended with | Status |
+/// |---|---|
+/// | A failure | The last attempt's, with its message, details and metadata |
+/// | Any timeout | `DeadlineExceeded` |
+/// | An open circuit | `Unavailable` |
+/// | A refusal by a bulkhead, a rate limiter or another guard | `ResourceExhausted` |
+/// | `cancel_on` or `stop_on` | `Cancelled` |
+///
+/// A handler may pass the status on to its own caller, so in the last four rows the message names
+/// only the kind. The rest is in the `source()`, which the status prints and does not send.
+///
+/// ```
+/// use persevere::prelude::*;
+/// use std::{future::pending, time::Duration};
+/// use tonic::{Code, Status};
+///
+/// # #[tokio::main(flavor = "current_thread", start_paused = true)] async fn main() {
+/// let call = pending::<Result<(), Status>>().timeout_total(Duration::from_secs(2));
+/// let status = call.await.map_err(persevere_tonic::into_status).unwrap_err();
+/// assert_eq!((status.code(), status.message()), (Code::DeadlineExceeded, "total timeout"));
+/// # }
+/// ```
+pub fn into_status(error: Error<Status>) -> Status {
+    // The error says how its last failure ended, and of the other attempts only that they started.
+    let ruled_out = error.last_failure().is_some_and(|last| !may_have_run(last));
+    let outcome_unknown = error.attempts() > u32::from(ruled_out);
+    with_outcome(error, outcome_unknown)
+}
+
+pub(crate) fn with_outcome(error: Error<Status>, outcome_unknown: bool) -> Status {
+    let code = match error.kind() {
+        ErrorKind::AttemptTimeout | ErrorKind::TotalTimeout => Code::DeadlineExceeded,
+        ErrorKind::CircuitOpen => Code::Unavailable,
+        ErrorKind::Refused => Code::ResourceExhausted,
+        ErrorKind::Cancelled => Code::Cancelled,
+        _ => Code::Unknown,
+    };
+    let mut status =
+        error.failure().cloned().unwrap_or_else(|| Status::new(code, error.kind().to_string()));
+    status.set_source(Arc::new(Ended { error, outcome_unknown }));
+    status
+}
+
+fn ended(status: &Status) -> Option<&Ended> {
+    status.source()?.downcast_ref()
+}
+
+/// The chain's error behind a status from [`call_with`](crate::call_with) or [`into_status`]. It has
+/// the number of attempts, and why there were no more.
+///
+/// ```
+/// use persevere::StopReason;
+/// use persevere_tonic::{call_with, chain_error};
+/// # use prices::{PricesClient, Query, Shop};
+///
+/// # #[tokio::main] async fn main() {
+/// # let policy = persevere::Policy::default();
+/// let client = Shop::default().on_get(|_| async { Err(tonic::Status::not_found("no tea")) }).serve();
+/// let status = call_with(&policy, &client, PricesClient::get, Query::of("tea")).await.unwrap_err();
+///
+/// assert_eq!(chain_error(&status).unwrap().stop_reason(), Some(StopReason::NotRetryable));
+/// # }
+/// ```
+pub fn chain_error(status: &Status) -> Option<&Error<Status>> {
+    ended(status).map(|ended| &ended.error)
+}
+
+/// Whether the server may have carried out a call that failed with `status`.
+///
+/// It is true if some attempt timed out, lost its connection, or got a code that a proxy or the
+/// transport can give after the handler has run: `Unavailable`, `Cancelled`, `Unknown`, `Internal`
+/// or `DataLoss`. [`into_status`] cannot see earlier attempts, so after a retry in a chain of your
+/// own it is always true.
+///
+/// ```
+/// use persevere_tonic::outcome_unknown;
+/// use tonic::Status;
+///
+/// assert!(outcome_unknown(&Status::deadline_exceeded("too slow")));
+/// assert!(!outcome_unknown(&Status::invalid_argument("no such item")));
+/// ```
+pub fn outcome_unknown(status: &Status) -> bool {
+    ended(status).map_or_else(|| may_have_run(status), |ended| ended.outcome_unknown)
+}

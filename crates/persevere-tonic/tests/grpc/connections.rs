@@ -1,0 +1,120 @@
+//! What tonic reports as `Unknown`, `Internal` or `Cancelled`, and gRPC specifies as `Unavailable`.
+
+use std::error::Error;
+use std::future::pending;
+
+use futures::StreamExt;
+use h2::{Reason, server::SendResponse};
+use persevere::breaker::State;
+use persevere_tonic::*;
+use tokio::time::sleep;
+use tonic::Code;
+
+use crate::guards::breaker;
+use crate::script::*;
+use crate::support::*;
+
+/// An HTTP/2 server that hands each call to `answer`, and records when it came.
+fn raw_server(answer: fn(&mut SendResponse<bytes::Bytes>) -> Box<dyn Send>) -> (Network, Log<()>) {
+    let ((network, mut incoming), calls) = (Network::new(), Log::new());
+    let log = calls.clone();
+    tokio::spawn(async move {
+        while let Some(io) = incoming.next().await {
+            let (mut connection, mut open) = (h2::server::handshake(io).await.unwrap(), Vec::new());
+            while let Some(Ok((request, mut respond))) = connection.accept().await {
+                log.push(());
+                open.push((request, answer(&mut respond), respond));
+            }
+        }
+    });
+    (network, calls)
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_refused_connection_is_retried_and_ran_nothing() {
+    let server = Scripted::new([OK]);
+    server.network.set_down(true);
+    let status = get(&policy().retries(1), &server.client).await.unwrap_err();
+    assert_eq!((status.code(), outcome_unknown(&status)), (Code::Unavailable, false));
+    let mut causes = std::iter::successors(status.source(), |error| (*error).source());
+    assert!(causes.any(|cause| cause.is::<tonic::transport::Error>()));
+
+    let call = tokio::spawn(get(&policy(), &server.client).into_future());
+    sleep(ms(250)).await;
+    server.network.set_down(false);
+    assert!(call.await.unwrap().unwrap().extensions().get::<PossibleRepeat>().is_none());
+    assert_eq!(server.arrivals(), [400]);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_lost_connection_is_unavailable_and_the_call_may_run_twice() {
+    let mut server = Scripted::new([HANG, HANG, OK]);
+    server.network.cut_after(ms(30));
+    assert_eq!(
+        server.client.get(tea()).await.unwrap_err().code(),
+        Code::Unknown,
+        "tonic's own answer"
+    );
+
+    server.network.cut_after(ms(30));
+    let response = get(&policy(), &server.client).await.unwrap();
+    assert!(response.extensions().get::<PossibleRepeat>().is_some());
+    assert_eq!(server.arrivals(), [0, 30, 160]);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_connection_lost_after_the_headers_is_retried_only_if_that_is_safe() {
+    for (idempotent, attempts) in [(false, 1), (true, 2)] {
+        let (network, calls) = raw_server(|respond| {
+            Box::new(respond.send_response(http::Response::new(()), false).unwrap())
+        });
+        network.cut_after(ms(30));
+        network.cut_after(ms(200));
+        let call = get(&policy().retries(1), &network.client()).idempotent(idempotent);
+        let status = call.await.unwrap_err();
+
+        assert_eq!((status.code(), outcome_unknown(&status)), (Code::Unavailable, true));
+        assert_eq!(calls.all().len(), attempts);
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn of_the_resets_only_a_refused_stream_is_retried() {
+    let (refusing, calls) =
+        raw_server(|respond| Box::new(respond.send_reset(Reason::REFUSED_STREAM)));
+    let status = get(&policy().retries(2), &refusing.client()).await.unwrap_err();
+    assert_eq!(
+        (status.code(), outcome_unknown(&status), calls.all().len()),
+        (Code::Unavailable, false, 3)
+    );
+
+    let (failing, calls) =
+        raw_server(|respond| Box::new(respond.send_reset(Reason::INTERNAL_ERROR)));
+    let status = get(&policy().retries(2), &failing.client()).await.unwrap_err();
+    assert_eq!(
+        (status.code(), outcome_unknown(&status), calls.all().len()),
+        (Code::Internal, true, 1)
+    );
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_goaway_in_good_order_ran_nothing_and_opens_no_circuit() {
+    use tokio::io::AsyncWriteExt;
+
+    const SETTINGS: [u8; 9] = [0, 0, 0, 4, 0, 0, 0, 0, 0];
+    // Its last stream and its error code are both zero.
+    const GOAWAY: [u8; 17] = [0, 0, 8, 7, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0];
+    let (network, incoming) = Network::new();
+    tokio::spawn(incoming.for_each_concurrent(None, |mut io| async move {
+        io.write_all(&SETTINGS).await.unwrap();
+        sleep(ms(10)).await;
+        io.write_all(&GOAWAY).await.unwrap();
+        pending::<()>().await;
+    }));
+    let breaker = breaker(1);
+    let status =
+        get(&policy().retries(2).circuit_breaker(&breaker), &network.client()).await.unwrap_err();
+
+    assert_eq!((status.code(), outcome_unknown(&status)), (Code::Unavailable, false));
+    assert_eq!((chain_error(&status).unwrap().attempts(), breaker.state()), (3, State::Closed));
+}

@@ -1,0 +1,73 @@
+//! A thousand callers on one channel.
+
+use futures::{StreamExt, TryStreamExt, future::join_all};
+use persevere::{Bulkhead, Policy, RetryBudget, breaker::State, schedule::exponential};
+use persevere_tonic::*;
+use prices::{PricesClient, Shop};
+use tonic::Code;
+
+use crate::guards::breaker;
+use crate::script::*;
+use crate::streams::{ticks, watch};
+use crate::support::*;
+
+async fn codes(calls: impl Iterator<Item = Call<prices::Quote>>) -> Vec<Code> {
+    let results = join_all(calls.map(|call| tokio::spawn(call.into_future()))).await;
+    results.into_iter().map(|it| it.unwrap().map_or_else(|it| it.code(), |_| Code::Ok)).collect()
+}
+
+#[tokio::test(start_paused = true)]
+async fn all_get_through_a_restart_and_come_back_spread_out() {
+    let (server, policy) = (Scripted::new([Step(50, Ok(()))]), Policy::default());
+    server.network.cut_after(ms(20));
+    let results = codes((0..1_000).map(|_| get(&policy, &server.client))).await;
+
+    assert_eq!(results, [Code::Ok; 1_000]);
+    let retries: Vec<_> = server.arrivals().into_iter().filter(|&at| at > 20).collect();
+    assert_eq!(retries.len(), 1_000);
+    // The jitter spreads them over 125 ms, so that 8 fall into each.
+    assert!(retries.chunk_by(|a, b| a == b).all(|together| together.len() < 50));
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_budget_bounds_the_load_on_a_server_that_is_down() {
+    let server = Scripted::new([fail(Code::Unavailable)]);
+    let policy = policy().budget(&RetryBudget::builder().percent(10).floor_per_second(0).build());
+    let results = codes((0..1_000).map(|_| get(&policy, &server.client))).await;
+
+    assert_eq!(results, [Code::Unavailable; 1_000]);
+    assert_eq!(server.arrivals().len(), 1_100);
+}
+
+#[tokio::test(start_paused = true)]
+async fn hurried_and_queued_callers_do_not_shut_out_the_others() {
+    let (server, breaker) = (Scripted::new([Step(50, Ok(()))]), breaker(5));
+    let policy = policy()
+        .attempt_timeout(ms(2_000))
+        .bulkhead(&Bulkhead::builder(100).max_queue(1_000).build())
+        .circuit_breaker(&breaker);
+    let timeout = |caller| with_header("grpc-timeout", if caller < 500 { "20m" } else { "5S" });
+    let call = |caller| call_with(&policy, &server.client, PricesClient::get, timeout(caller));
+    let results = codes((0..1_000).map(call)).await;
+
+    assert_eq!(results[..500], [Code::DeadlineExceeded; 500]);
+    assert_eq!(results[500..], [Code::Ok; 500]);
+    assert_eq!(breaker.state(), State::Closed);
+}
+
+#[tokio::test(start_paused = true)]
+async fn every_stream_gets_each_message_once_through_two_cuts() {
+    let shop = Shop::default().on_watch(|request| async move { Ok(ticks(request.get_ref().from)) });
+    let network = Network::serving(shop);
+    let client = network.client();
+    network.cut_after(ms(250));
+    network.cut_after(ms(600));
+    let streams = (0..1_000).map(|_| {
+        let backoff = exponential(ms(100)).full_jitter();
+        let quotes = watch(&client).retry_when(retry_on([Code::Unavailable]), backoff);
+        tokio::spawn(quotes.map_ok(|it| it.cents).take(8).try_collect::<Vec<_>>())
+    });
+    for cents in join_all(streams).await {
+        assert_eq!(cents.unwrap().unwrap(), [0, 1, 2, 3, 4, 5, 6, 7]);
+    }
+}

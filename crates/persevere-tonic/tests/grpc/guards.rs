@@ -1,0 +1,139 @@
+use futures::future::join_all;
+use persevere::breaker::{CircuitBreaker, Class, State, Trip};
+use persevere::{Bulkhead, RateLimiter, RetryBudget, StopReason, schedule::fixed};
+use persevere_tonic::*;
+use prices::PricesClient;
+use tonic::Code;
+
+use crate::script::*;
+use crate::support::*;
+
+pub fn breaker(failures: u32) -> CircuitBreaker {
+    CircuitBreaker::builder(Trip::consecutive(failures)).build()
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_breaker_counts_only_the_servers_ill_health() {
+    let mut opened = Vec::new();
+    for code in (1..=16).map(Code::from_i32) {
+        let (server, breaker) = (Scripted::new([fail(code)]), breaker(1));
+        get(&policy().no_retry().circuit_breaker(&breaker), &server.client).await.unwrap_err();
+        opened.extend((breaker.state() == State::Open).then_some(code));
+    }
+    use Code::*;
+    assert_eq!(
+        opened,
+        [Unknown, DeadlineExceeded, ResourceExhausted, Internal, Unavailable, DataLoss]
+    );
+}
+
+#[tokio::test(start_paused = true)]
+async fn an_answer_ends_a_run_of_failures_and_a_cancellation_does_not() {
+    for (between, state) in [(Code::NotFound, State::Closed), (Code::Cancelled, State::Open)] {
+        let (server, breaker) =
+            (Scripted::new([Code::Internal, between, Code::Internal].map(fail)), breaker(2));
+        for _ in 0..3 {
+            get(&policy().circuit_breaker(&breaker), &server.client).await.unwrap_err();
+        }
+        assert_eq!(breaker.state(), state);
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_classifier_of_ones_own_decides() {
+    let (server, breaker) = (Scripted::new([fail(Code::ResourceExhausted)]), breaker(1));
+    let call = get(&policy().circuit_breaker(&breaker), &server.client);
+    call.classify(|_| Class::Ignored).await.unwrap_err();
+    assert_eq!(breaker.state(), State::Closed);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_hung_server_opens_the_circuit_and_the_rejection_is_unavailable() {
+    let server = Scripted::new([HANG]);
+    let policy = policy().attempt_timeout(ms(500)).circuit_breaker(&breaker(1));
+    get(&policy, &server.client).await.unwrap_err();
+    let status = get(&policy, &server.client).await.unwrap_err();
+
+    assert_eq!((status.code(), status.message()), (Code::Unavailable, "circuit open"));
+    assert!(!outcome_unknown(&status));
+    assert_eq!(server.arrivals(), [0]);
+}
+
+#[tokio::test(start_paused = true)]
+async fn hurried_callers_do_not_open_the_circuit() {
+    let (server, breaker) = (Scripted::new([Step(50, Ok(()))]), breaker(1));
+    let hurried = || with_header("grpc-timeout", "20m");
+    let policy = policy().attempt_timeout(ms(2_000)).circuit_breaker(&breaker);
+
+    let under_policy = call_with(&policy, &server.client, PricesClient::get, hurried()).await;
+    assert_eq!(under_policy.unwrap_err().code(), Code::DeadlineExceeded);
+    let in_chain = defer_call(&server.client, PricesClient::get, hurried());
+    let error = in_chain.circuit_breaker(&breaker).classify(classify).await.unwrap_err();
+    assert_eq!(into_status(error).code(), Code::DeadlineExceeded);
+
+    assert_eq!((breaker.state(), server.arrivals()), (State::Closed, vec![0, 20]));
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_spent_budget_ends_the_retries() {
+    let server = Scripted::new([fail(Code::Unavailable)]);
+    let budget = RetryBudget::builder().percent(200).floor_per_second(0).build();
+    let status = get(&policy().budget(&budget), &server.client).await.unwrap_err();
+
+    assert_eq!(chain_error(&status).unwrap().stop_reason(), Some(StopReason::BudgetSpent));
+    assert_eq!(server.arrivals(), [0, 100, 200]);
+}
+
+#[tokio::test(start_paused = true)]
+async fn the_wait_for_a_limit_is_taken_off_the_timeout() {
+    let server = Scripted::new([OK]);
+    let policy = policy().rate_limit(&RateLimiter::builder(1, ms(1_000)).build());
+    join_all([(); 3].map(|()| get(&policy, &server.client).into_future())).await;
+
+    assert_eq!(server.arrivals(), [0, 1_000, 2_000]);
+    assert_eq!(server.timeouts(), ["10000000u", "9000000u", "8000000u"]);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_refusal_is_resource_exhausted_and_is_not_retried() {
+    let (server, bulkhead) = (Scripted::new([OK]), Bulkhead::builder(1).max_queue(0).build());
+    let _taken = bulkhead.try_acquire().unwrap();
+    let call = get(&policy().bulkhead(&bulkhead), &server.client);
+    let status = call.retry_on([Code::ResourceExhausted]).await.unwrap_err();
+
+    assert_eq!((status.code(), outcome_unknown(&status)), (Code::ResourceExhausted, false));
+    assert_eq!(chain_error(&status).unwrap().elapsed(), ms(0));
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_hedge_counts_its_attempts_and_may_repeat_the_call() {
+    let server = Scripted::new([HANG, HANG, Step(10, Ok(()))]);
+    let race = defer_call(&server.client, PricesClient::get, tea()).hedge(ms(50), 2);
+    let call = policy().apply_classified(race, retry_on([Code::Unavailable]), classify);
+    let response = tokio::spawn(call).await.unwrap().unwrap();
+
+    assert_eq!(response.get_ref().cents, 2);
+    assert!(response.extensions().get::<PossibleRepeat>().is_some());
+    assert_eq!(server.previous_attempts(), ["-", "1", "2"]);
+    assert_eq!(server.timeouts(), ["10000000u", "9950000u", "9900000u"]);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_pushback_to_one_attempt_of_a_hedge_holds_for_the_retry() {
+    let Step(_, pushback) = push_back(Code::Unavailable, &["3000"]);
+    let Step(_, plain) = fail(Code::Unavailable);
+    let server = Scripted::new([Step(60, pushback), Step(20, plain), OK]);
+    defer_call(&server.client, PricesClient::get, tea())
+        .hedge(ms(50), 1)
+        .retry_when(retry_on([Code::Unavailable]), fixed(ms(100)))
+        .await
+        .unwrap();
+    assert_eq!(server.arrivals(), [0, 50, 3_070]);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_cancelled_chain_is_cancelled() {
+    let call = defer_call(&Scripted::new([HANG]).client, PricesClient::get, tea());
+    let error = call.cancel_on(tokio::time::sleep(ms(5))).await.unwrap_err();
+    assert_eq!(into_status(error).code(), Code::Cancelled);
+}
