@@ -12,3 +12,15 @@ pub(crate) fn outcome(outcome: &Outcome<'_>) -> &'static str {
         _ => "other",
     }
 }
+
+/// The value of `error.type`. A dropped call has none: it gave no error, and dropping is the usual
+/// way to stop reading a stream.
+pub(crate) fn error_type(outcome: &Outcome<'_>) -> Option<&'static str> {
+    match outcome {
+        Outcome::Succeeded | Outcome::Dropped => None,
+        Outcome::Failed(failure) => Some(failure.kind().label()),
+        Outcome::Interrupted(kind) => Some(kind.label()),
+        // OpenTelemetry's value for an error that has no name of its own.
+        _ => Some("_OTHER"),
+    }
+}

@@ -20,11 +20,14 @@
 //! | `persevere.attempts` | attempts, as they end | `name`, `outcome` |
 //! | `persevere.retries` | retries, as their waits begin | `name`, `cause` |
 //! | `persevere.calls` | whole calls | `name`, `outcome`, and `reason` if a retry or the total stopped it |
-//! | `persevere.call.duration` | the seconds of whole calls, as a histogram | `name`, `outcome` |
+//! | `persevere.call.duration` | the seconds of whole calls, as a histogram | `name`, `outcome`, and `error.type` if it ended with an error |
 //! | `persevere.guard.refusals` | calls that a bulkhead, a rate limiter or another guard refused | `name`, `guard` |
 //! | `persevere.guard.wait` | the seconds of waits for such a guard, as a histogram | `name` |
 //! | `persevere.breaker.rejections` | refused calls | `key`, `state` |
 //! | `persevere.breaker.state_changes` | changes of state | `key`, `from`, `state` |
+//!
+//! `error.type` is the [label](persevere::ErrorKind::label) of the error's kind, such as `failed`
+//! or `total_timeout`. A call that succeeded or was dropped has none.
 //!
 //! No error's text becomes an attribute, and names and keys are [limited](Metrics::with_limit).
 //!
@@ -51,8 +54,26 @@ const BUCKETS_IN_SECONDS: [f64; 17] = [
     3600.0,
 ];
 
-/// The instruments. It is an [`Observer`] for policies and chains, and makes listeners for
-/// breakers. Clones share everything, so make one for the whole program.
+/// Records metrics about calls and breakers. It is an [`Observer`] for policies and chains, and
+/// makes listeners for breakers. Clones share the instruments, so make one for the whole program.
+///
+/// ```
+/// # #[tokio::main(flavor = "current_thread", start_paused = true)] async fn main() {
+/// # use opentelemetry::metrics::MeterProvider;
+/// # use opentelemetry_sdk::metrics::{InMemoryMetricExporter, SdkMeterProvider};
+/// let exporter = InMemoryMetricExporter::default();
+/// let provider = SdkMeterProvider::builder().with_periodic_exporter(exporter.clone()).build();
+/// let metrics = persevere_otel::Metrics::new(&provider.meter("shop"));
+///
+/// let policy = persevere::Policy::default().observe("billing", metrics.clone());
+/// policy.run(|| async { "paid" }).await.unwrap();
+///
+/// provider.force_flush().unwrap();
+/// let exported = exporter.get_finished_metrics().unwrap();
+/// let mut recorded = exported[0].scope_metrics().flat_map(|scope| scope.metrics());
+/// assert!(recorded.any(|metric| metric.name() == "persevere.call.duration"));
+/// # }
+/// ```
 #[derive(Clone)]
 pub struct Metrics(Arc<Instruments>);
 
@@ -81,9 +102,9 @@ impl Metrics {
 
     /// [`new`](Self::new) for up to `limit` names, and as many breaker keys and guards.
     ///
-    /// The first that are seen keep their own series. Later ones are counted together, with
-    /// `overflow = true` in place of `name` or `key`, so keys that come from requests cannot make
-    /// series without end.
+    /// The first that are seen get series of their own. Later ones are counted together, with
+    /// `overflow = true` in place of `name`, `key` or `guard`. The number of series therefore stays
+    /// bounded even if keys come from requests.
     pub fn with_limit(meter: &Meter, limit: u32) -> Self {
         let counter = |name, unit, description| {
             meter.u64_counter(name).with_unit(unit).with_description(description).build()
@@ -121,6 +142,25 @@ impl Metrics {
     /// A listener for a [breaker](breaker::CircuitBreaker::add_listener), its
     /// [settings](breaker::CircuitBreakerBuilder::listener) or a
     /// [registry](breaker::CircuitBreakers::add_listener). Add it to each only once.
+    ///
+    /// ```
+    /// # use opentelemetry::metrics::MeterProvider;
+    /// # use opentelemetry_sdk::metrics::{InMemoryMetricExporter, SdkMeterProvider};
+    /// # let exporter = InMemoryMetricExporter::default();
+    /// # let provider = SdkMeterProvider::builder().with_periodic_exporter(exporter.clone()).build();
+    /// use persevere::breaker::{CircuitBreaker, CircuitBreakers, Trip};
+    ///
+    /// let metrics = persevere_otel::Metrics::new(&provider.meter("shop"));
+    /// let hosts = CircuitBreakers::<String>::new(CircuitBreaker::builder(Trip::consecutive(1)));
+    /// hosts.add_listener(metrics.breaker_listener());
+    ///
+    /// hosts.get("example.org").try_acquire()?.failure("connection refused");
+    /// # provider.force_flush()?;
+    /// # let exported = exporter.get_finished_metrics()?;
+    /// # let mut recorded = exported[0].scope_metrics().flat_map(|scope| scope.metrics());
+    /// assert!(recorded.any(|metric| metric.name() == "persevere.breaker.state_changes"));
+    /// # Ok::<(), Box<dyn std::error::Error>>(())
+    /// ```
     pub fn breaker_listener(&self) -> impl Fn(&breaker::Event<'_>) + Clone + Send + Sync + use<> {
         let metrics = self.clone();
         move |event| metrics.on_breaker_event(event)
@@ -164,7 +204,13 @@ impl Observer for Metrics {
             }
             Event::Finished { outcome, elapsed, .. } => {
                 let attributes = ended(outcome);
-                duration.record(elapsed.as_secs_f64(), &attributes);
+                if let Some(error_type) = labels::error_type(outcome) {
+                    let [name, outcome] = attributes.clone();
+                    let error_type = KeyValue::new("error.type", error_type);
+                    duration.record(elapsed.as_secs_f64(), &[name, outcome, error_type]);
+                } else {
+                    duration.record(elapsed.as_secs_f64(), &attributes);
+                }
                 if let Outcome::Failed(failure) = outcome
                     && let Some(reason) = failure.stop_reason()
                 {

@@ -127,6 +127,44 @@ async fn every_way_to_end_is_counted_once_with_its_reason() {
 }
 
 #[tokio::test(start_paused = true)]
+async fn a_duration_has_an_error_type_only_if_the_call_ended_with_an_error() {
+    let rig = Rig::new(10);
+    let policy = Policy::new(secs(5)).no_retry().observe("db", rig.metrics.clone());
+    let hang = || sleep(secs(3600));
+    let open = CircuitBreaker::builder(Trip::consecutive(1)).build();
+    open.try_acquire().unwrap().failure("down");
+    let full = persevere::Bulkhead::builder(1).max_queue(0).build();
+    let _permit = full.try_acquire().unwrap();
+
+    let recovers = Script::new().fail_after(secs(1), 503).succeed_after(secs(0), ());
+    let retrying = policy.clone().retries(1).schedule(fixed(secs(1)));
+    retrying.run(|| recovers.call()).await.unwrap();
+    for row in 0..3 {
+        policy.run(|| async { Err::<(), _>(format!("no row {row}")) }).await.unwrap_err();
+    }
+    policy.clone().attempt_timeout(secs(2)).run(hang).await.unwrap_err();
+    policy.run(hang).await.unwrap_err();
+    policy.clone().circuit_breaker(&open).run(hang).await.unwrap_err();
+    policy.clone().bulkhead(&full).run(hang).await.unwrap_err();
+    policy.run(hang).cancel_on(sleep(secs(1))).await.unwrap_err();
+    timeout(secs(1), policy.run(hang)).await.unwrap_err();
+
+    assert_eq!(
+        rig.series("persevere.call.duration"),
+        [
+            "error.type=attempt_timeout name=db outcome=attempt_timeout: 2s, in the bucket to 2.5",
+            "error.type=cancelled name=db outcome=cancelled: 1s, in the bucket to 1",
+            "error.type=circuit_open name=db outcome=circuit_open: 0s, in the bucket to 0.005",
+            "error.type=failed name=db outcome=failed: 0s, in the bucket to 0.005",
+            "error.type=refused name=db outcome=refused: 0s, in the bucket to 0.005",
+            "error.type=total_timeout name=db outcome=total_timeout: 5s, in the bucket to 5",
+            "name=db outcome=dropped: 1s, in the bucket to 1",
+            "name=db outcome=success: 2s, in the bucket to 2.5",
+        ]
+    );
+}
+
+#[tokio::test(start_paused = true)]
 async fn a_breaker_counts_rejections_and_changes_by_key_and_state() {
     let rig = Rig::new(10);
     let hosts = CircuitBreakers::<String>::new(CircuitBreaker::builder(Trip::consecutive(1)));
