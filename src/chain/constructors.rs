@@ -30,6 +30,7 @@ use crate::ops::source::{
 /// If the compiler says "captured variable cannot escape `FnMut` closure body", the future borrows
 /// from the closure. For `&mut` state use [`defer_mut`]; in a `move` closure, clone what each
 /// attempt needs and move the clone into an `async move` block.
+#[doc(alias = "Retryable")]
 #[inline]
 pub fn defer<M, I, F, T, E>(make: M) -> Chain<Defer<Plain<M>, F, One>, T, E>
 where
@@ -98,6 +99,7 @@ where
 /// assert_eq!(connection.sent, 3);
 /// # }
 /// ```
+#[doc(alias = "RetryableWithContext")]
 pub fn defer_mut<S, M, I, F, T, E>(state: S, make: M) -> Chain<Defer<Lend<S, M>, F, One>, T, E>
 where
     M: FnMut(Lent<S>) -> I,
@@ -254,6 +256,24 @@ where
 }
 
 /// [`resume_stream`] with a `connect` that is also told the attempt's number and deadline.
+///
+/// ```
+/// # use {persevere::{prelude::*, schedule::*}, std::time::Duration};
+/// # fn secs(n: u64) -> Duration { Duration::from_secs(n) }
+/// # #[tokio::main(flavor = "current_thread", start_paused = true)] async fn main() {
+/// use futures::{StreamExt, stream};
+///
+/// // Each connection gives one entry and drops. The next one goes to the other replica.
+/// let connect = |from: u64, attempt: persevere::Attempt| async move {
+///     let replica = ["west", "east"][attempt.number() as usize % 2];
+///     Ok(stream::iter([Ok((from, replica)), Err("dropped")]))
+/// };
+/// let log = resume_stream_with(0, connect, |cursor, (entry, _)| *cursor = entry + 1)
+///     .retry_when(|_| true, fixed(secs(1)));
+///
+/// assert_eq!(log.take(2).collect::<Vec<_>>().await, [Ok((0, "east")), Ok((1, "west"))]);
+/// # }
+/// ```
 #[inline]
 pub fn resume_stream_with<C, M, I, F, S, A, T, E>(
     cursor: C,

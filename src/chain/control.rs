@@ -28,6 +28,7 @@ impl<O: Operator<Ok = T, Err = E, Shape = S>, T, E, S> Chain<O, T, E, S> {
     /// assert_eq!(polls.try_collect::<Vec<_>>().await, Ok(vec![0, 5, 10]));
     /// # }
     /// ```
+    #[doc(alias = "repeatWhen")]
     pub fn repeat<W: Schedule>(mut self, schedule: W) -> Chain<Stack<O, Repeat<W>>, T, E, Many>
     where
         O: Restart,
@@ -57,6 +58,7 @@ impl<O: Operator<Ok = T, Err = E, Shape = S>, T, E, S> Chain<O, T, E, S> {
     /// assert_eq!((error.kind(), error.elapsed()), (ErrorKind::Cancelled, secs(3)));
     /// # }
     /// ```
+    #[doc(alias("takeUntil", "takeUntilOther", "CancellationToken"))]
     pub fn cancel_on<C: IntoFuture>(
         self,
         signal: C,
@@ -64,15 +66,15 @@ impl<O: Operator<Ok = T, Err = E, Shape = S>, T, E, S> Chain<O, T, E, S> {
         self.layer(CancelOn(signal.into_future()))
     }
 
-    /// Shuts down without cutting a call in half: once `signal` completes, a running attempt
-    /// finishes and no other starts. Write it where [`cancel_on`](Self::cancel_on) would be.
+    /// Shuts down gracefully: once `signal` completes, a running attempt finishes and no other
+    /// starts. Write it where [`cancel_on`](Self::cancel_on) would be.
     ///
-    /// That attempt stays under its time limits, and its result stands. If it would have been
+    /// That attempt keeps its time limits, and its result is the chain's. If it would have been
     /// retried, or the chain is waiting, the chain ends at once with
     /// [`Cancelled`](crate::ErrorKind::Cancelled) and the last failure. A running
     /// [`before_retry`](Self::before_retry) or [`fallback`](Self::fallback) finishes too.
     ///
-    /// That holds for futures and for the rounds of a repeated future. A stream's connection has no
+    /// This applies to futures and to the rounds of a repeated future. A stream's connection has no
     /// end to wait for, so it ends as under `cancel_on`.
     ///
     /// ```
@@ -145,6 +147,7 @@ impl<O: Operator<Ok = T, Err = E, Shape = S>, T, E, S> Chain<O, T, E, S> {
     /// assert_eq!(log.take(), ["prices failed after 1 attempt: HTTP 503; again in 1s"]);
     /// # }
     /// ```
+    #[doc(alias("doOnError", "doFinally", "tap", "ConfigureTelemetry"))]
     pub fn observe<N: AsRef<str>, B: Observer>(
         self,
         name: N,

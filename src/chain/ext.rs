@@ -60,6 +60,15 @@ pub trait PersevereFutureExt: Future + Sized {
     }
 
     /// Begins a chain with [`Chain::timeout_each`].
+    ///
+    /// ```
+    /// # use {persevere::prelude::*, std::time::Duration};
+    /// # fn secs(n: u64) -> Duration { Duration::from_secs(n) }
+    /// # #[tokio::main(flavor = "current_thread", start_paused = true)] async fn main() {
+    /// let error = tokio::time::sleep(secs(60)).timeout_each(secs(1)).await.unwrap_err();
+    /// assert_eq!(error.to_string(), "attempt deadline of 1s passed after 1 attempt");
+    /// # }
+    /// ```
     #[inline]
     fn timeout_each<R, T, E>(
         self,
@@ -73,6 +82,16 @@ pub trait PersevereFutureExt: Future + Sized {
     }
 
     /// Begins a chain with [`Chain::timeout_total`].
+    ///
+    /// ```
+    /// # use {persevere::prelude::*, std::time::Duration};
+    /// # fn secs(n: u64) -> Duration { Duration::from_secs(n) }
+    /// # #[tokio::main(flavor = "current_thread", start_paused = true)] async fn main() {
+    /// let (send, receive) = tokio::sync::oneshot::channel();
+    /// send.send("ready").unwrap();
+    /// assert_eq!(receive.timeout_total(secs(1)).await, Ok("ready"));
+    /// # }
+    /// ```
     #[inline]
     fn timeout_total<R, T, E>(
         self,
@@ -86,6 +105,19 @@ pub trait PersevereFutureExt: Future + Sized {
     }
 
     /// Begins a chain with [`Chain::timeout_total_at`].
+    ///
+    /// ```
+    /// # use {persevere::prelude::*, std::time::Duration};
+    /// # fn secs(n: u64) -> Duration { Duration::from_secs(n) }
+    /// # #[tokio::main(flavor = "current_thread", start_paused = true)] async fn main() {
+    /// use tokio::time::{Instant, sleep};
+    ///
+    /// // Two steps share one deadline, so the second gets what the first has left.
+    /// let deadline = Instant::now() + secs(5);
+    /// sleep(secs(3)).timeout_total_at(deadline).await.unwrap();
+    /// assert_eq!(sleep(secs(3)).timeout_total_at(deadline).await.unwrap_err().elapsed(), secs(2));
+    /// # }
+    /// ```
     #[inline]
     fn timeout_total_at<R, T, E>(
         self,
@@ -100,6 +132,28 @@ pub trait PersevereFutureExt: Future + Sized {
 
     /// Begins a chain with [`Chain::retry_when`]. Most futures cannot start again, and begin with
     /// [`defer`](crate::defer) instead.
+    ///
+    /// ```
+    /// # use {persevere::{prelude::*, schedule::*}, std::time::Duration};
+    /// # fn secs(n: u64) -> Duration { Duration::from_secs(n) }
+    /// # #[tokio::main(flavor = "current_thread", start_paused = true)] async fn main() {
+    /// # use std::{pin::Pin, task::{Context, Poll}};
+    /// /// A future of your own, which always fails here.
+    /// #[derive(Clone)]
+    /// struct Ping;
+    /// # impl Future for Ping {
+    /// #     type Output = Result<(), u16>;
+    /// #     fn poll(self: Pin<&mut Self>, _: &mut Context<'_>) -> Poll<Self::Output> { Poll::Ready(Err(503)) }
+    /// # }
+    ///
+    /// impl persevere::Resubscribe for Ping {
+    ///     fn resubscribe(&self) -> Self { self.clone() }
+    /// }
+    ///
+    /// let error = Ping.retry_when(|_| true, fixed(secs(1)).retries(2)).await.unwrap_err();
+    /// assert_eq!(error.attempts(), 3);
+    /// # }
+    /// ```
     #[inline]
     fn retry_when<F, V, W, R, T, E>(
         self,
@@ -170,6 +224,19 @@ pub trait PersevereStreamExt: Stream + Sized {
     }
 
     /// Begins a chain with [`Chain::timeout_each`].
+    ///
+    /// ```
+    /// # use {persevere::prelude::*, std::time::Duration};
+    /// # fn secs(n: u64) -> Duration { Duration::from_secs(n) }
+    /// # #[tokio::main(flavor = "current_thread", start_paused = true)] async fn main() {
+    /// use futures::{StreamExt, stream};
+    ///
+    /// // The limit is on each gap, so the two short ones pass although they add up to more.
+    /// let items =
+    ///     stream::iter([2, 2, 60].map(secs)).then(tokio::time::sleep).timeout_each(secs(3));
+    /// assert_eq!(items.map(|item| item.is_ok()).collect::<Vec<_>>().await, [true, true, false]);
+    /// # }
+    /// ```
     #[inline]
     fn timeout_each<R, T, E>(
         self,
@@ -182,7 +249,19 @@ pub trait PersevereStreamExt: Stream + Sized {
         once!(self, TimeoutEach::new(Span::limit(limit.into())))
     }
 
-    /// See [`Chain::timeout_first`].
+    /// Begins a chain with [`Chain::timeout_first`].
+    ///
+    /// ```
+    /// # use {persevere::prelude::*, std::time::Duration};
+    /// # fn secs(n: u64) -> Duration { Duration::from_secs(n) }
+    /// # #[tokio::main(flavor = "current_thread", start_paused = true)] async fn main() {
+    /// use futures::{StreamExt, stream};
+    ///
+    /// // Only the first item has a limit.
+    /// let items = stream::iter([1, 60].map(secs)).then(tokio::time::sleep).timeout_first(secs(3));
+    /// assert_eq!(items.collect::<Vec<_>>().await, [Ok(()), Ok(())]);
+    /// # }
+    /// ```
     #[inline]
     fn timeout_first<R, T, E>(
         self,
@@ -196,6 +275,17 @@ pub trait PersevereStreamExt: Stream + Sized {
     }
 
     /// Begins a chain with [`Chain::timeout_total`].
+    ///
+    /// ```
+    /// # use {persevere::prelude::*, std::time::Duration};
+    /// # fn secs(n: u64) -> Duration { Duration::from_secs(n) }
+    /// # #[tokio::main(flavor = "current_thread", start_paused = true)] async fn main() {
+    /// use futures::{StreamExt, stream};
+    ///
+    /// let ticks = stream::repeat(secs(2)).then(tokio::time::sleep).timeout_total(secs(5));
+    /// assert_eq!(ticks.map(|tick| tick.is_ok()).collect::<Vec<_>>().await, [true, true, false]);
+    /// # }
+    /// ```
     #[inline]
     fn timeout_total<R, T, E>(
         self,
@@ -209,6 +299,18 @@ pub trait PersevereStreamExt: Stream + Sized {
     }
 
     /// Begins a chain with [`Chain::timeout_total_at`].
+    ///
+    /// ```
+    /// # use {persevere::prelude::*, std::time::Duration};
+    /// # fn secs(n: u64) -> Duration { Duration::from_secs(n) }
+    /// # #[tokio::main(flavor = "current_thread", start_paused = true)] async fn main() {
+    /// use futures::{TryStreamExt, stream};
+    ///
+    /// let deadline = tokio::time::Instant::now() + secs(5);
+    /// let rows = stream::pending::<String>().timeout_total_at(deadline);
+    /// assert_eq!(rows.try_collect::<Vec<_>>().await.unwrap_err().elapsed(), secs(5));
+    /// # }
+    /// ```
     #[inline]
     fn timeout_total_at<R, T, E>(
         self,
@@ -223,6 +325,30 @@ pub trait PersevereStreamExt: Stream + Sized {
 
     /// Begins a chain with [`Chain::retry_when`]. Most streams cannot start again, and begin with
     /// [`defer_stream`](crate::defer_stream) instead.
+    ///
+    /// ```
+    /// # use {persevere::{prelude::*, schedule::*}, std::time::Duration};
+    /// # fn secs(n: u64) -> Duration { Duration::from_secs(n) }
+    /// # #[tokio::main(flavor = "current_thread", start_paused = true)] async fn main() {
+    /// # use std::{pin::Pin, task::{Context, Poll}};
+    /// use futures::{Stream, TryStreamExt};
+    ///
+    /// /// A stream of your own, which always fails here.
+    /// #[derive(Clone)]
+    /// struct Feed;
+    /// # impl Stream for Feed {
+    /// #     type Item = Result<u8, u16>;
+    /// #     fn poll_next(self: Pin<&mut Self>, _: &mut Context<'_>) -> Poll<Option<Self::Item>> { Poll::Ready(Some(Err(503))) }
+    /// # }
+    ///
+    /// impl persevere::Resubscribe for Feed {
+    ///     fn resubscribe(&self) -> Self { self.clone() }
+    /// }
+    ///
+    /// let items = Feed.retry_when(|_| true, fixed(secs(1)).retries(2));
+    /// assert_eq!(items.try_collect::<Vec<_>>().await.unwrap_err().attempts(), 3);
+    /// # }
+    /// ```
     #[inline]
     fn retry_when<F, V, W, R, T, E>(
         self,

@@ -21,6 +21,7 @@ impl<O: Operator<Ok = T, Err = E, Shape = S>, T, E, S> Chain<O, T, E, S> {
     /// assert_eq!(error.into_failure().unwrap(), "HTTP 503");
     /// # }
     /// ```
+    #[doc(alias = "onErrorMap")]
     pub fn map_failure<F: FnMut(E) -> M, M>(
         self,
         map: F,
@@ -48,6 +49,7 @@ impl<O: Operator<Ok = T, Err = E, Shape = S>, T, E, S> Chain<O, T, E, S> {
     /// assert_eq!(state, Ok("done"));
     /// # }
     /// ```
+    #[doc(alias("HandleResult", "validate"))]
     pub fn check<F: FnMut(&T) -> Result<(), E>>(
         self,
         test: F,
@@ -82,10 +84,11 @@ impl<O: Operator<Ok = T, Err = Error<E>, Shape = S>, T, E, S> Chain<O, T, Error<
 }
 
 impl<O: Operator<Ok = T, Err = E, Shape = One>, T, E> Chain<O, T, E> {
-    /// Gives another answer when everything above gives up with an error that `filter` matches.
+    /// Runs the future that `answer` gives, when everything above fails with an error that `filter`
+    /// matches.
     ///
-    /// The answer runs under the deadlines written below, and is not counted as an attempt. If it
-    /// fails, the chain fails with the answer's error. A cancellation gets no answer.
+    /// That future runs under the deadlines written below, and is not counted as an attempt. If it
+    /// fails, the chain fails with its error. A cancellation is never matched.
     ///
     /// ```
     /// # use {persevere::{ErrorKind, prelude::*, schedule::*}, std::time::Duration};
@@ -99,6 +102,7 @@ impl<O: Operator<Ok = T, Err = E, Shape = One>, T, E> Chain<O, T, E> {
     /// assert_eq!(price, Ok("yesterday's price"));
     /// # }
     /// ```
+    #[doc(alias("onErrorResume", "onErrorReturn", "catchError", "AddFallback"))]
     pub fn fallback<P, F, I, R>(
         self,
         filter: P,

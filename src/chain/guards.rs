@@ -10,25 +10,29 @@ use crate::ops::{Admission, AllFailures, Breaker, BudgetAccount, ByError, Hedge}
 
 /// # Guards and hedges
 impl<O: Operator<Ok = T, Err = E, Shape = S>, T, E, S> Chain<O, T, E, S> {
-    /// Asks `breaker` before everything above starts, and records how it ends.
+    /// Asks `breaker` for a permit before everything above starts, and records how it ends.
     ///
-    /// A refusal is a [`CircuitOpen`](crate::ErrorKind::CircuitOpen) error that is not counted as
-    /// an attempt and has the remaining open time as its
-    /// [`retry_after`](crate::Error::retry_after). Above a retry the breaker sees each attempt;
-    /// below it, each whole call.
+    /// If the breaker rejects the call, the error is
+    /// [`CircuitOpen`](crate::ErrorKind::CircuitOpen). It is not counted as an attempt, and its
+    /// [`retry_after`](crate::Error::retry_after) is the time for which the circuit stays open.
+    /// Written above a retry, the breaker sees each attempt. Written below it, the breaker sees
+    /// each whole call.
     ///
-    /// Every error counts as a failure unless [`classify`](Self::classify) says otherwise. A
-    /// cancellation, a drop, a lost hedge and a total that ends a `repeat` count as nothing.
+    /// Every error counts as a failure unless [`classify`](Self::classify) says otherwise. Nothing
+    /// is recorded for a cancellation, a drop, an attempt that loses a hedge, or a total that ends
+    /// a `repeat`.
     ///
-    /// A call that a deadline cuts, on whichever side that is written, counts only if it had a fair
-    /// chance: it ran for half of the chain's own limit, which is the shorter of its `timeout_each`
-    /// and its innermost `timeout_total`. Any other deadline is the caller's. When that cuts the
-    /// call, it is also enough to have run for a second, or for
-    /// [`slow_after`](crate::breaker::CircuitBreakerBuilder::slow_after) if that is set.
+    /// A call that a deadline cuts short counts as a failure only if it had a fair chance, wherever
+    /// that deadline is written. A fair chance is half of the chain's own limit, which is the
+    /// shorter of its `timeout_each` and its innermost `timeout_total`. Any other deadline belongs
+    /// to the caller. If one of those cuts the call, it is also enough that the call ran for a
+    /// second, or for [`slow_after`](crate::breaker::CircuitBreakerBuilder::slow_after) if that is
+    /// set.
     ///
     /// On a stream each connection counts once. It is a success at its first item or its clean end,
-    /// and a failure if an error or a timeout comes before that. If its items have no time limit, it is also a
-    /// success once it has been up for 10 s. [`healthy_after`](Self::healthy_after) asks for more.
+    /// and a failure if an error or a timeout comes before that. If its items have no time limit,
+    /// it is also a success once it has been up for 10 s. [`healthy_after`](Self::healthy_after)
+    /// sets a stricter rule.
     ///
     /// ```
     /// # use {persevere::{ErrorKind, prelude::*, schedule::*}, std::time::Duration};
@@ -47,6 +51,7 @@ impl<O: Operator<Ok = T, Err = E, Shape = S>, T, E, S> Chain<O, T, E, S> {
     /// assert_eq!(error.retry_after(), Some(secs(60)));
     /// # }
     /// ```
+    #[doc(alias = "AddCircuitBreaker")]
     pub fn circuit_breaker(self, breaker: &CircuitBreaker) -> Chain<Stack<O, Breaker>, T, E, S>
     where
         E: Display,
@@ -56,15 +61,17 @@ impl<O: Operator<Ok = T, Err = E, Shape = S>, T, E, S> Chain<O, T, E, S> {
 }
 
 impl<O: Operator<Ok = T, Err = E, Shape = One>, T, E> Chain<O, T, E> {
-    /// Starts up to `extra` more attempts, one each `delay`, while none has succeeded.
+    /// Starts another attempt beside the running ones each time `delay` passes without a success,
+    /// up to `extra` more.
     ///
-    /// The first success wins, and the other attempts are dropped. It fails as soon as no attempt
-    /// is left running: trying again after a failure is the business of a retry below. The
-    /// attempts share the closures above, so one that picks the next replica picks a new one each
-    /// time. Hedge only what is safe to do twice.
+    /// The first success wins, and the other attempts are dropped. The hedge fails as soon as no
+    /// attempt is left running. To try again after that, write a retry below. The attempts share
+    /// the closures above, so a closure that picks the next replica picks a new one each time.
+    /// Hedge only what is safe to do twice.
     ///
-    /// The filter of a retry below is also shown the attempts that failed before the last, and the
-    /// longest [`RetryAfter`](crate::Verdict::RetryAfter) of them all holds.
+    /// The filter of a retry below is also shown the attempts that failed before the last. The
+    /// retry waits for the longest [`RetryAfter`](crate::Verdict::RetryAfter) that it gives for any
+    /// of them.
     ///
     /// ```
     /// # use {persevere::{ErrorKind, prelude::*, schedule::*}, std::time::Duration};
@@ -85,6 +92,7 @@ impl<O: Operator<Ok = T, Err = E, Shape = One>, T, E> Chain<O, T, E> {
     /// assert_eq!(answer, Ok("fast"));
     /// # }
     /// ```
+    #[doc(alias("AddHedging", "MaxHedgedAttempts", "firstWithValue"))]
     pub fn hedge(mut self, delay: Duration, extra: u32) -> Chain<Stack<O, Hedge<O, E>>, T, E>
     where
         O: Fork + NoTotal,
@@ -113,6 +121,7 @@ impl<O: Operator<Ok = T, Err = E, Shape = S>, T, E: Display, S> Chain<Stack<O, B
     /// assert_eq!(breaker.state(), State::Closed);
     /// # }
     /// ```
+    #[doc(alias = "ShouldHandle")]
     pub fn classify<C: FnMut(&E) -> Class>(
         self,
         classifier: C,
@@ -180,8 +189,8 @@ impl<O: Operator<Ok = T, Err = E, Shape = One> + Fork, T, E> Chain<Stack<O, Hedg
 }
 
 impl<O, F, T, E> Chain<Stack<O, Hedge<O, E, F>>, T, E> {
-    /// Draws each extra attempt of the [`hedge`](Self::hedge) directly above from a shared
-    /// allowance. One that falls due while the allowance is spent is left out.
+    /// Takes each extra attempt of the [`hedge`](Self::hedge) directly above from a shared
+    /// [`RetryBudget`]. An attempt that is due while the budget is spent is left out.
     ///
     /// ```
     /// # use {persevere::{ErrorKind, prelude::*, schedule::*}, std::time::Duration};

@@ -26,6 +26,7 @@ impl<O: Operator<Ok = T, Err = E, Shape = S>, T, E, S> Chain<O, T, E, S> {
     /// assert_eq!(began.elapsed(), secs(4));
     /// # }
     /// ```
+    #[doc(alias("AddConcurrencyLimiter", "concurrency_limit"))]
     #[inline]
     pub fn bulkhead(self, bulkhead: &Bulkhead) -> Chain<Stack<O, GuardedBy<Bulkhead, E>>, T, E, S> {
         self.guard(bulkhead.clone())
@@ -48,6 +49,7 @@ impl<O: Operator<Ok = T, Err = E, Shape = S>, T, E, S> Chain<O, T, E, S> {
     /// assert_eq!((error.kind(), error.retry_after()), (ErrorKind::Refused, Some(secs(10))));
     /// # }
     /// ```
+    #[doc(alias = "AddRateLimiter")]
     #[inline]
     pub fn rate_limit(
         self,
@@ -56,9 +58,37 @@ impl<O: Operator<Ok = T, Err = E, Shape = S>, T, E, S> Chain<O, T, E, S> {
         self.guard(limiter.clone())
     }
 
-    /// Starts only with a permit from a [`Guard`] of your own, which has an example.
+    /// Starts only with a permit from a [`Guard`] of your own.
     ///
-    /// It may be given by value, by reference or in an `Arc`.
+    /// The guard may be given by value, by reference or in an `Arc`.
+    ///
+    /// ```
+    /// # use persevere::prelude::*;
+    /// # #[tokio::main(flavor = "current_thread", start_paused = true)] async fn main() {
+    /// use persevere::{Guard, Refusal, guard::Outcome};
+    /// use std::future::{Ready, ready};
+    /// use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
+    ///
+    /// /// Allows a fixed number of attempts.
+    /// struct Quota(AtomicU32);
+    ///
+    /// impl<E> Guard<E> for Quota {
+    ///     type Permit = ();
+    ///     type Admit = Ready<Result<(), Refusal>>;
+    ///
+    ///     fn admit(&self, _: Option<tokio::time::Instant>) -> Self::Admit {
+    ///         let taken = self.0.fetch_update(Relaxed, Relaxed, |left| left.checked_sub(1));
+    ///         ready(taken.map(drop).map_err(|_| Refusal::new("quota", "it is spent")))
+    ///     }
+    ///
+    ///     fn finish(&self, (): (), _: Outcome<'_, E>) {}
+    /// }
+    ///
+    /// let quota = Quota(AtomicU32::new(1));
+    /// assert_eq!(defer(|| async { "ok" }).guard(&quota).await, Ok("ok"));
+    /// assert!(defer(|| async { "ok" }).guard(&quota).await.unwrap_err().is_rejected());
+    /// # }
+    /// ```
     #[inline]
     pub fn guard<G, A, P>(self, guard: G) -> Chain<Stack<O, Guarded<G, A, P>>, T, E, S>
     where

@@ -66,6 +66,21 @@ use crate::engine::{
 /// its operators share one timer, which is armed only when the chain has to wait. It can move
 /// between tasks, but like tokio's `Sleep` it depends on the runtime where it armed that timer.
 ///
+/// ```
+/// # use {persevere::{prelude::*, schedule::*}, std::time::Duration};
+/// # fn secs(n: u64) -> Duration { Duration::from_secs(n) }
+/// # #[tokio::main(flavor = "current_thread", start_paused = true)] async fn main() {
+/// let mut answers = [Err(503), Ok("ok")].into_iter();
+///
+/// let chain = defer(move || std::future::ready(answers.next().unwrap()))
+///     .timeout_each(secs(1))
+///     .retry_when(|_| true, fixed(secs(2)))
+///     .timeout_total(secs(10));
+///
+/// assert_eq!(tokio::spawn(chain).await.unwrap(), Ok("ok"));
+/// # }
+/// ```
+///
 /// # Streams
 ///
 /// An error is a stream's last item. Like tokio's `Sleep`, a chain is not `Unpin`, so
@@ -80,6 +95,7 @@ use crate::engine::{
 ///
 /// A chain that has to wait panics outside a tokio runtime with its timer enabled. A future panics
 /// if it is polled after it has finished.
+#[doc(alias("Mono", "Flux", "Observable"))]
 #[pin_project]
 #[must_use = "a chain does nothing until it is awaited or polled"]
 pub struct Chain<O, T, E, S = One> {

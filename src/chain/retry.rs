@@ -38,6 +38,7 @@ impl<O: Operator<Ok = T, Err = E, Shape = S>, T, E, S> Chain<O, T, E, S> {
     /// assert_eq!(body, Ok("ok"));
     /// # }
     /// ```
+    #[doc(alias("retry", "retryWhen", "AddRetry", "WaitAndRetry", "ShouldHandle", "when"))]
     #[inline]
     pub fn retry_when<F, V, W>(
         mut self,
@@ -59,9 +60,10 @@ impl<O: Operator<Ok = T, Err = E, Shape = S>, T, E, S> Chain<O, T, E, S> {
 impl<O: Operator<Ok = T, Err = E, Shape = S>, T, E, S> Chain<O, T, E, S> {
     /// Starts everything above again until `is_done` accepts its value, with waits from `schedule`.
     ///
-    /// If the schedule or the time runs out first, the result is `Ok` with the last value, so look
-    /// at it again. That comes at once if the next wait would reach a deadline below. A deadline is
-    /// an error only if there has been no value at all.
+    /// If the schedule or the time runs out first, the result is `Ok` with the last value,
+    /// **although `is_done` did not accept it**, so check the value again. It is returned at once
+    /// if the next wait would reach a deadline below. A deadline is an error only if there has been
+    /// no value at all.
     ///
     /// Any other error ends the chain. To retry errors too, write `retry_when` above this.
     ///
@@ -79,6 +81,7 @@ impl<O: Operator<Ok = T, Err = E, Shape = S>, T, E, S> Chain<O, T, E, S> {
     /// assert_eq!(percent, Ok(70));
     /// # }
     /// ```
+    #[doc(alias("repeatWhenEmpty", "HandleResult"))]
     pub fn retry_until<F, W>(
         mut self,
         is_done: F,
@@ -160,7 +163,8 @@ where
 
     /// Calls `hook` before each wait, with the error and the wait. Several hooks run in order.
     ///
-    /// It is not called once a deadline has passed, but is for a wait that one is going to cut.
+    /// The hook is not called once a deadline has passed. It is still called for a wait that a
+    /// deadline is going to cut short.
     ///
     /// ```
     /// # use {persevere::{ErrorKind, prelude::*, schedule::*}, std::time::Duration};
@@ -176,6 +180,7 @@ where
     /// assert_eq!(log, ["failed after 1 attempt: HTTP 503; again in 1s"]);
     /// # }
     /// ```
+    #[doc(alias("doBeforeRetry", "notify"))]
     #[inline]
     pub fn on_retry<F>(self, hook: F) -> Retrying<O, A, (X, OnRetry<F>), T, E, S>
     where
@@ -184,12 +189,14 @@ where
         self.map_layer(|retry| retry.with(OnRetry(Closure(Some(hook)))))
     }
 
-    /// Awaits `hook` before the wait of each retry, to refresh a token or to roll back. Several hooks
-    /// run in order. An `Err` ends the retries, and is the failure.
+    /// Awaits `hook` before the wait of each retry, for example to refresh a token or to roll back.
+    /// Several hooks run in order. If one gives an `Err`, the retries end and the chain fails with
+    /// that error.
     ///
-    /// It runs only if there is to be a retry, so not for a wait that a deadline is going to cut.
-    /// It is under the total and not under `timeout_each`. [`on_retry`](Self::on_retry) and the wait
-    /// follow once it has succeeded. Its future cannot borrow the error, so copy what it needs.
+    /// The hook runs only if there will be a retry, so it is skipped when a deadline is going to
+    /// cut the wait short. Its time counts towards `timeout_total`, but not towards `timeout_each`.
+    /// [`on_retry`](Self::on_retry) and the wait follow once it has succeeded. Its future cannot
+    /// borrow the error, so copy what it needs.
     ///
     /// ```
     /// # use {persevere::{ErrorKind, prelude::*, schedule::*}, std::time::Duration};
@@ -209,6 +216,7 @@ where
     /// assert_eq!(body, Ok("ok"));
     /// # }
     /// ```
+    #[doc(alias("doBeforeRetryAsync", "onRetryAsync"))]
     pub fn before_retry<F, I, R>(
         self,
         hook: F,
@@ -221,9 +229,11 @@ where
         self.map_layer(|retry| retry.with(BeforeRetry::new(Closure(Some(hook)))))
     }
 
-    /// Draws each retry from an allowance that is shared with other chains, and stops when it is
-    /// spent. The call itself counts towards the allowance once, however many retry layers share it.
-    /// A retry has one allowance, so a second `budget` replaces the first.
+    /// Takes each retry from a [`RetryBudget`] that is shared with other chains, and stops retrying
+    /// when the budget is spent.
+    ///
+    /// The budget counts the call once, however many retries of this chain use it. A retry has one
+    /// budget, so a second `budget` replaces the first.
     ///
     /// ```
     /// # use {persevere::{ErrorKind, prelude::*, schedule::*}, std::time::Duration};
@@ -275,6 +285,7 @@ where
     /// assert_eq!(items.take(5).collect::<Vec<_>>().await, vec![Ok("item"); 5]);
     /// # }
     /// ```
+    #[doc(alias("transientErrors", "maxInARow", "resetOnSuccess"))]
     #[inline]
     pub fn reset_on_item(self) -> Retrying<O, A, (X, ResetOnItem), T, E, Many> {
         self.map_layer(|retry| retry.with(ResetOnItem::default()))

@@ -111,6 +111,7 @@ impl<O: Operator<Ok = T, Err = E, Shape = Many>, T, E> Chain<O, T, E, Many> {
     /// assert_eq!(prices.try_collect::<Vec<_>>().await, Ok(vec!["live", "polled", "live", "polled"]));
     /// # }
     /// ```
+    #[doc(alias("onErrorResume", "catchError"))]
     pub fn fallback_stream<P, F, R>(
         self,
         filter: P,
@@ -124,7 +125,8 @@ impl<O: Operator<Ok = T, Err = E, Shape = Many>, T, E> Chain<O, T, E, Many> {
         self.layer(Fallback::new(filter, make))
     }
 
-    /// Yields the item that `make` gives after each `silence` without one, also between connections.
+    /// Yields the item that `make` gives whenever the stream has been silent for `silence`, also
+    /// between connections.
     ///
     /// Write it below any retry or `repeat`. The limits above do not see these items, so they keep
     /// running. Silence counts from the first poll that finds nothing, and is at least 1 ms.
@@ -181,11 +183,29 @@ impl<O: Operator<Ok = T, Err = E, Shape = Many>, T, E> Chain<O, T, E, Many> {
 }
 
 impl<O, C, T, E> Chain<Stack<O, Breaker<C>>, T, E, Many> {
-    /// Makes a connection a success for the [`circuit_breaker`](Self::circuit_breaker) directly
-    /// above only once it has been up for `uptime`, or ends cleanly.
+    /// Tells the [`circuit_breaker`](Self::circuit_breaker) directly above to count a connection as
+    /// a success only once it has been up for `uptime`, or ends cleanly.
     ///
-    /// An item is then not enough, so a server that sends one and fails still opens the circuit.
-    /// A probe holds the half-open circuit for that long.
+    /// An item is then not enough, so a server that sends one and fails still opens the circuit. A
+    /// connection that probes a half-open circuit keeps its permit for that long.
+    ///
+    /// ```
+    /// # use {persevere::{prelude::*, schedule::*}, std::time::Duration};
+    /// # fn secs(n: u64) -> Duration { Duration::from_secs(n) }
+    /// # #[tokio::main(flavor = "current_thread", start_paused = true)] async fn main() {
+    /// use futures::{StreamExt, stream};
+    /// use persevere::breaker::{CircuitBreaker, State, Trip};
+    ///
+    /// let breaker = CircuitBreaker::builder(Trip::consecutive(3)).build();
+    /// let feed = defer_stream(|| stream::iter([Ok("hello"), Err("reset")]))
+    ///     .circuit_breaker(&breaker)
+    ///     .healthy_after(secs(30))
+    ///     .retry_when(|error| !error.is_rejected(), fixed(secs(1)).retries(10));
+    ///
+    /// let items = feed.filter_map(|item| async { item.ok() }).count().await;
+    /// assert_eq!((items, breaker.state()), (3, State::Open));
+    /// # }
+    /// ```
     pub fn healthy_after(mut self, uptime: Duration) -> Self {
         self.op.layer.health.healthy_after = Some(Span::of(uptime));
         self
@@ -196,6 +216,22 @@ impl<O, C, T, E> Chain<Stack<O, Breaker<C>>, T, E, Many> {
 impl<O, W, T, E> Chain<Stack<O, Repeat<W>>, T, E, Many> {
     /// Starts the schedule of the [`repeat`](Self::repeat) directly above again after a round that
     /// has yielded an item.
+    ///
+    /// ```
+    /// # use {persevere::{prelude::*, schedule::*}, std::time::Duration};
+    /// # fn secs(n: u64) -> Duration { Duration::from_secs(n) }
+    /// # #[tokio::main(flavor = "current_thread", start_paused = true)] async fn main() {
+    /// use futures::{StreamExt, stream};
+    ///
+    /// // Stop after three more batches that are all empty.
+    /// let mut batches = [vec![], vec![], vec![1, 2], vec![], vec![3]].into_iter();
+    /// let jobs = defer_stream(|| stream::iter(batches.next().unwrap_or_default()))
+    ///     .repeat(fixed(secs(1)).retries(3))
+    ///     .reset_on_item();
+    ///
+    /// assert_eq!(jobs.collect::<Vec<_>>().await, [Ok(1), Ok(2), Ok(3)]);
+    /// # }
+    /// ```
     pub fn reset_on_item(mut self) -> Self {
         self.op.layer.resets_on_item = true;
         self

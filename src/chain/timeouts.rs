@@ -33,6 +33,7 @@ impl<O: Operator<Ok = T, Err = E, Shape = S>, T, E, S> Chain<O, T, E, S> {
     /// assert_eq!((error.attempts(), error.elapsed()), (2, secs(1 + 2 + 1)));
     /// # }
     /// ```
+    #[doc(alias("timeout", "AddTimeout", "TimeoutLayer"))]
     #[inline]
     pub fn timeout_each(
         self,
@@ -67,6 +68,7 @@ impl<O: Operator<Ok = T, Err = E, Shape = S>, T, E, S> Chain<O, T, E, S> {
     /// assert_eq!((error.attempts(), error.last_failure()), (3, Some(&503)));
     /// # }
     /// ```
+    #[doc(alias("timeout", "AddTimeout", "deadline"))]
     #[inline]
     pub fn timeout_total(
         self,
@@ -105,15 +107,17 @@ impl<O: Operator<Ok = T, Err = E, Shape = S>, T, E, S> Chain<O, T, E, S> {
         self.layer(TimeoutTotal::new(deadline.into()))
     }
 
-    /// Makes the running attempt's deadline visible to everything that the attempt polls, at any
+    /// Passes the running attempt's deadline on to all the code that the attempt runs, at any
     /// depth. Write it last.
     ///
-    /// Every chain in there takes the deadline as one more total, and
-    /// [`deadline::current`](crate::deadline::current) gives it to other code. If that deadline cuts
-    /// such a chain or makes it give up early, and the attempt then fails, the attempt has timed out:
-    /// its error is the last failure of that timeout. Any other result stands.
+    /// Every chain inside the attempt treats the deadline as one more `timeout_total`, and other
+    /// code can read it with [`deadline::current`](crate::deadline::current).
     ///
-    /// A stream's `timeout_each` is not propagated, because each item moves it.
+    /// If the deadline ends an inner chain or makes it give up early, and the attempt then fails,
+    /// this chain reports a timeout, with the attempt's error as its last failure. Any other result
+    /// is returned unchanged.
+    ///
+    /// A stream's `timeout_each` is not propagated, because it starts again at each item.
     ///
     /// ```
     /// # use {persevere::{ErrorKind, prelude::*, schedule::*}, std::time::Duration};
@@ -160,11 +164,11 @@ impl<O: Operator<Ok = T, Err = E, Shape = S>, T, E, S> Chain<O, T, E, S> {
         self.layer(AsAttempt)
     }
 
-    /// [`timeout_each`](Self::timeout_each) with a limit for each attempt in turn: the first attempt
-    /// gets the schedule's first wait, the second its second, and so on.
+    /// [`timeout_each`](Self::timeout_each) with a different limit for each attempt. The first
+    /// attempt's limit is the schedule's first wait, the second attempt's is its second, and so on.
     ///
-    /// Once the schedule ends, its last limit holds. One that has none is no limit. Each round of a
-    /// `repeat` begins the schedule again.
+    /// Once the schedule ends, all later attempts get its last limit. An empty schedule sets no
+    /// limit. Each round of a `repeat` begins the schedule again.
     ///
     /// ```
     /// # use {persevere::{ErrorKind, prelude::*, schedule::*}, std::time::Duration};
@@ -179,6 +183,7 @@ impl<O: Operator<Ok = T, Err = E, Shape = S>, T, E, S> Chain<O, T, E, S> {
     /// assert_eq!(answer.unwrap().1.elapsed(), secs(1 + 2 + 3));
     /// # }
     /// ```
+    #[doc(alias = "TimeoutGenerator")]
     pub fn timeout_each_from<W: Schedule>(
         self,
         limits: W,

@@ -12,6 +12,30 @@ use crate::engine::{Cx, Many, NamedObserver, NoTotal, Operator, Sealed, Signal, 
 use crate::observe::{Event, Failure, Observer};
 
 /// What a stream yields under [`connection_events`](crate::Chain::connection_events).
+///
+/// ```
+/// # use {persevere::{prelude::*, schedule::*}, std::time::Duration};
+/// # fn secs(n: u64) -> Duration { Duration::from_secs(n) }
+/// # #[tokio::main(flavor = "current_thread", start_paused = true)] async fn main() {
+/// use futures::{StreamExt, stream};
+/// use persevere::ConnectionEvent;
+///
+/// let feed = defer_stream(|| stream::iter([Ok("a"), Ok("b"), Err("reset")]))
+///     .retry_when(|_| true, fixed(secs(1)).retries(1))
+///     .connection_events();
+///
+/// // Each connection sends the whole list, so forget the old one first.
+/// let (mut feed, mut list) = (std::pin::pin!(feed), Vec::new());
+/// while let Some(Ok(event)) = feed.next().await {
+///     match event {
+///         ConnectionEvent::Connected { .. } => list.clear(),
+///         ConnectionEvent::Item(entry) => list.push(entry),
+///         _ => {}
+///     }
+/// }
+/// assert_eq!(list, ["a", "b"]);
+/// # }
+/// ```
 #[derive(Debug, Clone, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum ConnectionEvent<T> {

@@ -6,9 +6,23 @@ use pin_project::pin_project;
 
 use crate::engine::{Cx, NoTotal, Operator, Restart, Restartable, Sealed, Signal, Stopping};
 
-/// What it took to get a value, from [`with_summary`](crate::Chain::with_summary).
+/// The attempts and the time that it took to get a value, from
+/// [`with_summary`](crate::Chain::with_summary).
 ///
 /// It prints as `3 attempts in 1.2s`, to the millisecond.
+///
+/// ```
+/// # use {persevere::{prelude::*, schedule::*}, std::time::Duration};
+/// # fn secs(n: u64) -> Duration { Duration::from_secs(n) }
+/// # #[tokio::main(flavor = "current_thread", start_paused = true)] async fn main() {
+/// let mut answers = [Err(503), Ok("ok")].into_iter();
+/// let call =
+///     defer(|| std::future::ready(answers.next().unwrap())).retry_when(|_| true, fixed(secs(2)));
+///
+/// let (_, summary) = call.with_summary().await.unwrap();
+/// assert_eq!((summary.attempts(), summary.elapsed()), (2, secs(2)));
+/// # }
+/// ```
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub struct Summary {
     attempts: u32,

@@ -2,6 +2,21 @@
 //!
 //! A schedule limits the retries of one call. When every call fails, three retries each still
 //! make four times the load. A [`RetryBudget`] limits the retries of all calls together.
+//!
+//! ```
+//! # use persevere::{prelude::*, schedule::*};
+//! # #[tokio::main(flavor = "current_thread", start_paused = true)] async fn main() {
+//! let budget = persevere::RetryBudget::builder().percent(20).floor_per_second(0).build();
+//! let mut attempts = 0;
+//!
+//! for _ in 0..100 {
+//!     let call =
+//!         defer(|| async { Err::<(), _>(503) }).retry_when(|_| true, immediate().retries(3));
+//!     attempts += call.budget(&budget).await.unwrap_err().attempts();
+//! }
+//! assert_eq!(attempts, 120); // and not 400
+//! # }
+//! ```
 
 use std::{fmt, sync::Arc, time::Duration};
 
@@ -23,6 +38,7 @@ use crate::base::{Counts, Mutex, Span, Stopwatch, Window, lock, saturate};
 /// assert!(budget.try_retry());
 /// assert!(!budget.try_retry());
 /// ```
+#[doc(alias = "TpsBudget")]
 #[derive(Clone)]
 pub struct RetryBudget {
     shared: Arc<Shared>,
@@ -43,11 +59,13 @@ impl RetryBudget {
     }
 
     /// Counts a call, which earns its share of a retry. Count first attempts only, whatever their outcome.
+    #[doc(alias = "deposit")]
     pub fn record_call(&self) {
         self.with_window(|window| window.add(Counts { calls: 1, failures: 0 }));
     }
 
     /// Spends one retry, or returns `false` if none is left.
+    #[doc(alias = "withdraw")]
     #[must_use = "retry only if this is true"]
     pub fn try_retry(&self) -> bool {
         self.with_window(|window| {
@@ -104,6 +122,19 @@ impl fmt::Debug for RetryBudget {
 }
 
 /// The settings of a [`RetryBudget`], from [`RetryBudget::builder`].
+///
+/// ```
+/// # use std::time::Duration;
+/// # fn secs(n: u64) -> Duration { Duration::from_secs(n) }
+/// let budget =
+///     persevere::RetryBudget::builder().percent(10).floor_per_second(1).window(secs(5)).build();
+/// assert_eq!(budget.remaining(), 5);
+///
+/// for _ in 0..20 {
+///     budget.record_call();
+/// }
+/// assert_eq!(budget.remaining(), 5 + 2);
+/// ```
 #[derive(Clone, Debug, PartialEq, Eq)]
 #[must_use = "call `build` to make the budget"]
 pub struct RetryBudgetBuilder {

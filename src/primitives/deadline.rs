@@ -1,15 +1,29 @@
-//! Deadlines that travel from a chain to the chains inside its attempts.
+//! Passes a chain's deadline on to the chains inside its attempts.
 //!
 //! [`propagate_deadline`](crate::Chain::propagate_deadline) makes the running attempt's deadline
-//! visible to everything that the attempt polls. Every chain in there takes it as one more total.
-//! It is set only while the attempt is being polled, so it reaches neither a neighbour in a `join!`
-//! nor a spawned task.
+//! visible to everything that the attempt polls. Every chain in there treats it as one more
+//! `timeout_total`. It is set only while the attempt is being polled, so it reaches neither another
+//! future in a `join!` nor a spawned task.
 //!
 //! | To | Write |
 //! |---|---|
 //! | Read it, for example to send it to a server | [`current`] |
 //! | Take it along into a spawned task | [`carry`] |
-//! | Keep it from clean-up work | [`shield`] |
+//! | Hide it from clean-up work | [`shield`] |
+//!
+//! ```
+//! # use {persevere::prelude::*, std::time::Duration};
+//! # fn secs(n: u64) -> Duration { Duration::from_secs(n) }
+//! # #[tokio::main(flavor = "current_thread", start_paused = true)] async fn main() {
+//! // This function knows nothing of its caller's deadline.
+//! async fn query() -> Result<Option<Duration>, persevere::Error<u16>> {
+//!     defer_with(|attempt| async move { Ok(attempt.remaining()) }).timeout_total(secs(60)).await
+//! }
+//!
+//! assert_eq!(query().await, Ok(Some(secs(60))));
+//! assert_eq!(query().timeout_total(secs(2)).propagate_deadline().await, Ok(Some(secs(2))));
+//! # }
+//! ```
 
 use std::cell::Cell;
 use std::pin::Pin;
@@ -118,6 +132,20 @@ pub fn shield<W>(work: W) -> Scoped<W> {
 }
 
 /// The future or stream that [`carry`] and [`shield`] return.
+///
+/// ```
+/// # use {persevere::prelude::*, std::time::Duration};
+/// # fn secs(n: u64) -> Duration { Duration::from_secs(n) }
+/// # #[tokio::main(flavor = "current_thread", start_paused = true)] async fn main() {
+/// use futures::{StreamExt, stream};
+/// use persevere::deadline::{self, Scoped};
+///
+/// let steps: Scoped<_> = deadline::shield(stream::repeat_with(deadline::current));
+/// let seen = steps.take(2).collect::<Vec<_>>().timeout_total(secs(2)).propagate_deadline();
+///
+/// assert_eq!(seen.await, Ok(vec![None, None]));
+/// # }
+/// ```
 #[pin_project]
 #[derive(Debug)]
 #[must_use = "futures and streams do nothing until they are polled"]

@@ -3,6 +3,24 @@
 //! Attach an [`Observer`] with [`Chain::observe`](crate::Chain::observe). It is called as things
 //! happen, inside the chain's poll, so it should be quick. An event carries no timestamp: the time
 //! of the call is the time of the event.
+//!
+//! ```
+//! # use persevere::{prelude::*, schedule::*};
+//! # #[tokio::main(flavor = "current_thread", start_paused = true)] async fn main() {
+//! use persevere::observe::Event;
+//!
+//! let retries = std::cell::Cell::new(0);
+//! let count = |_: &str, event: &Event| {
+//!     if let Event::RetryScheduled { .. } = event {
+//!         retries.set(retries.get() + 1);
+//!     }
+//! };
+//!
+//! let call = defer(|| async { Err::<(), _>(503) }).retry_when(|_| true, immediate().retries(2));
+//! let _ = call.observe("prices", count).await;
+//! assert_eq!(retries.get(), 2);
+//! # }
+//! ```
 
 use std::{fmt, sync::Arc, time::Duration};
 
@@ -12,6 +30,31 @@ use crate::base::{Error, ErrorKind, Refusal, Rejection, StopReason};
 ///
 /// A closure is an observer once its argument types are written out:
 /// `|name: &str, event: &Event| println!("{name}: {event:?}")`.
+///
+/// ```
+/// # use {persevere::prelude::*, std::time::Duration};
+/// # fn secs(n: u64) -> Duration { Duration::from_secs(n) }
+/// # #[tokio::main(flavor = "current_thread", start_paused = true)] async fn main() {
+/// use persevere::observe::{Event, Observer};
+/// use std::sync::{Arc, Mutex};
+///
+/// #[derive(Default)]
+/// struct SlowCalls(Mutex<Vec<String>>);
+///
+/// impl Observer for SlowCalls {
+///     fn on_event(&self, name: &str, event: &Event<'_>) {
+///         if matches!(event, Event::Finished { elapsed, .. } if *elapsed > secs(1)) {
+///             self.0.lock().unwrap().push(name.to_owned());
+///         }
+///     }
+/// }
+///
+/// let slow = Arc::new(SlowCalls::default());
+/// defer(|| tokio::time::sleep(secs(3))).observe("search", slow.clone()).await.unwrap();
+/// assert_eq!(*slow.0.lock().unwrap(), ["search"]);
+/// # }
+/// ```
+#[doc(alias("TelemetryListener", "listener"))]
 #[diagnostic::on_unimplemented(
     message = "`{Self}` is not an observer",
     note = "implement `Observer`, or write a closure with its types: `|name: &str, event: &Event| ..`"
@@ -34,6 +77,26 @@ impl<O: Observer + ?Sized> Observer for Arc<O> {
 }
 
 /// Something that happened above an [`observe`](crate::Chain::observe).
+///
+/// ```
+/// # use {persevere::{prelude::*, schedule::*}, std::time::Duration};
+/// # fn secs(n: u64) -> Duration { Duration::from_secs(n) }
+/// # #[tokio::main(flavor = "current_thread", start_paused = true)] async fn main() {
+/// use persevere::observe::Event;
+///
+/// let log = std::cell::RefCell::new(Vec::new());
+/// let record = |_: &str, event: &Event| match event {
+///     Event::AttemptStarted { attempt, .. } => log.borrow_mut().push(format!("try {attempt}")),
+///     Event::RetryScheduled { wait, .. } => log.borrow_mut().push(format!("wait {wait:?}")),
+///     _ => {}
+/// };
+///
+/// let call =
+///     defer(|| async { Err::<(), _>(503) }).retry_when(|_| true, fixed(secs(1)).retries(1));
+/// let _ = call.observe("prices", record).await;
+/// assert_eq!(log.take(), ["try 1", "wait 1s", "try 2"]);
+/// # }
+/// ```
 #[derive(Debug, Clone)]
 #[non_exhaustive]
 pub enum Event<'a> {
@@ -130,6 +193,24 @@ pub enum Event<'a> {
 }
 
 /// How an attempt or a run ended.
+///
+/// ```
+/// # use {persevere::prelude::*, std::time::Duration};
+/// # fn secs(n: u64) -> Duration { Duration::from_secs(n) }
+/// # #[tokio::main(flavor = "current_thread", start_paused = true)] async fn main() {
+/// use persevere::{ErrorKind, observe::{Event, Outcome}};
+///
+/// let cut_by = std::cell::Cell::new(None);
+/// let record = |_: &str, event: &Event| {
+///     if let Event::AttemptEnded { outcome: Outcome::Interrupted(kind), .. } = event {
+///         cut_by.set(Some(*kind));
+///     }
+/// };
+///
+/// let _ = tokio::time::sleep(secs(60)).timeout_total(secs(1)).observe("prices", record).await;
+/// assert_eq!(cut_by.get(), Some(ErrorKind::TotalTimeout));
+/// # }
+/// ```
 #[derive(Debug, Clone)]
 #[non_exhaustive]
 pub enum Outcome<'a> {
@@ -144,6 +225,27 @@ pub enum Outcome<'a> {
 }
 
 /// A view of an [`Error`], whatever its type parameter. It displays as the error does.
+///
+/// ```
+/// # use persevere::prelude::*;
+/// # #[tokio::main(flavor = "current_thread", start_paused = true)] async fn main() {
+/// use persevere::observe::{Event, Outcome};
+///
+/// let line = std::cell::Cell::new(String::new());
+/// let record = |name: &str, event: &Event| {
+///     if let Event::Finished { outcome: Outcome::Failed(failure), .. } = event {
+///         line.set(format!(
+///             "{name}: {} with {}",
+///             failure.kind(),
+///             failure.last_failure().unwrap()
+///         ));
+///     }
+/// };
+///
+/// let _ = defer(|| async { Err::<(), _>(503) }).observe("prices", record).await;
+/// assert_eq!(line.take(), "prices: failed with 503");
+/// # }
+/// ```
 #[derive(Clone)]
 pub struct Failure<'a>(pub(crate) Error<&'a dyn fmt::Display>);
 

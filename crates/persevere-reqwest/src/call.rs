@@ -20,6 +20,23 @@ use crate::{
 pub(crate) type BoxFuture<'a, T> = Pin<Box<dyn Future<Output = T> + Send + 'a>>;
 
 /// Adds [`send_with`](Self::send_with) to reqwest's [`RequestBuilder`]. It is sealed.
+///
+/// ```
+/// # use std::time::Duration;
+/// # fn secs(n: u64) -> Duration { Duration::from_secs(n) }
+/// # #[tokio::main(flavor = "current_thread")] async fn main() -> Result<(), Box<dyn std::error::Error>> {
+/// # let listener = tokio::net::TcpListener::bind("127.0.0.1:0").await?;
+/// # let url = format!("http://{}/orders", listener.local_addr()?);
+/// # let client = reqwest::Client::builder().no_proxy().build()?;
+/// # let answer = || async { "[]" };
+/// # tokio::spawn(async move { axum::serve(listener, axum::Router::new().fallback(answer)).await });
+/// use persevere::Policy;
+/// use persevere_reqwest::SendWith;
+///
+/// let response = client.get(url).send_with(Policy::new(secs(10))).await?;
+/// assert_eq!(response.text().await?, "[]");
+/// # Ok(()) }
+/// ```
 pub trait SendWith: sealed::Sealed {
     /// Sends the request under a [`Policy`](persevere::Policy) or an [`HttpPolicy`], by value or
     /// by reference.
@@ -64,6 +81,22 @@ impl SendWith for RequestBuilder {
 /// A request under a policy: a `Send` future of its response, with settings for this call alone.
 ///
 /// It borrows nothing but the signal of [`cancel_on`](Self::cancel_on), so it can be spawned.
+///
+/// ```
+/// # #[tokio::main(flavor = "current_thread")] async fn main() -> Result<(), Box<dyn std::error::Error>> {
+/// # let listener = tokio::net::TcpListener::bind("127.0.0.1:0").await?;
+/// # let url = format!("http://{}/orders", listener.local_addr()?);
+/// # let client = reqwest::Client::builder().no_proxy().build()?;
+/// # let answer = || async { http::StatusCode::SERVICE_UNAVAILABLE };
+/// # tokio::spawn(async move { axum::serve(listener, axum::Router::new().fallback(answer)).await });
+/// use persevere::Policy;
+/// use persevere_reqwest::SendWith;
+///
+/// // The server answers 503.
+/// let call = client.get(url).send_with(Policy::default()).no_retry().read_body(1 << 20);
+/// assert_eq!(tokio::spawn(call).await?.unwrap_err().attempts(), 1);
+/// # Ok(()) }
+/// ```
 ///
 /// # Cancel safety
 ///
@@ -131,6 +164,24 @@ impl<'a> Call<'a> {
     ///
     /// Unless this is set, GET, HEAD, OPTIONS, TRACE, PUT and DELETE may, and so may any request
     /// that has an `Idempotency-Key`. Pass `false` for a DELETE whose "not found" must be true.
+    ///
+    /// ```
+    /// # use persevere::schedule::*;
+    /// # #[tokio::main(flavor = "current_thread")] async fn main() -> Result<(), Box<dyn std::error::Error>> {
+    /// # let listener = tokio::net::TcpListener::bind("127.0.0.1:0").await?;
+    /// # let url = format!("http://{}/orders", listener.local_addr()?);
+    /// # let client = reqwest::Client::builder().no_proxy().build()?;
+    /// # let answer = || async { http::StatusCode::SERVICE_UNAVAILABLE };
+    /// # tokio::spawn(async move { axum::serve(listener, axum::Router::new().fallback(answer)).await });
+    /// # use persevere_reqwest::SendWith;
+    /// // The server answers 503.
+    /// let policy = persevere::Policy::default().schedule(immediate()).retries(2);
+    /// let post = || client.post(&url).send_with(&policy);
+    ///
+    /// assert_eq!(post().await.unwrap_err().attempts(), 1);
+    /// assert_eq!(post().idempotent(true).await.unwrap_err().attempts(), 3);
+    /// # Ok(()) }
+    /// ```
     pub fn idempotent(self, idempotent: bool) -> Self {
         self.configure(|settings| settings.idempotent = Some(idempotent))
     }
@@ -142,6 +193,25 @@ impl<'a> Call<'a> {
 
     /// Ends the call with [`Cancelled`](persevere::ErrorKind::Cancelled) when `signal` completes,
     /// also in the middle of an attempt or a wait. Of several signals, the first to come ends it.
+    ///
+    /// ```
+    /// # use std::time::Duration;
+    /// # fn ms(n: u64) -> Duration { Duration::from_millis(n) }
+    /// # #[tokio::main(flavor = "current_thread")] async fn main() -> Result<(), Box<dyn std::error::Error>> {
+    /// # let listener = tokio::net::TcpListener::bind("127.0.0.1:0").await?;
+    /// # let url = format!("http://{}/orders", listener.local_addr()?);
+    /// # let client = reqwest::Client::builder().no_proxy().build()?;
+    /// # let answer = std::future::pending::<()>;
+    /// # tokio::spawn(async move { axum::serve(listener, axum::Router::new().fallback(answer)).await });
+    /// # use persevere_reqwest::SendWith;
+    /// use persevere::{ErrorKind, Policy};
+    ///
+    /// // The server never answers.
+    /// let shutdown = tokio::time::sleep(ms(10));
+    /// let result = client.get(url).send_with(Policy::default()).cancel_on(shutdown).await;
+    /// assert_eq!(result.unwrap_err().kind(), ErrorKind::Cancelled);
+    /// # Ok(()) }
+    /// ```
     pub fn cancel_on(self, signal: impl IntoFuture<IntoFuture: Send + 'a>) -> Self {
         self.configure(|settings| {
             let (mut earlier, mut signal) =

@@ -10,6 +10,32 @@ use http::{HeaderMap, StatusCode};
 use crate::retry_after::requested_wait;
 
 /// A response as a [classifier](crate::HttpPolicy::classify) sees it.
+///
+/// ```
+/// # use persevere::schedule::*;
+/// # #[tokio::main(flavor = "current_thread")] async fn main() -> Result<(), Box<dyn std::error::Error>> {
+/// # let listener = tokio::net::TcpListener::bind("127.0.0.1:0").await?;
+/// # let url = format!("http://{}/orders", listener.local_addr()?);
+/// # let client = reqwest::Client::builder().no_proxy().build()?;
+/// # let answer = || async { (http::StatusCode::CONFLICT, "leader is changing") };
+/// # tokio::spawn(async move { axum::serve(listener, axum::Router::new().fallback(answer)).await });
+/// use persevere_reqwest::{Answer, Decision, HttpPolicy, SendWith};
+///
+/// fn decide(answer: &Answer<'_>) -> Decision {
+///     if answer.body() == b"leader is changing" {
+///         Decision::Retry
+///     } else {
+///         answer.default_decision()
+///     }
+/// }
+///
+/// // The server answers 409 with that text.
+/// let policy = HttpPolicy::new(persevere::Policy::default().schedule(immediate()).retries(2))
+///     .peek_when(|status| status == 409, 4096)
+///     .classify(decide);
+/// assert_eq!(client.get(url).send_with(&policy).await.unwrap_err().attempts(), 3);
+/// # Ok(()) }
+/// ```
 #[derive(Clone, Copy)]
 #[doc(alias("Response", "ResponseView"))]
 pub struct Answer<'a> {
@@ -90,6 +116,28 @@ impl fmt::Debug for Answer<'_> {
 /// All but `Accept` make the attempt a failure: its `Retry-After` is honoured, and if no retry
 /// follows, the response comes back inside the [`Error`](crate::Error). `Retry`, `RetryAfter` and
 /// `Refused` count against the breaker.
+///
+/// ```
+/// # use persevere::schedule::*;
+/// # #[tokio::main(flavor = "current_thread")] async fn main() -> Result<(), Box<dyn std::error::Error>> {
+/// # let listener = tokio::net::TcpListener::bind("127.0.0.1:0").await?;
+/// # let url = format!("http://{}/orders", listener.local_addr()?);
+/// # let client = reqwest::Client::builder().no_proxy().build()?;
+/// # let answer = || async { http::StatusCode::SERVICE_UNAVAILABLE };
+/// # tokio::spawn(async move { axum::serve(listener, axum::Router::new().fallback(answer)).await });
+/// use persevere_reqwest::{Decision, HttpPolicy, SendWith};
+///
+/// // This server answers 503 only before it has done anything, so even a POST can be sent again.
+/// let policy = HttpPolicy::new(persevere::Policy::default().schedule(immediate()).retries(2))
+///     .classify(|answer| match answer.status().as_u16() {
+///         503 => Decision::Refused,
+///         _ => answer.default_decision(),
+///     });
+///
+/// let error = client.post(url).send_with(&policy).await.unwrap_err();
+/// assert_eq!((error.attempts(), error.outcome_unknown()), (3, false));
+/// # Ok(()) }
+/// ```
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
 #[non_exhaustive]
 pub enum Decision {

@@ -15,6 +15,25 @@ use crate::failure::Failure;
 /// ```text
 /// GET http://localhost:8080/prices: failed after 4 attempts: HTTP 503 Service Unavailable
 /// ```
+///
+/// ```
+/// # use std::time::Duration;
+/// # fn secs(n: u64) -> Duration { Duration::from_secs(n) }
+/// # #[tokio::main(flavor = "current_thread")] async fn main() -> Result<(), Box<dyn std::error::Error>> {
+/// # let listener = tokio::net::TcpListener::bind("127.0.0.1:0").await?;
+/// # let url = format!("http://{}/orders", listener.local_addr()?);
+/// # let client = reqwest::Client::builder().no_proxy().build()?;
+/// # let answer = || async { (http::StatusCode::TOO_MANY_REQUESTS, [("retry-after", "3600")]) };
+/// # tokio::spawn(async move { axum::serve(listener, axum::Router::new().fallback(answer)).await });
+/// use persevere_reqwest::SendWith;
+///
+/// // The server answers 429 and asks for a wait of an hour, which does not fit the total.
+/// let error = client.get(url).send_with(persevere::Policy::new(secs(10))).await.unwrap_err();
+///
+/// assert_eq!(error.status(), Some(reqwest::StatusCode::TOO_MANY_REQUESTS));
+/// assert_eq!((error.attempts(), error.retry_after()), (1, Some(secs(3600))));
+/// # Ok(()) }
+/// ```
 pub struct Error(Box<Inner>);
 
 struct Inner {
@@ -62,7 +81,8 @@ impl Error {
         self.0.chain.is_timeout() || self.0.chain.failed_with(timed_out)
     }
 
-    /// Whether an open circuit ended the call. Earlier [attempts](Self::attempts) may have run.
+    /// Whether an open circuit, a bulkhead or a rate limiter ended the call. Earlier
+    /// [attempts](Self::attempts) may have run.
     pub fn is_rejected(&self) -> bool {
         self.0.chain.is_rejected()
     }
@@ -85,6 +105,20 @@ impl Error {
     /// was refused unprocessed by HTTP/2, or got a [`Refused`](crate::Decision::Refused) or a 4xx
     /// that did not come from a redirect's target. It is also false for methods that only read, such as GET, unless the
     /// call was marked [`idempotent(false)`](crate::Call::idempotent).
+    ///
+    /// ```
+    /// # #[tokio::main(flavor = "current_thread")] async fn main() -> Result<(), Box<dyn std::error::Error>> {
+    /// # let listener = tokio::net::TcpListener::bind("127.0.0.1:0").await?;
+    /// # let url = format!("http://{}/orders", listener.local_addr()?);
+    /// # let client = reqwest::Client::builder().no_proxy().build()?;
+    /// # let answer = || async { http::StatusCode::BAD_GATEWAY };
+    /// # tokio::spawn(async move { axum::serve(listener, axum::Router::new().fallback(answer)).await });
+    /// # use persevere_reqwest::SendWith;
+    /// // A proxy answers 502, so the order may or may not have been placed.
+    /// let error = client.post(url).send_with(persevere::Policy::default()).await.unwrap_err();
+    /// assert!(error.outcome_unknown());
+    /// # Ok(()) }
+    /// ```
     pub fn outcome_unknown(&self) -> bool {
         self.0.outcome_unknown
     }

@@ -40,10 +40,47 @@ use crate::{
 };
 
 /// In a request's extensions, it does what [`Call::idempotent`](crate::Call::idempotent) does.
+///
+/// ```
+/// # use persevere::schedule::*;
+/// # #[tokio::main(flavor = "current_thread")] async fn main() -> Result<(), Box<dyn std::error::Error>> {
+/// # let listener = tokio::net::TcpListener::bind("127.0.0.1:0").await?;
+/// # let url = format!("http://{}/orders", listener.local_addr()?);
+/// # let client = reqwest::Client::builder().no_proxy().build()?;
+/// # let answer = || async { http::StatusCode::SERVICE_UNAVAILABLE };
+/// # tokio::spawn(async move { axum::serve(listener, axum::Router::new().fallback(answer)).await });
+/// use persevere_reqwest::{Error, HttpPolicy, middleware::Idempotent};
+///
+/// let policy = HttpPolicy::new(persevere::Policy::default().schedule(immediate()).retries(2));
+/// let client = reqwest_middleware::ClientBuilder::new(client).with(policy).build();
+///
+/// // The server answers 503.
+/// let result = client.post(url).with_extension(Idempotent(true)).send().await;
+/// let Err(reqwest_middleware::Error::Middleware(error)) = result else { panic!("{result:?}") };
+/// assert_eq!(error.downcast::<Error>()?.attempts(), 3);
+/// # Ok(()) }
+/// ```
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
 pub struct Idempotent(pub bool);
 
 /// In a request's extensions, it does what [`Call::read_body`](crate::Call::read_body) does.
+///
+/// ```
+/// # #[tokio::main(flavor = "current_thread")] async fn main() -> Result<(), Box<dyn std::error::Error>> {
+/// # let listener = tokio::net::TcpListener::bind("127.0.0.1:0").await?;
+/// # let url = format!("http://{}/orders", listener.local_addr()?);
+/// # let client = reqwest::Client::builder().no_proxy().build()?;
+/// # let answer = || async { "eleven long" };
+/// # tokio::spawn(async move { axum::serve(listener, axum::Router::new().fallback(answer)).await });
+/// use persevere_reqwest::{HttpPolicy, middleware::ReadBody};
+///
+/// let client = reqwest_middleware::ClientBuilder::new(client).with(HttpPolicy::default()).build();
+///
+/// // The body has 11 bytes.
+/// assert!(client.get(&url).with_extension(ReadBody(1024)).send().await.is_ok());
+/// assert!(client.get(&url).with_extension(ReadBody(10)).send().await.is_err());
+/// # Ok(()) }
+/// ```
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
 pub struct ReadBody(pub u32);
 

@@ -81,11 +81,22 @@ impl HttpPolicy {
     /// `api.example.org`, `localhost:8080`. An open circuit ends a call at once.
     ///
     /// ```
+    /// # #[tokio::main(flavor = "current_thread")] async fn main() -> Result<(), Box<dyn std::error::Error>> {
+    /// # let listener = tokio::net::TcpListener::bind("127.0.0.1:0").await?;
+    /// # let url = format!("http://{}/orders", listener.local_addr()?);
+    /// # let client = reqwest::Client::builder().no_proxy().build()?;
+    /// # let answer = || async { http::StatusCode::SERVICE_UNAVAILABLE };
+    /// # tokio::spawn(async move { axum::serve(listener, axum::Router::new().fallback(answer)).await });
     /// use persevere::breaker::{CircuitBreaker, CircuitBreakers, Trip};
-    /// use persevere_reqwest::HttpPolicy;
+    /// use persevere_reqwest::{HttpPolicy, SendWith};
     ///
-    /// let hosts = CircuitBreakers::new(CircuitBreaker::builder(Trip::consecutive(5)));
+    /// let hosts = CircuitBreakers::new(CircuitBreaker::builder(Trip::consecutive(1)));
     /// let policy = HttpPolicy::default().circuit_breakers(&hosts);
+    ///
+    /// // The server answers 503, which opens its circuit before the retry.
+    /// let error = client.get(url).send_with(&policy).await.unwrap_err();
+    /// assert_eq!((error.attempts(), error.is_rejected()), (1, true));
+    /// # Ok(()) }
     /// ```
     pub fn circuit_breakers(mut self, breakers: &CircuitBreakers<String>) -> Self {
         self.breakers = Some(breakers.clone());
@@ -103,14 +114,22 @@ impl HttpPolicy {
     /// An error from the hook ends the call, and no breaker counts it.
     ///
     /// ```
-    /// use persevere_reqwest::HttpPolicy;
+    /// # #[tokio::main(flavor = "current_thread")] async fn main() -> Result<(), Box<dyn std::error::Error>> {
+    /// # let listener = tokio::net::TcpListener::bind("127.0.0.1:0").await?;
+    /// # let url = format!("http://{}/orders", listener.local_addr()?);
+    /// # let client = reqwest::Client::builder().no_proxy().build()?;
+    /// # let answer = |headers: http::HeaderMap| async move { headers["x-attempt"].as_bytes().to_vec() };
+    /// # tokio::spawn(async move { axum::serve(listener, axum::Router::new().fallback(answer)).await });
+    /// use persevere_reqwest::{HttpPolicy, SendWith};
     ///
     /// let policy = HttpPolicy::default().before_attempt(|mut request, attempt| async move {
-    ///     if attempt.number() > 1 {
-    ///         request.url_mut().set_host(Some("standby.example.org"))?;
-    ///     }
+    ///     request.headers_mut().insert("x-attempt", attempt.number().into());
     ///     Ok(request)
     /// });
+    ///
+    /// // The server answers with that header's value.
+    /// assert_eq!(client.get(url).send_with(&policy).await?.text().await?, "1");
+    /// # Ok(()) }
     /// ```
     #[doc(alias("interceptor", "sign", "failover"))]
     pub fn before_attempt<F>(
@@ -124,8 +143,8 @@ impl HttpPolicy {
         self
     }
 
-    /// Vouches that requests are never redirected, so that a failure to connect proves that
-    /// nothing was sent, and even a POST is retried after one.
+    /// Promises that requests are never redirected. A failure to connect then proves that nothing
+    /// was sent, so even a POST is retried after one.
     ///
     /// reqwest reports a failure to reach a redirect's target just like a failure to reach the
     /// first server, which by then has acted on the request. A client built with

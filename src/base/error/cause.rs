@@ -6,6 +6,22 @@ use super::{Refusal, Rejection};
 use crate::base::time::Span;
 
 /// What ended an attempt or a chain.
+///
+/// ```
+/// # use {persevere::prelude::*, std::time::Duration};
+/// # fn secs(n: u64) -> Duration { Duration::from_secs(n) }
+/// # #[tokio::main(flavor = "current_thread", start_paused = true)] async fn main() {
+/// use persevere::ErrorKind;
+///
+/// let error = tokio::time::sleep(secs(60)).timeout_total(secs(1)).await.unwrap_err();
+/// let status = match error.kind() {
+///     ErrorKind::AttemptTimeout | ErrorKind::TotalTimeout => 504,
+///     ErrorKind::CircuitOpen | ErrorKind::Refused => 503,
+///     _ => 502,
+/// };
+/// assert_eq!(status, 504);
+/// # }
+/// ```
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
 #[non_exhaustive]
 pub enum ErrorKind {
@@ -48,6 +64,22 @@ impl fmt::Display for ErrorKind {
 }
 
 /// Why a failure was not retried.
+///
+/// ```
+/// # use {persevere::{prelude::*, schedule::*}, std::time::Duration};
+/// # fn secs(n: u64) -> Duration { Duration::from_secs(n) }
+/// # #[tokio::main(flavor = "current_thread", start_paused = true)] async fn main() {
+/// use persevere::StopReason;
+///
+/// let call = |status: u16| {
+///     defer(move || async move { Err::<(), _>(status) })
+///         .retry_when(|error| error.failure() == Some(&503), fixed(secs(1)).retries(2))
+/// };
+///
+/// assert_eq!(call(503).await.unwrap_err().stop_reason(), Some(StopReason::ScheduleSpent));
+/// assert_eq!(call(404).await.unwrap_err().stop_reason(), Some(StopReason::NotRetryable));
+/// # }
+/// ```
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
 #[non_exhaustive]
 pub enum StopReason {

@@ -71,7 +71,7 @@ impl Interrupted {
         self.0.refusal()
     }
 
-    /// How long to stay away, if an open circuit, a guard or a [`Verdict`](crate::Verdict) said so.
+    /// See [`Error::retry_after`].
     pub fn retry_after(&self) -> Option<Duration> {
         self.0.retry_after()
     }

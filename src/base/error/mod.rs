@@ -80,6 +80,7 @@ impl<E> Error<E> {
     }
 
     /// Why there was no further retry; `None` if no retry or total deadline has decided that.
+    #[doc(alias = "isRetryExhausted")]
     pub fn stop_reason(&self) -> Option<StopReason> {
         self.stop_reason
     }
@@ -88,6 +89,7 @@ impl<E> Error<E> {
     ///
     /// A timeout that the operation itself reports is a failure like any other: test for it with
     /// [`failed_with`](Self::failed_with).
+    #[doc(alias("TimeoutRejectedException", "TimeoutError"))]
     pub fn is_timeout(&self) -> bool {
         matches!(self.cause, Cause::Timeout(_))
     }
@@ -98,25 +100,64 @@ impl<E> Error<E> {
     }
 
     /// Which guard refused the call and why, if the kind is [`Refused`](ErrorKind::Refused).
+    ///
+    /// ```
+    /// # use {persevere::prelude::*, std::time::Duration};
+    /// # fn secs(n: u64) -> Duration { Duration::from_secs(n) }
+    /// # #[tokio::main(flavor = "current_thread", start_paused = true)] async fn main() {
+    /// let limiter =
+    ///     persevere::RateLimiter::builder(1, secs(60)).max_wait(secs(0)).name("mail").build();
+    /// let send = || defer(|| async { "sent" }).rate_limit(&limiter);
+    ///
+    /// assert_eq!(send().await, Ok("sent"));
+    /// assert_eq!(send().await.unwrap_err().refusal().unwrap().guard(), "rate limiter 'mail'");
+    /// # }
+    /// ```
     pub fn refusal(&self) -> Option<&Refusal> {
         if let Cause::Refused(refusal) = &self.cause { Some(refusal) } else { None }
     }
 
-    /// How long to stay away, if an open circuit, a guard or a [`Verdict`](crate::Verdict) said so.
+    /// How long to wait before calling again, if an open circuit, a guard or a
+    /// [`Verdict`](crate::Verdict) gave a time.
     pub fn retry_after(&self) -> Option<Duration> {
         self.retry_after
     }
 
-    /// Whether this very failure is the operation's own and passes `test`.
+    /// Whether the operation itself failed, with an error that passes `test`.
     ///
-    /// It is false for a timeout, whatever an earlier attempt failed with, so it is the usual way
-    /// to write a filter: `|error| error.failed_with(|e| e.status() == 503)`.
+    /// This is the usual way to write a filter. It is false for a timeout, whatever an earlier
+    /// attempt failed with.
+    ///
+    /// ```
+    /// # use {persevere::{prelude::*, schedule::*}, std::time::Duration};
+    /// # fn secs(n: u64) -> Duration { Duration::from_secs(n) }
+    /// # #[tokio::main(flavor = "current_thread", start_paused = true)] async fn main() {
+    /// let mut statuses = [503, 404].into_iter();
+    /// let call = defer(|| std::future::ready(Err::<(), _>(statuses.next().unwrap())))
+    ///     .retry_when(|error| error.failed_with(|&status| status >= 500), fixed(secs(1)));
+    ///
+    /// assert_eq!(call.await.unwrap_err().to_string(), "failed after 2 attempts: 404");
+    /// # }
+    /// ```
     pub fn failed_with(&self, test: impl FnOnce(&E) -> bool) -> bool {
         self.failure().is_some_and(test)
     }
 
-    /// The operation's error, if that is what this very failure is. It is `None` for a timeout or a
-    /// rejection, whatever an earlier attempt failed with, so it is the one for a filter to match on.
+    /// The operation's error, if the kind is [`Failed`](ErrorKind::Failed).
+    ///
+    /// Match on this in a filter. Unlike [`last_failure`](Self::last_failure), it is `None` for a
+    /// timeout or a rejection, whatever an earlier attempt failed with.
+    ///
+    /// ```
+    /// # use {persevere::{prelude::*, schedule::*}, std::time::Duration};
+    /// # fn secs(n: u64) -> Duration { Duration::from_secs(n) }
+    /// # #[tokio::main(flavor = "current_thread", start_paused = true)] async fn main() {
+    /// let call = defer(|| async { Err::<(), _>(503) }).retry_when(|_| true, fixed(secs(2)));
+    /// let error = call.timeout_total(secs(1)).await.unwrap_err();
+    ///
+    /// assert_eq!((error.failure(), error.last_failure()), (None, Some(&503)));
+    /// # }
+    /// ```
     pub fn failure(&self) -> Option<&E> {
         self.last_failure.as_ref().filter(|_| matches!(self.cause, Cause::Failed))
     }
@@ -127,16 +168,47 @@ impl<E> Error<E> {
     }
 
     /// Takes the [`last_failure`](Self::last_failure) out, whatever the kind.
+    ///
+    /// ```
+    /// # use {persevere::{prelude::*, schedule::*}, std::time::Duration};
+    /// # fn secs(n: u64) -> Duration { Duration::from_secs(n) }
+    /// # #[tokio::main(flavor = "current_thread", start_paused = true)] async fn main() {
+    /// let call = defer(|| async { Err::<(), _>(503) }).retry_when(|_| true, fixed(secs(2)));
+    /// let timeout = call.timeout_total(secs(1)).await.unwrap_err();
+    ///
+    /// assert_eq!(timeout.into_last_failure(), Some(503));
+    /// # }
+    /// ```
     pub fn into_last_failure(self) -> Option<E> {
         self.last_failure
     }
 
     /// Changes the type of the operation's error. The kind, the counts and the times stay.
+    ///
+    /// ```
+    /// # use {persevere::prelude::*, std::time::Duration};
+    /// # fn secs(n: u64) -> Duration { Duration::from_secs(n) }
+    /// # #[tokio::main(flavor = "current_thread", start_paused = true)] async fn main() {
+    /// let error = async { Err::<(), _>(503) }.timeout_total(secs(1)).await.unwrap_err();
+    /// let error = error.map_failure(|status| format!("HTTP {status}"));
+    ///
+    /// assert_eq!(error.to_string(), "failed after 1 attempt: HTTP 503");
+    /// # }
+    /// ```
     pub fn map_failure<F>(self, map: impl FnOnce(E) -> F) -> Error<F> {
         self.map_last(|failure| Some(map(failure)))
     }
 
-    /// The operation's error as it was.
+    /// Takes the operation's error out, unchanged.
+    ///
+    /// ```
+    /// # use {persevere::prelude::*, std::time::Duration};
+    /// # fn secs(n: u64) -> Duration { Duration::from_secs(n) }
+    /// # #[tokio::main(flavor = "current_thread", start_paused = true)] async fn main() {
+    /// let error = async { Err::<(), _>(404) }.timeout_total(secs(1)).await.unwrap_err();
+    /// assert_eq!(error.into_failure(), Ok(404));
+    /// # }
+    /// ```
     ///
     /// # Errors
     ///

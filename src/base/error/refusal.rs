@@ -14,6 +14,7 @@ use crate::base::time::Span;
 /// let refusal = Refusal::new("quota", "today's calls are spent").with_retry_after(Duration::from_secs(90));
 /// assert_eq!(refusal.to_string(), "quota refused the call: today's calls are spent");
 /// ```
+#[doc(alias("RateLimiterRejectedException", "BulkheadRejectedException", "Overloaded"))]
 #[derive(Clone, PartialEq, Eq)]
 pub struct Refusal {
     /// Shared, so that a guard can refuse without allocating.
@@ -38,15 +39,53 @@ impl Refusal {
         Self { text: Arc::new(text), retry_after: Span::ZERO }
     }
 
-    /// Says how long to stay away. A retry waits at least that long.
+    /// Sets how long the caller should wait before it tries again. A retry waits at least that
+    /// long.
     #[must_use]
     pub fn with_retry_after(self, wait: Duration) -> Self {
         Self { retry_after: Span::of(wait), ..self }
     }
 
-    /// Says that the only reason is that the wait in [`retry_after`](Self::retry_after) does not fit
-    /// the deadline. If that was [propagated](crate::deadline), the attempt around the chain has then
-    /// timed out rather than failed.
+    /// Marks a refusal whose only reason is that the wait in [`retry_after`](Self::retry_after)
+    /// would not end before the deadline.
+    ///
+    /// This matters when the deadline was [propagated](crate::deadline) from an outer chain. That
+    /// chain then reports a timeout, and not a failure of its operation.
+    ///
+    /// ```
+    /// # use {persevere::prelude::*, std::time::Duration};
+    /// # fn secs(n: u64) -> Duration { Duration::from_secs(n) }
+    /// # #[tokio::main(flavor = "current_thread", start_paused = true)] async fn main() {
+    /// use persevere::{Guard, Refusal, guard::Outcome};
+    /// use tokio::time::Instant;
+    ///
+    /// struct Maintenance { ends: Instant }
+    ///
+    /// impl<E> Guard<E> for Maintenance {
+    ///     type Permit = ();
+    ///     type Admit = futures::future::BoxFuture<'static, Result<(), Refusal>>;
+    ///
+    ///     fn admit(&self, deadline: Option<Instant>) -> Self::Admit {
+    ///         let ends = self.ends;
+    ///         Box::pin(async move {
+    ///             if deadline.is_some_and(|deadline| deadline <= ends) {
+    ///                 let refusal = Refusal::new("maintenance", "it ends after the deadline");
+    ///                 let wait = ends - Instant::now();
+    ///                 return Err(refusal.with_retry_after(wait).because_of_deadline());
+    ///             }
+    ///             tokio::time::sleep_until(ends).await;
+    ///             Ok(())
+    ///         })
+    ///     }
+    ///
+    ///     fn finish(&self, (): (), _: Outcome<'_, E>) {}
+    /// }
+    ///
+    /// let inner = defer(|| async { "ok" }).guard(Maintenance { ends: Instant::now() + secs(60) });
+    /// let outer = async { inner.await }.timeout_total(secs(5)).propagate_deadline();
+    /// assert!(outer.await.unwrap_err().is_timeout());
+    /// # }
+    /// ```
     #[must_use]
     pub fn because_of_deadline(mut self) -> Self {
         Arc::make_mut(&mut self.text).is_for_deadline = true;
@@ -67,7 +106,7 @@ impl Refusal {
         &self.text.reason
     }
 
-    /// How long to stay away, if the guard can tell.
+    /// How long to wait before trying again, if the guard knows.
     pub fn retry_after(&self) -> Option<Duration> {
         (self.retry_after != Span::ZERO).then(|| self.retry_after.duration())
     }

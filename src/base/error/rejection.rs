@@ -13,6 +13,22 @@ use crate::base::time::{Span, millis_rounded_up};
 /// ```text
 /// circuit 'smp.example.org' open since 2026-09-14T10:12:03Z, 42s remaining, after 5 failures; last failure: read timed out
 /// ```
+///
+/// ```
+/// # use std::time::Duration;
+/// # fn secs(n: u64) -> Duration { Duration::from_secs(n) }
+/// # #[tokio::main(flavor = "current_thread", start_paused = true)] async fn main() {
+/// use persevere::breaker::{CircuitBreaker, Trip};
+///
+/// let breaker = CircuitBreaker::builder(Trip::consecutive(1)).open_for(secs(60)).build();
+/// breaker.try_acquire().unwrap().failure("read timed out");
+/// tokio::time::sleep(secs(18)).await;
+///
+/// let rejection = breaker.try_acquire().unwrap_err();
+/// assert_eq!((rejection.retry_after(), rejection.last_failure()), (secs(42), "read timed out"));
+/// # }
+/// ```
+#[doc(alias = "BrokenCircuitException")]
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Rejection {
     opening: Arc<Opening>,

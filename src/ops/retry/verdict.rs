@@ -1,6 +1,7 @@
 use std::time::Duration;
 
-/// What a retry filter answers when yes or no is not enough. A `bool` converts into it.
+/// The answer of a retry filter that needs to set the wait, as for a server's `Retry-After`. A
+/// filter that only says yes or no can return a `bool`.
 ///
 /// ```
 /// use persevere::{Verdict, prelude::*, schedule::immediate};
@@ -22,6 +23,7 @@ use std::time::Duration;
 /// assert!(result.is_err_and(|error| error.elapsed() == Duration::from_secs(30)));
 /// # }
 /// ```
+#[doc(alias("adjust", "DelayGenerator", "RetryDecision"))]
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
 #[non_exhaustive]
 pub enum Verdict {

@@ -6,6 +6,22 @@ use crate::base::Tick;
 use crate::engine::PollState;
 
 /// What [`defer_with`](crate::defer_with) tells the operation about the attempt that is starting.
+///
+/// ```
+/// # use {persevere::{prelude::*, schedule::*}, std::time::Duration};
+/// # fn secs(n: u64) -> Duration { Duration::from_secs(n) }
+/// # #[tokio::main(flavor = "current_thread", start_paused = true)] async fn main() {
+/// // Choose a host by the attempt's number, and tell it how much time it has.
+/// let call = defer_with(|attempt| async move {
+///     let host = if attempt.number() == 1 { "primary" } else { "standby" };
+///     if host == "primary" { Err(503) } else { Ok((host, attempt.remaining())) }
+/// });
+///
+/// let answer = call.retry_when(|_| true, fixed(secs(1))).timeout_total(secs(5)).await;
+/// assert_eq!(answer, Ok(("standby", Some(secs(4)))));
+/// # }
+/// ```
+#[doc(alias = "AttemptNumber")]
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub struct Attempt {
     number: u32,
@@ -36,11 +52,11 @@ impl Attempt {
         self.remaining
     }
 
-    /// The nearest deadline that would end this attempt, or `None` if there is none.
+    /// The nearest deadline that would end this attempt, or `None` if there is none. Pass it on to
+    /// a server.
     ///
-    /// Pass it on to a server. It takes in a deadline that was [propagated](crate::deadline) to this
-    /// chain. A stream's `timeout_each` is not such a deadline, because each
-    /// item moves it.
+    /// It includes a deadline that was [propagated](crate::deadline) to this chain. It does not
+    /// include a stream's `timeout_each`, which starts again at each item.
     pub fn deadline(&self) -> Option<Instant> {
         self.deadline
     }

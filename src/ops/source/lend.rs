@@ -14,6 +14,23 @@ use crate::engine::{One, PollState};
 /// The state that [`defer_mut`](crate::defer_mut) lends to an attempt.
 ///
 /// It dereferences to the state, and gives it back when it is dropped.
+///
+/// ```
+/// # use {persevere::{prelude::*, schedule::*}, std::time::Duration};
+/// # fn secs(n: u64) -> Duration { Duration::from_secs(n) }
+/// # #[tokio::main(flavor = "current_thread", start_paused = true)] async fn main() {
+/// use persevere::Lent;
+///
+/// // Each attempt sends one more chunk, and the next goes on from there.
+/// async fn upload(mut chunks: Lent<Vec<&str>>) -> Result<(), &'static str> {
+///     chunks.pop();
+///     if chunks.is_empty() { Ok(()) } else { Err("connection reset") }
+/// }
+///
+/// let call = defer_mut(vec!["a", "b", "c"], upload).retry_when(|_| true, fixed(secs(1)));
+/// assert_eq!(call.with_summary().await.unwrap().1.attempts(), 3);
+/// # }
+/// ```
 pub struct Lent<S> {
     /// `None` only while it is being given back.
     state: Option<S>,

@@ -18,6 +18,21 @@ use std::time::{Duration, Instant, SystemTime};
 ///
 /// A `Result` is split into its value and its failure, and a [`PlainValue`] cannot fail. Any other
 /// type takes [`infallible`](crate::PersevereFutureExt::infallible) first.
+///
+/// ```
+/// # use {persevere::prelude::*, std::time::Duration};
+/// # fn secs(n: u64) -> Duration { Duration::from_secs(n) }
+/// # #[tokio::main(flavor = "current_thread", start_paused = true)] async fn main() {
+/// use persevere::{Error, op::IntoResult};
+///
+/// async fn in_time<R: IntoResult>(work: impl Future<Output = R>) -> Result<R::Ok, Error<R::Err>> {
+///     work.timeout_total(secs(1)).await
+/// }
+///
+/// assert_eq!(in_time(async { 7 }).await, Ok(7));
+/// assert_eq!(in_time(async { "7".parse::<u8>() }).await, Ok(7));
+/// # }
+/// ```
 #[diagnostic::on_unimplemented(
     message = "`{Self}` is not a `Result`: if it cannot fail, write `.infallible()` on the future or stream first",
     note = "for a type of your own, `impl persevere::PlainValue for {Self} {{}}` does that once and for all"
@@ -49,13 +64,16 @@ pub trait Sealed {}
 /// Most of std's data types are plain values. A type of your own becomes one with a line:
 ///
 /// ```
-/// use persevere::prelude::*;
-///
+/// # use {persevere::prelude::*, std::time::Duration};
+/// # fn secs(n: u64) -> Duration { Duration::from_secs(n) }
+/// # #[tokio::main(flavor = "current_thread", start_paused = true)] async fn main() {
 /// struct Reading(f64);
 ///
 /// impl persevere::PlainValue for Reading {}
 ///
-/// let chain = async { Reading(21.5) }.timeout_total(std::time::Duration::from_secs(1));
+/// let reading = async { Reading(21.5) }.timeout_total(secs(1)).await;
+/// assert_eq!(reading.unwrap().0, 21.5);
+/// # }
 /// ```
 pub trait PlainValue {}
 

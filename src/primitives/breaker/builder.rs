@@ -9,6 +9,23 @@ use crate::base::{InvalidSetting, assert_valid, invalid, one_line};
 ///
 /// [`build`](Self::build) makes one breaker from them, and
 /// [`CircuitBreakers`](super::CircuitBreakers) makes one for each key.
+///
+/// ```
+/// # use std::time::Duration;
+/// # fn secs(n: u64) -> Duration { Duration::from_secs(n) }
+/// # #[tokio::main(flavor = "current_thread", start_paused = true)] async fn main() {
+/// use persevere::breaker::{CircuitBreaker, State, Trip};
+///
+/// let breaker =
+///     CircuitBreaker::builder(Trip::consecutive(1)).name("db").open_for(secs(30)).build();
+/// breaker.try_acquire().unwrap().failure("connection refused");
+/// assert_eq!(breaker.state(), State::Open);
+///
+/// tokio::time::sleep(secs(30)).await;
+/// assert_eq!(breaker.state(), State::HalfOpen);
+/// # }
+/// ```
+#[doc(alias = "CircuitBreakerStrategyOptions")]
 #[derive(Clone)]
 #[must_use = "call `build`, or give these settings to `CircuitBreakers`"]
 pub struct CircuitBreakerBuilder {
@@ -34,6 +51,7 @@ impl CircuitBreakerBuilder {
 
     /// How long an open circuit rejects calls before it lets probes through. The default is one
     /// minute. With [`Duration::MAX`] it stays open until it is reset.
+    #[doc(alias("BreakDuration", "durationOfBreak"))]
     pub fn open_for(mut self, period: Duration) -> Self {
         self.open_for = period;
         self
@@ -41,6 +59,24 @@ impl CircuitBreakerBuilder {
 
     /// How many calls a half-open circuit admits at once, and how many must succeed to close it.
     /// The default is 1.
+    ///
+    /// ```
+    /// # use std::time::Duration;
+    /// # fn secs(n: u64) -> Duration { Duration::from_secs(n) }
+    /// # #[tokio::main(flavor = "current_thread", start_paused = true)] async fn main() {
+    /// use persevere::breaker::{CircuitBreaker, State, Trip};
+    ///
+    /// let breaker =
+    ///     CircuitBreaker::builder(Trip::consecutive(1)).open_for(secs(30)).probes(2).build();
+    /// breaker.try_acquire().unwrap().failure("connection refused");
+    /// tokio::time::sleep(secs(30)).await;
+    ///
+    /// breaker.try_acquire().unwrap().success();
+    /// assert_eq!(breaker.state(), State::HalfOpen);
+    /// breaker.try_acquire().unwrap().success();
+    /// assert_eq!(breaker.state(), State::Closed);
+    /// # }
+    /// ```
     ///
     /// # Panics
     /// If `probes` is 0.
@@ -91,6 +127,7 @@ impl CircuitBreakerBuilder {
     }
 
     /// Adds a listener to every breaker made from these settings. [`Event`] says how it is called.
+    #[doc(alias("OnOpened", "OnClosed", "OnHalfOpened"))]
     pub fn listener(mut self, listener: impl Fn(&Event<'_>) + Send + Sync + 'static) -> Self {
         self.listeners.push(Listener::new(listener));
         self

@@ -2,6 +2,30 @@
 ///
 /// It is the answer of a [`classify`](crate::Chain::classify) closure. The caller gets its error
 /// whatever the class, and whether to retry is a separate decision.
+///
+/// ```
+/// # use persevere::prelude::*;
+/// # #[tokio::main(flavor = "current_thread", start_paused = true)] async fn main() {
+/// use persevere::breaker::{CircuitBreaker, Class, Trip};
+///
+/// fn class_of(status: &u16) -> Class {
+///     match status {
+///         429 => Class::Ignored,
+///         500.. => Class::Failure,
+///         _ => Class::Success,
+///     }
+/// }
+///
+/// let breaker = CircuitBreaker::builder(Trip::consecutive(5)).build();
+/// for status in [503, 404, 503, 429, 503] {
+///     let call = defer(|| async { Err::<(), _>(status) });
+///     let _ = call.circuit_breaker(&breaker).classify(class_of).await;
+/// }
+/// // The 404 started the count again, and the 429 did not.
+/// assert_eq!(breaker.snapshot().failures(), 2);
+/// # }
+/// ```
+#[doc(alias = "Classification")]
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
 #[non_exhaustive]
 pub enum Class {

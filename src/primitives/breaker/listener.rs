@@ -20,12 +20,17 @@ use super::{Rejection, State};
 /// ```
 /// use persevere::breaker::{CircuitBreaker, Event, Trip};
 ///
-/// let breaker = CircuitBreaker::builder(Trip::consecutive(5)).name("billing").build();
-/// breaker.add_listener(|event| {
+/// let (log, lines) = std::sync::mpsc::channel();
+/// let breaker = CircuitBreaker::builder(Trip::consecutive(1)).name("billing").build();
+/// breaker.add_listener(move |event| {
 ///     if let Event::StateChanged { name, from, to, .. } = event {
-///         eprintln!("circuit '{name}' went from {from} to {to}");
+///         let _ = log.send(format!("{name} went from {from} to {to}"));
 ///     }
 /// });
+///
+/// breaker.try_acquire()?.failure("connection refused");
+/// assert_eq!(lines.try_recv()?, "billing went from closed to open");
+/// # Ok::<(), Box<dyn std::error::Error>>(())
 /// ```
 #[derive(Clone, Debug)]
 #[non_exhaustive]

@@ -15,6 +15,19 @@ use crate::base::Span;
 /// Record how the call went with [`success`](Self::success) or [`failure`](Self::failure).
 /// Dropping it, by cancellation or a panic too, records nothing and frees its probe slot. A result
 /// changes nothing if the circuit has changed state since the permit was given.
+///
+/// ```
+/// use persevere::breaker::{CircuitBreaker, Trip};
+///
+/// let breaker = CircuitBreaker::builder(Trip::consecutive(5)).build();
+/// breaker.try_acquire()?.failure("connection refused");
+/// drop(breaker.try_acquire()?);
+/// assert_eq!(breaker.snapshot().failures(), 1);
+///
+/// breaker.try_acquire()?.success();
+/// assert_eq!(breaker.snapshot().failures(), 0);
+/// # Ok::<(), Box<dyn std::error::Error>>(())
+/// ```
 #[must_use = "a permit that is dropped records nothing"]
 pub struct Permit<'a> {
     pub(super) breaker: &'a CircuitBreaker,
@@ -46,12 +59,13 @@ impl Permit<'_> {
     /// Stops borrowing the breaker, so that the permit can be stored or moved into a task.
     ///
     /// ```
-    /// use persevere::breaker::{CircuitBreaker, Trip};
+    /// use persevere::breaker::{CircuitBreaker, State, Trip};
     ///
-    /// let breaker = CircuitBreaker::builder(Trip::consecutive(5)).build();
+    /// let breaker = CircuitBreaker::builder(Trip::consecutive(1)).build();
     /// let permit = breaker.try_acquire()?.into_owned();
-    /// std::thread::spawn(move || permit.success()).join().unwrap();
-    /// # Ok::<(), persevere::breaker::Rejection>(())
+    /// std::thread::spawn(move || permit.failure("connection refused")).join().unwrap();
+    /// assert_eq!(breaker.state(), State::Open);
+    /// # Ok::<(), Box<dyn std::error::Error>>(())
     /// ```
     pub fn into_owned(self) -> OwnedPermit {
         let started = self.started;
@@ -80,6 +94,20 @@ impl fmt::Debug for Permit<'_> {
 }
 
 /// A [`Permit`] that borrows nothing, from [`Permit::into_owned`].
+///
+/// ```
+/// use persevere::breaker::{CircuitBreaker, OwnedPermit, State, Trip};
+///
+/// /// A request that has been sent, and whose answer comes later.
+/// struct InFlight { id: u64, permit: OwnedPermit }
+///
+/// let breaker = CircuitBreaker::builder(Trip::consecutive(1)).build();
+/// let request = InFlight { id: 7, permit: breaker.try_acquire()?.into_owned() };
+///
+/// request.permit.failure(format!("request {} got no answer", request.id));
+/// assert_eq!(breaker.state(), State::Open);
+/// # Ok::<(), Box<dyn std::error::Error>>(())
+/// ```
 #[must_use = "a permit that is dropped records nothing"]
 pub struct OwnedPermit {
     breaker: CircuitBreaker,

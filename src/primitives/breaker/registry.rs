@@ -35,6 +35,7 @@ use crate::base::{one_line, saturate};
 /// }
 /// # Ok::<(), persevere::breaker::Rejection>(())
 /// ```
+#[doc(alias = "registry")]
 pub struct CircuitBreakers<K> {
     shared: Arc<Shared<K>>,
 }
@@ -74,6 +75,23 @@ impl<K> CircuitBreakers<K> {
     }
 
     /// Replaces the settings for new breakers. Existing ones keep theirs until they are [`reset`](Self::reset).
+    ///
+    /// ```
+    /// use persevere::breaker::{CircuitBreaker, CircuitBreakers, State, Trip};
+    ///
+    /// let hosts = CircuitBreakers::<String>::new(CircuitBreaker::builder(Trip::consecutive(5)));
+    /// hosts.get("old").try_acquire()?.success();
+    /// hosts.set_settings(CircuitBreaker::builder(Trip::consecutive(1)));
+    ///
+    /// for host in ["old", "new"] {
+    ///     hosts.get(host).try_acquire()?.failure("connection refused");
+    /// }
+    /// assert_eq!(
+    ///     (hosts.get("old").state(), hosts.get("new").state()),
+    ///     (State::Closed, State::Open)
+    /// );
+    /// # Ok::<(), Box<dyn std::error::Error>>(())
+    /// ```
     pub fn set_settings(&self, settings: CircuitBreakerBuilder) {
         // Dropped outside the lock, since it owns listeners.
         let _previous = std::mem::replace(&mut self.write().settings, settings);
@@ -143,6 +161,17 @@ impl<K: Hash + Eq + Clone> CircuitBreakers<K> {
     /// settings. Says whether there was one.
     ///
     /// The forgotten breaker is closed too, so listeners are notified and nobody who holds it is still rejected.
+    ///
+    /// ```
+    /// use persevere::breaker::{CircuitBreaker, CircuitBreakers, State, Trip};
+    ///
+    /// let hosts = CircuitBreakers::<String>::new(CircuitBreaker::builder(Trip::consecutive(1)));
+    /// hosts.get("example.org").try_acquire()?.failure("connection refused");
+    ///
+    /// assert!(hosts.reset("example.org"));
+    /// assert_eq!(hosts.get("example.org").state(), State::Closed);
+    /// # Ok::<(), Box<dyn std::error::Error>>(())
+    /// ```
     pub fn reset<Q>(&self, key: &Q) -> bool
     where
         K: Borrow<Q>,

@@ -15,6 +15,17 @@ use crate::base::{InvalidSetting, assert_valid, invalid};
 /// | [`rate_in_last`](Self::rate_in_last) | partial failure, judged as a share even of the first few calls |
 ///
 /// A period of [`Duration::MAX`] never forgets, and one of zero holds only the present instant.
+///
+/// ```
+/// use persevere::breaker::{CircuitBreaker, State, Trip};
+///
+/// let breaker = CircuitBreaker::builder(Trip::consecutive(2)).build();
+/// breaker.try_acquire()?.failure("connection refused");
+/// assert_eq!(breaker.state(), State::Closed);
+/// breaker.try_acquire()?.failure("connection refused");
+/// assert_eq!(breaker.state(), State::Open);
+/// # Ok::<(), Box<dyn std::error::Error>>(())
+/// ```
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
 #[doc(alias = "threshold")]
 #[must_use = "a trip does nothing until it is given to `CircuitBreaker::builder`"]
@@ -44,6 +55,17 @@ impl Trip {
     ///
     /// It remembers eight bytes for each failure in the window, so `calls` can be any size.
     ///
+    /// ```
+    /// use persevere::breaker::{CircuitBreaker, State, Trip};
+    ///
+    /// let breaker = CircuitBreaker::builder(Trip::in_last(2, 10)).build();
+    /// breaker.try_acquire()?.failure("connection reset");
+    /// breaker.try_acquire()?.success();
+    /// breaker.try_acquire()?.failure("connection reset");
+    /// assert_eq!(breaker.state(), State::Open);
+    /// # Ok::<(), Box<dyn std::error::Error>>(())
+    /// ```
+    ///
     /// # Panics
     /// If `failures` is 0 or more than `calls`.
     #[track_caller]
@@ -54,6 +76,21 @@ impl Trip {
     /// Opens after `failures` failures less than `period` apart, whatever else succeeds.
     ///
     /// It remembers eight bytes for each failure in the window, so the period is exact.
+    ///
+    /// ```
+    /// # use std::time::Duration;
+    /// # fn secs(n: u64) -> Duration { Duration::from_secs(n) }
+    /// # #[tokio::main(flavor = "current_thread", start_paused = true)] async fn main() {
+    /// use persevere::breaker::{CircuitBreaker, State, Trip};
+    ///
+    /// let breaker = CircuitBreaker::builder(Trip::in_period(2, secs(10))).build();
+    /// for (pause, state) in [(0, State::Closed), (60, State::Closed), (5, State::Open)] {
+    ///     tokio::time::sleep(secs(pause)).await;
+    ///     breaker.try_acquire().unwrap().failure("connection reset");
+    ///     assert_eq!(breaker.state(), state);
+    /// }
+    /// # }
+    /// ```
     ///
     /// # Panics
     /// If `failures` is 0.
@@ -67,8 +104,30 @@ impl Trip {
     ///
     /// The period slides in steps of a twentieth, so a call may be forgotten up to 5% early.
     ///
+    /// ```
+    /// # use std::time::Duration;
+    /// # fn secs(n: u64) -> Duration { Duration::from_secs(n) }
+    /// use persevere::breaker::{CircuitBreaker, State, Trip};
+    ///
+    /// // Half of the calls in 30 s, once there have been four.
+    /// let breaker = CircuitBreaker::builder(Trip::rate(50, 4, secs(30))).build();
+    /// for _ in 0..3 {
+    ///     breaker.try_acquire()?.failure("connection reset");
+    /// }
+    /// assert_eq!(breaker.state(), State::Closed);
+    /// breaker.try_acquire()?.success();
+    /// assert_eq!(breaker.state(), State::Open);
+    /// # Ok::<(), Box<dyn std::error::Error>>(())
+    /// ```
+    ///
     /// # Panics
     /// If `percent` is 0 or over 100.
+    #[doc(alias(
+        "FailureRatio",
+        "MinimumThroughput",
+        "SamplingDuration",
+        "AdvancedCircuitBreaker"
+    ))]
     #[track_caller]
     pub const fn rate(percent: u32, min_calls: u32, period: Duration) -> Self {
         Self::checked(Rule::Rate { percent, min_calls, period })

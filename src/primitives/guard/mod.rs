@@ -7,6 +7,23 @@
 //! | [`Bulkhead`] | [`bulkhead`](crate::Chain::bulkhead) | A number of attempts at once, which it can [find by itself](BulkheadBuilder::adaptive) |
 //! | [`RateLimiter`] | [`rate_limit`](crate::Chain::rate_limit) | A number of attempts in a period, evenly spaced |
 //! | Your own [`Guard`] | [`guard`](crate::Chain::guard) | Whatever it decides |
+//!
+//! ```
+//! # use {persevere::prelude::*, std::time::Duration};
+//! # fn secs(n: u64) -> Duration { Duration::from_secs(n) }
+//! # #[tokio::main(flavor = "current_thread", start_paused = true)] async fn main() {
+//! use persevere::{Bulkhead, RateLimiter};
+//! use tokio::time::{Instant, sleep};
+//!
+//! // One start a second, and two calls at once.
+//! let (limiter, bulkhead) = (RateLimiter::new(1, secs(1)), Bulkhead::new(2));
+//! let began = Instant::now();
+//! let work = || async { sleep(secs(10)).await; began.elapsed().as_secs() };
+//! let call = || defer(work).rate_limit(&limiter).bulkhead(&bulkhead);
+//!
+//! assert_eq!(tokio::join!(call(), call(), call()), (Ok(10), Ok(11), Ok(20)));
+//! # }
+//! ```
 
 mod alarm;
 mod bulkhead;
@@ -72,6 +89,39 @@ pub trait Guard<E> {
 }
 
 /// How the attempt that held a permit ended.
+///
+/// ```
+/// # use persevere::prelude::*;
+/// # #[tokio::main(flavor = "current_thread", start_paused = true)] async fn main() {
+/// use persevere::{Guard, Refusal, guard::Outcome};
+/// use std::{cell::Cell, future::{Ready, ready}};
+///
+/// /// Refuses all calls after a 401, so that a wrong password does not lock the account.
+/// #[derive(Default)]
+/// struct Login { is_wrong: Cell<bool> }
+///
+/// impl Guard<u16> for Login {
+///     type Permit = ();
+///     type Admit = Ready<Result<(), Refusal>>;
+///
+///     fn admit(&self, _: Option<tokio::time::Instant>) -> Self::Admit {
+///         let refusal = Refusal::new("login", "the password is wrong");
+///         ready(if self.is_wrong.get() { Err(refusal) } else { Ok(()) })
+///     }
+///
+///     fn finish(&self, (): (), outcome: Outcome<'_, u16>) {
+///         if matches!(outcome, Outcome::Failed(error) if error.failure() == Some(&401)) {
+///             self.is_wrong.set(true);
+///         }
+///     }
+/// }
+///
+/// let login = Login::default();
+/// let call = || defer(|| async { Err::<(), _>(401) }).guard(&login);
+/// assert_eq!(call().await.unwrap_err().failure(), Some(&401));
+/// assert!(call().await.unwrap_err().is_rejected());
+/// # }
+/// ```
 #[derive(Debug)]
 #[non_exhaustive]
 pub enum Outcome<'a, E> {

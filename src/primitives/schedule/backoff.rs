@@ -3,10 +3,20 @@ use std::{num::NonZeroU32, time::Duration};
 use super::{Curve, Internal, Preview, Schedule, Spread, Step, jitter::Jitter, random};
 use crate::base::PackedDuration;
 
-/// A shape with its limits and jitter. Every shape function returns one.
+/// A schedule with its limits and jitter. [`fixed`](super::fixed),
+/// [`exponential`](super::exponential) and the other functions of this module return one. `S` is
+/// its shape, which gives the waits before they are limited.
 ///
-/// The order of the modifiers does not matter: a wait is capped, then jittered, then raised to
-/// the minimum. Limits only tighten, so of two calls to the same one the stricter holds.
+/// The order of the modifiers does not matter: a wait is capped, then jittered, then raised to the
+/// minimum. If a limit is set twice, the stricter one applies.
+///
+/// ```
+/// # use {persevere::schedule::*, std::time::Duration};
+/// # fn secs(n: u64) -> Duration { Duration::from_secs(n) }
+/// let schedule = exponential(secs(1)).max_delay(secs(5)).retries(5);
+/// assert_eq!(schedule.preview().collect::<Vec<_>>(), [1, 2, 4, 5, 5].map(secs));
+/// ```
+#[doc(alias = "RetryBackoffSpec")]
 #[derive(Debug, Clone, Copy, PartialEq)]
 #[must_use = "a schedule does nothing until it is given to `retry_when` or `repeat`"]
 pub struct Backoff<S = Curve> {
@@ -21,6 +31,16 @@ pub struct Backoff<S = Curve> {
 
 impl<S> Backoff<S> {
     /// Gives a [`Schedule`] of your own the modifiers below.
+    ///
+    /// ```
+    /// # use std::time::Duration;
+    /// # fn secs(n: u64) -> Duration { Duration::from_secs(n) }
+    /// use persevere::schedule::{Backoff, Schedule, fixed};
+    ///
+    /// let chosen: Box<dyn Schedule> = Box::new(fixed(secs(60)));
+    /// let limited = Backoff::new(&chosen).max_delay(secs(10)).retries(2);
+    /// assert_eq!(limited.preview().collect::<Vec<_>>(), [secs(10); 2]);
+    /// ```
     #[inline]
     pub const fn new(schedule: S) -> Self {
         Self {
@@ -40,6 +60,7 @@ impl<S> Backoff<S> {
     /// # use persevere::schedule::immediate;
     /// assert_eq!(immediate().retries(2).preview().count(), 2);
     /// ```
+    #[doc(alias("maxAttempts", "MaxRetryAttempts", "with_max_times"))]
     #[inline]
     pub const fn retries(mut self, retries: u32) -> Self {
         if retries < self.retries {
@@ -59,6 +80,7 @@ impl<S> Backoff<S> {
     /// let schedule = fixed(Duration::from_secs(4)).within(Duration::from_secs(10));
     /// assert_eq!(schedule.preview().count(), 2); // attempts at 0, 4 and 8 s
     /// ```
+    #[doc(alias("with_total_delay", "max_elapsed"))]
     #[inline]
     pub const fn within(mut self, limit: Duration) -> Self {
         self.within = self.within.min(limit);
@@ -75,6 +97,7 @@ impl<S> Backoff<S> {
     /// let schedule = exponential(Duration::from_secs(1)).max_delay(Duration::from_secs(3));
     /// assert!(schedule.preview().map(|wait| wait.as_secs()).take(4).eq([1, 2, 3, 3]));
     /// ```
+    #[doc(alias("maxBackoff", "with_max_delay"))]
     #[inline]
     pub const fn max_delay(mut self, cap: Duration) -> Self {
         self.max_delay = self.max_delay.min(cap);
@@ -114,6 +137,7 @@ impl<S> Backoff<S> {
     /// # Panics
     ///
     /// If `fraction` is not from 0 to 1.
+    #[doc(alias("UseJitter", "with_jitter"))]
     #[track_caller]
     #[inline]
     pub const fn jitter(mut self, fraction: f64) -> Self {
@@ -144,6 +168,13 @@ impl<S> Backoff<S> {
     }
 
     /// [`jitter(1.0)`](Self::jitter): each wait is anywhere from zero to its full length.
+    ///
+    /// ```
+    /// # use {persevere::schedule::*, std::time::Duration};
+    /// # fn secs(n: u64) -> Duration { Duration::from_secs(n) }
+    /// let schedule = exponential(secs(1)).full_jitter().retries(3);
+    /// assert!(schedule.preview().zip([1, 2, 4]).all(|(wait, most)| wait <= secs(most)));
+    /// ```
     #[inline]
     pub const fn full_jitter(self) -> Self {
         self.jitter(1.0)
@@ -158,6 +189,7 @@ impl<S> Backoff<S> {
     /// let schedule = fixed(Duration::from_secs(1)).full_jitter().retries(5).seed(7);
     /// assert!(schedule.preview().eq(schedule.preview()));
     /// ```
+    #[doc(alias = "with_jitter_seed")]
     #[inline]
     pub const fn seed(mut self, seed: u64) -> Self {
         // 32 well-mixed bits are plenty, and every chain that holds a schedule is smaller for it.

@@ -42,7 +42,15 @@ impl<S> Backoff<S> {
     }
 }
 
-/// The shape that [`Backoff::and`] makes.
+/// The shape that [`Backoff::and`] makes. Name it to keep such a schedule in a `static` or a field.
+///
+/// ```
+/// # use std::time::Duration;
+/// use persevere::schedule::{And, Backoff, fixed, linear};
+///
+/// static WAITS: Backoff<And> = linear(Duration::from_secs(1)).and(fixed(Duration::from_secs(2)));
+/// assert!(WAITS.preview().map(|wait| wait.as_secs()).take(3).eq([2, 2, 3]));
+/// ```
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub struct And<A = Backoff, B = Backoff>(A, B);
 
@@ -57,7 +65,15 @@ impl<A: Schedule, B: Schedule> Schedule for And<A, B> {
     }
 }
 
-/// The shape that [`Backoff::or`] makes.
+/// The shape that [`Backoff::or`] makes. Name it to keep such a schedule in a `static` or a field.
+///
+/// ```
+/// # use std::time::Duration;
+/// use persevere::schedule::{Backoff, Or, fixed, linear};
+///
+/// static WAITS: Backoff<Or> = linear(Duration::from_secs(1)).or(fixed(Duration::from_secs(2)));
+/// assert!(WAITS.preview().map(|wait| wait.as_secs()).take(3).eq([1, 2, 2]));
+/// ```
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub struct Or<A = Backoff, B = Backoff>(A, B);
 
@@ -82,7 +98,16 @@ impl<A: Schedule, B: Schedule> Schedule for Or<A, B> {
     }
 }
 
-/// The shape that [`Backoff::then`] makes.
+/// The shape that [`Backoff::then`] makes. Name it to keep such a schedule in a `static` or a
+/// field.
+///
+/// ```
+/// # use std::time::Duration;
+/// use persevere::schedule::{Backoff, Then, fixed, immediate};
+///
+/// static WAITS: Backoff<Then> = immediate().then(1, fixed(Duration::from_secs(5)));
+/// assert!(WAITS.preview().map(|wait| wait.as_secs()).take(3).eq([0, 5, 5]));
+/// ```
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub struct Then<A = Backoff, B = Backoff> {
     first: A,

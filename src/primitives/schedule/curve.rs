@@ -5,7 +5,21 @@ use std::{fmt, time::Duration};
 use super::{Backoff, Internal, Schedule, Step, random};
 use crate::base::{PackedDuration, saturating_from_millis, saturating_scale};
 
-/// The shape inside the [`Backoff`] that [`fixed`], [`exponential`] and their like return.
+/// The shape inside the [`Backoff`] that [`fixed`], [`exponential`] and their like return. They all
+/// have this one type, so a program can choose between them as it runs.
+///
+/// ```
+/// # use std::time::Duration;
+/// # fn secs(n: u64) -> Duration { Duration::from_secs(n) }
+/// # fn ms(n: u64) -> Duration { Duration::from_millis(n) }
+/// use persevere::schedule::{Backoff, Curve, exponential, fixed};
+///
+/// fn waits(is_interactive: bool) -> Backoff<Curve> {
+///     if is_interactive { fixed(ms(50)).retries(2) } else { exponential(secs(1)).retries(8) }
+/// }
+///
+/// assert_eq!(waits(true).preview().sum::<Duration>(), ms(100));
+/// ```
 #[derive(Debug, Clone, Copy, PartialEq)]
 pub struct Curve {
     pub(super) first: PackedDuration,
@@ -57,6 +71,7 @@ pub const fn never() -> Backoff {
 /// ```
 /// assert!(persevere::schedule::immediate().retries(3).preview().all(|wait| wait.is_zero()));
 /// ```
+#[doc(alias = "indefinitely")]
 #[inline]
 pub const fn immediate() -> Backoff {
     fixed(Duration::ZERO)
@@ -69,6 +84,7 @@ pub const fn immediate() -> Backoff {
 /// let waits = fixed(Duration::from_secs(2)).preview().map(|wait| wait.as_secs());
 /// assert!(waits.take(3).eq([2, 2, 2]));
 /// ```
+#[doc(alias("fixedDelay", "ConstantBuilder", "constant"))]
 #[inline]
 pub const fn fixed(wait: Duration) -> Backoff {
     curve(wait, Growth::Fixed)
@@ -93,6 +109,7 @@ pub const fn linear(step: Duration) -> Backoff {
 /// let waits = exponential(Duration::from_secs(1)).preview().map(|wait| wait.as_secs());
 /// assert!(waits.take(4).eq([1, 2, 4, 8]));
 /// ```
+#[doc(alias("ExponentialBuilder", "ExponentialBackoff"))]
 #[inline]
 pub const fn exponential(first: Duration) -> Backoff {
     curve(first, Growth::Exponential)
@@ -105,6 +122,7 @@ pub const fn exponential(first: Duration) -> Backoff {
 /// let waits = fibonacci(Duration::from_secs(1)).preview().map(|wait| wait.as_secs());
 /// assert!(waits.take(6).eq([1, 1, 2, 3, 5, 8]));
 /// ```
+#[doc(alias = "FibonacciBuilder")]
 #[inline]
 pub const fn fibonacci(first: Duration) -> Backoff {
     curve(first, Growth::Fibonacci)
@@ -138,6 +156,7 @@ impl Backoff {
     /// # Panics
     ///
     /// If `factor` is negative, infinite or NaN, or the shape is not [`exponential`].
+    #[doc(alias("multiplier", "with_factor"))]
     #[track_caller]
     #[inline]
     pub const fn factor(mut self, factor: f64) -> Self {

@@ -13,6 +13,7 @@ use super::{Backoff, Schedule, Step};
 /// let schedule = delays([1, 5, 30].map(Duration::from_secs));
 /// assert!(schedule.preview().map(|wait| wait.as_secs()).eq([1, 5, 30]));
 /// ```
+#[doc(alias = "sleepDurations")]
 pub const fn delays<I>(waits: I) -> Backoff<Delays<I>>
 where
     I: IntoIterator<Item: Borrow<Duration>> + Clone,
@@ -21,6 +22,18 @@ where
 }
 
 /// The shape that [`delays`] makes.
+///
+/// ```
+/// # use std::time::Duration;
+/// # fn secs(n: u64) -> Duration { Duration::from_secs(n) }
+/// use persevere::schedule::{Backoff, Delays, delays};
+///
+/// fn in_minutes(minutes: &[u64]) -> Backoff<Delays<Vec<Duration>>> {
+///     delays(minutes.iter().map(|n| secs(n * 60)).collect())
+/// }
+///
+/// assert!(in_minutes(&[1, 5]).preview().eq([60, 300].map(secs)));
+/// ```
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub struct Delays<I>(pub(crate) I);
 
@@ -38,11 +51,21 @@ impl<I: IntoIterator<Item: Borrow<Duration>> + Clone> Schedule for Delays<I> {
 /// let schedule = from_fn(|step| (step.retry() <= 3).then(|| step.previous() + Duration::from_secs(2)));
 /// assert!(schedule.preview().map(|wait| wait.as_secs()).eq([2, 4, 6]));
 /// ```
+#[doc(alias("DelayGenerator", "sleepDurationProvider"))]
 pub const fn from_fn<F: Fn(&Step) -> Option<Duration>>(delay: F) -> Backoff<FromFn<F>> {
     Backoff::new(FromFn(delay))
 }
 
 /// The shape that [`from_fn`] makes. The default parameter is the one to name in a `static`.
+///
+/// ```
+/// # use std::time::Duration;
+/// # fn secs(n: u64) -> Duration { Duration::from_secs(n) }
+/// use persevere::schedule::{Backoff, FromFn, from_fn};
+///
+/// static SQUARES: Backoff<FromFn> = from_fn(|step| Some(secs(1) * step.retry().pow(2)));
+/// assert!(SQUARES.preview().take(3).eq([1, 4, 9].map(secs)));
+/// ```
 #[derive(Clone, Copy)]
 pub struct FromFn<F = fn(&Step) -> Option<Duration>>(F);
 

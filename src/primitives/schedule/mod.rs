@@ -69,6 +69,7 @@ pub(crate) use step::{Internal, JitterBound};
 /// let limited = Backoff::new(Squares).retries(3);
 /// assert_eq!(limited.preview().map(|wait| wait.as_secs()).collect::<Vec<_>>(), [1, 4, 9]);
 /// ```
+#[doc(alias("BackoffBuilder", "MakeBackoff"))]
 #[diagnostic::on_unimplemented(
     message = "`{Self}` is not a schedule",
     note = "for a constant wait write `schedule::fixed(duration)`, for a list `schedule::delays(list)`, and for a closure `schedule::from_fn(closure)`",
@@ -86,6 +87,15 @@ pub trait Schedule {
     /// An unlimited schedule never ends, so `take` what you need. The iterator hides the
     /// schedule's type, so that a `dyn Schedule` has it too. For one that is `Send`, write
     /// [`Backoff::new(&schedule).preview()`](Backoff::preview).
+    ///
+    /// ```
+    /// # use std::time::Duration;
+    /// # fn secs(n: u64) -> Duration { Duration::from_secs(n) }
+    /// use persevere::schedule::{Schedule, linear};
+    ///
+    /// let schedule: Box<dyn Schedule> = Box::new(linear(secs(1)));
+    /// assert_eq!(schedule.preview().take(3).collect::<Vec<_>>(), [1, 2, 3].map(secs));
+    /// ```
     fn preview(&self) -> Preview<Arc<dyn Schedule + '_>> {
         Preview::new(Arc::new(self))
     }

@@ -3,6 +3,13 @@ use std::{fmt, iter::FusedIterator, time::Duration};
 use super::{Schedule, Step, fresh_seed};
 
 /// The iterator that [`Schedule::preview`] returns.
+///
+/// ```
+/// # use {persevere::schedule::*, std::time::Duration};
+/// # fn secs(n: u64) -> Duration { Duration::from_secs(n) }
+/// let time_spent_waiting: Duration = exponential(secs(1)).retries(5).preview().sum();
+/// assert_eq!(time_spent_waiting, secs(31));
+/// ```
 #[derive(Clone)]
 #[must_use = "a preview does nothing until it is iterated"]
 pub struct Preview<S> {

@@ -3,6 +3,17 @@ use std::time::Duration;
 use super::{Schedule, random};
 
 /// What a [`Schedule`] knows about the retry it is asked about.
+///
+/// ```
+/// # use std::time::Duration;
+/// # fn secs(n: u64) -> Duration { Duration::from_secs(n) }
+/// use persevere::schedule::{Step, from_fn};
+///
+/// // Poll each second at first, and each minute once three seconds have passed.
+/// let schedule = from_fn(|step: &Step| Some(secs(if step.elapsed() < secs(3) { 1 } else { 60 })));
+/// assert!(schedule.preview().take(5).eq([1, 1, 1, 60, 60].map(secs)));
+/// ```
+#[doc(alias = "RetrySignal")]
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub struct Step {
     pub(super) retry: u32,
@@ -65,6 +76,14 @@ impl Step {
     }
 
     /// A uniform draw from `0.0..1.0`. One step always gives the same draw.
+    ///
+    /// ```
+    /// # use {persevere::schedule::*, std::time::Duration};
+    /// # fn secs(n: u64) -> Duration { Duration::from_secs(n) }
+    /// // From one to two seconds.
+    /// let schedule = from_fn(|step| Some(secs(1).mul_f64(1.0 + step.random())));
+    /// assert!(schedule.preview().take(100).all(|wait| (secs(1)..=secs(2)).contains(&wait)));
+    /// ```
     #[inline]
     pub const fn random(&self) -> f64 {
         const BITS: u32 = f64::MANTISSA_DIGITS;
@@ -83,6 +102,18 @@ impl Step {
     /// Says that the caller will wait at least `wait` whatever the answer, as after a
     /// `Retry-After`. The schedule still gives its own wait, but stops if the longer of the two
     /// does not fit its [`within`](super::Backoff::within).
+    ///
+    /// ```
+    /// # use {persevere::prelude::*, std::time::Duration};
+    /// # fn secs(n: u64) -> Duration { Duration::from_secs(n) }
+    /// use persevere::schedule::{Schedule, Step, fixed};
+    ///
+    /// let schedule = fixed(secs(1)).within(secs(10));
+    /// let first = Step::new(1, secs(0), secs(0), 0);
+    ///
+    /// assert_eq!(schedule.delay(&first.waiting_at_least(secs(5))), Some(secs(1)));
+    /// assert_eq!(schedule.delay(&first.waiting_at_least(secs(30))), None);
+    /// ```
     #[inline]
     #[must_use]
     pub const fn waiting_at_least(self, wait: Duration) -> Self {

@@ -13,6 +13,12 @@ const MAX_SHOWN: usize = 61;
 /// ```
 ///
 /// The value of an unknown field is never shown, since it may be a secret.
+///
+/// ```
+/// let error =
+///     "total=10s, schedule=fixed, schedule.delay=500".parse::<persevere::Policy>().unwrap_err();
+/// assert_eq!(error.field(), "schedule.delay");
+/// ```
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub struct ConfigError {
     field: String,

@@ -1,9 +1,9 @@
-//! Policies, schedules, breakers and budgets from TOML, JSON or the environment, and back.
+//! Policies, schedules, breakers, budgets and limits from TOML, JSON or the environment, and back.
 //! Needs the feature `serde`.
 //!
-//! [`Policy`], [`ScheduleConfig`], [`Backoff`], [`CircuitBreakerBuilder`] and
-//! [`RetryBudgetBuilder`] implement serde's traits for any self-describing format. They also
-//! implement [`FromStr`] for one line of text, which [`to_line`] writes.
+//! [`Policy`], [`ScheduleConfig`], [`Backoff`], [`CircuitBreakerBuilder`], [`RetryBudgetBuilder`],
+//! [`BulkheadBuilder`] and [`RateLimiterBuilder`] implement serde's traits for any self-describing
+//! format. They also implement [`FromStr`] for one line of text, which [`to_line`] writes.
 //!
 //! ```
 //! use persevere::Policy;
@@ -58,6 +58,19 @@ use crate::{
 type Result<T, E = ConfigError> = std::result::Result<T, E>;
 
 /// Settings that [`to_line`] can write. The trait is sealed.
+///
+/// ```
+/// # use {persevere::schedule::*, std::time::Duration};
+/// # fn secs(n: u64) -> Duration { Duration::from_secs(n) }
+/// use persevere::config::{ConfigError, Settings, to_line};
+///
+/// fn variable(name: &str, settings: &impl Settings) -> Result<String, ConfigError> {
+///     Ok(format!("{name}='{}'", to_line(settings)?))
+/// }
+///
+/// assert_eq!(variable("WAITS", &fixed(secs(2)))?, "WAITS='shape=fixed, delay=2s'");
+/// # Ok::<(), Box<dyn std::error::Error>>(())
+/// ```
 #[expect(private_bounds, reason = "this is what seals it")]
 pub trait Settings: Section {}
 

@@ -30,6 +30,7 @@ impl Policy {
     /// assert_eq!(body.await, Ok("ok"));
     /// # }
     /// ```
+    #[doc(alias = "ExecuteAsync")]
     #[inline]
     pub fn run<M, I, F, T, E>(
         &self,
@@ -119,6 +120,25 @@ impl Policy {
 
     /// [`apply_classified`](Self::apply_classified) with a classifier that sees the whole [`Error`],
     /// as that of [`classify_error`](Chain::classify_error) does.
+    ///
+    /// ```
+    /// # use {persevere::prelude::*, std::time::Duration};
+    /// # fn secs(n: u64) -> Duration { Duration::from_secs(n) }
+    /// # #[tokio::main(flavor = "current_thread", start_paused = true)] async fn main() {
+    /// use persevere::breaker::{CircuitBreaker, Class, State, Trip};
+    ///
+    /// let breaker = CircuitBreaker::builder(Trip::consecutive(1)).build();
+    /// let policy = persevere::Policy::new(secs(30)).circuit_breaker(&breaker);
+    /// let long_poll = policy.apply_classified_by_error(
+    ///     defer(std::future::pending::<Result<(), u16>>),
+    ///     |_| false,
+    ///     |error| if error.is_timeout() { Class::Ignored } else { Class::Failure },
+    /// );
+    ///
+    /// assert!(long_poll.await.unwrap_err().is_timeout());
+    /// assert_eq!(breaker.state(), State::Closed);
+    /// # }
+    /// ```
     #[inline]
     pub fn apply_classified_by_error<O, F, V, C, T, E>(
         &self,

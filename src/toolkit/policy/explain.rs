@@ -53,6 +53,17 @@ impl Policy {
 /// or an open circuit demands may be as long as the schedule's or longer. Jitter then adds to it,
 /// and only the total bounds the call. The bounds hold for a schedule of your own if its waits do
 /// not shrink as [`Step::random`](crate::schedule::Step::random), `elapsed` or `previous` grow.
+///
+/// ```
+/// # use {persevere::schedule::*, std::time::Duration};
+/// # fn secs(n: u64) -> Duration { Duration::from_secs(n) }
+/// let policy = persevere::Policy::new(secs(60)).attempt_timeout(secs(5));
+/// let explanation = policy.schedule(fixed(secs(1)).retries(2)).explain();
+///
+/// assert_eq!(explanation.most_attempts(), Some(3));
+/// assert_eq!(explanation.worst_case(), Some(secs(5 + 1 + 5 + 1 + 5)));
+/// assert!(explanation.warnings().is_empty());
+/// ```
 #[derive(Debug, Clone, PartialEq, Eq)]
 #[must_use]
 pub struct Explanation {

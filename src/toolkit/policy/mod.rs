@@ -1,4 +1,16 @@
-//! The settings of a whole class of calls in one value, and an explanation of what they do.
+//! A [`Policy`] holds the settings that many calls share, and can explain what they do.
+//!
+//! ```
+//! # use {persevere::schedule::*, std::time::Duration};
+//! # fn secs(n: u64) -> Duration { Duration::from_secs(n) }
+//! # #[tokio::main(flavor = "current_thread", start_paused = true)] async fn main() {
+//! let policy = persevere::Policy::new(secs(10)).schedule(fixed(secs(1))).retries(2);
+//! assert_eq!(policy.explain().most_attempts(), Some(3));
+//!
+//! let error = policy.run(|| async { Err::<(), _>(503) }).await.unwrap_err();
+//! assert_eq!((error.attempts(), error.elapsed()), (3, secs(2)));
+//! # }
+//! ```
 
 mod apply;
 mod explain;
@@ -66,6 +78,7 @@ use crate::{breaker::CircuitBreaker, budget::RetryBudget, observe::Observer, sch
 /// It works on futures only. A stream's chain takes its own operators.
 ///
 /// Cloning allocates nothing, and clones share the guards and the observers.
+#[doc(alias("ResiliencePipeline", "PolicyWrap"))]
 #[derive(Clone)]
 #[must_use = "a policy does nothing until it is applied to a call"]
 pub struct Policy {
@@ -114,19 +127,31 @@ impl Policy {
     /// Sets the longest that one attempt may take, so that a hung attempt leaves time for another.
     ///
     /// What is left of the total still caps it. Zero and [`Duration::MAX`] mean no limit.
+    ///
+    /// ```
+    /// # use std::time::Duration;
+    /// # fn secs(n: u64) -> Duration { Duration::from_secs(n) }
+    /// # #[tokio::main(flavor = "current_thread", start_paused = true)] async fn main() {
+    /// let policy = persevere::Policy::new(secs(10)).attempt_timeout(secs(2));
+    ///
+    /// let mut latencies = [secs(60), secs(1)].into_iter();
+    /// assert_eq!(policy.run(|| tokio::time::sleep(latencies.next().unwrap())).await, Ok(()));
+    /// # }
+    /// ```
     pub fn attempt_timeout(mut self, limit: Duration) -> Self {
         self.attempt_timeout =
             Some(limit).filter(|limit| !limit.is_zero() && *limit < Duration::MAX);
         self
     }
 
-    /// Replaces the derived waits.
+    /// Sets the waits between attempts, in place of those that are derived from the total.
     pub fn schedule(mut self, schedule: impl Schedule + Send + Sync + 'static) -> Self {
         self.schedule = Some(Arc::new(schedule));
         self
     }
 
     /// Stops after `retries` retries, which is `retries + 1` attempts, even if there is time left.
+    #[doc(alias = "MaxRetryAttempts")]
     pub fn retries(mut self, retries: u32) -> Self {
         self.retries = retries;
         self
@@ -137,6 +162,19 @@ impl Policy {
     /// The filter decides about a rejection as about any error. If it says retry, the call waits
     /// until the circuit lets a probe through, or fails at once if the total does not allow that.
     /// If the circuit would still be open after a retry's wait, the rejection comes without the wait.
+    ///
+    /// ```
+    /// # #[tokio::main(flavor = "current_thread", start_paused = true)] async fn main() {
+    /// use persevere::breaker::{CircuitBreaker, Trip};
+    /// use persevere::{ErrorKind, Policy};
+    ///
+    /// let breaker = CircuitBreaker::builder(Trip::consecutive(3)).build();
+    /// let policy = Policy::default().circuit_breaker(&breaker);
+    ///
+    /// let error = policy.run(|| async { Err::<(), _>(503) }).await.unwrap_err();
+    /// assert_eq!((error.kind(), error.attempts()), (ErrorKind::CircuitOpen, 3));
+    /// # }
+    /// ```
     pub fn circuit_breaker(mut self, breaker: &CircuitBreaker) -> Self {
         self.breaker = Some(breaker.clone());
         self
@@ -150,7 +188,8 @@ impl Policy {
 
     /// Starts each attempt only with a permit from `bulkhead`. The wait counts towards the total.
     ///
-    /// An adaptive one takes the errors that would count against a breaker for signs of overload.
+    /// An adaptive bulkhead treats an error as a sign of overload if it would count against a
+    /// breaker.
     pub fn bulkhead(mut self, bulkhead: &Bulkhead) -> Self {
         self.bulkhead = Some(bulkhead.clone());
         self
@@ -164,6 +203,21 @@ impl Policy {
 
     /// Makes each attempt's deadline bound the chains and policies inside it, as
     /// [`Chain::propagate_deadline`](crate::Chain::propagate_deadline) does.
+    ///
+    /// ```
+    /// # use {persevere::prelude::*, std::time::Duration};
+    /// # fn secs(n: u64) -> Duration { Duration::from_secs(n) }
+    /// # #[tokio::main(flavor = "current_thread", start_paused = true)] async fn main() {
+    /// use persevere::Policy;
+    ///
+    /// let (request, database) =
+    ///     (Policy::new(secs(2)).propagate_deadline(), Policy::new(secs(60)));
+    /// let time_left = || defer_with(|attempt| async move { attempt.remaining() });
+    ///
+    /// let seen = request.run(|| database.apply(time_left(), |_| true)).await;
+    /// assert_eq!(seen, Ok(Some(secs(2))));
+    /// # }
+    /// ```
     pub fn propagate_deadline(mut self) -> Self {
         self.propagates_deadline = true;
         self
@@ -182,8 +236,8 @@ impl Policy {
         self.retries(0)
     }
 
-    /// Sends the [events](crate::observe::Event) of every call to `observer`, under `name`.
-    /// Several observers hear each event in the order that they were added.
+    /// Sends the [events](crate::observe::Event) of every call to `observer`, under `name`. Several
+    /// observers receive each event in the order that they were added.
     pub fn observe(
         mut self,
         name: impl AsRef<str>,

@@ -46,6 +46,23 @@ use crate::{Chain, Error, Policy, Verdict};
 /// `C` copies requests, `F` is the retry filter and `K` the breaker's classifier. Each call gets a
 /// clone of all three, and of the inner service. Every service that one layer makes shares the
 /// policy's breaker and budget.
+///
+/// ```
+/// # #[tokio::main(flavor = "current_thread", start_paused = true)] async fn main() {
+/// use persevere::{Policy, tower::PolicyLayer};
+/// use tower::{ServiceBuilder, ServiceExt};
+///
+/// // Only a GET is copied, so only a GET is retried.
+/// let copy = |request: &&'static str| request.starts_with("GET").then_some(*request);
+/// let service = ServiceBuilder::new()
+///     .layer(PolicyLayer::new(Policy::default().retries(2), copy))
+///     .service_fn(|_| async { Err::<(), _>(503) });
+///
+/// assert_eq!(service.clone().oneshot("GET /orders").await.unwrap_err().attempts(), 3);
+/// assert_eq!(service.oneshot("POST /orders").await.unwrap_err().attempts(), 1);
+/// # }
+/// ```
+#[doc(alias("RetryLayer", "TimeoutLayer"))]
 #[derive(Clone)]
 #[must_use = "a layer does nothing until it wraps a service"]
 pub struct PolicyLayer<C, F = Standard, K = Standard> {
@@ -64,6 +81,7 @@ impl<C> PolicyLayer<C> {
     /// attempt and should keep to its answer: if it refuses a copy that it made itself, that copy
     /// is the last attempt, and a further retry ends the call as
     /// [`Cancelled`](crate::ErrorKind::Cancelled).
+    #[doc(alias = "clone_request")]
     pub fn new<Request>(policy: Policy, copy: C) -> Self
     where
         C: FnMut(&Request) -> Option<Request> + Clone,
@@ -76,6 +94,21 @@ impl<C, F, K> PolicyLayer<C, F, K> {
     /// Retries only the errors that `filter` matches, as [`Chain::retry_when`] does.
     ///
     /// To retry on a response, turn it into an error inside this layer, with tower's `map_result`.
+    ///
+    /// ```
+    /// # use persevere::prelude::*;
+    /// # #[tokio::main(flavor = "current_thread", start_paused = true)] async fn main() {
+    /// use persevere::{Error, Policy, tower::PolicyLayer};
+    /// use tower::{Layer, ServiceExt, service_fn};
+    ///
+    /// let service = PolicyLayer::new(Policy::default().retries(2), |status: &u16| Some(*status))
+    ///     .retry_when(|error: &Error<u16>| error.failure() == Some(&503))
+    ///     .layer(service_fn(|status: u16| async move { Err::<(), _>(status) }));
+    ///
+    /// assert_eq!(service.clone().oneshot(503).await.unwrap_err().attempts(), 3);
+    /// assert_eq!(service.oneshot(404).await.unwrap_err().attempts(), 1);
+    /// # }
+    /// ```
     pub fn retry_when<G, E, V>(self, filter: G) -> PolicyLayer<C, G, K>
     where
         G: FnMut(&Error<E>) -> V + Clone,
@@ -85,6 +118,22 @@ impl<C, F, K> PolicyLayer<C, F, K> {
     }
 
     /// Says which of the service's errors count against the breaker, as [`Chain::classify`] does.
+    ///
+    /// ```
+    /// # #[tokio::main(flavor = "current_thread", start_paused = true)] async fn main() {
+    /// use persevere::breaker::{CircuitBreaker, Class, State, Trip};
+    /// use persevere::{Policy, tower::PolicyLayer};
+    /// use tower::{Layer, ServiceExt, service_fn};
+    ///
+    /// let breaker = CircuitBreaker::builder(Trip::consecutive(1)).build();
+    /// let service = PolicyLayer::new(Policy::default().circuit_breaker(&breaker), |_: &()| None)
+    ///     .classify(|status: &u16| if *status < 500 { Class::Success } else { Class::Failure })
+    ///     .layer(service_fn(|()| async { Err::<(), u16>(404) }));
+    ///
+    /// service.oneshot(()).await.unwrap_err();
+    /// assert_eq!(breaker.state(), State::Closed);
+    /// # }
+    /// ```
     pub fn classify<L, E>(self, classifier: L) -> PolicyLayer<C, F, L>
     where
         L: FnMut(&E) -> Class + Clone,
@@ -93,6 +142,24 @@ impl<C, F, K> PolicyLayer<C, F, K> {
     }
 
     /// [`classify`](Self::classify) with the whole [`Error`], as in [`Chain::classify_error`].
+    ///
+    /// ```
+    /// # #[tokio::main(flavor = "current_thread", start_paused = true)] async fn main() {
+    /// use persevere::breaker::{CircuitBreaker, Class, State, Trip};
+    /// use persevere::{Error, Policy, tower::PolicyLayer};
+    /// use tower::{Layer, ServiceExt, service_fn};
+    ///
+    /// let breaker = CircuitBreaker::builder(Trip::consecutive(1)).build();
+    /// let long_poll = PolicyLayer::new(Policy::default().circuit_breaker(&breaker), |_: &()| None)
+    ///     .classify_error(|error: &Error<u16>| {
+    ///         if error.is_timeout() { Class::Ignored } else { Class::Failure }
+    ///     })
+    ///     .layer(service_fn(|()| std::future::pending::<Result<(), u16>>()));
+    ///
+    /// assert!(long_poll.oneshot(()).await.unwrap_err().is_timeout());
+    /// assert_eq!(breaker.state(), State::Closed);
+    /// # }
+    /// ```
     pub fn classify_error<L, E>(self, classifier: L) -> PolicyLayer<C, F, ByError<L>>
     where
         L: FnMut(&Error<E>) -> Class + Clone,
@@ -103,6 +170,22 @@ impl<C, F, K> PolicyLayer<C, F, K> {
 
     /// Makes each request's deadline bound every chain and policy that the service runs for it, as
     /// [`Chain::propagate_deadline`] does.
+    ///
+    /// ```
+    /// # use std::time::Duration;
+    /// # fn secs(n: u64) -> Duration { Duration::from_secs(n) }
+    /// # #[tokio::main(flavor = "current_thread", start_paused = true)] async fn main() {
+    /// use persevere::{Policy, deadline, tower::PolicyLayer};
+    /// use tower::{Layer, ServiceExt, service_fn};
+    ///
+    /// let service = PolicyLayer::new(Policy::new(secs(2)), |_: &()| None)
+    ///     .propagate_deadline()
+    ///     .layer(service_fn(|()| async { Ok::<_, u16>(deadline::current()) }));
+    ///
+    /// let due = tokio::time::Instant::now() + secs(2);
+    /// assert_eq!(service.oneshot(()).await, Ok(Some(due)));
+    /// # }
+    /// ```
     pub fn propagate_deadline(self) -> Self {
         Self { policy: self.policy.propagate_deadline(), ..self }
     }
@@ -124,6 +207,21 @@ impl<C, F, K> fmt::Debug for PolicyLayer<C, F, K> {
 
 /// The service that a [`PolicyLayer`] makes. Its future is a [`Chain`], which starts when it is
 /// first polled.
+///
+/// ```
+/// # use std::time::Duration;
+/// # fn secs(n: u64) -> Duration { Duration::from_secs(n) }
+/// # #[tokio::main(flavor = "current_thread", start_paused = true)] async fn main() {
+/// use persevere::{Policy, tower::{PolicyLayer, PolicyService}};
+/// use tower::{Layer, ServiceExt, service_fn};
+///
+/// let layer = PolicyLayer::new(Policy::new(secs(2)), |_: &()| None);
+/// let hangs = service_fn(|()| std::future::pending::<Result<(), u16>>());
+/// let service: PolicyService<_, _> = layer.layer(hangs);
+///
+/// assert_eq!(service.oneshot(()).await.unwrap_err().elapsed(), secs(2));
+/// # }
+/// ```
 #[derive(Clone)]
 pub struct PolicyService<S, C, F = Standard, K = Standard> {
     inner: S,

@@ -7,6 +7,21 @@ use crate::{Error, Verdict};
 
 /// The filter and the classifier of a [`PolicyLayer`](super::PolicyLayer) that has set none: every
 /// error but a rejection is retried, and every error counts against the breaker.
+///
+/// ```
+/// # #[tokio::main(flavor = "current_thread", start_paused = true)] async fn main() {
+/// use persevere::{Policy, tower::{PolicyLayer, Standard}};
+/// use tower::{Layer, ServiceExt, service_fn};
+///
+/// fn layer() -> PolicyLayer<fn(&u32) -> Option<u32>, Standard, Standard> {
+///     PolicyLayer::new(Policy::default().retries(2), |id| Some(*id))
+/// }
+///
+/// let service = layer().layer(service_fn(|_: u32| async { Err::<(), _>(404) }));
+/// assert_eq!(service.oneshot(7).await.unwrap_err().attempts(), 3);
+/// # }
+/// ```
+#[doc(alias = "default")]
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct Standard;

@@ -6,6 +6,18 @@ use super::Bulkhead;
 use crate::base::{InvalidSetting, assert_valid, invalid, one_line};
 
 /// The settings of a [`Bulkhead`], from [`Bulkhead::builder`].
+///
+/// ```
+/// # use std::time::Duration;
+/// # fn secs(n: u64) -> Duration { Duration::from_secs(n) }
+/// # #[tokio::main(flavor = "current_thread", start_paused = true)] async fn main() {
+/// let bulkhead = persevere::Bulkhead::builder(1).name("db").max_wait(secs(2)).build();
+/// let _busy = bulkhead.acquire().await.unwrap();
+///
+/// let refusal = bulkhead.acquire().await.unwrap_err();
+/// assert_eq!(refusal.to_string(), "bulkhead 'db' refused the call: no permit came within 2s");
+/// # }
+/// ```
 #[derive(Debug, Clone, PartialEq, Eq)]
 #[must_use = "call `build` to make the bulkhead"]
 pub struct BulkheadBuilder {
@@ -27,6 +39,19 @@ impl BulkheadBuilder {
     /// Refuses a caller who finds this many waiting already. With zero, nobody waits.
     ///
     /// By default the queue has no bound.
+    ///
+    /// ```
+    /// # use {persevere::prelude::*, std::time::Duration};
+    /// # fn secs(n: u64) -> Duration { Duration::from_secs(n) }
+    /// # #[tokio::main(flavor = "current_thread", start_paused = true)] async fn main() {
+    /// let bulkhead = persevere::Bulkhead::builder(1).max_queue(1).build();
+    /// let call = || defer(|| tokio::time::sleep(secs(1))).bulkhead(&bulkhead);
+    ///
+    /// let (runs, waits, refused) = tokio::join!(call(), call(), call());
+    /// assert!(runs.is_ok() && waits.is_ok() && refused.unwrap_err().is_rejected());
+    /// # }
+    /// ```
+    #[doc(alias("QueueLimit", "LoadShed", "load_shed"))]
     pub fn max_queue(self, callers: u32) -> Self {
         Self { max_queue: callers, ..self }
     }

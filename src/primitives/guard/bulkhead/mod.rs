@@ -30,6 +30,7 @@ use crate::base::{ErrorKind, Mutex, lock};
 /// assert_eq!(bulkhead.in_use(), 0);
 /// # Ok(()) }
 /// ```
+#[doc(alias("ConcurrencyLimitLayer", "PermitLimit"))]
 #[derive(Clone)]
 #[doc(alias = "semaphore", alias = "concurrency_limit")]
 pub struct Bulkhead {
@@ -164,10 +165,26 @@ impl fmt::Debug for Bulkhead {
     }
 }
 
-/// One of the attempts that a [`Bulkhead`] allows at once. Dropping it lets the next caller in.
+/// Permission from a [`Bulkhead`] to run one attempt. Dropping it lets the next caller in.
 ///
 /// An [adaptive](BulkheadBuilder::adaptive) bulkhead learns only from the permits that are given
 /// back with [`success`](Self::success) or [`overloaded`](Self::overloaded).
+///
+/// ```
+/// # #[tokio::main(flavor = "current_thread", start_paused = true)] async fn main() {
+/// # async fn search() -> u16 { 503 }
+/// let bulkhead = persevere::Bulkhead::builder(10).adaptive(1..=100).build();
+///
+/// for _ in 0..100 {
+///     let permit = bulkhead.acquire().await.unwrap();
+///     match search().await {
+///         429 | 503 => permit.overloaded(),
+///         _ => permit.success(),
+///     }
+/// }
+/// assert!(bulkhead.limit() < 10); // every answer was a 503
+/// # }
+/// ```
 #[derive(Debug)]
 #[must_use = "the permit is given back when it is dropped"]
 pub struct BulkheadPermit {

@@ -5,6 +5,22 @@ use super::RateLimiter;
 use crate::base::{InvalidSetting, assert_valid, invalid, one_line};
 
 /// The settings of a [`RateLimiter`], from [`RateLimiter::builder`].
+///
+/// ```
+/// # use std::time::Duration;
+/// # fn secs(n: u64) -> Duration { Duration::from_secs(n) }
+/// # fn ms(n: u64) -> Duration { Duration::from_millis(n) }
+/// # #[tokio::main(flavor = "current_thread", start_paused = true)] async fn main() {
+/// // Ten calls a second, of which three may start together.
+/// let limiter = persevere::RateLimiter::builder(10, secs(1)).burst(3).build();
+/// let began = tokio::time::Instant::now();
+///
+/// for expected in [0, 0, 0, 100, 200] {
+///     limiter.acquire().await.unwrap();
+///     assert_eq!(began.elapsed(), ms(expected));
+/// }
+/// # }
+/// ```
 #[derive(Debug, Clone, PartialEq, Eq)]
 #[must_use = "call `build` to make the rate limiter"]
 pub struct RateLimiterBuilder {
@@ -21,8 +37,8 @@ impl RateLimiterBuilder {
         Self { calls, period, burst: 1, max_wait: None, name: Arc::default() }.checked()
     }
 
-    /// Lets up to `calls` start together after a quiet time, which saves up their slots. The
-    /// default is 1, which keeps to the even spacing.
+    /// Lets up to `calls` start together, if that many slots have gone unused. The default is 1,
+    /// which keeps all starts evenly spaced.
     ///
     /// # Panics
     /// If `calls` is zero.
@@ -34,6 +50,17 @@ impl RateLimiterBuilder {
     /// Refuses at once a caller who would wait for longer than this. With zero, nobody waits.
     ///
     /// By default only the caller's deadline bounds the wait.
+    ///
+    /// ```
+    /// # use std::time::Duration;
+    /// # fn secs(n: u64) -> Duration { Duration::from_secs(n) }
+    /// # #[tokio::main(flavor = "current_thread", start_paused = true)] async fn main() {
+    /// let limiter = persevere::RateLimiter::builder(1, secs(60)).max_wait(secs(5)).build();
+    ///
+    /// limiter.acquire().await.unwrap();
+    /// assert_eq!(limiter.acquire().await.unwrap_err().retry_after(), Some(secs(60)));
+    /// # }
+    /// ```
     pub fn max_wait(self, wait: Duration) -> Self {
         Self { max_wait: Some(wait).filter(|&wait| wait < Duration::MAX), ..self }
     }

@@ -33,6 +33,7 @@ use crate::base::{Span, Stopwatch, saturate};
 /// assert_eq!(refusal.retry_after(), Some(Duration::from_millis(100)));
 /// # Ok(()) }
 /// ```
+#[doc(alias = "RateLimitLayer")]
 #[derive(Clone)]
 #[doc(alias = "throttle", alias = "gcra", alias = "token_bucket")]
 pub struct RateLimiter {

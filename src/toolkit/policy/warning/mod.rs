@@ -14,6 +14,15 @@ use crate::base::Span;
 const TICK: Duration = Span::TIMER_TICK.duration();
 
 /// Settings of a [`Policy`] that conflict. It displays as one sentence.
+///
+/// ```
+/// # use std::time::Duration;
+/// # fn secs(n: u64) -> Duration { Duration::from_secs(n) }
+/// use persevere::{Policy, policy::Warning};
+///
+/// let explanation = Policy::new(secs(10)).attempt_timeout(secs(30)).explain();
+/// assert!(matches!(explanation.warnings(), [Warning::AttemptTimeoutNotBelowTotal { .. }]));
+/// ```
 #[derive(Debug, Clone, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum Warning {

@@ -26,7 +26,14 @@ use super::{
 
 const MAX_DEPTH: u32 = 1000;
 
-/// Just before `limit`, at it and just after: the latencies at which a deadline's ties are decided.
+/// Gives three latencies: 1 ms before `limit`, `limit` itself, and 1 ms after it. They test both
+/// sides of a deadline, and the tie.
+///
+/// ```
+/// # use std::time::Duration;
+/// # fn ms(n: u64) -> Duration { Duration::from_millis(n) }
+/// assert_eq!(persevere::testing::around(ms(500)), [ms(499), ms(500), ms(501)]);
+/// ```
 pub fn around(limit: Duration) -> [Duration; 3] {
     [limit.saturating_sub(TICK), limit, limit.saturating_add(TICK)]
 }
@@ -204,6 +211,22 @@ where
     /// How many attempts to choose behaviours for. The default is 4.
     ///
     /// A run is cut short when it starts one more, and the [`Report`] says so.
+    ///
+    /// ```
+    /// # use {persevere::{prelude::*, schedule::*}, std::time::Duration};
+    /// # fn secs(n: u64) -> Duration { Duration::from_secs(n) }
+    /// # #[tokio::main(flavor = "current_thread", start_paused = true)] async fn main() {
+    /// use persevere::testing::{Explorer, Script};
+    ///
+    /// let six_attempts = |script: Script<(), u16>, _| {
+    ///     defer(move || script.call()).retry_when(|_| true, fixed(secs(1)).retries(5))
+    /// };
+    /// let explorer = || Explorer::new(six_attempts).fail_after([secs(0)], 503);
+    ///
+    /// assert!(!explorer().explore().await.unwrap().is_exhaustive());
+    /// assert!(explorer().depth(6).explore().await.unwrap().is_exhaustive());
+    /// # }
+    /// ```
     ///
     /// # Panics
     ///

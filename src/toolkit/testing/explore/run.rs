@@ -15,6 +15,28 @@ use crate::testing::{
 /// What one run did, for [`Explorer::always`](super::Explorer::always).
 ///
 /// `T` and `E` are the script's, and `R` is the output of the future under test.
+///
+/// ```
+/// # use {persevere::{prelude::*, schedule::*}, std::time::Duration};
+/// # fn secs(n: u64) -> Duration { Duration::from_secs(n) }
+/// # #[tokio::main(flavor = "current_thread", start_paused = true)] async fn main() {
+/// use persevere::testing::{Explorer, Fate, Script};
+///
+/// let explorer = Explorer::new(|script: Script<(), u16>, _| {
+///     defer(move || script.call()).retry_when(|_| true, fixed(secs(1)).retries(2))
+/// });
+/// let report = explorer
+///     .succeed_after([secs(1)], ())
+///     .fail_after([secs(1)], 503)
+///     .always("a success is never lost", |run| {
+///         run.output().is_ok() == run.attempts().iter().any(|it| it.fate == Fate::Succeeded)
+///     })
+///     .explore()
+///     .await;
+///
+/// assert!(report.unwrap().is_exhaustive());
+/// # }
+/// ```
 #[derive(Debug)]
 pub struct Run<T, E, R> {
     pub(super) output: Result<R, Unfinished>,

@@ -41,6 +41,7 @@ use crate::base::lock;
 /// assert_eq!(script.drops(), [ms(850)]);
 /// # }
 /// ```
+#[doc(alias = "TestPublisher")]
 #[doc(alias = "mock")]
 #[must_use = "a script does nothing until it is called"]
 pub struct Script<T, E> {
@@ -161,6 +162,18 @@ impl<T, E> Script<T, E> {
 
     /// [`fail_after`](Self::fail_after) for an error that is not `Clone`, such as `io::Error`:
     /// `make` is called for each attempt that is to give it.
+    ///
+    /// ```
+    /// # use std::time::Duration;
+    /// # fn ms(n: u64) -> Duration { Duration::from_millis(n) }
+    /// # #[tokio::main(flavor = "current_thread", start_paused = true)] async fn main() {
+    /// use std::io::ErrorKind::ConnectionReset;
+    ///
+    /// let script = persevere::testing::Script::<(), std::io::Error>::new()
+    ///     .fail_after_with(ms(5), || ConnectionReset.into());
+    /// assert_eq!(script.call().await.unwrap_err().kind(), ConnectionReset);
+    /// # }
+    /// ```
     pub fn fail_after_with(
         self,
         delay: Duration,

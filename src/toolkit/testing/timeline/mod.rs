@@ -56,6 +56,7 @@ use crate::{
 ///
 /// Each name gets a section of its own, so chains that run at the same time need different names.
 /// Of a long run, the first and last 10 rows are kept and the rest are counted.
+#[doc(alias = "marbles")]
 #[derive(Clone, Default)]
 pub struct Timeline(Arc<Mutex<Recording>>);
 
@@ -73,6 +74,18 @@ impl Timeline {
     }
 
     /// A self-contained SVG image, for light and dark pages. Text from errors and names is escaped.
+    ///
+    /// ```
+    /// # use {persevere::prelude::*, std::time::Duration};
+    /// # fn ms(n: u64) -> Duration { Duration::from_millis(n) }
+    /// # #[tokio::main(flavor = "current_thread", start_paused = true)] async fn main() {
+    /// let timeline = persevere::testing::Timeline::new();
+    /// defer(|| tokio::time::sleep(ms(100))).observe("prices", timeline.clone()).await.unwrap();
+    ///
+    /// let image = timeline.to_svg();
+    /// assert!(image.starts_with("<svg") && image.contains("prices"));
+    /// # }
+    /// ```
     #[must_use]
     pub fn to_svg(&self) -> String {
         svg::Svg(&lock(&self.0).tracks).to_string()

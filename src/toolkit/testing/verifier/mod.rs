@@ -59,6 +59,7 @@ use crate::{Error, ErrorKind};
 /// Nothing can interrupt a thread, though. If the subject blocks inside a poll, the verifier says
 /// so on standard error, and fails when the poll returns. And a runtime waits at its end for its
 /// `spawn_blocking` tasks, also after a failure.
+#[doc(alias("StepVerifier", "withVirtualTime", "TestScheduler"))]
 #[must_use = "a verifier checks nothing until `.verify().await`"]
 pub struct Verifier<'a, S, T, E> {
     source: Source<S, T, E>,
@@ -88,6 +89,7 @@ impl<'a, S, T: Debug, E: Debug> Verifier<'a, S, T, E> {
     }
 
     /// The next event is `Ok(value)`.
+    #[doc(alias = "expectNext")]
     #[track_caller]
     pub fn expect_ok(self, value: T) -> Self
     where
@@ -97,18 +99,21 @@ impl<'a, S, T: Debug, E: Debug> Verifier<'a, S, T, E> {
     }
 
     /// The next event is a value that passes `test`.
+    #[doc(alias = "expectNextMatches")]
     #[track_caller]
     pub fn expect_ok_with(self, test: impl Fn(&T) -> bool + Send + 'a) -> Self {
         self.step(Action::Event(Expected::ValueWith(Box::new(test))))
     }
 
     /// The next event is an error that passes `test`.
+    #[doc(alias = "expectErrorMatches")]
     #[track_caller]
     pub fn expect_err_with(self, test: impl Fn(&E) -> bool + Send + 'a) -> Self {
         self.step(Action::Event(Expected::ErrorWith(Box::new(test))))
     }
 
     /// The next event is the end: of a stream, or of a future that has given its result.
+    #[doc(alias("expectComplete", "verifyComplete"))]
     #[track_caller]
     pub fn expect_end(self) -> Self {
         self.step(Action::Event(Expected::End))
@@ -118,6 +123,7 @@ impl<'a, S, T: Debug, E: Debug> Verifier<'a, S, T, E> {
     ///
     /// An event at the very end of the silence does not break it, and is left for the next step.
     /// So `expect_silence(d).expect_ok(v)` passes if `v` comes after exactly `d`, or later.
+    #[doc(alias = "expectNoEvent")]
     #[track_caller]
     pub fn expect_silence(self, time: Duration) -> Self {
         self.step(Action::Silence(time))
@@ -133,6 +139,19 @@ impl<'a, S, T: Debug, E: Debug> Verifier<'a, S, T, E> {
     }
 
     /// [`expect_elapsed`](Self::expect_elapsed) with a range, for jitter and for real time.
+    ///
+    /// ```
+    /// # use {persevere::{prelude::*, schedule::*}, std::time::Duration};
+    /// # fn ms(n: u64) -> Duration { Duration::from_millis(n) }
+    /// # #[tokio::main(flavor = "current_thread", start_paused = true)] async fn main() {
+    /// use persevere::testing::{Script, Verifier};
+    ///
+    /// let script = Script::new().fail_after(ms(0), 503).succeed_after(ms(0), "ok");
+    /// let chain = defer(|| script.call()).retry_when(|_| true, fixed(ms(100)).jitter(0.5));
+    ///
+    /// Verifier::future(chain).expect_ok("ok").expect_elapsed_in(ms(50)..=ms(100)).verify().await;
+    /// # }
+    /// ```
     #[track_caller]
     pub fn expect_elapsed_in(self, range: RangeInclusive<Duration>) -> Self {
         self.step(Action::ElapsedIn(range))
@@ -142,24 +161,72 @@ impl<'a, S, T: Debug, E: Debug> Verifier<'a, S, T, E> {
     ///
     /// Its events wait for the next steps, each with the time at which it came. A value or an
     /// error from before the end of that time fails the verification if no step takes it.
+    #[doc(alias = "thenAwait")]
     #[track_caller]
     pub fn advance(self, time: Duration) -> Self {
         self.step(Action::Advance(time))
     }
 
     /// Lets `time` pass without polling the subject, as a slow consumer does.
+    ///
+    /// ```
+    /// # use {persevere::prelude::*, std::time::Duration};
+    /// # fn secs(n: u64) -> Duration { Duration::from_secs(n) }
+    /// # fn ms(n: u64) -> Duration { Duration::from_millis(n) }
+    /// # #[tokio::main(flavor = "current_thread", start_paused = true)] async fn main() {
+    /// use persevere::testing::{Script, Verifier};
+    ///
+    /// // A consumer that pauses for a minute does not trip the limit on each item.
+    /// let script = Script::<char, u16>::new().item_after(ms(10), 'a').item_after(ms(10), 'b');
+    /// let feed = script.stream().timeout_each(ms(100));
+    ///
+    /// Verifier::stream(feed).expect_ok('a').stall(secs(60)).expect_ok('b').verify().await;
+    /// # }
+    /// ```
     #[track_caller]
     pub fn stall(self, time: Duration) -> Self {
         self.step(Action::Stall(time))
     }
 
     /// Runs `action` between two steps, to send a signal or to assert something.
+    ///
+    /// ```
+    /// # use {persevere::prelude::*, std::time::Duration};
+    /// # fn secs(n: u64) -> Duration { Duration::from_secs(n) }
+    /// # #[tokio::main(flavor = "current_thread", start_paused = true)] async fn main() {
+    /// use persevere::{ErrorKind, testing::Verifier};
+    ///
+    /// let (shut_down, signal) = tokio::sync::oneshot::channel();
+    /// Verifier::future(tokio::time::sleep(secs(60)).into_chain().cancel_on(signal))
+    ///     .advance(secs(5))
+    ///     .then(|| shut_down.send(()).unwrap())
+    ///     .expect_err(ErrorKind::Cancelled)
+    ///     .expect_elapsed(secs(5))
+    ///     .verify()
+    ///     .await;
+    /// # }
+    /// ```
     #[track_caller]
     pub fn then(self, action: impl FnOnce() + Send + 'a) -> Self {
         self.step(Action::Then(Some(Box::new(action))))
     }
 
     /// Drops the subject. Later steps can let time pass, to see that nothing goes on.
+    ///
+    /// ```
+    /// # use {persevere::{prelude::*, schedule::*}, std::time::Duration};
+    /// # fn secs(n: u64) -> Duration { Duration::from_secs(n) }
+    /// # #[tokio::main(flavor = "current_thread", start_paused = true)] async fn main() {
+    /// use persevere::testing::{Script, Verifier};
+    ///
+    /// let script = Script::<(), u16>::new().hang();
+    /// let chain = defer(|| script.call()).retry_when(|_| true, immediate());
+    ///
+    /// Verifier::future(chain).expect_silence(secs(5)).cancel().advance(secs(60)).verify().await;
+    /// assert_eq!((script.starts(), script.drops()), (vec![secs(0)], vec![secs(5)]));
+    /// # }
+    /// ```
+    #[doc(alias = "thenCancel")]
     #[track_caller]
     pub fn cancel(self) -> Self {
         self.step(Action::Cancel)
@@ -218,6 +285,7 @@ impl<'a, S, T: Debug, E: Debug> Verifier<'a, S, T, E> {
 
 impl<S, T: Debug, E: Debug> Verifier<'_, S, T, Error<E>> {
     /// The next event is a chain's error of this `kind`.
+    #[doc(alias = "expectError")]
     #[track_caller]
     pub fn expect_err(self, kind: ErrorKind) -> Self {
         self.step(Action::Event(Expected::Kind(kind, Error::kind)))
