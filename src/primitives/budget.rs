@@ -59,12 +59,33 @@ impl RetryBudget {
     }
 
     /// Counts a call, which earns its share of a retry. Count first attempts only, whatever their outcome.
+    ///
+    /// ```
+    /// let budget = persevere::RetryBudget::builder().percent(50).floor_per_second(0).build();
+    /// budget.record_call();
+    /// assert_eq!(budget.remaining(), 0);
+    /// budget.record_call();
+    /// assert_eq!(budget.remaining(), 1);
+    /// ```
     #[doc(alias = "deposit")]
     pub fn record_call(&self) {
         self.with_window(|window| window.add(Counts { calls: 1, failures: 0 }));
     }
 
     /// Spends one retry, or returns `false` if none is left.
+    ///
+    /// ```
+    /// # fn send() -> Result<(), u16> { Err(503) }
+    /// // A retry loop of your own, on a service that is down.
+    /// let budget = persevere::RetryBudget::default();
+    /// let mut retries = 0;
+    ///
+    /// budget.record_call();
+    /// while send().is_err() && retries < 3 && budget.try_retry() {
+    ///     retries += 1;
+    /// }
+    /// assert_eq!(budget.remaining(), 100 - 3);
+    /// ```
     #[doc(alias = "withdraw")]
     #[must_use = "retry only if this is true"]
     pub fn try_retry(&self) -> bool {
@@ -145,6 +166,12 @@ pub struct RetryBudgetBuilder {
 
 impl RetryBudgetBuilder {
     /// The retries earned by every hundred calls. The default is 20; it may be 0, or over 100.
+    ///
+    /// ```
+    /// let budget = persevere::RetryBudget::builder().percent(200).floor_per_second(0).build();
+    /// budget.record_call();
+    /// assert_eq!(budget.remaining(), 2);
+    /// ```
     pub const fn percent(mut self, percent: u32) -> Self {
         self.percent = percent;
         self
@@ -153,6 +180,13 @@ impl RetryBudgetBuilder {
     /// The retries allowed however few calls there are. The default is 10; it may be 0.
     ///
     /// A whole window's worth, rounded up, can be spent at once.
+    ///
+    /// ```
+    /// # use std::time::Duration;
+    /// # fn secs(n: u64) -> Duration { Duration::from_secs(n) }
+    /// let budget = persevere::RetryBudget::builder().floor_per_second(3).window(secs(10)).build();
+    /// assert_eq!(budget.remaining(), 30);
+    /// ```
     pub const fn floor_per_second(mut self, retries: u32) -> Self {
         self.floor_per_second = retries;
         self
@@ -161,6 +195,18 @@ impl RetryBudgetBuilder {
     /// How long calls and retries are remembered. The default is 10 seconds.
     ///
     /// The window slides in steps of a twentieth, so they may be forgotten up to 5% early.
+    ///
+    /// ```
+    /// # use std::time::Duration;
+    /// # fn secs(n: u64) -> Duration { Duration::from_secs(n) }
+    /// # #[tokio::main(flavor = "current_thread", start_paused = true)] async fn main() {
+    /// let budget = persevere::RetryBudget::builder().floor_per_second(1).window(secs(1)).build();
+    /// assert!(budget.try_retry() && !budget.try_retry());
+    ///
+    /// tokio::time::sleep(secs(1)).await;
+    /// assert!(budget.try_retry());
+    /// # }
+    /// ```
     pub const fn window(mut self, window: Duration) -> Self {
         self.window = window;
         self

@@ -261,6 +261,24 @@ impl Failure<'_> {
     }
 
     /// See [`Error::stop_reason`].
+    ///
+    /// ```
+    /// # use persevere::{prelude::*, schedule::*};
+    /// # #[tokio::main(flavor = "current_thread", start_paused = true)] async fn main() {
+    /// use persevere::{StopReason, observe::{Event, Outcome}};
+    ///
+    /// let reason = std::cell::Cell::new(None);
+    /// let record = |_: &str, event: &Event| {
+    ///     if let Event::Finished { outcome: Outcome::Failed(failure), .. } = event {
+    ///         reason.set(failure.stop_reason());
+    ///     }
+    /// };
+    ///
+    /// let call = defer(|| async { Err::<(), _>(503) }).retry_when(|_| true, immediate().retries(1));
+    /// let _ = call.observe("prices", record).await;
+    /// assert_eq!(reason.get(), Some(StopReason::ScheduleSpent));
+    /// # }
+    /// ```
     pub fn stop_reason(&self) -> Option<StopReason> {
         self.0.stop_reason()
     }
@@ -274,6 +292,24 @@ impl Failure<'_> {
     ///
     /// It is `None` in events from above a `map_failure` or `flatten_errors`, where the error has
     /// another type that may not be printable.
+    ///
+    /// ```
+    /// # use persevere::{prelude::*, schedule::*};
+    /// # #[tokio::main(flavor = "current_thread", start_paused = true)] async fn main() {
+    /// use persevere::observe::Event;
+    ///
+    /// let text = std::cell::Cell::new(None);
+    /// let record = |_: &str, event: &Event| {
+    ///     if let Event::RetryScheduled { cause, .. } = event {
+    ///         text.set(cause.last_failure().map(ToString::to_string));
+    ///     }
+    /// };
+    ///
+    /// let call = defer(|| async { Err::<(), _>(503) }).retry_when(|_| true, immediate().retries(1));
+    /// let _ = call.observe("prices", record).await;
+    /// assert_eq!(text.take().as_deref(), Some("503"));
+    /// # }
+    /// ```
     pub fn last_failure(&self) -> Option<&dyn fmt::Display> {
         self.0.last_failure
     }

@@ -119,6 +119,15 @@ impl Policy {
     ///
     /// Zero means one attempt with no retry and no total deadline. [`Duration::MAX`] means no
     /// deadline either, and retries for as long as the schedule goes on.
+    ///
+    /// ```
+    /// # use std::time::Duration;
+    /// # fn secs(n: u64) -> Duration { Duration::from_secs(n) }
+    /// # #[tokio::main(flavor = "current_thread", start_paused = true)] async fn main() {
+    /// let once = persevere::Policy::default().total(Duration::ZERO);
+    /// assert_eq!(once.run(|| tokio::time::sleep(secs(3600))).await, Ok(()));
+    /// # }
+    /// ```
     pub fn total(mut self, total: Duration) -> Self {
         self.total = total;
         self
@@ -181,6 +190,16 @@ impl Policy {
     }
 
     /// Draws each retry from `budget`, and stops when it is spent.
+    ///
+    /// ```
+    /// # #[tokio::main(flavor = "current_thread", start_paused = true)] async fn main() {
+    /// let budget = persevere::RetryBudget::default();
+    /// let policy = persevere::Policy::default().retries(3).budget(&budget);
+    ///
+    /// policy.run(|| async { Err::<(), _>(503) }).await.unwrap_err();
+    /// assert_eq!(budget.remaining(), 100 - 3);
+    /// # }
+    /// ```
     pub fn budget(mut self, budget: &RetryBudget) -> Self {
         self.budget = Some(budget.clone());
         self
@@ -190,12 +209,37 @@ impl Policy {
     ///
     /// An adaptive bulkhead treats an error as a sign of overload if it would count against a
     /// breaker.
+    ///
+    /// ```
+    /// # use std::time::Duration;
+    /// # fn secs(n: u64) -> Duration { Duration::from_secs(n) }
+    /// # #[tokio::main(flavor = "current_thread", start_paused = true)] async fn main() {
+    /// let policy = persevere::Policy::new(secs(5)).bulkhead(&persevere::Bulkhead::new(1));
+    /// let call = || policy.run(|| tokio::time::sleep(secs(3)));
+    ///
+    /// // The second call waits for 3 s, which leaves it too little time.
+    /// let (first, second) = tokio::join!(call(), call());
+    /// assert!(first.is_ok() && second.unwrap_err().is_timeout());
+    /// # }
+    /// ```
     pub fn bulkhead(mut self, bulkhead: &Bulkhead) -> Self {
         self.bulkhead = Some(bulkhead.clone());
         self
     }
 
     /// Starts each attempt only in a slot of `limiter`. The wait counts towards the total.
+    ///
+    /// ```
+    /// # use std::time::Duration;
+    /// # fn secs(n: u64) -> Duration { Duration::from_secs(n) }
+    /// # #[tokio::main(flavor = "current_thread", start_paused = true)] async fn main() {
+    /// let limiter = persevere::RateLimiter::new(1, secs(10));
+    /// let policy = persevere::Policy::default().retries(2).rate_limit(&limiter);
+    ///
+    /// let error = policy.run(|| async { Err::<(), _>(503) }).await.unwrap_err();
+    /// assert_eq!(error.elapsed(), secs(20)); // each retry needs a slot too
+    /// # }
+    /// ```
     pub fn rate_limit(mut self, limiter: &RateLimiter) -> Self {
         self.rate_limiter = Some(limiter.clone());
         self
@@ -248,6 +292,14 @@ impl Policy {
     }
 
     /// The policy's breaker, to watch or reset one that came from configuration.
+    ///
+    /// ```
+    /// use persevere::breaker::{CircuitBreaker, Trip};
+    ///
+    /// let breaker = CircuitBreaker::builder(Trip::consecutive(5)).name("db").build();
+    /// let policy = persevere::Policy::default().circuit_breaker(&breaker);
+    /// assert_eq!(policy.breaker().map(CircuitBreaker::name), Some("db"));
+    /// ```
     pub fn breaker(&self) -> Option<&CircuitBreaker> {
         self.breaker.as_ref()
     }

@@ -81,6 +81,20 @@ impl<C> PolicyLayer<C> {
     /// attempt and should keep to its answer: if it refuses a copy that it made itself, that copy
     /// is the last attempt, and a further retry ends the call as
     /// [`Cancelled`](crate::ErrorKind::Cancelled).
+    ///
+    /// ```
+    /// # #[tokio::main(flavor = "current_thread", start_paused = true)] async fn main() {
+    /// use persevere::{Policy, tower::PolicyLayer};
+    /// use tower::{Layer, ServiceExt, service_fn};
+    ///
+    /// // Every request is safe to send twice, so each is cloned.
+    /// let service = PolicyLayer::new(Policy::default().retries(2), |key: &String| Some(key.clone()))
+    ///     .layer(service_fn(|key: String| async move { Err::<(), _>(format!("no {key}")) }));
+    ///
+    /// let error = service.oneshot("price".to_owned()).await.unwrap_err();
+    /// assert_eq!(error.to_string(), "failed after 3 attempts: no price");
+    /// # }
+    /// ```
     #[doc(alias = "clone_request")]
     pub fn new<Request>(policy: Policy, copy: C) -> Self
     where

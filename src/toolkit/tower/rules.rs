@@ -21,7 +21,6 @@ use crate::{Error, Verdict};
 /// assert_eq!(service.oneshot(7).await.unwrap_err().attempts(), 3);
 /// # }
 /// ```
-#[doc(alias = "default")]
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct Standard;
