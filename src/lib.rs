@@ -20,6 +20,8 @@
 //! # assert_eq!(body, "ok"); Ok(()) }
 //! ```
 //!
+//! The [`manual`] has a page for each topic.
+//!
 //! # Which one do I want?
 //!
 //! | To | Write |
@@ -49,6 +51,7 @@ mod base;
 mod chain;
 #[expect(missing_debug_implementations, reason = "users can neither name nor hold these types")]
 mod engine;
+pub mod manual;
 #[expect(missing_debug_implementations, reason = "users can neither name nor hold these types")]
 mod ops;
 mod primitives;
@@ -63,7 +66,7 @@ pub use chain::{
 };
 pub use guard::{Bulkhead, Guard, RateLimiter};
 pub use ops::{
-    ConnectionEvent, Summary, Verdict,
+    CallSummary, ConnectionEvent, Verdict,
     source::{AlwaysOk, Attempt, Lent, PlainValue, Resubscribe},
 };
 pub use policy::Policy;
@@ -107,29 +110,6 @@ pub mod op {
     };
 }
 
-/// Runs the examples of the manual's pages as doctests.
 #[cfg(doctest)]
-macro_rules! test_pages {
-    ($($name:ident: $path:literal),*) => { $(#[doc = include_str!($path)] struct $name;)* };
-}
-
-#[cfg(doctest)]
-test_pages! {
-    Readme: "../README.md",
-    ChainsPage: "../docs/chains.md",
-    CompilerErrorsPage: "../docs/compiler-errors.md",
-    GuardsPage: "../docs/guards.md",
-    LimitsPage: "../docs/limits.md",
-    ReactorPage: "../docs/reactor.md",
-    RecipesPage: "../docs/recipes.md",
-    StreamsPage: "../docs/streams.md",
-    TrapsPage: "../docs/traps.md"
-}
-
-#[cfg(all(doctest, feature = "serde"))]
-#[doc = include_str!("../docs/configuration.md")]
-struct ConfigurationPage;
-
-#[cfg(all(doctest, feature = "tower"))]
-#[doc = include_str!("../docs/tower.md")]
-struct TowerPage;
+#[doc = include_str!("../README.md")]
+struct Readme;

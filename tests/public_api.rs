@@ -45,7 +45,7 @@ have!([Send + Sync + Unpin + Copy] guard::Outcome<'_, io::Error>);
 have!([Send + Sync + Unpin + StdError + Clone + Eq] persevere::Refusal);
 have!([Send + Sync + Unpin + Clone + Eq] persevere::ConnectionEvent<u8>);
 have!([Send + Sync + Unpin] testing::ScriptConnect<u8, u8>);
-have!([Send + Sync + Unpin + Copy + Eq + Display] persevere::Summary);
+have!([Send + Sync + Unpin + Copy + Eq + Display] persevere::CallSummary);
 have!([Send + Sync + Unpin + Clone] testing::ErrorBuilder<u8>);
 have!([Clone] observe::Event<'_>, observe::Outcome<'_>);
 have!([Clone + Display] observe::Failure<'_>);

@@ -3,7 +3,7 @@ use std::fmt::Display;
 use super::Chain;
 use crate::engine::{Many, Operator, Restart, Shape, Stack, StopOnDrop};
 use crate::observe::Observer;
-use crate::ops::{CancelOn, Observe, Repeat, StopOn, Summary, WithSummary};
+use crate::ops::{CallSummary, CancelOn, Observe, Repeat, StopOn, WithSummary};
 use crate::schedule::Schedule;
 
 /// # Long-lived chains
@@ -95,7 +95,7 @@ impl<O: Operator<Ok = T, Err = E, Shape = S>, T, E, S> Chain<O, T, E, S> {
         self.layer(StopOn(Some(signal.into_future())))
     }
 
-    /// Pairs each value with a [`Summary`] of the attempts and the time that it took.
+    /// Pairs each value with a [`CallSummary`] of the attempts and the time that it took.
     ///
     /// It counts as an [`Error`](crate::Error) would in this place: from the chain's first poll, or
     /// from the start of the round if a `repeat` is below.
@@ -115,7 +115,7 @@ impl<O: Operator<Ok = T, Err = E, Shape = S>, T, E, S> Chain<O, T, E, S> {
     /// assert_eq!(format!("{body} after {summary}"), "ok after 3 attempts in 1.2s");
     /// # }
     /// ```
-    pub fn with_summary(self) -> Chain<WithSummary<O>, (T, Summary), E, S>
+    pub fn with_summary(self) -> Chain<WithSummary<O>, (T, CallSummary), E, S>
     where
         S: Shape,
     {

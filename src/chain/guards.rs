@@ -143,13 +143,13 @@ impl<O: Operator<Ok = T, Err = E, Shape = S>, T, E: Display, S> Chain<Stack<O, B
     /// let long_poll = defer(std::future::pending::<Result<(), u16>>)
     ///     .timeout_each(Duration::from_secs(30))
     ///     .circuit_breaker(&breaker)
-    ///     .classify_error(|error| if error.is_timeout() { Class::Ignored } else { Class::Failure });
+    ///     .classify_by_error(|error| if error.is_timeout() { Class::Ignored } else { Class::Failure });
     ///
     /// assert!(long_poll.await.unwrap_err().is_timeout());
     /// assert_eq!(breaker.state(), State::Closed);
     /// # }
     /// ```
-    pub fn classify_error<C: FnMut(&Error<E>) -> Class>(
+    pub fn classify_by_error<C: FnMut(&Error<E>) -> Class>(
         self,
         classifier: C,
     ) -> Chain<Stack<O, Breaker<ByError<C>>>, T, E, S> {

@@ -32,7 +32,7 @@ mod with_summary;
 
 pub use connection_events::ConnectionEvent;
 pub use retry::Verdict;
-pub use with_summary::Summary;
+pub use with_summary::CallSummary;
 pub(crate) use {
     as_attempt::*, budget_account::*, cancel_on::*, check::*, circuit_breaker::*,
     classified_bulkhead::*, connection_events::ConnectionEvents, fallback::*, flatten_errors::*,

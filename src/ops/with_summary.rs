@@ -24,12 +24,12 @@ use crate::engine::{Cx, NoTotal, Operator, Restart, Restartable, Sealed, Signal,
 /// # }
 /// ```
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub struct Summary {
+pub struct CallSummary {
     attempts: u32,
     elapsed: Duration,
 }
 
-impl Summary {
+impl CallSummary {
     /// How often the operation started, the successful attempt included.
     pub fn attempts(&self) -> u32 {
         self.attempts
@@ -41,7 +41,7 @@ impl Summary {
     }
 }
 
-impl fmt::Display for Summary {
+impl fmt::Display for CallSummary {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let plural = if self.attempts == 1 { "" } else { "s" };
         let elapsed =
@@ -55,7 +55,7 @@ impl fmt::Display for Summary {
 pub struct WithSummary<O>(#[pin] pub(crate) O);
 
 impl<O: Operator> Operator for WithSummary<O> {
-    type Ok = (O::Ok, Summary);
+    type Ok = (O::Ok, CallSummary);
     type Err = O::Err;
     type Shape = O::Shape;
 
@@ -67,7 +67,7 @@ impl<O: Operator> Operator for WithSummary<O> {
         match self.project().0.poll_op(cx.reborrow()) {
             Signal::Value(value) => {
                 let elapsed = cx.state.now().since(cx.began).duration();
-                Signal::Value((value, Summary { attempts: *cx.state.attempts(), elapsed }))
+                Signal::Value((value, CallSummary { attempts: *cx.state.attempts(), elapsed }))
             }
             Signal::Pending => Signal::Pending,
             Signal::Failed => Signal::Failed,

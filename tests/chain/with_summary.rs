@@ -3,7 +3,7 @@ use crate::support::*;
 #[tokio::test(start_paused = true)]
 async fn above_a_repeat_it_counts_the_round_and_below_it_the_whole() {
     let script = || Script::new().fail_after(ms(10), 503).succeed_after(ms(10), 7);
-    let text = |item: Result<(u8, persevere::Summary), _>| item.ok().unwrap().1.to_string();
+    let text = |item: Result<(u8, persevere::CallSummary), _>| item.ok().unwrap().1.to_string();
     let (retries, rounds) = (fixed(ms(100)), fixed(ms(1000)).retries(1));
 
     let (first, second) = (script(), script());

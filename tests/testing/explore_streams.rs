@@ -21,7 +21,7 @@ async fn a_silence_that_is_too_long_gives_a_script_that_repeats_it() {
             .retry_when(|_| true, fixed(ms(50)).retries(2))
     })
     .behaviours(connections())
-    .never_silent_for_longer_than(ms(200))
+    .never_silent_longer_than(ms(200))
     .explore()
     .await
     .unwrap_err();
@@ -51,7 +51,7 @@ async fn a_heartbeat_bounds_the_silence_and_a_property_sees_all_that_was_yielded
         feed.retry_when(|_| true, fixed(ms(50)).retries(2)).heartbeat(ms(30), || 0)
     })
     .behaviours(connections())
-    .never_silent_for_longer_than(ms(30))
+    .never_silent_longer_than(ms(30))
     .always("it ends with its last item or an error", |run| {
         matches!(run.output().last(), Some(Ok(3) | Err(_)))
     })

@@ -1,5 +1,7 @@
 //! OpenTelemetry metrics for [`persevere`]'s calls and circuit breakers.
 //!
+//! The [manual](persevere::manual::telemetry) lists the instruments and their attributes.
+//!
 //! ```
 //! use opentelemetry::metrics::MeterProvider;
 //! use persevere::Policy;

@@ -1,5 +1,33 @@
-// The manual page is the readme, whose path differs between a checkout and a package.
-#![doc = include_str!(concat!("../", env!("CARGO_PKG_README")))]
+//! Runs tonic's gRPC calls under a [`persevere::Policy`], and propagates deadlines through servers.
+//!
+//! ```
+//! use persevere::Policy;
+//! use persevere_tonic::call_with;
+//! # use prices::{PricesClient, Query, Shop};
+//! use std::time::Duration;
+//!
+//! # #[tokio::main] async fn main() -> Result<(), tonic::Status> {
+//! # let client = Shop::default().serve();
+//! let policy = Policy::new(Duration::from_secs(10));
+//! let quote = call_with(&policy, &client, PricesClient::get, Query::of("tea")).await?;
+//! # assert_eq!(quote.get_ref().cents, 120); Ok(()) }
+//! ```
+//!
+//! `PricesClient` is a client that tonic has generated. The call retries `Unavailable` for up to ten
+//! seconds, and tells the server how much time is left. **It can be carried out twice**, as with any
+//! gRPC client that retries. The [manual](persevere::manual::grpc) has the rules.
+//!
+//! | To | Write |
+//! |---|---|
+//! | Retry other codes, or attempt timeouts | [`Call::retry_on`], [`Call::idempotent`] |
+//! | Know whether a call may have run | [`PossibleRepeat`], [`outcome_unknown`] |
+//! | Learn why there were no more attempts | [`chain_error`] |
+//! | Hedge, or choose the operators yourself | [`defer_call`], with [`retry_on`], [`classify`] and [`into_status`] |
+//! | Resume a server stream | [`resume_call`] |
+//! | Send a client stream | [`call_once_with`] |
+//! | Take on a caller's deadline in a server | [`DeadlineLayer`] |
+//!
+//! The API has the types of tonic 0.14.
 
 mod attempt;
 mod call;
@@ -20,3 +48,8 @@ pub use server::{DeadlineLayer, DeadlineService};
 pub use status::{chain_error, into_status, outcome_unknown};
 
 type BoxFuture<'a, T> = std::pin::Pin<Box<dyn Future<Output = T> + Send + 'a>>;
+
+// The manual page is the readme, whose path differs between a checkout and a package.
+#[cfg(doctest)]
+#[doc = include_str!(concat!("../", env!("CARGO_PKG_README")))]
+struct Manual;

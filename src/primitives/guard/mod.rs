@@ -35,9 +35,7 @@ pub use bulkhead::{Bulkhead, BulkheadBuilder, BulkheadPermit};
 pub use rate::{RateLimiter, RateLimiterBuilder};
 use tokio::time::Instant;
 
-#[doc(no_inline)]
-pub use crate::base::Refusal;
-use crate::base::{Error, ErrorKind};
+use crate::base::{Error, ErrorKind, Refusal};
 
 /// Decides whether and when each attempt may start, and learns how it ended.
 ///

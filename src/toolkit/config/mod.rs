@@ -26,7 +26,7 @@
 //! With the feature `tracing`, each [`Warning`](crate::policy::Warning) about what is read is
 //! logged once, as it is read.
 //!
-//! The fields are listed in `docs/configuration.md`.
+//! The [manual](crate::manual::configuration) lists the fields.
 
 mod duration;
 mod entries;

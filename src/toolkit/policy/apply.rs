@@ -119,7 +119,7 @@ impl Policy {
     }
 
     /// [`apply_classified`](Self::apply_classified) with a classifier that sees the whole [`Error`],
-    /// as that of [`classify_error`](Chain::classify_error) does.
+    /// as that of [`classify_by_error`](Chain::classify_by_error) does.
     ///
     /// ```
     /// # use {persevere::prelude::*, std::time::Duration};

@@ -304,16 +304,6 @@ impl Policy {
         self.breaker.as_ref()
     }
 
-    /// The policy's bulkhead, to watch one that came from configuration.
-    pub fn bulkhead_handle(&self) -> Option<&Bulkhead> {
-        self.bulkhead.as_ref()
-    }
-
-    /// The policy's rate limiter, to watch one that came from configuration.
-    pub fn rate_limiter(&self) -> Option<&RateLimiter> {
-        self.rate_limiter.as_ref()
-    }
-
     /// The longest that one attempt waits for the limits.
     fn longest_queue_wait(&self) -> Duration {
         let for_slot = self.rate_limiter.as_ref().map(|it| it.settings().max_wait);

@@ -19,7 +19,8 @@ use crate::ops::source::Attempt;
 use crate::ops::{Admission, Breaker, ByError, TimeoutEach, Verdict};
 
 impl Policy {
-    /// For the companion crates, and not part of the stable API.
+    /// For the companion crates only. A released one may be built with a later core, so the signature
+    /// must not change.
     ///
     /// It is `apply_classified_by_error`, but awaits `prepare` before each attempt, between the
     /// retry and the breaker. A breaker that `prepare` gives takes the place of the policy's own.
@@ -71,7 +72,7 @@ pub struct Prepared<P, R, C> {
 
 enum State<R> {
     Idle,
-    Preparing(Pin<Box<R>>),
+    Preparing(Pin<Box<R>>, Effect),
     Attempting,
 }
 
@@ -118,13 +119,13 @@ where
             }
             let deadline = cx.deadline.due.min(cx.state.now().plus(this.attempt_limit));
             let attempt = Attempt::upcoming(cx.state, deadline);
-            this.state = State::Preparing(Box::pin((this.prepare)(attempt)));
+            this.state = State::Preparing(Box::pin((this.prepare)(attempt)), Effect::None);
         }
-        if let State::Preparing(preparing) = &mut this.state {
-            let mut effect = Effect::None;
+        if let State::Preparing(preparing, effect) = &mut this.state {
             cx.enter();
             let polled = preparing.as_mut().poll(cx.state.cx);
-            cx.leave(&mut effect);
+            cx.leave(effect);
+            let effect = *effect;
             match polled {
                 Poll::Pending => return cx.running(),
                 Poll::Ready(Ok(chosen)) => {

@@ -41,10 +41,6 @@ pub use script::{AttemptRecord, Fate, Script, ScriptCall, ScriptConnect, ScriptS
 pub use timeline::Timeline;
 pub use verifier::Verifier;
 
-#[cfg(doctest)]
-#[doc = include_str!("../../../docs/testing.md")]
-struct Manual;
-
 /// `1 attempt`, `2 attempts`.
 fn counted(count: impl Into<u64>, noun: &str) -> String {
     let count = count.into();

@@ -155,7 +155,7 @@ impl<C, F, K> PolicyLayer<C, F, K> {
         PolicyLayer { policy: self.policy, copy: self.copy, filter: self.filter, classifier }
     }
 
-    /// [`classify`](Self::classify) with the whole [`Error`], as in [`Chain::classify_error`].
+    /// [`classify`](Self::classify) with the whole [`Error`], as in [`Chain::classify_by_error`].
     ///
     /// ```
     /// # #[tokio::main(flavor = "current_thread", start_paused = true)] async fn main() {
@@ -165,7 +165,7 @@ impl<C, F, K> PolicyLayer<C, F, K> {
     ///
     /// let breaker = CircuitBreaker::builder(Trip::consecutive(1)).build();
     /// let long_poll = PolicyLayer::new(Policy::default().circuit_breaker(&breaker), |_: &()| None)
-    ///     .classify_error(|error: &Error<u16>| {
+    ///     .classify_by_error(|error: &Error<u16>| {
     ///         if error.is_timeout() { Class::Ignored } else { Class::Failure }
     ///     })
     ///     .layer(service_fn(|()| std::future::pending::<Result<(), u16>>()));
@@ -174,7 +174,7 @@ impl<C, F, K> PolicyLayer<C, F, K> {
     /// assert_eq!(breaker.state(), State::Closed);
     /// # }
     /// ```
-    pub fn classify_error<L, E>(self, classifier: L) -> PolicyLayer<C, F, ByError<L>>
+    pub fn classify_by_error<L, E>(self, classifier: L) -> PolicyLayer<C, F, ByError<L>>
     where
         L: FnMut(&Error<E>) -> Class + Clone,
     {

@@ -157,7 +157,7 @@ async fn a_classifier_of_whole_errors_sees_each_timeout_that_would_count() {
     };
     let service = Service::new([DOWN, HANG]);
     let call = defer(|| service.call()).timeout_each(ms(100)).circuit_breaker(&breaker);
-    let call = call.classify_error(class).retry_when(|_| true, fixed(ms(10)));
+    let call = call.classify_by_error(class).retry_when(|_| true, fixed(ms(10)));
     call.timeout_total(ms(200)).await.unwrap_err();
 
     let policy = Policy::new(ms(300)).circuit_breaker(&breaker);

@@ -45,15 +45,12 @@ fn every_setting_is_read_and_written_again() {
         rate_limit.period=1s, rate_limit.burst=5, rate_limit.max_wait=0s, rate_limit.name=api";
     assert_eq!(canonical(&policy), expected);
     assert_eq!(canonical(&json(&serde_json::to_string(&policy).unwrap()).unwrap()), expected);
-    assert_eq!(policy.bulkhead_handle().unwrap().limit(), 20);
-    assert_eq!(
-        [(); 6]
-            .map(|()| policy.rate_limiter().unwrap().try_acquire().is_ok())
-            .iter()
-            .filter(|ok| **ok)
-            .count(),
-        5
-    );
+
+    let runtime =
+        tokio::runtime::Builder::new_current_thread().enable_time().start_paused(true).build();
+    let calls = futures::future::join_all([(); 6].map(|()| policy.run(|| async {})));
+    let admitted = runtime.unwrap().block_on(calls).into_iter().flatten().count();
+    assert_eq!(admitted, 5);
 }
 
 #[test]

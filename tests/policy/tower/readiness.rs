@@ -134,7 +134,7 @@ async fn calls_that_spent_their_time_in_the_queue_do_not_shut_the_service() {
 async fn a_layer_can_class_its_timeouts() {
     let (script, breaker) = (Calls::new().hang(), breaker(1, secs(60)));
     let layer = repeatable(Policy::new(secs(1)).circuit_breaker(&breaker))
-        .classify_error(|_: &persevere::Error<u16>| persevere::breaker::Class::Ignored);
+        .classify_by_error(|_: &persevere::Error<u16>| persevere::breaker::Class::Ignored);
     assert!(layer.layer(playing(&script)).oneshot(()).await.unwrap_err().is_timeout());
     assert_eq!(breaker.state(), State::Closed);
 }

@@ -215,3 +215,17 @@ fn a_one_shot_body_follows_a_failover_whole() {
         assert_eq!(up.requests()[0].body, b"order");
     });
 }
+
+#[tokio::test(start_paused = true)]
+async fn a_hook_that_fails_some_time_after_the_deadline_ended_its_chain_has_timed_out() {
+    let policy = Policy::new(Duration::from_secs(1)).propagate_deadline();
+    let policy = HttpPolicy::new(policy).before_attempt(|_, _| async {
+        let slow = Policy::default().schedule(persevere::schedule::fixed(Duration::from_secs(5)));
+        let error =
+            slow.run(|| ready(Err::<(), _>(io::Error::other("no token")))).await.unwrap_err();
+        tokio::time::sleep(Duration::from_millis(10)).await;
+        Err(error.into())
+    });
+    let call = reqwest::Client::new().get("http://127.0.0.1/").send_with(policy);
+    assert_eq!(call.await.unwrap_err().kind(), ErrorKind::TotalTimeout);
+}

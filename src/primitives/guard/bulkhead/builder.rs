@@ -1,3 +1,4 @@
+use std::fmt::Display;
 use std::ops::RangeInclusive;
 use std::sync::Arc;
 use std::time::Duration;
@@ -87,8 +88,8 @@ impl BulkheadBuilder {
     }
 
     /// Names the bulkhead in its refusals. The text is kept on one line, and cut to 256 bytes.
-    pub fn name(self, name: impl AsRef<str>) -> Self {
-        Self { name: one_line(&name.as_ref()), ..self }
+    pub fn name(self, name: impl Display) -> Self {
+        Self { name: one_line(&name), ..self }
     }
 
     /// Makes the bulkhead. It needs no runtime.

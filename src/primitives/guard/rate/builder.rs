@@ -1,3 +1,4 @@
+use std::fmt::Display;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -66,8 +67,8 @@ impl RateLimiterBuilder {
     }
 
     /// Names the rate limiter in its refusals. The text is kept on one line, and cut to 256 bytes.
-    pub fn name(self, name: impl AsRef<str>) -> Self {
-        Self { name: one_line(&name.as_ref()), ..self }
+    pub fn name(self, name: impl Display) -> Self {
+        Self { name: one_line(&name), ..self }
     }
 
     /// Makes the rate limiter. It reads no clock and needs no runtime.

@@ -96,7 +96,8 @@ impl RateLimiter {
     /// refusal's `retry_after` has the wait.
     ///
     /// # Cancel safety
-    /// Dropping the future spends no slot, and those behind it move up.
+    /// Dropping a future that is still waiting spends no slot, and those behind it move up. A slot that
+    /// it was given just before is returned only if no later one has been given.
     pub async fn acquire(&self) -> Result<(), Refusal> {
         Admit::new(self, None).await
     }

@@ -109,7 +109,7 @@ impl<'a, T: Clone + Debug, E: Clone + Debug, I> Explorer<'a, (), T, E, Vec<I>> {
     ///         .retry_when(|_| true, fixed(ms(200)).retries(2))
     /// })
     /// .behaviours(connections)
-    /// .never_silent_for_longer_than(ms(2000))
+    /// .never_silent_longer_than(ms(2000))
     /// .explore()
     /// .await
     /// .unwrap();
@@ -177,7 +177,7 @@ where
 
     /// The consumer of a [`stream`](Self::stream) never waits longer than `limit` for the next
     /// thing that it yields, or for its end.
-    pub fn never_silent_for_longer_than(self, limit: Duration) -> Self {
+    pub fn never_silent_longer_than(self, limit: Duration) -> Self {
         self.require(Property::NeverSilentFor(limit))
     }
 
