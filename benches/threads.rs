@@ -76,7 +76,9 @@ fn row(title: &str, load: (&Runtime, u32, &[Duration])) {
         on_tasks("tokio's timeouts", load, by_hand!(tokio::time::timeout)),
         on_tasks("pingora-timeout", load, by_hand!(pingora_timeout::timeout)),
     ];
-    compare(title, CALLS, vec![on_tasks("persevere", load, chain)], peers);
+    let floor =
+        on_tasks("the call alone, with no limit", load, |_| async { wait_once().await.is_ok() });
+    compare(title, CALLS, vec![on_tasks("persevere", load, chain), floor], peers);
 }
 
 fn main() {

@@ -1,4 +1,4 @@
-//! Locks and atomics. For the guards, the loom models put their own in this module's place.
+//! Locks and atomics. The loom models put their own in this module's place.
 
 pub(crate) use std::sync::atomic::AtomicU64;
 pub(crate) use std::sync::{Mutex, MutexGuard};

@@ -66,6 +66,7 @@ impl<'a, 'b> PollState<'a, 'b> {
 
     #[cold]
     fn check_timer(&mut self) -> bool {
+        self.driver.as_mut().project().timer.follow_shared();
         match self.driver.timer {
             Timer::Unarmed(Phase::Unpolled) => self.start_clock(),
             Timer::Unarmed(Phase::Finished) => return false,

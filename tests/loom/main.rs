@@ -1,6 +1,6 @@
-//! Every interleaving of the guards' races, explored by loom.
+//! Every interleaving of the races of the guards and the shared timer, explored by loom.
 //!
-//! This binary compiles the guards' real source files over a `base` whose locks and atomics are loom's.
+//! This binary compiles their real source files over a `base` whose locks and atomics are loom's.
 //! So the models need no special flag, and run with every other test.
 #![allow(dead_code, unused_imports, reason = "the models use only a part of the library's source")]
 
@@ -10,7 +10,10 @@ mod breaker;
 mod budget;
 #[path = "../../src/primitives/guard/mod.rs"]
 mod guard;
+#[path = "../../src/engine/timer/waiters.rs"]
+mod waiters;
 
 mod base;
 mod limits;
 mod models;
+mod timer;

@@ -1,7 +1,11 @@
+mod shared;
+mod waiters;
+
 use std::pin::{Pin, pin};
 use std::task::{Context, Waker};
 
 use pin_project::pin_project;
+use shared::Registration;
 use tokio::task::coop;
 use tokio::time::{Instant, Sleep, sleep_until};
 
@@ -16,6 +20,12 @@ pub(super) enum Timer {
     Armed {
         #[pin]
         sleep: Sleep,
+        at: Tick,
+    },
+    /// It waits for its thread's timer, which fires at `instant` or before, and then becomes `Armed`.
+    Shared {
+        registration: Registration,
+        instant: Instant,
         at: Tick,
     },
 }
@@ -41,7 +51,7 @@ impl Timer {
 
     #[inline]
     pub(super) fn set_unarmed(mut self: Pin<&mut Self>, phase: Phase) {
-        if let Self::Armed { .. } = *self {
+        if !matches!(*self, Self::Unarmed(_)) {
             self.as_mut().drop_sleep();
         }
         if let TimerProjection::Unarmed(before) = self.project() {
@@ -64,6 +74,7 @@ impl Timer {
     pub(super) fn anchor(&self) -> Anchor {
         match *self {
             Self::Armed { ref sleep, at } => Anchor { instant: sleep.deadline(), tick: at },
+            Self::Shared { instant, at, .. } => Anchor { instant, tick: at },
             Self::Unarmed(Phase::Idle { instant, tick }) => Anchor { instant, tick },
             Self::Unarmed(_) => unreachable!("operators run between the first poll and the end"),
         }
@@ -78,12 +89,16 @@ impl Timer {
 
     /// Has the task woken at `wake_at` or before.
     #[inline]
-    pub(super) fn arm(
+    pub(super) fn arm<S: Shape>(
         mut self: Pin<&mut Self>,
         wake_at: Tick,
-        shape: &mut impl Shape,
+        shape: &mut S,
         cx: &mut Context<'_>,
     ) {
+        // A stream keeps its timer from item to item, so it has nothing to gain.
+        if !S::MANY && self.as_mut().share(wake_at, cx.waker()) {
+            return;
+        }
         match &*self {
             // Too early is left alone: one idle wake-up costs less than a move for each stream item.
             Self::Armed { sleep, at } if *at <= wake_at && wake_at != Tick::NEVER => {
@@ -99,6 +114,49 @@ impl Timer {
         }
         shape.note_registered(cx.waker());
         self.register(cx);
+    }
+
+    /// Whether a shared timer will wake the task in time. Only a chain's first timer is shared, so
+    /// no chain is woken early more than once.
+    #[inline]
+    fn share(mut self: Pin<&mut Self>, wake_at: Tick, waker: &Waker) -> bool {
+        match *self {
+            Self::Unarmed(Phase::Idle { tick: Tick::ORIGIN, .. }) => {
+                let limit = wake_at.since(Tick::ORIGIN);
+                if limit <= Span::LONGEST_SLEEP
+                    && let Some(instant) = self.anchor().instant_of(wake_at)
+                    && let Some(registration) = Registration::new(instant, limit, waker)
+                {
+                    self.set(Self::Shared { registration, instant, at: wake_at });
+                    return true;
+                }
+            }
+            Self::Shared { ref registration, at, .. } => {
+                if at <= wake_at && registration.set_waker(waker) {
+                    return true;
+                }
+                self.stop_sharing();
+            }
+            _ => {}
+        }
+        false
+    }
+
+    /// Call before [`has_fired`](Self::has_fired), which only a chain's own timer can answer.
+    #[inline]
+    pub(super) fn follow_shared(self: Pin<&mut Self>) {
+        if matches!(&*self, Self::Shared { registration, .. } if registration.has_fired()) {
+            self.stop_sharing();
+        }
+    }
+
+    #[cold]
+    fn stop_sharing(mut self: Pin<&mut Self>) {
+        let Self::Shared { ref registration, instant, at } = *self else { return };
+        let sleep = registration.own_sleep(instant);
+        self.set(Self::Armed { sleep, at });
+        // Unlike a poll, this arms it without a panic if its runtime has shut down.
+        self.move_to(instant, at);
     }
 
     #[inline]
