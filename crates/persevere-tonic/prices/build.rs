@@ -16,6 +16,7 @@ fn main() {
         .name("Prices")
         .method(method("get", "Get").build())
         .method(method("watch", "Watch").server_streaming().build())
-        .method(method("sum", "Sum").client_streaming().build());
+        .method(method("sum", "Sum").client_streaming().build())
+        .method(method("echo", "Echo").client_streaming().server_streaming().build());
     Builder::new().compile(&[service.build()]);
 }

@@ -1,17 +1,20 @@
 //! One attempt: the headers that it sends, and the status that it gives to the chain.
 
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
 use persevere::Attempt;
 use tokio::time::{Instant, sleep};
 use tonic::{Code, Request, Status};
 
-use crate::failure::{Cause, may_have_run, normalize};
+use crate::failure::{Cause, normalize};
 use crate::headers;
-use crate::method::{Method, Reply};
+use crate::history::{History, Running};
+use crate::method::{ClientMethod, Reply};
 
-/// An expiry this near to the chain's deadline is that deadline. Peers round a timeout down.
+/// A `DeadlineExceeded` this near to the chain's deadline is that deadline. Servers keep a margin.
+const MARGIN: Duration = Duration::from_millis(100);
+
+/// So is a `Cancelled` this near, since some servers reset the stream at the deadline.
 const ROUNDING: Duration = Duration::from_millis(10);
 
 /// How long such an expiry waits for the chain's timer. A chain that has left the scope of a
@@ -36,100 +39,67 @@ const GRACE: Duration = Duration::from_secs(1);
 #[doc(alias = "duplicate")]
 pub struct PossibleRepeat;
 
-/// What the attempts of one call share.
-#[derive(Clone, Default)]
-pub(crate) struct History(Arc<Mutex<Attempts>>);
-
-#[derive(Default)]
-struct Attempts {
-    started: u32,
-    /// Those that are running, were cut, or failed in a way that does not rule it out.
-    may_have_run: u32,
-    first_at: Option<Instant>,
+/// Makes an attempt whose response is one message.
+pub(crate) async fn unary<C, Req, Res>(
+    history: History,
+    mut client: C,
+    method: impl ClientMethod<C, Req, Res>,
+    mut request: Request<Req>,
+    attempt: Attempt,
+) -> Reply<Res> {
+    let (running, deadlines) = start(history, &mut request, attempt)?;
+    match method.start(&mut client, request).await {
+        Ok(mut response) => {
+            if running.may_be_a_repeat() {
+                response.extensions_mut().insert(PossibleRepeat);
+            }
+            Ok(response)
+        }
+        Err(status) => Err(deadlines.settle(running.fail(normalize(status, true))).await),
+    }
 }
 
-impl History {
-    fn attempts(&self) -> MutexGuard<'_, Attempts> {
-        self.0.lock().unwrap_or_else(PoisonError::into_inner)
-    }
+/// Opens a server stream. Its errors must go through [`Deadlines::settle_stream`].
+pub(crate) async fn open<C, Req, S>(
+    history: History,
+    mut client: C,
+    method: impl ClientMethod<C, Req, S>,
+    mut request: Request<Req>,
+    attempt: Attempt,
+) -> Result<(S, Deadlines), Status> {
+    let (running, deadlines) = start(history, &mut request, attempt)?;
+    let status = match method.start(&mut client, request).await {
+        Ok(response) => return Ok((response.into_inner(), deadlines)),
+        Err(status) => running.fail(normalize(status, false)),
+    };
+    Err(deadlines.settle(status).await)
+}
 
-    /// Makes the next attempt the first of a new call.
-    pub(crate) fn clear(&self) {
-        *self.attempts() = Attempts::default();
+/// Sets the attempt's headers.
+fn start<Req>(
+    history: History,
+    request: &mut Request<Req>,
+    attempt: Attempt,
+) -> Result<(Running, Deadlines), Status> {
+    // Each round of a `repeat` is a call of its own.
+    if attempt.number() == 1 {
+        history.clear();
     }
+    let not_sent = |status: Status| Cause::NotSent.explain(status.code(), status);
+    let (headers, now) = (request.metadata_mut().as_mut(), Instant::now());
 
-    pub(crate) fn may_have_run(&self) -> bool {
-        self.attempts().may_have_run > 0
+    let spent = now - history.first_attempt_at(now);
+    let own = headers::timeout(headers).map_err(not_sent)?.map(|own| own.saturating_sub(spent));
+    if own == Some(Duration::ZERO) {
+        return Err(not_sent(Status::deadline_exceeded("the request's timeout has passed")));
     }
-
-    /// Sets the attempt's headers.
-    fn start<Req>(
-        &self,
-        request: &mut Request<Req>,
-        attempt: Attempt,
-    ) -> Result<Deadlines, Status> {
-        // Each round of a `repeat` is a call of its own.
-        if attempt.number() == 1 {
-            self.clear();
-        }
-        let not_sent = |status: Status| Cause::NotSent.explain(status.code(), status);
-        let (mut attempts, now) = (self.attempts(), Instant::now());
-        let headers = request.metadata_mut().as_mut();
-
-        let spent = now - *attempts.first_at.get_or_insert(now);
-        let own = headers::timeout(headers).map_err(not_sent)?.map(|own| own.saturating_sub(spent));
-        if own == Some(Duration::ZERO) {
-            return Err(not_sent(Status::deadline_exceeded("the request's timeout has passed")));
-        }
-        if let Some(left) = own.into_iter().chain(attempt.remaining()).min() {
-            headers::set_timeout(headers, left);
-        }
-        headers::set_previous_attempts(headers, attempts.started);
-        attempts.started = attempts.started.saturating_add(1);
-        attempts.may_have_run = attempts.may_have_run.saturating_add(1);
-        Ok(Deadlines { chain: attempt.deadline(), own: own.and_then(|own| now.checked_add(own)) })
+    if let Some(left) = own.into_iter().chain(attempt.remaining()).min() {
+        headers::set_timeout(headers, left);
     }
-
-    /// Makes an attempt whose response is one message.
-    pub(crate) async fn unary<C, Req, Res>(
-        self,
-        mut client: C,
-        method: impl Method<C, Req, Res>,
-        mut request: Request<Req>,
-        attempt: Attempt,
-    ) -> Reply<Res> {
-        let deadlines = self.start(&mut request, attempt)?;
-        let status = match method.start(&mut client, request).await {
-            Ok(mut response) => {
-                if self.attempts().may_have_run > 1 {
-                    response.extensions_mut().insert(PossibleRepeat);
-                }
-                return Ok(response);
-            }
-            Err(status) => normalize(status, true),
-        };
-        if !may_have_run(&status) {
-            let mut attempts = self.attempts();
-            attempts.may_have_run = attempts.may_have_run.saturating_sub(1);
-        }
-        Err(deadlines.settle(status).await)
-    }
-
-    /// Opens a server stream. Its errors must go through [`Deadlines::settle_stream`].
-    pub(crate) async fn open<C, Req, S>(
-        self,
-        mut client: C,
-        method: impl Method<C, Req, S>,
-        mut request: Request<Req>,
-        attempt: Attempt,
-    ) -> Result<(S, Deadlines), Status> {
-        let deadlines = self.start(&mut request, attempt)?;
-        let status = match method.start(&mut client, request).await {
-            Ok(response) => return Ok((response.into_inner(), deadlines)),
-            Err(status) => status,
-        };
-        Err(deadlines.settle_stream(status).await)
-    }
+    let (running, previous) = history.start().map_err(not_sent)?;
+    headers::set_previous_attempts(headers, previous);
+    let own = own.and_then(|own| now.checked_add(own));
+    Ok((running, Deadlines { chain: attempt.deadline(), own }))
 }
 
 /// The deadlines whose nearer one the server was told.
@@ -148,11 +118,12 @@ impl Deadlines {
     /// The server's timer and tonic's race the chain's. If one of them wins, the attempt waits to be
     /// cut all the same, so that filters, breakers and observers see one result.
     async fn settle(self, status: Status) -> Status {
-        // Some servers reset the stream at the deadline, which tonic reports as `Cancelled`.
-        if !matches!(status.code(), Code::DeadlineExceeded | Code::Cancelled) {
-            return status;
-        }
-        let is_near = |at: Option<Instant>| at.is_some_and(|at| at <= Instant::now() + ROUNDING);
+        let window = match status.code() {
+            Code::DeadlineExceeded => MARGIN,
+            Code::Cancelled => ROUNDING,
+            _ => return status,
+        };
+        let is_near = |at: Option<Instant>| at.is_some_and(|at| at <= Instant::now() + window);
         if is_near(self.chain) {
             Box::pin(sleep(GRACE)).await;
         } else if !is_near(self.own) {

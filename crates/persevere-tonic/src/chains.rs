@@ -5,8 +5,9 @@ use persevere::{Attempt, Chain, defer_with, resume_stream_with};
 use tokio_stream::StreamExt;
 use tonic::{IntoRequest, Request, Response, Status, Streaming};
 
-use crate::attempt::History;
-use crate::method::Method;
+use crate::attempt::{open, unary};
+use crate::history::History;
+use crate::method::ClientMethod;
 
 /// Begins a chain whose attempts are unary calls, for a hedge or any other choice of operators.
 ///
@@ -46,7 +47,7 @@ pub fn defer_call<C, M, R, Req, Res>(
 >
 where
     C: Clone + Send + 'static,
-    M: Method<C, Req, Res>,
+    M: ClientMethod<C, Req, Res>,
     R: IntoRequest<Req>,
     Req: Clone + Send + 'static,
     Res: Send + 'static,
@@ -54,7 +55,7 @@ where
     let (client, history, copy) =
         (client.clone(), History::default(), copies(request.into_request()));
     defer_with(move |attempt| {
-        history.clone().unary(client.clone(), method.clone(), copy(), attempt)
+        unary(history.clone(), client.clone(), method.clone(), copy(), attempt)
     })
 }
 
@@ -68,7 +69,7 @@ pub(crate) fn copies<Req: Clone>(request: Request<Req>) -> impl Fn() -> Request<
 ///
 /// It is [`resume_stream`](persevere::resume_stream) for gRPC. `request` makes each connection's
 /// request from the cursor, and `advance` moves the cursor as each message is delivered. All the
-/// stream operators can follow.
+/// stream operators can follow. For a bidirectional method, `request` makes a new stream of requests.
 ///
 /// ```
 /// use futures::{StreamExt, TryStreamExt};
@@ -102,7 +103,7 @@ pub fn resume_call<C, M, K, F, R, A, Req, T>(
 >
 where
     C: Clone + Send + 'static,
-    M: Method<C, Req, Streaming<T>>,
+    M: ClientMethod<C, Req, Streaming<T>>,
     K: Clone,
     F: FnMut(K) -> R,
     R: IntoRequest<Req>,
@@ -114,7 +115,7 @@ where
     let delivered = history.clone();
     let connect = move |cursor, attempt: Attempt| {
         let request = request(cursor).into_request();
-        let opening = history.clone().open(client.clone(), method.clone(), request, attempt);
+        let opening = open(history.clone(), client.clone(), method.clone(), request, attempt);
         let opening: crate::BoxFuture<'static, _> = Box::pin(opening);
         async move {
             let (messages, deadlines) = opening.await?;

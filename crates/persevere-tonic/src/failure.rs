@@ -5,6 +5,8 @@ use std::{error::Error, fmt, io, iter, mem, sync::Arc};
 use h2::Reason;
 use tonic::{Code, ConnectError, Status, TimeoutExpired};
 
+use crate::status::{chain_error, ended};
+
 /// What happened to an attempt that the server did not answer with a status of its own.
 #[derive(Debug, Clone, Copy, PartialEq)]
 pub(crate) enum Cause {
@@ -16,6 +18,12 @@ pub(crate) enum Cause {
     Unreachable,
     /// The connection was being closed in good order, and the server did not process the request.
     Closing,
+    /// The connection closed before the request was written, in good order or not.
+    Closed,
+    /// The server reset the stream, as it does when a handler panics.
+    Reset,
+    /// The client reset the stream, as it does when a message is too large to send.
+    Aborted,
     /// The connection broke.
     Lost,
     /// The connection broke after a unary response had begun, so the handler has run.
@@ -43,7 +51,12 @@ impl Error for Explained {
 
 impl Cause {
     pub(crate) fn of(status: &Status) -> Option<Self> {
-        status.source()?.downcast_ref::<Explained>().map(|it| it.cause)
+        match chain_error(status) {
+            // A call can be an attempt of an outer chain.
+            Some(error) if error.is_rejected() => Some(Self::NotSent),
+            Some(error) => Self::of(error.failure()?),
+            None => status.source()?.downcast_ref::<Explained>().map(|it| it.cause),
+        }
     }
 
     pub(crate) fn explain(self, code: Code, mut original: Status) -> Status {
@@ -56,11 +69,21 @@ impl Cause {
 
 /// Whether the status leaves open that the server carried the call out.
 pub(crate) fn may_have_run(status: &Status) -> bool {
-    match Cause::of(status) {
-        Some(Cause::NotSent | Cause::Unreachable | Cause::Closing) => false,
+    if let Some(ended) = ended(status) {
+        return ended.outcome_unknown;
+    }
+    match (Cause::of(status), status.code()) {
+        (Some(Cause::NotSent | Cause::Unreachable | Cause::Closing | Cause::Closed), _) => false,
+        (Some(_), _) => true,
+        // It may be the response that is too large. These are the words of tonic and of gRPC's core.
+        (None, Code::OutOfRange | Code::ResourceExhausted) => {
+            ["too large", "size limit", "larger than"]
+                .iter()
+                .any(|it| status.message().contains(it))
+        }
         // A proxy or the transport can give these after the handler has done its work.
-        _ => matches!(
-            status.code(),
+        (None, code) => matches!(
+            code,
             Code::Unavailable
                 | Code::DeadlineExceeded
                 | Code::Cancelled
@@ -84,6 +107,7 @@ pub(crate) fn normalize(status: Status, is_unary: bool) -> Status {
     // A channel wraps hyper's errors, and a response's body does not.
     let is_in_body = status.source().is_some_and(|source| source.is::<hyper::Error>());
     match transport_failure(&status) {
+        Some(cause @ (Cause::Reset | Cause::Aborted)) => cause.explain(status.code(), status),
         Some(_) if is_in_body && is_unary => {
             Cause::LostAfterHeaders.explain(Code::Unavailable, status)
         }
@@ -99,16 +123,19 @@ fn transport_failure(status: &Status) -> Option<Cause> {
     }
     if let Some(error) = find::<h2::Error>(status) {
         // RFC 9113, section 8.7. h2 gives a server's GOAWAY only to the streams above its last id.
-        return match (error.is_go_away(), error.is_remote(), error.reason()) {
-            (true, true, Some(Reason::NO_ERROR)) => Some(Cause::Closing),
-            (false, true, Some(Reason::REFUSED_STREAM)) => Some(Cause::Unreachable),
-            (is_go_away, ..) => (is_go_away || error.is_io()).then_some(Cause::Lost),
-        };
+        return Some(match (error.is_go_away(), error.is_remote(), error.reason()) {
+            (true, true, Some(Reason::NO_ERROR)) => Cause::Closing,
+            (true, ..) => Cause::Lost,
+            (_, true, Some(Reason::REFUSED_STREAM)) => Cause::Unreachable,
+            _ if error.is_io() => Cause::Lost,
+            _ if error.is_remote() || error.is_library() => Cause::Reset,
+            _ => Cause::Aborted,
+        });
     }
     let error = find::<hyper::Error>(status)?;
     if error.is_canceled() {
         // At most the headers have left, and no handler runs without its message.
-        return Some(Cause::Closing);
+        return Some(Cause::Closed);
     }
     (error.is_timeout() || error.is_closed() || find::<io::Error>(status).is_some())
         .then_some(Cause::Lost)

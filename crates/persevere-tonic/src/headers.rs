@@ -72,6 +72,10 @@ pub(crate) fn pushback(headers: &HeaderMap) -> Pushback {
     }
 }
 
+pub(crate) fn forbid_retry(headers: &mut HeaderMap) {
+    headers.insert(PUSHBACK, (-1).into());
+}
+
 /// Saturates.
 fn number(digits: &[u8]) -> Option<u64> {
     let push = |number: u64, digit: &u8| {

@@ -24,7 +24,7 @@
 //! | Learn why there were no more attempts | [`chain_error`] |
 //! | Hedge, or choose the operators yourself | [`defer_call`], with [`retry_on`], [`classify`] and [`into_status`] |
 //! | Resume a server stream | [`resume_call`] |
-//! | Send a client stream | [`call_once_with`] |
+//! | Send a client stream | [`send_stream_with`] |
 //! | Take on a caller's deadline in a server | [`DeadlineLayer`] |
 //!
 //! The API has the types of tonic 0.14.
@@ -34,15 +34,16 @@ mod call;
 mod chains;
 mod failure;
 mod headers;
+mod history;
 mod method;
 mod rules;
 mod server;
 mod status;
 
 pub use attempt::PossibleRepeat;
-pub use call::{Call, call_once_with, call_with};
+pub use call::{Call, call_with, send_stream_with};
 pub use chains::{defer_call, resume_call};
-pub use method::Method;
+pub use method::ClientMethod;
 pub use rules::{classify, retry_on};
 pub use server::{DeadlineLayer, DeadlineService};
 pub use status::{chain_error, into_status, outcome_unknown};

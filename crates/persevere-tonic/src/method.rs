@@ -8,7 +8,8 @@ use crate::BoxFuture;
 /// and gives a response of `Res`.
 ///
 /// Any `async fn(&mut C, Request<Req>) -> Result<Response<Res>, Status>` is one, so a function of
-/// your own can change each attempt. The trait is sealed.
+/// your own can change each attempt. So can an async closure whose arguments have their types written out.
+/// The trait is sealed.
 ///
 /// ```
 /// use prices::{PricesClient, Query, Quote, Shop};
@@ -31,11 +32,14 @@ use crate::BoxFuture;
 #[diagnostic::on_unimplemented(
     message = "this is not a method of the client `{C}` that takes this request",
     note = "name the method without calling it, as in `PricesClient::get`, or give an `async fn(&mut Client, Request<_>)`",
-    note = "a method that takes a stream goes with `call_once_with`"
+    note = "a method that takes a stream goes with `send_stream_with`"
 )]
-pub trait Method<C, Req, Res>: for<'a> Borrowing<'a, C, Req, Res> + Clone + Send + 'static {}
+pub trait ClientMethod<C, Req, Res>:
+    for<'a> Borrowing<'a, C, Req, Res> + Clone + Send + 'static
+{
+}
 
-impl<F, C, Req, Res> Method<C, Req, Res> for F where
+impl<F, C, Req, Res> ClientMethod<C, Req, Res> for F where
     F: for<'a> Borrowing<'a, C, Req, Res> + Clone + Send + 'static
 {
 }

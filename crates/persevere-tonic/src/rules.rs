@@ -1,15 +1,23 @@
 //! Which statuses are retried, and which count against a breaker.
 
+use std::{borrow::Borrow, time::Duration};
+
 use persevere::{Error, ErrorKind, Verdict, breaker::Class};
 use tonic::{Code, Status};
 
 use crate::failure::Cause;
 use crate::headers::{Pushback, pushback};
 
+/// A6 makes no more attempts than this. A policy may, so from here on a pushback that is shorter than
+/// `SHORT` no longer shortens the schedule's wait.
+const MOST_ATTEMPTS_OF_A6: u32 = 5;
+const SHORT: Duration = Duration::from_millis(100);
+
 /// A filter for `retry_when` that retries `codes` and obeys `grpc-retry-pushback-ms`.
 ///
-/// An attempt that passes its time limit counts as `DeadlineExceeded`, so name that code only for a
-/// call that is safe to repeat. An open circuit and a guard's refusal are not retried.
+/// Naming `DeadlineExceeded` says that the call is safe to carry out twice. It is then also retried
+/// after an attempt timeout, and when its connection is lost in the middle of a unary response. An open
+/// circuit and a guard's refusal are not retried.
 ///
 /// ```
 /// use persevere::{prelude::*, schedule::immediate};
@@ -24,43 +32,46 @@ use crate::headers::{Pushback, pushback};
 /// # }
 /// ```
 #[doc(alias = "retryableStatusCodes")]
-pub fn retry_on<I: IntoIterator<Item = Code>>(
+pub fn retry_on<I: IntoIterator<Item: Borrow<Code>>>(
     codes: I,
 ) -> impl Fn(&Error<Status>) -> Verdict + Copy + Send + Sync + use<I> {
-    let filter = Filter::of(codes);
-    move |error| filter.verdict(error)
+    let codes = Codes::of(codes);
+    move |error| codes.verdict(error)
 }
 
+/// A bit for each code that is retried.
 #[derive(Clone, Copy)]
-pub(crate) struct Filter {
-    /// A bit for each code.
-    codes: u32,
-    pub(crate) is_idempotent: bool,
-}
+pub(crate) struct Codes(u32);
 
-impl Filter {
-    pub(crate) fn of(codes: impl IntoIterator<Item = Code>) -> Self {
-        let codes = codes.into_iter().fold(0, |bits, code| bits | 1 << code as u32);
-        Self { codes, is_idempotent: false }
+impl Codes {
+    pub(crate) fn of(codes: impl IntoIterator<Item: Borrow<Code>>) -> Self {
+        codes.into_iter().fold(Self(0), |codes, code| codes.with(*code.borrow()))
     }
 
-    fn names(self, code: Code) -> bool {
-        self.codes >> code as u32 & 1 == 1 || (self.is_idempotent && code == Code::DeadlineExceeded)
+    pub(crate) fn with(self, code: Code) -> Self {
+        Self(self.0 | 1 << code as u32)
+    }
+
+    fn has(self, code: Code) -> bool {
+        self.0 >> code as u32 & 1 == 1
     }
 
     pub(crate) fn verdict(self, error: &Error<Status>) -> Verdict {
+        let is_idempotent = self.has(Code::DeadlineExceeded);
         let Some(status) = error.failure() else {
-            let is_attempts = error.kind() == ErrorKind::AttemptTimeout;
-            return (is_attempts && self.names(Code::DeadlineExceeded)).into();
+            return (is_idempotent && error.kind() == ErrorKind::AttemptTimeout).into();
         };
         let may_resend = match Cause::of(status) {
             Some(Cause::NotSent) => false,
-            Some(Cause::LostAfterHeaders) => self.is_idempotent,
+            Some(Cause::LostAfterHeaders) => is_idempotent,
             _ => true,
         };
         match pushback(status.metadata().as_ref()) {
-            _ if !may_resend || !self.names(status.code()) => Verdict::Stop,
+            _ if !may_resend || !self.has(status.code()) => Verdict::Stop,
             Pushback::Absent => Verdict::Retry,
+            Pushback::Wait(wait) if wait < SHORT && error.attempts() >= MOST_ATTEMPTS_OF_A6 => {
+                Verdict::RetryAfter(wait)
+            }
             Pushback::Wait(wait) => Verdict::RetryExactly(wait),
             Pushback::DoNotRetry => Verdict::Stop,
         }
@@ -71,8 +82,8 @@ impl Filter {
 ///
 /// | Status | Class |
 /// |---|---|
-/// | `Unavailable`, `DeadlineExceeded`, `ResourceExhausted`, `Internal`, `Unknown`, `DataLoss` | `Failure` |
-/// | `Cancelled`, a connection that closes in good order, and the request's own timeout | `Ignored` |
+/// | `Unavailable`, `DeadlineExceeded`, `ResourceExhausted`, `Internal`, `Unknown`, `DataLoss`, and a stream that the server resets | `Failure` |
+/// | `Cancelled`, a connection that closes in good order, and a request that the client could not send | `Ignored` |
 /// | Any other, such as `NotFound` or `InvalidArgument` | `Success` |
 ///
 /// ```
@@ -84,8 +95,12 @@ impl Filter {
 /// assert_eq!(classify(&Status::not_found("no tea")), Class::Success);
 /// ```
 pub fn classify(status: &Status) -> Class {
-    if let Some(Cause::NotSent | Cause::CallersDeadline | Cause::Closing) = Cause::of(status) {
-        return Class::Ignored;
+    match Cause::of(status) {
+        Some(Cause::Unreachable | Cause::Reset | Cause::Lost | Cause::LostAfterHeaders) => {
+            return Class::Failure;
+        }
+        Some(_) => return Class::Ignored,
+        None => {}
     }
     match status.code() {
         Code::Unavailable

@@ -2,15 +2,15 @@
 
 use std::{error::Error as _, fmt, sync::Arc};
 
-use persevere::{Error, ErrorKind};
+use persevere::{Error, ErrorKind, Refusal};
 use tonic::{Code, Status};
 
 use crate::failure::may_have_run;
 
 /// The source of a status that was made from a chain's error.
-struct Ended {
+pub(crate) struct Ended {
     error: Error<Status>,
-    outcome_unknown: bool,
+    pub(crate) outcome_unknown: bool,
 }
 
 impl fmt::Display for Ended {
@@ -38,9 +38,9 @@ impl std::error::Error for Ended {
 /// | The chain ended with | Status |
 /// |---|---|
 /// | A failure | The last attempt's, with its message, details and metadata |
-/// | Any timeout | `DeadlineExceeded` |
+/// | Any timeout, or a rate limiter's wait that would reach the deadline | `DeadlineExceeded` |
 /// | An open circuit | `Unavailable` |
-/// | A refusal by a bulkhead, a rate limiter or another guard | `ResourceExhausted` |
+/// | Any other refusal by a bulkhead, a rate limiter or another guard | `ResourceExhausted` |
 /// | `cancel_on` or `stop_on` | `Cancelled` |
 ///
 /// A handler may pass the status on to its own caller, so in the last four rows the message names
@@ -68,6 +68,7 @@ pub(crate) fn with_outcome(error: Error<Status>, outcome_unknown: bool) -> Statu
     let code = match error.kind() {
         ErrorKind::AttemptTimeout | ErrorKind::TotalTimeout => Code::DeadlineExceeded,
         ErrorKind::CircuitOpen => Code::Unavailable,
+        _ if error.refusal().is_some_and(Refusal::is_for_deadline) => Code::DeadlineExceeded,
         ErrorKind::Refused => Code::ResourceExhausted,
         ErrorKind::Cancelled => Code::Cancelled,
         _ => Code::Unknown,
@@ -78,7 +79,7 @@ pub(crate) fn with_outcome(error: Error<Status>, outcome_unknown: bool) -> Statu
     status
 }
 
-fn ended(status: &Status) -> Option<&Ended> {
+pub(crate) fn ended(status: &Status) -> Option<&Ended> {
     status.source()?.downcast_ref()
 }
 
@@ -106,7 +107,7 @@ pub fn chain_error(status: &Status) -> Option<&Error<Status>> {
 ///
 /// It is true if some attempt timed out, lost its connection, or got a code that a proxy or the
 /// transport can give after the handler has run: `Unavailable`, `Cancelled`, `Unknown`, `Internal`
-/// or `DataLoss`. [`into_status`] cannot see earlier attempts, so after a retry in a chain of your
+/// or `DataLoss`. It is also true if a message was too large. [`into_status`] cannot see earlier attempts, so after a retry in a chain of your
 /// own it is always true.
 ///
 /// ```
@@ -117,5 +118,5 @@ pub fn chain_error(status: &Status) -> Option<&Error<Status>> {
 /// assert!(!outcome_unknown(&Status::invalid_argument("no such item")));
 /// ```
 pub fn outcome_unknown(status: &Status) -> bool {
-    ended(status).map_or_else(|| may_have_run(status), |ended| ended.outcome_unknown)
+    may_have_run(status)
 }

@@ -92,7 +92,8 @@ impl Refusal {
         self
     }
 
-    pub(crate) fn is_for_deadline(&self) -> bool {
+    /// Whether the guard said [`because_of_deadline`](Self::because_of_deadline).
+    pub fn is_for_deadline(&self) -> bool {
         self.text.is_for_deadline
     }
 

@@ -95,10 +95,6 @@ impl Timer {
         shape: &mut S,
         cx: &mut Context<'_>,
     ) {
-        // A stream keeps its timer from item to item, so it has nothing to gain.
-        if !S::MANY && self.as_mut().share(wake_at, cx.waker()) {
-            return;
-        }
         match &*self {
             // Too early is left alone: one idle wake-up costs less than a move for each stream item.
             Self::Armed { sleep, at } if *at <= wake_at && wake_at != Tick::NEVER => {
@@ -106,40 +102,30 @@ impl Timer {
                     return;
                 }
             }
+            Self::Shared { registration, at, .. } if !S::MANY => {
+                if *at > wake_at || !registration.set_waker(cx.waker()) {
+                    self.as_mut().stop_sharing();
+                    self.arm(wake_at, shape, cx);
+                }
+                return;
+            }
             _ => {
-                let wake_at = self.at_most_a_year_ahead(wake_at);
-                let Some(instant) = self.anchor().instant_of(wake_at) else { return self.disarm() };
-                self.as_mut().move_to(instant, wake_at);
+                let (at, anchor) = (self.at_most_a_year_ahead(wake_at), self.anchor());
+                let Some(instant) = anchor.instant_of(at) else { return self.disarm() };
+                // Only a first timer is shared, so no chain is woken early twice. A stream keeps its
+                // timer from item to item, and has nothing to gain.
+                if !S::MANY
+                    && anchor.tick == Tick::ORIGIN
+                    && let Some(registration) =
+                        Registration::new(instant, at.since(Tick::ORIGIN), cx.waker())
+                {
+                    return self.set(Self::Shared { registration, instant, at });
+                }
+                self.as_mut().move_to(instant, at);
             }
         }
         shape.note_registered(cx.waker());
         self.register(cx);
-    }
-
-    /// Whether a shared timer will wake the task in time. Only a chain's first timer is shared, so
-    /// no chain is woken early more than once.
-    #[inline]
-    fn share(mut self: Pin<&mut Self>, wake_at: Tick, waker: &Waker) -> bool {
-        match *self {
-            Self::Unarmed(Phase::Idle { tick: Tick::ORIGIN, .. }) => {
-                let limit = wake_at.since(Tick::ORIGIN);
-                if limit <= Span::LONGEST_SLEEP
-                    && let Some(instant) = self.anchor().instant_of(wake_at)
-                    && let Some(registration) = Registration::new(instant, limit, waker)
-                {
-                    self.set(Self::Shared { registration, instant, at: wake_at });
-                    return true;
-                }
-            }
-            Self::Shared { ref registration, at, .. } => {
-                if at <= wake_at && registration.set_waker(waker) {
-                    return true;
-                }
-                self.stop_sharing();
-            }
-            _ => {}
-        }
-        false
     }
 
     /// Call before [`has_fired`](Self::has_fired), which only a chain's own timer can answer.

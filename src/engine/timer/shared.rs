@@ -55,9 +55,14 @@ pub(in crate::engine) struct Registration {
 impl Registration {
     /// Has `waker` woken at `deadline`, which is about `limit` away, or before. `None` if the chain
     /// needs a timer of its own.
+    #[inline]
     pub(super) fn new(deadline: Instant, limit: Span, waker: &Waker) -> Option<Self> {
         // A thread that only calls `block_on` would keep the runtime's handle after its shutdown.
         task::try_id()?;
+        Self::in_task(deadline, limit, waker)
+    }
+
+    fn in_task(deadline: Instant, limit: Span, waker: &Waker) -> Option<Self> {
         let runtime = Handle::try_current().ok()?;
         if runtime.runtime_flavor() != RuntimeFlavor::MultiThread || !is_same(&runtime, &runtime) {
             return None;

@@ -7,6 +7,7 @@
 //!   rpc Get(Query) returns (Quote);
 //!   rpc Watch(Query) returns (stream Quote);
 //!   rpc Sum(stream Query) returns (Quote);
+//!   rpc Echo(stream Query) returns (stream Quote);
 //! }
 //! message Query { string item = 1; uint64 from = 2; }
 //! message Quote { uint64 cents = 1; }
@@ -55,10 +56,10 @@ pub type Quotes = BoxStream<'static, Result<Quote, Status>>;
 
 type Handler<I, O> = Arc<dyn Fn(Request<I>) -> BoxFuture<'static, Result<O, Status>> + Send + Sync>;
 
-/// The service, with a closure for each method.
+/// The service, with closures for its handlers.
 ///
 /// By default every price is 120, `Watch` gives three quotes from `from` on and then fails with
-/// `Unavailable`, and `Sum` adds up the `from` of its queries.
+/// `Unavailable`, and `Sum` adds up the `from` of its queries. `Echo` answers each with its `from`.
 #[derive(Clone)]
 pub struct Shop {
     get: Handler<Query, Quote>,
@@ -145,6 +146,7 @@ pub fn client_for(port: u16) -> PricesClient<Channel> {
 #[tonic::async_trait]
 impl generated::prices_server::Prices for Shop {
     type WatchStream = Quotes;
+    type EchoStream = Quotes;
 
     async fn get(&self, request: Request<Query>) -> Result<Response<Quote>, Status> {
         (self.get)(request).await.map(Response::new)
@@ -156,6 +158,11 @@ impl generated::prices_server::Prices for Shop {
 
     async fn sum(&self, request: Request<Streaming<Query>>) -> Result<Response<Quote>, Status> {
         (self.sum)(request).await.map(Response::new)
+    }
+
+    async fn echo(&self, request: Request<Streaming<Query>>) -> Result<Response<Quotes>, Status> {
+        let quotes = request.into_inner().map(|query| query.map(|it| Quote { cents: it.from }));
+        Ok(Response::new(quotes.boxed()))
     }
 }
 

@@ -14,7 +14,7 @@ use crate::guards::breaker;
 use crate::script::*;
 use crate::support::*;
 
-/// An HTTP/2 server that hands each call to `answer`, and records when it came.
+/// An HTTP/2 server that hands each call to `answer`, and counts them.
 fn raw_server(answer: fn(&mut SendResponse<bytes::Bytes>) -> Box<dyn Send>) -> (Network, Log<()>) {
     let ((network, mut incoming), calls) = (Network::new(), Log::new());
     let log = calls.clone();
@@ -30,6 +30,15 @@ fn raw_server(answer: fn(&mut SendResponse<bytes::Bytes>) -> Box<dyn Send>) -> (
     (network, calls)
 }
 
+fn reset(respond: &mut SendResponse<bytes::Bytes>, reason: Reason) -> Box<dyn Send> {
+    respond.send_reset(reason);
+    Box::new(())
+}
+
+fn send_headers(respond: &mut SendResponse<bytes::Bytes>) -> Box<dyn Send> {
+    Box::new(respond.send_response(http::Response::new(()), false).unwrap())
+}
+
 #[tokio::test(start_paused = true)]
 async fn a_refused_connection_is_retried_and_ran_nothing() {
     let server = Scripted::new([OK]);
@@ -39,7 +48,7 @@ async fn a_refused_connection_is_retried_and_ran_nothing() {
     let mut causes = std::iter::successors(status.source(), |error| (*error).source());
     assert!(causes.any(|cause| cause.is::<tonic::transport::Error>()));
 
-    let call = tokio::spawn(get(&policy(), &server.client).into_future());
+    let call = tokio::spawn(get(&policy(), &server.client));
     sleep(ms(250)).await;
     server.network.set_down(false);
     assert!(call.await.unwrap().unwrap().extensions().get::<PossibleRepeat>().is_none());
@@ -65,9 +74,7 @@ async fn a_lost_connection_is_unavailable_and_the_call_may_run_twice() {
 #[tokio::test(start_paused = true)]
 async fn a_connection_lost_after_the_headers_is_retried_only_if_that_is_safe() {
     for (idempotent, attempts) in [(false, 1), (true, 2)] {
-        let (network, calls) = raw_server(|respond| {
-            Box::new(respond.send_response(http::Response::new(()), false).unwrap())
-        });
+        let (network, calls) = raw_server(send_headers);
         network.cut_after(ms(30));
         network.cut_after(ms(200));
         let call = get(&policy().retries(1), &network.client()).idempotent(idempotent);
@@ -80,16 +87,14 @@ async fn a_connection_lost_after_the_headers_is_retried_only_if_that_is_safe() {
 
 #[tokio::test(start_paused = true)]
 async fn of_the_resets_only_a_refused_stream_is_retried() {
-    let (refusing, calls) =
-        raw_server(|respond| Box::new(respond.send_reset(Reason::REFUSED_STREAM)));
+    let (refusing, calls) = raw_server(|respond| reset(respond, Reason::REFUSED_STREAM));
     let status = get(&policy().retries(2), &refusing.client()).await.unwrap_err();
     assert_eq!(
         (status.code(), outcome_unknown(&status), calls.all().len()),
         (Code::Unavailable, false, 3)
     );
 
-    let (failing, calls) =
-        raw_server(|respond| Box::new(respond.send_reset(Reason::INTERNAL_ERROR)));
+    let (failing, calls) = raw_server(|respond| reset(respond, Reason::INTERNAL_ERROR));
     let status = get(&policy().retries(2), &failing.client()).await.unwrap_err();
     assert_eq!(
         (status.code(), outcome_unknown(&status), calls.all().len()),
@@ -117,4 +122,29 @@ async fn a_goaway_in_good_order_ran_nothing_and_opens_no_circuit() {
 
     assert_eq!((status.code(), outcome_unknown(&status)), (Code::Unavailable, false));
     assert_eq!((chain_error(&status).unwrap().attempts(), breaker.state()), (3, State::Closed));
+}
+
+#[tokio::test(start_paused = true)]
+async fn any_other_reset_may_have_run_whatever_its_code() {
+    let (network, _) = raw_server(|respond| reset(respond, Reason::ENHANCE_YOUR_CALM));
+    let status = get(&policy(), &network.client()).await.unwrap_err();
+    assert!(outcome_unknown(&status));
+}
+
+#[tokio::test(start_paused = true)]
+async fn an_outer_retry_does_not_resend_after_the_headers_either() {
+    let (network, calls) = raw_server(send_headers);
+    let client = network.client();
+    network.cut_after(ms(30));
+    let outer = persevere::defer(|| get(&policy(), &client))
+        .retry_when(retry_on([Code::Unavailable]), persevere::schedule::immediate().retries(2));
+    assert_eq!((outer.await.unwrap_err().attempts(), calls.all().len()), (1, 1));
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_peer_that_accepts_and_closes_opens_the_circuit() {
+    let ((network, incoming), breaker) = (Network::new(), breaker(5));
+    tokio::spawn(incoming.for_each(|_| async {}));
+    let status = get(&policy().circuit_breaker(&breaker), &network.client()).await.unwrap_err();
+    assert_eq!((status.code(), breaker.state()), (Code::Unavailable, State::Open));
 }

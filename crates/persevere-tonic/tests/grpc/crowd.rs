@@ -12,7 +12,7 @@ use crate::streams::{ticks, watch};
 use crate::support::*;
 
 async fn codes(calls: impl Iterator<Item = Call<prices::Quote>>) -> Vec<Code> {
-    let results = join_all(calls.map(|call| tokio::spawn(call.into_future()))).await;
+    let results = join_all(calls.map(tokio::spawn)).await;
     results.into_iter().map(|it| it.unwrap().map_or_else(|it| it.code(), |_| Code::Ok)).collect()
 }
 

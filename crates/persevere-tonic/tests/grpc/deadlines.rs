@@ -68,7 +68,7 @@ async fn the_requests_own_timeout_covers_all_the_attempts() {
 }
 
 #[tokio::test(start_paused = true)]
-async fn it_does_in_a_chain_of_ones_own_too() {
+async fn in_a_chain_of_ones_own_no_attempt_is_sent_or_given_time_past_it() {
     let server = Scripted::new([fail(Code::Unavailable), HANG]);
     let status = defer_call(&server.client, PricesClient::get, with_header("grpc-timeout", "1S"))
         .timeout_each(ms(700))
@@ -119,10 +119,14 @@ async fn a_server_whose_timer_wins_the_race_changes_nothing() {
 
 #[tokio::test(start_paused = true)]
 async fn an_earlier_answer_is_the_servers_own() {
-    for code in [Code::Cancelled, Code::DeadlineExceeded] {
-        let server = Scripted::new([Step(489, Err(Status::new(code, "")))]);
+    for (code, at, kind, ended) in [
+        (Code::Cancelled, 489, ErrorKind::Failed, 489),
+        (Code::DeadlineExceeded, 399, ErrorKind::Failed, 399),
+        (Code::DeadlineExceeded, 400, ErrorKind::AttemptTimeout, 500),
+    ] {
+        let server = Scripted::new([Step(at, Err(Status::new(code, "")))]);
         let status = get(&policy().attempt_timeout(ms(500)), &server.client).await.unwrap_err();
-        assert_eq!(ending(&status), (code, ErrorKind::Failed, ms(489)));
+        assert_eq!(ending(&status), (code, kind, ms(ended)));
     }
 }
 
@@ -139,7 +143,7 @@ async fn an_endpoints_timeout_is_deadline_exceeded_too() {
 #[tokio::test(start_paused = true)]
 async fn a_propagated_deadline_is_sent() {
     let server = Scripted::new([HANG]);
-    let call = get(&policy(), &server.client).into_future();
+    let call = get(&policy(), &server.client);
     let error = call.timeout_total(ms(250)).propagate_deadline().await.unwrap_err();
 
     assert_eq!(server.timeouts(), ["250000u"]);
@@ -149,7 +153,7 @@ async fn a_propagated_deadline_is_sent() {
 #[tokio::test(start_paused = true)]
 async fn a_call_that_has_left_the_scope_of_its_deadline_still_ends() {
     let (server, start) = (Scripted::new([HANG]), Instant::now());
-    let mut call = get(&Policy::new(Duration::MAX), &server.client).into_future();
+    let mut call = Box::pin(get(&Policy::new(Duration::MAX), &server.client));
     let first_poll = async { futures::poll!(&mut call).is_pending() };
     assert_eq!(first_poll.timeout_total(ms(250)).propagate_deadline().await, Ok(true));
 

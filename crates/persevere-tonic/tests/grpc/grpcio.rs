@@ -146,7 +146,7 @@ async fn streams_resume_from_grpcio_and_are_sent_to_it() {
     assert_eq!(cents, [0, 1, 2, 3, 4, 5, 6, 7, 8, 9]);
 
     let queries = stream::iter([1, 2, 3].map(|from| Query { from, ..tea() }));
-    let sum = call_once_with(&Policy::new(HOUR), &peer.client, PricesClient::sum, queries).await;
+    let sum = send_stream_with(&Policy::new(HOUR), &peer.client, PricesClient::sum, queries).await;
     assert_eq!(sum.unwrap().get_ref().cents, 6);
 }
 
@@ -156,7 +156,7 @@ async fn a_server_that_is_killed_in_a_call_is_unavailable() {
     let mut peer = Peer::serve().await;
     let policy = Policy::new(HOUR).no_retry();
     let call = call_with(&policy, &peer.client, PricesClient::get, Query::of("ours hang"));
-    let call = tokio::spawn(call.into_future());
+    let call = tokio::spawn(call);
     while peer.report("ours hang").await.is_empty() {
         assert!(!call.is_finished());
     }

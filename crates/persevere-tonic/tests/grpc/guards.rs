@@ -88,7 +88,7 @@ async fn a_spent_budget_ends_the_retries() {
 async fn the_wait_for_a_limit_is_taken_off_the_timeout() {
     let server = Scripted::new([OK]);
     let policy = policy().rate_limit(&RateLimiter::builder(1, ms(1_000)).build());
-    join_all([(); 3].map(|()| get(&policy, &server.client).into_future())).await;
+    join_all([(); 3].map(|()| get(&policy, &server.client))).await;
 
     assert_eq!(server.arrivals(), [0, 1_000, 2_000]);
     assert_eq!(server.timeouts(), ["10000000u", "9000000u", "8000000u"]);
@@ -102,7 +102,10 @@ async fn a_refusal_is_resource_exhausted_and_is_not_retried() {
     let status = call.retry_on([Code::ResourceExhausted]).await.unwrap_err();
 
     assert_eq!((status.code(), outcome_unknown(&status)), (Code::ResourceExhausted, false));
-    assert_eq!(chain_error(&status).unwrap().elapsed(), ms(0));
+    assert_eq!(
+        (chain_error(&status).unwrap().elapsed(), classify(&status)),
+        (ms(0), Class::Ignored)
+    );
 }
 
 #[tokio::test(start_paused = true)]
@@ -136,4 +139,58 @@ async fn a_cancelled_chain_is_cancelled() {
     let call = defer_call(&Scripted::new([HANG]).client, PricesClient::get, tea());
     let error = call.cancel_on(tokio::time::sleep(ms(5))).await.unwrap_err();
     assert_eq!(into_status(error).code(), Code::Cancelled);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_pushback_that_forbids_a_retry_holds_for_the_whole_hedge() {
+    let Step(_, forbidden) = push_back(Code::Unavailable, &["-1"]);
+    let Step(_, plain) = fail(Code::Unavailable);
+    let server = Scripted::new([Step(60, forbidden), Step(500, plain), OK]);
+    let error = defer_call(&server.client, PricesClient::get, tea())
+        .hedge(ms(50), 3)
+        .retry_when(retry_on([Code::Unavailable]), fixed(ms(100)))
+        .await
+        .unwrap_err();
+    assert_eq!((server.arrivals(), error.elapsed()), (vec![0, 50], ms(550)));
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_filter_of_ones_own_can_overrule_it() {
+    let server = Scripted::new([push_back(Code::Unavailable, &["-1"]), OK]);
+    let call = defer_call(&server.client, PricesClient::get, tea());
+    call.retry_when(|_| true, fixed(ms(100)).retries(1)).await.unwrap();
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_handler_that_panics_opens_the_circuit() {
+    let shop =
+        prices::Shop::default().on_get(|_| async { std::panic::resume_unwind(Box::new(())) });
+    let (client, breaker) = (Network::serving(shop).client(), breaker(1));
+    let status = get(&policy().circuit_breaker(&breaker), &client).await.unwrap_err();
+    assert_eq!((outcome_unknown(&status), breaker.state()), (true, State::Open));
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_request_that_is_too_large_to_send_does_not() {
+    let (client, breaker) = (Scripted::new([OK]).client.max_encoding_message_size(1), breaker(1));
+    get(&policy().circuit_breaker(&breaker), &client).await.unwrap_err();
+    assert_eq!(breaker.state(), State::Closed);
+}
+
+#[tokio::test(start_paused = true)]
+async fn nor_does_a_hurried_caller_whom_a_service_in_the_middle_has_no_time_for() {
+    let (last, limiter) = (Scripted::new([OK]), RateLimiter::new(1, ms(1_000)));
+    limiter.try_acquire().unwrap();
+    let middle = prices::Shop::default().on_get(move |_| {
+        let call = get(&policy().rate_limit(&limiter), &last.client);
+        async { Ok(call.await?.into_inner()) }
+    });
+    let (client, breaker) =
+        (Network::serving_under(DeadlineLayer::new(), middle).client(), breaker(1));
+    let policy = policy().circuit_breaker(&breaker);
+    let hurried =
+        call_with(&policy, &client, PricesClient::get, with_header("grpc-timeout", "60m"));
+
+    assert_eq!(hurried.await.unwrap_err().code(), Code::DeadlineExceeded);
+    get(&policy, &client).await.unwrap();
 }

@@ -15,7 +15,7 @@ use crate::support::*;
 #[tokio::test(start_paused = true)]
 async fn unavailable_is_retried_and_each_retry_says_how_many_came_before() {
     let server = Scripted::new([fail(Code::Unavailable), fail(Code::Unavailable), OK]);
-    let response = tokio::spawn(get(&policy(), &server.client).into_future()).await.unwrap();
+    let response = tokio::spawn(get(&policy(), &server.client)).await.unwrap();
 
     assert_eq!(response.unwrap().get_ref().cents, 2);
     assert_eq!(server.arrivals(), [0, 100, 200]);
@@ -202,5 +202,42 @@ async fn a_chain_of_ones_own_knows_the_outcome_of_a_single_attempt_only() {
             .retry_when(retry_on([Code::Unavailable]), immediate())
             .timeout_total(ms(1_000));
         assert_eq!(outcome_unknown(&call.await.map_err(into_status).unwrap_err()), unknown);
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn short_pushbacks_without_end_are_no_storm() {
+    let server = Scripted::new([push_back(Code::Unavailable, &["0"])]);
+    get(&policy().total(ms(250)), &server.client).await.unwrap_err();
+    assert_eq!(server.arrivals(), [0, 0, 0, 0, 0, 100, 200]);
+
+    let server = Scripted::new([push_back(Code::Unavailable, &["100"])]);
+    get(&policy().schedule(fixed(ms(900)).retries(6)), &server.client).await.unwrap_err();
+    assert_eq!(server.arrivals(), [0, 100, 200, 300, 400, 500, 600]);
+}
+
+#[tokio::test(start_paused = true)]
+async fn one_call_can_forgo_retries() {
+    let server = Scripted::new([fail(Code::Unavailable), OK]);
+    get(&policy(), &server.client).no_retry().retry_on(&vec![Code::Unavailable]).await.unwrap_err();
+    assert_eq!(server.arrivals(), [0]);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_response_that_is_too_large_was_carried_out() {
+    let server = Scripted::new([OK]);
+    get(&policy(), &server.client).await.unwrap();
+    let status = get(&policy(), &server.client.max_decoding_message_size(1)).await.unwrap_err();
+    assert_eq!((status.code(), outcome_unknown(&status)), (Code::OutOfRange, true));
+}
+
+#[tokio::test(start_paused = true)]
+async fn an_outer_chain_keeps_what_a_call_knows_of_its_outcome() {
+    use persevere::prelude::*;
+
+    for (first, unknown) in [(Code::Unavailable, true), (Code::AlreadyExists, false)] {
+        let server = Scripted::new([first, Code::AlreadyExists].map(fail));
+        let error = get(&policy(), &server.client).timeout_total(ms(60_000)).await.unwrap_err();
+        assert_eq!(outcome_unknown(&into_status(error)), unknown);
     }
 }

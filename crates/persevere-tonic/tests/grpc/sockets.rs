@@ -23,7 +23,7 @@ async fn whichever_timer_wins_the_result_is_the_chains_timeout() {
     let policy = Policy::new(Duration::MAX).attempt_timeout(ms(60_000)).circuit_breaker(&breaker);
     let calls = (0..500).map(|caller| {
         let request = with_header("grpc-timeout", &format!("{}u", 20_000 + caller * 137));
-        tokio::spawn(call_with(&policy, &client, prices::PricesClient::get, request).into_future())
+        tokio::spawn(call_with(&policy, &client, prices::PricesClient::get, request))
     });
     for result in join_all(calls).await {
         let status = result.unwrap().unwrap_err();
@@ -56,7 +56,7 @@ async fn a_handlers_http_request_has_the_callers_deadline() {
     let (incoming, client) = prices::listen();
     let server = Server::builder().layer(DeadlineLayer::new());
     tokio::spawn(server.serve_with_incoming(PricesServer::new(shop), incoming));
-    tokio::spawn(get(&Policy::new(ms(600_000)), &client).into_future());
+    tokio::spawn(get(&Policy::new(ms(600_000)), &client));
 
     let (requests, handlers) = hears.recv().await.unwrap();
     assert_eq!(requests, Some(handlers));

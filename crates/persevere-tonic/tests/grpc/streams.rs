@@ -115,7 +115,7 @@ async fn a_client_stream_is_sent_once_with_its_metadata_and_its_deadline() {
     let mut request = tonic::Request::new(stream::iter([tea()]));
     request.metadata_mut().insert("tenant", "a".parse().unwrap());
     let call =
-        call_once_with(&policy(), &Network::serving(shop).client(), PricesClient::sum, request);
+        send_stream_with(&policy(), &Network::serving(shop).client(), PricesClient::sum, request);
 
     assert_eq!(tokio::spawn(call).await.unwrap().unwrap_err().code(), Code::Unavailable);
     assert_eq!(seen.all(), [["a", "10000000u"]]);
@@ -125,8 +125,25 @@ async fn a_client_stream_is_sent_once_with_its_metadata_and_its_deadline() {
 async fn a_client_stream_that_stalls_ends_at_the_deadline() {
     let (client, start) = (Network::serving(Shop::default()).client(), Instant::now());
     let stalled = stream::iter([tea()]).chain(stream::pending());
-    let status = call_once_with(&policy(), &client, PricesClient::sum, stalled).await.unwrap_err();
+    let status =
+        send_stream_with(&policy(), &client, PricesClient::sum, stalled).await.unwrap_err();
 
     assert_eq!((status.code(), start.elapsed()), (Code::DeadlineExceeded, ms(10_000)));
     assert!(outcome_unknown(&status));
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_bidirectional_stream_resumes_and_ends_at_its_total() {
+    let network = Network::serving(Shop::default());
+    network.cut_after(ms(250));
+    let queries = |from| ticks(from).map(|tick| Query { from: tick.unwrap().cents, ..tea() });
+    let quotes = resume_call(&network.client(), PricesClient::echo, 0, queries, |from, quote| {
+        *from = quote.cents + 1
+    })
+    .timeout_each(ms(150))
+    .retry_when(retry_on([Code::Unavailable]), fixed(ms(50)))
+    .timeout_total(ms(550));
+    let items: Vec<_> =
+        quotes.map_ok(|quote| quote.cents).map_err(|error| error.kind()).collect().await;
+    assert_eq!(items, [Ok(0), Ok(1), Ok(2), Ok(3), Err(ErrorKind::TotalTimeout)]);
 }
