@@ -28,10 +28,23 @@ fn a_call_is_woken_early_once_at_most_and_only_for_a_similar_limit() {
 #[test]
 fn a_nearer_deadline_moves_the_shared_timer() {
     let runtime = runtime(1);
-    let [far, near] = in_task(&runtime, || [ms(4_095), ms(1_024)].map(Hung::start));
-    near.expect_timeout();
-    // One firing woke both, in the order that they came.
-    assert!(far.is_woken());
+    let [_far, near] = in_task(&runtime, || [ms(4_095), ms(1_024)].map(Hung::start));
+    // Outside a task, a chain has a timer of its own. tokio fires timers in order.
+    let between = runtime.block_on(async { Hung::start(ms(1_100)) });
+    between.expect_timeout();
+    assert!(near.is_woken());
+}
+
+#[tokio::test(start_paused = true)]
+async fn no_timer_outlives_its_call_to_move_paused_time() {
+    let start = tokio::time::Instant::now();
+    tokio::spawn(tokio::task::yield_now().timeout_total(HOUR)).await.unwrap().unwrap();
+
+    // While the runtime waits for a plain thread, its clock jumps to any timer that is armed.
+    let (send, receive) = tokio::sync::oneshot::channel();
+    std::thread::spawn(|| (std::thread::sleep(ms(50)), send.send(())));
+    receive.await.unwrap();
+    assert_eq!(start.elapsed(), ms(0));
 }
 
 #[test]
