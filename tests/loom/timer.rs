@@ -4,7 +4,6 @@ use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
 use std::sync::{Arc, Mutex};
 use std::task::{Wake, Waker};
 
-use loom::sync::atomic::AtomicBool;
 use loom::thread;
 
 use crate::waiters::{Key, Waiters};
@@ -30,20 +29,13 @@ fn fire(waiters: &Arc<Waiters>) -> thread::JoinHandle<()> {
 }
 
 #[test]
-fn a_chain_that_joins_is_woken_or_sees_that_the_timer_has_elapsed() {
+fn a_chain_that_joins_is_woken_or_sees_that_the_timer_must_be_armed_again() {
     loom::model(|| {
         let (waiters, (wakes, waker)) = (Arc::new(Waiters::default()), task());
-        // As in tokio, the timer's state is read with no ordering of its own.
-        let is_elapsed = Arc::new(AtomicBool::new(false));
-        let shared = (waiters.clone(), is_elapsed.clone());
-        let driver = thread::spawn(move || {
-            shared.1.store(true, Relaxed);
-            shared.0.wake_all();
-        });
-        waiters.insert(&waker).unwrap();
-        let arms_again = is_elapsed.load(Relaxed);
+        let driver = fire(&waiters);
+        let key = waiters.insert(&waker).unwrap();
         driver.join().unwrap();
-        assert!(wakes() == 1 || arms_again);
+        assert!(wakes() == 1 || key.firings == 1);
     });
 }
 

@@ -1,7 +1,8 @@
 //! No wake-up is lost, wherever a chain goes and whatever becomes of its thread or its runtime.
 
-use std::future::pending;
-use std::sync::mpsc;
+use std::future::{pending, poll_fn};
+use std::sync::{Arc, Barrier, Once, mpsc};
+use std::task::{Context, Poll, Wake, Waker};
 use std::thread;
 
 use persevere::prelude::*;
@@ -56,8 +57,61 @@ fn a_chain_goes_on_in_another_runtime_when_its_first_shuts_down() {
 #[test]
 fn a_chain_outlives_the_thread_whose_timer_it_shared() {
     let runtime = runtime(1);
-    let start = || in_local_task(&runtime, || Hung::start(ms(300)));
-    thread::scope(|scope| scope.spawn(start).join().unwrap()).expect_timeout();
+    let start = || in_local_task(&runtime, || [ms(300), HOUR].map(Hung::start));
+    let [call, long] = thread::scope(|scope| scope.spawn(start).join().unwrap());
+    // A waker must not run in a thread's destructors, where it may find its own state gone.
+    assert!(!long.is_woken());
+    call.expect_timeout();
+}
+
+#[test]
+fn a_thread_keeps_the_handle_of_one_runtime_at_most() {
+    let held = Arc::new(());
+    for limit in [5, 500, 50_000] {
+        let held = held.clone();
+        let mut builder = Builder::new_multi_thread();
+        builder.worker_threads(1).enable_time().on_thread_start(move || drop(held.clone()));
+        drop(in_local_task(&builder.build().unwrap(), move || Hung::start(ms(limit))));
+    }
+    assert_eq!(Arc::strong_count(&held), 2);
+}
+
+/// Holds up the runtime's driver, and so the timers that it has not got to, until it is let go.
+struct SlowWaker(Barrier, Once);
+
+impl Wake for SlowWaker {
+    fn wake(self: Arc<Self>) {
+        self.1.call_once(|| drop((self.0.wait(), self.0.wait())));
+    }
+}
+
+#[test]
+fn an_inner_chain_meets_a_propagated_deadline_before_the_outer_one_drops_it() {
+    let (runtime, slow) = (runtime(1), Arc::new(SlowWaker(Barrier::new(2), Once::new())));
+    let waker = Waker::from(slow.clone());
+    let mut outer = in_task(&runtime, move || {
+        // The inner chain starts so much later that its limit is in another class.
+        let inner = async {
+            yield_once().await;
+            pending::<()>().timeout_total(HOUR).await.is_err()
+        };
+        let mut outer = Box::pin(inner.timeout_total(ms(4_200)).propagate_deadline());
+        for _ in 0..2 {
+            assert!(outer.as_mut().poll(&mut Context::from_waker(&waker)).is_pending());
+            thread::sleep(ms(110));
+        }
+        outer
+    });
+    slow.0.wait();
+    let polled = outer.as_mut().poll(&mut Context::from_waker(Waker::noop()));
+    slow.0.wait();
+    assert_eq!(polled, Poll::Ready(Ok(true)));
+}
+
+/// Unlike tokio's, it wakes nothing.
+fn yield_once() -> impl Future<Output = ()> {
+    let mut polls = [Poll::Pending, Poll::Ready(())].into_iter();
+    poll_fn(move |_| polls.next().unwrap())
 }
 
 #[test]

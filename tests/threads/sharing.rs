@@ -1,7 +1,8 @@
 use std::future::pending;
-use std::pin::pin;
 use std::task::{Context, Waker};
+use std::time::Duration;
 
+use allocation_counter::AllocationInfo;
 use persevere::{prelude::*, schedule::fixed};
 
 use crate::support::*;
@@ -76,39 +77,33 @@ fn more_calls_than_a_timer_has_room_for_all_time_out() {
     calls.into_iter().for_each(Hung::expect_timeout);
 }
 
-fn wait_together(calls: usize) {
-    let Some(others) = calls.checked_sub(1) else { return };
-    let mut call = pin!(pending::<()>().timeout_total(HOUR));
-    assert!(call.as_mut().poll(&mut Context::from_waker(Waker::noop())).is_pending());
-    wait_together(others);
+/// Gives the allocations of making `count` calls wait together, and of ending them.
+fn wave(count: usize, limit: Duration) -> AllocationInfo {
+    let call = || pending::<()>().timeout_total(limit);
+    let mut calls: Vec<_> = (0..count).map(|_| Box::pin(call())).collect();
+    allocation_counter::measure(|| {
+        for call in &mut calls {
+            assert!(call.as_mut().poll(&mut Context::from_waker(Waker::noop())).is_pending());
+        }
+        calls.iter_mut().for_each(|it| it.set(call()));
+    })
 }
 
 #[test]
-fn a_call_allocates_nothing_once_its_thread_is_warm() {
-    let [first, later] = in_task(&runtime(1), || {
-        [(); 2].map(|()| allocation_counter::measure(|| wait_together(200)).count_total)
-    });
+fn calls_allocate_nothing_once_their_thread_is_warm() {
+    let [first, later] = in_task(&runtime(1), || [(); 2].map(|()| wave(1_000, HOUR).count_total));
     assert!(first > 0, "nothing was shared");
     assert_eq!(later, 0);
 }
 
 #[test]
-fn a_burst_takes_bounded_memory_and_gives_it_back() {
-    let burst = in_task(&runtime(1), || {
-        let mut calls: Vec<_> =
-            (0..20_000).map(|_| Box::pin(pending::<()>().timeout_total(HOUR))).collect();
-        let waiting = allocation_counter::measure(|| {
-            for call in &mut calls {
-                assert!(call.as_mut().poll(&mut Context::from_waker(Waker::noop())).is_pending());
-            }
-        });
-        let replace = || calls.iter_mut().for_each(|call| call.set(pending().timeout_total(HOUR)));
-        (
-            waiting.bytes_current,
-            waiting.bytes_current + allocation_counter::measure(replace).bytes_current,
-        )
-    });
-    let (taken, kept) = burst;
-    assert!((64 << 10..66 << 10).contains(&taken), "{taken}");
-    assert!(kept < 6 << 10, "{kept}");
+fn a_burst_takes_bounded_memory_and_gives_it_back_when_the_timer_fires() {
+    let runtime = runtime(1);
+    // The only worker is blocked meanwhile, so no timer fires.
+    let (burst, last) = in_task(&runtime, || (wave(20_000, ms(20)), Hung::start(ms(20))));
+    assert!((72 << 10..74 << 10).contains(&burst.bytes_current), "{burst:?}");
+    last.expect_timeout();
+
+    let regrown = in_task(&runtime, || wave(20_000, ms(20)).bytes_current);
+    assert_eq!(regrown, (4096 - 256) * (size_of::<Waker>() + 2) as i64);
 }

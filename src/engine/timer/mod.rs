@@ -11,6 +11,7 @@ use tokio::time::{Instant, Sleep, sleep_until};
 
 use super::Shape;
 use crate::base::{Anchor, Span, Tick};
+use crate::deadline;
 
 /// A chain's one timer. While it is not armed, its room holds the chain's phase.
 #[pin_project(project = TimerProjection)]
@@ -131,7 +132,10 @@ impl Timer {
     /// Call before [`has_fired`](Self::has_fired), which only a chain's own timer can answer.
     #[inline]
     pub(super) fn follow_shared(self: Pin<&mut Self>) {
-        if matches!(&*self, Self::Shared { registration, .. } if registration.has_fired()) {
+        // An outer chain's timer may be about to drop this one, which must meet their deadline first.
+        if let Self::Shared { ref registration, instant, .. } = *self
+            && (registration.has_fired() || (deadline::may_be_set() && Instant::now() >= instant))
+        {
             self.stop_sharing();
         }
     }

@@ -17,39 +17,43 @@ use tokio::task::{self, coop};
 use tokio::time::{Instant, Sleep, sleep_until};
 
 use super::waiters::{Key, Waiters};
-use crate::base::Span;
+use crate::base::{Mutex, Span, lock};
 
-/// Limits within a factor of four share a timer, so that short ones do not wake long ones. The last
-/// class has all from 16 s up.
+/// Short limits must not wake long ones, so each class of limits has a timer: from 1 ms, from 4 ms, and
+/// so on. The last has all from 16 s up.
 const CLASSES: usize = 8;
 
 thread_local! {
-    static TIMERS: [RefCell<Option<SharedTimer>>; CLASSES] =
-        const { [const { RefCell::new(None) }; CLASSES] };
+    static TIMERS: RefCell<[Option<Local>; CLASSES]> =
+        const { RefCell::new([const { None }; CLASSES]) };
 }
 
-/// Only its thread touches the sleep, so no lock of ours is held while tokio's is taken.
+/// Its waiters keep it alive, since they can outlive the thread.
 struct SharedTimer {
-    sleep: Pin<Box<Sleep>>,
-    group: Arc<Group>,
-}
-
-/// The part that other threads reach: the one that fires the timer, and any that a chain moves to.
-struct Group {
-    waiters: Waiters,
+    /// Only the timer's own thread locks it, and only to arm it.
+    sleep: Mutex<Pin<Box<Sleep>>>,
+    /// The sleep's waker.
+    waiters: Arc<Waiters>,
     runtime: Handle,
 }
 
-impl Wake for Group {
-    fn wake(self: Arc<Self>) {
-        self.waiters.wake_all();
-    }
+/// A timer as its own thread knows it.
+struct Local {
+    timer: Arc<SharedTimer>,
+    /// The deadline that it was armed for, and how often it had fired by then.
+    armed: Option<(Instant, u64)>,
 }
 
 /// A chain's place among the waiters of a shared timer.
 pub(in crate::engine) struct Registration {
-    group: Arc<Group>,
+    timer: Arc<SharedTimer>,
     key: Key,
+}
+
+impl Wake for Waiters {
+    fn wake(self: Arc<Self>) {
+        self.wake_all();
+    }
 }
 
 impl Registration {
@@ -68,76 +72,83 @@ impl Registration {
             return None;
         }
         let class = (limit.timer_ticks().max(1).ilog2() as usize / 2).min(CLASSES - 1);
-        let register = |timers: &[RefCell<Option<SharedTimer>>; CLASSES]| {
-            // It is borrowed if a waker that `register` wakes polls its task there and then.
-            let timer = &mut *timers[class].try_borrow_mut().ok()?;
-            match timer {
-                Some(it) if is_same(&it.group.runtime, &runtime) => it,
-                Some(it) if !it.sleep.is_elapsed() => return None,
-                _ => timer.insert(SharedTimer::new(runtime, deadline)),
+        let register = |timers: &RefCell<[Option<Local>; CLASSES]>| {
+            // It is borrowed if arming wakes a task, and that is polled there and then.
+            let timers = &mut *timers.try_borrow_mut().ok()?;
+            match &mut timers[class] {
+                Some(local) if local.serves(&runtime) => local.register(deadline, waker),
+                _ => Local::install(timers, class, runtime, deadline).register(deadline, waker),
             }
-            .register(deadline, waker)
         };
         TIMERS.try_with(register).ok()?
     }
 
     #[inline]
     pub(super) fn has_fired(&self) -> bool {
-        self.group.waiters.has_fired(&self.key)
+        self.timer.waiters.has_fired(&self.key)
     }
 
     /// False if the chain has been woken already.
     pub(super) fn set_waker(&self, waker: &Waker) -> bool {
-        self.group.waiters.set_waker(&self.key, waker)
+        self.timer.waiters.set_waker(&self.key, waker)
     }
 
     /// A timer on the runtime of the shared one, wherever the chain is polled by now.
     pub(super) fn own_sleep(&self, deadline: Instant) -> Sleep {
-        let _context = self.group.runtime.enter();
+        let _context = self.timer.runtime.enter();
         sleep_until(deadline)
     }
 }
 
 impl Drop for Registration {
     fn drop(&mut self) {
-        self.group.waiters.remove(&self.key);
+        self.timer.waiters.remove(&self.key);
+    }
+}
+
+impl Local {
+    fn serves(&self, runtime: &Handle) -> bool {
+        is_same(&self.timer.runtime, runtime)
+    }
+
+    /// Lets go of any other runtime's timers, which keep its handle alive.
+    #[cold]
+    fn install(
+        timers: &mut [Option<Self>],
+        class: usize,
+        runtime: Handle,
+        deadline: Instant,
+    ) -> &mut Self {
+        for timer in &mut *timers {
+            timer.take_if(|it| !it.serves(&runtime));
+        }
+        let sleep = Mutex::new(Box::pin(sleep_until(deadline)));
+        let timer = Arc::new(SharedTimer { sleep, waiters: Arc::default(), runtime });
+        timers[class].insert(Self { timer, armed: None })
+    }
+
+    fn register(&mut self, deadline: Instant, waker: &Waker) -> Option<Registration> {
+        let key = self.timer.waiters.insert(waker)?;
+        let firings = key.firings;
+        let registration = Registration { timer: self.timer.clone(), key };
+        // A firing that is not counted yet will find the waker.
+        if self.armed.is_none_or(|(at, then)| deadline < at || then != firings) {
+            self.timer.arm(deadline);
+            self.armed = Some((deadline, firings));
+        }
+        Some(registration)
     }
 }
 
 impl SharedTimer {
     #[cold]
-    fn new(runtime: Handle, deadline: Instant) -> Self {
-        let group = Arc::new(Group { waiters: Waiters::default(), runtime });
-        let mut timer = Self { sleep: Box::pin(sleep_until(deadline)), group };
-        timer.arm(deadline);
-        timer
-    }
-
-    fn register(&mut self, deadline: Instant, waker: &Waker) -> Option<Registration> {
-        // In this order, a firing either finds the waker or is seen here.
-        let key = self.group.waiters.insert(waker)?;
-        let registration = Registration { group: self.group.clone(), key };
-        if self.sleep.is_elapsed() || deadline < self.sleep.deadline() {
-            self.arm(deadline);
-        }
-        Some(registration)
-    }
-
-    #[cold]
-    fn arm(&mut self, deadline: Instant) {
-        self.sleep.as_mut().reset(deadline);
-        let waker = Waker::from(self.group.clone());
-        let sleep = pin!(coop::unconstrained(self.sleep.as_mut()));
+    fn arm(&self, deadline: Instant) {
+        let (mut sleep, waker) = (lock(&self.sleep), Waker::from(self.waiters.clone()));
+        sleep.as_mut().reset(deadline);
+        let sleep = pin!(coop::unconstrained(sleep.as_mut()));
         if sleep.poll(&mut Context::from_waker(&waker)).is_ready() {
             waker.wake();
         }
-    }
-}
-
-/// A thread can end while chains that have moved on still wait for its timer.
-impl Drop for SharedTimer {
-    fn drop(&mut self) {
-        self.group.waiters.wake_all();
     }
 }
 

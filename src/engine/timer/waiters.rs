@@ -9,7 +9,7 @@ use crate::base::{AtomicU64, Mutex, lock};
 /// More chains than this keep timers of their own, so that a crowd costs no memory for each.
 const MOST: usize = 4096;
 
-/// The room that stays allocated when nobody waits.
+/// The room that stays allocated once the timer has fired and its waiters have left.
 const KEPT: usize = 256;
 
 /// A waker is never woken or dropped under the lock, since either may drop a chain that waits here.
@@ -29,7 +29,8 @@ struct Slots {
 
 pub(crate) struct Key {
     index: u16,
-    firings: u64,
+    /// How many calls of `wake_all` had begun when it was inserted. Any later one finds it.
+    pub(crate) firings: u64,
 }
 
 impl Waiters {
@@ -68,14 +69,10 @@ impl Waiters {
 
     pub(crate) fn remove(&self, key: &Key) {
         let mut slots = lock(&self.slots);
-        let Slots { wakers, free } = &mut *slots;
-        let waker = wakers[usize::from(key.index)].take();
-        free.push(key.index);
-        if free.len() == wakers.len() && wakers.len() > KEPT {
-            wakers.truncate(KEPT);
-            wakers.shrink_to_fit();
-            free.retain(|&index| usize::from(index) < KEPT);
-            free.shrink_to_fit();
+        let waker = slots.wakers[usize::from(key.index)].take();
+        slots.free.push(key.index);
+        if self.has_fired(key) {
+            slots.shrink_if_empty();
         }
         drop(slots);
         drop(waker);
@@ -83,13 +80,27 @@ impl Waiters {
 
     /// Wakes all who were inserted before, and perhaps some who are inserted meanwhile.
     pub(crate) fn wake_all(&self) {
-        let slots = lock(&self.slots);
+        let mut slots = lock(&self.slots);
         self.firings.fetch_add(1, Relaxed);
+        slots.shrink_if_empty();
         let count = slots.wakers.len();
         drop(slots);
         for index in 0..count {
             let waker = lock(&self.slots).wakers.get_mut(index).and_then(Option::take);
             waker.into_iter().for_each(Waker::wake);
+        }
+    }
+}
+
+impl Slots {
+    #[cold]
+    fn shrink_if_empty(&mut self) {
+        let Self { wakers, free } = self;
+        if free.len() == wakers.len() && wakers.len() > KEPT {
+            wakers.truncate(KEPT);
+            wakers.shrink_to_fit();
+            free.retain(|&index| usize::from(index) < KEPT);
+            free.shrink_to_fit();
         }
     }
 }
