@@ -27,7 +27,7 @@ pub enum ErrorKind {
     TooLarge,
     /// The queue has no job with this id.
     NotFound,
-    /// Another worker has taken the job over, so this one's write changed nothing.
+    /// Another worker has taken the job over, or it was cancelled, so the write changed nothing.
     LeaseLost,
 }
 

@@ -1,12 +1,13 @@
 use std::fmt;
+use std::sync::Arc;
 use std::time::SystemTime;
 
 use serde::Serialize;
 use serde::de::DeserializeOwned;
+use tokio::sync::Mutex;
 
 use crate::error::{Error, ErrorKind, Result};
 use crate::lifecycle::{Lease, State};
-use crate::store::{CallTimeout, reconnecting};
 use crate::{Queue, text};
 
 /// One attempt at a job, as its handler sees it.
@@ -17,6 +18,7 @@ pub struct Job<T> {
     pub(crate) state: State,
     pub(crate) lease: Lease,
     pub(crate) progress: Option<Vec<u8>>,
+    pub(crate) second_statement: Arc<Mutex<()>>,
 }
 
 impl<T> Job<T> {
@@ -42,7 +44,8 @@ impl<T> Job<T> {
         self.state.run.number
     }
 
-    /// When the job was enqueued.
+    /// When the job was enqueued, or the [time of receipt](crate::NewJob::received_at) that it was
+    /// given.
     pub fn received_at(&self) -> SystemTime {
         self.state.received_at.into()
     }
@@ -77,18 +80,24 @@ impl<T> Job<T> {
     /// ```
     ///
     /// # Errors
-    /// [`LeaseLost`](ErrorKind::LeaseLost) if another worker has the job, and otherwise as for
-    /// [`Queue::enqueue`].
+    /// [`LeaseLost`](ErrorKind::LeaseLost) if another worker has the job or it was cancelled, and
+    /// otherwise as for [`Queue::enqueue`].
     pub async fn save_progress<P>(&mut self, progress: &P) -> Result<()>
     where
         P: Serialize + DeserializeOwned,
     {
         let json = text::to_json("progress", progress, self.queue.max_payload)?;
         let (store, seq, token) = (&self.queue.store, self.state.seq, &self.lease.token);
-        let held = reconnecting(CallTimeout::Standard, |_| async {
-            store.writer().await?.save_progress(seq, token, &json).await
-        })
-        .await?;
+        let (text, second_statement) = (&*json, &self.second_statement);
+        let save = store.call(|this_try| async move {
+            // Handlers save side by side, but wait for a lock only one at a time.
+            let (this_try, _turn) = match this_try.is_retry {
+                false => (this_try.without_lock_wait(), None),
+                true => (this_try, Some(second_statement.lock().await)),
+            };
+            this_try.writer().await?.save_progress(seq, token, text).await
+        });
+        let held = save.await?;
         if !held {
             let message = format!("the lease on job {:?} has ended", self.id());
             return Err(Error::new(ErrorKind::LeaseLost, message));

@@ -4,7 +4,7 @@
 //! | To | Use |
 //! |---|---|
 //! | open a database | [`Store`] |
-//! | add, look up, confirm, replay and purge jobs | [`Queue`] |
+//! | add, look up, confirm, cancel, replay and purge jobs | [`Queue`] |
 //! | run them | [`Scheduler`] |
 //! | retry, fail or defer from a handler | [`Setback`] |
 //! | test hours of waiting at once | [`ManualClock`] |
@@ -63,6 +63,7 @@
 #[doc = include_str!(concat!("../", env!("CARGO_PKG_README")))]
 struct Manual;
 
+mod bulk;
 mod clock;
 mod error;
 mod job;
@@ -86,7 +87,7 @@ pub use crate::error::{Error, ErrorKind};
 pub use crate::job::Job;
 pub use crate::new_job::{Connection, Enqueued, NewJob};
 pub use crate::queue::Queue;
-pub use crate::record::{AttemptRecord, Finished, JobRecord, JobSummary};
+pub use crate::record::{AttemptRecord, Finished, Health, JobRecord, JobSummary};
 pub use crate::scheduler::Scheduler;
 pub use crate::setback::Setback;
 pub use crate::status::{AttemptOutcome, Confirmation, Status};

@@ -1,9 +1,12 @@
+use std::time::{Duration, SystemTime};
+
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 use uuid::Uuid;
 
 use crate::error::Result;
-use crate::store::{CallTimeout, Driver, NewRow, reconnecting};
+use crate::store::{Driver, Due, NewRow};
+use crate::time::Time;
 use crate::{Queue, text};
 
 /// A builder for a job, from [`Queue::job`].
@@ -14,6 +17,8 @@ pub struct NewJob<'a, T> {
     payload: &'a T,
     id: Option<String>,
     needs_confirmation: bool,
+    received_at: Option<Time>,
+    due: Due,
 }
 
 /// The result of enqueueing a job.
@@ -29,9 +34,11 @@ pub struct Enqueued {
 }
 
 impl<T> Queue<T> {
-    /// Begins a job that has an id of your own, needs a confirmation or joins a transaction.
+    /// Begins a job that has an id or times of your own, needs a confirmation or joins a
+    /// transaction.
     pub fn job<'a>(&'a self, payload: &'a T) -> NewJob<'a, T> {
-        NewJob { queue: self, payload, id: None, needs_confirmation: false }
+        let due = Due::After(Duration::ZERO);
+        NewJob { queue: self, payload, id: None, needs_confirmation: false, received_at: None, due }
     }
 
     /// Stores a job that is due now, and gives its new id.
@@ -59,10 +66,70 @@ impl<T> NewJob<'_, T> {
     pub fn needs_confirmation(self) -> Self {
         Self { needs_confirmation: true, ..self }
     }
+
+    /// Makes the job due at `time` on the database's clock, or now if that has passed.
+    ///
+    /// Its deadlines still count from its [receipt](Self::received_at). To count them from `time`,
+    /// give that as the receipt too.
+    ///
+    #[cfg_attr(feature = "sqlite", doc = "```")]
+    #[cfg_attr(not(feature = "sqlite"), doc = "```ignore")]
+    /// # #[tokio::main] async fn main() -> Result<(), persevere_durable::Error> {
+    /// # use persevere_durable::Store;
+    /// # use std::time::{Duration, SystemTime};
+    /// # let mails = Store::open(":memory:").await?.queue::<u32>("mails")?;
+    /// let tomorrow = SystemTime::now() + Duration::from_secs(24 * 3600);
+    /// mails.job(&7).due_at(tomorrow).received_at(tomorrow).enqueue().await?;
+    /// # Ok(()) }
+    /// ```
+    #[doc(alias("run_at", "schedule_at", "not_before"))]
+    pub fn due_at(self, time: SystemTime) -> Self {
+        Self { due: Due::At(Time::ceil(time)), ..self }
+    }
+
+    /// Makes the job due `wait` after it is enqueued. This and [`due_at`](Self::due_at) replace
+    /// each other.
+    ///
+    #[cfg_attr(feature = "sqlite", doc = "```")]
+    #[cfg_attr(not(feature = "sqlite"), doc = "```ignore")]
+    /// # #[tokio::main] async fn main() -> Result<(), persevere_durable::Error> {
+    /// # use persevere_durable::Store;
+    /// # use std::time::Duration;
+    /// # let mails = Store::open(":memory:").await?.queue::<u32>("mails")?;
+    /// mails.job(&7).due_after(Duration::from_secs(600)).enqueue().await?;
+    /// assert_eq!(mails.health().await?.overdue, 0);
+    /// # Ok(()) }
+    /// ```
+    #[doc(alias("delay", "run_in"))]
+    pub fn due_after(self, wait: Duration) -> Self {
+        Self { due: Due::After(wait), ..self }
+    }
+
+    /// Sets the job's time of receipt, which is otherwise the time at which it is enqueued.
+    ///
+    /// [`defer_within`](crate::Scheduler::defer_within),
+    /// [`free_rejections_for`](crate::Scheduler::free_rejections_for) and
+    /// [`confirm_within`](crate::Scheduler::confirm_within) count from it. It does not change when
+    /// the job is due.
+    ///
+    #[cfg_attr(feature = "sqlite", doc = "```")]
+    #[cfg_attr(not(feature = "sqlite"), doc = "```ignore")]
+    /// # #[tokio::main] async fn main() -> Result<(), persevere_durable::Error> {
+    /// # use persevere_durable::Store;
+    /// # use std::time::SystemTime;
+    /// # let mails = Store::open(":memory:").await?.queue::<u32>("mails")?;
+    /// let received = SystemTime::now();
+    /// // Reading and checking the upload takes a while.
+    /// mails.job(&7).received_at(received).needs_confirmation().enqueue().await?;
+    /// # Ok(()) }
+    /// ```
+    pub fn received_at(self, time: SystemTime) -> Self {
+        Self { received_at: Some(Time::floor(time)), ..self }
+    }
 }
 
 impl<T: Serialize + DeserializeOwned> NewJob<'_, T> {
-    /// Stores the job, due now. It is on disk when this returns.
+    /// Stores the job. It is on disk when this returns.
     ///
     /// # Errors
     /// [`TooLarge`](crate::ErrorKind::TooLarge) past the queue's [limit](Queue::max_payload),
@@ -72,10 +139,7 @@ impl<T: Serialize + DeserializeOwned> NewJob<'_, T> {
     /// [`id`](Self::id) makes it safe to try again.
     pub async fn enqueue(self) -> Result<Enqueued> {
         let (row, queue) = (self.row()?, self.queue);
-        let inserted = reconnecting(CallTimeout::Standard, |_| async {
-            row.insert(&mut queue.store.writer().await?).await
-        })
-        .await?;
+        let inserted = queue.store.call(|this_try| row.insert(this_try)).await?;
         queue.wakeups.jobs.send_replace(());
         Ok(Enqueued { id: row.id, is_new: inserted || self.id.is_none() })
     }
@@ -101,7 +165,8 @@ impl<T: Serialize + DeserializeOwned> NewJob<'_, T> {
     ///
     /// # Errors
     /// As for [`enqueue`](Self::enqueue), but nothing is tried again, because a lost connection
-    /// ends your transaction.
+    /// ends your transaction. After [`Unavailable`](crate::ErrorKind::Unavailable), close the
+    /// connection: the call has a limit of 30 seconds, and the database may not have answered.
     pub async fn enqueue_in(self, connection: &mut impl Connection) -> Result<Enqueued> {
         let row = self.row()?;
         let is_new = row.insert_on(&self.queue.store, connection.driver()).await?;
@@ -112,8 +177,8 @@ impl<T: Serialize + DeserializeOwned> NewJob<'_, T> {
         let id = self.id.clone().unwrap_or_else(|| Uuid::now_v7().to_string());
         text::check_name("job's id", &id)?;
         let payload = text::to_json("payload", self.payload, self.queue.max_payload)?;
-        let needs_confirmation = self.needs_confirmation;
-        Ok(NewRow { queue: &self.queue.name, id, payload, needs_confirmation })
+        let Self { needs_confirmation, received_at, due, .. } = *self;
+        Ok(NewRow { queue: &self.queue.name, id, payload, needs_confirmation, received_at, due })
     }
 }
 

@@ -2,20 +2,20 @@ use std::collections::BTreeMap;
 use std::fmt;
 use std::marker::PhantomData;
 use std::sync::Arc;
-use std::time::Duration;
 
 use serde::de::DeserializeOwned;
 
 use crate::error::{Error, ErrorKind, Result};
 use crate::lifecycle::{Change, State};
-use crate::store::{CallTimeout, Wakeups, reconnecting};
+use crate::store::Wakeups;
 use crate::time::Time;
-use crate::{Confirmation, JobRecord, JobSummary, Status, Store, text};
+use crate::{Confirmation, Health, JobRecord, JobSummary, Status, Store, text};
 
 /// A named queue of jobs whose payloads are `T`s, from [`Store::queue`]. Clones are cheap.
 ///
-/// A call that finds the database [unavailable](ErrorKind::Unavailable) is tried again for 30
-/// seconds before it fails.
+/// A call that finds the database [unavailable](ErrorKind::Unavailable) is tried again, and
+/// fails after at most 30 seconds. [`purge`](Self::purge) and [`replay_many`](Self::replay_many)
+/// have that long for each step.
 ///
 #[cfg_attr(feature = "sqlite", doc = "```")]
 #[cfg_attr(not(feature = "sqlite"), doc = "```ignore")]
@@ -95,6 +95,33 @@ impl<T> Queue<T> {
         Ok(())
     }
 
+    /// Ends a job as [`Cancelled`](Status::Cancelled), unless it is already final, and gives the
+    /// status that it has afterwards. The hook gets `note` as the message, cut to 2,000 bytes.
+    ///
+    /// If the job is running, its handler's answer no longer counts. A scheduler on the same
+    /// [`Store`] drops the handler at once, and any other when it next renews the
+    /// [lease](crate::Scheduler::lease). What the handler has done by then is not undone.
+    ///
+    #[cfg_attr(feature = "sqlite", doc = "```")]
+    #[cfg_attr(not(feature = "sqlite"), doc = "```ignore")]
+    /// # #[tokio::main] async fn main() -> Result<(), persevere_durable::Error> {
+    /// # use persevere_durable::{Status, Store};
+    /// # let mails = Store::open(":memory:").await?.queue::<u32>("mails")?;
+    /// let id = mails.enqueue(&7).await?;
+    /// assert_eq!(mails.cancel(&id, "the order was withdrawn").await?, Status::Cancelled);
+    /// # Ok(()) }
+    /// ```
+    ///
+    /// # Errors
+    /// [`NotFound`](ErrorKind::NotFound), or the database's.
+    pub async fn cancel(&self, id: &str, note: &str) -> Result<Status> {
+        let note = text::message(note);
+        let status = self.change(id, |job, now| job.cancel(&note, now)).await?;
+        self.wakeups.cancellations.send_replace(());
+        self.wakeups.notices.send_replace(());
+        Ok(status)
+    }
+
     async fn change<A>(
         &self,
         id: &str,
@@ -105,19 +132,21 @@ impl<T> Queue<T> {
             Error::new(ErrorKind::NotFound, text::message(message))
         };
         text::check_name("id", id).map_err(|_| not_found())?;
-        reconnecting(CallTimeout::Standard, |_| async {
-            let mut session = self.store.writer().await?;
-            // Another process may change or purge the job first, so repeat until a write succeeds.
-            loop {
-                let (job, clock) = session.find(&self.name, id).await?.ok_or_else(not_found)?;
-                let (change, result) = decide(job, clock.now());
-                let Some(change) = change else { return Ok(result) };
-                if session.write_in_transaction(&self.name, &[change]).await? == [true] {
-                    return Ok(result);
+        let decide = &decide;
+        self.store
+            .call(|this_try| async move {
+                let mut session = this_try.writer().await?;
+                // Another process may change or purge the job first, so repeat until a write succeeds.
+                loop {
+                    let (job, clock) = session.find(&self.name, id).await?.ok_or_else(not_found)?;
+                    let (change, result) = decide(job, clock.now());
+                    let Some(change) = change else { return Ok(result) };
+                    if session.write_in_transaction(&self.name, &[change]).await? == [true] {
+                        return Ok(result);
+                    }
                 }
-            }
-        })
-        .await
+            })
+            .await
     }
 
     /// Looks up a job, with its payload and every attempt.
@@ -131,10 +160,9 @@ impl<T> Queue<T> {
         if text::check_name("id", id).is_err() {
             return Ok(None);
         }
-        reconnecting(CallTimeout::Standard, |_| async {
-            self.store.reader().await?.record(&self.name, id).await
-        })
-        .await
+        self.store
+            .call(|this_try| async move { this_try.reader().await?.record(&self.name, id).await })
+            .await
     }
 
     /// Up to `limit` jobs that have `status`, oldest first. For the next page, pass the last job
@@ -149,41 +177,45 @@ impl<T> Queue<T> {
         limit: u32,
     ) -> Result<Vec<JobSummary>> {
         let after = after.map_or(i64::MIN, |job| job.seq);
-        reconnecting(CallTimeout::Scan, |_| async {
-            self.store.reader().await?.list(&self.name, status, after, limit).await
-        })
-        .await
+        self.store
+            .call(|this_try| async move {
+                this_try.reader().await?.list(&self.name, status, after, limit).await
+            })
+            .await
     }
 
     /// How many jobs have each status, all at one moment. Every status has an entry.
+    /// It takes longer the more jobs there are, finished ones included.
     ///
     /// # Errors
     /// The database's.
     pub async fn counts(&self) -> Result<BTreeMap<Status, u32>> {
-        reconnecting(CallTimeout::Scan, |_| async {
-            self.store.reader().await?.counts(&self.name).await
-        })
-        .await
+        self.store
+            .call(|this_try| async move { this_try.reader().await?.counts(&self.name).await })
+            .await
     }
 
-    /// Deletes the jobs that have been final for at least `age`, with their history, and says how
-    /// many. Their ids can then be enqueued anew. A job stays while the hook is owed a call for it.
+    /// Whether the schedulers keep up with the queue. Unlike [`counts`](Self::counts), this reads
+    /// no finished job, so it suits a health check.
+    ///
+    #[cfg_attr(feature = "sqlite", doc = "```")]
+    #[cfg_attr(not(feature = "sqlite"), doc = "```ignore")]
+    /// # #[tokio::main] async fn main() -> Result<(), persevere_durable::Error> {
+    /// # use persevere_durable::Store;
+    /// # let mails = Store::open(":memory:").await?.queue::<u32>("mails")?;
+    /// mails.enqueue(&7).await?;
+    /// let health = mails.health().await?;
+    /// assert_eq!((health.overdue, health.running, health.owed_to_hook), (1, 0, 0));
+    /// # Ok(()) }
+    /// ```
     ///
     /// # Errors
-    /// The database's. It works in small transactions, so some jobs may be gone by then.
-    pub async fn purge(&self, age: Duration) -> Result<u32> {
-        const BATCH: u32 = 1_000;
-        let mut total = 0_u32;
-        loop {
-            let purged = reconnecting(CallTimeout::Scan, |_| async {
-                self.store.writer().await?.purge(&self.name, age, BATCH).await
-            })
-            .await?;
-            total = total.saturating_add(purged);
-            if purged < BATCH {
-                return Ok(total);
-            }
-        }
+    /// The database's.
+    #[doc(alias("lag", "stats"))]
+    pub async fn health(&self) -> Result<Health> {
+        self.store
+            .call(|this_try| async move { this_try.reader().await?.health(&self.name).await })
+            .await
     }
 }
 

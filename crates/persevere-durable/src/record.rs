@@ -1,6 +1,6 @@
 //! What users read back about their jobs.
 
-use std::time::SystemTime;
+use std::time::{Duration, SystemTime};
 
 use crate::{AttemptOutcome, Status};
 
@@ -16,15 +16,15 @@ pub struct JobSummary {
     pub attempts: u32,
     /// 1, and one more each time a [replay](crate::Queue::replay) started it again.
     pub run: u32,
-    /// When it was enqueued.
+    /// When it was enqueued, or the [time of receipt](crate::NewJob::received_at) that it was given.
     pub received_at: SystemTime,
     /// When the scheduler next acts on it: its next try, the end of its lease while it runs, or
     /// the end of its wait for a confirmation. `None` once it is final.
     pub due_at: Option<SystemTime>,
     /// When it became final.
     pub finished_at: Option<SystemTime>,
-    /// Why it has this status: the last error, a deferral's reason, a breaker's rejection, or a
-    /// confirmation's note.
+    /// Why it has this status: the last error, a deferral's reason, a breaker's rejection, or the
+    /// note of a confirmation or a cancellation.
     pub message: Option<String>,
     pub(crate) seq: i64,
 }
@@ -77,8 +77,37 @@ pub struct Finished<T> {
     pub attempts: u32,
     /// When it ended.
     pub finished_at: SystemTime,
-    /// Why it failed, was rejected or went unconfirmed, or the confirmation's note.
+    /// Why it failed, was rejected or went unconfirmed, or the note of its confirmation or
+    /// cancellation.
     pub message: Option<String>,
     /// What was enqueued, or `None` if that cannot be read as a `T`.
     pub payload: Option<T>,
+}
+
+/// Whether a queue's schedulers keep up, from [`Queue::health`](crate::Queue::health).
+///
+#[cfg_attr(feature = "sqlite", doc = "```")]
+#[cfg_attr(not(feature = "sqlite"), doc = "```ignore")]
+/// # #[tokio::main] async fn main() -> Result<(), persevere_durable::Error> {
+/// # use persevere_durable::Store;
+/// # use std::time::Duration;
+/// # let mails = Store::open(":memory:").await?.queue::<u32>("mails")?;
+/// let health = mails.health().await?;
+/// if health.oldest_due > Some(Duration::from_secs(60)) {
+///     eprintln!("{} mails are waiting for {} running ones", health.overdue, health.running);
+/// }
+/// # Ok(()) }
+/// ```
+#[derive(Debug, Clone, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Health {
+    /// How long the oldest of the overdue jobs has been due, or `None` if there is none.
+    pub oldest_due: Option<Duration>,
+    /// How many jobs have reached their [`due_at`](JobSummary::due_at) and wait for a scheduler.
+    /// That includes jobs whose lease, or whose time for a confirmation, has ended.
+    pub overdue: u32,
+    /// How many jobs a worker holds under a lease that has not ended.
+    pub running: u32,
+    /// How many calls of the [hook](crate::Scheduler::on_final) have yet to succeed.
+    pub owed_to_hook: u32,
 }

@@ -62,6 +62,8 @@ pub struct Setback {
     pub(crate) message: String,
     wait: Duration,
     not_before: Option<Time>,
+    /// What the scheduler adds to a rejection's wait, for its place in a backlog.
+    pub(crate) pacing: Duration,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -71,11 +73,13 @@ pub(crate) enum Kind {
     Defer,
     CircuitOpen,
     Panic,
+    Timeout,
 }
 
 impl Setback {
     pub(crate) fn new(kind: Kind, message: impl Display) -> Self {
-        Self { kind, message: text::message(message), wait: Duration::ZERO, not_before: None }
+        let message = text::message(message);
+        Self { kind, message, wait: Duration::ZERO, not_before: None, pacing: Duration::ZERO }
     }
 
     /// This attempt failed, and another may work. With no attempt left, the job fails for good.
@@ -121,7 +125,8 @@ impl Setback {
     /// This is what `?` makes of a [`Rejection`]. Use it where the rejection is inside another
     /// error, such as that of `persevere-reqwest`. It is no attempt
     /// [while the job is young](crate::Scheduler::free_rejections_for). The schedule's jitter adds
-    /// to `wait`, as in [`retry_after`](Self::retry_after).
+    /// to `wait`, as in [`retry_after`](Self::retry_after). When more than 100 jobs are rejected
+    /// together, the rest wait up to 5 minutes longer, so that they do not come back all at once.
     pub fn circuit_open(wait: impl Into<Option<Duration>>, reason: impl Display) -> Self {
         Self { kind: Kind::CircuitOpen, ..Self::retry_after(wait, reason) }
     }

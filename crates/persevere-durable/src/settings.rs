@@ -20,6 +20,10 @@ pub(crate) struct Settings {
     pub free_rejections_for: Duration,
     pub confirm_within: Duration,
     pub shutdown_grace: Duration,
+    pub handler_timeout: Option<Duration>,
+    pub hook_timeout: Option<Duration>,
+    pub drop_at_lease_end: bool,
+    pub defer_unreadable: bool,
 }
 
 impl Default for Settings {
@@ -35,6 +39,10 @@ impl Default for Settings {
             free_rejections_for: Duration::from_hours(12),
             confirm_within: Duration::from_mins(5),
             shutdown_grace: Duration::from_secs(30),
+            handler_timeout: None,
+            hook_timeout: None,
+            drop_at_lease_end: false,
+            defer_unreadable: false,
         }
     }
 }
@@ -59,6 +67,8 @@ impl Settings {
             ("interval", self.interval.is_zero()),
             ("lease", self.lease.is_zero()),
             ("defer_every", self.defer_every.is_zero()),
+            ("handler_timeout", self.handler_timeout == Some(Duration::ZERO)),
+            ("hook_timeout", self.hook_timeout == Some(Duration::ZERO)),
         ];
         match zeros.into_iter().find(|&(_, is_zero)| is_zero) {
             Some((name, _)) => Err(Error::invalid(format!("`{name}` must be more than zero"))),

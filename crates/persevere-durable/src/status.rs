@@ -23,10 +23,12 @@ pub enum Status {
     /// Final: it was still deferred at [its deadline](crate::Scheduler::defer_within). A job that
     /// breakers keep turning away ends as `Failed`, not as this.
     Rejected,
+    /// Final: it was [cancelled](crate::Queue::cancel).
+    Cancelled,
 }
 
 impl Status {
-    pub(crate) const ALL: [Self; 9] = [
+    pub(crate) const ALL: [Self; 10] = [
         Self::Waiting,
         Self::Running,
         Self::Deferred,
@@ -36,6 +38,7 @@ impl Status {
         Self::Unconfirmed,
         Self::Failed,
         Self::Rejected,
+        Self::Cancelled,
     ];
 
     /// Whether the job has ended. Only a [replay](crate::Queue::replay) changes a final status.
@@ -54,6 +57,7 @@ impl Status {
             Self::Unconfirmed => "unconfirmed",
             Self::Failed => "failed",
             Self::Rejected => "rejected",
+            Self::Cancelled => "cancelled",
         }
     }
 
@@ -84,6 +88,10 @@ pub enum AttemptOutcome {
     Lost,
     /// A breaker rejected a job too old for [free rejections](crate::Scheduler::free_rejections_for).
     CircuitOpen,
+    /// The handler was dropped at its [time limit](crate::Scheduler::handler_timeout).
+    TimedOut,
+    /// The job was [cancelled](crate::Queue::cancel) during the attempt.
+    Cancelled,
 }
 
 impl AttemptOutcome {
@@ -95,11 +103,14 @@ impl AttemptOutcome {
             Self::Panicked => "panicked",
             Self::Lost => "lost",
             Self::CircuitOpen => "circuit_open",
+            Self::TimedOut => "timed_out",
+            Self::Cancelled => "cancelled",
         }
     }
 
     pub(crate) fn from_name(name: &str) -> Option<Self> {
-        [Self::Done, Self::Retry, Self::Failed, Self::Panicked, Self::Lost, Self::CircuitOpen]
+        use AttemptOutcome::*;
+        [Done, Retry, Failed, Panicked, Lost, CircuitOpen, TimedOut, Cancelled]
             .into_iter()
             .find(|outcome| outcome.name() == name)
     }
@@ -123,6 +134,6 @@ pub enum Confirmation {
     Repeated,
     /// The fallback won.
     TooLate,
-    /// The job needs no confirmation, or has failed or been rejected.
+    /// The job needs no confirmation, or has failed, been rejected or been cancelled.
     NotAwaited,
 }

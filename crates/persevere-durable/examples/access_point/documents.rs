@@ -2,9 +2,10 @@
 //! these in its own protocol.
 
 use std::sync::Arc;
+use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
-use axum::extract::{Path, State};
-use axum::http::StatusCode;
+use axum::extract::{Path, Request, State};
+use axum::http::{HeaderMap, StatusCode};
 use axum::response::{IntoResponse, Response};
 use axum::routing::{post, put};
 use axum::{Json, Router};
@@ -13,6 +14,9 @@ use persevere_durable::{Confirmation, Error, ErrorKind};
 use crate::gateway::Gateway;
 use crate::messages::{Incoming, Outgoing};
 
+/// When a document reached the gateway, in milliseconds since 1970. A front server may set it.
+pub const RECEIVED_AT: &str = "x-received-at";
+
 pub fn routes() -> Router<Arc<Gateway>> {
     Router::new()
         .route("/outbound/{id}", put(send))
@@ -20,7 +24,23 @@ pub fn routes() -> Router<Arc<Gateway>> {
         .route("/inbound/{id}/confirmation", post(confirm))
 }
 
-pub struct ApiError(StatusCode, String);
+/// Notes the time before the body is read, because the sender has been waiting since then.
+pub async fn stamp_reception(mut request: Request) -> Request {
+    let now = SystemTime::now().duration_since(UNIX_EPOCH).unwrap_or_default();
+    request.headers_mut().entry(RECEIVED_AT).or_insert((now.as_millis() as u64).into());
+    request
+}
+
+fn received_at(headers: &HeaderMap) -> Result<Option<SystemTime>, ApiError> {
+    let Some(value) = headers.get(RECEIVED_AT) else { return Ok(None) };
+    let millis = value.to_str().ok().and_then(|text| text.parse().ok());
+    let wrong = || ApiError(StatusCode::BAD_REQUEST, format!("{RECEIVED_AT} is not a number"));
+    let since = Duration::from_millis(millis.ok_or_else(wrong)?);
+    // A time to come would put the watchdog off.
+    Ok(UNIX_EPOCH.checked_add(since).map(|time| time.min(SystemTime::now())))
+}
+
+pub struct ApiError(pub StatusCode, pub String);
 
 impl From<Error> for ApiError {
     fn from(error: Error) -> Self {
@@ -61,9 +81,18 @@ async fn send(
 async fn receive(
     State(gateway): State<Arc<Gateway>>,
     Path(id): Path<String>,
+    headers: HeaderMap,
     Json(incoming): Json<Incoming>,
 ) -> Result<StatusCode, ApiError> {
-    gateway.inbound.job(&incoming).id(checked(id)?).needs_confirmation().enqueue().await?;
+    let mut job = gateway.inbound.job(&incoming).id(checked(id)?);
+    if let Some(time) = received_at(&headers)? {
+        job = job.received_at(time);
+    }
+    // With no confirmation to wait for, the watchdog leaves the document alone.
+    if !incoming.failures_only {
+        job = job.needs_confirmation();
+    }
+    job.enqueue().await?;
     Ok(StatusCode::ACCEPTED)
 }
 

@@ -19,6 +19,9 @@ pub struct Gateway {
     pub breakers: CircuitBreakers<String>,
     pub outbound: Queue<Outgoing>,
     pub inbound: Queue<Incoming>,
+    /// Which run of each inbound document answers its sender. No scheduler serves this queue: it
+    /// is a table with unique ids, which a real gateway would have in its own schema.
+    pub answering_runs: Queue<u32>,
 }
 
 impl Gateway {
@@ -34,6 +37,7 @@ impl Gateway {
             breakers: CircuitBreakers::new(config.breaker.clone()),
             outbound: store.queue("outbound")?,
             inbound: store.queue("inbound")?,
+            answering_runs: store.queue("answering runs")?,
             config,
             addresses,
         };

@@ -2,9 +2,11 @@
 //!
 //!     cargo run -p persevere-durable --example access_point
 //!
-//! `service` puts the gateway together from the handlers in `outbound` and `inbound` and the routes
-//! in `documents` and `operations`. `peers`, `caller` and `story` simulate its surroundings.
+//! `service` puts the gateway together from the handlers in `outbound` and `inbound`, the hooks in
+//! `answers` and the routes in `documents` and `operations`. `peers`, `caller` and `story` simulate
+//! its surroundings.
 
+mod answers;
 mod caller;
 mod config;
 mod documents;
@@ -46,7 +48,7 @@ async fn main() -> ExitCode {
 async fn run(mut arguments: impl Iterator<Item = String>, token: Option<String>) -> Result<()> {
     let folder = tempfile::tempdir()?;
     let mut database = folder.path().join("gateway.db").display().to_string();
-    let (mut config, mut serve) = (Config::BUILT_IN.to_owned(), false);
+    let (mut config, mut serve) = (toml::from_str(Config::BUILT_IN)?, false);
     while let Some(argument) = arguments.next() {
         let (flag, attached) = argument
             .split_once('=')
@@ -54,11 +56,7 @@ async fn run(mut arguments: impl Iterator<Item = String>, token: Option<String>)
         let mut value = || attached.map(str::to_owned).or_else(|| arguments.next()).ok_or(USAGE);
         match flag {
             "--database" => database = value()?,
-            "--config" => {
-                let path = value()?;
-                config =
-                    std::fs::read_to_string(&path).map_err(|error| format!("{path}: {error}"))?;
-            }
+            "--config" => config = Config::read(value()?.as_ref())?,
             "--serve" if attached.is_none() => serve = true,
             "--help" | "-h" => {
                 println!("{USAGE}");
@@ -74,7 +72,7 @@ async fn run(mut arguments: impl Iterator<Item = String>, token: Option<String>)
         None => uuid::Uuid::new_v4().to_string(),
     };
 
-    let story = Story::new(&database, toml::from_str(&config)?, &token).await?;
+    let story = Story::new(&database, config, &token).await?;
     let mut running = story.run().await?;
     if serve {
         let url = &running.gateway.url;

@@ -5,6 +5,9 @@ use serde::{Deserialize, Serialize};
 #[derive(Debug, Serialize, Deserialize)]
 pub struct Incoming {
     pub document: String,
+    /// Its sender wants an answer only if it is refused.
+    #[serde(default)]
+    pub failures_only: bool,
 }
 
 #[derive(Debug, Serialize, Deserialize)]

@@ -1,6 +1,7 @@
 //! The operator's routes. Each needs the `X-Token` header.
 
 use std::sync::Arc;
+use std::time::UNIX_EPOCH;
 
 use axum::extract::{Path, Request, State};
 use axum::http::StatusCode;
@@ -11,6 +12,7 @@ use axum::{Json, Router};
 use serde_json::{Value, json};
 use subtle::ConstantTimeEq;
 
+use crate::config::Config;
 use crate::documents::ApiError;
 use crate::error::Result;
 use crate::gateway::Gateway;
@@ -50,9 +52,11 @@ async fn list_breakers(State(gateway): State<Arc<Gateway>>) -> Json<Vec<Value>> 
     let mut breakers = gateway.breakers.list();
     breakers.sort_by(|(one, _), (other, _)| one.cmp(other));
     let describe = breakers.iter().map(|(key, breaker)| {
+        let open_since = breaker.open_since().and_then(|at| at.duration_since(UNIX_EPOCH).ok());
         json!({
             "key": key,
             "state": breaker.state().to_string(),
+            "open_since_unix_ms": open_since.map(|since| since.as_millis()),
             "remaining_secs": breaker.retry_after().as_secs_f64(),
             "failures": breaker.failures(),
             "last_failure": breaker.last_failure(),
@@ -61,8 +65,16 @@ async fn list_breakers(State(gateway): State<Arc<Gateway>>) -> Json<Vec<Value>> 
     Json(describe.collect())
 }
 
-async fn reset_breaker(State(gateway): State<Arc<Gateway>>, Path(key): Path<String>) -> StatusCode {
-    if gateway.breakers.reset(&key) { StatusCode::NO_CONTENT } else { StatusCode::NOT_FOUND }
+/// The breaker starts anew, with the settings that the configuration file has now.
+async fn reset_breaker(
+    State(gateway): State<Arc<Gateway>>,
+    Path(key): Path<String>,
+) -> Result<StatusCode, ApiError> {
+    if let Some(path) = &gateway.config.path {
+        let unreadable = |error| ApiError(StatusCode::INTERNAL_SERVER_ERROR, format!("{error}"));
+        gateway.breakers.set_settings(Config::read(path).map_err(unreadable)?.breaker);
+    }
+    Ok(if gateway.breakers.reset(&key) { StatusCode::NO_CONTENT } else { StatusCode::NOT_FOUND })
 }
 
 async fn replay(

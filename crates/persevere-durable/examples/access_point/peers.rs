@@ -106,7 +106,7 @@ impl Peer {
             }
             Role::Verifier => return Some(json!({ "valid": !document.contains("forged") })),
             // It books invoices on the spot, and never gets round to anything else.
-            Role::Backend if document.contains("invoice") => {
+            Role::Backend if document.contains("invoice") && body["confirm_at"].is_string() => {
                 let confirmation = transport::client().ok()?.post(body["confirm_at"].as_str()?);
                 confirmation.body("booked").send().await.ok()?;
             }

@@ -3,11 +3,9 @@
 use std::sync::Arc;
 use std::time::Duration;
 
+use axum::middleware::map_request;
 use futures_util::FutureExt;
-use persevere::prelude::*;
-use persevere_durable::{Finished, Scheduler, Status, Store};
-use serde::de::IgnoredAny;
-use serde_json::json;
+use persevere_durable::{Scheduler, Store};
 use tokio::sync::oneshot;
 use tokio::task::JoinHandle;
 
@@ -16,7 +14,7 @@ use crate::error::Result;
 use crate::gateway::Gateway;
 use crate::messages::{Incoming, Outgoing};
 use crate::operations::Token;
-use crate::{documents, inbound, operations, outbound, transport};
+use crate::{answers, documents, inbound, operations, outbound};
 
 pub struct Running {
     pub gateway: Arc<Gateway>,
@@ -26,46 +24,22 @@ pub struct Running {
 
 impl Gateway {
     pub fn sender(self: &Arc<Self>) -> Scheduler<Outgoing> {
-        let gateway = self.clone();
-        let scheduler =
-            Scheduler::new(&self.outbound, move |job| outbound::send(gateway.clone(), job));
-        self.answering(scheduler).schedule(self.config.sending.clone())
+        let (gateway, for_hook) = (self.clone(), self.clone());
+        Scheduler::new(&self.outbound, move |job| outbound::send(gateway.clone(), job))
+            .on_final(move |finished| answers::outbound(for_hook.clone(), finished))
+            .interval(Duration::from_millis(self.config.interval_ms))
+            .schedule(self.config.sending.clone())
     }
 
     pub fn forwarder(self: &Arc<Self>) -> Scheduler<Incoming> {
-        let (gateway, config) = (self.clone(), &self.config);
-        let scheduler =
-            Scheduler::new(&self.inbound, move |job| inbound::receive(gateway.clone(), job));
-        self.answering(scheduler)
+        let (gateway, for_hook, config) = (self.clone(), self.clone(), &self.config);
+        Scheduler::new(&self.inbound, move |job| inbound::receive(gateway.clone(), job))
+            .on_final(move |finished| answers::inbound(for_hook.clone(), finished))
+            .interval(Duration::from_millis(config.interval_ms))
             .schedule(config.forwarding.clone())
             .defer_every(Duration::from_millis(config.defer_every_ms))
             .defer_within(Duration::from_millis(config.defer_within_ms))
             .confirm_within(Duration::from_millis(config.confirm_within_ms))
-    }
-
-    fn answering<T>(self: &Arc<Self>, scheduler: Scheduler<T>) -> Scheduler<T>
-    where
-        T: serde::de::DeserializeOwned + Send + 'static,
-    {
-        let gateway = self.clone();
-        let scheduler = scheduler.interval(Duration::from_millis(self.config.interval_ms));
-        scheduler.on_final(move |finished| gateway.clone().answer(finished))
-    }
-
-    /// Whoever handed a document in always gets a final answer.
-    async fn answer<T>(self: Arc<Self>, finished: Finished<T>) -> Result<()> {
-        let answer = match finished.status {
-            Status::Done => "delivered",
-            Status::Confirmed => "accepted",
-            // The watchdog's fallback: the backend has the document, but has said nothing.
-            Status::Unconfirmed => "acknowledged",
-            _ => "refused",
-        };
-        let answer = json!({ "id": finished.id, "answer": answer, "detail": finished.message });
-        let request = self.client.post(self.addresses.answers.clone()).json(&answer);
-        let limit = Duration::from_millis(self.config.call_timeout_ms);
-        transport::exchange::<IgnoredAny>(request).timeout_total(limit).await?;
-        Ok(())
     }
 
     pub fn routes(self: &Arc<Self>, token: Token) -> axum::Router {
@@ -80,8 +54,8 @@ impl Gateway {
     ) -> Result<Running> {
         let store = Store::open(database).await?;
         let (gateway, listener) = Self::new(&store, config, addresses).await?;
-        let (sender, forwarder, routes) =
-            (gateway.sender(), gateway.forwarder(), gateway.routes(token));
+        let (sender, forwarder) = (gateway.sender(), gateway.forwarder());
+        let routes = gateway.routes(token).layer(map_request(documents::stamp_reception));
         let (stop, stopped) = oneshot::channel();
         let task = tokio::spawn(async move {
             let stopped = stopped.shared();

@@ -95,7 +95,7 @@ impl<'a> Story<'a> {
             ("out-3", "delivered"),
             ("out-4", "delivered"),
             ("in-2", "accepted"),
-            ("in-3", "acknowledged"),
+            ("in-3", &self.config.fallback_code),
         ];
         self.expect(gateway, &answers).await
     }

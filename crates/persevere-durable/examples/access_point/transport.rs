@@ -48,6 +48,7 @@ impl CallError {
     fn is_permanent(&self) -> bool {
         match self {
             Self::NotRegistered => true,
+            Self::Status(StatusCode::REQUEST_TIMEOUT | StatusCode::TOO_MANY_REQUESTS) => false,
             Self::Status(status) => status.is_client_error(),
             Self::Transport(_) | Self::Unreadable(_) => false,
         }

@@ -10,7 +10,7 @@ use persevere::schedule::Step;
 use super::{Lease, Phase, Run, State};
 use crate::setback::Kind;
 use crate::settings::Settings;
-use crate::time::Time;
+use crate::time::{self, Time};
 use crate::{AttemptOutcome, Setback, Status, text};
 
 /// A job's next state, and the rows to write in the same transaction.
@@ -103,12 +103,15 @@ impl Change {
                 } else {
                     self.wait_after_free_rejection(min_wait, settings)
                 };
-                self.job.phase = Phase::Waiting { due: now + wait.max(settings.interval) };
+                let wait = wait.max(settings.interval);
+                let due = now + wait + self.fit_pacing(setback.pacing, wait, settings);
+                self.job.phase = Phase::Waiting { due };
                 return;
             }
             Kind::CircuitOpen => AttemptOutcome::CircuitOpen,
             Kind::Retry => AttemptOutcome::Retry,
             Kind::Panic => AttemptOutcome::Panicked,
+            Kind::Timeout => AttemptOutcome::TimedOut,
             Kind::Fail => AttemptOutcome::Failed,
         };
         self.record(lease, outcome, Some(&setback.message));
@@ -135,6 +138,12 @@ impl Change {
         let spread = || step.spread_wait(&settings.schedule(), self.time_left(open, settings));
         // A free rejection never ends a job, even if the schedule panics.
         catch_unwind(AssertUnwindSafe(spread)).unwrap_or(open)
+    }
+
+    /// Wraps `pacing` into half of the time that `wait` leaves before the job's next deadline.
+    fn fit_pacing(&self, pacing: Duration, wait: Duration, settings: &Settings) -> Duration {
+        let room = self.time_left(wait, settings).saturating_sub(wait) / 2;
+        time::duration(time::millis(pacing) % (time::millis(room) + 1))
     }
 
     /// The time until the first of the job's deadlines that a wait of `demand` does not reach.
@@ -194,6 +203,16 @@ impl Change {
                 self.job.phase = Phase::Waiting { due };
             }
         }
+    }
+
+    pub(super) fn cancel(&mut self, note: &str) {
+        if let Phase::Running(lease) = self.job.phase.clone() {
+            self.now = self.now.max(lease.started_at);
+            self.record(&lease, AttemptOutcome::Cancelled, Some(note));
+        }
+        self.finish(Status::Cancelled, Some(note.to_owned()));
+        // No scheduler may have seen the job yet, so `hooked` cannot be relied on.
+        self.notice = Some(self.job.clone());
     }
 
     pub(super) fn replay(&mut self) {

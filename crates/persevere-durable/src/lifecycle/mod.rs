@@ -62,7 +62,7 @@ pub(crate) struct Run {
 #[derive(Debug)]
 pub(crate) enum ClaimOutcome {
     Returned(Result<(), Setback>),
-    /// The claim found an attempt that an earlier worker left open.
+    /// The attempt outlasted its lease, under this worker or an earlier one.
     Lost,
     NoAttemptsLeft,
     PastDeadline,
@@ -82,7 +82,7 @@ impl Phase {
 }
 
 impl State {
-    /// When the job was enqueued or last replayed. Deadlines count from here.
+    /// When the job was received or last replayed. Deadlines count from here.
     fn run_received_at(&self) -> Time {
         self.run.replayed_at.unwrap_or(self.received_at)
     }
@@ -157,7 +157,9 @@ impl State {
         if status == Status::Unconfirmed {
             return (None, Confirmation::TooLate);
         }
-        if !self.needs_confirmation || matches!(status, Status::Failed | Status::Rejected) {
+        if !self.needs_confirmation
+            || matches!(status, Status::Failed | Status::Rejected | Status::Cancelled)
+        {
             return (None, Confirmation::NotAwaited);
         }
         if self.run.confirmation.is_some() {
@@ -180,6 +182,16 @@ impl State {
             change.fall_back();
             change
         })
+    }
+
+    /// Gives the status that the job has afterwards.
+    pub fn cancel(self, note: &str, now: Time) -> (Option<Change>, Status) {
+        if let Phase::Final { status, .. } = self.phase {
+            return (None, status);
+        }
+        let mut change = self.change(now);
+        change.cancel(note);
+        (Some(change), Status::Cancelled)
     }
 
     pub fn replay(self, now: Time) -> Change {

@@ -2,7 +2,6 @@
 //! in one transaction, so that a busy queue needs one commit for many jobs.
 
 use std::collections::HashSet;
-use std::time::Duration;
 
 use serde::de::DeserializeOwned;
 use uuid::Uuid;
@@ -11,7 +10,7 @@ use super::Scheduler;
 use super::execute::Completion;
 use crate::clock::ClockReading;
 use crate::error::Result;
-use crate::store::{CallTimeout, Claim, LeaseKey, Table, reconnecting};
+use crate::store::{CallTimeout, Claim, LeaseKey, Order, Table, Try};
 
 pub(super) struct BatchRequest<'a> {
     pub table: Table,
@@ -20,66 +19,85 @@ pub(super) struct BatchRequest<'a> {
     pub leases: Vec<&'a LeaseKey>,
     /// No lease in `leases` was taken or renewed before this.
     pub leased_at: ClockReading,
+    /// Renew the leases even if that is not due, to learn which have been ended.
+    pub check_leases: bool,
     /// How many rows to claim.
     pub claim_limit: u32,
+    pub order: Order,
 }
 
 pub(super) struct BatchResult {
     pub leased_at: ClockReading,
-    /// Leases that another scheduler has taken over.
+    /// Leases that a takeover or a cancellation has ended.
     pub lost: HashSet<LeaseKey>,
     pub claims: Vec<Claim>,
+    /// No lease in `claims` began before this.
+    pub claimed_at: ClockReading,
     /// Whether it asked for rows and found that no more are due.
     pub exhausted: bool,
 }
 
 impl<T: DeserializeOwned + Send + 'static> Scheduler<T> {
-    pub(super) fn renew_every(&self) -> Duration {
-        self.settings.lease / 3
-    }
-
-    /// Claims come last, so that after an outage a worker does not take over its own jobs, and no
-    /// transaction waits for a row while it holds claimed ones.
     pub(super) async fn run_batch(
         &self,
         request: &BatchRequest<'_>,
         timeout: CallTimeout<'_>,
     ) -> Result<BatchResult> {
-        let BatchRequest { table, completions, ref leases, leased_at, claim_limit } = *request;
-        let (queue, lease) = (&self.queue, self.settings.lease);
-        let token = &Uuid::new_v4().simple().to_string();
-        reconnecting(timeout, |is_retry| async move {
-            let mut session = queue.store.writer().await?;
-            let now = ClockReading::now(session.manual_now);
-            let renew = !leases.is_empty() && now.since(leased_at) >= self.renew_every();
-            let leased_at = if renew || leases.is_empty() { now } else { leased_at };
-            let mut batch =
-                BatchResult { leased_at, lost: HashSet::new(), claims: vec![], exhausted: false };
+        let token = Uuid::new_v4().simple().to_string();
+        let timeout = timeout.within_lease(self.settings.lease);
+        self.queue.store.call_within(timeout, |this| self.try_batch(this, request, &token)).await
+    }
 
-            // An idle poll is a single statement.
-            let in_transaction = renew || !completions.is_empty();
-            if in_transaction {
-                session.begin().await?;
-            }
-            self.store_completions(&mut session, completions).await?;
-            if renew {
-                batch.lost = session.renew(table, leases, lease).await?;
-            }
-            // An earlier try may have leased rows before its reply was lost. Unless they are
-            // recovered, each loses an attempt.
-            if is_retry && claim_limit > 0 {
-                batch.claims = session.recover(table, &queue.name, token, lease).await?;
-                batch.claims.truncate(claim_limit as usize);
-            }
-            if batch.claims.is_empty() && claim_limit > 0 {
-                batch.claims = session.claim(table, &queue.name, token, lease, claim_limit).await?;
-                batch.exhausted = batch.claims.len() < claim_limit as usize;
-            }
-            if in_transaction {
-                session.commit().await?;
-            }
-            Ok(batch)
-        })
-        .await
+    /// Claims come last, so that after an outage a worker does not take over its own jobs, and no
+    /// transaction waits for a row while it holds claimed ones.
+    async fn try_batch(
+        &self,
+        this_try: Try<'_>,
+        request: &BatchRequest<'_>,
+        token: &str,
+    ) -> Result<BatchResult> {
+        let BatchRequest { table, ref leases, leased_at, claim_limit, order, .. } = *request;
+        let (queue, lease) = (self.queue.name(), self.settings.lease);
+        let _turn = match table {
+            Table::Jobs => None,
+            Table::Notices => Some(self.second_statement.lock().await),
+        };
+        let mut session = this_try.writer().await?;
+        session.begin().await?;
+        let now = ClockReading::now(session.manual_now);
+        let renew = request.check_leases || now.since(leased_at) >= self.renew_every();
+        let mut batch = BatchResult {
+            leased_at: if renew || leases.is_empty() { now } else { leased_at },
+            lost: HashSet::new(),
+            claims: Vec::new(),
+            claimed_at: now,
+            exhausted: false,
+        };
+
+        self.store_completions(&mut session, request.completions).await?;
+        if renew {
+            batch.lost = session.renew(table, leases, lease).await?;
+        }
+        // An earlier try may have leased rows before its reply was lost. Unless they are
+        // recovered, each loses an attempt.
+        if this_try.is_retry && claim_limit > 0 {
+            batch.claims = session.recover(table, queue, token, lease).await?;
+            batch.claims.truncate(claim_limit as usize);
+        }
+        if batch.claims.is_empty() && claim_limit > 0 {
+            batch.claims = session.claim(table, queue, token, lease, claim_limit, order).await?;
+            batch.exhausted = batch.claims.len() < claim_limit as usize;
+        }
+        session.commit().await?;
+
+        // After a wait for a lock or a slow reply, the new calls must not start on a spent lease.
+        let committed = ClockReading::now(session.manual_now);
+        if committed.since(now) >= self.renew_every() {
+            let keys = Vec::from_iter(batch.claims.iter().map(|claim| &claim.key));
+            let lost = session.renew(table, &keys, lease).await?;
+            batch.claims.retain(|claim| !lost.contains(&claim.key));
+            batch.claimed_at = committed;
+        }
+        Ok(batch)
     }
 }

@@ -1,18 +1,16 @@
-//! What a scheduler does with a claimed job, a claimed notice and an overdue confirmation.
+//! Calling the handler for a claimed job, and storing how calls ended.
 
-use std::panic::AssertUnwindSafe;
+use std::time::Duration;
 
-use futures_util::FutureExt;
 use serde::de::DeserializeOwned;
 use tracing::Instrument;
 
 use super::Scheduler;
+use super::supervise::{Interruption, LeaseStart};
 use crate::error::{Error, ErrorKind, Result};
 use crate::lifecycle::{Change, ClaimOutcome, Lease, Phase, State};
 use crate::setback::Kind;
-use crate::store::{
-    CallTimeout, Claim, LeaseKey, Session, Table, read_notice, read_state, reconnecting,
-};
+use crate::store::{Claim, LeaseKey, Session, read_state};
 use crate::time::Time;
 use crate::{Job, Setback, text};
 
@@ -20,39 +18,61 @@ use crate::{Job, Setback, text};
 pub(super) enum Completion {
     Job { claimed: Box<State>, token: String, outcome: ClaimOutcome, at: Time },
     HookSucceeded(LeaseKey),
-    HookFailed(LeaseKey),
+    HookFailed { key: LeaseKey, wait: Duration },
 }
 
 impl Completion {
     pub fn seq(&self) -> i64 {
         match self {
             Self::Job { claimed, .. } => claimed.seq,
-            Self::HookSucceeded(key) | Self::HookFailed(key) => key.seq,
+            Self::HookSucceeded(key) | Self::HookFailed { key, .. } => key.seq,
         }
+    }
+
+    /// Whether the handler did nothing but put the job off.
+    pub fn is_put_off(&self) -> bool {
+        matches!(self, Self::Job { outcome: ClaimOutcome::Returned(Err(setback)), .. }
+            if matches!(setback.kind, Kind::CircuitOpen | Kind::Defer))
     }
 }
 
 /// A lease's token, how its claim ended, and when.
 type EndedClaim<'a> = (&'a str, &'a ClaimOutcome, Time);
 
-/// Runs the user's code, and turns a panic into a message.
-async fn catch_panic<A>(who: &str, call: impl Future<Output = A>) -> Result<A, String> {
-    AssertUnwindSafe(call).catch_unwind().await.map_err(|panic| text::panic_message(who, &*panic))
-}
-
 impl<T: DeserializeOwned + Send + 'static> Scheduler<T> {
-    pub(super) async fn attempt(&self, claim: Claim) -> Result<Completion> {
+    pub(super) async fn attempt(
+        &self,
+        claim: Claim,
+        lease_start: LeaseStart,
+    ) -> Result<Completion> {
         let job = read_state(&claim.row)?;
         let Phase::Running(lease) = &job.phase else {
             return Err(Error::new(ErrorKind::Database, "a claimed job is not running"));
         };
-        let span = tracing::info_span!("job", queue = self.queue.name(), id = job.id);
-        let outcome = match job.outcome_without_handler(lease, &self.settings) {
+        let (queue, id) = (self.queue.name(), &job.id);
+        let mut outcome = match job.outcome_without_handler(lease, &self.settings) {
+            Some(ClaimOutcome::Lost) => {
+                tracing::warn!(
+                    queue,
+                    id,
+                    "an attempt is lost because its lease ended: its worker stopped, could not \
+                     reach the database, or was blocked by a handler"
+                );
+                ClaimOutcome::Lost
+            }
             Some(outcome) => outcome,
-            None => self.call_handler(&claim, &job, lease).instrument(span).await?,
+            None => {
+                let span = tracing::info_span!("job", queue, id);
+                self.call_handler(&claim, &job, lease, &lease_start).instrument(span).await?
+            }
         };
-        let (claimed, token, at) = (Box::new(job), claim.key.token, claim.clock.now());
-        Ok(Completion::Job { claimed, token, outcome, at })
+        let at = claim.clock.now();
+        if let ClaimOutcome::Returned(Err(setback)) = &mut outcome
+            && setback.kind == Kind::CircuitOpen
+        {
+            setback.pacing = self.shared.pacer.after_rejection(at, setback.wait_from(at));
+        }
+        Ok(Completion::Job { claimed: Box::new(job), token: claim.key.token, outcome, at })
     }
 
     async fn call_handler(
@@ -60,30 +80,42 @@ impl<T: DeserializeOwned + Send + 'static> Scheduler<T> {
         claim: &Claim,
         state: &State,
         lease: &Lease,
+        lease_start: &LeaseStart,
     ) -> Result<ClaimOutcome> {
         let json = claim.row.bytes("payload")?;
         let progress = claim.row.maybe_bytes("progress")?.map(<[u8]>::to_vec);
         let call = async {
             let payload = match text::from_json("payload", json) {
                 Ok(payload) => payload,
-                Err(error) => return ClaimOutcome::Unreadable(error.to_string()),
+                Err(error) => return self.unreadable(&state.id, error),
             };
             let (queue, state, lease) = (self.queue.clone(), state.clone(), lease.clone());
-            let job = Job { payload, queue, state, lease, progress };
+            let second_statement = self.second_statement.clone();
+            let job = Job { payload, queue, state, lease, progress, second_statement };
             ClaimOutcome::Returned((self.handler)(job).await)
         };
-        let panicked = |panic| ClaimOutcome::Returned(Err(Setback::new(Kind::Panic, panic)));
-        Ok(catch_panic("handler", call).await.unwrap_or_else(panicked))
+        let (queue, id, limit) = (self.queue.name(), &*state.id, self.settings.handler_timeout);
+        let setback = match self.supervise(("handler", id), limit, lease_start, call).await {
+            Ok(outcome) => return Ok(outcome),
+            Err(Interruption::LeaseEnded) => return Ok(ClaimOutcome::Lost),
+            Err(Interruption::Panicked(message)) => Setback::new(Kind::Panic, message),
+            Err(Interruption::TimedOut(message)) => {
+                tracing::warn!(queue, id, "{message}");
+                Setback::new(Kind::Timeout, message)
+            }
+        };
+        Ok(ClaimOutcome::Returned(Err(setback)))
     }
 
-    pub(super) async fn notify(&self, claim: Claim) -> Result<Completion> {
-        let Some(hook) = &self.hook else { return Ok(Completion::HookFailed(claim.key)) };
-        let call = async { hook(read_notice(&claim.row)?).await };
-        let result = catch_panic("hook", call).await.unwrap_or_else(|panic| Err(panic.into()));
-        let Err(error) = result else { return Ok(Completion::HookSucceeded(claim.key)) };
-        let (id, error) = (claim.row.text("id")?, text::message(error));
-        tracing::warn!(queue = self.queue.name(), id, error, "the hook will be called again");
-        Ok(Completion::HookFailed(claim.key))
+    fn unreadable(&self, id: &str, error: Error) -> ClaimOutcome {
+        // The error may quote the payload, so it goes only into the job's message.
+        let (queue, deferred) = (self.queue.name(), self.settings.defer_unreadable);
+        tracing::warn!(queue, id, deferred, "the payload cannot be read");
+        if deferred {
+            ClaimOutcome::Returned(Err(Setback::defer(error)))
+        } else {
+            ClaimOutcome::Unreadable(error.to_string())
+        }
     }
 
     /// Storing a completion twice does no harm, because the first write ends its lease.
@@ -99,12 +131,11 @@ impl<T: DeserializeOwned + Send + 'static> Scheduler<T> {
                     jobs.push((State::clone(claimed), (token.as_str(), outcome, *at)));
                 }
                 Completion::HookSucceeded(key) => succeeded.push(key),
-                Completion::HookFailed(key) => failed.push(key),
+                Completion::HookFailed { key, wait } => failed.push((key, *wait)),
             }
         }
         session.delete_notices(&succeeded).await?;
-        // A notice is claimed again when its lease ends.
-        session.renew(Table::Notices, &failed, self.settings.interval).await?;
+        session.postpone_notices(&failed).await?;
         while !jobs.is_empty() {
             jobs = self.end_claims(session, jobs).await?;
         }
@@ -112,7 +143,7 @@ impl<T: DeserializeOwned + Send + 'static> Scheduler<T> {
     }
 
     /// Returns the current state of the jobs that could not be written, because a confirmation, a
-    /// replay or a takeover changed them while they ran.
+    /// replay, a cancellation or a takeover changed them while they ran.
     async fn end_claims<'a>(
         &self,
         session: &mut Session<'_>,
@@ -143,25 +174,5 @@ impl<T: DeserializeOwned + Send + 'static> Scheduler<T> {
             }
         }
         Ok(changed)
-    }
-
-    /// Marks one batch of overdue jobs as unconfirmed, and returns how many there were.
-    pub(super) async fn time_out_batch(&self, timeout: CallTimeout<'_>) -> Result<usize> {
-        let queue = &self.queue;
-        let overdue = reconnecting(timeout, |_| async {
-            queue.store.reader().await?.overdue(&queue.name).await
-        })
-        .await?;
-        let changes: Vec<_> =
-            overdue.into_iter().filter_map(|(job, clock)| job.time_out(clock.now())).collect();
-        if !changes.is_empty() {
-            // A write has no effect if the confirmation or another instance came first.
-            reconnecting(timeout, |_| async {
-                queue.store.writer().await?.write_in_transaction(&queue.name, &changes).await
-            })
-            .await?;
-            queue.wakeups.notices.send_replace(());
-        }
-        Ok(changes.len())
     }
 }

@@ -1,9 +1,14 @@
 //! The scheduler and its settings. `run` starts and stops it, a `worker` keeps calls running,
-//! `batch` reads and writes the database, and `execute` calls the handler and the hook.
+//! `batch` reads and writes the database, `execute` calls the handler and `hook` the hook,
+//! both under `supervise`. `pacing` spreads backlogs, and `watchdog` makes the periodic checks.
 
 mod batch;
 mod execute;
+mod hook;
+mod pacing;
 mod run;
+mod supervise;
+mod watchdog;
 mod worker;
 
 use std::fmt;
@@ -13,7 +18,11 @@ use std::time::Duration;
 use futures_util::future::BoxFuture;
 use persevere::schedule::Schedule;
 use serde::de::DeserializeOwned;
+use tokio::sync::Mutex;
 
+use self::hook::WarningLimit;
+use self::pacing::Pacer;
+use self::watchdog::ClockCheck;
 use crate::error::BoxError;
 use crate::settings::Settings;
 use crate::{Finished, Job, Queue, Setback};
@@ -53,21 +62,40 @@ pub struct Scheduler<T> {
     handler: Callback<Job<T>, Setback>,
     hook: Option<Callback<Finished<T>, BoxError>>,
     settings: Settings,
+    shared: Arc<Shared>,
+    /// The worker for jobs runs one statement at a time, and all else takes this lock first. So at
+    /// most two statements wait for a locked table.
+    second_statement: Arc<Mutex<()>>,
+}
+
+/// What a scheduler remembers from one `run_due` to the next.
+#[derive(Default)]
+struct Shared {
+    pacer: Pacer,
+    hook_warnings: WarningLimit,
+    clock_check: ClockCheck,
 }
 
 impl<T: DeserializeOwned + Send + 'static> Scheduler<T> {
     /// A scheduler whose `handler` answers `Ok(())` for done, or else a [`Setback`].
     ///
-    /// Each call runs in a task of its own, and a panic is a failed attempt. A call may take as
-    /// long as it likes, so bound it with a timeout. It is dropped if its lease is lost, or if it
-    /// outlasts the [grace](Self::shutdown_grace) of a shutdown.
+    /// Each call runs in a task of its own, and a panic is a failed attempt. A call has no
+    /// time limit unless you [set one](Self::handler_timeout). It is dropped if its job is taken
+    /// over or cancelled, or if it outlasts the [grace](Self::shutdown_grace) of a shutdown.
     pub fn new<H, F>(queue: &Queue<T>, handler: H) -> Self
     where
         H: Fn(Job<T>) -> F + Send + Sync + 'static,
         F: Future<Output = Result<(), Setback>> + Send + 'static,
     {
         let handler: Callback<_, _> = Arc::new(move |job| Box::pin(handler(job)));
-        Self { queue: queue.clone(), handler, hook: None, settings: Settings::default() }
+        Self {
+            queue: queue.clone(),
+            handler,
+            hook: None,
+            settings: Settings::default(),
+            shared: Arc::default(),
+            second_statement: Arc::default(),
+        }
     }
 
     /// Calls `hook` with each final outcome. It is also the watchdog's fallback, which it knows by
@@ -75,8 +103,9 @@ impl<T: DeserializeOwned + Send + 'static> Scheduler<T> {
     ///
     /// The call is stored in the same transaction as the outcome, and forgotten only once the hook
     /// has succeeded. So it is made at least once, on some instance, whatever crashes. If the hook
-    /// fails or panics it is called again after each [interval](Self::interval), with no backoff
-    /// and no limit. There is one hook, and a later one replaces it.
+    /// fails or panics it is called again, without limit. The first three waits are one
+    /// [interval](Self::interval), and then they double up to 5 minutes. There is one hook, and a
+    /// later one replaces it.
     pub fn on_final<H, F>(mut self, hook: H) -> Self
     where
         H: Fn(Finished<T>) -> F + Send + Sync + 'static,
@@ -125,6 +154,90 @@ impl<T: DeserializeOwned + Send + 'static> Scheduler<T> {
         self
     }
 
+    /// Whether to drop a handler or a hook when its [lease](Self::lease) ends by this worker's own
+    /// clock, so that it does not run beside another worker's takeover. The attempt is then
+    /// [lost](crate::AttemptOutcome::Lost).
+    ///
+    /// By default a call runs on through an outage of the database, and its late answer counts if
+    /// nobody has taken the job.
+    ///
+    #[cfg_attr(feature = "sqlite", doc = "```")]
+    #[cfg_attr(not(feature = "sqlite"), doc = "```ignore")]
+    /// # #[tokio::main] async fn main() -> Result<(), persevere_durable::Error> {
+    /// # use persevere_durable::{Scheduler, Store};
+    /// # use std::time::Duration;
+    /// # let mails = Store::open(":memory:").await?.queue::<u32>("mails")?;
+    /// # let scheduler = Scheduler::new(&mails, |_| async { Ok(()) });
+    /// let scheduler = scheduler.lease(Duration::from_secs(30)).drop_at_lease_end(true);
+    /// # scheduler.run_due().await?;
+    /// # Ok(()) }
+    /// ```
+    pub fn drop_at_lease_end(mut self, enabled: bool) -> Self {
+        self.settings.drop_at_lease_end = enabled;
+        self
+    }
+
+    /// Drops a handler that has run for `limit` on tokio's clock. The attempt has then
+    /// [timed out](crate::AttemptOutcome::TimedOut), and is retried like any failure.
+    ///
+    /// By default there is no limit, and a call that runs for longer than the lease is logged.
+    ///
+    #[cfg_attr(feature = "sqlite", doc = "```")]
+    #[cfg_attr(not(feature = "sqlite"), doc = "```ignore")]
+    /// # #[tokio::main] async fn main() -> Result<(), persevere_durable::Error> {
+    /// # use persevere_durable::{Scheduler, Store};
+    /// # use std::time::Duration;
+    /// # let mails = Store::open(":memory:").await?.queue::<u32>("mails")?;
+    /// # let scheduler = Scheduler::new(&mails, |_| async { Ok(()) });
+    /// let scheduler = scheduler.handler_timeout(Duration::from_secs(120));
+    /// # scheduler.run_due().await?;
+    /// # Ok(()) }
+    /// ```
+    pub fn handler_timeout(mut self, limit: Duration) -> Self {
+        self.settings.handler_timeout = Some(limit);
+        self
+    }
+
+    /// Drops a call of the [hook](Self::on_final) that has run for `limit` on tokio's clock, and
+    /// treats it as a failure of the hook.
+    ///
+    /// By default there is no limit, and a call that runs for longer than the lease is logged.
+    ///
+    #[cfg_attr(feature = "sqlite", doc = "```")]
+    #[cfg_attr(not(feature = "sqlite"), doc = "```ignore")]
+    /// # #[tokio::main] async fn main() -> Result<(), persevere_durable::Error> {
+    /// # use persevere_durable::{Scheduler, Store};
+    /// # use std::time::Duration;
+    /// # let mails = Store::open(":memory:").await?.queue::<u32>("mails")?;
+    /// # let scheduler = Scheduler::new(&mails, |_| async { Ok(()) });
+    /// let scheduler = scheduler.on_final(|_| async { Ok(()) }).hook_timeout(Duration::from_secs(10));
+    /// # scheduler.run_due().await?;
+    /// # Ok(()) }
+    /// ```
+    pub fn hook_timeout(mut self, limit: Duration) -> Self {
+        self.settings.hook_timeout = Some(limit);
+        self
+    }
+
+    /// Whether to [defer](Setback::defer) a job whose payload cannot be read as a `T`, so that a
+    /// newer version of your program can take it. By default such a job fails for good.
+    ///
+    #[cfg_attr(feature = "sqlite", doc = "```")]
+    #[cfg_attr(not(feature = "sqlite"), doc = "```ignore")]
+    /// # #[tokio::main] async fn main() -> Result<(), persevere_durable::Error> {
+    /// # use persevere_durable::{Scheduler, Store};
+    /// # use std::time::Duration;
+    /// # let mails = Store::open(":memory:").await?.queue::<u32>("mails")?;
+    /// # let scheduler = Scheduler::new(&mails, |_| async { Ok(()) });
+    /// let scheduler = scheduler.defer_unreadable(true).defer_every(Duration::from_secs(30));
+    /// # scheduler.run_due().await?;
+    /// # Ok(()) }
+    /// ```
+    pub fn defer_unreadable(mut self, enabled: bool) -> Self {
+        self.settings.defer_unreadable = enabled;
+        self
+    }
+
     /// How long a [deferred](Setback::defer) job waits each time. The default is 5 minutes.
     pub fn defer_every(mut self, wait: Duration) -> Self {
         self.settings.defer_every = wait;
@@ -160,6 +273,12 @@ impl<T: DeserializeOwned + Send + 'static> Scheduler<T> {
     }
 }
 
+impl<T> Scheduler<T> {
+    fn renew_every(&self) -> Duration {
+        self.settings.lease / 3
+    }
+}
+
 impl<T> Clone for Scheduler<T> {
     fn clone(&self) -> Self {
         Self {
@@ -167,6 +286,8 @@ impl<T> Clone for Scheduler<T> {
             handler: self.handler.clone(),
             hook: self.hook.clone(),
             settings: self.settings.clone(),
+            shared: self.shared.clone(),
+            second_statement: Arc::default(),
         }
     }
 }

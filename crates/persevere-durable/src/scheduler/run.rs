@@ -9,10 +9,10 @@ use serde::de::DeserializeOwned;
 use tokio::sync::watch;
 
 use super::Scheduler;
-use super::worker::{Mode, Worker, changed};
+use super::worker::{Mode, Worker, changed, sleep};
 use crate::ManualClock;
 use crate::error::{Error, Result};
-use crate::store::{CallTimeout, Table, reconnecting};
+use crate::store::{CallTimeout, Table};
 
 /// How long a scheduler tries to release its leases at shutdown.
 const RELEASE_TIMEOUT: Duration = Duration::from_secs(5);
@@ -49,7 +49,7 @@ impl<T: DeserializeOwned + Send + 'static> Scheduler<T> {
         };
         let grace_over = shutdown.map(drop).then(|()| {
             job_mode.send_replace(Mode::Drain);
-            tokio::time::sleep(scheduler.settings.shutdown_grace)
+            sleep(scheduler.settings.shutdown_grace)
         });
         let result = tokio::select! {
             biased;
@@ -68,9 +68,9 @@ impl<T: DeserializeOwned + Send + 'static> Scheduler<T> {
         let mut clock = self.queue.store.clock.as_ref().map(ManualClock::changes);
         let watch = async {
             loop {
-                while self.time_out_batch(CallTimeout::RetryWhile(&|| true)).await? > 0 {}
+                self.watch_once(CallTimeout::retry_while(&|| true)).await?;
                 tokio::select! {
-                    () = tokio::time::sleep(self.settings.interval) => {}
+                    () = sleep(self.settings.interval) => {}
                     () = changed(clock.as_mut()) => {}
                 }
             }
@@ -98,7 +98,7 @@ impl<T: DeserializeOwned + Send + 'static> Scheduler<T> {
         loop {
             let before = notices.claimed;
             jobs.run(mode.clone()).await?;
-            while self.time_out_batch(CallTimeout::Standard).await? > 0 {}
+            scheduler.watch_once(CallTimeout::STANDARD).await?;
             notices.run(mode.clone()).await?;
             // A hook may have enqueued or replayed a job.
             if notices.claimed == before {
@@ -144,8 +144,8 @@ impl<T: DeserializeOwned + Send + 'static> Scheduler<T> {
             if clock.time() >= end {
                 return Ok(());
             }
-            let next = reconnecting(CallTimeout::Standard, |_| async {
-                queue.store.reader().await?.next_due(&queue.name).await
+            let next = queue.store.call(|this_try| async move {
+                this_try.reader().await?.next_due(&queue.name).await
             });
             clock.set(next.await?.map_or(end, |next| next.min(end)).into());
         }

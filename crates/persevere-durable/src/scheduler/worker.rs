@@ -16,9 +16,10 @@ use tokio::task::{self, AbortHandle, JoinError, JoinSet};
 use super::Scheduler;
 use super::batch::{BatchRequest, BatchResult};
 use super::execute::Completion;
+use super::supervise::LeaseStart;
 use crate::clock::{ClockReading, ManualClock};
 use crate::error::{Error, Result};
-use crate::store::{CallTimeout, LeaseKey, Table};
+use crate::store::{CallTimeout, LeaseKey, Order, Table};
 
 /// The most rows that one statement claims. Each size is a prepared statement of its own.
 const MAX_BATCH: u32 = 64;
@@ -28,6 +29,12 @@ const MAX_BATCH_DELAY: Duration = Duration::from_millis(10);
 
 /// Long enough to replace a stale connection. What is not flushed stays in the database.
 const FLUSH_TIMEOUT: Duration = Duration::from_secs(1);
+
+/// After this many jobs in a row were put off, the oldest due jobs are taken to be a backlog.
+const BACKLOG: usize = 100;
+
+/// How long a worker may be full, with no call ending, before it warns.
+const STALL: Duration = Duration::from_secs(10);
 
 #[derive(Debug, Clone, Copy, PartialEq)]
 pub(super) enum Mode {
@@ -53,7 +60,14 @@ pub(super) struct Worker<T> {
     tasks: JoinSet<Result<Completion>>,
     running: HashMap<task::Id, (LeaseKey, AbortHandle)>,
     completions: Vec<Completion>,
-    leased_at: ClockReading,
+    /// No running call's lease was taken or renewed before this. The calls read it too.
+    leased_at: watch::Sender<ClockReading>,
+    check_leases: bool,
+    /// How many jobs were put off since the last batch in which most were not.
+    put_off: usize,
+    order: Order,
+    /// When a call last started, unless the stall since then has been logged.
+    last_start: Option<Instant>,
     /// How many rows it has claimed.
     pub claimed: u64,
     /// The first error that affected only one row. That row is claimed again when its lease
@@ -69,7 +83,11 @@ impl<T: DeserializeOwned + Send + 'static> Worker<T> {
             tasks: JoinSet::new(),
             running: HashMap::new(),
             completions: Vec::new(),
-            leased_at: ClockReading::now(None),
+            leased_at: watch::Sender::new(ClockReading::now(None)),
+            check_leases: false,
+            put_off: 0,
+            order: Order::Oldest,
+            last_start: None,
             claimed: 0,
             first_error: None,
         }
@@ -83,12 +101,14 @@ impl<T: DeserializeOwned + Send + 'static> Worker<T> {
             Table::Notices if scheduler.hook.is_none() => return Ok(()),
             Table::Notices => queue.wakeups.notices.subscribe(),
         };
+        let mut cancellations = queue.wakeups.cancellations.subscribe();
         let mut clock = queue.store.clock.as_ref().map(ManualClock::changes);
         loop {
             while let Some(ended) = self.tasks.try_join_next_with_id() {
                 self.collect(ended);
             }
             wakeup.mark_unchanged();
+            self.check_leases |= cancellations.borrow_and_update().has_changed();
             let mode = *modes.borrow_and_update();
             let more_to_claim = match self.poll_database(mode, &modes).await {
                 Ok(more_to_claim) => more_to_claim,
@@ -102,14 +122,29 @@ impl<T: DeserializeOwned + Send + 'static> Worker<T> {
             if mode != Mode::Serve && self.tasks.is_empty() {
                 return Ok(());
             }
+            self.warn_if_stalled();
             let idle_wait = settings.interval.min(self.until_renewal());
             tokio::select! {
                 Some(ended) = self.tasks.join_next_with_id() => self.collect(ended),
-                () = tokio::time::sleep(idle_wait) => {}
+                () = sleep(idle_wait) => {}
+                () = changed(Some(&mut cancellations)) => self.check_leases = true,
                 () = changed(Some(&mut wakeup)) => {}
                 () = changed(Some(&mut modes)) => {}
                 () = changed(clock.as_mut()) => {}
             }
+        }
+    }
+
+    fn warn_if_stalled(&mut self) {
+        let (queue, settings) = (self.scheduler.queue.name(), &self.scheduler.settings);
+        let calls = self.tasks.len();
+        let is_stalled = |last: &mut Instant| last.elapsed() >= STALL.min(settings.lease);
+        if calls == settings.concurrency as usize
+            && let Some(last) = self.last_start.take_if(is_stalled)
+        {
+            let who = if matches!(self.table, Table::Jobs) { "handler" } else { "hook" };
+            let waited = last.elapsed();
+            tracing::warn!(queue, calls, ?waited, "no {who} call has ended, so no more can start");
         }
     }
 
@@ -122,9 +157,8 @@ impl<T: DeserializeOwned + Send + 'static> Worker<T> {
         if self.tasks.is_empty() {
             return Duration::MAX;
         }
-        let now =
-            ClockReading::now(self.scheduler.queue.store.clock.as_ref().map(ManualClock::time));
-        self.scheduler.renew_every().saturating_sub(now.since(self.leased_at))
+        let now = ClockReading::now(self.scheduler.queue.store.manual_now());
+        self.scheduler.renew_every().saturating_sub(now.since(*self.leased_at.borrow()))
     }
 
     fn batch_request<'a>(
@@ -137,24 +171,27 @@ impl<T: DeserializeOwned + Send + 'static> Worker<T> {
             table: self.table,
             completions,
             leases,
-            leased_at: self.leased_at,
+            leased_at: *self.leased_at.borrow(),
+            check_leases: self.check_leases,
             claim_limit,
+            order: self.order,
         }
     }
 
     /// Runs a batch if there is anything to do. Returns whether to run another at once.
     async fn poll_database(&mut self, mode: Mode, modes: &watch::Receiver<Mode>) -> Result<bool> {
         let claim_limit = self.claim_limit(mode);
-        if claim_limit == 0 && self.completions.is_empty() && !self.until_renewal().is_zero() {
+        let renew = self.check_leases || self.until_renewal().is_zero();
+        if claim_limit == 0 && self.completions.is_empty() && !renew {
             return Ok(false);
         }
         let began = Instant::now();
         let within_flush_timeout = || began.elapsed() < FLUSH_TIMEOUT;
         let mode_unchanged = || *modes.borrow() == mode;
         let timeout = match mode {
-            Mode::RunDue => CallTimeout::Standard,
-            Mode::Flush => CallTimeout::RetryWhile(&within_flush_timeout),
-            Mode::Serve | Mode::Drain => CallTimeout::RetryWhile(&mode_unchanged),
+            Mode::RunDue => CallTimeout::STANDARD,
+            Mode::Flush => CallTimeout::retry_while(&within_flush_timeout),
+            Mode::Serve | Mode::Drain => CallTimeout::retry_while(&mode_unchanged),
         };
         let request = self.batch_request(&self.completions, claim_limit);
         match self.scheduler.run_batch(&request, timeout).await {
@@ -189,22 +226,44 @@ impl<T: DeserializeOwned + Send + 'static> Worker<T> {
         if matches!(self.table, Table::Jobs) && !self.completions.is_empty() {
             self.scheduler.queue.wakeups.notices.send_replace(());
         }
+        self.choose_order();
         self.completions.clear();
-        self.leased_at = batch.leased_at;
-        for (_, task) in self.running.values().filter(|(key, _)| batch.lost.contains(key)) {
+        self.leased_at.send_replace(batch.leased_at);
+        self.check_leases = false;
+        for (key, task) in self.running.values().filter(|(key, _)| batch.lost.contains(key)) {
+            let (queue, table, seq) = (self.scheduler.queue.name(), self.table, key.seq);
+            tracing::warn!(
+                queue,
+                ?table,
+                seq,
+                "a call is dropped after a takeover or a cancellation"
+            );
             task.abort();
         }
         for claim in batch.claims {
             let (scheduler, table, key) = (self.scheduler.clone(), self.table, claim.key.clone());
+            let start =
+                LeaseStart { claimed: batch.claimed_at, renewed: self.leased_at.subscribe() };
             let task = self.tasks.spawn(async move {
                 match table {
-                    Table::Jobs => scheduler.attempt(claim).await,
-                    Table::Notices => scheduler.notify(claim).await,
+                    Table::Jobs => scheduler.attempt(claim, start).await,
+                    Table::Notices => scheduler.notify(claim, start).await,
                 }
             });
             self.running.insert(task.id(), (key, task));
             self.claimed += 1;
+            self.last_start = Some(Instant::now());
         }
+    }
+
+    /// While it works through a backlog that is only being put off, every other claim takes the
+    /// newest jobs, so that those for healthy hosts need not wait for the end of it.
+    fn choose_order(&mut self) {
+        let put_off = self.completions.iter().filter(|ended| ended.is_put_off()).count();
+        let mostly = 2 * put_off >= self.completions.len();
+        self.put_off = if mostly { self.put_off.saturating_add(put_off) } else { 0 };
+        let newest = self.put_off >= BACKLOG && put_off > 0 && self.order == Order::Oldest;
+        self.order = if newest { Order::Newest } else { Order::Oldest };
     }
 
     /// Waits for new calls for as long as the last batch took, so that quick ones share a commit.
@@ -245,11 +304,16 @@ impl<T: DeserializeOwned + Send + 'static> Worker<T> {
         while let Some(ended) = self.tasks.join_next_with_id().await {
             self.collect(ended);
         }
-        let mut session = self.scheduler.queue.store.writer().await?;
-        session.begin().await?;
-        session.renew(self.table, &Vec::from_iter(&leases), Duration::ZERO).await?;
-        self.scheduler.store_completions(&mut session, &self.completions).await?;
-        session.commit().await
+        let (scheduler, table, completions) = (&self.scheduler, self.table, &self.completions);
+        let leases = &Vec::from_iter(&leases);
+        let release = scheduler.queue.store.call(|this_try| async move {
+            let mut session = this_try.writer().await?;
+            session.begin().await?;
+            session.renew(table, leases, Duration::ZERO).await?;
+            scheduler.store_completions(&mut session, completions).await?;
+            session.commit().await
+        });
+        release.await
     }
 }
 
@@ -261,4 +325,13 @@ pub(super) async fn changed<V>(receiver: Option<&mut watch::Receiver<V>>) {
         return;
     }
     pending().await
+}
+
+/// Sleeps, but for ever if it is for more than a year. Before tokio 1.54, a timer that far away can
+/// hold up the others.
+pub(super) async fn sleep(duration: Duration) {
+    if duration > Duration::from_hours(365 * 24) {
+        return pending().await;
+    }
+    tokio::time::sleep(duration).await
 }

@@ -1,7 +1,6 @@
-//! Queries on a queue, and purging its finished jobs.
+//! Queries on a queue.
 
 use std::collections::BTreeMap;
-use std::time::Duration;
 
 use serde::de::DeserializeOwned;
 
@@ -10,8 +9,8 @@ use super::session::Session;
 use super::sql::{Arg, Row};
 use crate::error::Result;
 use crate::lifecycle::{Lease, Phase};
-use crate::time::{self, Time};
-use crate::{AttemptOutcome, AttemptRecord, JobRecord, JobSummary, Status, text};
+use crate::time::Time;
+use crate::{AttemptOutcome, AttemptRecord, Health, JobRecord, JobSummary, Status, text};
 
 fn read_summary(row: &Row) -> Result<JobSummary> {
     let job = read_state(row)?;
@@ -47,10 +46,13 @@ fn read_attempt(row: &Row) -> Result<AttemptRecord> {
     })
 }
 
-/// A list of statuses for `IN`. Naming them lets a query use the index that begins with `status`.
-fn statuses(wanted: fn(&Status) -> bool) -> String {
-    let quoted: Vec<_> = Status::ALL.into_iter().filter(wanted).map(|s| format!("'{s}'")).collect();
-    quoted.join(", ")
+/// What the watchdog needs to know at each interval.
+pub(crate) struct Survey {
+    pub now: Time,
+    /// The latest time at which something happened to one of the jobs that are due next.
+    pub latest_stored: Option<Time>,
+    pub has_overdue_confirmations: bool,
+    pub has_notices: bool,
 }
 
 impl Session<'_> {
@@ -93,10 +95,11 @@ impl Session<'_> {
     }
 
     pub async fn counts(&mut self, queue: &str) -> Result<BTreeMap<Status, u32>> {
+        // Naming the statuses lets the query use the index that begins with `status`.
         let sql = format!(
             "SELECT status, count(*) AS jobs FROM persevere_jobs
              WHERE status IN ({}) AND queue = $2 GROUP BY status",
-            statuses(|_| true)
+            Status::ALL.map(|status| format!("'{status}'")).join(", ")
         );
         let mut counts = BTreeMap::from(Status::ALL.map(|status| (status, 0)));
         for row in self.fetch(sql, &[Arg::text(queue)]).await? {
@@ -105,31 +108,53 @@ impl Session<'_> {
         Ok(counts)
     }
 
-    /// Deletes up to `limit` jobs, and says how many.
-    pub async fn purge(&mut self, queue: &str, age: Duration, limit: u32) -> Result<u32> {
-        let dialect = self.dialect;
-        let (now, skip_locked, is_picked) = (dialect.now, dialect.skip_locked, dialect.is_picked);
+    /// Each part reads only an index of rows that are not finished.
+    pub async fn health(&mut self, queue: &str) -> Result<Health> {
+        let now = self.dialect.now;
         let sql = format!(
-            "WITH picked AS MATERIALIZED (
-                 SELECT seq AS picked_seq FROM persevere_jobs j
-                 WHERE status IN ({}) AND queue = $2 AND finished_at <= {now} - $3
-                     AND NOT EXISTS (SELECT 1 FROM persevere_notices WHERE job = j.seq)
-                 LIMIT $4 {skip_locked}
-             )
-             DELETE FROM persevere_jobs WHERE {is_picked} RETURNING seq",
-            statuses(|status| status.is_final())
+            "SELECT {now} AS now, work.jobs + watchdog.jobs AS overdue, work.since AS due_at,
+                 watchdog.since AS confirm_by,
+                 (SELECT count(*) FROM persevere_jobs
+                  WHERE status = 'running' AND queue = $2 AND due_at + 0 > {now}) AS running,
+                 (SELECT count(*) FROM persevere_notices WHERE queue = $2) AS owed
+             FROM (SELECT count(*) AS jobs, min(due_at) AS since FROM persevere_jobs
+                   WHERE queue = $2 AND due_at <= {now}) work,
+                  (SELECT count(*) AS jobs, min(confirm_by) AS since FROM persevere_jobs
+                   WHERE queue = $2 AND confirm_by <= {now}) watchdog"
         );
-        let args = [Arg::text(queue), Arg::int(time::millis(age)), Arg::int(limit)];
-        self.begin().await?;
-        let purged = self.fetch(sql, &args).await?;
-        // SQLite cascades only while `foreign_keys` is on, and a user's own pool may have it off.
-        if dialect.embedded {
-            let jobs = purged.iter().map(|row| Ok([("picked_seq", Arg::int(row.int("seq")?))]));
-            let sql = "DELETE FROM persevere_attempts WHERE job IN (SELECT picked_seq FROM picked)";
-            self.fetch_for_each(jobs.collect::<Result<_>>()?, sql, &[]).await?;
-        }
-        self.commit().await?;
-        Ok(purged.len() as u32)
+        let row = &self.fetch(sql, &[Arg::text(queue)]).await?[0];
+        let since = row.maybe_time("due_at")?.into_iter().chain(row.maybe_time("confirm_by")?);
+        let now = row.time("now")?;
+        Ok(Health {
+            oldest_due: since.min().map(|since| now - since),
+            overdue: row.count("overdue")?,
+            running: row.count("running")?,
+            owed_to_hook: row.count("owed")?,
+        })
+    }
+
+    pub async fn survey(&mut self, queue: &str) -> Result<Survey> {
+        let now = self.dialect.now;
+        // `min` makes each look-up one step in an index, whatever the planner expects to find.
+        let sql = format!(
+            "SELECT {now} AS now,
+                 (SELECT max(at) FROM (
+                     SELECT COALESCE(attempt_started_at, first_attempt_at, replayed_at, enqueued_at,
+                                     received_at) AS at
+                     FROM persevere_jobs WHERE queue = $2 AND due_at > {now}
+                     ORDER BY due_at LIMIT 32
+                 ) next_jobs) AS latest_stored,
+                 (SELECT min(confirm_by) FROM persevere_jobs
+                  WHERE queue = $2 AND confirm_by <= {now}) AS confirm_by,
+                 (SELECT min(due_at) FROM persevere_notices WHERE queue = $2) AS notice_due_at"
+        );
+        let row = &self.fetch(sql, &[Arg::text(queue)]).await?[0];
+        Ok(Survey {
+            now: row.time("now")?,
+            latest_stored: row.maybe_time("latest_stored")?,
+            has_overdue_confirmations: row.maybe_time("confirm_by")?.is_some(),
+            has_notices: row.maybe_time("notice_due_at")?.is_some(),
+        })
     }
 
     /// The first time after now at which the queue has something to do.

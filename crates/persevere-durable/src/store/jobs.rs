@@ -1,13 +1,11 @@
-//! A job's row: adding it and reading it.
+//! Reading a job's row.
 
-use super::Store;
-use super::session::{self, Session};
-use super::sql::{Arg, Driver, Row};
+use super::session::Session;
+use super::sql::{Arg, Row};
 use crate::clock::Clock;
-use crate::error::{Error, Result};
+use crate::error::Result;
 use crate::lifecycle::{Lease, Phase, Run, State};
-use crate::time;
-use crate::{ManualClock, Status};
+use crate::{Status, time};
 
 /// The columns behind a [`State`].
 pub(super) const STATE: &str = "seq, id, status, revision, received_at, due_at, finished_at, \
@@ -53,46 +51,13 @@ pub(crate) fn read_state(row: &Row) -> Result<State> {
     })
 }
 
-pub(crate) struct NewRow<'a> {
-    pub queue: &'a str,
-    pub id: String,
-    pub payload: String,
-    pub needs_confirmation: bool,
-}
-
-impl NewRow<'_> {
-    fn statement(&self, now: &str) -> (String, [Arg<'_>; 4]) {
-        let sql = format!(
-            "INSERT INTO persevere_jobs (queue, id, payload, needs_confirmation, received_at, due_at)
-             VALUES ($2, $3, $4, $5, {now}, {now})
-             ON CONFLICT (id, queue) DO NOTHING RETURNING seq"
-        );
-        let [queue, id, payload] = [self.queue, &self.id, &self.payload].map(Arg::text);
-        (sql, [queue, id, payload, Arg::Flag(self.needs_confirmation)])
-    }
-
-    /// Whether the id was new.
-    pub async fn insert(&self, session: &mut Session<'_>) -> Result<bool> {
-        let (sql, args) = self.statement(session.dialect.now);
-        Ok(!session.fetch(sql, &args).await?.is_empty())
-    }
-
-    /// The same, on the user's own connection.
-    pub async fn insert_on(&self, store: &Store, driver: &mut dyn Driver) -> Result<bool> {
-        let (ours, theirs) = (store.backend.dialect.name, driver.dialect().name);
-        if ours != theirs {
-            let message = format!("the queue is in {ours}, but the connection is to {theirs}");
-            return Err(Error::invalid(message));
-        }
-        let (sql, args) = self.statement(driver.dialect().now);
-        let manual_now = store.clock.as_ref().map(ManualClock::time);
-        Ok(!session::fetch(driver, manual_now, sql, &args).await?.is_empty())
-    }
-}
-
 impl Session<'_> {
     /// The jobs that `filter` picks, each with the store's clock.
-    async fn states(&mut self, filter: &str, args: &[Arg<'_>]) -> Result<Vec<(State, Clock)>> {
+    pub(super) async fn states(
+        &mut self,
+        filter: &str,
+        args: &[Arg<'_>],
+    ) -> Result<Vec<(State, Clock)>> {
         let now = self.dialect.now;
         let sql = format!("SELECT {STATE}, {now} AS now FROM persevere_jobs WHERE {filter}");
         let rows = self.fetch(sql, args).await?;

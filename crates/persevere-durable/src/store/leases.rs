@@ -18,6 +18,13 @@ pub(crate) enum Table {
     Notices,
 }
 
+/// Which of the due rows a claim takes.
+#[derive(Debug, Clone, Copy, PartialEq)]
+pub(crate) enum Order {
+    Oldest,
+    Newest,
+}
+
 /// Identifies a lease on one row.
 #[derive(Debug, Clone, PartialEq, Eq, Hash)]
 pub(crate) struct LeaseKey {
@@ -62,7 +69,7 @@ impl Table {
         match self {
             Self::Jobs => format!("{STATE}, payload, progress, {now} AS now"),
             Self::Notices => format!(
-                "seq, run, status, attempts, finished_at, message, {now} AS now,
+                "seq, run, status, attempts, finished_at, message, failures, {now} AS now,
                  (SELECT id FROM persevere_jobs j WHERE j.seq = job) AS id,
                  (SELECT payload FROM persevere_jobs j WHERE j.seq = job) AS payload"
             ),
@@ -71,7 +78,7 @@ impl Table {
 }
 
 impl Session<'_> {
-    /// Leases up to `limit` of the rows that have been due the longest.
+    /// Leases up to `limit` of the rows that are due.
     pub async fn claim(
         &mut self,
         table: Table,
@@ -79,7 +86,9 @@ impl Session<'_> {
         token: &str,
         lease: Duration,
         limit: u32,
+        order: Order,
     ) -> Result<Vec<Claim>> {
+        let order = if order == Order::Newest { "due_at DESC, seq DESC" } else { "due_at, seq" };
         let (name, dialect) = (table.name(), self.dialect);
         let (now, skip_locked, is_picked) = (dialect.now, dialect.skip_locked, dialect.is_picked);
         // Unless it is materialized, PostgreSQL may run the pick once a row and pass the limit.
@@ -87,7 +96,7 @@ impl Session<'_> {
         let sql = format!(
             "WITH picked AS MATERIALIZED (
                  SELECT seq AS picked_seq FROM {name} WHERE queue = $2 AND due_at <= {now}
-                 ORDER BY due_at, seq LIMIT {limit} {skip_locked}
+                 ORDER BY {order} LIMIT {limit} {skip_locked}
              )
              UPDATE {name} SET lease = $3, due_at = {now} + $4 {} WHERE {is_picked} RETURNING {}",
             table.on_claim(now),

@@ -1,5 +1,6 @@
 use super::Store;
-use super::session::{CallTimeout, Session, reconnecting};
+use super::call::CallTimeout;
+use super::session::Session;
 use super::sql::Arg;
 use crate::error::{Error, ErrorKind, Result};
 
@@ -9,16 +10,29 @@ const CREATE_MIGRATIONS: &str = "CREATE TABLE IF NOT EXISTS persevere_migrations
 impl Store {
     /// Brings the database to the latest format, all the way or not at all.
     pub(super) async fn migrate(&self) -> Result<()> {
-        reconnecting(CallTimeout::Scan, |_| async {
-            let mut session = self.writer().await?;
-            let dialect = session.dialect;
-            // Only read at first: a role that may not create tables can open a current database.
-            let exists = !session.fetch(dialect.find_migrations, &[]).await?.is_empty();
-            if exists && stored_format(&mut session).await? == dialect.migrations.len() {
-                return Ok(());
+        // Only read at first: a role that may not create tables can open a current database.
+        let found = self.call(|this_try| async move {
+            let mut session = this_try.reader().await?;
+            if session.fetch(session.dialect.find_migrations, &[]).await?.is_empty() {
+                return Ok(None);
             }
-            session.begin_with(dialect.begin_migration).await?;
-            session.script(CREATE_MIGRATIONS).await?;
+            stored_format(&mut session).await.map(Some)
+        });
+        let (found, dialect) = (found.await?, self.backend.dialect);
+        if found == Some(dialect.migrations.len()) {
+            return Ok(());
+        }
+        self.call_within(CallTimeout::MIGRATION, |this_try| async move {
+            let mut session = this_try.writer().await?;
+            session.begin().await?;
+            if let Some(lock) = dialect.lock_migration {
+                session.script(lock).await?;
+            }
+            // `IF NOT EXISTS` sees only the first schema of the path, and a second table there
+            // would hide the real ones.
+            if found.is_none() {
+                session.script(CREATE_MIGRATIONS).await?;
+            }
             let applied = stored_format(&mut session).await?;
             for (format, script) in (1_u32..).zip(dialect.migrations).skip(applied) {
                 session.script(script).await?;

@@ -1,14 +1,19 @@
 //! All the SQL. The statements are written once, over a [`Dialect`].
 
 mod batch;
+mod call;
 mod changes;
+mod insert;
 mod inspect;
 mod jobs;
 mod leases;
 mod migrate;
 mod notices;
+mod pool;
 #[cfg(feature = "postgres")]
 mod postgres;
+mod purge;
+mod replay;
 mod session;
 mod sql;
 #[cfg(feature = "sqlite")]
@@ -18,18 +23,27 @@ use std::collections::HashMap;
 use std::fmt;
 use std::path::Path;
 use std::sync::{Arc, PoisonError, Weak};
+use std::time::Duration;
 
 use tokio::sync::{Mutex, watch};
 
-pub(crate) use self::jobs::{NewRow, read_state};
-pub(crate) use self::leases::{Claim, LeaseKey, Table};
+pub(crate) use self::call::{CallTimeout, Try};
+use self::insert::ServerClock;
+pub(crate) use self::insert::{Due, NewRow};
+pub(crate) use self::inspect::Survey;
+pub(crate) use self::jobs::read_state;
+pub(crate) use self::leases::{Claim, LeaseKey, Order, Table};
 pub(crate) use self::notices::read_notice;
-use self::session::ConnectionPool;
-pub(crate) use self::session::{CallTimeout, Session, reconnecting};
+use self::pool::ConnectionPool;
+pub(crate) use self::replay::ReplayCursor;
+pub(crate) use self::session::Session;
 use self::sql::Dialect;
 pub(crate) use self::sql::Driver;
 use crate::ManualClock;
 use crate::error::{Error, Result};
+use crate::time::Time;
+
+const CLOSE_TIMEOUT: Duration = Duration::from_secs(10);
 
 /// A database that holds queues. Clones are cheap and share their connections.
 ///
@@ -56,6 +70,9 @@ struct Backend {
     /// SQLite waits for its write lock by sleeping, which is unfair, so writers take this lock
     /// first.
     write_lock: Mutex<()>,
+    /// Whether the writers are known to wait only a few seconds for a lock, unasked.
+    short_lock_waits: bool,
+    server_clock: ServerClock,
     keep_alive: Mutex<Option<Box<dyn Driver>>>,
     wakeups: std::sync::Mutex<HashMap<String, Weak<Wakeups>>>,
 }
@@ -65,6 +82,8 @@ struct Backend {
 pub(crate) struct Wakeups {
     pub jobs: watch::Sender<()>,
     pub notices: watch::Sender<()>,
+    /// A job has been cancelled, perhaps one that is running.
+    pub cancellations: watch::Sender<()>,
 }
 
 impl Backend {
@@ -78,6 +97,8 @@ impl Backend {
             readers: Box::new(readers),
             writers: Box::new(writers),
             write_lock: Mutex::default(),
+            short_lock_waits: false,
+            server_clock: ServerClock::default(),
             keep_alive: Mutex::default(),
             wakeups: Default::default(),
         }
@@ -86,6 +107,7 @@ impl Backend {
 
 impl Store {
     /// Opens a database and brings its tables up to date. Many instances may do so at once.
+    /// A migration from an older format may take up to 10 minutes.
     ///
     /// | `location` | Database | Feature |
     /// |---|---|---|
@@ -144,6 +166,10 @@ impl Store {
         Self { clock: Some(clock.clone()), ..self.clone() }
     }
 
+    pub(crate) fn manual_now(&self) -> Option<Time> {
+        self.clock.as_ref().map(ManualClock::time)
+    }
+
     /// The wakeups that all handles to the queue `name` share.
     pub(crate) fn wakeups(&self, name: &str) -> Arc<Wakeups> {
         let mut all = self.backend.wakeups.lock().unwrap_or_else(PoisonError::into_inner);
@@ -159,24 +185,18 @@ impl Store {
 
     /// Closes the connections, also those of a pool that you passed in, once they are idle.
     ///
-    /// Stop the schedulers first. Dropping a store without closing it loses nothing.
+    /// Stop the schedulers first. This waits for at most 10 seconds, and a connection that is still
+    /// in use by then is closed when it is returned. Dropping a store without closing it loses
+    /// nothing.
     pub async fn close(&self) {
         self.backend.keep_alive.lock().await.take();
-        self.backend.readers.close().await;
-        self.backend.writers.close().await;
-    }
-
-    pub(crate) async fn reader(&self) -> Result<Session<'_>> {
-        let connection = self.backend.readers.acquire().await;
-        let connection = connection.map_err(|error| self.backend.dialect.error(error))?;
-        Ok(Session::new(connection, self.clock.as_ref(), None))
-    }
-
-    pub(crate) async fn writer(&self) -> Result<Session<'_>> {
-        let Backend { dialect, writers, write_lock, .. } = &*self.backend;
-        let write_guard = if dialect.embedded { Some(write_lock.lock().await) } else { None };
-        let connection = writers.acquire().await.map_err(|error| dialect.error(error))?;
-        Ok(Session::new(connection, self.clock.as_ref(), write_guard))
+        let close = async {
+            self.backend.readers.close().await;
+            self.backend.writers.close().await;
+        };
+        if tokio::time::timeout(CLOSE_TIMEOUT, close).await.is_err() {
+            tracing::warn!("the store is closed, but some of its connections are still in use");
+        }
     }
 }
 

@@ -4,9 +4,10 @@ use futures_util::future::BoxFuture;
 use futures_util::{FutureExt, TryFutureExt};
 use persevere::prelude::*;
 use sqlx::postgres::{PgConnectOptions, PgPoolOptions};
-use sqlx::{ConnectOptions, Connection, Executor, PgConnection, PgPool, Postgres};
+use sqlx::{AssertSqlSafe, ConnectOptions, Connection, Executor, PgConnection, PgPool, Postgres};
 
-use super::session::{CallTimeout, reconnecting};
+use super::call::ServerLimits;
+use super::pool::PING_TIMEOUT;
 use super::sql::{self, Arg, Dialect, Driver, Row};
 use super::{Backend, Store};
 use crate::error::{Error, ErrorKind, Result};
@@ -15,9 +16,9 @@ static DIALECT: Dialect = Dialect {
     name: "PostgreSQL",
     embedded: false,
     now: "COALESCE($1, floor(date_part('epoch', statement_timestamp()) * 1000)::bigint)",
-    // The timeout frees the rows of a worker that vanished in the middle of a transaction.
-    begin: "BEGIN ISOLATION LEVEL READ COMMITTED; \
-            SET LOCAL idle_in_transaction_session_timeout = '15s'",
+    begin,
+    server_now: "(date_part('epoch', clock_timestamp()) * 1000)::bigint",
+    limited_insert: Some(limited_insert),
     skip_locked: "FOR UPDATE SKIP LOCKED",
     // With `IN`, the planner may expect a tenth of the table and scan all of it.
     is_picked: "seq = ANY (ARRAY (SELECT picked_seq FROM picked))",
@@ -25,11 +26,34 @@ static DIALECT: Dialect = Dialect {
     json_rows: "jsonb_array_elements($2::jsonb)",
     find_migrations: "SELECT 1 WHERE to_regclass('persevere_migrations') IS NOT NULL",
     // The key is "persever" in ASCII.
-    begin_migration: "BEGIN ISOLATION LEVEL READ COMMITTED; \
-                      SELECT pg_advisory_xact_lock(x'7065727365766572'::bigint)",
-    migrations: &[include_str!("../../migrations/postgres/0001.sql")],
+    lock_migration: Some("SELECT pg_advisory_xact_lock(x'7065727365766572'::bigint)"),
+    migrations: &[
+        include_str!("../../migrations/postgres/0001.sql"),
+        include_str!("../../migrations/postgres/0002.sql"),
+    ],
     is_transient,
 };
+
+/// `SET LOCAL` changes nothing for the connection's next user, also behind a pooler.
+fn begin(ServerLimits { lock_wait, statement, idle }: ServerLimits) -> String {
+    let [lock_wait, statement, idle] = [lock_wait, statement, idle].map(crate::time::millis);
+    format!(
+        "BEGIN ISOLATION LEVEL READ COMMITTED; SET LOCAL lock_timeout = {lock_wait}; \
+         SET LOCAL statement_timeout = {statement}; \
+         SET LOCAL idle_in_transaction_session_timeout = {idle}"
+    )
+}
+
+/// A shorter `lock_timeout` of the connection's own still holds.
+fn limited_insert(values: &str) -> String {
+    let own_lock_wait =
+        "(date_part('epoch', current_setting('lock_timeout')::interval) * 1000)::bigint";
+    format!(
+        "SELECT persevere_enqueue({values}, LEAST($9, NULLIF({own_lock_wait}, 0)), $10) IS NOT NULL
+             AS is_new, {} AS server_now",
+        DIALECT.server_now
+    )
+}
 
 fn is_transient(code: &str) -> bool {
     const CONNECTION: &str = "08";
@@ -58,8 +82,8 @@ impl Driver for PgConnection {
         sql::fetch::<Postgres>(self, sql, args).boxed()
     }
 
-    fn script(&mut self, sql: &'static str) -> BoxFuture<'_, sqlx::Result<()>> {
-        self.execute(sql).map_ok(drop).boxed()
+    fn script(&mut self, sql: String) -> BoxFuture<'_, sqlx::Result<()>> {
+        self.execute(AssertSqlSafe(sql)).map_ok(drop).boxed()
     }
 }
 
@@ -67,16 +91,17 @@ impl Store {
     /// Keeps jobs in the PostgreSQL database behind your own pool, and migrates it.
     ///
     /// Leases are renewed through the pool, so handlers must not hold all of its connections.
+    /// The time limits that the store sets on the server apply only to its own statements.
     ///
     /// # Errors
     /// As for [`open`](Self::open).
     pub async fn from_postgres_pool(pool: PgPool) -> Result<Self> {
         let store = Self::new(Backend::new(&DIALECT, pool.clone(), pool));
-        let encoding = reconnecting(CallTimeout::Standard, |_| async {
+        let encoding = store.call(|this_try| async move {
             let sql = "SELECT current_setting('server_encoding') AS encoding";
-            store.reader().await?.fetch(sql, &[]).await?[0].text("encoding")
-        })
-        .await?;
+            this_try.reader().await?.fetch(sql, &[]).await?[0].text("encoding")
+        });
+        let encoding = encoding.await?;
         // Any other would refuse some error's text, and that attempt could never be recorded.
         if !matches!(&*encoding, "UTF8" | "SQL_ASCII") {
             return Err(Error::invalid(format!("the database's encoding is {encoding}, not UTF8")));
@@ -87,7 +112,6 @@ impl Store {
 }
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
-const PING_TIMEOUT: Duration = Duration::from_secs(2);
 
 pub(super) async fn open_url(rest: &str) -> Result<Store> {
     let options: PgConnectOptions = format!("postgres:{rest}").parse().map_err(|error| {

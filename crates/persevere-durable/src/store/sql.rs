@@ -4,6 +4,7 @@
 use futures_util::future::BoxFuture;
 use sqlx::{AssertSqlSafe, ColumnIndex, Database, Decode, Encode, Executor, IntoArguments, Type};
 
+use super::call::ServerLimits;
 use crate::error::{Error, ErrorKind, Result};
 use crate::time::Time;
 
@@ -15,7 +16,13 @@ pub struct Dialect {
     pub(crate) embedded: bool,
     /// The time in milliseconds: `$1` if a manual clock set it, or else the database's own.
     pub(crate) now: &'static str,
-    pub(crate) begin: &'static str,
+    /// Begins a transaction, with limits that end with it.
+    pub(crate) begin: fn(ServerLimits) -> String,
+    /// A server's time in milliseconds at this instant, whatever clock the store follows.
+    pub(crate) server_now: &'static str,
+    /// Inserts a job with `values` outside a transaction of ours. It waits at most `$9` for a lock,
+    /// and fails if the time is past `$10`.
+    pub(crate) limited_insert: Option<fn(values: &str) -> String>,
     /// Ends a `SELECT` that picks rows to change, so that other instances pick other rows.
     pub(crate) skip_locked: &'static str,
     /// Matches the `picked_seq` values of a CTE named `picked`, by primary key.
@@ -26,8 +33,8 @@ pub struct Dialect {
     pub(crate) json_rows: &'static str,
     /// Gives a row if the table of migrations exists.
     pub(crate) find_migrations: &'static str,
-    /// Begins a transaction that only one instance can be in.
-    pub(crate) begin_migration: &'static str,
+    /// Keeps other instances out of this transaction, if `begin` does not.
+    pub(crate) lock_migration: Option<&'static str>,
     /// The script for format `n` is at index `n - 1`. A released script never changes.
     pub(crate) migrations: &'static [&'static str],
     pub(crate) is_transient: fn(code: &str) -> bool,
@@ -86,8 +93,8 @@ pub trait Driver: Send {
         args: &'a [Arg<'a>],
     ) -> BoxFuture<'a, sqlx::Result<Vec<Row>>>;
 
-    /// Runs statements that take no arguments, in one round trip.
-    fn script(&mut self, sql: &'static str) -> BoxFuture<'_, sqlx::Result<()>>;
+    /// Runs statements that take no arguments, in one round trip. They never hold users' text.
+    fn script(&mut self, sql: String) -> BoxFuture<'_, sqlx::Result<()>>;
 }
 
 /// [`Driver::fetch`] for any database. Users' text reaches it only through `args`.

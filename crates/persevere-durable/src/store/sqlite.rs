@@ -4,10 +4,12 @@ use std::sync::Arc;
 use futures_util::future::BoxFuture;
 use futures_util::{FutureExt, TryFutureExt};
 use sqlx::sqlite::{SqliteConnectOptions, SqlitePoolOptions, SqliteSynchronous};
-use sqlx::{ConnectOptions, Connection, Executor, Sqlite, SqliteConnection, SqlitePool};
+use sqlx::{
+    AssertSqlSafe, ConnectOptions, Connection, Executor, Sqlite, SqliteConnection, SqlitePool,
+};
 use tokio::sync::{Mutex, OwnedMutexGuard};
 
-use super::session::{CallTimeout, ConnectionPool, PooledConnection, reconnecting};
+use super::pool::{ConnectionPool, PooledConnection};
 use super::sql::{self, Arg, Dialect, Driver, Row};
 use super::{Backend, Store};
 use crate::error::{Error, ErrorKind, Result};
@@ -17,15 +19,20 @@ static DIALECT: Dialect = Dialect {
     embedded: true,
     now: "COALESCE($1, CAST(round(unixepoch('subsec') * 1000) AS INTEGER))",
     // A plain BEGIN that goes on to write fails at once if another connection has written since.
-    begin: "BEGIN IMMEDIATE",
+    begin: |_| "BEGIN IMMEDIATE".to_owned(),
+    server_now: "NULL",
+    limited_insert: None,
     skip_locked: "",
     is_picked: "seq IN (SELECT picked_seq FROM picked)",
     joins_picked: "seq = picked_seq",
     // The offset keeps SQLite from writing `value` out again for each column that reads it.
     json_rows: "(SELECT value FROM json_each($2) LIMIT -1 OFFSET 0)",
     find_migrations: "SELECT 1 FROM sqlite_schema WHERE name = 'persevere_migrations'",
-    begin_migration: "BEGIN IMMEDIATE",
-    migrations: &[include_str!("../../migrations/sqlite/0001.sql")],
+    lock_migration: None,
+    migrations: &[
+        include_str!("../../migrations/sqlite/0001.sql"),
+        include_str!("../../migrations/sqlite/0002.sql"),
+    ],
     is_transient,
 };
 
@@ -55,8 +62,8 @@ impl Driver for SqliteConnection {
         sql::fetch::<Sqlite>(self, sql.replace('$', "+$"), args).boxed()
     }
 
-    fn script(&mut self, sql: &'static str) -> BoxFuture<'_, sqlx::Result<()>> {
-        self.execute(sql).map_ok(drop).boxed()
+    fn script(&mut self, sql: String) -> BoxFuture<'_, sqlx::Result<()>> {
+        self.execute(AssertSqlSafe(sql)).map_ok(drop).boxed()
     }
 }
 
@@ -142,14 +149,16 @@ async fn open(options: SqliteConnectOptions) -> Result<Store> {
     let readers = SqlitePoolOptions::new().max_connections(4).test_before_acquire(false);
     let readers = readers.connect_lazy_with(options.clone());
     let writer = Writer { options, readers: readers.clone(), connection: Arc::default() };
-    let backend = Backend::new(&DIALECT, readers, writer);
+    // These options keep sqlx's busy timeout of 5 seconds.
+    let backend = Backend { short_lock_waits: true, ..Backend::new(&DIALECT, readers, writer) };
     *backend.keep_alive.lock().await = Some(Box::new(first));
     let store = Store::new(backend);
     store.migrate().await?;
     // This rewrites the file's header, so it must wait until the format is known to be ours.
-    reconnecting(CallTimeout::Standard, |_| async {
-        store.writer().await?.script("PRAGMA journal_mode = WAL").await
-    })
-    .await?;
+    store
+        .call(|this_try| async move {
+            this_try.writer().await?.script("PRAGMA journal_mode = WAL").await
+        })
+        .await?;
     Ok(store)
 }

@@ -33,8 +33,9 @@ async fn many_instances_may_migrate_at_once(w: &World) {
         for store in join_all(opening).await {
             store.unwrap().unwrap().queue("jobs").unwrap().enqueue(&1).await.unwrap();
         }
-        let applied = sqlx::query_scalar::<_, i64>("SELECT format FROM persevere_migrations");
-        assert_eq!(applied.fetch_all(&database.raw).await.unwrap(), [1]);
+        let applied =
+            sqlx::query_scalar::<_, i64>("SELECT format FROM persevere_migrations ORDER BY 1");
+        assert_eq!(applied.fetch_all(&database.raw).await.unwrap(), [1, 2]);
         database.remove().await;
     }
 }

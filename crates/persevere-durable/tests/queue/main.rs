@@ -33,23 +33,35 @@ macro_rules! on_store {
 
 #[path = "../support/database.rs"]
 mod database;
+mod proxy;
+mod warnings;
 mod world;
 
+mod backlog;
 mod breakers;
+mod bulk_replay;
+mod cancel;
 mod confirmation;
 mod deferral;
 mod enqueue;
 mod format;
+mod health;
 mod hooks;
 mod inspect;
+mod large_tables;
+mod later;
 mod leases;
+mod locks;
 mod opening;
 mod outages;
 mod replay;
 mod retries;
 mod running;
 mod server;
+#[cfg(feature = "postgres")]
+mod silence;
 mod spread;
+mod stalls;
 
 /// Without this, CI would stay green if `.ci/postgres` stopped passing the flag.
 #[test]

@@ -1,14 +1,11 @@
 //! A database that goes away at the worst moment.
 
-use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, AtomicI64, Ordering::SeqCst};
+use std::sync::atomic::Ordering::SeqCst;
 use std::time::Duration;
 
-use persevere_durable::{AttemptOutcome, Confirmation, Queue, Scheduler, Status, Store};
-use tokio::io::{AsyncReadExt, AsyncWriteExt};
-use tokio::net::{TcpListener, TcpStream};
-use tokio::sync::watch;
+use persevere_durable::{AttemptOutcome, Confirmation, Scheduler, Status};
 
+use crate::proxy::{Proxy, queue_at};
 use crate::world::*;
 
 on_store! { postgres:
@@ -19,79 +16,6 @@ on_store! { postgres:
 }
 
 on_store! { sqlite: a_file_that_someone_else_has_locked_is_waited_for }
-
-/// Stands between a store and the test's server.
-struct Proxy {
-    /// Counts replies down. The one that finds it at zero is swallowed, and its connection cut.
-    replies_left: AtomicI64,
-    /// Makes the next connection that inserts a row fall silent before its reply.
-    stalls: AtomicBool,
-    down: watch::Sender<bool>,
-    turned_away: AtomicI64,
-}
-
-impl Proxy {
-    async fn start(w: &World) -> (Arc<Self>, String) {
-        let mut url: reqwest::Url = w.database.url.parse().unwrap();
-        let server = format!("{}:{}", url.host_str().unwrap(), url.port().unwrap_or(5432));
-        let listener = TcpListener::bind("127.0.0.1:0").await.unwrap();
-        url.set_host(Some("127.0.0.1")).unwrap();
-        url.set_port(Some(listener.local_addr().unwrap().port())).unwrap();
-        let (replies_left, turned_away) = (AtomicI64::new(-1), AtomicI64::new(0));
-        let (stalls, down) = (AtomicBool::new(false), watch::Sender::new(false));
-        let proxy = Arc::new(Self { replies_left, stalls, down, turned_away });
-        let shared = proxy.clone();
-        tokio::spawn(async move {
-            while let Ok((client, _)) = listener.accept().await {
-                tokio::spawn(shared.clone().relay(client, server.clone()));
-            }
-        });
-        (proxy, url.into())
-    }
-
-    async fn relay(self: Arc<Self>, mut client: TcpStream, server: String) -> std::io::Result<()> {
-        let mut server = TcpStream::connect(server).await?;
-        client.set_nodelay(true)?;
-        server.set_nodelay(true)?;
-        let (mut from_client, mut to_client) = client.split();
-        let (mut from_server, mut to_server) = server.split();
-        let replies = async {
-            let mut reply = vec![0; 1 << 16];
-            loop {
-                let length = from_server.read(&mut reply).await?;
-                if length == 0 || self.replies_left.fetch_sub(1, SeqCst) == 0 {
-                    return Ok(());
-                }
-                let inserted = reply[..length].windows(6).any(|word| word == b"INSERT");
-                if inserted && self.stalls.swap(false, SeqCst) {
-                    std::future::pending::<()>().await;
-                }
-                to_client.write_all(&reply[..length]).await?;
-            }
-        };
-        let mut down = self.down.subscribe();
-        tokio::select! {
-            biased;
-            _ = down.wait_for(|down| *down) => {
-                self.turned_away.fetch_add(1, SeqCst);
-                Ok(())
-            }
-            ended = replies => ended,
-            ended = tokio::io::copy(&mut from_client, &mut to_server) => ended.map(drop),
-        }
-    }
-
-    /// Cuts every connection, and waits until the store has come knocking many times.
-    async fn go_down(&self, then: impl FnOnce()) {
-        self.down.send_replace(true);
-        then();
-        eventually(async || self.turned_away.load(SeqCst) > 16).await;
-    }
-}
-
-async fn queue_at(w: &World, url: &str) -> Queue<u32> {
-    Store::open(url).await.unwrap().with_clock(&w.clock).queue("jobs").unwrap()
-}
 
 /// The server has acted by the time it replies, so this leaves each commit's outcome unknown once.
 async fn losing_any_one_reply_loses_and_repeats_nothing(w: &World) {
@@ -168,6 +92,7 @@ async fn a_shutdown_does_not_wait_for_the_database_to_return(w: &World) {
 
 #[cfg(feature = "sqlite")]
 async fn a_file_that_someone_else_has_locked_is_waited_for(w: &World) {
+    use persevere_durable::Store;
     use sqlx::sqlite::{SqliteConnectOptions, SqlitePoolOptions};
 
     // A refused connection is closed, so new connections count the tries.

@@ -11,6 +11,7 @@ use tokio::sync::{Mutex as AsyncMutex, mpsc, oneshot};
 use tokio::task::JoinHandle;
 
 use crate::database::Database;
+use crate::warnings::Warnings;
 
 pub const MINUTE: u64 = 60;
 pub const HOUR: u64 = 3600;
@@ -22,6 +23,18 @@ pub fn secs(seconds: u64) -> Duration {
 /// The time `seconds` after a test's start.
 pub fn at(seconds: u64) -> SystemTime {
     UNIX_EPOCH + secs(1_800_000_000 + seconds)
+}
+
+/// For [`World::fill`].
+pub const DUE: &str = "'waiting', 1800000000000, CAST(NULL AS BIGINT)";
+pub const DONE: &str = "'done', CAST(NULL AS BIGINT), 1800000000000";
+
+pub fn fill_statement(jobs: u32, values: &str) -> String {
+    format!(
+        "WITH RECURSIVE n (i) AS (SELECT 1 UNION ALL SELECT i + 1 FROM n WHERE i < {jobs})
+         INSERT INTO persevere_jobs (queue, id, payload, received_at, status, due_at, finished_at)
+         SELECT 'jobs', 'job ' || i, '7', 1800000000000, {values} FROM n"
+    )
 }
 
 pub async fn run(database: Database, test: impl AsyncFnOnce(&World)) {
@@ -56,6 +69,17 @@ impl World {
 
     pub async fn add_needing_confirmation(&self, id: &str) {
         self.queue.job(&7).id(id).needs_confirmation().enqueue().await.unwrap();
+    }
+
+    /// Stores jobs 1 to `jobs` in one statement. `values` are for `status, due_at, finished_at`.
+    pub async fn fill(&self, jobs: u32, values: &str) {
+        self.database.execute(&fill_statement(jobs, values)).await;
+    }
+
+    /// A queue whose name no other test has, so that its warnings can be told from theirs.
+    pub fn watched_queue(&self) -> (Queue<u32>, Warnings) {
+        let warnings = Warnings::of_a_new_queue();
+        (self.store.with_clock(&self.clock).queue(&warnings.queue).unwrap(), warnings)
     }
 
     /// A scheduler whose handler answers at once, and whose hook reports to `heard`.

@@ -1,7 +1,9 @@
 use persevere_durable::Status::*;
 use reqwest::Method;
+use serde_json::json;
 
 use super::{Rig, at, never_trip, starts};
+use crate::documents::{RECEIVED_AT, stamp_reception};
 use crate::peers::Health;
 
 async fn confirm(rig: &Rig, id: &str) -> u16 {
@@ -78,5 +80,86 @@ async fn a_bad_id_or_a_huge_document_is_refused_at_the_door() {
     for (id, document, status) in [("a/b\n", 1, "400"), ("a", 1 << 20, "413")] {
         let error = rig.caller.receive(id, &"x".repeat(document)).await.unwrap_err();
         assert!(error.to_string().contains(&format!("({status} ")), "{error}");
+    }
+}
+
+#[tokio::test]
+async fn a_replay_only_forwards_again() {
+    let rig = Rig::new().await;
+    assert_eq!(rig.receive("confirmed", "an invoice").await, (Confirmed, 1));
+    rig.peers.backend.mind().health = Health::Answers(400);
+    assert_eq!(rig.receive("failed", "an invoice").await, (Failed, 1));
+    rig.peers.backend.mind().health = Health::Up;
+
+    for (id, answer) in [("confirmed", "accepted"), ("failed", "refused")] {
+        assert_eq!(rig.caller.replay("inbound", id).await.unwrap(), 202);
+        assert_eq!(rig.forward_for(3600, id).await, (Confirmed, 2));
+        assert_eq!(rig.peers.answers_for(id), [answer]);
+    }
+    assert_eq!(rig.peers.verifier.mind().calls.len(), 2);
+    assert_eq!(rig.peers.backend.mind().calls.len(), 4);
+}
+
+#[tokio::test]
+async fn a_document_that_is_replayed_before_its_answer_gets_exactly_one() {
+    let rig = Rig::new().await;
+    assert_eq!(rig.receive("a", "a catalogue").await, (AwaitingConfirmation, 1));
+    for attempts in [2, 3] {
+        rig.caller.replay("inbound", "a").await.unwrap();
+        assert_eq!(rig.forward_for(3600, "a").await, (Unconfirmed, attempts));
+        assert_eq!(rig.peers.answers_for("a"), ["acknowledged"]);
+    }
+}
+
+#[tokio::test]
+async fn a_replay_does_not_let_a_forged_document_through() {
+    let rig = Rig::new().await;
+    rig.receive("a", "a forged invoice").await;
+    rig.caller.replay("inbound", "a").await.unwrap();
+
+    assert_eq!(rig.forward_for(0, "a").await, (Failed, 2));
+    assert_eq!(rig.peers.backend.mind().calls.len(), 0);
+    assert_eq!(rig.peers.answers_for("a"), ["refused"]);
+}
+
+#[tokio::test]
+async fn the_watchdog_counts_from_reception_and_answers_with_the_configured_code() {
+    let rig = Rig::with(|config, _| config.fallback_code = "AB".to_owned()).await;
+    rig.gateway.forwarder().fast_forward(std::time::Duration::from_secs(1000)).await.unwrap();
+    for (received_at, status) in [("yesterday", 400), ("800000", 202)] {
+        let request = rig.caller.request(Method::PUT, &["inbound", "a"]);
+        let request =
+            request.header(RECEIVED_AT, received_at).json(&json!({ "document": "a list" }));
+        assert_eq!(request.send().await.unwrap().status(), status);
+    }
+
+    assert_eq!(rig.forward_for(99, "a").await, (AwaitingConfirmation, 1));
+    assert_eq!(rig.forward_for(1, "a").await, (Unconfirmed, 1));
+    assert_eq!(rig.peers.answers_for("a"), ["AB"]);
+}
+
+#[tokio::test]
+async fn a_request_is_stamped_unless_a_front_server_has_done_so() {
+    let stamped = stamp_reception(Default::default()).await;
+    assert!(stamped.headers()[RECEIVED_AT].to_str().unwrap().parse::<u64>().unwrap() > 1 << 40);
+
+    let earlier = axum::http::Request::builder().header(RECEIVED_AT, 5).body(Default::default());
+    assert_eq!(stamp_reception(earlier.unwrap()).await.headers()[RECEIVED_AT], "5");
+}
+
+#[tokio::test]
+async fn a_document_that_asks_only_for_failures_gets_no_fallback() {
+    let rig = Rig::new().await;
+    let cases = [
+        ("silent", "a catalogue", Done, &[][..]),
+        ("booked", "an invoice", Done, &[]),
+        ("forged", "a forged invoice", Failed, &["refused"]),
+    ];
+    for (id, document, status, answers) in cases {
+        let body = json!({ "document": document, "failures_only": true });
+        rig.caller.request(Method::PUT, &["inbound", id]).json(&body).send().await.unwrap();
+
+        assert_eq!(rig.forward_for(3600, id).await, (status, 1));
+        assert_eq!(rig.peers.answers_for(id), answers);
     }
 }

@@ -1,7 +1,10 @@
+use std::time::UNIX_EPOCH;
+
 use persevere_durable::Status::{Done, Failed, Waiting};
 use reqwest::{Method, Url};
 
-use super::{Rig, TOKEN, standing};
+use super::{CONFIG, Rig, TOKEN, standing};
+use crate::config::Config;
 use crate::operations::Token;
 use crate::peers::Health;
 
@@ -80,4 +83,38 @@ async fn an_unknown_key_or_id_is_a_404() {
     for (queue, id) in [("outbound", "z"), ("outbound", "\0'"), ("inbound", "a"), ("other", "a")] {
         assert_eq!(rig.caller.replay(queue, id).await.unwrap(), 404, "{queue} {id:?}");
     }
+}
+
+#[tokio::test]
+async fn the_list_says_since_when_a_breaker_has_been_open() {
+    let rig = with_an_open_breaker().await;
+    let listed = rig.caller.breakers().await.unwrap();
+
+    let opened = rig.gateway.breakers.get(&rig.endpoint_key()).snapshot().open_since().unwrap();
+    let opened = opened.duration_since(UNIX_EPOCH).unwrap().as_millis() as u64;
+    assert!(listed[0]["open_since_unix_ms"].is_null());
+    assert_eq!(listed[1]["open_since_unix_ms"], opened);
+}
+
+#[tokio::test]
+async fn a_reset_applies_the_settings_that_the_file_has_now() {
+    let file = tempfile::NamedTempFile::new().unwrap();
+    std::fs::write(&file, CONFIG).unwrap();
+    let rig = Rig::with(|config, _| *config = Config::read(file.path()).unwrap()).await;
+    rig.peers.endpoint.mind().health = Health::Answers(503);
+    let calls_until_open = async |round: &str| {
+        for n in 0..5 {
+            rig.send(&format!("{round}{n}"), "trade", "acme").await;
+        }
+        std::mem::take(&mut rig.peers.endpoint.mind().calls).len()
+    };
+    assert_eq!(calls_until_open("a").await, 2);
+
+    std::fs::write(&file, CONFIG.replace("failures = 2", "failures = many")).unwrap();
+    assert_eq!(rig.caller.reset(&rig.endpoint_key()).await.unwrap(), 500);
+    assert_eq!(calls_until_open("b").await, 0, "a broken file resets nothing");
+
+    std::fs::write(&file, CONFIG.replace("failures = 2", "failures = 4")).unwrap();
+    assert_eq!(rig.caller.reset(&rig.endpoint_key()).await.unwrap(), 204);
+    assert_eq!(calls_until_open("c").await, 4);
 }

@@ -80,12 +80,14 @@ async fn a_404_from_the_directory_is_a_success_for_the_breaker_and_the_end_of_th
 }
 
 #[tokio::test]
-async fn each_fault_counts_against_its_own_breaker_and_only_a_4xx_is_not_retried() {
+async fn each_fault_counts_against_its_own_breaker_and_only_a_lasting_4xx_is_not_retried() {
     let faults = [
         (Health::Hangs, Waiting, "deadline of 50ms"),
         (Health::Answers(500), Waiting, "HTTP 500"),
         (Health::Answers(503), Waiting, "HTTP 503"),
         (Health::Babbles, Waiting, "unreadable reply"),
+        (Health::Answers(408), Waiting, "HTTP 408"),
+        (Health::Answers(429), Waiting, "HTTP 429"),
         (Health::Answers(400), Failed, "HTTP 400"),
         (Health::Answers(403), Failed, "HTTP 403"),
     ];

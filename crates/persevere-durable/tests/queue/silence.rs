@@ -1,0 +1,169 @@
+//! Connections that stop forwarding and are never closed.
+
+use std::sync::atomic::Ordering::SeqCst;
+
+use futures_util::future::{LocalBoxFuture, join_all};
+use futures_util::{FutureExt, TryFutureExt};
+use persevere_durable::{AttemptOutcome, Error, ErrorKind, Scheduler, Status, Store};
+use sqlx::Connection;
+use tokio::time::Instant;
+
+use crate::database::Database;
+use crate::proxy::{Proxy, queue_at};
+use crate::warnings::Warnings;
+use crate::world::*;
+
+on_store! { postgres:
+    a_users_pool_of_one_gets_its_place_back,
+    a_lease_is_renewed_over_another_connection,
+    a_handler_that_is_cut_off_runs_on_and_is_logged,
+    with_the_setting_it_is_dropped_when_the_lease_ends,
+    it_is_dropped_on_the_real_clock_too,
+}
+
+async fn pool_of_one(url: &str) -> (Store, sqlx::PgPool) {
+    let pool = sqlx::postgres::PgPoolOptions::new().max_connections(1).connect_lazy(url).unwrap();
+    (Store::from_postgres_pool(pool.clone()).await.unwrap(), pool)
+}
+
+/// Nothing will answer, so paused time can jump from one limit to the next.
+#[tokio::test]
+#[ignore = "needs PostgreSQL: run it under .ci/postgres"]
+async fn each_call_returns_within_its_stated_time() {
+    run(Database::postgres().await, async |w: &World| {
+        let (proxy, url) = Proxy::start(w).await;
+        let (users_store, pool) = pool_of_one(&url).await;
+        let stores = [Store::open(&url).await.unwrap(), users_store];
+        let mut own_connection = sqlx::PgConnection::connect(&url).await.unwrap();
+        let queues = stores.each_ref().map(|store| store.queue::<u32>("jobs").unwrap());
+        let schedulers = queues.each_ref().map(|queue| Scheduler::new(queue, |_| async { Ok(()) }));
+        let mut calls: Vec<LocalBoxFuture<'_, Result<(), Error>>> =
+            vec![queues[0].job(&1).enqueue_in(&mut own_connection).map_ok(drop).boxed_local()];
+        for (queue, scheduler) in queues.iter().zip(&schedulers) {
+            calls.extend([
+                queue.counts().map_ok(drop).boxed_local(),
+                queue.purge(secs(0)).map_ok(drop).boxed_local(),
+                queue.list(Status::Done, None, 1).map_ok(drop).boxed_local(),
+                queue.get("a").map_ok(drop).boxed_local(),
+                queue.health().map_ok(drop).boxed_local(),
+                queue.enqueue(&1).map_ok(drop).boxed_local(),
+                queue.confirm("a", "").map_ok(drop).boxed_local(),
+                queue.cancel("a", "").map_ok(drop).boxed_local(),
+                queue.replay("a").boxed_local(),
+                queue.replay_many(Status::Failed, .., 1).map_ok(drop).boxed_local(),
+                scheduler.run_due().boxed_local(),
+            ]);
+        }
+        calls.push(Store::from_postgres_pool(pool.clone()).map_ok(drop).boxed_local());
+        proxy.silence_all();
+        tokio::time::pause();
+
+        // A timer rounds up to the next millisecond.
+        let seconds_since = |start: Instant| (start.elapsed().as_millis() as f64 / 1e3).round();
+        let start = Instant::now();
+        for result in join_all(calls).await {
+            assert_eq!(result.unwrap_err().kind(), ErrorKind::Unavailable);
+        }
+        assert_eq!(seconds_since(start), 30.0);
+        tokio::time::resume();
+
+        proxy.silence_open_connections();
+        let _in_use = pool.acquire().await.unwrap();
+        proxy.silence_all();
+        tokio::time::pause();
+        let start = Instant::now();
+        join_all(stores.iter().map(Store::close)).await;
+        assert_eq!(seconds_since(start), 10.0);
+        tokio::time::resume();
+    })
+    .await;
+}
+
+/// The connection falls silent between the call's last reply and the pool's ping.
+async fn a_users_pool_of_one_gets_its_place_back(w: &World) {
+    let (proxy, url) = Proxy::start(w).await;
+    let (store, pool) = pool_of_one(&url).await;
+    proxy.stalls_after_commit.store(true, SeqCst);
+    store.queue::<u32>("jobs").unwrap().counts().await.unwrap();
+
+    sqlx::query("SELECT 1").execute(&pool).await.unwrap();
+    assert!(!proxy.stalls_after_commit.load(SeqCst), "a connection fell silent");
+}
+
+async fn a_lease_is_renewed_over_another_connection(w: &World) {
+    let (proxy, url) = Proxy::start(w).await;
+    let queue = Store::open(url).await.unwrap().queue::<u32>("jobs").unwrap();
+    // Fills the pool with connections that will all be dead.
+    join_all((0..10).map(|_| queue.counts())).await;
+    let id = queue.enqueue(&1).await.unwrap();
+    let (scheduler, calls) = puppet(&queue);
+    let worker = Worker::start(scheduler.lease(secs(10)).drop_at_lease_end(true));
+    let call = calls.next().await;
+    proxy.silence_open_connections();
+    let end = w.summary(&id).await.due_at;
+    eventually(async || w.summary(&id).await.due_at != end).await;
+
+    call.answer(Ok(()));
+    worker.stop().await;
+    assert_eq!(w.outcomes(&id).await, [AttemptOutcome::Done]);
+}
+
+async fn a_handler_that_is_cut_off_runs_on_and_is_logged(w: &World) {
+    let (proxy, url) = Proxy::start(w).await;
+    let warnings = Warnings::of_a_new_queue();
+    let store = Store::open(url).await.unwrap().with_clock(&w.clock);
+    let queue = store.queue(&warnings.queue).unwrap();
+    let id = queue.enqueue(&1).await.unwrap();
+    let (scheduler, calls) = puppet(&queue);
+    let worker = Worker::start(scheduler.lease(secs(6)));
+    let call = calls.next().await;
+    proxy.silence_all();
+    w.clock.advance(secs(6));
+    warnings.wait_for("the lease has ended, and the handler runs on").await;
+
+    proxy.silence_open_connections();
+    call.answer(Ok(()));
+    eventually(async || queue.get(&id).await.unwrap().unwrap().summary.status.is_final()).await;
+    worker.kill().await;
+    let job = queue.get(&id).await.unwrap().unwrap().summary;
+    assert_eq!((job.status, job.attempts), (Status::Done, 1));
+}
+
+async fn with_the_setting_it_is_dropped_when_the_lease_ends(w: &World) {
+    w.add("a").await;
+    let (proxy, url) = Proxy::start(w).await;
+    let (scheduler, calls) = puppet(&queue_at(w, &url).await);
+    let worker = Worker::start(scheduler.lease(secs(6)).drop_at_lease_end(true));
+    let mut call = calls.next().await;
+    // A renewal moves the end. The next job shows that the worker knows of it.
+    w.clock.advance(secs(2));
+    w.add("b").await;
+    let mut second = calls.next().await;
+    proxy.silence_all();
+
+    w.clock.set(at(7));
+    tokio::time::timeout(secs(1) / 10, call.reply.closed()).await.expect_err("a second is left");
+    w.clock.set(at(8));
+    tokio::join!(call.reply.closed(), second.reply.closed());
+
+    proxy.silence_open_connections();
+    for _ in 0..2 {
+        calls.next().await.answer(Ok(()));
+    }
+    eventually(async || w.count(Status::Done).await == 2).await;
+    worker.kill().await;
+    assert_eq!(w.outcomes("a").await, [AttemptOutcome::Lost, AttemptOutcome::Done]);
+}
+
+async fn it_is_dropped_on_the_real_clock_too(w: &World) {
+    let (proxy, url) = Proxy::start(w).await;
+    let queue = Store::open(url).await.unwrap().queue::<u32>("jobs").unwrap();
+    queue.enqueue(&1).await.unwrap();
+    let (scheduler, calls) = puppet(&queue);
+    let worker = Worker::start(scheduler.lease(secs(1)).drop_at_lease_end(true));
+    let mut call = calls.next().await;
+    proxy.silence_all();
+
+    call.reply.closed().await;
+    worker.kill().await;
+}

@@ -1,0 +1,171 @@
+//! Nothing stalls in silence: calls that hang or block, payloads from a newer program, and a clock
+//! that steps back.
+
+use std::future::pending;
+use std::time::Duration;
+
+use persevere::schedule::fixed;
+use persevere_durable::{AttemptOutcome, ErrorKind, Scheduler, Status};
+use serde::{Deserialize, Serialize};
+
+use crate::world::*;
+
+on_both_stores! {
+    handlers_and_hooks_that_hang_are_logged,
+    with_a_time_limit_work_goes_on_past_handlers_that_hang,
+    with_a_time_limit_work_goes_on_past_hooks_that_hang,
+    a_time_limit_of_zero_is_refused_by_name,
+    a_handler_that_blocks_its_thread_is_named,
+    a_takeover_is_logged,
+    an_old_worker_can_leave_a_new_payload_to_a_newer_one,
+    a_clock_that_has_stepped_back_is_logged_once,
+    a_clock_that_steps_back_under_an_idle_scheduler_is_logged,
+    jobs_for_later_are_no_sign_of_a_wrong_clock,
+}
+
+const SHORT: Duration = Duration::from_millis(20);
+
+async fn handlers_and_hooks_that_hang_are_logged(w: &World) {
+    let (queue, warnings) = w.watched_queue();
+    for payload in 0..20 {
+        queue.enqueue(&payload).await.unwrap();
+    }
+    let scheduler = Scheduler::new(&queue, |job| async move {
+        if job.payload < 10 { Ok(()) } else { pending().await }
+    });
+    let worker = Worker::start(scheduler.on_final(|_| pending()).lease(5 * SHORT).interval(SHORT));
+    for who in ["handler", "hook"] {
+        warnings.wait_for(&format!("the {who} is still running")).await;
+        warnings.wait_for(&format!("no {who} call has ended")).await;
+    }
+    worker.kill().await;
+}
+
+async fn with_a_time_limit_work_goes_on_past_handlers_that_hang(w: &World) {
+    w.fill(10, DUE).await;
+    w.add("healthy").await;
+    let scheduler = Scheduler::new(&w.queue, |job| async move {
+        if job.id() == "healthy" || job.attempt() == 2 { Ok(()) } else { pending().await }
+    });
+    let scheduler = scheduler.handler_timeout(SHORT).schedule(fixed(secs(5)));
+    scheduler.run_due().await.unwrap();
+    assert_eq!(w.standing("healthy").await, (Status::Done, 1));
+    assert_eq!(w.message("job 1").await, "the handler timed out after 20ms");
+
+    scheduler.fast_forward(secs(5)).await.unwrap();
+    assert_eq!(w.outcomes("job 10").await, [AttemptOutcome::TimedOut, AttemptOutcome::Done]);
+}
+
+async fn with_a_time_limit_work_goes_on_past_hooks_that_hang(w: &World) {
+    w.fill(11, DUE).await;
+    let calls = Log::default();
+    let scheduler = w.scheduler(|_| Ok(())).hook_timeout(SHORT).on_final(move |_| {
+        let hangs = calls.push(()) <= 10;
+        async move { if hangs { pending().await } else { Ok(()) } }
+    });
+    scheduler.run_due().await.unwrap();
+    assert_eq!(w.queue.health().await.unwrap().owed_to_hook, 10);
+
+    scheduler.fast_forward(secs(1)).await.unwrap();
+    assert_eq!(w.queue.health().await.unwrap().owed_to_hook, 0);
+}
+
+async fn a_time_limit_of_zero_is_refused_by_name(w: &World) {
+    let base = || w.scheduler(|_| Ok(()));
+    let zero = Duration::ZERO;
+    for (name, scheduler) in
+        [("handler", base().handler_timeout(zero)), ("hook", base().hook_timeout(zero))]
+    {
+        let error = scheduler.run_due().await.unwrap_err();
+        assert_eq!(error.kind(), ErrorKind::Invalid);
+        assert_eq!(error.to_string(), format!("`{name}_timeout` must be more than zero"));
+    }
+    w.add("a").await;
+    base().handler_timeout(Duration::MAX).hook_timeout(Duration::MAX).run_due().await.unwrap();
+    assert_eq!(w.heard_statuses(), [Status::Done]);
+}
+
+async fn a_handler_that_blocks_its_thread_is_named(w: &World) {
+    let (queue, warnings) = w.watched_queue();
+    queue.enqueue(&1).await.unwrap();
+    let scheduler = Scheduler::new(&queue, |_| async {
+        std::thread::sleep(2 * SHORT);
+        Ok(())
+    });
+    scheduler.lease(SHORT).run_due().await.unwrap();
+
+    assert_eq!(warnings.count("the handler blocked its thread"), 1);
+}
+
+async fn a_takeover_is_logged(w: &World) {
+    let (queue, warnings) = w.watched_queue();
+    queue.enqueue(&1).await.unwrap();
+    let (scheduler, calls) = puppet(&queue);
+    let worker = Worker::start(scheduler);
+    let _call = calls.next().await;
+    worker.kill().await;
+    Scheduler::new(&queue, |_| async { Ok(()) }).fast_forward(secs(HOUR)).await.unwrap();
+
+    assert_eq!(warnings.count("an attempt is lost because its lease ended"), 1);
+}
+
+async fn an_old_worker_can_leave_a_new_payload_to_a_newer_one(w: &World) {
+    #[derive(Serialize, Deserialize)]
+    enum Old {
+        Mail,
+    }
+    #[derive(Serialize, Deserialize)]
+    enum New {
+        Mail,
+        Sms,
+    }
+    let store = w.store.with_clock(&w.clock);
+    let (old, new) = (store.queue::<Old>("jobs").unwrap(), store.queue::<New>("jobs").unwrap());
+    let old_worker = Scheduler::new(&old, |_| async { Ok(()) }).defer_unreadable(true);
+    new.job(&New::Sms).id("taken").enqueue().await.unwrap();
+    old_worker.fast_forward(secs(HOUR)).await.unwrap();
+    assert_eq!(w.standing("taken").await, (Status::Deferred, 0));
+    assert!(w.message("taken").await.contains("unknown variant `Sms`"));
+
+    Scheduler::new(&new, |_| async { Ok(()) }).fast_forward(secs(5 * MINUTE)).await.unwrap();
+    assert_eq!(w.standing("taken").await, (Status::Done, 1));
+
+    new.job(&New::Sms).id("never taken").enqueue().await.unwrap();
+    old_worker.defer_within(secs(HOUR)).fast_forward(secs(HOUR)).await.unwrap();
+    assert_eq!(w.standing("never taken").await, (Status::Rejected, 0));
+}
+
+async fn a_clock_that_has_stepped_back_is_logged_once(w: &World) {
+    let (queue, warnings) = w.watched_queue();
+    w.clock.set(at(HOUR));
+    for payload in 0..70 {
+        queue.enqueue(&payload).await.unwrap();
+    }
+    w.clock.set(at(0));
+    let scheduler = Scheduler::new(&queue, |_| async { Ok(()) });
+    for _ in 0..3 {
+        scheduler.fast_forward(secs(MINUTE)).await.unwrap();
+    }
+
+    assert_eq!(warnings.count("the clock has stepped back"), 1);
+    assert_eq!(warnings.count("by=3600s"), 1);
+}
+
+async fn a_clock_that_steps_back_under_an_idle_scheduler_is_logged(w: &World) {
+    let (queue, warnings) = w.watched_queue();
+    let scheduler = Scheduler::new(&queue, |_| async { Ok(()) });
+    scheduler.fast_forward(secs(HOUR)).await.unwrap();
+    w.clock.set(at(0));
+    scheduler.fast_forward(secs(HOUR)).await.unwrap();
+
+    assert_eq!(warnings.count("the clock has stepped back"), 1);
+}
+
+async fn jobs_for_later_are_no_sign_of_a_wrong_clock(w: &World) {
+    let (queue, warnings) = w.watched_queue();
+    queue.job(&1).due_at(at(HOUR)).received_at(at(HOUR)).enqueue().await.unwrap();
+    queue.job(&2).due_after(secs(HOUR)).enqueue().await.unwrap();
+    Scheduler::new(&queue, |_| async { Ok(()) }).fast_forward(secs(2 * HOUR)).await.unwrap();
+
+    assert_eq!(warnings.count(""), 0);
+}
