@@ -2,10 +2,13 @@
 //! beside its backlog. Rounds are interleaved, and each ratio is the median of the rounds' ratios.
 //!
 //!     .ci/postgres cargo bench -p persevere-durable --all-features
+//!
+//! The parts `backlog` and `finished` run only when they are named, after `--`.
 
 mod bare;
 #[path = "../../tests/support/database.rs"]
 mod database;
+mod full_size;
 
 use std::process::Command;
 use std::sync::Arc;
@@ -33,7 +36,8 @@ async fn main() {
         return work_and_print_peak_memory(&url).await;
     }
     let words: Vec<_> = std::env::args().skip(1).filter(|word| !word.starts_with('-')).collect();
-    let wanted = |part: &str| words.is_empty() || words.iter().any(|word| word == part);
+    let named = |part: &str| words.iter().any(|word| word == part);
+    let wanted = |part: &str| words.is_empty() || named(part);
     // `cargo test --benches` only checks that this runs.
     let size = match std::env::args().any(|word| word == "--bench") {
         true => Size { rounds: 15, jobs: 1_000, large_table: 1_000_000 },
@@ -57,6 +61,12 @@ async fn main() {
         }
         let table = async |rows, kind| Table::new(create().await, rows, kind).await;
         println!("{name}");
+        if named("backlog") {
+            full_size::backlog(table(0, DUE).await).await;
+        }
+        if named("finished") {
+            full_size::finished(table(0, DUE).await).await;
+        }
         if wanted("throughput") {
             throughput(table(0, DUE).await, size).await;
         }

@@ -12,11 +12,13 @@ CREATE INDEX persevere_jobs_finished ON persevere_jobs (status, queue, finished_
 -- clause makes the server restore the caller's own limit on return.
 CREATE FUNCTION persevere_enqueue(
     TEXT, TEXT, TEXT, BOOLEAN, BIGINT, BIGINT, BIGINT, lock_wait BIGINT, not_after BIGINT
-) RETURNS BIGINT LANGUAGE plpgsql SET lock_timeout = 0 AS $$
+) RETURNS BIGINT LANGUAGE plpgsql SET lock_timeout = '5s' AS $$
 DECLARE
     new_seq BIGINT;
-    applied TEXT := set_config('lock_timeout', lock_wait::text, true);
 BEGIN
+    IF lock_wait IS NOT NULL THEN
+        PERFORM set_config('lock_timeout', lock_wait::text, true);
+    END IF;
     INSERT INTO persevere_jobs
         (queue, id, payload, needs_confirmation, received_at, enqueued_at, due_at)
     VALUES ($1, $2, $3, $4, $5, $6, $7)

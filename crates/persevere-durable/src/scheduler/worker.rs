@@ -101,14 +101,17 @@ impl<T: DeserializeOwned + Send + 'static> Worker<T> {
             Table::Notices if scheduler.hook.is_none() => return Ok(()),
             Table::Notices => queue.wakeups.notices.subscribe(),
         };
-        let mut cancellations = queue.wakeups.cancellations.subscribe();
+        let cancellations = &queue.wakeups.cancellations;
+        let mut cancellations =
+            matches!(self.table, Table::Jobs).then(|| cancellations.subscribe());
         let mut clock = queue.store.clock.as_ref().map(ManualClock::changes);
         loop {
             while let Some(ended) = self.tasks.try_join_next_with_id() {
                 self.collect(ended);
             }
             wakeup.mark_unchanged();
-            self.check_leases |= cancellations.borrow_and_update().has_changed();
+            self.check_leases |=
+                cancellations.as_mut().is_some_and(|new| new.borrow_and_update().has_changed());
             let mode = *modes.borrow_and_update();
             let more_to_claim = match self.poll_database(mode, &modes).await {
                 Ok(more_to_claim) => more_to_claim,
@@ -127,7 +130,7 @@ impl<T: DeserializeOwned + Send + 'static> Worker<T> {
             tokio::select! {
                 Some(ended) = self.tasks.join_next_with_id() => self.collect(ended),
                 () = sleep(idle_wait) => {}
-                () = changed(Some(&mut cancellations)) => self.check_leases = true,
+                () = changed(cancellations.as_mut()) => self.check_leases = true,
                 () = changed(Some(&mut wakeup)) => {}
                 () = changed(Some(&mut modes)) => {}
                 () = changed(clock.as_mut()) => {}

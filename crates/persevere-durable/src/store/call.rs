@@ -20,6 +20,10 @@ const MIN_TRY_TIMEOUT: Duration = Duration::from_secs(1);
 
 const MAX_LOCK_WAIT: Duration = Duration::from_secs(5);
 
+/// A transaction on a silent connection keeps others from renewing the leases on its rows. The
+/// server ends it after this long, which doubles with each try for the sake of a busy client.
+const MAX_IDLE: Duration = Duration::from_secs(2);
+
 const RECONNECT: Backoff =
     exponential(Duration::from_millis(20)).max_delay(Duration::from_secs(2)).jitter(0.5);
 
@@ -52,9 +56,13 @@ impl<'a> CallTimeout<'a> {
     }
 
     fn of_try(self, number: u32, elapsed: Duration) -> Duration {
-        let doubled = self.first_try.saturating_mul(2_u32.saturating_pow(number - 1));
-        doubled.min(self.first_try.max(TRY_TIMEOUT)).min(self.total.saturating_sub(elapsed))
+        doubled(self.first_try, number).min(self.total.saturating_sub(elapsed))
     }
+}
+
+/// `first` as it has grown by try `number`.
+fn doubled(first: Duration, number: u32) -> Duration {
+    first.saturating_mul(2_u32.saturating_pow(number - 1)).min(first.max(TRY_TIMEOUT))
 }
 
 /// One try of a database call.
@@ -65,6 +73,7 @@ pub(crate) struct Try<'a> {
     pub is_retry: bool,
     deadline: Instant,
     max_lock_wait: Duration,
+    max_idle: Duration,
 }
 
 /// What the server is told, so that it ends a statement before the client gives up on it.
@@ -104,7 +113,7 @@ impl<'a> Try<'a> {
         ServerLimits {
             lock_wait: (left / 3).min(self.max_lock_wait),
             statement: left * 9 / 10,
-            idle: left.min(TRY_TIMEOUT) * 2 / 3,
+            idle: (left * 2 / 3).min(self.max_idle),
         }
     }
 }
@@ -136,8 +145,14 @@ impl Store {
         let (began, call) = (Instant::now(), &call);
         let try_once = |number: u32| async move {
             let limit = timeout.of_try(number, began.elapsed());
-            let (is_retry, deadline) = (number > 1, Instant::now() + limit);
-            let this_try = Try { store: self, is_retry, deadline, max_lock_wait: MAX_LOCK_WAIT };
+            let deadline = Instant::now() + limit;
+            let this_try = Try {
+                store: self,
+                is_retry: number > 1,
+                deadline,
+                max_lock_wait: MAX_LOCK_WAIT,
+                max_idle: doubled(MAX_IDLE, number),
+            };
             tokio::time::timeout_at(deadline, call(this_try)).await.unwrap_or_else(|_| {
                 self.backend.writers.check_idle();
                 Err(no_answer(format_args!("no reply in {limit:.1?}")))

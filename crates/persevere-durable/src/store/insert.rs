@@ -3,7 +3,7 @@
 use std::sync::{Mutex, PoisonError};
 use std::time::{Duration, Instant};
 
-use super::call::{CALL_TIMEOUT, ServerLimits, Try, no_answer};
+use super::call::{CALL_TIMEOUT, Try, no_answer};
 use super::sql::{Arg, Dialect, Driver};
 use super::{Store, session};
 use crate::error::{Error, Result};
@@ -42,35 +42,42 @@ impl ServerClock {
     }
 }
 
-/// The limits of an insert that has no transaction of ours to carry them.
-struct Limits {
-    lock_wait: Duration,
-    not_after: Option<Time>,
+/// What ends an insert on the server when it has no transaction of ours to carry a limit.
+#[derive(Clone, Copy)]
+pub(crate) enum InsertLimit {
+    /// It fails after this time, and waits 5 seconds for a lock.
+    NotAfter(Time),
+    LockWait(Duration),
 }
 
 impl NewRow<'_> {
-    fn statement(&self, dialect: &Dialect, limits: Option<Limits>) -> (String, Vec<Arg<'_>>) {
+    fn statement(&self, dialect: &Dialect, limit: Option<InsertLimit>) -> (String, Vec<Arg<'_>>) {
         let now = dialect.now;
-        let values = format!(
-            "$2, $3, $4, $5, COALESCE($6, {now}), CASE WHEN $6 IS NOT NULL THEN {now} END,
-             CASE WHEN $7 > {now} THEN $7 ELSE {now} + $8 END"
-        );
-        let (due_at, wait) = match self.due {
-            Due::At(time) => (Some(time), Duration::ZERO),
-            Due::After(wait) => (None, wait),
+        let received = match self.received_at {
+            Some(_) => format!("$6, {now}"),
+            None => format!("{now}, NULL"),
         };
+        let (due_at, due) = match self.due {
+            Due::At(time) => {
+                (format!("CASE WHEN $7 > {now} THEN $7 ELSE {now} END"), time.millis())
+            }
+            Due::After(wait) => (format!("{now} + $7"), time::millis(wait)),
+        };
+        let values = format!("$2, $3, $4, $5, {received}, {due_at}");
         let mut args = vec![
             Arg::text(self.queue),
             Arg::text(&self.id),
             Arg::text(&self.payload),
             Arg::Flag(self.needs_confirmation),
             Arg::time(self.received_at),
-            Arg::time(due_at),
-            Arg::int(time::millis(wait)),
+            Arg::int(due),
         ];
-        if let Some((insert, limits)) = dialect.limited_insert.zip(limits) {
-            args.extend([Arg::int(time::millis(limits.lock_wait)), Arg::time(limits.not_after)]);
-            return (insert(&values), args);
+        if let Some((insert, limit)) = dialect.limited_insert.zip(limit) {
+            args.push(match limit {
+                InsertLimit::NotAfter(time) => Arg::time(time),
+                InsertLimit::LockWait(wait) => Arg::int(time::millis(wait)),
+            });
+            return (insert(&values, limit), args);
         }
         let sql = format!(
             "INSERT INTO persevere_jobs
@@ -88,12 +95,10 @@ impl NewRow<'_> {
         let server_clock = &this_try.store.backend.server_clock;
         // A statement that knows its deadline on the server's clock cannot commit late, so it needs
         // no transaction, which saves two round trips.
-        let limits = server_clock.now().filter(|_| !this_try.is_retry).map(|now| {
-            let ServerLimits { lock_wait, statement, .. } = this_try.limits();
-            Limits { lock_wait, not_after: Some(now + statement) }
-        });
-        session.autocommit |= limits.is_some();
-        let (sql, args) = self.statement(session.dialect, limits);
+        let known_now = server_clock.now().filter(|_| !this_try.is_retry);
+        let limit = known_now.map(|now| InsertLimit::NotAfter(now + this_try.limits().statement));
+        session.autocommit |= limit.is_some();
+        let (sql, args) = self.statement(session.dialect, limit);
         let Some(row) = session.fetch(sql, &args).await?.pop() else { return Ok(false) };
         if let Some(now) = row.maybe_time("server_now")? {
             server_clock.set(now);
@@ -108,8 +113,8 @@ impl NewRow<'_> {
             let message = format!("the queue is in {ours}, but the connection is to {theirs}");
             return Err(Error::invalid(message));
         }
-        let limits = Limits { lock_wait: CALL_TIMEOUT * 5 / 6, not_after: None };
-        let (sql, args) = self.statement(driver.dialect(), Some(limits));
+        let limit = InsertLimit::LockWait(CALL_TIMEOUT * 5 / 6);
+        let (sql, args) = self.statement(driver.dialect(), Some(limit));
         let insert = session::fetch(driver, store.manual_now(), sql, &args);
         let rows = tokio::time::timeout(CALL_TIMEOUT, insert).await;
         let mut rows =

@@ -7,6 +7,7 @@ use sqlx::postgres::{PgConnectOptions, PgPoolOptions};
 use sqlx::{AssertSqlSafe, ConnectOptions, Connection, Executor, PgConnection, PgPool, Postgres};
 
 use super::call::ServerLimits;
+use super::insert::InsertLimit;
 use super::pool::PING_TIMEOUT;
 use super::sql::{self, Arg, Dialect, Driver, Row};
 use super::{Backend, Store};
@@ -44,14 +45,17 @@ fn begin(ServerLimits { lock_wait, statement, idle }: ServerLimits) -> String {
     )
 }
 
-/// A shorter `lock_timeout` of the connection's own still holds.
-fn limited_insert(values: &str) -> String {
-    let own_lock_wait =
-        "(date_part('epoch', current_setting('lock_timeout')::interval) * 1000)::bigint";
+fn limited_insert(values: &str, limit: InsertLimit) -> String {
+    let (limits, server_now) = match limit {
+        InsertLimit::NotAfter(_) => ("NULL, $8", DIALECT.server_now),
+        // A shorter `lock_timeout` of the user's own still holds.
+        InsertLimit::LockWait(_) => (
+            "LEAST($8, NULLIF(date_part('epoch', current_setting('lock_timeout')::interval), 0) * 1000)::bigint, NULL",
+            "NULL",
+        ),
+    };
     format!(
-        "SELECT persevere_enqueue({values}, LEAST($9, NULLIF({own_lock_wait}, 0)), $10) IS NOT NULL
-             AS is_new, {} AS server_now",
-        DIALECT.server_now
+        "SELECT persevere_enqueue({values}, {limits}) IS NOT NULL AS is_new, {server_now} AS server_now"
     )
 }
 

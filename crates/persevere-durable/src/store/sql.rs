@@ -5,6 +5,7 @@ use futures_util::future::BoxFuture;
 use sqlx::{AssertSqlSafe, ColumnIndex, Database, Decode, Encode, Executor, IntoArguments, Type};
 
 use super::call::ServerLimits;
+use super::insert::InsertLimit;
 use crate::error::{Error, ErrorKind, Result};
 use crate::time::Time;
 
@@ -20,9 +21,8 @@ pub struct Dialect {
     pub(crate) begin: fn(ServerLimits) -> String,
     /// A server's time in milliseconds at this instant, whatever clock the store follows.
     pub(crate) server_now: &'static str,
-    /// Inserts a job with `values` outside a transaction of ours. It waits at most `$9` for a lock,
-    /// and fails if the time is past `$10`.
-    pub(crate) limited_insert: Option<fn(values: &str) -> String>,
+    /// Inserts a job with `values` outside a transaction of ours. The limit is in `$8`.
+    pub(crate) limited_insert: Option<fn(values: &str, InsertLimit) -> String>,
     /// Ends a `SELECT` that picks rows to change, so that other instances pick other rows.
     pub(crate) skip_locked: &'static str,
     /// Matches the `picked_seq` values of a CTE named `picked`, by primary key.

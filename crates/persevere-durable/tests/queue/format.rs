@@ -16,6 +16,7 @@ on_both_stores! {
     format_1_opens_and_every_job_in_it_goes_on,
     format_1_once_opened_has_the_schema_of_a_new_database,
     each_outcome_is_stored_under_its_documented_word,
+    format_2_opens_with_the_schema_of_a_new_database_and_its_jobs_go_on,
 }
 
 fn is_sqlite(w: &World) -> bool {
@@ -143,17 +144,19 @@ const POSTGRES_SCHEMA: &str = "
     UNION ALL SELECT replace(indexdef, current_schema(), '')
     FROM pg_indexes WHERE schemaname = current_schema()
     UNION ALL SELECT concat_ws(' ', conrelid::regclass, pg_get_constraintdef(oid))
-    FROM pg_constraint WHERE connamespace = current_schema()::regnamespace";
+    FROM pg_constraint WHERE connamespace = current_schema()::regnamespace
+    UNION ALL SELECT concat_ws(' ', proname, proconfig, prosrc)
+    FROM pg_proc WHERE pronamespace = current_schema()::regnamespace";
+
+async fn schema_of(database: &Database) -> Vec<String> {
+    let sql = if database.url.starts_with("sqlite") { SQLITE_SCHEMA } else { POSTGRES_SCHEMA };
+    let mut parts: Vec<String> = sqlx::query_scalar(sql).fetch_all(&database.raw).await.unwrap();
+    parts.sort();
+    parts
+}
 
 /// This fails if a released script is edited where a new one should have been added.
 async fn format_1_once_opened_has_the_schema_of_a_new_database(w: &World) {
-    let schema_of = async |database: &Database| {
-        let sql = if is_sqlite(w) { SQLITE_SCHEMA } else { POSTGRES_SCHEMA };
-        let mut parts: Vec<String> =
-            sqlx::query_scalar(sql).fetch_all(&database.raw).await.unwrap();
-        parts.sort();
-        parts
-    };
     let old = format_1(w).await;
     Store::open(&old.url).await.unwrap();
 
@@ -174,4 +177,41 @@ async fn each_outcome_is_stored_under_its_documented_word(w: &World) {
 
     use AttemptOutcome::*;
     assert_eq!(w.outcomes("a").await, [Done, Retry, Failed, Panicked, Lost, CircuitOpen]);
+}
+
+/// These fixtures have what format 2 added, and were also taken 30 seconds after `at(0)`.
+async fn format_2_opens_with_the_schema_of_a_new_database_and_its_jobs_go_on(w: &World) {
+    let database = empty_database(w).await;
+    let sqlite = include_str!("../data/format-2-sqlite.sql");
+    let postgres = include_str!("../data/format-2-postgres.sql");
+    database.execute(if is_sqlite(w) { sqlite } else { postgres }).await;
+    let store = Store::open(&database.url).await.unwrap();
+    assert_eq!(schema_of(&database).await, schema_of(&w.database).await);
+
+    let queue = store.with_clock(&ManualClock::new(at(30))).queue::<u32>("jobs").unwrap();
+    w.listen(Scheduler::new(&queue, |_| async { Ok(()) })).fast_forward(secs(HOUR)).await.unwrap();
+    let heard = w.heard.all().into_iter().map(|job| (job.status, job.finished_at));
+    let ends = [(Status::Cancelled, at(0)), (Status::Done, at(60)), (Status::Unconfirmed, at(350))];
+    assert_eq!(Vec::from_iter(heard), ends);
+    use AttemptOutcome::{Cancelled, TimedOut};
+    for (id, outcome) in [("cancelled", Cancelled), ("timed out", TimedOut)] {
+        assert_eq!(queue.get(id).await.unwrap().unwrap().history[0].outcome, outcome);
+    }
+    database.remove().await;
+}
+
+#[tokio::test]
+#[ignore = "needs PostgreSQL: run it under .ci/postgres"]
+async fn tables_in_a_later_schema_of_the_path_are_migrated_where_they_are() {
+    run(Database::postgres().await, async |w: &World| {
+        let (first, second) = (Database::postgres().await, format_1(w).await);
+        let (_, second_schema) = second.url.rsplit_once('=').unwrap();
+        let store = Store::open(format!("{},{second_schema}", first.url)).await.unwrap();
+
+        assert!(store.queue::<u32>("jobs").unwrap().get("done").await.unwrap().is_some());
+        assert_eq!(schema_of(&first).await, [""; 0]);
+        assert_eq!(schema_of(&second).await, schema_of(&w.database).await);
+        tokio::join!(first.remove(), second.remove());
+    })
+    .await;
 }

@@ -96,7 +96,7 @@ async fn an_enqueue_that_was_given_up_ends_on_the_server(w: &World) {
 }
 
 async fn an_enqueue_that_arrives_after_its_deadline_stores_nothing(w: &World) {
-    let late = "SELECT persevere_enqueue('jobs', 'late', '1', false, 0, NULL, 0, 1000, 1)";
+    let late = "SELECT persevere_enqueue('jobs', 'late', '1', false, 0, NULL, 0, NULL, 1)";
     let error = w.database.raw.execute(late).await.unwrap_err();
 
     assert!(error.to_string().contains("the time limit of the call has passed"), "{error}");

@@ -23,6 +23,8 @@ pub struct Proxy {
     turned_away: AtomicI64,
     /// Makes the next connection that commits fall silent after its reply.
     pub stalls_after_commit: AtomicBool,
+    /// Makes the next connection that updates a row fall silent before its reply.
+    pub stalls_in_update: AtomicBool,
     connections: AtomicI64,
     /// Connections with a lower number forward nothing more.
     silent_below: watch::Sender<i64>,
@@ -60,11 +62,12 @@ impl Proxy {
                     return Ok(());
                 }
                 let says = |tag: &[u8]| reply[..length].windows(6).any(|word| word == tag);
-                if says(b"INSERT") && self.stalls.swap(false, SeqCst) {
+                let stalls = |tag, flag: &AtomicBool| says(tag) && flag.swap(false, SeqCst);
+                if stalls(b"INSERT", &self.stalls) || stalls(b"UPDATE", &self.stalls_in_update) {
                     std::future::pending::<()>().await;
                 }
                 to_client.write_all(&reply[..length]).await?;
-                if says(b"COMMIT") && self.stalls_after_commit.swap(false, SeqCst) {
+                if stalls(b"COMMIT", &self.stalls_after_commit) {
                     std::future::pending::<()>().await;
                 }
             }

@@ -16,6 +16,7 @@ use crate::world::*;
 on_store! { postgres:
     a_users_pool_of_one_gets_its_place_back,
     a_lease_is_renewed_over_another_connection,
+    a_dead_connection_that_has_locked_the_job_does_not_cost_its_lease,
     a_handler_that_is_cut_off_runs_on_and_is_logged,
     with_the_setting_it_is_dropped_when_the_lease_ends,
     it_is_dropped_on_the_real_clock_too,
@@ -102,6 +103,26 @@ async fn a_lease_is_renewed_over_another_connection(w: &World) {
     proxy.silence_open_connections();
     let end = w.summary(&id).await.due_at;
     eventually(async || w.summary(&id).await.due_at != end).await;
+
+    call.answer(Ok(()));
+    worker.stop().await;
+    assert_eq!(w.outcomes(&id).await, [AttemptOutcome::Done]);
+}
+
+async fn a_dead_connection_that_has_locked_the_job_does_not_cost_its_lease(w: &World) {
+    let (proxy, url) = Proxy::start(w).await;
+    let queue = Store::open(url).await.unwrap().queue::<u32>("jobs").unwrap();
+    let id = queue.enqueue(&1).await.unwrap();
+    let (scheduler, calls) = puppet(&queue);
+    let worker = Worker::start(scheduler.concurrency(1).lease(secs(9)).drop_at_lease_end(true));
+    let mut call = calls.next().await;
+    let end = w.summary(&id).await.due_at;
+    proxy.stalls_in_update.store(true, SeqCst);
+    tokio::select! {
+        // Only on a machine so slow that the renewal was the one to stall.
+        _ = call.job.save_progress(&1) => {}
+        () = eventually(async || w.summary(&id).await.due_at != end) => {}
+    }
 
     call.answer(Ok(()));
     worker.stop().await;
