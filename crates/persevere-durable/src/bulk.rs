@@ -94,10 +94,11 @@ impl<T> Queue<T> {
                 let purge = store.call(|this_try| async move {
                     this_try.writer().await?.purge(jobs, age).await
                 });
-                match purge.await? {
-                    // Someone else holds them all, and reading them again would spin.
-                    0 => break,
-                    purged => total = total.saturating_add(purged),
+                let purged = purge.await?;
+                total = total.saturating_add(purged);
+                // Reading on would chase a busy queue for ever, or spin on rows that are locked.
+                if jobs.len() < BATCH as usize || purged == 0 {
+                    break;
                 }
             }
         }

@@ -15,6 +15,8 @@ mod postgres;
 mod purge;
 mod replay;
 mod session;
+#[cfg(feature = "postgres")]
+mod spare;
 mod sql;
 #[cfg(feature = "sqlite")]
 mod sqlite;

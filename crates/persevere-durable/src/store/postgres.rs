@@ -8,7 +8,8 @@ use sqlx::{AssertSqlSafe, ConnectOptions, Connection, Executor, PgConnection, Pg
 
 use super::call::ServerLimits;
 use super::insert::InsertLimit;
-use super::pool::PING_TIMEOUT;
+use super::pool::{ConnectionPool, PING_TIMEOUT};
+use super::spare::{FRESH_FOR, PoolWithSpare};
 use super::sql::{self, Arg, Dialect, Driver, Row};
 use super::{Backend, Store};
 use crate::error::{Error, ErrorKind, Result};
@@ -100,6 +101,10 @@ impl Store {
     /// # Errors
     /// As for [`open`](Self::open).
     pub async fn from_postgres_pool(pool: PgPool) -> Result<Self> {
+        Self::on_postgres(pool).await
+    }
+
+    async fn on_postgres(pool: impl ConnectionPool + Clone + 'static) -> Result<Self> {
         let store = Self::new(Backend::new(&DIALECT, pool.clone(), pool));
         let encoding = store.call(|this_try| async move {
             let sql = "SELECT current_setting('server_encoding') AS encoding";
@@ -133,12 +138,12 @@ pub(super) async fn open_url(rest: &str) -> Result<Store> {
     // this discards them without a backoff for each.
     let pool = pool.before_acquire(|connection, about| {
         Box::pin(async move {
-            if about.idle_for > Duration::from_millis(500) {
+            if about.idle_for > FRESH_FOR {
                 let ping = connection.ping().timeout_total(PING_TIMEOUT).await;
                 ping.map_err(std::io::Error::other)?;
             }
             Ok(true)
         })
     });
-    Store::from_postgres_pool(pool.connect_lazy_with(options)).await
+    Store::on_postgres(PoolWithSpare::new(pool.connect_lazy_with(options))).await
 }

@@ -115,7 +115,8 @@ impl PooledConnection for OwnedMutexGuard<Option<SqliteConnection>> {
 impl Store {
     /// Keeps jobs in the SQLite database behind your own pool, and migrates it.
     ///
-    /// The pool's settings stay as they are. Turn on WAL, and keep `synchronous=FULL`.
+    /// The pool's settings stay as they are. Turn on WAL, and keep `synchronous=FULL`. Keep the
+    /// busy timeout under 15 seconds, because a connection that is given up waits all of it.
     ///
     /// # Errors
     /// As for [`open`](Self::open).

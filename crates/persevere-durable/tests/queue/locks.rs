@@ -50,7 +50,7 @@ async fn workers_wait_with_two_statements_each_and_then_run_every_job(w: &World)
         let scheduler = Scheduler::new(queue, |_| async { Ok(()) });
         Worker::start(w.listen(scheduler).retries(0).lease(secs(12)))
     }));
-    assert!(most_waiting(w, 15, 0).await <= 6);
+    assert!((1..=6).contains(&most_waiting(w, 15, 100).await));
     lock.execute(AssertSqlSafe(fill_statement(100, DUE))).await.unwrap();
     lock.commit().await.unwrap();
 

@@ -34,6 +34,24 @@ async fn a_server_that_refuses_is_named_without_the_password() {
     assert!(!text.contains("secret"));
 }
 
+#[test]
+#[ignore = "needs PostgreSQL: run it under .ci/postgres"]
+fn a_postgres_store_can_be_closed_or_outlive_its_runtime() {
+    let runtime = tokio::runtime::Runtime::new().unwrap();
+    let unclosed = runtime.block_on(async {
+        let database = crate::database::Database::postgres().await;
+        let store = Store::open(&database.url).await.unwrap();
+        let queue = store.queue::<u8>("q").unwrap();
+        store.close().await;
+        assert_eq!(queue.enqueue(&1).await.unwrap_err().kind(), ErrorKind::Database);
+
+        let unclosed = Store::open(&database.url).await.unwrap();
+        database.remove().await;
+        unclosed
+    });
+    drop((runtime, unclosed));
+}
+
 #[cfg(feature = "sqlite")]
 mod sqlite {
     use super::*;
