@@ -175,10 +175,14 @@ impl<O, T, E> Future for Chain<O, T, E, One> {
     fn poll(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Self::Output> {
         let mut error = ErrorSlot::new();
         match (self.poll)(self, cx, &mut error) {
-            Signal::Pending => error.pending(),
+            Signal::Pending => {
+                error.clear_earlier();
+                error.unused(Poll::Pending)
+            }
             Signal::Value(value) => error.unused(Poll::Ready(Ok(value))),
             Signal::Failed | Signal::End => {
-                Poll::Ready(Err(error.into_error().expect("a chain was polled after it finished")))
+                let last = error.take_for_user();
+                Poll::Ready(Err(error.unused(last).expect("a chain was polled after it finished")))
             }
         }
     }
@@ -197,9 +201,15 @@ impl<O, T, E> Stream for Chain<O, T, E, Many> {
     fn poll_next(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Option<Self::Item>> {
         let mut error = ErrorSlot::new();
         match (self.poll)(self, cx, &mut error) {
-            Signal::Pending => error.pending(),
+            Signal::Pending => {
+                error.clear_earlier();
+                error.unused(Poll::Pending)
+            }
             Signal::Value(item) => error.unused(Poll::Ready(Some(Ok(item)))),
-            Signal::Failed | Signal::End => Poll::Ready(error.into_error().map(Err)),
+            Signal::Failed | Signal::End => {
+                let last = error.take_for_user();
+                Poll::Ready(error.unused(last).map(Err))
+            }
         }
     }
 }

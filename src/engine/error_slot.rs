@@ -1,6 +1,5 @@
 use std::fmt::Display;
 use std::mem;
-use std::task::Poll;
 
 use super::{Cut, Ending, PollState, Reports};
 use crate::base::{Cause, Elapsed, Error, Tick};
@@ -139,10 +138,7 @@ impl<E> ErrorSlot<E> {
                 _ => Ending::Other,
             });
         });
-        // Tested first, which spares nearly every retry the call of a destructor.
-        if self.earlier.is_some() {
-            self.earlier = None;
-        }
+        self.clear_earlier();
     }
 
     /// The error as observers see it.
@@ -164,22 +160,21 @@ impl<E> ErrorSlot<E> {
         answer
     }
 
-    /// [`unused`](Self::unused) for `Pending`, when a hedge may have expected a cut that did not come.
-    #[inline]
-    pub(crate) fn pending<T>(mut self) -> Poll<T> {
+    /// Call on `Pending`, when a hedge may have expected a cut that did not come.
+    #[cfg_attr(not(debug_assertions), inline(always))]
+    pub(crate) fn clear_earlier(&mut self) {
         if self.earlier.is_some() {
-            self.earlier = None;
+            self.drop_earlier();
         }
-        self.unused(Poll::Pending)
+    }
+
+    #[cold]
+    #[inline(never)]
+    fn drop_earlier(&mut self) {
+        self.earlier = None;
     }
 
     /// The error as the user gets it, if there is one.
-    #[inline]
-    pub(crate) fn into_error(mut self) -> Option<Error<E>> {
-        let error = self.take_for_user();
-        self.unused(error)
-    }
-
     #[cold]
     #[inline(never)]
     pub(crate) fn take_for_user(&mut self) -> Option<Error<E>> {

@@ -77,9 +77,11 @@ impl<F, C: Classifier<E>, E: Display> PolicyLayers<Rule<F, Waits>, C, E> {
     #[cfg_attr(not(debug_assertions), inline(always))]
     pub(crate) fn new(policy: &Policy, retries: u32, filter: F, classifier: C) -> Self {
         let (attempt_timeout, total) = time_limits(policy);
+        // Before the rule, which would otherwise wait in memory, to be dropped on a panic.
+        let handles = Handles::of(policy);
         let rule = Rule::new(filter, Waits::new(retries, total, policy.schedule.clone()));
         let layers = Layers {
-            handles: Handles::of(policy),
+            handles,
             attempt_timeout: TimeoutEach::new(attempt_timeout),
             limits: None,
             breaker: None,
