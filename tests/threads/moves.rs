@@ -81,7 +81,7 @@ struct SlowWaker(Barrier, Once);
 
 impl Wake for SlowWaker {
     fn wake(self: Arc<Self>) {
-        self.1.call_once(|| drop((self.0.wait(), self.0.wait())));
+        self.1.call_once(|| _ = (self.0.wait(), self.0.wait()));
     }
 }
 

@@ -88,7 +88,6 @@ pub(crate) fn copies<Req: Clone>(request: Request<Req>) -> impl Fn() -> Request<
 /// assert_eq!(seen, [0, 1, 2, 3, 4]);
 /// # Ok(()) }
 /// ```
-#[expect(clippy::type_complexity, reason = "a chain's type is the list of what it can do")]
 pub fn resume_call<C, M, K, F, R, A, Req, T>(
     client: &C,
     method: M,

@@ -219,7 +219,11 @@ async fn short_pushbacks_without_end_are_no_storm() {
 #[tokio::test(start_paused = true)]
 async fn one_call_can_forgo_retries() {
     let server = Scripted::new([fail(Code::Unavailable), OK]);
-    get(&policy(), &server.client).no_retry().retry_on(&vec![Code::Unavailable]).await.unwrap_err();
+    get(&policy(), &server.client)
+        .no_retry()
+        .retry_on([Code::Unavailable].as_slice())
+        .await
+        .unwrap_err();
     assert_eq!(server.arrivals(), [0]);
 }
 
