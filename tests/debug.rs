@@ -3,7 +3,7 @@
 use std::{fmt::Debug, future::pending, time::Duration};
 
 use persevere::{
-    Policy, RetryBudget,
+    Bulkhead, Policy, RateLimiter, RetryBudget,
     breaker::{CircuitBreaker, CircuitBreakers, Trip},
     observe::Event,
     prelude::*,
@@ -101,4 +101,27 @@ async fn an_explorer_shows_its_plan_and_its_error_unwraps_as_the_report() {
     );
     let error = explorer.explore().await.unwrap_err();
     assert_shows(&error, &error.to_string());
+}
+
+#[tokio::test(start_paused = true)]
+async fn limits_show_their_settings_and_state_and_a_refusal_its_parts() {
+    let settings = Bulkhead::builder(2);
+    let bulkhead = settings.clone().build();
+    let _permit = bulkhead.try_acquire().unwrap();
+    assert_shows(
+        &bulkhead,
+        &format!("Bulkhead {{ settings: {settings:?}, limit: 2, in_use: 1, waiting: 0 }}"),
+    );
+
+    let settings = RateLimiter::builder(1, SECOND);
+    let limiter = settings.clone().build();
+    limiter.try_acquire().unwrap();
+    assert_shows(
+        &limiter,
+        &format!("RateLimiter {{ settings: {settings:?}, waiting: 0, next_wait: 1s }}"),
+    );
+    assert_shows(
+        limiter.try_acquire().unwrap_err(),
+        r#"Refusal { guard: "rate limiter", reason: "no slot is free, at 1 in 1s", retry_after: Some(1s) }"#,
+    );
 }

@@ -104,3 +104,13 @@ async fn a_thousand_spawned_callers_borrow_into_their_hooks() {
         assert_eq!((value, took.attempts(), took.elapsed()), (caller, 2, ms(5)));
     }
 }
+
+#[tokio::test(start_paused = true)]
+async fn after_a_stop_the_running_hook_finishes_and_the_next_does_not_start() {
+    let script = down();
+    let chain = defer(|| script.call())
+        .retry_when(always, immediate())
+        .before_retry(|_| takes(30, Ok(())))
+        .before_retry(|_| takes(0, Err(401)));
+    assert_eq!(summary(chain.stop_on(sleep(ms(10))).await), (Cancelled, 1, 30, Some(503)));
+}

@@ -212,3 +212,13 @@ async fn a_built_error_is_what_a_chain_would_give() {
 fn a_built_failure_needs_its_error() {
     let _ = persevere::testing::ErrorBuilder::<u16>::new(Failed).build();
 }
+
+#[tokio::test(start_paused = true)]
+async fn a_refusal_can_be_read_from_the_operations_own_error_type() {
+    let limiter = persevere::RateLimiter::builder(1, HOUR).max_wait(ZERO).build();
+    limiter.try_acquire().unwrap();
+    let error = defer(pending::<io::Result<()>>).rate_limit(&limiter).await.unwrap_err();
+    let interrupted = error.into_inner().downcast::<Interrupted>().unwrap();
+    let refusal = interrupted.refusal().unwrap();
+    assert_eq!((refusal.guard(), refusal.retry_after()), ("rate limiter", Some(HOUR)));
+}

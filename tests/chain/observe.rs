@@ -278,3 +278,21 @@ async fn a_retry_below_map_failure_shows_its_cause() {
     call.retry_when(always, immediate().retries(1)).observe("", note).await.unwrap_err();
     assert_eq!(causes.take(), ["failed after 1 attempt: HTTP 503"]);
 }
+
+#[tokio::test(start_paused = true)]
+async fn a_hedge_that_wins_with_a_value_that_check_refuses_has_failed() {
+    let (script, log) = (Script::new().hang().succeed_after(ms(5), 1), Log::new());
+    let race = defer(|| script.call()).hedge(ms(10), 1).check(|_| Err(425));
+    race.observe("", log.clone()).await.unwrap_err();
+    assert_eq!(endings(&log), ["15 #1 Dropped", "15 #2 failed after 2 attempts: 425 (None)"]);
+}
+
+#[tokio::test(start_paused = true)]
+async fn the_wait_after_a_round_that_a_fallback_answered_is_announced_through_a_check() {
+    let (script, log) = (down(), Log::new());
+    let round = defer(|| script.call()).fallback(always, |_| ready(Ok(7)));
+    let rounds = round.repeat(fixed(ms(10)).retries(1)).check(|_| Ok(()));
+    rounds.observe("", log.clone()).count().await;
+    let waits = Vec::from_iter(log.lines().into_iter().filter(|line| line.contains("Repeat")));
+    assert_eq!(waits, ["0 RepeatScheduled { wait: 10ms }"]);
+}

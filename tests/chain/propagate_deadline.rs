@@ -256,3 +256,42 @@ async fn as_attempt_renames_no_total_that_is_below_it() {
     let error = attempt.timeout_total(ms(50)).propagate_deadline().await.unwrap_err();
     assert_eq!(error.kind(), TotalTimeout);
 }
+
+#[tokio::test(start_paused = true)]
+async fn of_two_deadlines_that_are_due_together_the_total_is_the_one_that_an_attempt_stands_for() {
+    let script = down();
+    let chain = defer(|| thrifty_client(&script)).timeout_each(ms(50)).timeout_total(ms(50));
+    let error = chain.propagate_deadline().await.unwrap_err();
+    assert_eq!((error.kind(), error.elapsed()), (TotalTimeout, ms(30)));
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_wait_that_would_end_just_at_the_inner_chains_own_total_is_not_blamed_on_the_outer() {
+    let script = down();
+    for (own_total, kind) in [(30, Failed), (31, TotalTimeout)] {
+        let policy = Policy::new(ms(own_total)).schedule(fixed(ms(30)));
+        let outer = defer(|| policy.run(|| script.call())).timeout_total(ms(20));
+        assert_eq!(outer.propagate_deadline().await.unwrap_err().kind(), kind);
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_failure_after_a_carry_is_a_timeout_only_once_the_deadline_has_passed() {
+    for (fails_at, kind) in [(49, Failed), (50, AttemptTimeout)] {
+        let script = Script::new().fail_after(ms(fails_at), 503);
+        let attempt = defer(|| deadline::carry(script.call())).timeout_each(ms(50));
+        let result = attempt.propagate_deadline().await;
+        assert_eq!(summary(result), (kind, 1, fails_at.into(), Some(503)));
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_stream_is_carried_and_shielded_like_a_future_and_keeps_its_size_hint() {
+    let readings = || stream::iter(0..2).map(|_| left());
+    let wrap =
+        async { (deadline::carry(readings()), deadline::shield(readings()).collect().await) };
+    let (carried, shielded): (_, Vec<_>) =
+        wrap.timeout_total(ms(50)).propagate_deadline().await.unwrap();
+    assert_eq!(carried.size_hint(), (2, Some(2)));
+    assert_eq!((carried.collect().await, shielded), (vec![Some(50); 2], vec![None; 2]));
+}

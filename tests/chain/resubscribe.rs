@@ -86,3 +86,10 @@ async fn a_stream_reconnects_without_defer() {
         .retry_when(always, immediate().retries(1));
     assert_eq!(drain(limited).await.0, [10, 120]);
 }
+
+#[tokio::test(start_paused = true)]
+async fn it_is_repeated_with_a_summary_of_each_round() {
+    let script = Script::new().succeed_after(ms(5), 7);
+    let round = Request::<false>::new(&script).timeout_each(HOUR).with_summary();
+    assert_eq!(drain(round.repeat(immediate().retries(1))).await, (vec![5, 10], Ok(())));
+}

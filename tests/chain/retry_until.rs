@@ -1,3 +1,5 @@
+use persevere::observe::Event;
+
 use crate::support::*;
 
 fn progress() -> Script {
@@ -61,4 +63,17 @@ async fn a_limiter_with_no_slot_before_the_deadline_leaves_the_last_value() {
     let (limiter, began) = (persevere::RateLimiter::new(1, ms(100)), Instant::now());
     let polls = defer(|| ready(30)).rate_limit(&limiter).retry_until(|_| false, immediate());
     assert_eq!((polls.timeout_total(ms(250)).await, began.elapsed()), (Ok(30), ms(200)));
+}
+
+#[tokio::test(start_paused = true)]
+async fn each_wait_is_announced_unless_a_stop_has_come() {
+    let (script, waits) = (progress(), RefCell::new(Vec::new()));
+    let note = |_: &str, event: &Event| {
+        if let Event::RepeatScheduled { wait, .. } = event {
+            waits.borrow_mut().push(*wait);
+        }
+    };
+    let polls = defer(|| script.call()).retry_until(|_| false, linear(ms(100))).observe("", note);
+    assert_eq!(summary(polls.stop_on(sleep(ms(325))).await), (Cancelled, 3, 330, None));
+    assert_eq!(waits.take(), [100, 200].map(ms));
 }

@@ -1,4 +1,10 @@
-use persevere::Bulkhead;
+use std::fmt::Display;
+
+use persevere::{
+    Bulkhead, Chain, ConnectionEvent,
+    observe::Event,
+    op::{Many, StreamOp},
+};
 use tokio::sync::Notify;
 
 use crate::support::*;
@@ -81,4 +87,34 @@ async fn the_loser_of_a_hedge_is_not_waited_for() {
     let script = Script::new().hang().succeed_after(ms(10), 7);
     let polls = defer(|| script.call()).hedge(ms(10), 1).retry_until(|_| false, fixed(HOUR));
     assert_eq!(summary(polls.stop_on(sleep(ms(15))).await), (Cancelled, 2, 20, None));
+}
+
+#[tokio::test(start_paused = true)]
+async fn an_operator_in_between_changes_neither_what_finishes_nor_what_is_cut() {
+    /// When the items come, of which one is due every 30 ms, under a signal at this time.
+    async fn items<O: StreamOp<u8, E>, E: Display>(
+        chain: impl Fn() -> Chain<O, u8, E, Many>,
+        at: u64,
+    ) -> [Vec<u128>; 3] {
+        let signal = || sleep(ms(at));
+        let is_item = |event: &_| ready(matches!(event, Ok(ConnectionEvent::Item(_))));
+        [
+            drain(chain().observe("", |_: &str, _: &Event| {}).stop_on(signal())).await.0,
+            drain(chain().with_summary().stop_on(signal())).await.0,
+            drain(chain().connection_events().stop_on(signal()).filter(is_item)).await.0,
+        ]
+    }
+    let tick = || sleep(ms(30)).map(|()| 7);
+    assert_eq!(items(|| defer(tick).repeat(immediate()), 40).await, [[30, 60]; 3]);
+    let ticks = || stream::repeat(()).then(|()| tick());
+    assert_eq!(items(|| defer_stream(ticks), 60).await, [[30]; 3]);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_round_above_a_fallback_stream_finishes() {
+    let script = Script::new().succeed_after(ms(30), 7);
+    let polls = defer(|| script.call()).repeat(immediate());
+    let chain = polls.fallback_stream(always, |_| stream::iter([0]));
+    let (times, end) = drain(chain.stop_on(sleep(ms(40)))).await;
+    assert_eq!((times, summary(end)), (vec![30, 60], (Cancelled, 2, 60, None)));
 }

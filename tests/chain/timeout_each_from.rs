@@ -1,3 +1,5 @@
+use persevere::breaker::{CircuitBreaker, Trip};
+
 use crate::support::*;
 
 fn silent() -> Script {
@@ -38,4 +40,15 @@ async fn each_round_begins_with_the_first_limit() {
 async fn a_zero_limit_is_used_up_although_it_runs_nothing() {
     let limited = defer(|| ready(7)).timeout_each_from(delays([ZERO, HOUR]));
     assert_eq!(limited.retry_when(always, immediate().retries(1)).await, Ok(7));
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_rejected_attempt_uses_up_no_limit() {
+    let breaker = CircuitBreaker::builder(Trip::consecutive(1)).open_for(ms(100)).build();
+    breaker.try_acquire().unwrap().failure("down");
+    let script = silent();
+    let limited =
+        defer(|| script.call()).circuit_breaker(&breaker).timeout_each_from(linear(ms(10)));
+    let result = limited.retry_when(Error::is_rejected, fixed(ms(100))).await;
+    assert_eq!(summary(result), (AttemptTimeout, 1, 110, None));
 }

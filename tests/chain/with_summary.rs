@@ -18,3 +18,10 @@ async fn above_a_repeat_it_counts_the_round_and_below_it_the_whole() {
         ["2 attempts in 120ms", "3 attempts in 1.13s"]
     );
 }
+
+#[tokio::test(start_paused = true)]
+async fn a_total_below_it_keeps_the_last_failure() {
+    let script = down().hang();
+    let chain = defer(|| script.call()).retry_when(always, immediate()).with_summary();
+    assert_eq!(summary(chain.timeout_total(ms(50)).await), (TotalTimeout, 2, 50, Some(503)));
+}

@@ -162,7 +162,7 @@ async fn an_unanswered_attempt_adds_to_the_latency_only_if_it_was_slow_and_not_r
 #[tokio::test(start_paused = true)]
 async fn no_attempt_weighs_more_than_four_usual_ones_unless_those_took_no_time() {
     assert_eq!(step(&[(175, 1000, Answered), (25, 3_600_000, Answered)]).await, 218);
-    assert_eq!(limits(&warmed_up(200), [0, 0, 1000]).await, [100, 200, 100]);
+    assert_eq!(limits(&warmed_up(200), [0, 0, 0, 1000]).await, [100, 200, 300, 150]);
 }
 
 #[tokio::test(start_paused = true)]

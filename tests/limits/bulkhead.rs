@@ -104,3 +104,12 @@ fn a_senseless_setting_panics_and_names_itself() {
         "`max_limit` must not be below `limit`"
     );
 }
+
+#[tokio::test(start_paused = true)]
+async fn once_its_queue_is_empty_it_admits_at_once_again() {
+    let bulkhead = Bulkhead::builder(1).max_wait(ms(10)).build();
+    for (hold, waiter_is_served) in [(5, true), (20, false)] {
+        let (_, waiter) = tokio::join!(visit(&bulkhead, hold), visit(&bulkhead, 0));
+        assert_eq!((waiter.is_ok(), bulkhead.try_acquire().is_ok()), (waiter_is_served, true));
+    }
+}

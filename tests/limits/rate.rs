@@ -186,3 +186,56 @@ async fn a_waiter_that_is_always_late_still_starts() {
     sleep(ms(350)).await;
     assert!(poll!(&mut first[0]).is_ready());
 }
+
+#[tokio::test(start_paused = true)]
+async fn a_slot_is_free_from_its_first_instant_even_behind_a_waiter_that_is_not_polled() {
+    let limiter = busy();
+    let _stuck = queued(&limiter, 1);
+    sleep(ms(200)).await;
+    assert_eq!([(); 2].map(|()| limiter.try_acquire().is_ok()), [true, false]);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_waiter_pushes_the_next_slot_back_only_if_it_is_more_than_25_ms_late() {
+    for (late, next_wait) in [(25, 75), (26, 100)] {
+        let limiter = busy();
+        let mut waiter = queued(&limiter, 1);
+        sleep(ms(100 + late)).await;
+        assert!(poll!(&mut waiter[0]).is_ready());
+        assert_eq!(limiter.next_wait(), ms(next_wait));
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn the_slots_that_passed_while_a_waiter_was_late_can_be_had_for_a_millisecond() {
+    for (pause, free) in [(0, 10), (1, 1), (100, 1)] {
+        let limiter = RateLimiter::new(1000, SECOND);
+        limiter.try_acquire().unwrap();
+        let mut waiter = queued(&limiter, 1);
+        sleep(ms(1 + 10)).await;
+        assert!(poll!(&mut waiter[0]).is_ready());
+        advance(ms(pause)).await;
+        assert_eq!((0..50).filter(|_| limiter.try_acquire().is_ok()).count(), free, "{pause}");
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn after_a_stall_at_a_high_rate_25_ms_of_slots_start_together() {
+    let limiter = RateLimiter::new(1000, SECOND);
+    limiter.try_acquire().unwrap();
+    let mut stalled = queued(&limiter, 50);
+    sleep(SECOND).await;
+    assert_eq!(stalled.iter_mut().filter_map(FutureExt::now_or_never).count(), 25);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_leaver_wakes_only_the_front_of_a_long_queue_until_a_sixteenth_has_left() {
+    let limiter = busy();
+    let mut queue = Vec::from_iter((0..1700).map(|_| tokio_test::task::spawn(limiter.acquire())));
+    assert!(queue.iter_mut().all(|waiter| waiter.poll().is_pending()));
+    let mut woken_after = |leavers| {
+        queue.drain(..leavers);
+        queue.iter().skip(32).filter(|waiter| waiter.is_woken()).count()
+    };
+    assert_eq!([99, 1].map(&mut woken_after), [0, 1600 - 32]);
+}

@@ -47,3 +47,18 @@ fn it_warns_of_limits_that_conflict_with_the_total() {
     );
     assert_eq!(warnings(two_attempts().no_retry().rate_limit(&hourly)), [""; 0]);
 }
+
+#[test]
+fn a_rate_with_no_burst_is_evenly_spaced() {
+    let limiter = RateLimiter::builder(10, secs(1)).max_wait(ms(400)).build();
+    assert_eq!(
+        two_attempts().rate_limit(&limiter).explain().to_string().lines().last(),
+        Some("rate limit: 10 in 1s, evenly spaced; others wait for at most 400ms")
+    );
+}
+
+#[test]
+fn a_max_wait_with_no_queue_conflicts_with_nothing() {
+    let bulkhead = Bulkhead::builder(5).max_queue(0).max_wait(secs(60)).build();
+    assert_eq!(two_attempts().bulkhead(&bulkhead).explain().warnings(), []);
+}

@@ -205,3 +205,13 @@ async fn a_wait_for_a_limit_and_a_refusal_are_logged_for_debugging() {
         lines[2].starts_with("DEBUG persevere: failed ") && lines[2].contains(r#"kind="refused""#)
     );
 }
+
+#[tokio::test(start_paused = true)]
+async fn a_connection_that_is_up_is_debug() {
+    let script = Calls::new().connect_after(secs(1)).item_after(ZERO, "a").hang();
+    let mut feed = Box::pin(defer_connect(|| script.connect()).observe("feed", trace::calls));
+    assert_eq!(
+        logged(LevelFilter::DEBUG, futures::StreamExt::next(&mut feed)).await,
+        [r#"DEBUG persevere: connected name="feed""#]
+    );
+}

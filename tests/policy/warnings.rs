@@ -5,6 +5,7 @@ use std::time::Duration;
 use persevere::{
     Policy, RetryBudget,
     breaker::{CircuitBreaker, CircuitBreakerBuilder, State, Trip},
+    budget::RetryBudgetBuilder,
     schedule::*,
 };
 
@@ -131,6 +132,7 @@ async fn one_call_is_said_to_open_a_breaker_exactly_if_it_does() {
                 tripping(trip),
                 tripping(trip).retries(3),
                 tripping(trip).schedule(exponential(ms(100))),
+                tripping(trip).schedule(fixed(secs(5)).then(1, fixed(secs(1)))),
                 tripping(trip).schedule(fixed(ms(100))).total(secs(3)).budget(&budget(1).build()),
                 tripping(trip).budget(&budget(0).build()),
             ] {
@@ -146,6 +148,7 @@ async fn one_call_is_said_to_open_a_breaker_exactly_if_it_does() {
 #[test]
 fn common_choices_have_no_warning() {
     let lenient = || CircuitBreaker::builder(Trip::consecutive(11));
+    let empty = RetryBudget::builder().percent(0).floor_per_second(0).build();
     for policy in [
         waiting(never()),
         waiting(fixed(secs(1)).retries(0)),
@@ -160,14 +163,27 @@ fn common_choices_have_no_warning() {
         waiting(fixed(secs(1)).retries(9)).retries(2),
         waiting(exponential(Duration::from_nanos(1))),
         waiting(exponential(secs(1)).factor(1.0)),
+        waiting(exponential(secs(1)).factor(0.5).retries(1)),
+        Policy::default().no_retry().budget(&empty),
         waiting(exponential(ms(100)).full_jitter().max_delay(secs(1))),
         waiting(decorrelated(ms(100), secs(1))),
         waiting(delays(vec![ZERO, secs(1), secs(5)]).max_delay(secs(2))),
         tripping(Trip::consecutive(1)).no_retry(),
         tripping(Trip::in_period(1, ZERO)).no_retry(),
+        tripping(Trip::in_period(2, ms(1))),
+        guarded(lenient().open_for(ms(1))),
         guarded(lenient().slow_after(secs(9))),
         guarded(lenient().slow_after(Duration::MAX)),
     ] {
         assert_eq!(policy.explain().warnings(), [], "{policy:?}");
     }
+}
+
+#[test]
+fn a_budget_that_other_calls_or_time_refill_does_not_keep_one_call_from_opening_a_breaker() {
+    let earned = RetryBudget::builder().percent(20).floor_per_second(0).window(secs(60));
+    let renewed = RetryBudget::builder().percent(0).floor_per_second(2).window(secs(1));
+    let spending =
+        |budget: RetryBudgetBuilder| tripping(Trip::consecutive(10)).budget(&budget.build());
+    assert_warns("one call", [earned, renewed].map(spending));
 }

@@ -1,4 +1,4 @@
-use persevere::breaker::{CircuitBreaker, State, Trip};
+use persevere::breaker::{CircuitBreaker, Class, State, Trip};
 
 use crate::support::*;
 
@@ -94,4 +94,25 @@ async fn a_total_or_a_drop_that_ends_a_good_connection_counts_as_nothing_and_fre
     assert_eq!(summary(drain(feed().timeout_total(ms(5000))).await.1).0, TotalTimeout);
     assert_eq!(pin!(feed()).next().await, Some(Ok(1)));
     assert_eq!((breaker.state(), breaker.try_acquire().is_ok()), (State::HalfOpen, true));
+}
+
+#[tokio::test(start_paused = true)]
+async fn under_an_item_limit_a_total_on_either_side_counts_only_if_no_item_has_come() {
+    let connected = || Script::new().connect_after(ZERO);
+    let (talks, silent) = (connected().item_after(ZERO, 1).hang(), connected().hang());
+    for (script, state) in [(talks, State::Closed), (silent, State::Open)] {
+        let feed = || defer_connect(|| script.connect()).timeout_each(HOUR);
+        let (above, below) = (breaker(1), breaker(1));
+        feed().timeout_total(ms(5000)).circuit_breaker(&below).healthy_after(HOUR).count().await;
+        feed().circuit_breaker(&above).healthy_after(HOUR).timeout_total(ms(5000)).count().await;
+        assert_eq!((above.state(), below.state()), (state, state), "{script:?}");
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn healthy_after_holds_when_a_classifier_follows_it() {
+    let (breaker, script) = (breaker(1), Script::new().item_after(ZERO, 1).fail_after(ZERO, 503));
+    let feed = defer_stream(|| script.stream()).circuit_breaker(&breaker).healthy_after(HOUR);
+    feed.classify(|_| Class::Failure).count().await;
+    assert_eq!(breaker.state(), State::Open);
 }

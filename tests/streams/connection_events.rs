@@ -117,3 +117,22 @@ async fn a_feed_with_everything_can_be_spawned_with_borrowed_arguments() {
     });
     assert_eq!(task.await.unwrap(), (8, 1));
 }
+
+#[tokio::test(start_paused = true)]
+async fn a_total_below_keeps_the_last_failure_even_if_that_is_still_behind_an_event() {
+    let script = down();
+    let feed = |waits| {
+        let feed = defer_stream(|| script.stream()).retry_when(always, waits);
+        let feed = feed.connection_events().timeout_total(ms(50)).map(line);
+        feed.then(|line| sleep(ms(50)).map(|()| line)).collect::<Vec<_>>()
+    };
+    for waits in [fixed(HOUR), never()] {
+        assert_eq!(
+            feed(waits).await,
+            [
+                "connected",
+                "error: total deadline of 50ms passed after 1 attempt; last failure: 503"
+            ]
+        );
+    }
+}

@@ -50,3 +50,11 @@ async fn a_clean_end_that_is_taken_for_a_failure_shares_the_backoff_and_is_obser
         ((Failed, 4, 70, Some(410)), 4)
     );
 }
+
+#[tokio::test(start_paused = true)]
+async fn each_go_at_a_reused_stream_is_one_attempt_whether_it_fails_or_times_out() {
+    let items = stream::iter([Ok(1), Ok(2), Err(24)]).chain(stream::pending());
+    let feed = reuse_stream(items).timeout_each(ms(10)).retry_when(always, immediate().retries(2));
+    let (times, end) = drain(feed).await;
+    assert_eq!((times, summary(end)), (vec![0, 0], (AttemptTimeout, 3, 20, Some(24))));
+}

@@ -72,3 +72,12 @@ async fn a_demand_that_the_first_poll_meets_is_kept_under_an_outer_item_limit() 
         ((vec![3_600_000], Ok(())), vec![0, 3_600_000])
     );
 }
+
+#[tokio::test(start_paused = true)]
+async fn timeout_first_does_not_replace_an_item_limit_above_as_attempt() {
+    let inner = Script::new().item_after(ms(50), 1).stream().timeout_each(ms(20));
+    assert_eq!(
+        ending(inner.as_attempt().timeout_first(ms(100))).await,
+        (vec![], "attempt deadline of 20ms passed after 1 attempt".into())
+    );
+}

@@ -93,3 +93,26 @@ async fn the_words_of_a_wait_may_touch_the_outcomes_but_not_overlap_them() {
         assert_eq!(timeline.to_svg().contains(">wait 1s</text>"), drawn);
     }
 }
+
+#[tokio::test(start_paused = true)]
+async fn a_bar_is_thin_while_its_stream_connects_and_thick_from_then_on() {
+    /// The height and the width of each part of a bar that is 5,846 ms long, at ten to a pixel.
+    async fn parts(connects_at: u64) -> Vec<(f64, f64)> {
+        let (timeline, script) = (Timeline::new(), Script::new().connect_after(ms(connects_at)));
+        let script = script.end_after(ms(5846 - connects_at));
+        defer_connect(|| script.connect()).observe("feed", timeline.clone()).count().await;
+        let number = |line: &str, name: &str| {
+            let (_, rest) = line.split_once(&format!(" {name}=\"")).unwrap();
+            rest.split('"').next().unwrap().parse().unwrap()
+        };
+        let picture = timeline.to_svg();
+        let bars = picture.lines().filter(|line| line.starts_with(r#"<rect class="succeeded""#));
+        let mut parts =
+            Vec::from_iter(bars.map(|bar| (number(bar, "height"), number(bar, "width"))));
+        parts.pop().expect("the legend has one too");
+        parts
+    }
+    assert_eq!(parts(1000).await, [(6.0, 100.0), (14.0, 484.6)]);
+    assert_eq!(parts(0).await, [(14.0, 584.6)]);
+    assert_eq!(parts(5846).await, [(6.0, 584.6)]);
+}

@@ -315,3 +315,12 @@ feed: succeeded at 1s, after 2 attempts
              ┬───────┬───────┬───────┬───────┬───────┬
              0       200ms   400ms   600ms   800ms   1s");
 }
+
+#[tokio::test(start_paused = true)]
+async fn a_timeline_whose_first_event_ends_a_wait_for_a_guard_begins_with_that_wait() {
+    let (timeline, server) = (Timeline::new(), Script::new().succeed_after(ms(500), 7));
+    let limiter = persevere::RateLimiter::new(2, secs(1));
+    limiter.try_acquire().unwrap();
+    let _ = defer(|| server.call()).rate_limit(&limiter).observe("GET", timeline.clone()).await;
+    assert_says(&timeline.to_string(), &[" 0–500ms ", " 500ms–1s "]);
+}

@@ -177,3 +177,11 @@ async fn a_call_that_is_rejected_again_and_again_earns_once() {
     inner.retry_when(|_| true, immediate().retries(50)).observe("", counted).await.unwrap_err();
     assert_eq!((rejections.get(), budget.remaining()), (51, 1));
 }
+
+#[tokio::test(start_paused = true)]
+async fn a_retry_and_a_hedge_below_it_count_the_call_once() {
+    let (budget, service) = (a_retry_a_call(), Service::new([OK]));
+    let retry = defer(|| service.call()).retry_when(|_| true, immediate()).budget(&budget);
+    retry.hedge(ms(100), 1).budget(&budget).await.unwrap();
+    assert_eq!(budget.remaining(), 1);
+}

@@ -131,3 +131,16 @@ async fn a_plain_future_and_a_flattened_chain_count_like_a_deferred_call() {
     assert_eq!(ending(flattened.await), (AttemptTimeout, 1, ms(100)));
     assert_eq!(breaker.state(), State::Open);
 }
+
+#[tokio::test(start_paused = true)]
+async fn a_total_during_the_wait_after_an_early_give_up_counts_only_if_that_took_half_the_limit() {
+    for (fails_at, count) in [(49, 0), (50, 1)] {
+        let (breaker, service) =
+            (breaker(Trip::consecutive(9)), Service::new([(fails_at, Err(503))]));
+        let inner =
+            || defer(|| service.call()).retry_when(|_| true, fixed(ms(500))).give_up_early();
+        let retry = defer(inner).timeout_each(ms(100)).retry_when(|_| true, fixed(ms(5000)));
+        let chain = retry.circuit_breaker(&breaker).timeout_total(ms(1000)).propagate_deadline();
+        assert_eq!((chain.await.unwrap_err().kind(), failures(&breaker)), (TotalTimeout, count));
+    }
+}

@@ -177,3 +177,16 @@ fn a_value_of_a_kind_that_no_setting_has_is_refused_by_its_field() {
         r#"invalid type: byte array, expected text, a number, a list or a table for "total""#
     );
 }
+
+#[test]
+fn a_mistake_in_a_line_is_blamed_on_its_own_field() {
+    for (line, field, problem) in [
+        ("total= retries=1", "total", "the value is empty"),
+        ("retries_ms=3", "retries_ms", "unknown field"),
+        ("breaker.failures=3 breaker_probs=2", "breaker.probs", "unknown field"),
+    ] {
+        let error = line.parse::<Policy>().expect_err(line);
+        assert_eq!(error.field(), field, "{error}");
+        assert!(error.to_string().contains(problem), "{error}");
+    }
+}

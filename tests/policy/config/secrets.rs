@@ -72,3 +72,16 @@ fn a_colon_in_a_known_value_does_not_hide_a_later_typing_mistake() {
     let error = "breaker.failures=3 breaker.name=a:80 totl=3s".parse::<Policy>().unwrap_err();
     assert_eq!(error.field(), "totl");
 }
+
+#[test]
+fn a_malformed_line_is_shown_up_to_the_first_value_of_an_unknown_field() {
+    for (line, shown) in [
+        ("total=5s retries='1", "total=5s retries='1"),
+        ("total=5s,retries='1", "total=5s,retries='1"),
+        ("total='5s password=x", "total='5s password=…"),
+        ("total='5s password=", "total='5s password="),
+    ] {
+        let error = line.parse::<Policy>().unwrap_err();
+        assert_eq!(error.to_string(), format!("\"{shown}\": a quote is not closed"));
+    }
+}
