@@ -158,3 +158,13 @@ async fn repeat_can_start_its_schedule_again_after_uptime_or_an_item() {
     assert_eq!(wait_after_the_seventh(one_item, by_item).await, ms(1000));
     assert_eq!(wait_after_the_seventh(quiet_hour, by_item).await, ms(30_000));
 }
+
+#[tokio::test(start_paused = true)]
+async fn an_attempt_that_starts_right_after_a_hook_counts_as_uptime_of_its_round() {
+    let script = (0..3)
+        .fold(Script::new(), |script, _| script.fail_after(ZERO, 503).succeed_after(ms(100), 7));
+    let round =
+        defer(|| script.call()).retry_when(always, immediate()).before_retry(|_| ready(Ok(())));
+    let rounds = round.repeat(exponential(ms(10))).reset_after(ms(100));
+    assert_eq!(drain(rounds.take(3)).await.0, [100, 210, 320]);
+}

@@ -49,6 +49,7 @@ fn no_line_shows_it_however_malformed() {
         "password=hunter2 =x",
         "password: hunter2",
         "password2:hunter2",
+        "password_2:hunter2",
         "password: hunter2=",
         "password:hunter2=",
         "url=postgres://me:hunter2@db?ssl=on",
@@ -78,6 +79,7 @@ fn a_malformed_line_is_shown_up_to_the_first_value_of_an_unknown_field() {
     for (line, shown) in [
         ("total=5s retries='1", "total=5s retries='1"),
         ("total=5s,retries='1", "total=5s,retries='1"),
+        ("total='until 12:30", "total='until 12:30"),
         ("total='5s password=x", "total='5s password=…"),
         ("total='5s password=", "total='5s password="),
     ] {
