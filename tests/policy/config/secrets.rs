@@ -49,6 +49,7 @@ fn no_line_shows_it_however_malformed() {
         "password=hunter2 =x",
         "password: hunter2",
         "password2:hunter2",
+        "password_2:hunter2",
         "password: hunter2=",
         "password:hunter2=",
         "url=postgres://me:hunter2@db?ssl=on",
@@ -71,4 +72,18 @@ fn no_line_shows_it_however_malformed() {
 fn a_colon_in_a_known_value_does_not_hide_a_later_typing_mistake() {
     let error = "breaker.failures=3 breaker.name=a:80 totl=3s".parse::<Policy>().unwrap_err();
     assert_eq!(error.field(), "totl");
+}
+
+#[test]
+fn a_malformed_line_is_shown_up_to_the_first_value_of_an_unknown_field() {
+    for (line, shown) in [
+        ("total=5s retries='1", "total=5s retries='1"),
+        ("total=5s,retries='1", "total=5s,retries='1"),
+        ("total='until 12:30", "total='until 12:30"),
+        ("total='5s password=x", "total='5s password=…"),
+        ("total='5s password=", "total='5s password="),
+    ] {
+        let error = line.parse::<Policy>().unwrap_err();
+        assert_eq!(error.to_string(), format!("\"{shown}\": a quote is not closed"));
+    }
 }
