@@ -11,3 +11,11 @@ mod server_layer;
 mod sockets;
 mod streams;
 mod support;
+
+/// Losing one of these would break a user's program.
+const _: () = {
+    const fn is_shareable<T: Send + Sync + Unpin + Clone + std::fmt::Debug + 'static>() {}
+    is_shareable::<persevere_tonic::DeadlineLayer>();
+    is_shareable::<persevere_tonic::DeadlineService<()>>();
+    is_shareable::<persevere_tonic::PossibleRepeat>();
+};
