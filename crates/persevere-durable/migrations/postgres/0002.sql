@@ -9,8 +9,9 @@ CREATE INDEX persevere_jobs_finished ON persevere_jobs (status, queue, finished_
     WHERE finished_at IS NOT NULL;
 
 -- A plain INSERT waits for the table's lock before it could set a limit on that wait. The SET
--- clause makes the server restore the caller's own limit on return.
-CREATE FUNCTION persevere_enqueue(
+-- clause makes the server restore the caller's own limit on return. The function outlives
+-- tables that are dropped, or restored from an earlier backup.
+CREATE OR REPLACE FUNCTION persevere_enqueue(
     TEXT, TEXT, TEXT, BOOLEAN, BIGINT, BIGINT, BIGINT, lock_wait BIGINT, not_after BIGINT
 ) RETURNS BIGINT LANGUAGE plpgsql SET lock_timeout = '5s' AS $$
 DECLARE
@@ -29,3 +30,6 @@ BEGIN
     RETURN new_seq;
 END
 $$;
+
+-- It runs with the caller's rights, so a role that could enqueue before still can, and no other.
+GRANT EXECUTE ON FUNCTION persevere_enqueue TO PUBLIC;

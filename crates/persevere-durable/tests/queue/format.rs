@@ -215,3 +215,43 @@ async fn tables_in_a_later_schema_of_the_path_are_migrated_where_they_are() {
     })
     .await;
 }
+
+/// A restore of an earlier backup leaves the function behind in the same way.
+#[tokio::test]
+#[ignore = "needs PostgreSQL: run it under .ci/postgres"]
+async fn a_database_whose_tables_were_dropped_opens_as_a_new_one() {
+    run(Database::postgres().await, async |w: &World| {
+        let schema = schema_of(&w.database).await;
+        let tables = "persevere_jobs, persevere_attempts, persevere_notices, persevere_migrations";
+        w.database.execute(&format!("DROP TABLE {tables}")).await;
+        Store::open(&w.database.url).await.unwrap();
+
+        assert_eq!(schema_of(&w.database).await, schema);
+    })
+    .await;
+}
+
+/// Default privileges hold for the whole database, so this runs the script in a transaction that it
+/// rolls back.
+#[tokio::test]
+#[ignore = "needs PostgreSQL: run it under .ci/postgres"]
+async fn every_role_may_enqueue_even_where_new_functions_are_private() {
+    use sqlx::{AssertSqlSafe, Executor};
+
+    run(Database::postgres().await, async |w: &World| {
+        let old = format_1(w).await;
+        let (_, schema) = old.url.rsplit_once('=').unwrap();
+        let mut transaction = old.raw.begin().await.unwrap();
+        let script = format!(
+            "ALTER DEFAULT PRIVILEGES REVOKE EXECUTE ON FUNCTIONS FROM PUBLIC; {};
+             SELECT has_function_privilege('public', oid, 'EXECUTE')::int FROM pg_proc
+             WHERE pronamespace = '{schema}'::regnamespace",
+            include_str!("../../migrations/postgres/0002.sql")
+        );
+        let rows = transaction.fetch_all(AssertSqlSafe(script)).await.unwrap();
+        assert_eq!(sqlx::Row::get::<i32, _>(rows.last().unwrap(), 0), 1);
+        transaction.rollback().await.unwrap();
+        old.remove().await;
+    })
+    .await;
+}
