@@ -1,9 +1,11 @@
 //! Calls on many of a queue's jobs, which work in small transactions.
 
 use std::ops::{Bound, RangeBounds};
+use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
 use std::time::{Duration, SystemTime};
 
 use crate::error::Result;
+use crate::lifecycle::Change;
 use crate::store::ReplayCursor;
 use crate::time::Time;
 use crate::{Queue, Status};
@@ -52,7 +54,7 @@ impl<T> Queue<T> {
         };
         let (store, queue) = (&self.store, &*self.name);
         let start = store.call(|this_try| async move {
-            this_try.reader().await?.replay_cursor(status, first..=last).await
+            this_try.reader().await?.replay_cursor(queue, status, first..=last).await
         });
         let (mut cursor, mut replayed): (ReplayCursor, u32) = (start.await?, 0);
         while replayed < limit {
@@ -61,16 +63,28 @@ impl<T> Queue<T> {
                 this_try.reader().await?.replayable(queue, from, size).await
             });
             let jobs = read.await?;
-            let Some((last_job, _)) = jobs.last() else { break };
-            cursor.move_past(last_job);
-            let changes = &Vec::from_iter(jobs.into_iter().map(|(job, at)| job.replay(at.now())));
-            let write = store.call(|this_try| async move {
-                this_try.writer().await?.write_in_transaction(queue, changes).await
-            });
-            replayed += write.await?.into_iter().map(u32::from).sum::<u32>();
+            if jobs.is_empty() {
+                break;
+            }
+            let changes = jobs.into_iter().filter_map(|(job, at)| cursor.replay(job, at.now()));
+            replayed += self.write_counting(&Vec::from_iter(changes)).await?;
             self.wakeups.jobs.send_replace(());
         }
         Ok(replayed)
+    }
+
+    /// Says how many of `changes` were written.
+    async fn write_counting(&self, changes: &[Change]) -> Result<u32> {
+        // If the reply to a commit is lost, the next try finds nothing left to write.
+        let most = &AtomicU32::new(0);
+        let write = self.store.call(|this_try| async move {
+            let mut session = this_try.writer().await?;
+            session.begin().await?;
+            let written = session.write(&self.name, changes).await?;
+            most.fetch_max(written.into_iter().map(u32::from).sum(), Relaxed);
+            session.commit().await
+        });
+        write.await.map(|()| most.load(Relaxed))
     }
 
     /// Deletes the jobs that have been final for at least `age`, with their history, and says how

@@ -1,5 +1,6 @@
 //! Finding the jobs of a bulk replay, one batch after another.
 
+use std::collections::HashSet;
 use std::ops::RangeInclusive;
 
 use super::session::Session;
@@ -7,7 +8,8 @@ use super::sql::Arg;
 use crate::Status;
 use crate::clock::Clock;
 use crate::error::Result;
-use crate::lifecycle::{Phase, State};
+use crate::lifecycle::{Change, Phase, State};
+use crate::time::Time;
 
 /// The jobs that a bulk replay has yet to read. Times are in milliseconds.
 pub(crate) struct ReplayCursor {
@@ -16,32 +18,48 @@ pub(crate) struct ReplayCursor {
     last_time: i64,
     after_seq: i64,
     last_seq: i64,
+    /// Replayed jobs that could finish again by `last_time`, on a clock that stands or is behind.
+    may_return: HashSet<i64>,
 }
 
 impl ReplayCursor {
-    pub fn move_past(&mut self, job: &State) {
+    /// Moves past `job`, and replays it unless that has been done.
+    pub fn replay(&mut self, job: State, now: Time) -> Option<Change> {
         self.after_seq = job.seq;
         if let Phase::Final { at, .. } = job.phase {
             self.first_time = at.millis();
+            if self.may_return.contains(&job.seq) {
+                return None;
+            }
+            if now.millis() <= self.last_time {
+                self.may_return.insert(job.seq);
+            }
         }
+        Some(job.replay(now))
     }
 }
 
 impl Session<'_> {
-    /// It leaves out what is enqueued or finishes from now on, so that a job which fails again is
-    /// not replayed again, and the replay ends.
+    /// It ends at the jobs that were the last to be enqueued and to finish, so that the replay ends.
     pub async fn replay_cursor(
         &mut self,
+        queue: &str,
         status: Status,
         times: RangeInclusive<i64>,
     ) -> Result<ReplayCursor> {
-        let now = self.dialect.now;
-        let sql = format!("SELECT {now} AS now, COALESCE(max(seq), 0) AS seq FROM persevere_jobs");
-        let row = &self.fetch(sql, &[]).await?[0];
+        let sql = "SELECT COALESCE((SELECT max(seq) FROM persevere_jobs), 0) AS seq,
+                       COALESCE(max(finished_at), 0) AS finished_at
+                   FROM persevere_jobs WHERE status = $2 AND queue = $3 AND finished_at IS NOT NULL";
+        let row = &self.fetch(sql, &[Arg::text(status.name()), Arg::text(queue)]).await?[0];
         let (first_time, end) = times.into_inner();
-        let last_time = if status.is_final() { end.min(row.int("now")?) } else { end };
-        let last_seq = row.int("seq")?;
-        Ok(ReplayCursor { status, first_time, last_time, after_seq: i64::MIN, last_seq })
+        Ok(ReplayCursor {
+            status,
+            first_time,
+            last_time: if status.is_final() { end.min(row.int("finished_at")?) } else { end },
+            after_seq: i64::MIN,
+            last_seq: row.int("seq")?,
+            may_return: HashSet::new(),
+        })
     }
 
     pub async fn replayable(
