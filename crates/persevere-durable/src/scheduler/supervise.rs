@@ -8,6 +8,7 @@ use std::time::{Duration, Instant};
 
 use futures_util::FutureExt;
 use tokio::sync::watch;
+use tokio::task::coop::unconstrained;
 
 use super::Scheduler;
 use super::worker::{changed, sleep};
@@ -87,7 +88,8 @@ impl<T> Scheduler<T> {
             answer = call => {
                 answer.map_err(|panic| Interruption::Panicked(text::panic_message(who, &*panic)))
             }
-            message = timed_out => Err(Interruption::TimedOut(message)),
+            // A busy call uses up the task's budget, without which no timer fires.
+            message = unconstrained(timed_out) => Err(Interruption::TimedOut(message)),
         }
     }
 

@@ -14,6 +14,7 @@ on_both_stores! {
     handlers_and_hooks_that_hang_are_logged,
     with_a_time_limit_work_goes_on_past_handlers_that_hang,
     with_a_time_limit_work_goes_on_past_hooks_that_hang,
+    a_handler_that_is_always_busy_times_out_too,
     a_time_limit_of_zero_is_refused_by_name,
     a_handler_that_blocks_its_thread_is_named,
     a_takeover_is_logged,
@@ -68,6 +69,19 @@ async fn with_a_time_limit_work_goes_on_past_hooks_that_hang(w: &World) {
 
     scheduler.fast_forward(secs(1)).await.unwrap();
     assert_eq!(w.queue.health().await.unwrap().owed_to_hook, 0);
+}
+
+/// Such a handler uses up tokio's budget for the task in each poll.
+async fn a_handler_that_is_always_busy_times_out_too(w: &World) {
+    w.add("a").await;
+    let scheduler = Scheduler::new(&w.queue, |_| async {
+        let (_, mut closed) = tokio::sync::mpsc::channel::<()>(1);
+        while closed.recv().await.is_none() {}
+        Ok(())
+    });
+    scheduler.handler_timeout(SHORT).run_due().await.unwrap();
+
+    assert_eq!(w.outcomes("a").await, [AttemptOutcome::TimedOut]);
 }
 
 async fn a_time_limit_of_zero_is_refused_by_name(w: &World) {
