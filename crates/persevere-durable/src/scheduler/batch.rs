@@ -2,6 +2,7 @@
 //! in one transaction, so that a busy queue needs one commit for many jobs.
 
 use std::collections::HashSet;
+use std::time::Duration;
 
 use serde::de::DeserializeOwned;
 use uuid::Uuid;
@@ -10,7 +11,7 @@ use super::Scheduler;
 use super::execute::Completion;
 use crate::clock::ClockReading;
 use crate::error::Result;
-use crate::store::{CallTimeout, Claim, LeaseKey, Order, Table, Try};
+use crate::store::{CallTimeout, Claim, LeaseKey, Order, Session, Table, Try};
 
 pub(super) struct BatchRequest<'a> {
     pub table: Table,
@@ -88,16 +89,32 @@ impl<T: DeserializeOwned + Send + 'static> Scheduler<T> {
             batch.claims = session.claim(table, queue, token, lease, claim_limit, order).await?;
             batch.exhausted = batch.claims.len() < claim_limit as usize;
         }
-        session.commit().await?;
 
-        // After a wait for a lock or a slow reply, the new calls must not start on a spent lease.
-        let committed = ClockReading::now(session.manual_now);
-        if committed.since(now) >= self.renew_every() {
-            let keys = Vec::from_iter(batch.claims.iter().map(|claim| &claim.key));
-            let lost = session.renew(table, &keys, lease).await?;
-            batch.claims.retain(|claim| !lost.contains(&claim.key));
-            batch.claimed_at = committed;
-        }
+        // The new calls must not start on a lease that a wait for a lock has spent. After the
+        // commit, renewing could meet the next lock and outlast the lease, so only a slow reply
+        // to the commit itself is worth that risk.
+        batch.renew_claims_after(self.renew_every(), &mut session, table, lease).await?;
+        session.commit().await?;
+        batch.renew_claims_after(lease - self.renew_every(), &mut session, table, lease).await?;
         Ok(batch)
+    }
+}
+
+impl BatchResult {
+    async fn renew_claims_after(
+        &mut self,
+        age: Duration,
+        session: &mut Session<'_>,
+        table: Table,
+        lease: Duration,
+    ) -> Result<()> {
+        let now = ClockReading::now(session.manual_now);
+        if now.since(self.claimed_at) >= age {
+            let keys = Vec::from_iter(self.claims.iter().map(|claim| &claim.key));
+            let lost = session.renew(table, &keys, lease).await?;
+            self.claims.retain(|claim| !lost.contains(&claim.key));
+            self.claimed_at = now;
+        }
+        Ok(())
     }
 }

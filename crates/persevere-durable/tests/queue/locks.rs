@@ -11,6 +11,7 @@ use crate::world::*;
 on_store! { postgres:
     workers_wait_with_two_statements_each_and_then_run_every_job,
     handlers_that_save_progress_wait_one_at_a_time,
+    a_job_that_is_claimed_between_two_locks_starts,
     an_enqueue_that_was_given_up_ends_on_the_server,
     an_enqueue_that_arrives_after_its_deadline_stores_nothing,
 }
@@ -30,14 +31,14 @@ async fn waiting(w: &World, millis: i32) -> Vec<i32> {
     sqlx::query_scalar(sql).bind(millis).fetch_all(&w.database.raw).await.unwrap()
 }
 
-/// Watches until `statements` have waited, and gives the most that did at once.
+/// Watches until `statements` have waited, two of them at once, and gives the most that did at once.
 async fn most_waiting(w: &World, statements: usize, millis: i32) -> usize {
     let (mut seen, mut most) = (HashSet::new(), 0);
     eventually(async || {
         let now = waiting(w, millis).await;
         most = most.max(now.len());
         seen.extend(now);
-        seen.len() >= statements
+        seen.len() >= statements && most >= 2
     })
     .await;
     most
@@ -50,7 +51,7 @@ async fn workers_wait_with_two_statements_each_and_then_run_every_job(w: &World)
         let scheduler = Scheduler::new(queue, |_| async { Ok(()) });
         Worker::start(w.listen(scheduler).retries(0).lease(secs(12)))
     }));
-    assert!((1..=6).contains(&most_waiting(w, 15, 100).await));
+    assert!((2..=6).contains(&most_waiting(w, 15, 100).await));
     lock.execute(AssertSqlSafe(fill_statement(100, DUE))).await.unwrap();
     lock.commit().await.unwrap();
 
@@ -78,6 +79,36 @@ async fn handlers_that_save_progress_wait_one_at_a_time(w: &World) {
     assert_eq!(tokio::join!(join_all(saves), watch).1, 2);
     worker.stop().await;
     assert_eq!(w.outcomes("job 5").await, [AttemptOutcome::Done]);
+}
+
+/// If it waited for the second lock, a takeover could cost it an attempt that never began.
+async fn a_job_that_is_claimed_between_two_locks_starts(w: &World) {
+    async fn until_waiting(lock: &mut Transaction<'static, Any>, mode: &str, millis: i32) {
+        let sql =
+            "SELECT 1 FROM pg_locks WHERE relation = 'persevere_jobs'::regclass AND mode LIKE $1
+                   AND NOT granted AND waitstart <= clock_timestamp() - $2 * interval '1 ms'";
+        let query = || sqlx::query(sql).bind(mode).bind(millis);
+        eventually(async || query().fetch_optional(&mut **lock).await.unwrap().is_some()).await;
+    }
+    let queue = w.store.queue("jobs").unwrap();
+    queue.enqueue(&1).await.unwrap();
+    let mut lock = lock_jobs(w).await;
+    let (scheduler, calls) = puppet(&queue);
+    let worker = Worker::start(scheduler.lease(secs(6)));
+    // The claim may give up just before its turn, and is then given another.
+    let claimed = || sqlx::query("SELECT 1 FROM persevere_jobs WHERE status = 'running'");
+    while claimed().fetch_optional(&mut *lock).await.unwrap().is_none() {
+        until_waiting(&mut lock, "Row%", 2100).await;
+        let hand_over = async move {
+            until_waiting(&mut lock, "AccessExclusiveLock", 0).await;
+            lock.rollback().await.unwrap();
+        };
+        lock = tokio::join!(lock_jobs(w), hand_over).0;
+    }
+
+    assert_eq!(calls.next().await.job.attempt(), 1);
+    worker.kill().await;
+    lock.rollback().await.unwrap();
 }
 
 /// A store's first enqueue and its later ones take different paths.
