@@ -172,3 +172,18 @@ impl Store {
 pub(super) fn no_answer(why: impl std::fmt::Display) -> Error {
     Error::new(ErrorKind::Unavailable, format!("the database does not answer: {why}"))
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_worker_gives_up_on_a_connection_while_half_of_the_lease_is_left() {
+        let tries = |lease| {
+            let timeout = CallTimeout::STANDARD.within_lease(Duration::from_secs(lease));
+            [1, 2, 3].map(|number| timeout.of_try(number, Duration::ZERO).as_secs())
+        };
+
+        assert_eq!([1, 12, 60, 3600].map(tries), [[1, 2, 4], [2, 4, 8], [10, 15, 15], [15; 3]]);
+    }
+}

@@ -1,10 +1,11 @@
 //! Connections that stop forwarding and are never closed.
 
-use std::sync::atomic::Ordering::SeqCst;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU32, Ordering::SeqCst};
 
-use futures_util::future::{LocalBoxFuture, join_all};
+use futures_util::future::{LocalBoxFuture, join_all, try_join_all};
 use futures_util::{FutureExt, TryFutureExt};
-use persevere_durable::{AttemptOutcome, Error, ErrorKind, Scheduler, Status, Store};
+use persevere_durable::{AttemptOutcome, Error, ErrorKind, Queue, Scheduler, Status, Store};
 use sqlx::Connection;
 use tokio::time::Instant;
 
@@ -16,6 +17,7 @@ use crate::world::*;
 on_store! { postgres:
     a_users_pool_of_one_gets_its_place_back,
     a_lease_is_renewed_over_another_connection,
+    one_dead_connection_has_all_the_idle_ones_checked,
     a_dead_connection_that_has_locked_the_job_does_not_cost_its_lease,
     a_handler_that_is_cut_off_runs_on_and_is_logged,
     with_the_setting_it_is_dropped_when_the_lease_ends,
@@ -91,42 +93,76 @@ async fn a_users_pool_of_one_gets_its_place_back(w: &World) {
     assert!(!proxy.stalls_after_commit.load(SeqCst), "a connection fell silent");
 }
 
-async fn a_lease_is_renewed_over_another_connection(w: &World) {
-    let (proxy, url) = Proxy::start(w).await;
-    let queue = Store::open(url).await.unwrap().queue::<u32>("jobs").unwrap();
-    // Fills the pool with connections that will all be dead.
-    join_all((0..10).map(|_| queue.counts())).await;
-    let id = queue.enqueue(&1).await.unwrap();
-    let (scheduler, calls) = puppet(&queue);
-    let worker = Worker::start(scheduler.lease(secs(10)).drop_at_lease_end(true));
-    let call = calls.next().await;
-    proxy.silence_open_connections();
-    let end = w.summary(&id).await.due_at;
-    eventually(async || w.summary(&id).await.due_at != end).await;
+/// Runs job "a" with a lease of 10 seconds, which must be renewed after the `trouble`.
+async fn keeps_its_lease(w: &World, queue: &Queue<u32>, trouble: impl AsyncFnOnce(&mut Call)) {
+    w.add("a").await;
+    let (scheduler, calls) = puppet(queue);
+    let worker = Worker::start(scheduler.concurrency(1).lease(secs(10)).drop_at_lease_end(true));
+    let mut call = calls.next().await;
+    trouble(&mut call).await;
+    w.clock.advance(secs(4));
+    eventually(async || w.summary("a").await.due_at == Some(at(14))).await;
 
     call.answer(Ok(()));
-    worker.stop().await;
-    assert_eq!(w.outcomes(&id).await, [AttemptOutcome::Done]);
+    eventually(async || w.count(Status::Done).await == 1).await;
+    worker.kill().await;
+    assert_eq!(w.outcomes("a").await, [AttemptOutcome::Done]);
+}
+
+async fn a_lease_is_renewed_over_another_connection(w: &World) {
+    let (proxy, url) = Proxy::start(w).await;
+    let queue = queue_at(w, &url).await;
+    // Fills the pool with connections that will all be dead.
+    join_all((0..10).map(|_| queue.counts())).await;
+
+    keeps_its_lease(w, &queue, async |_| proxy.silence_open_connections()).await;
+}
+
+/// Trying them in turn would outlast the lease.
+async fn one_dead_connection_has_all_the_idle_ones_checked(w: &World) {
+    const DEAD: u32 = 20;
+    let (proxy, url) = Proxy::start(w).await;
+    let reused = Arc::new(AtomicU32::new(0));
+    let counter = reused.clone();
+    let pool =
+        sqlx::postgres::PgPoolOptions::new().max_connections(DEAD).test_before_acquire(false);
+    let pool = pool.before_acquire(move |_, _| {
+        counter.fetch_add(1, SeqCst);
+        Box::pin(async { Ok(true) })
+    });
+    let pool = pool.connect_lazy(&url).unwrap();
+    let store = Store::from_postgres_pool(pool.clone()).await.unwrap();
+    drop(try_join_all((0..DEAD).map(|_| pool.acquire())).await.unwrap());
+    eventually(async || pool.num_idle() == DEAD as usize).await;
+    proxy.silence_open_connections();
+    reused.store(0, SeqCst);
+
+    let queue = store.queue::<u32>("jobs").unwrap();
+    // The warning names no queue, but no other test has this lease.
+    let mut warnings = Warnings::of_a_new_queue();
+    warnings.queue = "waiting for the database".to_owned();
+    Scheduler::new(&queue, |_| async { Ok(()) }).lease(secs(78) / 10).run_due().await.unwrap();
+    assert_ne!(warnings.count("no reply in 1.3s"), 0, "it gave up after a sixth of the lease");
+    assert!((1..DEAD).contains(&reused.load(SeqCst)), "{reused:?}");
 }
 
 async fn a_dead_connection_that_has_locked_the_job_does_not_cost_its_lease(w: &World) {
     let (proxy, url) = Proxy::start(w).await;
-    let queue = Store::open(url).await.unwrap().queue::<u32>("jobs").unwrap();
-    let id = queue.enqueue(&1).await.unwrap();
-    let (scheduler, calls) = puppet(&queue);
-    let worker = Worker::start(scheduler.concurrency(1).lease(secs(9)).drop_at_lease_end(true));
-    let mut call = calls.next().await;
-    let end = w.summary(&id).await.due_at;
-    proxy.stalls_in_update.store(true, SeqCst);
-    tokio::select! {
-        // Only on a machine so slow that the renewal was the one to stall.
-        _ = call.job.save_progress(&1) => {}
-        () = eventually(async || w.summary(&id).await.due_at != end) => {}
-    }
+    let queue = queue_at(w, &url).await;
+    let stall_in_a_save = async |call: &mut Call| {
+        proxy.stalls_in_update.store(true, SeqCst);
+        // The server never hears that the client has gone, so it must free the row by itself.
+        let silence = async {
+            eventually(async || !proxy.stalls_in_update.load(SeqCst)).await;
+            proxy.silence_open_connections();
+        };
+        tokio::select! {
+            _ = call.job.save_progress(&1) => {}
+            () = silence => {}
+        }
+    };
 
-    call.answer(Ok(()));
-    worker.stop().await;
-    assert_eq!(w.outcomes(&id).await, [AttemptOutcome::Done]);
+    keeps_its_lease(w, &queue, stall_in_a_save).await;
 }
 
 async fn a_handler_that_is_cut_off_runs_on_and_is_logged(w: &World) {
