@@ -93,7 +93,7 @@ pub struct Finished<T> {
 /// # use std::time::Duration;
 /// # let mails = Store::open(":memory:").await?.queue::<u32>("mails")?;
 /// let health = mails.health().await?;
-/// if health.oldest_due > Some(Duration::from_secs(60)) {
+/// if health.oldest_due_age > Some(Duration::from_secs(60)) {
 ///     eprintln!("{} mails are waiting for {} running ones", health.overdue, health.running);
 /// }
 /// # Ok(()) }
@@ -102,7 +102,7 @@ pub struct Finished<T> {
 #[non_exhaustive]
 pub struct Health {
     /// How long the oldest of the overdue jobs has been due, or `None` if there is none.
-    pub oldest_due: Option<Duration>,
+    pub oldest_due_age: Option<Duration>,
     /// How many jobs have reached their [`due_at`](JobSummary::due_at) and wait for a scheduler.
     /// That includes jobs whose lease, or whose time for a confirmation, has ended.
     pub overdue: u32,

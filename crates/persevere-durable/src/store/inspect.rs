@@ -126,7 +126,7 @@ impl Session<'_> {
         let since = row.maybe_time("due_at")?.into_iter().chain(row.maybe_time("confirm_by")?);
         let now = row.time("now")?;
         Ok(Health {
-            oldest_due: since.min().map(|since| now - since),
+            oldest_due_age: since.min().map(|since| now - since),
             overdue: row.count("overdue")?,
             running: row.count("running")?,
             owed_to_hook: row.count("owed")?,

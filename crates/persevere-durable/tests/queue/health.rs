@@ -7,7 +7,7 @@ on_both_stores! { health_follows_the_jobs_and_the_clock }
 /// The age of the oldest due job, and how many are overdue, running and owed to the hook.
 async fn health(w: &World) -> (Option<Duration>, u32, u32, u32) {
     let health = w.queue.health().await.unwrap();
-    (health.oldest_due, health.overdue, health.running, health.owed_to_hook)
+    (health.oldest_due_age, health.overdue, health.running, health.owed_to_hook)
 }
 
 async fn health_follows_the_jobs_and_the_clock(w: &World) {
