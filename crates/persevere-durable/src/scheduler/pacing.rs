@@ -1,7 +1,7 @@
 //! Keeps a large backlog from falling due all at once.
 
 use std::collections::HashMap;
-use std::sync::{Mutex, PoisonError};
+use std::sync::{Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
 use crate::time::Time;
@@ -37,24 +37,34 @@ pub(super) struct Pacer(Mutex<HashMap<Backlog, Time>>);
 impl Pacer {
     /// How much longer than `wait` a rejected job should wait.
     pub fn after_rejection(&self, now: Time, wait: Duration) -> Duration {
-        let same_wait = self.book(Backlog::For(wait), now, now);
+        // One lock for both slots, or two threads could each take the later of a pair.
+        let ends = &mut *self.ends();
+        let same_wait = Self::book(ends, Backlog::For(wait), now, now);
         match now + wait {
             Time::NEVER => same_wait,
             until => {
                 let backlog = Backlog::Until(until.millis() / SAME_TIME_MILLIS);
-                same_wait.max(self.book(backlog, until, now))
+                same_wait.max(Self::book(ends, backlog, until, now))
             }
         }
     }
 
     /// How much longer than its backoff a failed call of the hook should wait.
     pub fn after_hook_failure(&self, now: Time) -> Duration {
-        self.book(Backlog::Hook, now, now)
+        Self::book(&mut self.ends(), Backlog::Hook, now, now)
+    }
+
+    fn ends(&self) -> MutexGuard<'_, HashMap<Backlog, Time>> {
+        self.0.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
     /// Takes the backlog's next free slot from `start` on.
-    fn book(&self, backlog: Backlog, start: Time, now: Time) -> Duration {
-        let mut ends = self.0.lock().unwrap_or_else(PoisonError::into_inner);
+    fn book(
+        ends: &mut HashMap<Backlog, Time>,
+        backlog: Backlog,
+        start: Time,
+        now: Time,
+    ) -> Duration {
         if ends.len() == ends.capacity() {
             let is_full = ends.len() >= MAX_BACKLOGS;
             ends.retain(|_, end| *end > now && !is_full);
@@ -100,6 +110,20 @@ mod tests {
         behind_one_breaker(&pacer, 100_000);
 
         assert_eq!(pacer.after_rejection(Time::from_millis(20_000), MINUTE), Duration::ZERO);
+    }
+
+    #[test]
+    fn threads_that_are_rejected_together_get_a_slot_each() {
+        let pacer = Pacer::default();
+        let reject = || {
+            Vec::from_iter((0..5_000).map(|_| pacer.after_rejection(Time::from_millis(0), MINUTE)))
+        };
+        let mut delays = std::thread::scope(|scope| {
+            [(); 4].map(|()| scope.spawn(reject)).map(|thread| thread.join().unwrap()).concat()
+        });
+        delays.sort();
+
+        assert!(delays.into_iter().eq((0..20_000_u32).map(|job| GAP * job.saturating_sub(99))));
     }
 
     #[test]

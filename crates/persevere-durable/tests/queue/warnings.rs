@@ -30,7 +30,7 @@ impl Warnings {
         static SUBSCRIBE: Once = Once::new();
         SUBSCRIBE.call_once(|| {
             let subscriber = tracing_subscriber::fmt().with_max_level(tracing::Level::WARN);
-            subscriber.with_writer(|| Writer).init();
+            subscriber.with_ansi(false).with_writer(|| Writer).init();
         });
         Self { queue: uuid::Uuid::new_v4().to_string() }
     }
