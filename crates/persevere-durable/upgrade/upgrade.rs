@@ -125,7 +125,7 @@ fn old_worker(
     let (permits, heard) = (permits.clone(), heard.clone());
     let scheduler = old::Scheduler::new(queue, move |_| {
         let permit = permits.clone().acquire_owned();
-        async { Ok(permit.await.map_err(old::Setback::fail)?.forget()) }
+        async { permit.await.map(|permit| permit.forget()).map_err(old::Setback::fail) }
     });
     let scheduler = scheduler.retries(0).interval(Duration::from_millis(10)).on_final(move |job| {
         heard.push(job.id, job.status);
