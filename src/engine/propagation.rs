@@ -34,6 +34,12 @@ impl PollState<'_, '_> {
         !is_stream || self.was_pending() || self.may_start(Tick::NEVER)
     }
 
+    /// The inherited deadline as a total, which never ends if there is none.
+    #[inline]
+    pub(crate) fn inherited_limit(&self) -> Limit {
+        Limit::until(self.or_inherited(Tick::NEVER), Tick::ORIGIN)
+    }
+
     /// Tells the enclosing attempt that its deadline has ended this chain.
     #[cold]
     fn blame_inherited(&mut self) {
@@ -62,7 +68,7 @@ impl PollState<'_, '_> {
         error: &mut ErrorSlot<E>,
         stop: &mut dyn FnMut(Stopping) -> Option<E>,
     ) {
-        let deadline = Limit::until(self.or_inherited(Tick::NEVER), Tick::ORIGIN).deadline();
+        let deadline = self.inherited_limit().deadline();
         let last = stop(Stopping::from_outside(Stop::TimedOut(deadline)));
         error.raise_interruption(
             Cause::Timeout(deadline),
@@ -150,7 +156,7 @@ fn time_out<E>(
     reports: Reports,
 ) {
     // It is the limit that would have cut the attempt, even if only a later one was propagated.
-    let limit = own.nearer(Limit::until(state.or_inherited(Tick::NEVER), Tick::ORIGIN));
+    let limit = own.nearer(state.inherited_limit());
     if limit.due != Tick::NEVER && (effect == Effect::EndedChain || state.now() >= limit.due) {
         error.change_cause(Cause::Timeout(limit.deadline()));
         state.timed_out_by = Some(limit.due);

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use super::schedule_state::ScheduleState;
 use crate::base::Tick;
-use crate::engine::{Cx, Layer, Limit, Operator, Signal, Stop, Stopping, inherit};
+use crate::engine::{Cx, Layer, Operator, Signal, Stop, Stopping, inherit};
 use crate::observe::Event;
 use crate::schedule::Schedule;
 
@@ -62,8 +62,7 @@ where
     fn poll(self: Pin<&mut Self>, mut inner: Pin<&mut O>, mut cx: Cx<O::Err>) -> Signal<T> {
         let this = self.get_mut();
         let began = *this.began.get_or_insert_with(|| cx.state.now());
-        let limit =
-            cx.deadline.nearer(Limit::until(cx.state.or_inherited(Tick::NEVER), Tick::ORIGIN));
+        let limit = cx.deadline.nearer(cx.state.inherited_limit());
         while this.waiting_until.is_none_or(|until| cx.is_due(until)) {
             this.waiting_until = None;
             let report = cx.reports.prepend(Cell::default());
@@ -85,13 +84,12 @@ where
         }
 
         // The deadline below would end the chain in this poll, and the last value with it.
-
         if this.last.is_none() || !cx.state.may_reach(limit.due) {
             return Signal::Pending;
         }
         cx.emit(|_| Event::DeadlinePassed { kind: limit.deadline().kind() });
         inner.stop(cx.stopping(Stop::TimedOut(limit.deadline())));
-        cx.error.earlier = None;
+        cx.error.clear_earlier();
         cx.state.user_code_ran();
         this.become_idle().map_or(Signal::Pending, Signal::Value)
     }

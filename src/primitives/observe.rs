@@ -323,6 +323,6 @@ impl fmt::Display for Failure<'_> {
 
 impl fmt::Debug for Failure<'_> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        self.0.as_ref().map_last(|failure| Some(failure.to_string())).fmt(f)
+        self.0.as_ref().map_failure(|failure| failure.to_string()).fmt(f)
     }
 }

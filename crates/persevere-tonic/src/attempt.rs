@@ -4,9 +4,9 @@ use std::time::Duration;
 
 use persevere::Attempt;
 use tokio::time::{Instant, sleep};
-use tonic::{Code, Request, Status};
+use tonic::{Code, Request, Response, Status};
 
-use crate::failure::{Cause, normalize};
+use crate::failure::{Answer, Cause, normalize};
 use crate::headers;
 use crate::history::{History, Running};
 use crate::method::{ClientMethod, Reply};
@@ -42,37 +42,34 @@ pub struct PossibleRepeat;
 /// Makes an attempt whose response is one message.
 pub(crate) async fn unary<C, Req, Res>(
     history: History,
+    client: C,
+    method: impl ClientMethod<C, Req, Res>,
+    request: Request<Req>,
+    attempt: Attempt,
+) -> Reply<Res> {
+    let sent = send(history, client, method, request, attempt, Answer::Unary).await;
+    sent.map(|(response, _)| response)
+}
+
+/// Makes an attempt. The later errors of a stream must go through [`Deadlines::settle_stream`].
+pub(crate) async fn send<C, Req, Res>(
+    history: History,
     mut client: C,
     method: impl ClientMethod<C, Req, Res>,
     mut request: Request<Req>,
     attempt: Attempt,
-) -> Reply<Res> {
+    answer: Answer,
+) -> Result<(Response<Res>, Deadlines), Status> {
     let (running, deadlines) = start(history, &mut request, attempt)?;
     match method.start(&mut client, request).await {
         Ok(mut response) => {
             if running.may_be_a_repeat() {
                 response.extensions_mut().insert(PossibleRepeat);
             }
-            Ok(response)
+            Ok((response, deadlines))
         }
-        Err(status) => Err(deadlines.settle(running.fail(normalize(status, true))).await),
+        Err(status) => Err(deadlines.settle(running.fail(normalize(status, answer))).await),
     }
-}
-
-/// Opens a server stream. Its errors must go through [`Deadlines::settle_stream`].
-pub(crate) async fn open<C, Req, S>(
-    history: History,
-    mut client: C,
-    method: impl ClientMethod<C, Req, S>,
-    mut request: Request<Req>,
-    attempt: Attempt,
-) -> Result<(S, Deadlines), Status> {
-    let (running, deadlines) = start(history, &mut request, attempt)?;
-    let status = match method.start(&mut client, request).await {
-        Ok(response) => return Ok((response.into_inner(), deadlines)),
-        Err(status) => running.fail(normalize(status, false)),
-    };
-    Err(deadlines.settle(status).await)
 }
 
 /// Sets the attempt's headers.
@@ -112,7 +109,7 @@ pub(crate) struct Deadlines {
 
 impl Deadlines {
     pub(crate) async fn settle_stream(self, status: Status) -> Status {
-        self.settle(normalize(status, false)).await
+        self.settle(normalize(status, Answer::Stream)).await
     }
 
     /// The server's timer and tonic's race the chain's. If one of them wins, the attempt waits to be

@@ -5,7 +5,8 @@ use persevere::{Attempt, Chain, defer_with, resume_stream_with};
 use tokio_stream::StreamExt;
 use tonic::{IntoRequest, Request, Response, Status, Streaming};
 
-use crate::attempt::{open, unary};
+use crate::attempt::{send, unary};
+use crate::failure::Answer;
 use crate::history::History;
 use crate::method::ClientMethod;
 
@@ -114,11 +115,12 @@ where
     let delivered = history.clone();
     let connect = move |cursor, attempt: Attempt| {
         let request = request(cursor).into_request();
-        let opening = open(history.clone(), client.clone(), method.clone(), request, attempt);
+        let opening =
+            send(history.clone(), client.clone(), method.clone(), request, attempt, Answer::Stream);
         let opening: crate::BoxFuture<'static, _> = Box::pin(opening);
         async move {
-            let (messages, deadlines) = opening.await?;
-            Ok(messages.then(move |message| async move {
+            let (response, deadlines) = opening.await?;
+            Ok(response.into_inner().then(move |message| async move {
                 match message {
                     Ok(message) => Ok(message),
                     Err(status) => Err(deadlines.settle_stream(status).await),

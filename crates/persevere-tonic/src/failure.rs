@@ -17,7 +17,7 @@ pub(crate) enum Cause {
     /// There was no connection, or the server refused the stream.
     Unreachable,
     /// The connection was being closed in good order, and the server did not process the request.
-    Closing,
+    GoAway,
     /// The connection closed before the request was written, in good order or not.
     Closed,
     /// The server reset the stream, as it does when a handler panics.
@@ -73,7 +73,7 @@ pub(crate) fn may_have_run(status: &Status) -> bool {
         return ended.outcome_unknown;
     }
     match (Cause::of(status), status.code()) {
-        (Some(Cause::NotSent | Cause::Unreachable | Cause::Closing | Cause::Closed), _) => false,
+        (Some(Cause::NotSent | Cause::Unreachable | Cause::GoAway | Cause::Closed), _) => false,
         (Some(_), _) => true,
         // It may be the response that is too large. These are the words of tonic and of gRPC's core.
         (None, Code::OutOfRange | Code::ResourceExhausted) => {
@@ -94,8 +94,15 @@ pub(crate) fn may_have_run(status: &Status) -> bool {
     }
 }
 
+/// What a method answers with.
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum Answer {
+    Unary,
+    Stream,
+}
+
 /// Corrects the codes that tonic gives for an expired timeout and for a connection that has failed.
-pub(crate) fn normalize(status: Status, is_unary: bool) -> Status {
+pub(crate) fn normalize(status: Status, answer: Answer) -> Status {
     // A tonic server's timer leaves nothing but this text.
     if status.code() == Code::Cancelled && status.message() == TimeoutExpired(()).to_string() {
         return Status::with_metadata(
@@ -108,7 +115,7 @@ pub(crate) fn normalize(status: Status, is_unary: bool) -> Status {
     let is_in_body = status.source().is_some_and(|source| source.is::<hyper::Error>());
     match transport_failure(&status) {
         Some(cause @ (Cause::Reset | Cause::Aborted)) => cause.explain(status.code(), status),
-        Some(_) if is_in_body && is_unary => {
+        Some(_) if is_in_body && answer == Answer::Unary => {
             Cause::LostAfterHeaders.explain(Code::Unavailable, status)
         }
         Some(_) if is_in_body => Cause::Lost.explain(Code::Unavailable, status),
@@ -124,7 +131,7 @@ fn transport_failure(status: &Status) -> Option<Cause> {
     if let Some(error) = find::<h2::Error>(status) {
         // RFC 9113, section 8.7. h2 gives a server's GOAWAY only to the streams above its last id.
         return Some(match (error.is_go_away(), error.is_remote(), error.reason()) {
-            (true, true, Some(Reason::NO_ERROR)) => Cause::Closing,
+            (true, true, Some(Reason::NO_ERROR)) => Cause::GoAway,
             (true, ..) => Cause::Lost,
             (_, true, Some(Reason::REFUSED_STREAM)) => Cause::Unreachable,
             _ if error.is_io() => Cause::Lost,

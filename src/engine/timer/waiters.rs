@@ -7,10 +7,10 @@ use std::task::Waker;
 use crate::base::{AtomicU64, Mutex, lock};
 
 /// More chains than this keep timers of their own, so that a crowd costs no memory for each.
-const MOST: usize = 4096;
+const MAX_WAITERS: usize = 4096;
 
 /// The room that stays allocated once the timer has fired and its waiters have left.
-const KEPT: usize = 256;
+const KEPT_SLOTS: usize = 256;
 
 /// A waker is never woken or dropped under the lock, since either may drop a chain that waits here.
 #[derive(Default)]
@@ -40,7 +40,7 @@ impl Waiters {
         let mut slots = lock(&self.slots);
         let index = match slots.free.pop() {
             Some(index) => index,
-            None if slots.wakers.len() == MOST => return None,
+            None if slots.wakers.len() == MAX_WAITERS => return None,
             None => {
                 slots.wakers.push(None);
                 (slots.wakers.len() - 1) as u16
@@ -96,10 +96,10 @@ impl Slots {
     #[cold]
     fn shrink_if_empty(&mut self) {
         let Self { wakers, free } = self;
-        if free.len() == wakers.len() && wakers.len() > KEPT {
-            wakers.truncate(KEPT);
+        if free.len() == wakers.len() && wakers.len() > KEPT_SLOTS {
+            wakers.truncate(KEPT_SLOTS);
             wakers.shrink_to_fit();
-            free.retain(|&index| usize::from(index) < KEPT);
+            free.retain(|&index| usize::from(index) < KEPT_SLOTS);
             free.shrink_to_fit();
         }
     }
