@@ -22,8 +22,6 @@ jobs:
     steps:
       - uses: actions/checkout@v5
         with:
-          # `.ci/semver` builds the first release from the history.
-          fetch-depth: 0
           persist-credentials: false
       - run: rustup toolchain install "$RUSTUP_TOOLCHAIN" --profile minimal
       - run: .ci/run
