@@ -70,7 +70,7 @@ pub use ops::{
     source::{AlwaysOk, Attempt, Lent, PlainValue, Resubscribe},
 };
 pub use policy::Policy;
-pub use primitives::{breaker, budget, deadline, guard, observe, schedule};
+pub use primitives::{breaker, budget, deadline, delivery, guard, observe, schedule};
 pub use toolkit::*;
 
 /// The extension traits, the `defer` family and [`Schedule`](schedule::Schedule).
