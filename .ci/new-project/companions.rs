@@ -55,6 +55,6 @@ async fn main() -> Result<(), Box<dyn std::error::Error>> {
     assert_eq!(pings.get(&id).await?.unwrap().summary.status, Status::Done);
     server.join().unwrap();
 
-    persevere_tonic::call_with(&Policy::default(), &(), ping, ()).await?;
+    persevere_tonic::call_with(&Policy::default(), &(), ping, ()).idempotent(true).await?;
     Ok(())
 }

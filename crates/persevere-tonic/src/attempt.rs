@@ -2,11 +2,13 @@
 
 use std::time::Duration;
 
+use futures_util::{Stream, stream::try_unfold};
 use persevere::Attempt;
-use tokio::time::{Instant, sleep};
-use tonic::{Code, Request, Response, Status};
+use tokio::time::{Instant, sleep, timeout_at};
+use tonic::{Code, Request, Response, Status, Streaming};
 
-use crate::failure::{Answer, Cause, normalize};
+use crate::cause::{Cause, Finding};
+use crate::failure::{Shape, normalize};
 use crate::headers;
 use crate::history::{History, Running};
 use crate::method::{ClientMethod, Reply};
@@ -14,62 +16,58 @@ use crate::method::{ClientMethod, Reply};
 /// A `DeadlineExceeded` this near to the chain's deadline is that deadline. Servers keep a margin.
 const MARGIN: Duration = Duration::from_millis(100);
 
-/// So is a `Cancelled` this near, since some servers reset the stream at the deadline.
+/// So is a `Cancelled` or a reset this near, since some servers reset the stream at the deadline.
 const ROUNDING: Duration = Duration::from_millis(10);
 
 /// How long such an expiry waits for the chain's timer. A chain that has left the scope of a
 /// propagated deadline has none.
 const GRACE: Duration = Duration::from_secs(1);
 
-/// In a response's extensions if another attempt of the same call may have been carried out too.
-///
-/// ```
-/// use persevere_tonic::{PossibleRepeat, call_with};
-/// # use prices::{PricesClient, Query, Shop};
-///
-/// # #[tokio::main] async fn main() -> Result<(), tonic::Status> {
-/// # let (policy, client) = (persevere::Policy::default(), Shop::default().serve());
-/// let response = call_with(&policy, &client, PricesClient::get, Query::of("tea")).await?;
-/// let ran_once = response.extensions().get::<PossibleRepeat>().is_none();
-/// assert!(ran_once);
-/// # Ok(()) }
-/// ```
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
-#[non_exhaustive]
-#[doc(alias = "duplicate")]
-pub struct PossibleRepeat;
+/// `Request` is not `Clone`, though its parts are.
+pub(crate) fn copies<Req: Clone>(request: Request<Req>) -> impl Fn() -> Request<Req> {
+    let (metadata, extensions, message) = request.into_parts();
+    move || Request::from_parts(metadata.clone(), extensions.clone(), message.clone())
+}
 
 /// Makes an attempt whose response is one message.
-pub(crate) async fn unary<C, Req, Res>(
+pub(crate) async fn call<C, Req, Res>(
     history: History,
     client: C,
     method: impl ClientMethod<C, Req, Res>,
     request: Request<Req>,
     attempt: Attempt,
+    shape: Shape,
 ) -> Reply<Res> {
-    let sent = send(history, client, method, request, attempt, Answer::Unary).await;
+    let sent = send(history, client, method, request, attempt, shape).await;
     sent.map(|(response, _)| response)
 }
 
-/// Makes an attempt. The later errors of a stream must go through [`Deadlines::settle_stream`].
+/// Makes an attempt whose response is a stream, whose messages are to be read through [`messages`].
 pub(crate) async fn send<C, Req, Res>(
     history: History,
     mut client: C,
     method: impl ClientMethod<C, Req, Res>,
     mut request: Request<Req>,
     attempt: Attempt,
-    answer: Answer,
+    shape: Shape,
 ) -> Result<(Response<Res>, Deadlines), Status> {
     let (running, deadlines) = start(history, &mut request, attempt)?;
-    match method.start(&mut client, request).await {
-        Ok(mut response) => {
-            if running.may_be_a_repeat() {
-                response.extensions_mut().insert(PossibleRepeat);
-            }
-            Ok((response, deadlines))
-        }
-        Err(status) => Err(deadlines.settle(running.fail(normalize(status, answer))).await),
+    match deadlines.bound(method.start(&mut client, request)).await {
+        Ok(response) => Ok((running.succeed(response), deadlines)),
+        Err(status) => Err(deadlines.settle(running.fail(normalize(status, shape))).await),
     }
+}
+
+pub(crate) fn messages<T>(
+    stream: Streaming<T>,
+    deadlines: Deadlines,
+) -> impl Stream<Item = Result<T, Status>> {
+    try_unfold(stream, move |mut stream| async move {
+        match deadlines.bound(stream.message()).await {
+            Ok(message) => Ok(message.map(|message| (message, stream))),
+            Err(status) => Err(deadlines.settle(normalize(status, Shape::Resumed)).await),
+        }
+    })
 }
 
 /// Sets the attempt's headers.
@@ -82,21 +80,28 @@ fn start<Req>(
     if attempt.number() == 1 {
         history.clear();
     }
-    let not_sent = |status: Status| Cause::NotSent.explain(status.code(), status);
     let (headers, now) = (request.metadata_mut().as_mut(), Instant::now());
 
     let spent = now - history.first_attempt_at(now);
     let own = headers::timeout(headers).map_err(not_sent)?.map(|own| own.saturating_sub(spent));
     if own == Some(Duration::ZERO) {
-        return Err(not_sent(Status::deadline_exceeded("the request's timeout has passed")));
+        return Err(not_sent(expired()));
     }
     if let Some(left) = own.into_iter().chain(attempt.remaining()).min() {
         headers::set_timeout(headers, left);
     }
-    let (running, previous) = history.start().map_err(not_sent)?;
-    headers::set_previous_attempts(headers, previous);
+    let running = history.start().map_err(not_sent)?;
+    headers::set_previous_attempts(headers, running.previous);
     let own = own.and_then(|own| now.checked_add(own));
     Ok((running, Deadlines { chain: attempt.deadline(), own }))
+}
+
+pub(crate) fn not_sent(status: Status) -> Status {
+    Cause::NotSent.ruled_out().attach(status.code(), status)
+}
+
+fn expired() -> Status {
+    Status::deadline_exceeded("the request's timeout has passed")
 }
 
 /// The deadlines whose nearer one the server was told.
@@ -108,8 +113,14 @@ pub(crate) struct Deadlines {
 }
 
 impl Deadlines {
-    pub(crate) async fn settle_stream(self, status: Status) -> Status {
-        self.settle(normalize(status, Answer::Stream)).await
+    /// Enforces the request's own timeout, which tonic does only until the response's headers.
+    async fn bound<T>(self, step: impl Future<Output = Result<T, Status>>) -> Result<T, Status> {
+        match self.own.filter(|&own| self.chain.is_none_or(|chain| own < chain)) {
+            // The timer is polled last, so a stream that is never pending would outrun it.
+            Some(own) if own <= Instant::now() => Err(expired()),
+            Some(own) => Box::pin(timeout_at(own, step)).await.unwrap_or_else(|_| Err(expired())),
+            None => step.await,
+        }
     }
 
     /// The server's timer and tonic's race the chain's. If one of them wins, the attempt waits to be
@@ -118,6 +129,7 @@ impl Deadlines {
         let window = match status.code() {
             Code::DeadlineExceeded => MARGIN,
             Code::Cancelled => ROUNDING,
+            _ if Finding::of(&status).is_some_and(|it| it.cause == Cause::Reset) => ROUNDING,
             _ => return status,
         };
         let is_near = |at: Option<Instant>| at.is_some_and(|at| at <= Instant::now() + window);
@@ -126,6 +138,6 @@ impl Deadlines {
         } else if !is_near(self.own) {
             return status;
         }
-        Cause::CallersDeadline.explain(Code::DeadlineExceeded, status)
+        Cause::CallersDeadline.unproven().attach(Code::DeadlineExceeded, status)
     }
 }

@@ -9,17 +9,19 @@ use persevere::{Attempt, Policy, breaker::Class, defer_with};
 use pin_project::pin_project;
 use tonic::{Code, IntoRequest, IntoStreamingRequest, Request, Status};
 
-use crate::method::{ClientMethod, Reply};
+use crate::attempt::{self, copies, not_sent};
+use crate::failure::Shape;
+use crate::headers;
+use crate::history::History;
+use crate::method::{BoxFuture, ClientMethod, NotAStream, Reply};
 use crate::rules::{Codes, classify};
-use crate::{
-    BoxFuture, attempt::unary, chains::copies, headers, history::History, status::with_outcome,
-};
+use crate::status::with_outcome;
 
 /// Calls a unary method of a generated client under `policy`.
 ///
-/// It retries `Unavailable`, and each attempt sends a copy of `request` with the time that is left.
-/// A timeout that was set on the request bounds all the attempts together. The [`Call`] has the
-/// settings. For a method that answers with a stream, use [`resume_call`](crate::resume_call).
+/// The call is sent again only with proof that no handler has seen it, such as a refused connection.
+/// [`Call::idempotent`] and [`Call::retry_on`] allow more. Each attempt sends a copy of `request` with
+/// the time that is left. A timeout that was set on the request bounds all the attempts together.
 ///
 /// # Errors
 ///
@@ -35,8 +37,23 @@ use crate::{
 /// assert_eq!(quote.get_ref().cents, 120);
 /// # Ok(()) }
 /// ```
+///
+/// A streaming method does not compile here. Give it to [`resume_call`](crate::resume_call) if it
+/// answers with a stream, and to [`send_stream_with`] if it only takes one.
+///
+/// ```compile_fail,E0283
+/// # use {persevere_tonic::call_with, prices::{PricesClient, Query, Shop}};
+/// # let (policy, client) = (persevere::Policy::default(), Shop::default().serve());
+/// let quotes = call_with(&policy, &client, PricesClient::watch, Query::of("tea"));
+/// ```
+///
+/// ```compile_fail,E0283
+/// # use {persevere_tonic::call_with, prices::{PricesClient, Query, Shop}};
+/// # let (policy, client) = (persevere::Policy::default(), Shop::default().serve());
+/// let sum = call_with(&policy, &client, PricesClient::sum, futures::stream::iter([Query::of("tea")]));
+/// ```
 #[doc(alias = "unary", alias = "retryPolicy")]
-pub fn call_with<C, Req, Res>(
+pub fn call_with<C, Req, Res, ReqHint, ResHint>(
     policy: &Policy,
     client: &C,
     method: impl ClientMethod<C, Req, Res>,
@@ -44,18 +61,17 @@ pub fn call_with<C, Req, Res>(
 ) -> Call<Res>
 where
     C: Clone + Send + 'static,
-    Req: Clone + Send + 'static,
-    Res: Send + 'static,
+    Req: NotAStream<ReqHint> + Clone + Send + 'static,
+    Res: NotAStream<ResHint> + Send + 'static,
 {
     let request = request.into_request();
     let timeout = headers::timeout(request.metadata().as_ref());
-    Call::new(policy.clone(), client.clone(), method, timeout, copies(request))
+    Call::new(policy.clone(), client.clone(), method, Shape::Unary, timeout, copies(request))
 }
 
 /// Calls a method that takes a stream of requests, under the deadlines and guards of `policy`.
 ///
-/// A stream cannot be sent again, so there is one attempt, whatever the [`Call`] is told to retry. For a
-/// method that answers with a stream too, use [`resume_call`](crate::resume_call).
+/// A stream cannot be sent again, so there is one attempt, whatever the [`Call`] is told to retry.
 ///
 /// # Errors
 ///
@@ -72,8 +88,16 @@ where
 /// assert_eq!(sum.get_ref().cents, 6);
 /// # Ok(()) }
 /// ```
+///
+/// A method that answers with a stream too does not compile here. Give it to [`resume_call`](crate::resume_call).
+///
+/// ```compile_fail,E0283
+/// # use {persevere_tonic::send_stream_with, prices::{PricesClient, Query, Shop}};
+/// # let (policy, client) = (persevere::Policy::default(), Shop::default().serve());
+/// let quotes = send_stream_with(&policy, &client, PricesClient::echo, futures::stream::empty::<Query>());
+/// ```
 #[doc(alias = "client_streaming")]
-pub fn send_stream_with<C, R, Res>(
+pub fn send_stream_with<C, R, Res, ResHint>(
     policy: &Policy,
     client: &C,
     method: impl ClientMethod<C, R::Stream, Res>,
@@ -82,12 +106,12 @@ pub fn send_stream_with<C, R, Res>(
 where
     C: Clone + Send + 'static,
     R: IntoStreamingRequest,
-    Res: Send + 'static,
+    Res: NotAStream<ResHint> + Send + 'static,
 {
     let request = requests.into_streaming_request();
     let (timeout, mut request) = (headers::timeout(request.metadata().as_ref()), Some(request));
     let take = move || request.take().expect("the policy makes one attempt");
-    Call::new(policy.clone(), client.clone(), method, timeout, take).no_retry()
+    Call::new(policy.clone(), client.clone(), method, Shape::ClientStream, timeout, take).no_retry()
 }
 
 /// A call under a policy: a `Send` future of its response, with settings for this call alone.
@@ -126,7 +150,8 @@ struct Settings<Res> {
     policy: Policy,
     timeout: Result<Option<Duration>, Status>,
     attempt: Box<MakeAttempt<Res>>,
-    codes: Codes,
+    /// Those that `retry_on` has named.
+    codes: Option<Codes>,
     is_idempotent: bool,
     classifier: Box<dyn FnMut(&Status) -> Class + Send>,
 }
@@ -139,6 +164,7 @@ impl<Res: Send + 'static> Call<Res> {
         policy: Policy,
         client: C,
         method: impl ClientMethod<C, Req, Res>,
+        shape: Shape,
         timeout: Result<Option<Duration>, Status>,
         mut request: impl FnMut() -> Request<Req> + Send + 'static,
     ) -> Self {
@@ -146,9 +172,10 @@ impl<Res: Send + 'static> Call<Res> {
             policy,
             timeout,
             attempt: Box::new(move |history, attempt| {
-                Box::pin(unary(history, client.clone(), method.clone(), request(), attempt))
+                let (client, method) = (client.clone(), method.clone());
+                Box::pin(attempt::call(history, client, method, request(), attempt, shape))
             }),
-            codes: Codes::of([Code::Unavailable]),
+            codes: None,
             is_idempotent: false,
             classifier: Box::new(classify),
         };
@@ -162,9 +189,12 @@ impl<Res: Send + 'static> Call<Res> {
         self
     }
 
-    /// Retries `codes` in place of `Unavailable` alone, as [`retry_on`](crate::retry_on) does.
+    /// Retries `codes` even if the server may have acted, as a retry policy in a service config does.
+    ///
+    /// The rules are those of the filter [`retry_on`](crate::retry_on). An attempt that no handler has
+    /// seen is retried whatever is named.
     pub fn retry_on(self, codes: impl IntoIterator<Item: Borrow<Code>>) -> Self {
-        self.configure(|settings| settings.codes = Codes::of(codes))
+        self.configure(|settings| settings.codes = Some(Codes::of(codes)))
     }
 
     /// Makes one attempt only. The deadlines, the guards and the observers stay.
@@ -174,8 +204,8 @@ impl<Res: Send + 'static> Call<Res> {
 
     /// Says whether the call is safe to carry out twice. By default it is not.
     ///
-    /// A safe call is also retried after an attempt timeout, after a server's `DeadlineExceeded`, and
-    /// when its connection is lost in the middle of the response.
+    /// A safe call is retried after `Unavailable`, or else the codes of [`retry_on`](Self::retry_on).
+    /// It is also retried after an attempt timeout and a server's `DeadlineExceeded`.
     pub fn idempotent(self, idempotent: bool) -> Self {
         self.configure(|settings| settings.is_idempotent = idempotent)
     }
@@ -205,10 +235,14 @@ impl<Res: Send + 'static> Call<Res> {
 impl<Res> Settings<Res> {
     async fn run(self) -> Reply<Res> {
         let Self { policy, timeout, mut attempt, codes, is_idempotent, classifier } = self;
-        let codes = if is_idempotent { codes.with(Code::DeadlineExceeded) } else { codes };
-        let (history, timeout) = (History::default(), timeout?);
+        let codes = match is_idempotent {
+            true => codes.unwrap_or(Codes::of([Code::Unavailable])).with(Code::DeadlineExceeded),
+            false => codes.unwrap_or_default(),
+        };
+        let (history, timeout) = (History::default(), timeout.map_err(not_sent)?);
         let attempts = defer_with(|next| attempt(history.clone(), next));
-        let chain = policy.apply_classified(attempts, |error| codes.verdict(error), classifier);
+        let chain =
+            policy.apply_classified(attempts, |error| codes.verdict_or_unseen(error), classifier);
         let result = chain.timeout_total(timeout).await;
         result.map_err(|error| with_outcome(error, history.may_have_run()))
     }

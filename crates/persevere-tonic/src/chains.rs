@@ -2,13 +2,12 @@
 
 use persevere::op::{Fork, FutureOp, Many, NoTotal, Restart, SingleAttempt, StreamOp};
 use persevere::{Attempt, Chain, defer_with, resume_stream_with};
-use tokio_stream::StreamExt;
-use tonic::{IntoRequest, Request, Response, Status, Streaming};
+use tonic::{IntoRequest, Response, Status, Streaming};
 
-use crate::attempt::{send, unary};
-use crate::failure::Answer;
+use crate::attempt::{call, copies, messages, send};
+use crate::failure::Shape;
 use crate::history::History;
-use crate::method::ClientMethod;
+use crate::method::{BoxFuture, ClientMethod, NotAStream};
 
 /// Begins a chain whose attempts are unary calls, for a hedge or any other choice of operators.
 ///
@@ -32,7 +31,7 @@ use crate::method::ClientMethod;
 /// # Ok(()) }
 /// ```
 #[doc(alias = "hedgingPolicy")]
-pub fn defer_call<C, M, R, Req, Res>(
+pub fn defer_call<C, M, R, Req, Res, ReqHint, ResHint>(
     client: &C,
     method: M,
     request: R,
@@ -42,7 +41,7 @@ pub fn defer_call<C, M, R, Req, Res>(
     + NoTotal
     + SingleAttempt
     + Send
-    + use<C, M, R, Req, Res>,
+    + use<C, M, R, Req, Res, ReqHint, ResHint>,
     Response<Res>,
     Status,
 >
@@ -50,20 +49,14 @@ where
     C: Clone + Send + 'static,
     M: ClientMethod<C, Req, Res>,
     R: IntoRequest<Req>,
-    Req: Clone + Send + 'static,
-    Res: Send + 'static,
+    Req: NotAStream<ReqHint> + Clone + Send + 'static,
+    Res: NotAStream<ResHint> + Send + 'static,
 {
     let (client, history, copy) =
         (client.clone(), History::default(), copies(request.into_request()));
     defer_with(move |attempt| {
-        unary(history.clone(), client.clone(), method.clone(), copy(), attempt)
+        call(history.clone(), client.clone(), method.clone(), copy(), attempt, Shape::Unary)
     })
-}
-
-/// `Request` is not `Clone`, though its parts are.
-pub(crate) fn copies<Req: Clone>(request: Request<Req>) -> impl Fn() -> Request<Req> {
-    let (metadata, extensions, message) = request.into_parts();
-    move || Request::from_parts(metadata.clone(), extensions.clone(), message.clone())
 }
 
 /// Begins a chain for a server stream that goes on from a cursor when it reconnects.
@@ -71,6 +64,8 @@ pub(crate) fn copies<Req: Clone>(request: Request<Req>) -> impl Fn() -> Request<
 /// It is [`resume_stream`](persevere::resume_stream) for gRPC. `request` makes each connection's
 /// request from the cursor, and `advance` moves the cursor as each message is delivered. All the
 /// stream operators can follow. For a bidirectional method, `request` makes a new stream of requests.
+///
+/// The cursor makes it safe to reconnect, so a stream that breaks off in any way is `Unavailable`.
 ///
 /// ```
 /// use futures::{StreamExt, TryStreamExt};
@@ -116,16 +111,11 @@ where
     let connect = move |cursor, attempt: Attempt| {
         let request = request(cursor).into_request();
         let opening =
-            send(history.clone(), client.clone(), method.clone(), request, attempt, Answer::Stream);
-        let opening: crate::BoxFuture<'static, _> = Box::pin(opening);
+            send(history.clone(), client.clone(), method.clone(), request, attempt, Shape::Resumed);
+        let opening: BoxFuture<'static, _> = Box::pin(opening);
         async move {
             let (response, deadlines) = opening.await?;
-            Ok(response.into_inner().then(move |message| async move {
-                match message {
-                    Ok(message) => Ok(message),
-                    Err(status) => Err(deadlines.settle_stream(status).await),
-                }
-            }))
+            Ok(messages(response.into_inner(), deadlines))
         }
     };
     resume_stream_with(cursor, connect, move |cursor, message: &T| {

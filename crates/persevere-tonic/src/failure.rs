@@ -1,153 +1,136 @@
-//! What a failed attempt's status says, in the codes that gRPC specifies rather than tonic's.
+//! Reads tonic's errors: the code that gRPC specifies for each, and what it proves.
 
-use std::{error::Error, fmt, io, iter, mem, sync::Arc};
+use std::{error::Error, io, iter};
 
 use h2::Reason;
 use tonic::{Code, ConnectError, Status, TimeoutExpired};
 
-use crate::status::{chain_error, ended};
+use crate::cause::{Cause, Finding, recode};
+use crate::headers;
+use crate::status::chain_error;
 
-/// What happened to an attempt that the server did not answer with a status of its own.
-#[derive(Debug, Clone, Copy, PartialEq)]
-pub(crate) enum Cause {
-    /// The request was not sent, for a reason on the caller's side.
-    NotSent,
-    /// A deadline that the caller set has passed, and no timer of the chain stands for it.
-    CallersDeadline,
-    /// There was no connection, or the server refused the stream.
-    Unreachable,
-    /// The connection was being closed in good order, and the server did not process the request.
-    GoAway,
-    /// The connection closed before the request was written, in good order or not.
-    Closed,
-    /// The server reset the stream, as it does when a handler panics.
-    Reset,
-    /// The client reset the stream, as it does when a message is too large to send.
-    Aborted,
-    /// The connection broke.
-    Lost,
-    /// The connection broke after a unary response had begun, so the handler has run.
-    LostAfterHeaders,
-}
-
-/// The source of a status that has a [`Cause`].
-#[derive(Debug)]
-struct Explained {
-    cause: Cause,
-    original: Status,
-}
-
-impl fmt::Display for Explained {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(self.original.message())
-    }
-}
-
-impl Error for Explained {
-    fn source(&self) -> Option<&(dyn Error + 'static)> {
-        self.original.source()
-    }
-}
-
-impl Cause {
-    pub(crate) fn of(status: &Status) -> Option<Self> {
-        match chain_error(status) {
-            // A call can be an attempt of an outer chain.
-            Some(error) if error.is_rejected() => Some(Self::NotSent),
-            Some(error) => Self::of(error.failure()?),
-            None => status.source()?.downcast_ref::<Explained>().map(|it| it.cause),
-        }
-    }
-
-    pub(crate) fn explain(self, code: Code, mut original: Status) -> Status {
-        let metadata = mem::take(original.metadata_mut());
-        let mut status = Status::with_metadata(code, original.message(), metadata);
-        status.set_source(Arc::new(Explained { cause: self, original }));
-        status
-    }
-}
-
-/// Whether the status leaves open that the server carried the call out.
-pub(crate) fn may_have_run(status: &Status) -> bool {
-    if let Some(ended) = ended(status) {
-        return ended.outcome_unknown;
-    }
-    match (Cause::of(status), status.code()) {
-        (Some(Cause::NotSent | Cause::Unreachable | Cause::GoAway | Cause::Closed), _) => false,
-        (Some(_), _) => true,
-        // It may be the response that is too large. These are the words of tonic and of gRPC's core.
-        (None, Code::OutOfRange | Code::ResourceExhausted) => {
-            ["too large", "size limit", "larger than"]
-                .iter()
-                .any(|it| status.message().contains(it))
-        }
-        // A proxy or the transport can give these after the handler has done its work.
-        (None, code) => matches!(
-            code,
-            Code::Unavailable
-                | Code::DeadlineExceeded
-                | Code::Cancelled
-                | Code::Unknown
-                | Code::Internal
-                | Code::DataLoss
-        ),
-    }
-}
-
-/// What a method answers with.
+/// What a call sends and receives.
 #[derive(Clone, Copy, PartialEq)]
-pub(crate) enum Answer {
+pub(crate) enum Shape {
+    /// One message each way.
     Unary,
-    Stream,
+    /// A stream of requests, and one response.
+    ClientStream,
+    /// A stream of responses, and perhaps one of requests.
+    Resumed,
 }
 
-/// Corrects the codes that tonic gives for an expired timeout and for a connection that has failed.
-pub(crate) fn normalize(status: Status, answer: Answer) -> Status {
-    // A tonic server's timer leaves nothing but this text.
-    if status.code() == Code::Cancelled && status.message() == TimeoutExpired(()).to_string() {
-        return Status::with_metadata(
-            Code::DeadlineExceeded,
-            status.message(),
-            status.metadata().clone(),
-        );
+/// Gives a failed attempt's status the code that gRPC specifies, and a [`Finding`] if it is not
+/// the server's answer.
+pub(crate) fn normalize(mut status: Status, shape: Shape) -> Status {
+    headers::tidy_failure(status.metadata_mut().as_mut());
+    // A method of the user's may make a call of its own, which knows more than its last error does.
+    if chain_error(&status).is_some() {
+        return status;
     }
-    // A channel wraps hyper's errors, and a response's body does not.
-    let is_in_body = status.source().is_some_and(|source| source.is::<hyper::Error>());
-    match transport_failure(&status) {
-        Some(cause @ (Cause::Reset | Cause::Aborted)) => cause.explain(status.code(), status),
-        Some(_) if is_in_body && answer == Answer::Unary => {
-            Cause::LostAfterHeaders.explain(Code::Unavailable, status)
+    if let Some(code) = true_code(&status) {
+        return recode(code, &mut status);
+    }
+    let Some(cause) = transport_failure(&status) else { return status };
+    let cause = match (cause, shape) {
+        (Cause::LostAfterHeaders, Shape::Resumed) => Cause::Lost,
+        _ => cause,
+    };
+    let code = match (cause, shape) {
+        (Cause::Aborted, _) | (Cause::Reset, Shape::Unary | Shape::ClientStream) => status.code(),
+        _ => Code::Unavailable,
+    };
+    Finding { cause, may_have_run: !proves_unseen(&status, cause, shape) }.attach(code, status)
+}
+
+fn proves_unseen(status: &Status, cause: Cause, shape: Shape) -> bool {
+    let is_go_away = find::<h2::Error>(status).is_some_and(h2::Error::is_go_away);
+    match cause {
+        Cause::Unreachable if !is_go_away => true,
+        // hyper gives these errors also when the headers have left, though never the body. A unary
+        // handler waits for its message, but one that takes a stream starts at the headers.
+        Cause::Unreachable | Cause::GoAway | Cause::Closed => shape == Shape::Unary,
+        _ => false,
+    }
+}
+
+/// tonic leaves nothing but its text of an expired timeout, or of a response that is not gRPC.
+fn true_code(status: &Status) -> Option<Code> {
+    match status.code() {
+        Code::Cancelled if status.message() == TimeoutExpired(()).to_string() => {
+            Some(Code::DeadlineExceeded)
         }
-        Some(_) if is_in_body => Cause::Lost.explain(Code::Unavailable, status),
-        Some(cause) => cause.explain(Code::Unavailable, status),
-        None => status,
+        Code::Internal if !headers::is_grpc(status.metadata().as_ref()) => {
+            let (_, http) = status.message().split_once("receiving response with status: ")?;
+            code_of_http(http.get(..3)?)
+        }
+        _ => None,
     }
+}
+
+/// gRPC's mapping for a response with no `grpc-status`, such as a proxy's error page.
+fn code_of_http(status: &str) -> Option<Code> {
+    Some(match status {
+        "200" | "400" => return None,
+        "401" => Code::Unauthenticated,
+        "403" => Code::PermissionDenied,
+        "404" => Code::Unimplemented,
+        "429" | "502" | "503" | "504" => Code::Unavailable,
+        _ => Code::Unknown,
+    })
 }
 
 fn transport_failure(status: &Status) -> Option<Cause> {
+    let Some(source) = status.source() else { return cut_response(status) };
+    let cause = connection_failure(status)?;
+    // A channel wraps hyper's errors, and a response's body does not.
+    let is_in_body = source.is::<hyper::Error>();
+    Some(match cause {
+        Cause::Reset | Cause::Aborted => cause,
+        _ if is_in_body => Cause::LostAfterHeaders,
+        _ => cause,
+    })
+}
+
+/// A response that ends in half a message or with no trailers, as when a proxy loses its upstream.
+fn cut_response(status: &Status) -> Option<Cause> {
+    let is_cut = match status.code() {
+        Code::Internal => status.message().starts_with("Unexpected EOF decoding stream"),
+        Code::Unknown => status.message().starts_with("protocol error: missing grpc-status"),
+        _ => false,
+    };
+    // A proxy's page of a few bytes reads as half a message, and is no sign of a handler.
+    let is_page = headers::is_page(status.metadata().as_ref());
+    is_cut.then_some(if is_page { Cause::Lost } else { Cause::LostAfterHeaders })
+}
+
+fn connection_failure(status: &Status) -> Option<Cause> {
     if find::<ConnectError>(status).is_some() {
         return Some(Cause::Unreachable);
     }
     if let Some(error) = find::<h2::Error>(status) {
-        // RFC 9113, section 8.7. h2 gives a server's GOAWAY only to the streams above its last id.
-        return Some(match (error.is_go_away(), error.is_remote(), error.reason()) {
-            (true, true, Some(Reason::NO_ERROR)) => Cause::GoAway,
-            (true, ..) => Cause::Lost,
-            (_, true, Some(Reason::REFUSED_STREAM)) => Cause::Unreachable,
-            _ if error.is_io() => Cause::Lost,
+        // RFC 9113, section 8.7. h2 gives a server's GOAWAY to no stream that may be processed and
+        // has sent its body.
+        return Some(match (error.is_remote(), error.reason()) {
+            (true, Some(Reason::NO_ERROR)) if error.is_go_away() => Cause::GoAway,
+            (true, _) if error.is_go_away() => Cause::Unreachable,
+            (true, Some(Reason::REFUSED_STREAM)) => Cause::Unreachable,
+            _ if !error.is_reset() => Cause::Lost,
             _ if error.is_remote() || error.is_library() => Cause::Reset,
             _ => Cause::Aborted,
         });
     }
     let error = find::<hyper::Error>(status)?;
     if error.is_canceled() {
-        // At most the headers have left, and no handler runs without its message.
         return Some(Cause::Closed);
     }
     (error.is_timeout() || error.is_closed() || find::<io::Error>(status).is_some())
         .then_some(Cause::Lost)
 }
 
+/// Stops at another status, which is about another call or about only one attempt of several.
 fn find<T: Error + 'static>(status: &Status) -> Option<&T> {
-    iter::successors(status.source(), |error| (*error).source()).find_map(|it| it.downcast_ref())
+    iter::successors(status.source(), |error| (*error).source())
+        .take_while(|error| !error.is::<Status>())
+        .find_map(|error| error.downcast_ref())
 }

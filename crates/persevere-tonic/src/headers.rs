@@ -1,16 +1,13 @@
-//! The headers through which gRPC's deadlines and retries travel.
+//! The headers that a call sends and reads.
 
 use std::time::Duration;
 
 use http::HeaderMap;
+use http::header::{CONTENT_LENGTH, CONTENT_TYPE, DATE, SERVER};
 use tonic::Status;
 
 const TIMEOUT: &str = "grpc-timeout";
 const PREVIOUS_ATTEMPTS: &str = "grpc-previous-rpc-attempts";
-const PUSHBACK: &str = "grpc-retry-pushback-ms";
-
-/// A longer pushback ends the call, so that a call with no deadline does not hang on it.
-const LONGEST_PUSHBACK: Duration = Duration::from_secs(60 * 60);
 
 /// The units of a timeout in nanoseconds, finest first.
 const UNITS: [(u8, u128); 6] = [
@@ -47,7 +44,7 @@ pub(crate) fn set_timeout(headers: &mut HeaderMap, timeout: Duration) {
     headers.insert(TIMEOUT, text.try_into().expect("digits and a letter"));
 }
 
-/// Also removes a count that a handler has copied from its own caller.
+/// Also removes a count that a handler has copied from another call.
 pub(crate) fn set_previous_attempts(headers: &mut HeaderMap, attempts: u32) {
     match attempts {
         0 => headers.remove(PREVIOUS_ATTEMPTS),
@@ -55,29 +52,29 @@ pub(crate) fn set_previous_attempts(headers: &mut HeaderMap, attempts: u32) {
     };
 }
 
-pub(crate) enum Pushback {
-    Absent,
-    Wait(Duration),
-    DoNotRetry,
+pub(crate) fn is_grpc(headers: &HeaderMap) -> bool {
+    headers.get(CONTENT_TYPE).is_some_and(|it| it.as_bytes().starts_with(b"application/grpc"))
 }
 
-pub(crate) fn pushback(headers: &HeaderMap) -> Pushback {
-    let mut values = headers.get_all(PUSHBACK).iter();
-    let Some(value) = values.next() else { return Pushback::Absent };
-    match number(value.as_bytes().trim_ascii()).map(Duration::from_millis) {
-        Some(wait) if wait <= LONGEST_PUSHBACK && values.all(|other| other == value) => {
-            Pushback::Wait(wait)
+/// Trailers have no content type, so they are neither gRPC nor a page.
+pub(crate) fn is_page(headers: &HeaderMap) -> bool {
+    headers.contains_key(CONTENT_TYPE) && !is_grpc(headers)
+}
+
+/// Makes the metadata of a failure fit to be logged, and to be passed on by a handler.
+pub(crate) fn tidy_failure(headers: &mut HeaderMap) {
+    // The length of a proxy's page would make the handler's own response malformed.
+    headers.remove(CONTENT_LENGTH);
+    // `Debug` hides a sensitive value, and any of the application's may be a cookie or a token.
+    for (name, value) in headers.iter_mut() {
+        if !name.as_str().starts_with("grpc-") && ![CONTENT_TYPE, DATE, SERVER].contains(name) {
+            value.set_sensitive(true);
         }
-        _ => Pushback::DoNotRetry,
     }
 }
 
-pub(crate) fn forbid_retry(headers: &mut HeaderMap) {
-    headers.insert(PUSHBACK, (-1).into());
-}
-
 /// Saturates.
-fn number(digits: &[u8]) -> Option<u64> {
+pub(crate) fn number(digits: &[u8]) -> Option<u64> {
     let push = |number: u64, digit: &u8| {
         let digit = char::from(*digit).to_digit(10)?;
         Some(number.saturating_mul(10).saturating_add(digit.into()))

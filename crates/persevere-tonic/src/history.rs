@@ -2,11 +2,14 @@
 
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
+use persevere::delivery::Deliveries;
 use tokio::time::Instant;
-use tonic::Status;
+use tonic::{Response, Status};
 
-use crate::failure::{Cause, may_have_run};
-use crate::headers::{self, Pushback};
+use crate::cause::{Cause, Finding};
+use crate::headers;
+use crate::pushback::{self, Pushback};
+use crate::status::outcome_unknown;
 
 #[derive(Clone, Default)]
 pub(crate) struct History(Arc<Mutex<Attempts>>);
@@ -16,8 +19,7 @@ struct Attempts {
     first_at: Option<Instant>,
     started: u32,
     running: u32,
-    /// Those that are running, were cut, or failed in a way that does not rule it out.
-    may_have_run: u32,
+    deliveries: Deliveries,
     /// Whether the latest failure was [`Cause::Closed`].
     was_closed: bool,
     /// A status that forbade retries. It holds for the rest of a hedge's race.
@@ -35,52 +37,63 @@ impl History {
     }
 
     pub(crate) fn may_have_run(&self) -> bool {
-        self.attempts().may_have_run > 0
+        self.attempts().deliveries.may_have_run()
     }
 
     pub(crate) fn first_attempt_at(&self, now: Instant) -> Instant {
         *self.attempts().first_at.get_or_insert(now)
     }
 
-    /// Also gives the number of attempts before this one.
-    pub(crate) fn start(self) -> Result<(Running, u32), Status> {
+    pub(crate) fn start(self) -> Result<Running, Status> {
         let mut attempts = self.attempts();
         if let Some(status) = &attempts.forbidden_by {
             return Err(status.clone());
         }
         let previous = attempts.started;
         attempts.started = previous.saturating_add(1);
-        attempts.may_have_run = attempts.may_have_run.saturating_add(1);
+        attempts.deliveries.sent();
         attempts.running += 1;
         drop(attempts);
-        Ok((Running(self), previous))
+        Ok(Running { history: self, previous })
     }
 }
 
 /// An attempt that waits for its response.
-pub(crate) struct Running(History);
+pub(crate) struct Running {
+    history: History,
+    /// The number of attempts before this one.
+    pub(crate) previous: u32,
+}
 
 impl Running {
-    pub(crate) fn may_be_a_repeat(&self) -> bool {
-        self.0.attempts().may_have_run > 1
+    /// Adds what the response's reader may want to know of the other attempts.
+    pub(crate) fn succeed<T>(self, mut response: Response<T>) -> Response<T> {
+        headers::set_previous_attempts(response.metadata_mut().as_mut(), self.previous);
+        if let Some(repeat) = self.history.attempts().deliveries.possible_repeat() {
+            response.extensions_mut().insert(repeat);
+        }
+        response
     }
 
     /// Records the failure, and gives it as the other attempts make it appear.
     pub(crate) fn fail(self, mut status: Status) -> Status {
-        let mut attempts = self.0.attempts();
-        attempts.may_have_run =
-            attempts.may_have_run.saturating_sub((!may_have_run(&status)).into());
-
-        // A server that only replaces its connections would have answered on the new one.
-        let is_closed = Cause::of(&status) == Some(Cause::Closed);
-        if std::mem::replace(&mut attempts.was_closed, is_closed) && is_closed {
-            status = Cause::Unreachable.explain(status.code(), status);
+        headers::set_previous_attempts(status.metadata_mut().as_mut(), self.previous);
+        let mut attempts = self.history.attempts();
+        if !outcome_unknown(&status) {
+            attempts.deliveries.rule_out();
         }
 
-        if let Pushback::DoNotRetry = headers::pushback(status.metadata().as_ref()) {
+        // A server that only replaces its connections would have answered on the new one.
+        let closed = Finding::of(&status).filter(|finding| finding.cause == Cause::Closed);
+        let was_closed = std::mem::replace(&mut attempts.was_closed, closed.is_some());
+        if let Some(closed) = closed.filter(|_| was_closed) {
+            status = Finding { cause: Cause::Unreachable, ..closed }.attach(status.code(), status);
+        }
+
+        if Pushback::of(&status) == Pushback::DoNotRetry {
             attempts.forbidden_by = Some(status.clone());
         } else if attempts.forbidden_by.is_some() {
-            headers::forbid_retry(status.metadata_mut().as_mut());
+            pushback::forbid_retry(&mut status);
         }
         status
     }
@@ -88,7 +101,7 @@ impl Running {
 
 impl Drop for Running {
     fn drop(&mut self) {
-        let mut attempts = self.0.attempts();
+        let mut attempts = self.history.attempts();
         attempts.running = attempts.running.saturating_sub(1);
         if attempts.running == 0 {
             attempts.forbidden_by = None;

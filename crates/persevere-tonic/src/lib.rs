@@ -13,13 +13,13 @@
 //! # assert_eq!(quote.get_ref().cents, 120); Ok(()) }
 //! ```
 //!
-//! `PricesClient` is a client that tonic has generated. The call retries `Unavailable` for up to ten
-//! seconds, and tells the server how much time is left. **It can be carried out twice**, as with any
-//! gRPC client that retries. The [manual](persevere::manual::grpc) has the rules.
+//! `PricesClient` is a client that tonic has generated. The call tries for up to ten seconds to reach
+//! the server, tells it how much time is left, and is never carried out twice. The
+//! [manual](persevere::manual::grpc) has the rules.
 //!
 //! | To | Write |
 //! |---|---|
-//! | Retry other codes, or attempt timeouts | [`Call::retry_on`], [`Call::idempotent`] |
+//! | Retry a call that the server may have seen | [`Call::idempotent`], [`Call::retry_on`] |
 //! | Know whether a call may have run | [`PossibleRepeat`], [`outcome_unknown`] |
 //! | Learn why there were no more attempts | [`chain_error`] |
 //! | Hedge, or choose the operators yourself | [`defer_call`], with [`retry_on`], [`classify`] and [`into_status`] |
@@ -31,24 +31,24 @@
 
 mod attempt;
 mod call;
+mod cause;
 mod chains;
 mod failure;
 mod headers;
 mod history;
 mod method;
+mod pushback;
 mod rules;
 mod server;
 mod status;
 
-pub use attempt::PossibleRepeat;
 pub use call::{Call, call_with, send_stream_with};
 pub use chains::{defer_call, resume_call};
 pub use method::ClientMethod;
+pub use persevere::delivery::PossibleRepeat;
 pub use rules::{classify, retry_on};
 pub use server::{DeadlineLayer, DeadlineService};
 pub use status::{chain_error, into_status, outcome_unknown};
-
-type BoxFuture<'a, T> = std::pin::Pin<Box<dyn Future<Output = T> + Send + 'a>>;
 
 // The manual page is the readme, whose path differs between a checkout and a package.
 #[cfg(doctest)]

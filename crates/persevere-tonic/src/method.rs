@@ -1,8 +1,11 @@
 //! A generated client's method as a value.
 
+use std::pin::Pin;
+
+use futures_util::Stream;
 use tonic::{Request, Response, Status};
 
-use crate::BoxFuture;
+pub(crate) type BoxFuture<'a, T> = Pin<Box<dyn Future<Output = T> + Send + 'a>>;
 
 /// A method of the generated client `C`, such as `PricesClient::get`, that takes a request of `Req`
 /// and gives a response of `Res`.
@@ -62,3 +65,14 @@ where
         Box::pin(self(client, request))
     }
 }
+
+/// Any type but a stream. Rust has no negative bounds, so a stream gets two impls, and the compiler
+/// cannot infer `Hint`. Its error shows the second, whose name says what to do.
+pub trait NotAStream<Hint> {}
+
+impl<T> NotAStream<()> for T {}
+
+impl<T: Stream> NotAStream<UseResumeCallToReadAStreamAndSendStreamWithToSendOne> for T {}
+
+#[derive(Debug)]
+pub enum UseResumeCallToReadAStreamAndSendStreamWithToSendOne {}

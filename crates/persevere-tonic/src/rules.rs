@@ -5,19 +5,20 @@ use std::{borrow::Borrow, time::Duration};
 use persevere::{Error, ErrorKind, Verdict, breaker::Class};
 use tonic::{Code, Status};
 
-use crate::failure::Cause;
-use crate::headers::{Pushback, pushback};
+use crate::cause::Cause;
+use crate::pushback::Pushback;
+use crate::status::{cause_of, outcome_unknown};
 
 /// A6 makes no more attempts than this. A policy may, so from here on a pushback that is shorter than
 /// `SHORT` no longer shortens the schedule's wait.
 const MOST_ATTEMPTS_OF_A6: u32 = 5;
 const SHORT: Duration = Duration::from_millis(100);
 
-/// A filter for `retry_when` that retries `codes` and obeys `grpc-retry-pushback-ms`.
+/// A filter for `retry_when` that retries `codes`, and waits as long as the server demands.
 ///
-/// Naming `DeadlineExceeded` says that the call is safe to carry out twice. It is then also retried
-/// after an attempt timeout, and when its connection is lost in the middle of a unary response. An open
-/// circuit and a guard's refusal are not retried.
+/// Name only codes after which the call is safe to repeat: a lost connection is `Unavailable` too.
+/// Naming `DeadlineExceeded` says that the call is idempotent. It is then also retried after an attempt
+/// timeout, and when a unary response breaks off. An open circuit and a guard's refusal are not retried.
 ///
 /// ```
 /// use persevere::{prelude::*, schedule::immediate};
@@ -40,12 +41,12 @@ pub fn retry_on<I: IntoIterator<Item: Borrow<Code>>>(
 }
 
 /// A bit for each code that is retried.
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, Default)]
 pub(crate) struct Codes(u32);
 
 impl Codes {
     pub(crate) fn of(codes: impl IntoIterator<Item: Borrow<Code>>) -> Self {
-        codes.into_iter().fold(Self(0), |codes, code| codes.with(*code.borrow()))
+        codes.into_iter().fold(Self::default(), |codes, code| codes.with(*code.borrow()))
     }
 
     pub(crate) fn with(self, code: Code) -> Self {
@@ -61,20 +62,28 @@ impl Codes {
         let Some(status) = error.failure() else {
             return (is_idempotent && error.kind() == ErrorKind::AttemptTimeout).into();
         };
-        let may_resend = match Cause::of(status) {
+        let may_resend = match cause_of(status) {
             Some(Cause::NotSent) => false,
             Some(Cause::LostAfterHeaders) => is_idempotent,
             _ => true,
         };
-        match pushback(status.metadata().as_ref()) {
-            _ if !may_resend || !self.has(status.code()) => Verdict::Stop,
+        if !may_resend || !self.has(status.code()) {
+            return false.into();
+        }
+        match Pushback::of(status) {
             Pushback::Absent => Verdict::Retry,
-            Pushback::Wait(wait) if wait < SHORT && error.attempts() >= MOST_ATTEMPTS_OF_A6 => {
-                Verdict::RetryAfter(wait)
+            Pushback::Exactly(wait) if wait >= SHORT || error.attempts() < MOST_ATTEMPTS_OF_A6 => {
+                Verdict::RetryExactly(wait)
             }
-            Pushback::Wait(wait) => Verdict::RetryExactly(wait),
+            Pushback::Exactly(wait) | Pushback::AtLeast(wait) => Verdict::RetryAfter(wait),
             Pushback::DoNotRetry => Verdict::Stop,
         }
+    }
+
+    /// Also retries what no handler has seen, which is safe for any call. That is always `Unavailable`.
+    pub(crate) fn verdict_or_unseen(self, error: &Error<Status>) -> Verdict {
+        let is_unseen = error.failed_with(|status| !outcome_unknown(status));
+        if is_unseen { self.with(Code::Unavailable) } else { self }.verdict(error)
     }
 }
 
@@ -95,7 +104,7 @@ impl Codes {
 /// assert_eq!(classify(&Status::not_found("no tea")), Class::Success);
 /// ```
 pub fn classify(status: &Status) -> Class {
-    match Cause::of(status) {
+    match cause_of(status) {
         Some(Cause::Unreachable | Cause::Reset | Cause::Lost | Cause::LostAfterHeaders) => {
             return Class::Failure;
         }

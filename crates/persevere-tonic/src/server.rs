@@ -5,17 +5,17 @@ use std::task::{Context, Poll};
 use std::time::Duration;
 
 use bytes::Bytes;
+use futures_util::StreamExt;
 use http::{HeaderMap, Request, Response};
 use http_body::Frame;
 use http_body_util::{BodyStream, StreamBody};
 use persevere::{PersevereFutureExt, PersevereStreamExt};
 use tokio::time::Instant;
-use tokio_stream::StreamExt;
 use tonic::{Status, body::Body};
 use tower_layer::Layer;
 use tower_service::Service;
 
-use crate::{BoxFuture, headers};
+use crate::{headers, method::BoxFuture};
 
 /// Runs each call of a server under its caller's `grpc-timeout`, and
 /// [propagates](persevere::deadline) that deadline to every chain and policy in the handler.

@@ -5,12 +5,13 @@ use std::{error::Error as _, fmt, sync::Arc};
 use persevere::{Error, ErrorKind, Refusal};
 use tonic::{Code, Status};
 
-use crate::failure::may_have_run;
+use crate::cause::{Cause, Finding};
+use crate::pushback;
 
 /// The source of a status that was made from a chain's error.
-pub(crate) struct Ended {
+struct Ended {
     error: Error<Status>,
-    pub(crate) outcome_unknown: bool,
+    outcome_unknown: bool,
 }
 
 impl fmt::Display for Ended {
@@ -44,7 +45,8 @@ impl std::error::Error for Ended {
 /// | `cancel_on` or `stop_on` | `Cancelled` |
 ///
 /// A handler may pass the status on to its own caller, so in the last four rows the message names
-/// only the kind. The rest is in the `source()`, which the status prints and does not send.
+/// only the kind. The rest is in the `source()`, which the status prints and does not send. If the
+/// circuit or the guard knows when it will admit a call again, that time is the status's pushback.
 ///
 /// ```
 /// use persevere::prelude::*;
@@ -59,7 +61,7 @@ impl std::error::Error for Ended {
 /// ```
 pub fn into_status(error: Error<Status>) -> Status {
     // The error says how its last failure ended, and of the other attempts only that they started.
-    let ruled_out = error.last_failure().is_some_and(|last| !may_have_run(last));
+    let ruled_out = error.last_failure().is_some_and(|last| !outcome_unknown(last));
     let outcome_unknown = error.attempts() > u32::from(ruled_out);
     with_outcome(error, outcome_unknown)
 }
@@ -75,11 +77,24 @@ pub(crate) fn with_outcome(error: Error<Status>, outcome_unknown: bool) -> Statu
     };
     let mut status =
         error.failure().cloned().unwrap_or_else(|| Status::new(code, error.kind().to_string()));
+    // A half-open circuit gives zero, which would call everyone back at once.
+    if let Some(wait) = error.retry_after().filter(|wait| error.is_rejected() && !wait.is_zero()) {
+        pushback::demand(&mut status, wait);
+    }
     status.set_source(Arc::new(Ended { error, outcome_unknown }));
     status
 }
 
-pub(crate) fn ended(status: &Status) -> Option<&Ended> {
+/// The cause of an attempt's failure, or of a whole call's, which can be an attempt of an outer chain.
+pub(crate) fn cause_of(status: &Status) -> Option<Cause> {
+    match chain_error(status) {
+        Some(error) if error.is_rejected() => Some(Cause::NotSent),
+        Some(error) => cause_of(error.failure()?),
+        None => Finding::of(status).map(|finding| finding.cause),
+    }
+}
+
+fn ended(status: &Status) -> Option<&Ended> {
     status.source()?.downcast_ref()
 }
 
@@ -105,18 +120,28 @@ pub fn chain_error(status: &Status) -> Option<&Error<Status>> {
 
 /// Whether the server may have carried out a call that failed with `status`.
 ///
-/// It is true if some attempt timed out, lost its connection, or got a code that a proxy or the
-/// transport can give after the handler has run: `Unavailable`, `Cancelled`, `Unknown`, `Internal`
-/// or `DataLoss`. It is also true if a message was too large. [`into_status`] cannot see earlier attempts, so after a retry in a chain of your
-/// own it is always true.
+/// It is false only with proof that no attempt reached a handler, such as a refused connection or an
+/// open circuit. No status from the server is such proof, because a handler can fail after it has
+/// acted, or pass on another service's status. [`into_status`] sees only the last failure, so after
+/// a retry in a chain of your own it is always true.
 ///
 /// ```
-/// use persevere_tonic::outcome_unknown;
-/// use tonic::Status;
+/// use persevere_tonic::{call_with, outcome_unknown};
+/// # use prices::{PricesClient, Query, Shop};
 ///
-/// assert!(outcome_unknown(&Status::deadline_exceeded("too slow")));
-/// assert!(!outcome_unknown(&Status::invalid_argument("no such item")));
+/// # #[tokio::main] async fn main() {
+/// # let policy = persevere::Policy::default().no_retry();
+/// # let stopped = prices::listen().1;
+/// # let failing = Shop::default().on_get(|_| async { Err(tonic::Status::unavailable("")) }).serve();
+/// let get = |client| call_with(&policy, client, PricesClient::get, Query::of("tea"));
+///
+/// assert!(!outcome_unknown(&get(&stopped).await.unwrap_err()));
+/// assert!(outcome_unknown(&get(&failing).await.unwrap_err()));
+/// # }
 /// ```
 pub fn outcome_unknown(status: &Status) -> bool {
-    may_have_run(status)
+    match ended(status) {
+        Some(ended) => ended.outcome_unknown,
+        None => Finding::of(status).is_none_or(|finding| finding.may_have_run),
+    }
 }

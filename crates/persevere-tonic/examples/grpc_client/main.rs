@@ -1,4 +1,4 @@
-//! gRPC calls through a restart, a pushback and a cut stream, and one deadline across three services.
+//! gRPC calls through a crash, a restart, a pushback and a cut stream, and one deadline across three services.
 //! Every server is on loopback.
 
 mod servers;
@@ -7,7 +7,9 @@ use std::time::Duration;
 
 use futures::{StreamExt, TryStreamExt};
 use persevere::{Policy, schedule::exponential};
-use persevere_tonic::{PossibleRepeat, call_with, into_status, resume_call, retry_on};
+use persevere_tonic::{
+    PossibleRepeat, call_with, into_status, outcome_unknown, resume_call, retry_on,
+};
 use prices::{PricesClient, Query, Shop};
 use tonic::{Code, Status};
 
@@ -15,16 +17,29 @@ use tonic::{Code, Status};
 async fn main() -> Result<(), Status> {
     let policy = Policy::new(Duration::from_secs(30));
 
-    println!("A server that crashes during the call, and restarts");
+    println!("A write to a server that crashes during the call");
     let client = servers::crashing();
+    let status =
+        call_with(&policy, &client, PricesClient::get, Query::of("tea")).await.unwrap_err();
+    println!("  {:?}; the call may have run: {}", status.code(), outcome_unknown(&status));
+    assert!(outcome_unknown(&status));
+
+    println!("The next write waits for the restart");
     let response = call_with(&policy, &client, PricesClient::get, Query::of("tea")).await?;
+    println!("  {:?}", response.get_ref());
+
+    println!("A read from a server that crashes during the call");
+    let client = servers::crashing();
+    let response =
+        call_with(&policy, &client, PricesClient::get, Query::of("tea")).idempotent(true).await?;
     let may_have_run_twice = response.extensions().get::<PossibleRepeat>().is_some();
     println!("  {:?}; the call may have run twice: {may_have_run_twice}", response.get_ref());
     assert!(may_have_run_twice);
 
     println!("A server that asks for a pause");
     let client = servers::pushing_back();
-    let response = call_with(&policy, &client, PricesClient::get, Query::of("tea")).await?;
+    let response =
+        call_with(&policy, &client, PricesClient::get, Query::of("tea")).idempotent(true).await?;
     println!("  {:?}", response.get_ref());
 
     println!("A stream that is cut after every third quote");
@@ -34,7 +49,10 @@ async fn main() -> Result<(), Status> {
         *from = quote.cents + 1
     })
     .timeout_each(Duration::from_secs(30))
-    .retry_when(retry_on([Code::Unavailable]), exponential(Duration::from_millis(50)).retries(5))
+    .retry_when(
+        retry_on([Code::Unavailable, Code::DeadlineExceeded]),
+        exponential(Duration::from_millis(50)).retries(5),
+    )
     .on_retry(|_, wait| println!("  reconnecting in {wait:?}"))
     .reset_on_item();
     let cents: Vec<_> =

@@ -4,39 +4,22 @@ use std::error::Error;
 use std::future::pending;
 
 use futures::StreamExt;
-use h2::{Reason, server::SendResponse};
+use h2::Reason;
 use persevere::breaker::State;
 use persevere_tonic::*;
 use tokio::time::sleep;
 use tonic::Code;
 
 use crate::guards::breaker;
+use crate::raw::*;
 use crate::script::*;
 use crate::support::*;
 
-/// An HTTP/2 server that hands each call to `answer`, and counts them.
-fn raw_server(answer: fn(&mut SendResponse<bytes::Bytes>) -> Box<dyn Send>) -> (Network, Log<()>) {
-    let ((network, mut incoming), calls) = (Network::new(), Log::new());
-    let log = calls.clone();
-    tokio::spawn(async move {
-        while let Some(io) = incoming.next().await {
-            let (mut connection, mut open) = (h2::server::handshake(io).await.unwrap(), Vec::new());
-            while let Some(Ok((request, mut respond))) = connection.accept().await {
-                log.push(());
-                open.push((request, answer(&mut respond), respond));
-            }
-        }
-    });
-    (network, calls)
-}
-
-fn reset(respond: &mut SendResponse<bytes::Bytes>, reason: Reason) -> Box<dyn Send> {
-    respond.send_reset(reason);
-    Box::new(())
-}
-
-fn send_headers(respond: &mut SendResponse<bytes::Bytes>) -> Box<dyn Send> {
-    Box::new(respond.send_response(http::Response::new(()), false).unwrap())
+fn hanging_after_headers() -> (Network, Log<Vec<u8>>) {
+    raw_server(|_, mut respond| async move {
+        let _body = send_headers(&mut respond);
+        pending().await
+    })
 }
 
 #[tokio::test(start_paused = true)]
@@ -56,7 +39,7 @@ async fn a_refused_connection_is_retried_and_ran_nothing() {
 }
 
 #[tokio::test(start_paused = true)]
-async fn a_lost_connection_is_unavailable_and_the_call_may_run_twice() {
+async fn a_lost_connection_is_unavailable_and_a_read_may_run_twice() {
     let mut server = Scripted::new([HANG, HANG, OK]);
     server.network.cut_after(ms(30));
     assert_eq!(
@@ -66,7 +49,7 @@ async fn a_lost_connection_is_unavailable_and_the_call_may_run_twice() {
     );
 
     server.network.cut_after(ms(30));
-    let response = get(&policy(), &server.client).await.unwrap();
+    let response = read(&policy(), &server.client).await.unwrap();
     assert!(response.extensions().get::<PossibleRepeat>().is_some());
     assert_eq!(server.arrivals(), [0, 30, 160]);
 }
@@ -74,11 +57,11 @@ async fn a_lost_connection_is_unavailable_and_the_call_may_run_twice() {
 #[tokio::test(start_paused = true)]
 async fn a_connection_lost_after_the_headers_is_retried_only_if_that_is_safe() {
     for (idempotent, attempts) in [(false, 1), (true, 2)] {
-        let (network, calls) = raw_server(send_headers);
+        let (network, calls) = hanging_after_headers();
         network.cut_after(ms(30));
         network.cut_after(ms(200));
         let call = get(&policy().retries(1), &network.client()).idempotent(idempotent);
-        let status = call.await.unwrap_err();
+        let status = call.retry_on([Code::Unavailable]).await.unwrap_err();
 
         assert_eq!((status.code(), outcome_unknown(&status)), (Code::Unavailable, true));
         assert_eq!(calls.all().len(), attempts);
@@ -87,14 +70,14 @@ async fn a_connection_lost_after_the_headers_is_retried_only_if_that_is_safe() {
 
 #[tokio::test(start_paused = true)]
 async fn of_the_resets_only_a_refused_stream_is_retried() {
-    let (refusing, calls) = raw_server(|respond| reset(respond, Reason::REFUSED_STREAM));
+    let (refusing, calls) = resetting(Reason::REFUSED_STREAM);
     let status = get(&policy().retries(2), &refusing.client()).await.unwrap_err();
     assert_eq!(
         (status.code(), outcome_unknown(&status), calls.all().len()),
         (Code::Unavailable, false, 3)
     );
 
-    let (failing, calls) = raw_server(|respond| reset(respond, Reason::INTERNAL_ERROR));
+    let (failing, calls) = resetting(Reason::INTERNAL_ERROR);
     let status = get(&policy().retries(2), &failing.client()).await.unwrap_err();
     assert_eq!(
         (status.code(), outcome_unknown(&status), calls.all().len()),
@@ -104,19 +87,7 @@ async fn of_the_resets_only_a_refused_stream_is_retried() {
 
 #[tokio::test(start_paused = true)]
 async fn a_goaway_in_good_order_ran_nothing_and_opens_no_circuit() {
-    use tokio::io::AsyncWriteExt;
-
-    const SETTINGS: [u8; 9] = [0, 0, 0, 4, 0, 0, 0, 0, 0];
-    // Its last stream and its error code are both zero.
-    const GOAWAY: [u8; 17] = [0, 0, 8, 7, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0];
-    let (network, incoming) = Network::new();
-    tokio::spawn(incoming.for_each_concurrent(None, |mut io| async move {
-        io.write_all(&SETTINGS).await.unwrap();
-        sleep(ms(10)).await;
-        io.write_all(&GOAWAY).await.unwrap();
-        pending::<()>().await;
-    }));
-    let breaker = breaker(1);
+    let (network, breaker) = (going_away(0, Reason::NO_ERROR), breaker(1));
     let status =
         get(&policy().retries(2).circuit_breaker(&breaker), &network.client()).await.unwrap_err();
 
@@ -126,14 +97,14 @@ async fn a_goaway_in_good_order_ran_nothing_and_opens_no_circuit() {
 
 #[tokio::test(start_paused = true)]
 async fn any_other_reset_may_have_run_whatever_its_code() {
-    let (network, _) = raw_server(|respond| reset(respond, Reason::ENHANCE_YOUR_CALM));
+    let (network, _) = resetting(Reason::ENHANCE_YOUR_CALM);
     let status = get(&policy(), &network.client()).await.unwrap_err();
     assert!(outcome_unknown(&status));
 }
 
 #[tokio::test(start_paused = true)]
 async fn an_outer_retry_does_not_resend_after_the_headers_either() {
-    let (network, calls) = raw_server(send_headers);
+    let (network, calls) = hanging_after_headers();
     let client = network.client();
     network.cut_after(ms(30));
     let outer = persevere::defer(|| get(&policy(), &client))

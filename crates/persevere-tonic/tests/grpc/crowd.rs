@@ -20,7 +20,7 @@ async fn codes(calls: impl Iterator<Item = Call<prices::Quote>>) -> Vec<Code> {
 async fn all_get_through_a_restart_and_come_back_spread_out() {
     let (server, policy) = (Scripted::new([Step(50, Ok(()))]), Policy::default());
     server.network.cut_after(ms(20));
-    let results = codes((0..1_000).map(|_| get(&policy, &server.client))).await;
+    let results = codes((0..1_000).map(|_| read(&policy, &server.client))).await;
 
     assert_eq!(results, [Code::Ok; 1_000]);
     let retries: Vec<_> = server.arrivals().into_iter().filter(|&at| at > 20).collect();
@@ -33,7 +33,7 @@ async fn all_get_through_a_restart_and_come_back_spread_out() {
 async fn a_budget_bounds_the_load_on_a_server_that_is_down() {
     let server = Scripted::new([fail(Code::Unavailable)]);
     let policy = policy().budget(&RetryBudget::builder().percent(10).floor_per_second(0).build());
-    let results = codes((0..1_000).map(|_| get(&policy, &server.client))).await;
+    let results = codes((0..1_000).map(|_| read(&policy, &server.client))).await;
 
     assert_eq!(results, [Code::Unavailable; 1_000]);
     assert_eq!(server.arrivals().len(), 1_100);

@@ -82,6 +82,25 @@ async fn in_a_chain_of_ones_own_no_attempt_is_sent_or_given_time_past_it() {
 }
 
 #[tokio::test(start_paused = true)]
+async fn it_ends_a_response_that_stalls_after_its_headers() {
+    use futures::TryStreamExt;
+
+    let (network, _) = crate::raw::raw_server(|_, mut respond| async move {
+        let _body = crate::raw::send_headers(&mut respond);
+        std::future::pending().await
+    });
+    let (client, request) = (network.client(), || with_header("grpc-timeout", "1S"));
+    let unary = defer_call(&client, PricesClient::get, request()).await.unwrap_err();
+    let quotes = resume_call(&client, PricesClient::watch, (), |()| request(), |(), _| {});
+    let stream = quotes.try_collect::<Vec<_>>().await.unwrap_err();
+
+    for status in [unary, stream].map(into_status) {
+        assert_eq!(ending(&status), (Code::DeadlineExceeded, ErrorKind::Failed, ms(1_000)));
+        assert_eq!(classify(&status), persevere::breaker::Class::Ignored);
+    }
+}
+
+#[tokio::test(start_paused = true)]
 async fn a_longer_timeout_on_the_request_does_not_lengthen_the_policy() {
     let server = Scripted::new([OK]);
     let request = with_header("grpc-timeout", "99999999H");

@@ -11,9 +11,11 @@ use persevere::{
 use persevere_tonic::*;
 use prices::{PricesClient, PricesServer, Query, Quote, Shop};
 use tokio::io::{AsyncBufReadExt, BufReader};
+use tokio::net::TcpListener;
 use tokio::process::{Child, Command};
 use tonic::{Code, Request, transport::Server};
 
+use crate::raw::{read_body, send_page, send_quote};
 use crate::streams::watch;
 use crate::support::*;
 
@@ -52,30 +54,49 @@ impl Peer {
         report.unwrap_err().message().to_owned()
     }
 
-    /// The code and the report of our call under the settings of `RETRY_POLICY`.
-    async fn ours(&self, script: &str) -> (Code, String) {
-        let backoff = exponential(ms(10)).factor(2.0).max_delay(ms(50)).jitter_around(0.2);
-        let policy = Policy::new(2 * HOUR).schedule(backoff).retries(3);
-        let item = format!("ours {script}");
-        let mut request = Request::new(Query::of(&item));
-        request.metadata_mut().insert("tenant", "a".parse().unwrap());
-        let call = call_with(&policy, &self.client, PricesClient::get, request);
-        let result = call.retry_on([Code::Unavailable, Code::Aborted]).await;
-        (result.map_or_else(|status| status.code(), |_| Code::Ok), self.report(&item).await)
+    /// The code and the report of our call.
+    async fn ours(&self, mode: Mode, script: &str) -> (Code, String) {
+        let item = format!("ours-{mode:?} {script}");
+        (our_code(mode, &self.client, &item).await, self.report(&item).await)
     }
 
     /// The same of grpcio's calls.
-    async fn theirs(&self, scripts: &[&str]) -> Vec<(Code, String)> {
-        let items: Vec<_> = scripts.iter().map(|script| format!("theirs {script}")).collect();
-        let arguments = ["retry", &self.port].into_iter().chain(items.iter().map(String::as_str));
-        let codes = output_of(&arguments.collect::<Vec<_>>()).await;
+    async fn theirs(&self, mode: Mode, scripts: &[&str]) -> Vec<(Code, String)> {
+        let items: Vec<_> = scripts.iter().map(|it| format!("theirs-{mode:?} {it}")).collect();
         let mut results = Vec::new();
-        for (code, item) in codes.lines().zip(&items) {
-            results.push((Code::from_bytes(code.as_bytes()), self.report(item).await));
+        for (code, item) in their_codes(mode, &self.port, &items).await.into_iter().zip(&items) {
+            results.push((code, self.report(item).await));
         }
         assert_eq!(results.len(), scripts.len());
         results
     }
+}
+
+/// Whether a client has the settings of `RETRY_POLICY`.
+#[derive(Debug, Clone, Copy, PartialEq)]
+enum Mode {
+    Retry,
+    Plain,
+}
+
+async fn our_code(mode: Mode, client: &Client, item: &str) -> Code {
+    let backoff = exponential(ms(10)).factor(2.0).max_delay(ms(50)).jitter_around(0.2);
+    let policy = Policy::new(2 * HOUR).schedule(backoff).retries(3);
+    let mut request = Request::new(Query::of(item));
+    request.metadata_mut().insert("tenant", "a".parse().unwrap());
+    let call = call_with(&policy, client, PricesClient::get, request);
+    let call = match mode {
+        Mode::Retry => call.retry_on([Code::Unavailable, Code::Aborted]),
+        Mode::Plain => call,
+    };
+    call.await.map_or_else(|status| status.code(), |_| Code::Ok)
+}
+
+async fn their_codes(mode: Mode, port: &str, items: &[String]) -> Vec<Code> {
+    let command = if mode == Mode::Retry { "retry" } else { "plain" };
+    let arguments = [command, port].into_iter().chain(items.iter().map(String::as_str));
+    let codes = output_of(&arguments.collect::<Vec<_>>()).await;
+    codes.lines().map(|code| Code::from_bytes(code.as_bytes())).collect()
 }
 
 #[tokio::test]
@@ -103,24 +124,97 @@ async fn our_client_and_grpcios_make_the_same_attempts_with_the_same_headers() {
         ("8:5 0", 1),
     ];
     let peer = Peer::serve().await;
-    let theirs = peer.theirs(&cases.map(|(script, _)| script)).await;
-    for ((script, attempts), theirs) in cases.into_iter().zip(theirs) {
-        assert_eq!(peer.ours(script).await, theirs, "{script}");
-        assert_eq!(
-            theirs.1,
-            ["-,a,2h", "1,a,2h", "2,a,2h", "3,a,2h"][..attempts].join(" "),
-            "{script}"
-        );
+    for mode in [Mode::Retry, Mode::Plain] {
+        let theirs = peer.theirs(mode, &cases.map(|(script, _)| script)).await;
+        for ((script, attempts), theirs) in cases.into_iter().zip(theirs) {
+            let attempts = if mode == Mode::Retry { attempts } else { 1 };
+            let sent = ["-,a,2h", "1,a,2h", "2,a,2h", "3,a,2h"][..attempts].join(" ");
+            assert_eq!(peer.ours(mode, script).await, theirs, "{mode:?} {script}");
+            assert_eq!(theirs.1, sent, "{mode:?} {script}");
+        }
     }
+}
+
+#[derive(Debug, Clone, Copy)]
+enum Fault {
+    Close,
+    Reset(h2::Reason),
+    Page(u16),
+}
+
+/// Reads its first call and answers with `fault`. Gives its port, and a log of the calls.
+async fn faulty_server(fault: Fault) -> (u16, Log<()>) {
+    let (listener, calls) = (TcpListener::bind("127.0.0.1:0").await.unwrap(), Log::new());
+    let (port, log) = (listener.local_addr().unwrap().port(), calls.clone());
+    let serve = move |socket, log: Log<()>| async move {
+        let Ok(mut connection) = h2::server::handshake(socket).await else { return };
+        while let Some(Ok((request, mut respond))) = connection.accept().await {
+            tokio::select! {
+                _ = read_body(request.into_body()) => {}
+                _ = std::future::poll_fn(|cx| connection.poll_closed(cx)) => return,
+            }
+            match (log.push(()), fault) {
+                (0, Fault::Close) => return,
+                (0, Fault::Reset(reason)) => respond.send_reset(reason),
+                (0, Fault::Page(status)) => send_page(&mut respond, status, b"<html></html>"),
+                _ => send_quote(&mut respond, 1, Code::Ok),
+            }
+        }
+    };
+    tokio::spawn(async move {
+        loop {
+            tokio::spawn(serve(listener.accept().await.unwrap().0, log.clone()));
+        }
+    });
+    (port, calls)
+}
+
+/// Each client's code, and the number of calls that its server read.
+async fn ours_and_theirs(mode: Mode, fault: Fault) -> [(Code, usize); 2] {
+    let (port, our_calls) = faulty_server(fault).await;
+    let ours = our_code(mode, &prices::client_for(port), "tea").await;
+    let (port, their_calls) = faulty_server(fault).await;
+    let theirs = their_codes(mode, &port.to_string(), &["tea".into()]).await[0];
+    [(ours, our_calls.all().len()), (theirs, their_calls.all().len())]
+}
+
+#[tokio::test]
+#[ignore = "needs grpcio: run it under .ci/grpcio"]
+async fn our_client_and_grpcios_meet_the_faults_of_a_transport_alike() {
+    for (fault, plain, retry) in [
+        (Fault::Close, (Code::Unavailable, 1), (Code::Ok, 2)),
+        (Fault::Reset(h2::Reason::INTERNAL_ERROR), (Code::Internal, 1), (Code::Internal, 1)),
+        (Fault::Page(503), (Code::Unavailable, 1), (Code::Ok, 2)),
+        (Fault::Page(404), (Code::Unimplemented, 1), (Code::Unimplemented, 1)),
+    ] {
+        for (mode, expected) in [(Mode::Plain, plain), (Mode::Retry, retry)] {
+            assert_eq!(ours_and_theirs(mode, fault).await, [expected; 2], "{mode:?} {fault:?}");
+        }
+    }
+}
+
+/// A6 allows this retry, and the manual states the difference.
+#[tokio::test]
+#[ignore = "needs grpcio: run it under .ci/grpcio"]
+async fn unlike_grpcio_we_need_no_retry_policy_to_resend_a_refused_stream() {
+    let refusal = Fault::Reset(h2::Reason::REFUSED_STREAM);
+    assert_eq!(
+        ours_and_theirs(Mode::Plain, refusal).await,
+        [(Code::Ok, 2), (Code::Unavailable, 1)]
+    );
+    assert_eq!(ours_and_theirs(Mode::Retry, refusal).await, [(Code::Ok, 2); 2]);
 }
 
 /// The manual states this difference.
 #[tokio::test]
 #[ignore = "needs grpcio: run it under .ci/grpcio"]
-async fn unlike_grpcio_we_retry_a_unary_status_that_follows_headers() {
+async fn unlike_grpcio_we_retry_a_named_code_that_follows_headers() {
     let peer = Peer::serve().await;
-    assert_eq!(peer.theirs(&["headers 0"]).await, [(Code::Unavailable, "-,a,2h".into())]);
-    assert_eq!(peer.ours("headers 0").await, (Code::Ok, "-,a,2h 1,a,2h".into()));
+    assert_eq!(
+        peer.theirs(Mode::Retry, &["headers 0"]).await,
+        [(Code::Unavailable, "-,a,2h".into())]
+    );
+    assert_eq!(peer.ours(Mode::Retry, "headers 0").await, (Code::Ok, "-,a,2h 1,a,2h".into()));
 }
 
 #[tokio::test]

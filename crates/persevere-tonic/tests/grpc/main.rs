@@ -5,12 +5,16 @@ mod crowd;
 mod deadlines;
 mod grpcio;
 mod guards;
+mod proxies;
+mod pushback;
+mod raw;
 mod retries;
 mod script;
 mod server_layer;
 mod sockets;
 mod streams;
 mod support;
+mod writes;
 
 /// Losing one of these would break a user's program.
 const _: () = {

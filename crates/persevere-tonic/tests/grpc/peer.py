@@ -2,6 +2,7 @@
 
     peer.py serve                 prints its port, and serves until its input closes
     peer.py retry PORT ITEM...    calls Get for each item under a retryPolicy, and prints the codes
+    peer.py plain PORT ITEM...    the same with no retryPolicy
     peer.py call PORT METHOD ITEM TIMEOUT    makes one call, and prints its quotes and its code
 """
 
@@ -103,11 +104,19 @@ def connect(port, *options):
     return grpc.insecure_channel(f"127.0.0.1:{port}", [("grpc.enable_http_proxy", 0), *options])
 
 
-def retry(port, *items):
-    config = json.dumps({"methodConfig": [{"name": [{}], "retryPolicy": RETRY_POLICY}]})
-    get = connect(port, ("grpc.service_config", config)).unary_unary("/shop.Prices/Get", encode_query)
+def get_each(channel, items):
+    get = channel.unary_unary("/shop.Prices/Get", encode_query)
     for item in items:
         print(get.future(item, timeout=2 * 3600, metadata=[("tenant", "a")]).code().value[0])
+
+
+def retry(port, *items):
+    config = json.dumps({"methodConfig": [{"name": [{}], "retryPolicy": RETRY_POLICY}]})
+    get_each(connect(port, ("grpc.service_config", config)), items)
+
+
+def plain(port, *items):
+    get_each(connect(port), items)
 
 
 def call(port, method, item, timeout):
@@ -124,4 +133,4 @@ def call(port, method, item, timeout):
 
 # A call that stalls must fail its test, not hang it.
 signal.alarm(120)
-{"serve": serve, "retry": retry, "call": call}[sys.argv[1]](*sys.argv[2:])
+{"serve": serve, "retry": retry, "plain": plain, "call": call}[sys.argv[1]](*sys.argv[2:])

@@ -27,8 +27,13 @@ pub fn tea() -> Query {
     Query::of("tea")
 }
 
+/// With no settings, so it counts as a write.
 pub fn get(policy: &Policy, client: &Client) -> Call<Quote> {
     call_with(policy, client, PricesClient::get, tea())
+}
+
+pub fn read(policy: &Policy, client: &Client) -> Call<Quote> {
+    get(policy, client).idempotent(true)
 }
 
 pub fn with_header(name: &'static str, value: &str) -> Request<Query> {

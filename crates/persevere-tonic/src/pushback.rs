@@ -1,0 +1,52 @@
+//! How a server says when to come back.
+
+use std::time::Duration;
+
+use tonic::Status;
+use tonic_types::StatusExt;
+
+use crate::headers::number;
+
+const HEADER: &str = "grpc-retry-pushback-ms";
+
+/// A longer wait ends the call, so that a call with no deadline does not hang on it.
+const LONGEST: Duration = Duration::from_secs(60 * 60);
+
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum Pushback {
+    Absent,
+    /// From A6's header.
+    Exactly(Duration),
+    /// From a `google.rpc.RetryInfo` in the details.
+    AtLeast(Duration),
+    DoNotRetry,
+}
+
+impl Pushback {
+    pub(crate) fn of(status: &Status) -> Self {
+        let at_least = status.get_details_retry_info().and_then(|info| info.retry_delay);
+        let mut values = status.metadata().as_ref().get_all(HEADER).iter();
+        let exactly = values.next().map(|value| {
+            let millis = number(value.as_bytes().trim_ascii());
+            let millis = millis.filter(|_| values.all(|other| other == value));
+            millis.map_or(Duration::MAX, Duration::from_millis)
+        });
+        match (exactly, at_least) {
+            _ if exactly.max(at_least) > Some(LONGEST) => Self::DoNotRetry,
+            (Some(wait), _) if exactly >= at_least => Self::Exactly(wait),
+            (_, Some(wait)) => Self::AtLeast(wait),
+            _ => Self::Absent,
+        }
+    }
+}
+
+/// Rounds up, so that whoever waits that long is not early. A wait that does not fit the 32 bits
+/// which other clients read forbids the retry.
+pub(crate) fn demand(status: &mut Status, wait: Duration) {
+    let millis = i32::try_from(wait.as_nanos().div_ceil(1_000_000)).unwrap_or(-1);
+    status.metadata_mut().insert(HEADER, millis.into());
+}
+
+pub(crate) fn forbid_retry(status: &mut Status) {
+    demand(status, Duration::MAX);
+}
