@@ -42,7 +42,7 @@ pub(crate) async fn call<C, Req, Res>(
     sent.map(|(response, _)| response)
 }
 
-/// Makes an attempt whose response is a stream, whose messages are to be read through [`messages`].
+/// Makes an attempt. A response that is a stream is to be read through [`messages`].
 pub(crate) async fn send<C, Req, Res>(
     history: History,
     mut client: C,

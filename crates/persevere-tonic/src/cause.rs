@@ -52,16 +52,16 @@ impl Finding {
     }
 
     pub(crate) fn attach(self, code: Code, mut original: Status) -> Status {
-        let mut status = recode(code, &mut original);
+        let mut status = restate(code, original.message().to_owned(), &mut original);
         status.set_source(Arc::new(Explained { finding: self, original }));
         status
     }
 }
 
-/// A status with another code, which takes the metadata of `original`.
-pub(crate) fn recode(code: Code, original: &mut Status) -> Status {
+/// A status that has the details of `original`, and takes its metadata.
+pub(crate) fn restate(code: Code, message: String, original: &mut Status) -> Status {
     let (metadata, details) = (mem::take(original.metadata_mut()), original.details().to_vec());
-    Status::with_details_and_metadata(code, original.message(), details.into(), metadata)
+    Status::with_details_and_metadata(code, message, details.into(), metadata)
 }
 
 struct Explained {

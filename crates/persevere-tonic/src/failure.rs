@@ -5,7 +5,7 @@ use std::{error::Error, io, iter};
 use h2::Reason;
 use tonic::{Code, ConnectError, Status, TimeoutExpired};
 
-use crate::cause::{Cause, Finding, recode};
+use crate::cause::{Cause, Finding, restate};
 use crate::headers;
 use crate::status::chain_error;
 
@@ -28,8 +28,8 @@ pub(crate) fn normalize(mut status: Status, shape: Shape) -> Status {
     if chain_error(&status).is_some() {
         return status;
     }
-    if let Some(code) = true_code(&status) {
-        return recode(code, &mut status);
+    if let Some((code, message)) = misreported(&status) {
+        return restate(code, message, &mut status);
     }
     let Some(cause) = transport_failure(&status) else { return status };
     let cause = match (cause, shape) {
@@ -55,29 +55,30 @@ fn proves_unseen(status: &Status, cause: Cause, shape: Shape) -> bool {
 }
 
 /// tonic leaves nothing but its text of an expired timeout, or of a response that is not gRPC.
-fn true_code(status: &Status) -> Option<Code> {
+fn misreported(status: &Status) -> Option<(Code, String)> {
     match status.code() {
         Code::Cancelled if status.message() == TimeoutExpired(()).to_string() => {
-            Some(Code::DeadlineExceeded)
+            Some((Code::DeadlineExceeded, status.message().to_owned()))
         }
         Code::Internal if !headers::is_grpc(status.metadata().as_ref()) => {
             let (_, http) = status.message().split_once("receiving response with status: ")?;
-            code_of_http(http.get(..3)?)
+            let http = Some(http).filter(|it| !it.starts_with("200"))?;
+            Some((code_of_http(http.get(..3)?), format!("the response is not gRPC: HTTP {http}")))
         }
         _ => None,
     }
 }
 
 /// gRPC's mapping for a response with no `grpc-status`, such as a proxy's error page.
-fn code_of_http(status: &str) -> Option<Code> {
-    Some(match status {
-        "200" | "400" => return None,
+fn code_of_http(status: &str) -> Code {
+    match status {
+        "400" => Code::Internal,
         "401" => Code::Unauthenticated,
         "403" => Code::PermissionDenied,
         "404" => Code::Unimplemented,
         "429" | "502" | "503" | "504" => Code::Unavailable,
         _ => Code::Unknown,
-    })
+    }
 }
 
 fn transport_failure(status: &Status) -> Option<Cause> {

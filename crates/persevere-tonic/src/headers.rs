@@ -8,6 +8,7 @@ use tonic::Status;
 
 const TIMEOUT: &str = "grpc-timeout";
 const PREVIOUS_ATTEMPTS: &str = "grpc-previous-rpc-attempts";
+pub(crate) const PUSHBACK: &str = "grpc-retry-pushback-ms";
 
 /// The units of a timeout in nanoseconds, finest first.
 const UNITS: [(u8, u128); 6] = [
@@ -67,7 +68,7 @@ pub(crate) fn tidy_failure(headers: &mut HeaderMap) {
     headers.remove(CONTENT_LENGTH);
     // `Debug` hides a sensitive value, and any of the application's may be a cookie or a token.
     for (name, value) in headers.iter_mut() {
-        if !name.as_str().starts_with("grpc-") && ![CONTENT_TYPE, DATE, SERVER].contains(name) {
+        if name != PUSHBACK && ![CONTENT_TYPE, DATE, SERVER].contains(name) {
             value.set_sensitive(true);
         }
     }

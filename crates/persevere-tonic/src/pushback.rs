@@ -5,9 +5,7 @@ use std::time::Duration;
 use tonic::Status;
 use tonic_types::StatusExt;
 
-use crate::headers::number;
-
-const HEADER: &str = "grpc-retry-pushback-ms";
+use crate::headers::{PUSHBACK, number};
 
 /// A longer wait ends the call, so that a call with no deadline does not hang on it.
 const LONGEST: Duration = Duration::from_secs(60 * 60);
@@ -25,7 +23,7 @@ pub(crate) enum Pushback {
 impl Pushback {
     pub(crate) fn of(status: &Status) -> Self {
         let at_least = status.get_details_retry_info().and_then(|info| info.retry_delay);
-        let mut values = status.metadata().as_ref().get_all(HEADER).iter();
+        let mut values = status.metadata().as_ref().get_all(PUSHBACK).iter();
         let exactly = values.next().map(|value| {
             let millis = number(value.as_bytes().trim_ascii());
             let millis = millis.filter(|_| values.all(|other| other == value));
@@ -44,7 +42,7 @@ impl Pushback {
 /// which other clients read forbids the retry.
 pub(crate) fn demand(status: &mut Status, wait: Duration) {
     let millis = i32::try_from(wait.as_nanos().div_ceil(1_000_000)).unwrap_or(-1);
-    status.metadata_mut().insert(HEADER, millis.into());
+    status.metadata_mut().insert(PUSHBACK, millis.into());
 }
 
 pub(crate) fn forbid_retry(status: &mut Status) {

@@ -72,6 +72,7 @@ async fn a_handler_can_pass_on_the_status_of_a_page() {
     });
     let status = Network::serving(middle).client().get(tea()).await.unwrap_err();
     assert_eq!(status.code(), Code::Unavailable, "{status}");
+    assert_eq!(status.message(), "the response is not gRPC: HTTP 503 Service Unavailable");
 }
 
 /// Sends one quote and breaks off. A later call gets the next quote and a clean end.

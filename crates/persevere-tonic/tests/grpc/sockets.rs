@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use futures::future::join_all;
+use futures::{StreamExt, future::join_all, stream};
 use persevere::{ErrorKind, Policy, breaker::State, deadline};
 use persevere_reqwest::{HttpPolicy, SendWith};
 use persevere_tonic::*;
@@ -60,4 +60,33 @@ async fn a_handlers_http_request_has_the_callers_deadline() {
 
     let (requests, handlers) = hears.recv().await.unwrap();
     assert_eq!(requests, Some(handlers));
+}
+
+#[tokio::test(flavor = "multi_thread", worker_threads = 4)]
+async fn no_write_repeats_while_a_server_replaces_its_connections() {
+    let ((incoming, client), ran) = (prices::listen(), Log::new());
+    let log = ran.clone();
+    let shop = Shop::default().on_get(move |request| {
+        log.push(request.get_ref().from);
+        async { Ok(Quote::default()) }
+    });
+    let server = Server::builder().max_connection_age(ms(20)).max_concurrent_streams(4);
+    tokio::spawn(server.serve_with_incoming(PricesServer::new(shop), incoming));
+
+    let policy = Policy::new(ms(120_000)).schedule(persevere::schedule::fixed(ms(1)));
+    let write = |from| {
+        let query = prices::Query { from, ..tea() };
+        tokio::spawn(call_with(&policy, &client, prices::PricesClient::get, query))
+    };
+    let results: Vec<_> = stream::iter(0..1_000).map(write).buffered(8).collect().await;
+
+    let mut runs = [0; 1_000];
+    ran.all().into_iter().for_each(|id| runs[id as usize] += 1);
+    for (result, runs) in results.into_iter().zip(runs) {
+        match result.unwrap() {
+            Ok(_) => assert_eq!(runs, 1),
+            Err(status) => assert!(runs <= u32::from(outcome_unknown(&status)), "{status}"),
+        }
+    }
+    assert!(runs.contains(&1));
 }
