@@ -1,9 +1,12 @@
 //! A thousand callers on one channel.
 
+use std::time::Duration;
+
 use futures::{StreamExt, TryStreamExt, future::join_all};
 use persevere::{Bulkhead, Policy, RetryBudget, breaker::State, schedule::exponential};
 use persevere_tonic::*;
 use prices::{PricesClient, Shop};
+use tokio::time::sleep;
 use tonic::Code;
 
 use crate::guards::breaker;
@@ -70,4 +73,30 @@ async fn every_stream_gets_each_message_once_through_two_cuts() {
     for cents in join_all(streams).await {
         assert_eq!(cents.unwrap().unwrap(), [0, 1, 2, 3, 4, 5, 6, 7]);
     }
+}
+
+/// A service that reads from `next` under one policy with this total.
+fn forwarding(total: Duration, next: Client) -> Client {
+    let policy = Policy::new(total);
+    let shop = Shop::default().on_get(move |_| {
+        let call = read(&policy, &next);
+        async { Ok(call.await?.into_inner()) }
+    });
+    Network::serving_under(DeadlineLayer::new(), shop).client()
+}
+
+#[tokio::test(start_paused = true)]
+async fn three_services_in_a_row_do_not_multiply_the_load_on_the_last() {
+    const REQUESTS: usize = 2_000;
+    let last = Scripted::new([fail(Code::Unavailable)]);
+    let first = forwarding(ms(10_000), forwarding(ms(1_000), last.client.clone()));
+    let (policy, mut calls) = (Policy::new(ms(60_000)), Vec::new());
+    for _ in 0..REQUESTS {
+        calls.push(tokio::spawn(read(&policy, &first)));
+        sleep(ms(5)).await;
+    }
+    assert!(join_all(calls).await.into_iter().all(|result| result.unwrap().is_err()));
+
+    let calls = last.arrivals().len();
+    assert!((REQUESTS..=REQUESTS * 3 / 2).contains(&calls), "{calls} calls");
 }
