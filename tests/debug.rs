@@ -42,11 +42,13 @@ fn a_policy_shows_what_is_set_and_the_names_of_its_observers() {
     assert_shows(
         Policy::default(),
         "Policy { total: 60s, attempt_timeout: None, schedule: None, retries: None, \
-         breaker: None, budget: None, observers: [] }",
+         breaker: None, budget: Some(RetryBudget { percent: 20, floor_per_second: 2, window: 50s, \
+         remaining: 100 }), observers: [] }",
     );
     assert_shows(
         Policy::new(SECOND)
             .retries(3)
+            .no_budget()
             .schedule(from_fn(|_| None))
             .observe("db", |_: &str, _: &Event| {}),
         "Policy { total: 1s, attempt_timeout: None, schedule: Some(Schedule { .. }), \

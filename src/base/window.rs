@@ -16,7 +16,11 @@ pub(crate) struct Stopwatch {
 impl Stopwatch {
     #[inline]
     pub(crate) fn read(&self) -> u64 {
-        let now = Instant::now();
+        self.reading_at(Instant::now())
+    }
+
+    #[inline]
+    pub(crate) fn reading_at(&self, now: Instant) -> u64 {
         Span::between(*self.origin.get_or_init(|| now), now).nanos()
     }
 

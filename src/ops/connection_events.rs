@@ -95,7 +95,7 @@ impl<T> Observer for Collector<'_, T> {
             Event::AttemptStarted { is_connecting: false, .. } | Event::Connected { .. } => {
                 push(ConnectionEvent::Connected {});
             }
-            Event::RetryScheduled { wait, cause } => lost(Some(cause), *wait),
+            Event::RetryScheduled { wait, cause, .. } => lost(Some(cause), *wait),
             Event::RepeatScheduled { wait } => lost(None, *wait),
             Event::FallbackStarted { cause } => {
                 lost(Some(cause), Duration::ZERO);

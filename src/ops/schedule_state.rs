@@ -96,3 +96,39 @@ impl ScheduleState {
         }
     }
 }
+
+/// A schedule that has just set a wait, and where the call stands in it.
+pub struct Cursor<'a> {
+    pub(super) schedule: &'a dyn Schedule,
+    pub(super) state: ScheduleState,
+}
+
+impl Cursor<'_> {
+    /// Whether a retry that has been held up may still be made, after `wait` from now.
+    #[cold]
+    pub(super) fn allows(&self, wait: Span, began: Tick, state: &mut PollState) -> bool {
+        let step = self.state.step(state.now().since(began));
+        state.user_code_ran();
+        self.schedule.delay(&step.waiting_exactly(wait.duration())).is_some()
+    }
+
+    /// When the schedule would be spent, if the call retried now and each attempt failed at once.
+    #[cold]
+    pub(super) fn ends(mut self, began: Tick, cutoff: Tick, state: &mut PollState) -> Tick {
+        const MOST_STEPS: u32 = 100;
+        let mut time = state.now();
+        state.user_code_ran();
+        for _ in 0..MOST_STEPS {
+            self.state.waits += 1;
+            let Some(wait) = self.schedule.delay(&self.state.step(time.since(began))) else {
+                return time;
+            };
+            self.state.previous = Span::of(wait);
+            time = time.plus(self.state.previous);
+            if time >= cutoff {
+                break;
+            }
+        }
+        Tick::NEVER
+    }
+}

@@ -126,6 +126,14 @@ pub enum Event<'a> {
         wait: Duration,
         /// What is being retried.
         cause: Failure<'a>,
+        /// How many retries the retry budget has left, if there is one.
+        budget_left: Option<u32>,
+    },
+    /// A policy's retry found the retry budget empty, and has now got its turn or given up.
+    #[non_exhaustive]
+    BudgetWaited {
+        /// How long it waited, after the schedule's own wait.
+        waited: Duration,
     },
     /// A round of `repeat` is over, and another follows after a wait.
     #[non_exhaustive]

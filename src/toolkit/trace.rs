@@ -33,6 +33,7 @@ const TARGET: &str = "persevere";
 /// | Message | Level | Fields beside `name` |
 /// |---|---|---|
 /// | `retrying` | INFO | `attempts`, `wait_ms`, `kind`, `error` |
+/// | `waited for the retry budget` | INFO | `waited_ms` |
 /// | `falling back` | INFO | `kind`, `error` |
 /// | `hedging` | DEBUG | `hedge` |
 /// | `connected` | DEBUG | |
@@ -66,7 +67,7 @@ const TARGET: &str = "persevere";
 /// ```
 pub fn calls(name: &str, event: &Event<'_>) {
     match event {
-        Event::RetryScheduled { wait, cause } => info!(
+        Event::RetryScheduled { wait, cause, .. } => info!(
             target: TARGET,
             name,
             attempts = cause.attempts(),
@@ -75,6 +76,9 @@ pub fn calls(name: &str, event: &Event<'_>) {
             error = cause.to_string(),
             "retrying",
         ),
+        Event::BudgetWaited { waited } => {
+            info!(target: TARGET, name, waited_ms = millis(*waited), "waited for the retry budget");
+        }
         Event::FallbackStarted { cause } => {
             info!(target: TARGET, name, kind = cause.kind().label(), error = cause.to_string(), "falling back");
         }

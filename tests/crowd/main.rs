@@ -2,7 +2,9 @@
 //! is healthy, slow, rate-limited, down, and then back.
 
 mod callers;
+mod load;
 mod server;
+mod storms;
 
 use std::{
     sync::{Arc, Mutex},

@@ -6,7 +6,7 @@
 
 #[path = "../../src/primitives/breaker/mod.rs"]
 mod breaker;
-#[path = "../../src/primitives/budget.rs"]
+#[path = "../../src/primitives/budget/mod.rs"]
 mod budget;
 #[path = "../../src/primitives/guard/mod.rs"]
 mod guard;

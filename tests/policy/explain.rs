@@ -15,23 +15,22 @@ fn warnings(policy: Policy) -> Vec<String> {
 
 #[test]
 fn the_default_explains_itself() {
-    let policy =
-        Policy::default().circuit_breaker(&breaker(5, secs(30))).budget(&RetryBudget::default());
+    let policy = Policy::default().circuit_breaker(&breaker(5, secs(30)));
     assert_eq!(
         policy.explain().to_string(),
         "worst case: 1m\n\
          attempts: at most 15\n\
          waits: 125ms to 250ms, 250ms to 500ms, 500ms to 1s, 1s to 2s, 2s to 4s, 4s to 8s, 6s to 12s (8 times)\n\
          breaker: opens for 30s when failures in a row reach 5\n\
-         budget: retries for 20% of the calls in 10s, plus 10 a second\n\
+         budget: 100 retries, refilled by 20% of answered calls and 2 a second; in a crowd, a retry may wait for it while the total lasts\n\
          warning: the breaker opens at failure 5, so one call that keeps failing can open it for every caller"
     );
 }
 
 #[test]
 fn what_has_no_bound_is_given_none() {
-    let endless =
-        Policy::new(Duration::MAX).attempt_timeout(secs(1)).schedule(fixed(secs(2))).explain();
+    let endless = Policy::new(Duration::MAX).attempt_timeout(secs(1)).schedule(fixed(secs(2)));
+    let endless = endless.no_budget().explain();
     assert_eq!((endless.worst_case(), endless.most_attempts()), (None, None));
     assert_eq!(
         endless.to_string(),
@@ -39,7 +38,7 @@ fn what_has_no_bound_is_given_none() {
     );
     assert_eq!(
         Policy::new(ZERO).explain().to_string(),
-        "worst case: no limit\nattempts: at most 1"
+        "worst case: 0s\nattempts: at most 0\nwarning: a total of zero leaves no time, so nothing runs"
     );
 
     let hot = Policy::default().schedule(immediate()).explain();
@@ -117,7 +116,6 @@ async fn no_run_leaves_the_bounds() {
 fn sound_policies_have_no_warning() {
     for policy in [
         Policy::new(ms(200)),
-        Policy::new(ZERO).attempt_timeout(secs(1)),
         Policy::new(Duration::MAX).attempt_timeout(Duration::MAX).retries(3),
         Policy::default().attempt_timeout(secs(59)).retries(14),
         Policy::default().schedule(fixed(secs(600))).no_retry(),
@@ -163,18 +161,6 @@ fn settings_that_defeat_each_other_are_named() {
         (
             house().schedule(immediate().retries(2)).retries(5),
             "the schedule ends after 2 of the 5 retries",
-        ),
-        (
-            Policy::new(ZERO).retries(3),
-            "a total of zero means one attempt, so the retry settings do nothing",
-        ),
-        (
-            Policy::new(ZERO).schedule(immediate()),
-            "a total of zero means one attempt, so the retry settings do nothing",
-        ),
-        (
-            Policy::new(ZERO).budget(&RetryBudget::default()),
-            "a total of zero means one attempt, so the retry settings do nothing",
         ),
         (house().budget(&empty), "the budget is always empty, so no retry can happen"),
         (

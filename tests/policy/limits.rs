@@ -15,7 +15,7 @@ fn it_describes_both_and_counts_their_waits_in_the_worst_case() {
     let bulkhead = Bulkhead::builder(20).adaptive(2..=200).max_queue(50).max_wait(ms(100)).build();
     let limiter = RateLimiter::builder(10, secs(1)).burst(5).max_wait(ms(400)).build();
     assert_eq!(
-        two_attempts().bulkhead(&bulkhead).rate_limit(&limiter).explain().to_string(),
+        two_attempts().no_budget().bulkhead(&bulkhead).rate_limit(&limiter).explain().to_string(),
         "worst case: 6s
 attempts: at most 2, of up to 2s each
 waits: 1s

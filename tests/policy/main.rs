@@ -1,5 +1,6 @@
 //! Policies, and the features that are built on them.
 
+mod budget;
 #[cfg(feature = "serde")]
 mod config;
 mod explain;

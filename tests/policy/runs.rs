@@ -78,14 +78,31 @@ fn the_last_attempt_gets_only_what_is_left_and_the_error_keeps_its_cause() {
 }
 
 #[tokio::test(start_paused = true)]
-async fn a_zero_total_is_one_attempt_with_no_deadline() {
-    let policy = Policy::new(ZERO).schedule(immediate()).retries(5);
-    let slow = Calls::new().succeed_after(secs(86_400), "ok");
-    assert_eq!(policy.run(|| slow.call()).await, Ok("ok"));
-    assert_eq!(failure(&policy, &down()).await.attempts(), 1);
+async fn with_no_time_left_nothing_runs() {
+    for policy in [Policy::new(ZERO), Policy::default().attempt_timeout(secs(3)).total(ZERO)] {
+        let error = failure(&policy, &down()).await;
+        assert_eq!((error.kind(), error.attempts()), (ErrorKind::TotalTimeout, 0));
+    }
+}
 
-    let error = failure(&policy.attempt_timeout(secs(3)), &slow).await;
-    assert_eq!((error.kind(), error.attempts()), (ErrorKind::AttemptTimeout, 1));
+#[cfg(feature = "serde")]
+#[tokio::test(start_paused = true)]
+async fn in_settings_a_total_of_zero_is_one_attempt_that_still_has_a_limit() {
+    let slow = Calls::new().succeed_after(secs(86_400), "ok");
+    for (line, kind, limit) in [
+        ("total=0", ErrorKind::TotalTimeout, 60),
+        ("total=0 retries=5 attempt_timeout=3s", ErrorKind::AttemptTimeout, 3),
+        ("total=0 attempt_timeout=5m", ErrorKind::AttemptTimeout, 300),
+    ] {
+        let policy: Policy = line.parse().unwrap();
+        assert_eq!(failure(&policy, &down()).await.attempts(), 1);
+        let error = failure(&policy, &slow).await;
+        assert_eq!((error.kind(), error.attempts(), error.elapsed()), (kind, 1, secs(limit)));
+        assert_eq!(policy.explain().worst_case(), Some(secs(limit)));
+        assert_eq!(failure(&policy.total(ZERO), &down()).await.attempts(), 0);
+    }
+    let error = persevere::config::to_line(&Policy::new(ZERO)).unwrap_err();
+    assert_eq!(error.field(), "total");
 }
 
 #[tokio::test(start_paused = true)]
@@ -210,11 +227,17 @@ fn cloning_a_full_policy_and_running_a_ready_call_allocate_nothing() {
         .observe("db", |_: &str, _: &Event| {});
     let call = || policy.clone().no_retry().run(|| async { 7 }).now_or_never();
     assert_eq!(allocation_counter::measure(|| assert_eq!(call(), Some(Ok(7)))).count_total, 0);
+
+    static PLAIN: Policy = Policy::new(std::time::Duration::from_secs(10));
+    let call = || assert_eq!(PLAIN.run(|| async { 7 }).now_or_never(), Some(Ok(7)));
+    call();
+    assert_eq!(allocation_counter::measure(call).count_total, 0);
 }
 
 #[tokio::test(start_paused = true)]
 async fn no_wait_and_no_retry_is_spent_towards_a_certain_rejection() {
-    let budget = persevere::RetryBudget::builder().window(secs(1000)).percent(0).build();
+    let budget = RetryBudget::builder().percent(100).floor_per_second(0).window(secs(1000)).build();
+    (0..5).for_each(|_| budget.record_call());
     let policy = Policy::default().schedule(persevere::schedule::exponential(secs(10)));
     let policy = policy.circuit_breaker(&breaker(2, secs(300))).budget(&budget);
     let before = budget.remaining();

@@ -23,6 +23,8 @@
 //! | `persevere.retries` | retries, as their waits begin | `name`, `cause` |
 //! | `persevere.calls` | whole calls | `name`, `outcome`, and `reason` if a retry or the total stopped it |
 //! | `persevere.call.duration` | the seconds of whole calls, as a histogram | `name`, `outcome`, and `error.type` if it ended with an error |
+//! | `persevere.budget.remaining` | the retries that a retry budget has left as each retry is scheduled, as a histogram | `name` |
+//! | `persevere.budget.wait` | the seconds of waits for a retry budget, as a histogram | `name` |
 //! | `persevere.guard.refusals` | calls that a bulkhead, a rate limiter or another guard refused | `name`, `guard` |
 //! | `persevere.guard.wait` | the seconds of waits for such a guard, as a histogram | `name` |
 //! | `persevere.breaker.rejections` | refused calls | `key`, `state` |
@@ -84,6 +86,8 @@ struct Instruments {
     retries: Counter<u64>,
     calls: Counter<u64>,
     duration: Histogram<f64>,
+    budget_left: Histogram<u64>,
+    budget_wait: Histogram<f64>,
     refusals: Counter<u64>,
     queue_wait: Histogram<f64>,
     rejections: Counter<u64>,
@@ -122,6 +126,15 @@ impl Metrics {
             duration: seconds(
                 "persevere.call.duration",
                 "The time of a call, with all its attempts and waits",
+            ),
+            budget_left: meter
+                .u64_histogram("persevere.budget.remaining")
+                .with_unit("{retry}")
+                .with_description("What a retry budget had left when a retry was scheduled")
+                .build(),
+            budget_wait: seconds(
+                "persevere.budget.wait",
+                "The time that a retry waited for a budget",
             ),
             refusals: counter("persevere.guard.refusals", "{call}", "Calls that a guard refused"),
             queue_wait: seconds("persevere.guard.wait", "The time that a call waited for a guard"),
@@ -193,9 +206,15 @@ impl Observer for Metrics {
             |outcome| [names.attribute(name), KeyValue::new("outcome", labels::outcome(outcome))];
         match event {
             Event::AttemptEnded { outcome, .. } => attempts.add(1, &ended(outcome)),
-            Event::RetryScheduled { cause, .. } => {
+            Event::RetryScheduled { cause, budget_left, .. } => {
                 retries
                     .add(1, &[names.attribute(name), KeyValue::new("cause", cause.kind().label())]);
+                if let &Some(left) = budget_left {
+                    self.0.budget_left.record(left.into(), &[names.attribute(name)]);
+                }
+            }
+            Event::BudgetWaited { waited, .. } => {
+                self.0.budget_wait.record(waited.as_secs_f64(), &[names.attribute(name)]);
             }
             Event::Queued { waited, .. } => {
                 self.0.queue_wait.record(waited.as_secs_f64(), &[names.attribute(name)]);

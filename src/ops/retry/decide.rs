@@ -1,10 +1,12 @@
 //! Whether a failure is retried, and after how long.
 
+use std::cell::Cell;
 use std::mem;
 
 use super::{Rules, Settings, Timing};
 use crate::base::{Cause, Span, StopReason, Tick};
 use crate::breaker::CircuitBreaker;
+use crate::budget::RetryBudget;
 use crate::engine::{Cx, ErrorSlot, PollState};
 use crate::observe::Event;
 
@@ -14,6 +16,8 @@ pub struct Wait {
     pub(super) length: Span,
     /// The part of it that must end before the deadline, or the retry gives up at once.
     pub(super) must_fit: Option<Span>,
+    /// Which rule set it, from 0.
+    pub(super) rule: u32,
 }
 
 /// The wait after the error in the slot, for a retry whose first attempt `began`.
@@ -34,20 +38,19 @@ pub(super) fn next_wait<E>(
     let cutoff = cx.state.or_inherited(cx.cutoff);
     let mut breaker =
         settings.breaker().filter(|_| !matches!(cx.error.get().cause, Cause::Rejected(_)));
-    let (wait, must_fit) = loop {
+    let wait = loop {
         let open_for = breaker.map_or(Span::ZERO, CircuitBreaker::stays_open_for);
-        let wait =
-            rules.next_wait(cx.error.get(), Some(&Timing { began, cutoff, open_for }), cx.state)?;
+        let timing = Timing { began, cutoff, open_for, passed: Cell::new(0) };
+        let matched = rules.next_wait(cx.error.get(), Some(&timing), cx.state);
+        let wait = matched.unwrap_or(Err(StopReason::NotRetryable))?;
         let demand = cx.error.get().retry_after.map(Span::of);
         let must_fit = if settings.gives_up_early() { Some(wait) } else { demand };
         check_fit(must_fit, cx)?;
         match breaker.take() {
             Some(breaker) if wait < open_for => reject_now(breaker, cx),
-            _ => break (wait, must_fit),
+            _ => break Wait { length: wait, must_fit, rule: timing.passed.get() },
         }
     };
-
-    let wait = Wait { length: wait, must_fit };
     if let Some(account) = settings.account()
         && leads_to_retry(wait, cx)
         && !account.budget.try_retry()
@@ -66,22 +69,44 @@ pub(super) fn leads_to_retry<E>(wait: Wait, cx: &mut Cx<E>) -> bool {
 /// Tells hooks and observers of the wait that begins now, and gives its length.
 #[cfg_attr(not(debug_assertions), inline(always))]
 pub(super) fn announce<E>(
-    Wait { length: wait, must_fit }: Wait,
+    wait: Wait,
+    began: Tick,
+    rules: &mut dyn Rules<E>,
     settings: &mut impl Settings<E>,
     cx: &mut Cx<E>,
 ) -> Result<Span, StopReason> {
     // Past the deadline there is no coming wait to announce.
     if cx.may_start() {
-        settings.before_wait(cx.error.get(), wait, cx.state);
+        let before = cx.state.now();
+        settings.before_wait(cx.error.get(), wait.length, cx.state);
         // A hook may have blocked.
-        check_fit(must_fit, cx)?;
-        cx.emit(|error| Event::RetryScheduled { wait: wait.duration(), cause: error.view() });
+        if cx.state.now() != before {
+            check_again(wait, began, rules, cx)?;
+        }
+        cx.emit(|error| Event::RetryScheduled {
+            wait: wait.length.duration(),
+            cause: error.view(),
+            budget_left: settings.budget().map(RetryBudget::remaining),
+        });
     }
-    Ok(wait)
+    Ok(wait.length)
+}
+
+/// Whether the deadline and the schedule's `within` still allow a wait that hooks have held up.
+#[cfg_attr(not(debug_assertions), inline(always))]
+pub(super) fn check_again<E>(
+    wait: Wait,
+    began: Tick,
+    rules: &mut dyn Rules<E>,
+    cx: &mut Cx<E>,
+) -> Result<(), StopReason> {
+    check_fit(wait.must_fit, cx)?;
+    let is_allowed = rules.cursor_of(wait.rule).allows(wait.length, began, cx.state);
+    is_allowed.then_some(()).ok_or(StopReason::ScheduleSpent)
 }
 
 #[cfg_attr(not(debug_assertions), inline(always))]
-pub(super) fn check_fit<E>(wait: Option<Span>, cx: &mut Cx<E>) -> Result<(), StopReason> {
+fn check_fit<E>(wait: Option<Span>, cx: &mut Cx<E>) -> Result<(), StopReason> {
     wait.is_none_or(|wait| cx.fits(wait)).then_some(()).ok_or(StopReason::NoTimeLeft)
 }
 

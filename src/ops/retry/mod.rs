@@ -4,17 +4,20 @@ mod before_retry;
 mod decide;
 mod rules;
 mod settings;
+mod turn;
 mod verdict;
 
 use std::cell::Cell;
 use std::pin::Pin;
+use std::task::Poll;
 
 pub(crate) use before_retry::*;
 pub(crate) use rules::*;
 pub(crate) use settings::*;
+pub(crate) use turn::Turn;
 pub use verdict::Verdict;
 
-use crate::base::{Span, StopReason, Tick};
+use crate::base::{Cause, Span, StopReason, Tick};
 use crate::engine::{
     Connection, Cx, Forkable, Layer, Limits, Operator, Shape, Signal, Stopping, inherit,
 };
@@ -74,6 +77,23 @@ impl<E> Progress<E> {
         true
     }
 
+    /// Waits until the budget allows the retry that is due. Gives the signal to return if it does not.
+    fn poll_turn<T>(
+        &mut self,
+        turn: &mut Turn,
+        rules: &mut dyn Rules<E>,
+        mut cx: Cx<E>,
+    ) -> Option<Signal<T>> {
+        let Poll::Ready(turn_came) = turn.poll(rules, self.began?, cx.reborrow()) else {
+            return Some(Signal::Pending);
+        };
+        let reason = turn_came.err()?;
+        turn.end(false);
+        let signal = cx.interrupt(Cause::Failed, self.become_idle(rules));
+        cx.error.get().stop_reason = Some(reason);
+        Some(signal)
+    }
+
     /// Takes the error and begins the wait before the next attempt. If there is to be none, it
     /// gives false, and leaves the error with the reason.
     #[inline(never)]
@@ -89,13 +109,17 @@ impl<E> Progress<E> {
             none => *none = self.last_failure.take(),
         }
         let began = self.began.expect("a retry that has failed has begun");
-        let wait = match decide::next_wait(began, rules, settings, &mut cx) {
+        let mut decided = decide::next_wait(began, rules, settings, &mut cx);
+        if let Some(turn) = settings.turn() {
+            decided = turn.failed(decided, &mut cx);
+        }
+        let wait = match decided {
             Ok(wait) if X::HAS_HOOKS && decide::leads_to_retry(wait, &mut cx) => {
                 let place = settings.postponed().expect("a hook has a place for it");
                 *place = Some(Postponed { error: cx.error.set_aside(cx.reports), wait });
                 return true;
             }
-            Ok(wait) => decide::announce(wait, settings, &mut cx),
+            Ok(wait) => decide::announce(wait, began, rules, settings, &mut cx),
             Err(reason) => Err(reason),
         };
         self.begin_wait(wait, cx)
@@ -105,9 +129,11 @@ impl<E> Progress<E> {
     /// that is not reached.
     fn poll_hooks<T, S: Shape>(
         &mut self,
+        rules: &mut dyn Rules<E>,
         settings: &mut impl Settings<E>,
         mut cx: Cx<E>,
     ) -> Option<Signal<T>> {
+        let began = self.began?;
         let postponed = settings.postponed()?.take()?;
         cx.reports.update(|report| report.connection = Some(Connection::Down));
         let signal = settings.poll_hooks(&postponed.error, cx.reborrow());
@@ -122,8 +148,8 @@ impl<E> Progress<E> {
         let Postponed { error, wait } = postponed;
         cx.error.set(error);
         let mut cx = for_wait::<S, E>(&mut cx);
-        let wait = decide::check_fit(wait.must_fit, &mut cx)
-            .and_then(|()| decide::announce(wait, settings, &mut cx));
+        let wait = decide::check_again(wait, began, rules, &mut cx)
+            .and_then(|()| decide::announce(wait, began, rules, settings, &mut cx));
         (!self.begin_wait(wait, cx)).then_some(Signal::Failed)
     }
 
@@ -165,7 +191,8 @@ impl<O: Operator<Err = E>, A: Rules<E> + ?Sized, E, X: Settings<E>> Layer<O> for
         let Self { rules, settings, progress } = self.get_mut();
         loop {
             if X::HAS_HOOKS
-                && let Some(signal) = progress.poll_hooks::<_, O::Shape>(settings, cx.reborrow())
+                && let Some(signal) =
+                    progress.poll_hooks::<_, O::Shape>(rules.as_dyn(), settings, cx.reborrow())
             {
                 if signal.is_last::<O::Shape>() {
                     progress.become_idle(rules);
@@ -175,8 +202,13 @@ impl<O: Operator<Err = E>, A: Rules<E> + ?Sized, E, X: Settings<E>> Layer<O> for
             if !progress.is_ready(settings, cx.reborrow()) {
                 return Signal::Pending;
             }
+            if let Some(turn) = settings.turn().filter(|turn| turn.is_retrying())
+                && let Some(signal) = progress.poll_turn(turn, rules.as_dyn(), cx.reborrow())
+            {
+                return signal;
+            }
             let report = cx.reports.prepend(Cell::default());
-            let counted = settings.account().map(|account| cx.budgets.prepend(&account.budget));
+            let counted = settings.budget().map(|budget| cx.budgets.prepend(budget));
             let above = Cx {
                 budgets: counted.as_ref().map_or(cx.budgets, |node| node.list()),
                 reports: if X::READS_REPORT { report.list() } else { cx.reports },
@@ -194,6 +226,11 @@ impl<O: Operator<Err = E>, A: Rules<E> + ?Sized, E, X: Settings<E>> Layer<O> for
             }
             if signal.is_last::<O::Shape>() {
                 progress.become_idle(rules);
+                match (settings.turn(), &signal) {
+                    (Some(turn), Signal::Failed) => turn.end(true),
+                    (Some(turn), _) => turn.answered(&mut cx),
+                    (None, _) => {}
+                }
             }
             return signal;
         }
@@ -201,6 +238,9 @@ impl<O: Operator<Err = E>, A: Rules<E> + ?Sized, E, X: Settings<E>> Layer<O> for
 
     fn stop(self: Pin<&mut Self>, inner: Pin<&mut O>, stop: Stopping) -> Option<E> {
         let this = self.get_mut();
+        if let Some(turn) = this.settings.turn() {
+            turn.end(this.progress.waiting_until.is_none());
+        }
         let mut earlier = this.progress.become_idle(&mut this.rules);
         if X::HAS_HOOKS
             && let Some(postponed) = this.settings.postponed().and_then(Option::take)

@@ -1,24 +1,32 @@
 //! The filters of a retry, each with its schedule and its own count.
 
+use std::cell::Cell;
 use std::mem;
 use std::pin::Pin;
 
 use super::Verdict;
 use crate::base::{Error, Span, StopReason, Tick};
 use crate::engine::{Closure, Forkable, PollState};
-use crate::ops::schedule_state::ScheduleState;
+use crate::ops::schedule_state::{Cursor, ScheduleState};
 use crate::schedule::Schedule;
 
 /// One rule, or a pair of the earlier rules and one more.
 pub trait Rules<E>: AsDyn<E> {
-    /// The wait that the first matching rule asks for. A wait that is demanded goes into `error`.
-    /// With no `timing`, only that demand is wanted.
+    /// The wait that the first matching rule asks for, if one matches. A wait that is demanded goes
+    /// into `error`. With no `timing`, only that demand is wanted.
     fn next_wait(
         &mut self,
         error: &mut Error<E>,
         timing: Option<&Timing>,
         state: &mut PollState,
-    ) -> Result<Span, StopReason>;
+    ) -> Option<Result<Span, StopReason>>;
+
+    /// The schedule of the rule that follows `skip` others. It counts down those that it skips.
+    fn cursor(&mut self, skip: &mut u32) -> Option<Cursor<'_>>;
+
+    fn cursor_of(&mut self, mut rule: u32) -> Cursor<'_> {
+        self.cursor(&mut rule).expect("that rule has set a wait")
+    }
 
     fn reset(&mut self);
 }
@@ -29,6 +37,8 @@ pub struct Timing {
     pub(super) cutoff: Tick,
     /// How long a circuit stays open. A shorter wait is not made, so the schedule does not count it.
     pub(super) open_for: Span,
+    /// Counts the rules that have passed the error on.
+    pub(super) passed: Cell<u32>,
 }
 
 /// Lets one copy of the failure path serve all rules, also those that are `dyn` already.
@@ -59,10 +69,15 @@ impl<F: FnMut(&Error<E>) -> V, V: Into<Verdict>, S: Schedule, E> Rules<E> for Ru
         error: &mut Error<E>,
         timing: Option<&Timing>,
         state: &mut PollState,
-    ) -> Result<Span, StopReason> {
+    ) -> Option<Result<Span, StopReason>> {
         let (filter, schedule) = self.closures.get();
         let verdict = filter(error).into();
         wait_after(verdict, schedule, &mut self.waits, error, timing, state)
+    }
+
+    fn cursor(&mut self, skip: &mut u32) -> Option<Cursor<'_>> {
+        let is_wanted = mem::replace(skip, skip.saturating_sub(1)) == 0;
+        is_wanted.then(|| Cursor { schedule: &self.closures.get().1, state: self.waits })
     }
 
     fn reset(&mut self) {
@@ -79,26 +94,30 @@ fn wait_after<E>(
     error: &mut Error<E>,
     timing: Option<&Timing>,
     state: &mut PollState,
-) -> Result<Span, StopReason> {
+) -> Option<Result<Span, StopReason>> {
     state.user_code_ran();
     match verdict {
-        Verdict::Stop => return Err(StopReason::NotRetryable),
+        Verdict::Pass => {
+            timing.inspect(|timing| timing.passed.update(|passed| passed + 1));
+            return None;
+        }
+        Verdict::Stop => return Some(Err(StopReason::NotRetryable)),
         Verdict::Retry => {}
         Verdict::RetryAfter(wait) | Verdict::RetryExactly(wait) => {
             error.retry_after = error.retry_after.max(Some(wait));
         }
     }
-    let Some(&Timing { began, cutoff, open_for }) = timing else { return Ok(Span::ZERO) };
+    let Some(&Timing { began, cutoff, open_for, .. }) = timing else { return Some(Ok(Span::ZERO)) };
     let (before, demand) = (*waits, error.retry_after.unwrap_or_default());
     let wait = if let Verdict::RetryExactly(_) = verdict {
-        waits.exact_wait(schedule, demand, began, state)?
+        waits.exact_wait(schedule, demand, began, state)
     } else {
-        waits.next_wait(schedule, demand, began, cutoff, state)?
+        waits.next_wait(schedule, demand, began, cutoff, state)
     };
-    if wait < open_for {
+    if wait.is_ok_and(|wait| wait < open_for) {
         *waits = before;
     }
-    Ok(wait)
+    Some(wait)
 }
 
 impl<A: Rules<E>, B: Rules<E>, E> Rules<E> for (A, B) {
@@ -107,11 +126,12 @@ impl<A: Rules<E>, B: Rules<E>, E> Rules<E> for (A, B) {
         error: &mut Error<E>,
         timing: Option<&Timing>,
         state: &mut PollState,
-    ) -> Result<Span, StopReason> {
-        match self.0.next_wait(error, timing, state) {
-            Err(StopReason::NotRetryable) => self.1.next_wait(error, timing, state),
-            decided => decided,
-        }
+    ) -> Option<Result<Span, StopReason>> {
+        self.0.next_wait(error, timing, state).or_else(|| self.1.next_wait(error, timing, state))
+    }
+
+    fn cursor(&mut self, skip: &mut u32) -> Option<Cursor<'_>> {
+        self.0.cursor(skip).or_else(|| self.1.cursor(skip))
     }
 
     fn reset(&mut self) {

@@ -7,9 +7,10 @@ use std::mem;
 use std::pin::Pin;
 use std::time::Duration;
 
-use super::Postponed;
+use super::{Postponed, Turn};
 use crate::base::{Error, Span};
 use crate::breaker::CircuitBreaker;
+use crate::budget::RetryBudget;
 use crate::engine::{Closure, Connection, Cx, Forkable, PollState, Report, Signal};
 use crate::ops::BudgetAccount;
 
@@ -40,6 +41,19 @@ pub trait Settings<E> {
 
     fn account(&mut self) -> Option<&mut BudgetAccount> {
         None
+    }
+
+    fn turn(&mut self) -> Option<&mut Turn> {
+        None
+    }
+
+    /// The budget of the account or the turn.
+    #[inline]
+    fn budget(&mut self) -> Option<&RetryBudget> {
+        match self.turn() {
+            Some(_) => self.turn().map(|turn| &turn.budget),
+            None => self.account().map(|account| &account.budget),
+        }
     }
 
     /// A breaker that each retry has to pass, so that none waits only to be rejected.
@@ -86,6 +100,11 @@ impl<A: Settings<E>, B: Settings<E>, E> Settings<E> for (A, B) {
 
     fn account(&mut self) -> Option<&mut BudgetAccount> {
         self.1.account().or(self.0.account())
+    }
+
+    #[inline]
+    fn turn(&mut self) -> Option<&mut Turn> {
+        self.1.turn().or(self.0.turn())
     }
 
     fn breaker(&self) -> Option<&CircuitBreaker> {

@@ -27,8 +27,10 @@ use std::time::Duration;
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
 #[non_exhaustive]
 pub enum Verdict {
-    /// This filter does not match, like `false`.
+    /// Do not retry, whatever a later [`or_when`](crate::Chain::or_when) would say.
     Stop,
+    /// This filter does not match, like `false`. A later `or_when` is asked, if there is one.
+    Pass,
     /// Retry after the schedule's wait, like `true`.
     Retry,
     /// Retry after this long or the schedule's wait, whichever is longer.
@@ -50,6 +52,6 @@ pub enum Verdict {
 impl From<bool> for Verdict {
     #[inline]
     fn from(retry: bool) -> Self {
-        if retry { Self::Retry } else { Self::Stop }
+        if retry { Self::Retry } else { Self::Pass }
     }
 }

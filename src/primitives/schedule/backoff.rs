@@ -80,7 +80,7 @@ impl<S> Backoff<S> {
     /// let schedule = fixed(Duration::from_secs(4)).within(Duration::from_secs(10));
     /// assert_eq!(schedule.preview().count(), 2); // attempts at 0, 4 and 8 s
     /// ```
-    #[doc(alias("with_total_delay", "max_elapsed"))]
+    #[doc(alias = "max_elapsed")]
     #[inline]
     pub const fn within(mut self, limit: Duration) -> Self {
         self.within = self.within.min(limit);

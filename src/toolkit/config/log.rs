@@ -53,7 +53,7 @@ impl Check for Backoff {
 
 impl Check for CircuitBreakerBuilder {
     fn check(&self) -> Vec<Warning> {
-        Policy::new(Duration::ZERO).circuit_breaker(&self.clone().build()).check()
+        Policy::new(Duration::MAX).no_retry().circuit_breaker(&self.clone().build()).check()
     }
 }
 

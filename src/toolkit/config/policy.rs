@@ -11,6 +11,7 @@ use crate::{
     Policy,
     breaker::CircuitBreakerBuilder,
     budget::RetryBudgetBuilder,
+    policy::Budget,
     schedule::{Backoff, Delays},
 };
 
@@ -38,8 +39,16 @@ const BREAKER: Type<Policy> = Type::Table(
 );
 
 const BUDGET: Type<Policy> = Type::Table(
-    |it, table| read_guard(table).map(|new| it.budget = new.map(RetryBudgetBuilder::build)),
-    |it| Some(it.budget.as_ref()?.settings().write()),
+    |it, table| {
+        let given = read_guard(table)?.map(RetryBudgetBuilder::build);
+        it.budget = given.map_or(Budget::Off, Budget::Given);
+        Ok(())
+    },
+    |it| match &it.budget {
+        Budget::Own(_) => None,
+        Budget::Given(budget) => Some(budget.settings().write()),
+        Budget::Off => Some(Ok(Value::Text("off".to_owned()))),
+    },
 );
 
 const BULKHEAD: Type<Policy> = Type::Table(
@@ -81,13 +90,19 @@ fn write_schedule(policy: &Policy) -> Option<Result<Value>> {
 
 impl Section for Policy {
     fn read(value: Value) -> Result<Self> {
-        let policy = entries::read(FIELDS, value, Self::default())?;
+        let mut policy = entries::read(FIELDS, value, Self::default())?;
+        policy.is_read = true;
         // The setter knows which durations mean no limit.
         let limit = policy.attempt_timeout.unwrap_or_default();
         Ok(policy.attempt_timeout(limit))
     }
 
     fn write(&self) -> Result<Value> {
+        if self.total.is_zero() && !self.is_one_attempt() {
+            let problem =
+                "a total of zero runs nothing, but as a setting it would mean one attempt";
+            return Err(ConfigError::new(problem).under("total"));
+        }
         schema::write(FIELDS, self.clone()).map(Value::Table)
     }
 }

@@ -35,6 +35,7 @@ impl Policy {
     /// ```
     pub fn explain(&self) -> Explanation {
         let forecast = Forecast::of(self);
+        let budget = self.budget.get().filter(|_| !forecast.waits.is_empty());
         Explanation {
             warnings: Warning::all(self, &forecast),
             forecast,
@@ -42,14 +43,15 @@ impl Policy {
             breaker: self.breaker.as_ref().map(|breaker| describe_breaker(breaker.settings())),
             bulkhead: self.bulkhead.as_ref().map(|it| describe_bulkhead(it.settings())),
             rate_limit: self.rate_limiter.as_ref().map(|it| describe_rate(it.settings())),
-            budget: self.budget.as_ref().map(|budget| describe_budget(budget.settings())),
+            budget: budget.map(|budget| describe_budget(budget.settings())),
         }
     }
 }
 
 /// The bounds of a call under a [`Policy`], from [`Policy::explain`]. It displays as a few lines.
 ///
-/// A filter, a breaker or a budget may end a call sooner. A wait that a [`Verdict`](crate::Verdict)
+/// A filter, a breaker or the budget may end a call sooner. In a crowd a retry can wait for the
+/// budget, and then only the total bounds the call. A wait that a [`Verdict`](crate::Verdict)
 /// or an open circuit demands may be as long as the schedule's or longer. Jitter then adds to it,
 /// and only the total bounds the call. The bounds hold for a schedule of your own if its waits do
 /// not shrink as [`Step::random`](crate::schedule::Step::random), `elapsed` or `previous` grow.
@@ -85,10 +87,11 @@ impl Explanation {
     /// The attempts of a call in which each fails at once and every wait is its shortest. `None`
     /// if that is more than 100,000 retries.
     pub fn most_attempts(&self) -> Option<u32> {
-        (self.forecast.end != End::TooManyToCount).then_some(self.waits().len() as u32 + 1)
+        let first = u32::from(!self.forecast.worst_case.is_zero());
+        (self.forecast.end != End::TooManyToCount).then_some(self.waits().len() as u32 + first)
     }
 
-    /// The time that no call exceeds. `None` if nothing bounds it.
+    /// The time that no call exceeds, unless it waits for the budget or for what is demanded. `None` if nothing bounds it.
     pub fn worst_case(&self) -> Option<Duration> {
         Some(self.forecast.worst_case).filter(|&time| time < Duration::MAX)
     }
@@ -161,11 +164,16 @@ fn describe_breaker(settings: &CircuitBreakerBuilder) -> String {
 }
 
 fn describe_budget(budget: &RetryBudgetBuilder) -> String {
-    let &RetryBudgetBuilder { percent, floor_per_second, window } = budget;
-    format!(
-        "retries for {percent}% of the calls in {}, plus {floor_per_second} a second",
-        Pretty(window)
-    )
+    let &RetryBudgetBuilder { percent, floor_per_second, .. } = budget;
+    let (reserve, earned) =
+        (budget.clone().build().remaining(), format!("{percent}% of answered calls"));
+    match reserve {
+        0 => format!("retries for {earned}"),
+        _ => format!(
+            "{reserve} retries, refilled by {earned} and {floor_per_second} a second; \
+             in a crowd, a retry may wait for it while the total lasts"
+        ),
+    }
 }
 
 fn describe_bulkhead(settings: &BulkheadBuilder) -> String {

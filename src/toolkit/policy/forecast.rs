@@ -88,7 +88,7 @@ impl Forecast {
     pub(super) fn of(policy: &Policy) -> Self {
         let schedule =
             &Waits::new(policy.most_retries(), Span::of(policy.total), policy.schedule.clone());
-        let total = Span::limit(policy.deadline()).duration();
+        let total = Span::of(policy.deadline()).duration();
         let attempt = Span::limit(policy.attempt_timeout).duration();
         let attempt = attempt.saturating_add(round_to_tick(policy.longest_queue_wait()));
         let after_attempt =

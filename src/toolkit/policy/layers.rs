@@ -8,15 +8,14 @@ use super::limits::{Call, Limited, Limits};
 use super::{ObserverList, Policy, Waits};
 use crate::base::{Error, Span};
 use crate::breaker::CircuitBreaker;
-use crate::budget::RetryBudget;
 use crate::chain::{Chain, chain};
 use crate::engine::{
     Cx, FutureOp, Layer, One, Operator, Restart, Signal, Stack, StopOnDrop, Stopping, inherit,
 };
 use crate::guard::{Bulkhead, RateLimiter};
 use crate::ops::{
-    Admission, Breaker, BudgetAccount, ByError, Classifier, GiveUpEarly, Observe,
-    PropagateDeadline, Retry, Rule, Rules, TimeoutEach, TimeoutTotal,
+    Admission, Breaker, ByError, Classifier, GiveUpEarly, Observe, PropagateDeadline, Retry, Rule,
+    Rules, TimeoutEach, TimeoutTotal, Turn,
 };
 
 /// The operator `O` under a policy, with filter `F` and classifier `C`.
@@ -48,26 +47,24 @@ struct Handles {
     rate_limiter: Option<RateLimiter>,
     bulkhead: Option<Bulkhead>,
     breaker: Option<CircuitBreaker>,
-    budget: Option<RetryBudget>,
     observers: ObserverList,
 }
 
 impl Handles {
     #[inline(never)]
     fn of(policy: &Policy) -> Option<Self> {
-        let Policy { rate_limiter, bulkhead, breaker, budget, observers, .. } = policy;
+        let Policy { rate_limiter, bulkhead, breaker, observers, .. } = policy;
         let has_guard = rate_limiter.is_some() || bulkhead.is_some() || breaker.is_some();
-        (has_guard || budget.is_some() || !observers.is_empty()).then(|| Self {
+        (has_guard || !observers.is_empty()).then(|| Self {
             rate_limiter: rate_limiter.clone(),
             bulkhead: bulkhead.clone(),
             breaker: breaker.clone(),
-            budget: budget.clone(),
             observers: observers.clone(),
         })
     }
 }
 
-type RetrySettings = ((Option<BudgetAccount>, Option<CircuitBreaker>), GiveUpEarly);
+type RetrySettings = ((Option<Turn>, Option<CircuitBreaker>), GiveUpEarly);
 
 inherit!(PolicyLayers[R, C, E]: Restart);
 
@@ -79,13 +76,14 @@ impl<F, C: Classifier<E>, E: Display> PolicyLayers<Rule<F, Waits>, C, E> {
         let (attempt_timeout, total) = time_limits(policy);
         // Before the rule, which would otherwise wait in memory, to be dropped on a panic.
         let handles = Handles::of(policy);
+        let turn = turn_of(policy, retries, attempt_timeout);
         let rule = Rule::new(filter, Waits::new(retries, total, policy.schedule.clone()));
         let layers = Layers {
             handles,
             attempt_timeout: TimeoutEach::new(attempt_timeout),
             limits: None,
             breaker: None,
-            retry: Retry::new(rule, ((None, None), GiveUpEarly)),
+            retry: Retry::new(rule, ((turn, None), GiveUpEarly)),
             total: TimeoutTotal::new(total),
             observe: None,
             propagate: PropagateDeadline { is_on: policy.propagates_deadline },
@@ -108,19 +106,25 @@ impl<F, C: Classifier<E>, E: Display> PolicyLayers<Rule<F, Waits>, C, E> {
 
 #[inline(never)]
 fn time_limits(policy: &Policy) -> (Span, Span) {
-    (Span::limit(policy.attempt_timeout), Span::limit(policy.deadline()))
+    (Span::limit(policy.attempt_timeout), Span::of(policy.deadline()))
+}
+
+/// A call that cannot retry has no part in the policy's own budget.
+#[inline(never)]
+fn turn_of(policy: &Policy, retries: u32, attempt_limit: Span) -> Option<Turn> {
+    let budget = if retries > 0 { policy.budget.get() } else { policy.budget.given() };
+    budget.map(|budget| Turn::new(budget.clone(), attempt_limit))
 }
 
 impl<E: Display> Layers<dyn Rules<E> + '_, E> {
     #[inline(never)]
     fn install_handles(&mut self) {
-        let Some(Handles { rate_limiter, bulkhead, breaker, budget, observers }) =
-            self.handles.take()
+        let Some(Handles { rate_limiter, bulkhead, breaker, observers }) = self.handles.take()
         else {
             return;
         };
         self.limits = Limits::new(rate_limiter, bulkhead);
-        self.retry.settings.0 = (budget.map(BudgetAccount::new), breaker.clone());
+        self.retry.settings.0.1 = breaker.clone();
         self.breaker = breaker.map(Admission::new);
         // Each of the observers has a name of its own.
         self.observe = (!observers.is_empty()).then(|| Observe::new("", observers));

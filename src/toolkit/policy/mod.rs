@@ -13,6 +13,7 @@
 //! ```
 
 mod apply;
+mod budget;
 mod explain;
 mod forecast;
 #[expect(missing_debug_implementations, reason = "users can neither name nor hold these types")]
@@ -26,10 +27,11 @@ mod pretty;
 mod waits;
 mod warning;
 
-use std::{fmt, sync::Arc, time::Duration};
+use std::{fmt, hash::Hash, sync::Arc, sync::OnceLock, time::Duration};
 
 #[cfg(feature = "tower")]
 pub(crate) use apply::{always_failure, unless_rejected};
+pub(crate) use budget::Budget;
 pub use explain::Explanation;
 pub(crate) use layers::{PolicyLayers, WithPolicy};
 use observers::ObserverList;
@@ -39,6 +41,8 @@ pub use warning::Warning;
 
 use crate::guard::{Bulkhead, RateLimiter};
 use crate::{breaker::CircuitBreaker, budget::RetryBudget, observe::Observer, schedule::Schedule};
+
+const DEFAULT_TOTAL: Duration = Duration::from_secs(60);
 
 /// Deadlines, waits, guards and telemetry for a whole class of calls.
 ///
@@ -61,7 +65,8 @@ use crate::{breaker::CircuitBreaker, budget::RetryBudget, observe::Observer, sch
 /// | [`attempt_timeout`](Self::attempt_timeout) | An attempt may take whatever is left of the total. |
 /// | [`schedule`](Self::schedule) | Waits double from a twentieth of the total (at most 250 ms) to a fifth of it (at most a minute). Jitter takes up to half off each. |
 /// | [`retries`](Self::retries) | As many as the schedule fits into the total. |
-/// | [`circuit_breaker`](Self::circuit_breaker), [`budget`](Self::budget), [`bulkhead`](Self::bulkhead), [`rate_limit`](Self::rate_limit), [`observe`](Self::observe) | None |
+/// | [`budget`](Self::budget) | One of its own, which ends a storm of retries and leaves a lone caller alone. |
+/// | [`circuit_breaker`](Self::circuit_breaker), [`bulkhead`](Self::bulkhead), [`rate_limit`](Self::rate_limit), [`observe`](Self::observe) | None |
 ///
 /// A policy is this chain, so it never begins a wait that the total would cut short:
 ///
@@ -77,7 +82,8 @@ use crate::{breaker::CircuitBreaker, budget::RetryBudget, observe::Observer, sch
 ///
 /// It works on futures only. A stream's chain takes its own operators.
 ///
-/// Cloning allocates nothing, and clones share the guards and the observers.
+/// Clones share the budget, the guards and the observers, so make a policy once and keep it, for
+/// example in a `static`. Its first call or clone allocates the budget, and later ones nothing.
 #[doc(alias("ResiliencePipeline", "PolicyWrap"))]
 #[derive(Clone)]
 #[must_use = "a policy does nothing until it is applied to a call"]
@@ -86,8 +92,10 @@ pub struct Policy {
     pub(crate) attempt_timeout: Option<Duration>,
     pub(crate) schedule: Option<Arc<dyn AnySchedule>>,
     pub(crate) retries: u32,
+    /// Whether it was read from settings, in which a total of zero means one attempt.
+    pub(crate) is_read: bool,
     pub(crate) breaker: Option<CircuitBreaker>,
-    pub(crate) budget: Option<RetryBudget>,
+    pub(crate) budget: Budget,
     pub(crate) bulkhead: Option<Bulkhead>,
     pub(crate) rate_limiter: Option<RateLimiter>,
     pub(crate) propagates_deadline: bool,
@@ -97,17 +105,16 @@ pub struct Policy {
 impl Policy {
     /// A policy whose calls take at most `total`.
     ///
-    /// Zero means one attempt with **no deadline**, unlike a chain's zero, which runs nothing. For
-    /// the time that is left of a caller's deadline, put
-    /// [`timeout_total_at`](crate::Chain::timeout_total_at) below the call.
+    /// With a total of zero a call times out before it starts, as in a chain.
     pub const fn new(total: Duration) -> Self {
         Self {
             total,
             attempt_timeout: None,
             schedule: None,
             retries: u32::MAX,
+            is_read: false,
             breaker: None,
-            budget: None,
+            budget: Budget::Own(OnceLock::new()),
             bulkhead: None,
             rate_limiter: None,
             propagates_deadline: false,
@@ -117,19 +124,19 @@ impl Policy {
 
     /// Sets the longest that a call may take, with all its attempts and waits.
     ///
-    /// Zero means one attempt with no retry and no total deadline. [`Duration::MAX`] means no
-    /// deadline either, and retries for as long as the schedule goes on.
+    /// With zero, nothing runs. [`Duration::MAX`] means no deadline, and retries for as long as the
+    /// schedule goes on.
     ///
     /// ```
     /// # use std::time::Duration;
     /// # fn secs(n: u64) -> Duration { Duration::from_secs(n) }
     /// # #[tokio::main(flavor = "current_thread", start_paused = true)] async fn main() {
-    /// let once = persevere::Policy::default().total(Duration::ZERO);
-    /// assert_eq!(once.run(|| tokio::time::sleep(secs(3600))).await, Ok(()));
+    /// let patient = persevere::Policy::default().total(Duration::MAX);
+    /// assert_eq!(patient.run(|| tokio::time::sleep(secs(3600))).await, Ok(()));
     /// # }
     /// ```
     pub fn total(mut self, total: Duration) -> Self {
-        self.total = total;
+        (self.total, self.is_read) = (total, false);
         self
     }
 
@@ -189,7 +196,9 @@ impl Policy {
         self
     }
 
-    /// Draws each retry from `budget`, and stops when it is spent.
+    /// Draws each retry from `budget` in place of the policy's own, to set other numbers or to share
+    /// one between policies. The manual says [how a policy uses its
+    /// budget](crate::manual::guards#the-budget-of-a-policy).
     ///
     /// ```
     /// # #[tokio::main(flavor = "current_thread", start_paused = true)] async fn main() {
@@ -201,7 +210,38 @@ impl Policy {
     /// # }
     /// ```
     pub fn budget(mut self, budget: &RetryBudget) -> Self {
-        self.budget = Some(budget.clone());
+        self.budget = Budget::Given(budget.clone());
+        self
+    }
+
+    /// Switches the retry budget off, so that only the schedule and the total limit the retries.
+    ///
+    /// ```
+    /// assert!(persevere::Policy::default().no_budget().retry_budget().is_none());
+    /// ```
+    pub fn no_budget(mut self) -> Self {
+        self.budget = Budget::Off;
+        self
+    }
+
+    /// Uses the budget that this policy and its clones keep for `key`, such as a host, so that one
+    /// callee that is down does not spend the retries of the others.
+    ///
+    /// A key is forgotten once its budget is full again and no call or policy uses it. A budget that
+    /// was given with [`budget`](Self::budget) stays one for all keys.
+    ///
+    /// ```
+    /// # #[tokio::main(flavor = "current_thread", start_paused = true)] async fn main() {
+    /// let policy = persevere::Policy::default();
+    /// let of = |host| policy.clone().budget_key(host).retries(1);
+    ///
+    /// of("a.example").run(|| async { Err::<(), _>(503) }).await.unwrap_err();
+    /// assert_eq!(of("a.example").retry_budget().unwrap().remaining(), 99);
+    /// assert_eq!(of("b.example").retry_budget().unwrap().remaining(), 100);
+    /// # }
+    /// ```
+    pub fn budget_key(mut self, key: impl Hash) -> Self {
+        self.budget.select(key);
         self
     }
 
@@ -304,6 +344,16 @@ impl Policy {
         self.breaker.as_ref()
     }
 
+    /// The budget that the policy's calls use, to watch it.
+    ///
+    /// ```
+    /// let policy = persevere::Policy::default();
+    /// assert_eq!(policy.retry_budget().map(|budget| (budget.remaining(), budget.waiting())), Some((100, 0)));
+    /// ```
+    pub fn retry_budget(&self) -> Option<&RetryBudget> {
+        self.budget.get()
+    }
+
     /// The longest that one attempt waits for the limits.
     fn longest_queue_wait(&self) -> Duration {
         let for_slot = self.rate_limiter.as_ref().map(|it| it.settings().max_wait);
@@ -313,20 +363,29 @@ impl Policy {
     }
 
     #[inline]
-    fn deadline(&self) -> Option<Duration> {
-        Some(self.total).filter(|total| !total.is_zero())
+    pub(crate) fn is_one_attempt(&self) -> bool {
+        self.is_read && self.total.is_zero()
+    }
+
+    /// A single attempt has its own limit if there is one, and the default total for all the rest.
+    #[inline]
+    fn deadline(&self) -> Duration {
+        match self.is_one_attempt() {
+            true => self.attempt_timeout.unwrap_or_default().saturating_add(DEFAULT_TOTAL),
+            false => self.total,
+        }
     }
 
     #[inline]
     pub(crate) fn most_retries(&self) -> u32 {
-        if self.total.is_zero() { 0 } else { self.retries }
+        if self.is_one_attempt() { 0 } else { self.retries }
     }
 }
 
 /// A total of 60 seconds.
 impl Default for Policy {
     fn default() -> Self {
-        Self::new(Duration::from_secs(60))
+        Self::new(DEFAULT_TOTAL)
     }
 }
 
@@ -339,7 +398,7 @@ impl fmt::Debug for Policy {
             .field("schedule", &self.schedule)
             .field("retries", &Some(self.retries).filter(|&retries| retries < u32::MAX))
             .field("breaker", &self.breaker)
-            .field("budget", &self.budget);
+            .field("budget", &self.budget.get());
         if let Some(bulkhead) = &self.bulkhead {
             policy.field("bulkhead", bulkhead);
         }

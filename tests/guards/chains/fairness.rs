@@ -67,7 +67,7 @@ async fn an_instant_is_the_chains_own_limit_only_if_it_has_no_other() {
 #[tokio::test(start_paused = true)]
 async fn a_total_below_a_policy_is_the_callers_even_if_the_policy_has_none() {
     let (breaker, service) = (counting(None), Service::new([HANG]));
-    let policy = Policy::new(Duration::ZERO).circuit_breaker(&breaker);
+    let policy = Policy::new(Duration::MAX).no_retry().circuit_breaker(&breaker);
     policy.run(|| service.call()).timeout_total(ms(999)).await.unwrap_err();
     assert_eq!(failures(&breaker), 0);
     policy.run(|| service.call()).timeout_total(secs(1)).await.unwrap_err();

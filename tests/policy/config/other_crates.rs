@@ -25,7 +25,8 @@ fn an_underscore_reaches_into_a_table() {
         ("APP_BUDGET", "off # for now"),
         ("HOME", "/home/me"),
     ]);
-    let line = "schedule='fixed delay=2s max_delay=3s' breaker='failures=50 open_for=5s'";
+    let line =
+        "schedule='fixed delay=2s max_delay=3s' breaker='failures=50 open_for=5s' budget=off";
     assert_eq!(canonical(&policy.unwrap()), canonical(&line.parse().unwrap()));
 }
 

@@ -85,7 +85,8 @@ fn a_policy_comes_back_with_the_same_explanation() {
     assert_all_like(read_back(&budget), &budget);
     for policy in [
         Policy::default(),
-        Policy::new(ZERO),
+        "total=0".parse().unwrap(),
+        Policy::default().no_budget(),
         Policy::new(Duration::MAX).retries(3),
         Policy::default().no_retry().attempt_timeout(ms(250)),
         Policy::default().schedule(exponential(secs(1)).retries(50)).budget(&budget.build()),

@@ -21,9 +21,19 @@ fn refusal(line: &str) -> String {
 }
 
 #[test]
+fn the_budget_is_on_unless_it_is_switched_off() {
+    let has_budget = |line: &str| line.parse::<Policy>().unwrap().retry_budget().is_some();
+    assert!(has_budget("total=1m"));
+    for word in ["none", "Off", "FALSE", " 'off' ", "off # for now"] {
+        assert!(!has_budget(&format!("BUDGET={word}")));
+    }
+    assert!(json(r#"{"budget": false}"#).unwrap().retry_budget().is_none());
+}
+
+#[test]
 fn what_is_optional_can_be_switched_off() {
     for (rest, fields) in [
-        ("total=1m", &["attempt_timeout", "attempt_timeout_ms", "breaker", "BUDGET"][..]),
+        ("total=1m", &["attempt_timeout", "attempt_timeout_ms", "BREAKER"][..]),
         ("breaker.failures=5", &["breaker.slow_after"]),
         ("schedule=never", &["schedule.within", "schedule.max_delay", "schedule.jitter"]),
     ] {

@@ -40,10 +40,8 @@ fn a_request_with_no_copy_is_sent_once_under_the_deadlines() {
 
 #[tokio::test(start_paused = true)]
 async fn a_policy_that_never_retries_makes_no_copy() {
-    for policy in [Policy::new(ZERO), Policy::default().no_retry()] {
-        let layer = PolicyLayer::new(policy, |()| panic!("a copy was asked for"));
-        assert_eq!(layer.layer(playing(&down())).oneshot(()).await.unwrap_err().attempts(), 1);
-    }
+    let layer = PolicyLayer::new(Policy::default().no_retry(), |()| panic!("a copy was asked for"));
+    assert_eq!(layer.layer(playing(&down())).oneshot(()).await.unwrap_err().attempts(), 1);
 }
 
 #[tokio::test(start_paused = true)]

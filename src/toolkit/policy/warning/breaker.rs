@@ -25,7 +25,7 @@ pub(super) fn all(policy: &Policy, forecast: &Forecast) -> Vec<Warning> {
         warnings.push(Warning::OneCallOpensBreaker { failures });
     }
     if let Some(slow_after) = settings.slow_after.filter(|&time| time < Duration::MAX)
-        && let Some(limit) = policy.attempt_timeout.into_iter().chain(policy.deadline()).min()
+        && let limit = policy.attempt_timeout.unwrap_or(Duration::MAX).min(policy.deadline())
         && slow_after >= limit
     {
         warnings.push(Warning::SlowAfterNotBelowLimit { slow_after, limit });
@@ -48,7 +48,7 @@ fn retries_can_fail(policy: &Policy, forecast: &Forecast, failures: u32, period:
 
 /// The most retries that the budget can give one call.
 fn affordable_retries(policy: &Policy) -> u32 {
-    match policy.budget.as_ref().map(|budget| budget.settings()) {
+    match policy.budget.given().map(|budget| budget.settings()) {
         _ if has_empty_budget(policy) => 0,
         // Other calls earn it nothing, and no retry is forgotten before the call ends.
         Some(budget) if budget.percent == 0 && policy.total <= budget.window / 20 * 19 => {

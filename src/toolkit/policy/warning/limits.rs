@@ -5,7 +5,7 @@ use std::time::Duration;
 use super::{Forecast, Policy, Warning};
 
 pub(super) fn all(policy: &Policy, forecast: &Forecast) -> Vec<Warning> {
-    let Some(total) = policy.deadline().filter(|&total| total < Duration::MAX) else {
+    let Some(total) = Some(policy.deadline()).filter(|&total| total < Duration::MAX) else {
         let is_unbounded = policy.longest_queue_wait() == Duration::MAX;
         return Vec::from_iter(is_unbounded.then_some(Warning::UnboundedQueueWait {}));
     };

@@ -58,7 +58,10 @@ pub enum Warning {
         /// The most that can happen.
         possible: u32,
     },
-    /// A schedule, a number of retries or a budget is set, but a total of zero means one attempt.
+    /// The total is zero, so every call times out before it starts.
+    #[non_exhaustive]
+    NothingRuns {},
+    /// A schedule, a number of retries or a budget is set, but `total = 0` in the settings means one attempt.
     #[non_exhaustive]
     ZeroTotalNeverRetries {},
     /// The budget never has a retry to give.
@@ -127,9 +130,12 @@ pub enum Warning {
 impl Warning {
     pub(super) fn all(policy: &Policy, forecast: &Forecast) -> Vec<Self> {
         let &Policy { total, retries, .. } = policy;
+        if policy.deadline().is_zero() {
+            return vec![Self::NothingRuns {}];
+        }
         let mut warnings = Vec::new();
         if let Some(limit) = policy.attempt_timeout
-            && policy.deadline().is_some_and(|total| limit >= total)
+            && limit >= policy.deadline()
         {
             warnings.push(Self::AttemptTimeoutNotBelowTotal { limit, total });
         }
@@ -164,8 +170,8 @@ impl Warning {
         let &Policy { total, retries, .. } = policy;
         let is_counted = retries < u32::MAX;
         match (forecast.end, forecast.waits.len() as u32) {
-            _ if total.is_zero() => {
-                (is_counted || policy.schedule.is_some() || policy.budget.is_some())
+            _ if policy.is_one_attempt() => {
+                (is_counted || policy.schedule.is_some() || policy.budget.given().is_some())
                     .then_some(Self::ZeroTotalNeverRetries {})
             }
             (End::Total { next_wait: wait, .. }, 0) => Some(Self::NoRetryFits { wait, total }),
@@ -181,7 +187,7 @@ impl Warning {
 }
 
 fn has_empty_budget(policy: &Policy) -> bool {
-    policy.budget.as_ref().map(|budget| budget.settings()).is_some_and(|budget| {
+    policy.budget.given().map(|budget| budget.settings()).is_some_and(|budget| {
         budget.window.is_zero() || (budget.percent, budget.floor_per_second) == (0, 0)
     })
 }
@@ -207,6 +213,7 @@ impl fmt::Display for Warning {
             Self::ScheduleEndsEarly { planned, possible } => {
                 write!(f, "the schedule ends after {possible} of the {planned} retries")
             }
+            Self::NothingRuns {} => f.write_str("a total of zero leaves no time, so nothing runs"),
             Self::ZeroTotalNeverRetries {} => {
                 f.write_str("a total of zero means one attempt, so the retry settings do nothing")
             }

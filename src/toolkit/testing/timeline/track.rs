@@ -67,7 +67,7 @@ impl Track {
                 self.end_attempt(now, *attempt, Ending::of(outcome));
             }
             Event::Item {} => self.item(),
-            Event::RetryScheduled { wait, cause } => {
+            Event::RetryScheduled { wait, cause, .. } => {
                 self.end_fallback(|| Ending::of(&Outcome::Failed(cause.clone())));
                 self.wait(*wait);
             }
@@ -85,7 +85,7 @@ impl Track {
             Event::DeadlinePassed { kind } => self.pass_deadline(*kind),
             Event::Rejected { rejection } => self.reject(Ending::failed(rejection)),
             Event::Refused { refusal } => self.reject(Ending::failed(refusal)),
-            Event::Queued { waited } => {
+            Event::Queued { waited } | Event::BudgetWaited { waited } => {
                 self.push(Row::new(Kind::Queued, now.saturating_sub(*waited), Some(now)));
             }
             Event::Hedged { .. } => self.next_is_hedge = true,

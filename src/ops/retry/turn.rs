@@ -1,0 +1,217 @@
+//! The setting through which a policy's call takes its retries from a budget.
+
+use std::task::Poll;
+use std::time::Duration;
+
+use super::decide::Wait;
+use super::{Rules, Settings};
+use crate::base::{Cause, Span, StopReason, Tick};
+use crate::budget::{Answered, Member, News, Place, RetryBudget, Standing, Terms};
+use crate::engine::Cx;
+use crate::observe::Event;
+
+/// A call whose schedule has run out looks for news after this long, and then at doubling intervals.
+const FIRST_LOOK: Span = Span::of(Duration::from_millis(500));
+
+/// A shorter demand does too little to slow callers down.
+const SHORTEST_FREE_DEMAND: Duration = Duration::from_secs(1);
+
+pub struct Turn {
+    pub(super) budget: RetryBudget,
+    attempt_limit: Span,
+    /// Boxed, so that a call that needs no retry has no room to pay for.
+    retrying: Option<Box<Retrying>>,
+}
+
+struct Retrying {
+    member: Member,
+    state: State,
+}
+
+enum State {
+    /// The next attempt, or the running one, costs nothing.
+    Free,
+    /// It must be paid for once the wait that this rule set is over. A callee that has demanded the
+    /// wait and is answering others since this news is managing its own load, so that is free.
+    Due {
+        rule: u32,
+        excused_after: Option<News>,
+    },
+    Queued(Queued),
+    /// It is paid for, and starts at `at`.
+    Paid {
+        at: Tick,
+        seen: News,
+    },
+}
+
+struct Queued {
+    place: Place,
+    rule: u32,
+    since: Tick,
+    seen: News,
+    /// When the call would have spent its schedule, had each of its retries been made and failed.
+    schedule_ends: Tick,
+}
+
+impl<E> Settings<E> for Option<Turn> {
+    #[inline]
+    fn turn(&mut self) -> Option<&mut Turn> {
+        self.as_mut()
+    }
+}
+
+impl Turn {
+    #[inline]
+    pub(crate) fn new(budget: RetryBudget, attempt_limit: Span) -> Self {
+        Self { budget, attempt_limit, retrying: None }
+    }
+
+    #[inline]
+    pub(super) fn is_retrying(&self) -> bool {
+        self.retrying.is_some()
+    }
+
+    /// Ends a call that the callee has answered.
+    #[inline]
+    pub(super) fn answered<E>(&mut self, cx: &mut Cx<E>) {
+        let retry = match self.retrying.take().as_deref() {
+            Some(&Retrying { state: State::Paid { at, seen }, .. }) => {
+                let limit = self.attempt_limit.min(cx.state.or_inherited(cx.cutoff).since(at));
+                Some(Answered { took: cx.state.now().since(at), limit, seen })
+            }
+            _ => None,
+        };
+        if retry.is_some() || !cx.budgets.iter().any(|below| below.is_same(&self.budget)) {
+            self.budget.note_answer(retry);
+        }
+    }
+
+    /// Tells the budget of the error in the slot, and books the retry that was decided, if any.
+    pub(super) fn failed<E>(
+        &mut self,
+        decided: Result<Wait, StopReason>,
+        cx: &mut Cx<E>,
+    ) -> Result<Wait, StopReason> {
+        let is_timeout = match (&cx.error.get().cause, decided) {
+            (Cause::Failed, Err(StopReason::NotRetryable)) => {
+                self.answered(cx);
+                return decided;
+            }
+            (Cause::Failed, _) => false,
+            (Cause::Timeout(_), _) => true,
+            // The callee saw nothing, so this attempt cost nothing, and the next costs what it did.
+            _ => {
+                if let Some(Retrying { state: state @ State::Paid { .. }, .. }) =
+                    self.retrying.as_deref_mut()
+                {
+                    *state = decided.map_or(State::Free, |wait| State::Due {
+                        rule: wait.rule,
+                        excused_after: None,
+                    });
+                    self.budget.give_back();
+                }
+                return decided;
+            }
+        };
+        let member = self.retrying.as_ref().map(|retrying| &retrying.member);
+        let (terms, news) = self.budget.note_failure(is_timeout, member);
+        let is_demanded = cx.error.get().retry_after >= Some(SHORTEST_FREE_DEMAND);
+        let wait = decided?;
+        let state = match terms {
+            Terms::Free => State::Free,
+            Terms::PayLater => {
+                State::Due { rule: wait.rule, excused_after: is_demanded.then_some(news) }
+            }
+            Terms::PayNow => State::Paid {
+                seen: self.budget.take(is_timeout).ok_or(StopReason::BudgetSpent)?,
+                at: cx.state.now().plus(wait.length),
+            },
+        };
+        match &mut self.retrying {
+            Some(retrying) => retrying.state = state,
+            none => *none = Some(Box::new(Retrying { member: self.budget.enrol(), state })),
+        }
+        decided
+    }
+
+    /// Pays for a retry whose wait is over, in a call that `began`.
+    #[inline(never)]
+    pub(super) fn poll<E>(
+        &mut self,
+        rules: &mut dyn Rules<E>,
+        began: Tick,
+        mut cx: Cx<E>,
+    ) -> Poll<Result<(), StopReason>> {
+        let Some(Retrying { state, .. }) = self.retrying.as_deref_mut() else {
+            return Poll::Ready(Ok(()));
+        };
+        if let State::Due { excused_after: Some(seen), .. } = *state
+            && self.budget.news().answers > seen.answers
+        {
+            *state = State::Free;
+        }
+        if let State::Due { rule, .. } = *state {
+            let since = cx.state.now();
+            *state = match self.budget.take(false) {
+                Some(seen) => State::Paid { at: since, seen },
+                None => {
+                    let schedule_ends = rules.cursor_of(rule).ends(began, cx.cutoff, cx.state);
+                    let (place, seen) = self.budget.join_queue(cx.state.cx.waker());
+                    State::Queued(Queued { place, rule, since, seen, schedule_ends })
+                }
+            };
+        }
+        let State::Queued(queued) = state else { return Poll::Ready(Ok(())) };
+        let Poll::Ready(turn) = queued.poll(&mut cx) else { return Poll::Pending };
+        let (rule, at) = (queued.rule, cx.state.now());
+        let waited = at.since(queued.since).duration();
+        *state = turn.map_or(State::Free, |seen| State::Paid { at, seen });
+        cx.emit(|_| Event::BudgetWaited { waited });
+        let is_allowed =
+            turn.is_some() && rules.cursor_of(rule).allows(Span::ZERO, began, cx.state);
+        Poll::Ready(if is_allowed { Ok(()) } else { Err(StopReason::BudgetSpent) })
+    }
+
+    /// Leaves the queue, and returns a retry that was paid for and has not `started`.
+    #[inline]
+    pub(super) fn end(&mut self, started: bool) {
+        if let Some(retrying) = self.retrying.take()
+            && matches!(retrying.state, State::Paid { .. })
+            && !started
+        {
+            self.budget.give_back();
+        }
+    }
+}
+
+impl Queued {
+    /// Gives `None` if the call is to give up.
+    fn poll<E>(&mut self, cx: &mut Cx<E>) -> Poll<Option<News>> {
+        // It ends here and not in the deadline's own operator, so that the caller gets the failure.
+        let cutoff = cx.state.or_inherited(cx.cutoff);
+        if !cx.state.is_before(cutoff) && !cx.fits(Span::ZERO) {
+            return Poll::Ready(None);
+        }
+        if cx.is_stopping() {
+            return Poll::Pending;
+        }
+        let (standing, news) = self.place.poll(cx.state.cx.waker());
+        let Standing::Waiting { look_again_in } = standing else { return Poll::Ready(Some(news)) };
+        // The retries of others stand in for those that this call was not allowed to make.
+        let is_still_down =
+            news.answers == self.seen.answers && news.failed_retries > self.seen.failed_retries;
+        let now = cx.state.now();
+        if now >= self.schedule_ends && is_still_down {
+            return Poll::Ready(None);
+        }
+        if now >= self.schedule_ends && news.answers != self.seen.answers {
+            self.seen = news;
+        }
+        let overdue = now.since(self.schedule_ends).max(FIRST_LOOK);
+        let next_look =
+            if now < self.schedule_ends { self.schedule_ends } else { now.plus(overdue) };
+        cx.state.has_reached(now.plus(Span::of(look_again_in)).min(next_look).min(cutoff));
+        Poll::Pending
+    }
+}

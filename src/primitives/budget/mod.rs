@@ -1,0 +1,213 @@
+//! A shared allowance of retries, so that an outage is not made worse by the retries it causes.
+//!
+//! A schedule limits the retries of one call. When every call fails, three retries each still
+//! make four times the load. A [`RetryBudget`] limits the retries of all calls together.
+//!
+//! ```
+//! # use persevere::{prelude::*, schedule::*};
+//! # #[tokio::main(flavor = "current_thread", start_paused = true)] async fn main() {
+//! let budget = persevere::RetryBudget::builder().percent(20).floor_per_second(0).build();
+//! let mut attempts = 0;
+//!
+//! for _ in 0..100 {
+//!     let call =
+//!         defer(|| async { Err::<(), _>(503) }).retry_when(|_| true, immediate().retries(3));
+//!     attempts += call.budget(&budget).await.unwrap_err().attempts();
+//! }
+//! assert_eq!(attempts, 120); // and not 400
+//! # }
+//! ```
+
+mod builder;
+mod debt;
+mod turns;
+
+use std::sync::atomic::Ordering::Relaxed;
+use std::{fmt, sync::Arc, task::Waker, time::Duration};
+
+pub use builder::RetryBudgetBuilder;
+use debt::Debt;
+use tokio::time::Instant;
+use turns::Queue;
+pub(crate) use turns::{Answered, Member, News, Place, Standing, Terms};
+
+use crate::base::{AtomicU64, Counts, Mutex, Span, Stopwatch, Window, lock, saturate};
+
+/// Allows retries as a share of recent calls, plus a floor for times with few calls.
+///
+/// Within any one window, it allows chains `percent` of their calls plus `floor_per_second` for each
+/// second of the window. The default is 20% of the last 10 seconds of calls plus 10 a second, so a
+/// new budget has 100 retries. Clones share one allowance, and threads never overdraw it.
+///
+/// A [`Policy`](crate::Policy) has a budget of its own, and [uses one more
+/// carefully](crate::manual::guards#the-budget-of-a-policy).
+///
+/// ```
+/// use persevere::RetryBudget;
+///
+/// let budget = RetryBudget::builder().percent(20).floor_per_second(0).build();
+/// for _ in 0..5 {
+///     budget.record_call();
+/// }
+/// assert!(budget.try_retry());
+/// assert!(!budget.try_retry());
+/// ```
+#[doc(alias = "TpsBudget")]
+#[derive(Clone)]
+pub struct RetryBudget {
+    shared: Arc<Shared>,
+}
+
+struct Shared {
+    settings: RetryBudgetBuilder,
+    /// The floor over a whole window.
+    reserve: u128,
+    /// Whether a policy made it for itself. It then saves up no more than the reserve.
+    is_own: bool,
+    /// 1 while an answer to a policy's call would change nothing.
+    is_settled: AtomicU64,
+    /// Each [`Member`] holds a clone.
+    members: Arc<()>,
+    clock: Stopwatch,
+    ledger: Mutex<Ledger>,
+}
+
+struct Ledger {
+    /// The calls that have earned retries, and the retries of chains.
+    recent: Window,
+    debt: Debt,
+    queue: Queue,
+}
+
+impl Ledger {
+    fn left(&self, shared: &Shared) -> u128 {
+        let Counts { calls, failures: retries } = self.recent.total();
+        let earned = u128::from(calls) * u128::from(shared.settings.percent) / 100;
+        let spent = u128::from(retries) + u128::from(self.debt.retries());
+        (shared.reserve + earned).saturating_sub(spent)
+    }
+}
+
+impl RetryBudget {
+    /// Starts from the default settings.
+    pub const fn builder() -> RetryBudgetBuilder {
+        RetryBudgetBuilder { percent: 20, floor_per_second: 10, window: Duration::from_secs(10) }
+    }
+
+    /// It has 100 retries, like the default, but time gives a dead callee only 2 more a second.
+    pub(crate) fn of_a_policy() -> Self {
+        Self::new(Self::builder().floor_per_second(2).window(Duration::from_secs(50)), true)
+    }
+
+    fn new(settings: RetryBudgetBuilder, is_own: bool) -> Self {
+        let window = u128::from(Span::of(settings.window).nanos());
+        let reserve = (window * u128::from(settings.floor_per_second))
+            .div_ceil(Duration::from_secs(1).as_nanos());
+        let recent = Window::new(settings.window);
+        let ledger = Mutex::new(Ledger { recent, debt: Debt::default(), queue: Queue::default() });
+        let (is_settled, clock) = (AtomicU64::new(is_own.into()), Stopwatch::default());
+        let members = Arc::default();
+        let shared = Shared { settings, reserve, is_own, is_settled, members, clock, ledger };
+        Self { shared: Arc::new(shared) }
+    }
+
+    /// Counts a call, which earns its share of a retry. Count first attempts only, whatever their outcome.
+    ///
+    /// ```
+    /// let budget = persevere::RetryBudget::builder().percent(50).floor_per_second(0).build();
+    /// budget.record_call();
+    /// assert_eq!(budget.remaining(), 0);
+    /// budget.record_call();
+    /// assert_eq!(budget.remaining(), 1);
+    /// ```
+    #[doc(alias = "deposit")]
+    pub fn record_call(&self) {
+        self.with_ledger(|ledger, _| ledger.recent.add(Counts { calls: 1, failures: 0 }));
+    }
+
+    /// Spends one retry, or returns `false` if none is left.
+    ///
+    /// ```
+    /// # fn send() -> Result<(), u16> { Err(503) }
+    /// // A retry loop of your own, on a service that is down.
+    /// let budget = persevere::RetryBudget::default();
+    /// let mut retries = 0;
+    ///
+    /// budget.record_call();
+    /// while send().is_err() && retries < 3 && budget.try_retry() {
+    ///     retries += 1;
+    /// }
+    /// assert_eq!(budget.remaining(), 100 - 3);
+    /// ```
+    #[doc(alias = "withdraw")]
+    #[must_use = "retry only if this is true"]
+    pub fn try_retry(&self) -> bool {
+        self.with_ledger(|ledger, shared| {
+            let allowed = ledger.left(shared) > 0;
+            ledger.recent.add(Counts { calls: 0, failures: allowed.into() });
+            allowed
+        })
+    }
+
+    /// How many retries could be spent right now.
+    pub fn remaining(&self) -> u32 {
+        saturate(self.with_ledger(|ledger, shared| ledger.left(shared)))
+    }
+
+    /// How many calls of policies are waiting for a retry.
+    pub fn waiting(&self) -> u32 {
+        saturate(self.with_ledger(|ledger, _| ledger.queue.len()))
+    }
+
+    /// Whether nobody else holds it, and a new one could take its place.
+    pub(crate) fn is_as_new(&self) -> bool {
+        Arc::strong_count(&self.shared) == 1
+            && self.with_ledger(|ledger, _| ledger.debt.is_settled())
+    }
+
+    /// Whether both are handles to one allowance.
+    pub(crate) fn is_same(&self, other: &Self) -> bool {
+        Arc::ptr_eq(&self.shared, &other.shared)
+    }
+
+    pub(crate) fn settings(&self) -> &RetryBudgetBuilder {
+        &self.shared.settings
+    }
+
+    /// Runs `action` on the ledger as it stands now. Whatever time or `action` frees goes to waiters.
+    fn with_ledger<T>(&self, action: impl FnOnce(&mut Ledger, &Shared) -> T) -> T {
+        let (shared, mut woken) = (&*self.shared, Vec::new());
+        let mut ledger = lock(&shared.ledger);
+        let (now, front) = (Instant::now(), ledger.queue.front());
+        ledger.recent.slide_to(shared.clock.reading_at(now));
+        ledger.debt.move_to(now, &shared.settings);
+        ledger.serve(shared, &mut woken);
+        let result = action(&mut ledger, shared);
+        ledger.serve(shared, &mut woken);
+        woken.extend(ledger.queue.promoted_since(front));
+        if shared.is_own {
+            shared.is_settled.store(ledger.debt.is_settled().into(), Relaxed);
+        }
+        drop(ledger);
+        woken.into_iter().for_each(Waker::wake);
+        result
+    }
+}
+
+impl Default for RetryBudget {
+    fn default() -> Self {
+        Self::builder().build()
+    }
+}
+
+impl fmt::Debug for RetryBudget {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let RetryBudgetBuilder { percent, floor_per_second, window } = &self.shared.settings;
+        f.debug_struct("RetryBudget")
+            .field("percent", percent)
+            .field("floor_per_second", floor_per_second)
+            .field("window", window)
+            .field("remaining", &self.remaining())
+            .finish()
+    }
+}

@@ -1,0 +1,166 @@
+//! The budget that a policy has by default. `tests/crowd` has it under load.
+
+use std::sync::{Arc, Mutex};
+use std::time::Duration;
+
+use futures::future::{join_all, pending};
+use futures::{FutureExt, poll};
+use persevere::breaker::{CircuitBreaker, Trip};
+use persevere::observe::Event;
+use persevere::schedule::{fixed, immediate};
+use persevere::{Error, ErrorKind, Policy, StopReason};
+use tokio::time::{Instant, sleep};
+
+use crate::support::{ms, secs};
+
+async fn down() -> Result<(), u16> {
+    Err(503)
+}
+
+fn left(policy: &Policy) -> (u32, u32) {
+    policy.retry_budget().map(|budget| (budget.remaining(), budget.waiting())).unwrap()
+}
+
+/// Spends the whole budget in no time.
+async fn drain(policy: &Policy) {
+    let once = policy.clone().schedule(immediate()).retries(1);
+    while left(policy).0 > 0 {
+        once.run(down).await.unwrap_err();
+    }
+}
+
+/// Fails once, and then gives the time since it was made.
+fn second_try(policy: &Policy) -> impl Future<Output = Result<Duration, Error<u16>>> + use<> {
+    let (began, mut has_failed) = (Instant::now(), false);
+    policy.run(move || {
+        let answer = if has_failed { Ok(began.elapsed()) } else { Err(503) };
+        has_failed = true;
+        std::future::ready(answer)
+    })
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_lone_caller_makes_every_retry_on_time() {
+    let policy = Policy::default().schedule(fixed(ms(1))).retries(1000);
+    for _ in 0..3 {
+        let error = policy.run(down).await.unwrap_err();
+        assert_eq!((error.attempts(), error.elapsed()), (1001, secs(1)));
+    }
+    let error = policy.attempt_timeout(ms(1)).run(pending::<Result<(), u16>>).await.unwrap_err();
+    assert_eq!((error.attempts(), error.elapsed()), (1001, ms(2001)));
+}
+
+#[tokio::test(start_paused = true)]
+async fn clones_share_the_budget_even_if_they_were_made_before_the_first_call() {
+    static POLICY: Policy = Policy::new(Duration::from_secs(60));
+    let clone = POLICY.clone().total(secs(1));
+    drain(&POLICY).await;
+    assert_eq!((left(&clone), left(&Policy::default())), ((0, 0), (100, 0)));
+}
+
+#[tokio::test(start_paused = true)]
+async fn with_no_budget_a_crowd_makes_every_retry() {
+    let policy = Policy::default().retries(3).no_budget();
+    let errors = join_all((0..500).map(|_| policy.run(down))).await;
+    assert!(errors.iter().all(|error| error.as_ref().unwrap_err().attempts() == 4));
+}
+
+#[tokio::test(start_paused = true)]
+async fn time_gives_two_retries_a_second_and_five_answers_give_one() {
+    let policy = Policy::default();
+    drain(&policy).await;
+    sleep(secs(3)).await;
+    assert_eq!(left(&policy), (6, 0));
+    for (calls, remaining) in [(4, 6), (1, 7), (1000, 100)] {
+        join_all((0..calls).map(|_| policy.run(|| async {}))).await;
+        assert_eq!(left(&policy), (remaining, 0));
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_retry_waits_for_its_turn_and_the_events_say_so() {
+    let events = Arc::new(Mutex::new(Vec::new()));
+    let heard = events.clone();
+    let policy = Policy::default().schedule(fixed(ms(100)));
+    drain(&policy).await;
+    let policy = policy.observe("", move |_: &str, event: &Event| match event {
+        Event::RetryScheduled { budget_left, .. } => {
+            heard.lock().unwrap().push(format!("{budget_left:?} left"));
+        }
+        Event::BudgetWaited { waited, .. } => heard.lock().unwrap().push(format!("{waited:?}")),
+        _ => {}
+    });
+    assert_eq!(second_try(&policy).await, Ok(ms(500)));
+    assert_eq!(*events.lock().unwrap(), ["Some(0) left", "400ms"]);
+    assert_eq!(left(&policy), (1, 0));
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_call_whose_turn_does_not_come_fails_with_its_own_error() {
+    let policy = Policy::default().schedule(fixed(ms(100)));
+    drain(&policy).await;
+    let ending = |error: Error<u16>| (error.kind(), error.elapsed(), error.stop_reason());
+    let expected = (ErrorKind::Failed, ms(200), Some(StopReason::BudgetSpent));
+    assert_eq!(second_try(&policy.clone().total(ms(200))).await.map_err(ending), Err(expected));
+    let hurried = policy.run(down).timeout_total(ms(200));
+    assert_eq!(hurried.await.map_err(ending), Err(expected));
+    assert_eq!(left(&policy), (0, 0));
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_turn_that_comes_after_the_schedules_within_is_passed_on() {
+    let policy = Policy::default().schedule(fixed(ms(100)).within(ms(300)));
+    drain(&policy).await;
+    assert_eq!(second_try(&policy).await.unwrap_err().attempts(), 1);
+    assert_eq!(left(&policy), (1, 0));
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_waiter_that_is_dropped_or_stopped_leaves_the_queue_and_takes_no_retry() {
+    let policy = Policy::default().schedule(immediate());
+    drain(&policy).await;
+    let mut served = second_try(&policy).boxed();
+    assert!(poll!(&mut served).is_pending());
+    let stopped = policy.run(down).stop_on(sleep(ms(100))).await;
+    assert_eq!((stopped.unwrap_err().attempts(), left(&policy)), (1, (0, 1)));
+    sleep(ms(400)).await;
+    assert_eq!(left(&policy), (0, 0));
+    drop(served);
+    assert_eq!(left(&policy), (1, 0));
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_waiter_that_is_not_polled_does_not_hold_up_the_others_for_long() {
+    let policy = Policy::default().schedule(immediate());
+    drain(&policy).await;
+    let mut calls = [(); 3].map(|()| second_try(&policy).boxed());
+    for call in &mut calls {
+        assert!(poll!(call).is_pending());
+    }
+    assert_eq!((&mut calls[0]).await, Ok(ms(5500)));
+}
+
+#[tokio::test(start_paused = true)]
+async fn an_open_circuit_ends_all_waits_at_the_next_turn() {
+    let breaker = CircuitBreaker::builder(Trip::consecutive(20)).build();
+    let policy = Policy::default().schedule(immediate());
+    drain(&policy).await;
+    let policy = policy.circuit_breaker(&breaker);
+    for error in join_all((0..20).map(|_| policy.run(down))).await {
+        let error = error.unwrap_err();
+        assert!(error.kind() == ErrorKind::CircuitOpen && error.elapsed() <= ms(500), "{error:?}");
+    }
+    assert_eq!(left(&policy), (1, 0));
+}
+
+#[tokio::test(start_paused = true)]
+async fn each_key_has_a_budget_which_a_flood_of_keys_does_not_refill() {
+    let policy = Policy::default();
+    drain(&policy.clone().budget_key("down")).await;
+    let memory = allocation_counter::measure(|| {
+        (0..100_000).for_each(|key| drop(policy.clone().budget_key(key)));
+    });
+    assert!(memory.bytes_max < 100_000, "{memory:?}");
+    let of = |key| left(&policy.clone().budget_key(key)).0;
+    assert_eq!((of("down"), of("up"), left(&policy).0), (0, 100, 100));
+}
