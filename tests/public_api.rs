@@ -38,6 +38,7 @@ have!([Send + Sync + Unpin]
     persevere::deadline::Scoped<()>, Permit<'_>, OwnedPermit, Lent<String>, testing::ScriptCall<u8, u8>, testing::ScriptStream<u8, u8>);
 have!([Send + Sync + Unpin + StdError] Error<io::Error>, testing::ExploreError);
 have!([Send + Sync + Unpin + StdError + Clone + Eq] Error<Rejection>, Interrupted, Rejection);
+have!([Send + Sync + Unpin + Clone] persevere::delivery::PossibleRepeat);
 have!([Send + Sync + Unpin + Clone] persevere::Bulkhead, persevere::RateLimiter);
 have!([Send + Sync + Unpin + Clone + Eq] guard::BulkheadBuilder, guard::RateLimiterBuilder);
 have!([Send + Sync + Unpin] guard::BulkheadPermit);

@@ -61,8 +61,9 @@ impl<O: Operator<Ok = T, Err = E, Shape = S>, T, E, S> Chain<O, T, E, S> {
 impl<O: Operator<Ok = T, Err = Error<E>, Shape = S>, T, E, S> Chain<O, T, Error<E>, S> {
     /// Merges the `Error<Error<E>>` of a chain within a chain into an `Error<E>`.
     ///
-    /// When the inner chain fails, the error takes its kind and its last failure. The count and
-    /// the elapsed time are this chain's, to which a whole run of the inner one is one attempt.
+    /// When the inner chain fails, the error takes its kind and its last failure. It counts the
+    /// attempts of every inner run that has failed. Events and [`Attempt`](crate::Attempt) still
+    /// number each run as one attempt, and the elapsed time is this chain's.
     /// Write it above a retry, which otherwise remembers only the last run's last failure.
     ///
     /// ```

@@ -60,25 +60,25 @@ impl<O: Operator<Ok = T, Err = E, Shape = S>, T, E, S> Chain<O, T, E, S> {
 impl<O: Operator<Ok = T, Err = E, Shape = S>, T, E, S> Chain<O, T, E, S> {
     /// Starts everything above again until `is_done` accepts its value, with waits from `schedule`.
     ///
-    /// If the schedule or the time runs out first, the result is `Ok` with the last value,
-    /// **although `is_done` did not accept it**, so check the value again. It is returned at once
-    /// if the next wait would reach a deadline below. A deadline is an error only if there has been
-    /// no value at all.
+    /// If the schedule is spent first, or its next wait would reach a deadline below, the chain
+    /// fails at once with [`NotAccepted`](crate::ErrorKind::NotAccepted). To report the last value,
+    /// keep it in `is_done`.
     ///
-    /// Any other error ends the chain. To retry errors too, write `retry_when` above this.
+    /// An error ends the chain. To retry errors too, write `retry_when` above this.
     ///
     /// ```
     /// # use {persevere::{ErrorKind, prelude::*, schedule::*}, std::time::Duration};
     /// # fn secs(n: u64) -> Duration { Duration::from_secs(n) }
     /// # #[tokio::main(flavor = "current_thread", start_paused = true)] async fn main() {
     /// let mut progress = [10, 40, 70, 100].into_iter();
+    /// let mut last = 0;
     ///
-    /// let percent = defer(|| std::future::ready(progress.next().unwrap()))
-    ///     .retry_until(|&percent| percent == 100, fixed(secs(2)))
+    /// let done = defer(|| std::future::ready(progress.next().unwrap()))
+    ///     .retry_until(|&percent| { last = percent; percent == 100 }, fixed(secs(2)))
     ///     .timeout_total(secs(5))
     ///     .await;
     ///
-    /// assert_eq!(percent, Ok(70));
+    /// assert_eq!((done.unwrap_err().kind(), last), (ErrorKind::NotAccepted, 70));
     /// # }
     /// ```
     #[doc(alias("repeatWhenEmpty", "HandleResult"))]
@@ -86,7 +86,7 @@ impl<O: Operator<Ok = T, Err = E, Shape = S>, T, E, S> Chain<O, T, E, S> {
         mut self,
         is_done: F,
         schedule: W,
-    ) -> Chain<Stack<O, RetryUntil<F, W, T>>, T, E, S>
+    ) -> Chain<Stack<O, RetryUntil<F, W>>, T, E, S>
     where
         S: FutureShape,
         O: Restart + NoTotal,
@@ -107,7 +107,8 @@ where
     A: Rules<E>,
     X: Settings<E>,
 {
-    /// Adds another filter with its own schedule and count. The first that matches decides.
+    /// Adds another filter with its own schedule and count. The first that matches decides: `false`
+    /// passes an error on, and [`Verdict::Stop`] does not.
     ///
     /// ```
     /// # use {persevere::{ErrorKind, prelude::*, schedule::*}, std::time::Duration};
@@ -195,8 +196,8 @@ where
     ///
     /// The hook runs only if there will be a retry, so it is skipped when a deadline is going to
     /// cut the wait short. Its time counts towards `timeout_total`, but not towards `timeout_each`.
-    /// [`on_retry`](Self::on_retry) and the wait follow once it has succeeded. Its future cannot
-    /// borrow the error, so copy what it needs.
+    /// [`on_retry`](Self::on_retry) and the wait follow once it has succeeded, if the schedule's
+    /// `within` still allows that. Its future cannot borrow the error, so copy what it needs.
     ///
     /// ```
     /// # use {persevere::{ErrorKind, prelude::*, schedule::*}, std::time::Duration};

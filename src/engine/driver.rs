@@ -7,7 +7,7 @@ use tokio::time::Instant;
 
 use super::spin_guard::SpinGuard;
 use super::timer::{Phase, Timer};
-use super::{PollState, Shape};
+use super::{LatestInherited, PollState, Shape};
 use crate::base::Tick;
 
 /// What a chain's operators share from one poll to the next.
@@ -17,6 +17,8 @@ pub(crate) struct Driver {
     pub(super) timer: Timer,
     pub(super) spin_guard: SpinGuard,
     pub(super) attempts: u32,
+    pub(super) nested_attempts: i32,
+    pub(super) latest_inherited: LatestInherited,
 }
 
 impl Driver {
@@ -26,6 +28,8 @@ impl Driver {
             timer: Timer::Unarmed(Phase::Unpolled),
             spin_guard: SpinGuard::default(),
             attempts: 0,
+            nested_attempts: 0,
+            latest_inherited: LatestInherited::default(),
         }
     }
 
@@ -90,6 +94,9 @@ impl<'a, 'b> PollState<'a, 'b> {
         }
         let driver = self.driver.as_mut().project();
         driver.spin_guard.note_pending();
+        if self.inherited.is_none() {
+            *driver.latest_inherited = LatestInherited::NEVER;
+        }
         driver.timer.arm(self.wake_at.unwrap_or(Tick::NEVER), shape, self.cx);
         true
     }

@@ -14,12 +14,14 @@ pub struct ErrorSlot<E> {
     pub(crate) earlier: Option<Box<[Error<E>]>>,
     /// Set by `observe`, so that no other operator needs `E: Display`.
     pub(crate) display: Option<fn(&E) -> &dyn Display>,
+    /// Set by `flatten_errors`, above which a failure is the error of a chain.
+    pub(crate) attempts_of: Option<fn(&E) -> u32>,
 }
 
 impl<E> ErrorSlot<E> {
     #[inline]
     pub(crate) fn new() -> Self {
-        Self { error: None, earlier: None, display: None }
+        Self { error: None, earlier: None, display: None, attempts_of: None }
     }
 
     #[inline(never)]
@@ -31,6 +33,10 @@ impl<E> ErrorSlot<E> {
         reports: Reports,
     ) {
         reports.update(|report| report.failed = true);
+        if let Some(attempts_of) = self.attempts_of {
+            let nested = state.nested_attempts();
+            *nested = nested.saturating_add_unsigned(attempts_of(&failure)).saturating_sub(1);
+        }
         self.raise(|| Cause::Failed, Some(failure), state, began);
     }
 
@@ -66,12 +72,8 @@ impl<E> ErrorSlot<E> {
         let began = anchor.instant_of(began).unwrap_or(anchor.instant);
         // With nothing left that can unwind, the error is written straight into its place.
         self.error = None;
-        self.set(Error::new(
-            cause(),
-            *state.attempts(),
-            Elapsed::RunningSince(began),
-            last_failure,
-        ));
+        let attempts = { *state.attempts() }.saturating_add_signed(*state.nested_attempts());
+        self.set(Error::new(cause(), attempts, Elapsed::RunningSince(began), last_failure));
     }
 
     pub(crate) fn change_cause(&mut self, cause: Cause) {

@@ -34,7 +34,13 @@ impl PollState<'_, '_> {
         self.driver.timer.anchor()
     }
 
-    /// The count that errors and events show.
+    /// What the chains inside failed attempts have made beyond one attempt each. Errors add it.
+    #[inline]
+    pub(crate) fn nested_attempts(&mut self) -> &mut i32 {
+        self.driver.as_mut().project().nested_attempts
+    }
+
+    /// The count that numbers the attempts.
     #[inline]
     pub(crate) fn attempts(&mut self) -> &mut u32 {
         self.driver.as_mut().project().attempts
@@ -64,11 +70,6 @@ impl PollState<'_, '_> {
             self.wake_at = Some(self.wake_at.map_or(time, |earlier| earlier.min(time)));
         }
         reached
-    }
-
-    /// Whether [`has_reached`](Self::has_reached) could say yes before this poll is over.
-    pub(crate) fn may_reach(&mut self, time: Tick) -> bool {
-        self.has_reached(time) || Some(time) <= self.fired_by
     }
 
     /// The nearer of `time` and the inherited deadline.

@@ -1,9 +1,10 @@
 //! A chain's two ends of a propagated deadline: the one it inherits, and the one it passes on.
 
 use std::cell::Cell;
+use std::time::Duration;
 
 use super::{Cut, Cx, ErrorSlot, Limit, PollState, Reports, Shape, Signal, Stop, Stopping};
-use crate::base::{Cause, Span, Tick};
+use crate::base::{Cause, Span, Tick, saturate};
 use crate::deadline::{self, Effect, Effects, Scope};
 
 /// The deadline that an enclosing chain has propagated to this one.
@@ -14,12 +15,38 @@ pub(super) struct Inherited {
     seen: Effects,
 }
 
+/// The latest deadline that any poller has had, in whole milliseconds to keep a chain small.
+///
+/// Several callers may await one chain, as through `shared()`. Each is cut by its own deadline, so
+/// the chain must last for the most patient.
+#[derive(Clone, Copy, Default)]
+pub(super) struct LatestInherited(u32);
+
+impl LatestInherited {
+    pub(super) const NEVER: Self = Self(u32::MAX);
+
+    /// Gives the later of `due` and those before it.
+    fn raise_to(&mut self, due: Tick) -> Tick {
+        let millis = saturate(due.since(Tick::ORIGIN).in_whole_millis().timer_ticks());
+        match self.0 {
+            u32::MAX => Tick::NEVER,
+            latest if latest > millis => {
+                Tick::ORIGIN.plus(Span::of(Duration::from_millis(latest.into())))
+            }
+            _ => {
+                self.0 = millis.min(u32::MAX - 1);
+                due
+            }
+        }
+    }
+}
+
 /// Holds the scope of the attempt that is being polled. It belongs to `propagate_deadline`, so that
 /// no source needs a destructor to restore the outer deadline after a panic.
 pub(crate) type Propagation = Cell<Option<Scope>>;
 
 impl PollState<'_, '_> {
-    /// Takes on the current deadline, for this poll only: the chain may outlive the attempt.
+    /// Takes on the current deadline, unless one of the chain's earlier pollers had a later one.
     /// False if the operators must not be polled.
     #[inline]
     pub(crate) fn inherit<S: Shape>(&mut self) -> bool {
@@ -28,8 +55,9 @@ impl PollState<'_, '_> {
 
     #[cold]
     fn read_inherited(&mut self, is_stream: bool) -> bool {
-        let inherit = |at| Inherited { due: self.anchor().tick_at(at), seen: deadline::effects() };
-        self.inherited = deadline::current().map(inherit);
+        let current = deadline::current().map_or(Tick::NEVER, |at| self.anchor().tick_at(at));
+        let due = self.driver.as_mut().project().latest_inherited.raise_to(current);
+        self.inherited = (due != Tick::NEVER).then(|| Inherited { due, seen: deadline::effects() });
         // As under a total of its own, a stream's item may come late only if it was awaited.
         !is_stream || self.was_pending() || self.may_start(Tick::NEVER)
     }
@@ -83,8 +111,7 @@ impl PollState<'_, '_> {
 
     #[inline(never)]
     fn publish(&mut self, own: Tick, propagation: &Propagation) {
-        let own = self.anchor().instant_of(own);
-        propagation.set(Scope::enter(own.into_iter().chain(deadline::current()).min()));
+        propagation.set(Scope::enter(self.anchor().instant_of(self.or_inherited(own))));
     }
 
     #[cold]
@@ -103,8 +130,8 @@ impl<E> Cx<'_, '_, '_, E> {
     pub(crate) fn fits(&mut self, wait: Span) -> bool {
         let over_at = self.state.now().plus(wait);
         let fits = over_at < self.state.or_inherited(self.cutoff);
-        if !fits {
-            give_up(over_at, self.cutoff, self.state, self.reports);
+        if !fits && over_at < self.cutoff {
+            self.state.blame_inherited();
         }
         fits
     }
@@ -134,15 +161,6 @@ impl<E> Cx<'_, '_, '_, E> {
             time_out(effect, self.error, self.state, self.deadline, self.reports);
         }
         signal
-    }
-}
-
-#[cold]
-#[inline(never)]
-fn give_up(over_at: Tick, cutoff: Tick, state: &mut PollState, reports: Reports) {
-    reports.update(|report| report.gave_up_for = Some(state.or_inherited(cutoff)));
-    if over_at < cutoff {
-        state.blame_inherited();
     }
 }
 

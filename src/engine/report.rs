@@ -30,8 +30,6 @@ pub struct Report {
     pub(crate) failed: bool,
     /// Whether a hedge has dropped attempts that were still running.
     pub(crate) race_ended: bool,
-    /// The deadline that a wait has not fitted, since the last of them started.
-    pub(crate) gave_up_for: Option<Tick>,
     /// The time that the last of them was given.
     pub(crate) allowed: Option<TimeAllowed>,
     /// Set if a deadline of this chain has ended something since that start.

@@ -13,6 +13,7 @@ impl<O: Operator<Err = Error<E>>, E> Layer<O> for FlattenErrors {
 
     fn poll(self: Pin<&mut Self>, inner: Pin<&mut O>, mut cx: Cx<E>) -> Signal<O::Ok> {
         let mut nested = ErrorSlot::new();
+        nested.attempts_of = Some(Error::attempts);
         let signal = inner.poll_op(cx.with_slot(&mut nested));
         if !nested.is_empty() {
             // A timeout that stands for the inner chain's error keeps what that was told to wait.

@@ -44,6 +44,7 @@ enum Phase {
 struct Round {
     began: Tick,
     attempts: u32,
+    nested: i32,
     yielded: bool,
     /// When its present connection was made, or its future started.
     up_since: Option<Tick>,
@@ -140,11 +141,19 @@ impl<O: Operator, S: Schedule> Layer<O> for Repeat<S> {
             let Some(began) = began else { return Signal::End };
             let round = this.round.get_or_insert_with(|| {
                 this.rounds = this.rounds.wrapping_add(1);
-                Round { began: cx.state.now(), attempts: 0, yielded: false, up_since: None }
+                Round {
+                    began: cx.state.now(),
+                    attempts: 0,
+                    nested: 0,
+                    yielded: false,
+                    up_since: None,
+                }
             });
 
             // The operators above see this round's count and time, and those below the whole's.
             let overall = mem::replace(cx.state.attempts(), round.attempts);
+            let nested_before = mem::replace(cx.state.nested_attempts(), round.nested);
+            let nested_before = nested_before.saturating_sub(round.nested);
             let report = cx.reports.prepend(Cell::default());
             let above = Cx {
                 began: round.began,
@@ -161,6 +170,8 @@ impl<O: Operator, S: Schedule> Layer<O> for Repeat<S> {
             };
             let overall = overall.saturating_add(started);
             round.attempts = mem::replace(cx.state.attempts(), overall);
+            round.nested = *cx.state.nested_attempts();
+            *cx.state.nested_attempts() = nested_before.saturating_add(round.nested);
 
             match signal {
                 Signal::Pending => return signal,

@@ -114,3 +114,17 @@ async fn after_a_stop_the_running_hook_finishes_and_the_next_does_not_start() {
         .before_retry(|_| takes(0, Err(401)));
     assert_eq!(summary(chain.stop_on(sleep(ms(10))).await), (Cancelled, 1, 30, Some(503)));
 }
+
+#[tokio::test(start_paused = true)]
+async fn the_time_of_a_hook_counts_towards_within() {
+    for (hook, expected, ends) in
+        [(30_000, &[0][..], 30_000), (6001, &[0], 6001), (6000, &[0, 10_000], 10_000)]
+    {
+        let script = down();
+        let call = defer(|| script.call()).retry_when(is(404), immediate());
+        let call = call.or_when(always, fixed(ms(4000)).within(ms(10_000)));
+        let error = call.before_retry(|_| sleep(ms(hook)).map(Ok)).await.unwrap_err();
+        assert_eq!(starts(&script), expected);
+        assert_eq!((error.stop_reason(), error.elapsed()), (Some(ScheduleSpent), ms(ends)));
+    }
+}

@@ -43,3 +43,20 @@ async fn unanswered_calls_in_a_crowded_task_all_time_out_on_time() {
         (0..1000).map(|_| spends().timeout_each(ms(100)).map(summary)).collect();
     assert_eq!(calls.collect::<Vec<_>>().await, [(AttemptTimeout, 1, 100, None); 1000]);
 }
+
+#[test]
+fn a_chain_from_a_runtime_that_has_shut_down_times_out_when_polled_with_no_budget() {
+    let runtime = || {
+        let mut builder = tokio::runtime::Builder::new_current_thread();
+        builder.enable_time().start_paused(true).build().unwrap()
+    };
+    let mut call = Box::pin(pending::<()>().timeout_total(ms(50)));
+    runtime().block_on(async { assert!(poll!(&mut call).is_pending()) });
+
+    runtime().block_on(async {
+        while tokio::task::coop::has_budget_remaining() {
+            tokio::task::coop::consume_budget().await;
+        }
+        assert_eq!(call.await.unwrap_err().kind(), TotalTimeout);
+    });
+}

@@ -96,3 +96,28 @@ async fn a_deadline_below_check_drops_the_attempt_and_keeps_the_failure_above() 
     assert_eq!(summary(chain.as_mut().await), (TotalTimeout, 2, 100, Some(503)));
     assert_eq!(drops(&script), [100]);
 }
+
+#[tokio::test(start_paused = true)]
+async fn flattened_errors_count_the_attempts_of_the_inner_chains() {
+    let script = down();
+    let inner = || defer(|| script.call()).retry_when(always, immediate().retries(3));
+    assert_eq!(summary(defer(inner).flatten_errors().await), (Failed, 4, 0, Some(503)));
+
+    let twice = fixed(ms(100)).retries(2);
+    let above = || defer(inner).flatten_errors().retry_when(always, twice);
+    assert_eq!(summary(above().await).1, 12);
+    assert_eq!(summary(above().timeout_total(ms(150)).await), (TotalTimeout, 8, 150, Some(503)));
+    assert_eq!(summary(defer(inner).retry_when(always, twice).flatten_errors().await).1, 12);
+
+    let never_starts = || script.call().timeout_total(ZERO);
+    assert_eq!(summary(defer(never_starts).flatten_errors().await).1, 0);
+}
+
+#[tokio::test(start_paused = true)]
+async fn each_round_of_a_repeat_counts_its_own_inner_attempts() {
+    let script = Script::new().fail_after(ZERO, 503).fail_after(ZERO, 503).succeed_after(ZERO, 1);
+    let script = script.fail_after(ZERO, 503);
+    let inner = || defer(|| script.call()).retry_when(always, immediate().retries(1));
+    let round = defer(inner).flatten_errors().retry_when(always, immediate().retries(1));
+    assert_eq!(summary(drain(round.repeat(immediate())).await.1).1, 4);
+}

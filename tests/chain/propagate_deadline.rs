@@ -295,3 +295,29 @@ async fn a_stream_is_carried_and_shielded_like_a_future_and_keeps_its_size_hint(
     assert_eq!(carried.size_hint(), (2, Some(2)));
     assert_eq!((carried.collect().await, shielded), (vec![Some(50); 2], vec![None; 2]));
 }
+
+#[tokio::test(start_paused = true)]
+async fn a_shared_call_lasts_for_its_most_patient_caller() {
+    for (first, second) in [(100, 10_000), (10_000, 100), (100, u64::MAX), (u64::MAX, 100)] {
+        let script = Script::new().fail_after(ms(90), 503).succeed_after(ms(310), 7);
+        let policy = Policy::default().schedule(fixed(ms(100)));
+        let call = policy.run(|| script.call()).shared();
+        let caller = |total| {
+            let total = if total == u64::MAX { Duration::MAX } else { ms(total) };
+            PersevereFutureExt::timeout_total(call.clone(), total).propagate_deadline()
+        };
+        let (a, b) = tokio::join!(caller(first), caller(second));
+        let (hurried, patient) = if first < second { (a, b) } else { (b, a) };
+        assert_eq!((hurried.unwrap_err().elapsed(), patient), (ms(100), Ok(7)));
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_shared_call_ends_at_the_latest_of_its_callers_deadlines() {
+    let script = Script::new().succeed_after(HOUR, 7);
+    let call = script.call().timeout_total(HOUR).shared();
+    let caller =
+        |total| PersevereFutureExt::timeout_total(call.clone(), ms(total)).propagate_deadline();
+    let _ = tokio::join!(caller(300), caller(100));
+    assert_eq!(drops(&script), [300]);
+}

@@ -20,16 +20,27 @@ async fn it_polls_until_the_value_is_accepted() {
 }
 
 #[tokio::test(start_paused = true)]
-async fn the_last_value_is_kept_when_the_schedule_or_the_time_runs_out() {
-    assert_eq!(poll_job(&progress(), fixed(ms(100)).retries(1), 1000).await, (Ok(60), 120));
-    assert_eq!(poll_job(&progress(), fixed(ms(100)), 220).await, (Ok(60), 120));
+async fn it_fails_when_the_schedule_or_the_time_runs_out() {
+    let once_more = fixed(ms(100)).retries(1);
+    assert_eq!(poll_job(&progress(), once_more, 1000).await, (Err(NotAccepted), 120));
+    assert_eq!(poll_job(&progress(), fixed(ms(100)), 220).await, (Err(NotAccepted), 120));
 
     let cut = progress();
-    assert_eq!(poll_job(&cut, fixed(ms(100)), 225).await, (Ok(60), 225));
+    assert_eq!(poll_job(&cut, fixed(ms(100)), 225).await, (Err(TotalTimeout), 225));
     assert_eq!(drops(&cut), [225]);
 
     let goes_down = Script::new().succeed_after(ZERO, 30).fail_after(ZERO, 503);
-    assert_eq!(poll_job(&goes_down, fixed(ms(100)), 250).await, (Ok(30), 200));
+    assert_eq!(poll_job(&goes_down, fixed(ms(100)), 250).await, (Err(Failed), 200));
+}
+
+#[tokio::test(start_paused = true)]
+async fn the_error_says_why_it_gave_up() {
+    let polls = |waits| defer(|| ready(30)).retry_until(|_| false, waits).timeout_total(ms(250));
+    for (waits, reason) in [(immediate().retries(2), ScheduleSpent), (fixed(ms(100)), NoTimeLeft)] {
+        let error = polls(waits).await.unwrap_err();
+        assert_eq!(error.to_string(), "no value was accepted in 3 attempts");
+        assert_eq!(error.stop_reason(), Some(reason));
+    }
 }
 
 #[tokio::test(start_paused = true)]
@@ -59,10 +70,10 @@ async fn the_time_of_something_above_is_not_its_own() {
 }
 
 #[tokio::test(start_paused = true)]
-async fn a_limiter_with_no_slot_before_the_deadline_leaves_the_last_value() {
-    let (limiter, began) = (persevere::RateLimiter::new(1, ms(100)), Instant::now());
+async fn a_limiter_with_no_slot_before_the_deadline_ends_it() {
+    let limiter = persevere::RateLimiter::new(1, ms(100));
     let polls = defer(|| ready(30)).rate_limit(&limiter).retry_until(|_| false, immediate());
-    assert_eq!((polls.timeout_total(ms(250)).await, began.elapsed()), (Ok(30), ms(200)));
+    assert_eq!(summary(polls.timeout_total(ms(250)).await), (Refused, 3, 200, None));
 }
 
 #[tokio::test(start_paused = true)]

@@ -246,6 +246,8 @@ async fn an_explanation_holds_for_calls_that_are_told_to_wait() {
     let total = ms(10_000);
     for policy in [Policy::new(total).attempt_timeout(ms(1)).schedule(schedule), Policy::new(total)]
     {
+        // The bounds leave out waits for the budget, which these 200 callers would spend.
+        let policy = policy.no_budget();
         let explanation = policy.explain();
         let below_every_wait = *explanation.waits()[0].start() - ms(1);
         let caller = async |demand| {
@@ -267,4 +269,11 @@ async fn an_explanation_holds_for_calls_that_are_told_to_wait() {
             assert!(Some(error.attempts()) <= explanation.most_attempts());
         }
     }
+}
+
+#[tokio::test(start_paused = true)]
+async fn decorrelated_waits_spread_a_demand_too() {
+    let schedule = decorrelated(ms(100), ms(5000));
+    let waits = waits_of(async |script| defer(|| script.call()).retry_when(busy, schedule).await);
+    assert_fill(&waits.await, 10_000..=15_000);
 }

@@ -18,15 +18,6 @@ async fn the_wait_is_the_longer_of_the_verdicts_and_the_schedules_and_no_cap_sho
 }
 
 #[tokio::test(start_paused = true)]
-async fn stop_passes_the_error_to_the_next_arm() {
-    let script = down();
-    let chain = defer(|| script.call())
-        .retry_when(|_| Verdict::Stop, immediate())
-        .or_when(|_| Verdict::Retry, fixed(ms(10)).retries(1));
-    assert_eq!(summary(chain.await), (Failed, 2, 10, Some(503)));
-}
-
-#[tokio::test(start_paused = true)]
 async fn a_demanded_wait_that_cannot_fit_fails_now_and_shows_the_hint() {
     let script = down();
     let within = immediate().within(ms(999));
@@ -80,9 +71,11 @@ async fn a_decorrelated_wait_grows_from_a_demanded_one_even_with_a_base_of_zero(
         _ => Verdict::Retry,
     };
     assert!(defer(|| script.call()).retry_when(demand_once, schedule).await.is_err());
-    let drawn = schedule.delay(&Step::new(2, ms(1000), ms(1000), 0)).unwrap();
+    let first = script.starts()[1];
+    assert!((ms(1000)..=ms(1500)).contains(&first));
+    let drawn = schedule.delay(&Step::new(2, first, first, 0)).unwrap();
     assert_ne!(drawn, ZERO);
-    assert_eq!(script.starts(), [ZERO, ms(1000), ms(1000) + drawn]);
+    assert_eq!(script.starts(), [ZERO, first, first + drawn]);
 }
 
 #[tokio::test(start_paused = true)]
@@ -135,5 +128,15 @@ async fn the_longest_exact_wait_of_a_hedge_holds_in_either_order() {
             Ok(7)
         );
         assert_eq!(starts(&script), [0, 10, 230]);
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn stop_ends_the_retries_and_false_passes_the_error_on() {
+    for (verdict, attempts) in [(Verdict::Stop, 1), (Verdict::Pass, 3), (false.into(), 3)] {
+        let script = down();
+        let first = defer(|| script.call()).retry_when(is(404), immediate());
+        let call = first.or_when(|_| verdict, immediate()).or_when(always, immediate().retries(2));
+        assert_eq!(call.await.unwrap_err().attempts(), attempts, "{verdict:?}");
     }
 }

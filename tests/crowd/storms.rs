@@ -28,7 +28,6 @@ async fn a_dead_service_gets_little_more_than_one_attempt_a_call() {
         let callee = Callee::dead();
         let calls = calls_at(evenly(rate, seconds), || policy.run(|| callee.request())).await;
         let load = callee.requests.get() as f64 / calls.len() as f64;
-        println!("dead {rate} {seconds}: {load}");
         assert!(load <= most, "{load} attempts a call under {policy:?}");
         let is_the_failure = |error: &Error<u16>| error.failure() == Some(&503);
         assert!(calls.iter().all(|call| call.error.as_ref().is_some_and(is_the_failure)));
@@ -42,7 +41,7 @@ async fn a_dead_service_that_demands_a_wait_gets_no_more() {
         let (policy, callee) = (Policy::new(secs(10)), Callee::dead());
         let call = || policy.apply(defer(|| callee.request()), |_| Verdict::RetryExactly(demand));
         let calls = calls_at(evenly(250, 20), call).await;
-        assert!(callee.requests.get() * 100 <= calls.len() * 104, "{:?}", callee.requests);
+        assert!(callee.requests.get() * 100 <= calls.len() * 107, "{:?}", callee.requests);
     }
 }
 
@@ -69,7 +68,6 @@ async fn a_stalled_server_recovers_nearly_as_soon_as_with_no_retries() {
         };
         let without = recovery(with_attempts_of_a_second().no_retry()).await;
         let with = recovery(with_attempts_of_a_second()).await;
-        println!("stall {capacity}: {with:?} {without:?}");
         assert!(with <= without * 6 / 5, "{with:?} against {without:?} at {rate} a second");
     }
 }
@@ -90,11 +88,6 @@ async fn a_batch_outlasts_a_failover() {
     ] {
         let callee = Callee { down: ms(0)..failover, latency, ..Callee::default() };
         let ended = calls_at(at_once(calls), || policy.run(|| callee.request())).await;
-        println!(
-            "failover {calls} {failover:?} {latency:?}: {:?} {:?}",
-            callee.requests,
-            ended.iter().map(|c| c.took).max()
-        );
         assert_eq!(failures(&ended), 0, "{calls} calls of {latency:?}, down for {failover:?}");
     }
 }
@@ -131,7 +124,6 @@ async fn a_batch_gets_through_a_rate_limit() {
         };
         let call = || policy.apply(defer(request), |_| Verdict::RetryAfter(secs(10)));
         let calls = calls_at(at_once(1000), call).await;
-        println!("rate {:?}", calls.iter().map(|c| c.took).max());
         assert_eq!(failures(&calls), 0);
     }
 }

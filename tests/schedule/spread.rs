@@ -56,13 +56,13 @@ fn a_schedule_that_names_no_jitter_stays_exact() {
     assert_eq!(most_added(Opaque), 0);
     assert_eq!(most_added(Backoff::new(Opaque).retries(3)), 0);
     assert_eq!(most_added(from_fn(|step| Some(ms(10).mul_f64(step.random())))), 0);
-    assert_eq!(most_added(decorrelated(ms(1), ms(10))), 0);
+    assert_eq!(most_added(decorrelated(ms(1), ms(10))), 50);
 }
 
 #[test]
 fn any_shape_can_be_given_jitter_and_the_widest_holds() {
     assert_eq!(most_added(Backoff::new(Opaque).jitter(0.2)), 20);
-    assert_eq!(most_added(decorrelated(ms(1), ms(10)).jitter(0.2)), 20);
+    assert_eq!(most_added(decorrelated(ms(1), ms(10)).jitter(0.2)), 50);
     assert_eq!(most_added(delays([ms(1)]).jitter(0.2)), 20);
     assert_eq!(most_added(Backoff::new(JITTERED)), 30);
     assert_eq!(most_added(Backoff::new(JITTERED).jitter(0.1)), 30);

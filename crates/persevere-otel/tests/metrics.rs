@@ -44,6 +44,9 @@ impl Rig {
             AggregatedMetrics::U64(MetricData::Sum(sum)) => (sum.data_points())
                 .map(|point| format!("{}: {}", text(point.attributes()), point.value()))
                 .collect(),
+            AggregatedMetrics::U64(MetricData::Histogram(histogram)) => (histogram.data_points())
+                .map(|point| format!("{}: at least {:?}", text(point.attributes()), point.min()))
+                .collect(),
             AggregatedMetrics::F64(MetricData::Histogram(histogram)) => (histogram.data_points())
                 .map(|point| {
                     let bucket = point.bucket_counts().position(|count| count > 0).unwrap();
@@ -242,4 +245,17 @@ async fn a_limit_counts_its_waits_and_refusals() {
         rig.series("persevere.calls"),
         ["name=billing outcome=refused reason=not_retryable: 1", "name=billing outcome=success: 2"]
     );
+}
+
+#[tokio::test(start_paused = true)]
+async fn the_budget_and_the_wait_for_it_are_recorded() {
+    let rig = Rig::new(10);
+    let budget = persevere::RetryBudget::builder().floor_per_second(1).window(secs(1)).build();
+    let policy = Policy::default().schedule(fixed(secs(0))).retries(1).budget(&budget);
+    let policy = policy.observe("db", rig.metrics.clone());
+    for _ in 0..2 {
+        policy.run(|| async { Err::<(), _>(503) }).await.unwrap_err();
+    }
+    assert_eq!(rig.series("persevere.budget.remaining"), ["name=db: at least Some(0)"]);
+    assert_eq!(rig.series("persevere.budget.wait"), ["name=db: 1s, in the bucket to 1"]);
 }

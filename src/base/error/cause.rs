@@ -40,6 +40,8 @@ pub enum ErrorKind {
     /// A [`bulkhead`](crate::Chain::bulkhead), a [`rate_limit`](crate::Chain::rate_limit) or another
     /// [`guard`](crate::Chain::guard) refused the call.
     Refused,
+    /// A [`retry_until`](crate::Chain::retry_until) gave up before it had accepted a value.
+    NotAccepted,
 }
 
 impl ErrorKind {
@@ -52,6 +54,7 @@ impl ErrorKind {
             Self::CircuitOpen => "circuit_open",
             Self::Cancelled => "cancelled",
             Self::Refused => "refused",
+            Self::NotAccepted => "not_accepted",
         }
     }
 }
@@ -87,7 +90,7 @@ pub enum StopReason {
     NotRetryable,
     /// The schedule had no further wait.
     ScheduleSpent,
-    /// The shared [`RetryBudget`](crate::RetryBudget) had no retry left.
+    /// The [`RetryBudget`](crate::RetryBudget) had no retry for it in time.
     BudgetSpent,
     /// The total deadline passed, or the next wait did not fit.
     NoTimeLeft,
@@ -120,6 +123,7 @@ pub(crate) enum Cause {
     Rejected(Rejection),
     Refused(Refusal),
     Cancelled,
+    NotAccepted,
 }
 
 impl Cause {
@@ -130,6 +134,7 @@ impl Cause {
             Self::Rejected(_) => ErrorKind::CircuitOpen,
             Self::Refused(_) => ErrorKind::Refused,
             Self::Cancelled => ErrorKind::Cancelled,
+            Self::NotAccepted => ErrorKind::NotAccepted,
         }
     }
 }

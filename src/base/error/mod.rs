@@ -302,6 +302,7 @@ impl<E: fmt::Display> fmt::Display for Error<E> {
             Cause::Failed => write!(f, "failed after {attempts} attempt{plural}")?,
             Cause::Timeout(deadline) => write!(f, "{deadline} after {attempts} attempt{plural}")?,
             Cause::Cancelled => write!(f, "cancelled after {attempts} attempt{plural}")?,
+            Cause::NotAccepted => write!(f, "no value was accepted in {attempts} attempt{plural}")?,
             Cause::Rejected(rejection) => write!(f, "{rejection}")?,
             Cause::Refused(refusal) => write!(f, "{refusal}")?,
         }

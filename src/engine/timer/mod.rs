@@ -2,7 +2,7 @@ mod shared;
 mod waiters;
 
 use std::pin::{Pin, pin};
-use std::task::{Context, Waker};
+use std::task::{Context, Poll, Waker};
 
 use pin_project::pin_project;
 use shared::Registration;
@@ -160,10 +160,13 @@ impl Timer {
     #[inline]
     fn register(self: Pin<&mut Self>, cx: &mut Context<'_>) {
         let TimerProjection::Armed { sleep, .. } = self.project() else { return };
-        // An operation that uses up the budget must not hold off its own deadline.
-        let fired = if coop::has_budget_remaining() {
+        let fired = if sleep.is_elapsed() {
+            // Its runtime may have shut down, and a poll would then panic.
+            Poll::Ready(())
+        } else if coop::has_budget_remaining() {
             sleep.poll(cx)
         } else {
+            // An operation that uses up the budget must not hold off its own deadline.
             pin!(coop::unconstrained(sleep)).poll(cx)
         };
         if fired.is_ready() {

@@ -17,7 +17,7 @@ pub(crate) use settings::*;
 pub(crate) use turn::Turn;
 pub use verdict::Verdict;
 
-use crate::base::{Cause, Span, StopReason, Tick};
+use crate::base::{Cause, Deadline, Span, StopReason, Tick};
 use crate::engine::{
     Connection, Cx, Forkable, Layer, Limits, Operator, Shape, Signal, Stopping, inherit,
 };
@@ -89,7 +89,11 @@ impl<E> Progress<E> {
         };
         let reason = turn_came.err()?;
         turn.end(false);
-        let signal = cx.interrupt(Cause::Failed, self.become_idle(rules));
+        let (cause, last_failure) = match self.become_idle(rules) {
+            None => (Cause::Timeout(Deadline::Attempt(turn.attempt_limit)), None),
+            last_failure => (Cause::Failed, last_failure),
+        };
+        let signal = cx.interrupt(cause, last_failure);
         cx.error.get().stop_reason = Some(reason);
         Some(signal)
     }
@@ -109,9 +113,10 @@ impl<E> Progress<E> {
             none => *none = self.last_failure.take(),
         }
         let began = self.began.expect("a retry that has failed has begun");
+        let ended = cx.error.get().kind();
         let mut decided = decide::next_wait(began, rules, settings, &mut cx);
         if let Some(turn) = settings.turn() {
-            decided = turn.failed(decided, &mut cx);
+            decided = turn.failed(ended, decided, &mut cx);
         }
         let wait = match decided {
             Ok(wait) if X::HAS_HOOKS && decide::leads_to_retry(wait, &mut cx) => {

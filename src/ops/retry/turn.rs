@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use super::decide::Wait;
 use super::{Rules, Settings};
-use crate::base::{Cause, Span, StopReason, Tick};
+use crate::base::{ErrorKind, Span, StopReason, Tick};
 use crate::budget::{Answered, Member, News, Place, RetryBudget, Standing, Terms};
 use crate::engine::Cx;
 use crate::observe::Event;
@@ -18,7 +18,7 @@ const SHORTEST_FREE_DEMAND: Duration = Duration::from_secs(1);
 
 pub struct Turn {
     pub(super) budget: RetryBudget,
-    attempt_limit: Span,
+    pub(super) attempt_limit: Span,
     /// Boxed, so that a call that needs no retry has no room to pay for.
     retrying: Option<Box<Retrying>>,
 }
@@ -87,19 +87,21 @@ impl Turn {
         }
     }
 
-    /// Tells the budget of the error in the slot, and books the retry that was decided, if any.
+    /// Tells the budget how an attempt has `ended`, and books the retry that was decided, if any.
+    /// The error in the slot may since have become the rejection that the retry would meet.
     pub(super) fn failed<E>(
         &mut self,
+        ended: ErrorKind,
         decided: Result<Wait, StopReason>,
         cx: &mut Cx<E>,
     ) -> Result<Wait, StopReason> {
-        let is_timeout = match (&cx.error.get().cause, decided) {
-            (Cause::Failed, Err(StopReason::NotRetryable)) => {
+        let is_timeout = match (ended, decided) {
+            (ErrorKind::Failed, Err(StopReason::NotRetryable)) if !cx.error.get().is_rejected() => {
                 self.answered(cx);
                 return decided;
             }
-            (Cause::Failed, _) => false,
-            (Cause::Timeout(_), _) => true,
+            (ErrorKind::Failed, _) => false,
+            (ErrorKind::AttemptTimeout | ErrorKind::TotalTimeout, _) => true,
             // The callee saw nothing, so this attempt cost nothing, and the next costs what it did.
             _ => {
                 if let Some(Retrying { state: state @ State::Paid { .. }, .. }) =

@@ -53,7 +53,6 @@ impl<S: Shape> Slot<S> {
             report.started = report.started.saturating_add(1);
             report.started_at = report.started_at.or(Some(state.now()));
             (report.allowed, report.cut, report.recovered_from) = (Some(allowed), None, None);
-            report.gave_up_for = None;
             if S::MANY {
                 report.connection = Some(Connection::Down);
             }

@@ -2,7 +2,7 @@
 
 use std::{fmt, time::Duration};
 
-use super::{Backoff, Internal, Schedule, Step, random};
+use super::{Backoff, Internal, Schedule, Spread, Step, random};
 use crate::base::{PackedDuration, saturating_from_millis, saturating_scale};
 
 /// The shape inside the [`Backoff`] that [`fixed`], [`exponential`] and their like return. They all
@@ -131,8 +131,8 @@ pub const fn fibonacci(first: Duration) -> Backoff {
 /// Draws each wait from `base` to three times the wait before, and never above `cap`.
 ///
 /// Waits are `base` plus whole milliseconds. The cap is a [`max_delay`](Backoff::max_delay), so
-/// it wins over `base`. As with any shape, a wait that is [demanded](crate::Verdict::RetryAfter)
-/// stays exact unless the schedule also has [`jitter`](Backoff::jitter).
+/// it wins over `base`. A wait that is [demanded](crate::Verdict::RetryAfter) gets up to half more,
+/// as under [`jitter`](Backoff::jitter).
 ///
 /// ```
 /// # use {persevere::schedule::decorrelated, std::time::Duration};
@@ -198,6 +198,13 @@ impl Schedule for Curve {
             u32::MAX
         } else {
             0
+        }
+    }
+
+    fn spread_of_demand(&self, demand: Duration, step: &Step, _: Internal) -> Spread {
+        match self.growth {
+            Growth::Decorrelated => Spread::up_to(demand / 2, step.for_part(2).random()),
+            _ => Spread::NONE,
         }
     }
 }

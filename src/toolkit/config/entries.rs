@@ -8,6 +8,9 @@ use super::{
     schema::{Field, Type},
 };
 
+/// Far more than any field needs. A key is tried at each of its dashes, so it must be short.
+const MAX_KEY_BYTES: usize = 128;
+
 /// Reads a section without variants over the defaults in `settings`.
 pub(super) fn read<S>(fields: &[Field<S>], value: Value, settings: S) -> Result<S> {
     Entries::new(value, fields)?.read_all(fields, settings)
@@ -123,6 +126,9 @@ enum Rest<'k> {
 
 /// The field that `key` names, and the rest of the key.
 fn find_field<'f, 'k, S>(key: &'k str, fields: &'f [Field<S>]) -> Option<(&'f Field<S>, Rest<'k>)> {
+    if key.len() > MAX_KEY_BYTES {
+        return None;
+    }
     let named = |key: &str| fields.iter().find(|(name, _)| folded(name) == key);
     let in_table = |(table, inner_key)| {
         let field = named(&folded(table)).filter(|(_, ty)| matches!(ty, Type::Table(..)))?;

@@ -65,6 +65,7 @@ impl<E> ErrorBuilder<E> {
             ErrorKind::AttemptTimeout => Cause::Timeout(Deadline::Attempt(elapsed)),
             ErrorKind::TotalTimeout => Cause::Timeout(Deadline::Total(elapsed)),
             ErrorKind::Cancelled => Cause::Cancelled,
+            ErrorKind::NotAccepted => Cause::NotAccepted,
             ErrorKind::Refused => {
                 Cause::Refused(Refusal::new("a guard", "it is a test").with_retry_after(wait))
             }

@@ -84,8 +84,6 @@ pub struct World<'a> {
     earlier: Vec<Failure>,
     /// How often the guard at each place has been asked.
     asked: BTreeMap<usize, usize>,
-    /// Whether a retry has given up because its wait did not fit a deadline.
-    gave_up: bool,
     connected: Option<Ms>,
     cursor: u32,
     /// Restarts in a row with no real wait.
@@ -189,7 +187,6 @@ impl<'a> Model<'a> {
             notes: Vec::new(),
             earlier: Vec::new(),
             asked: BTreeMap::new(),
-            gave_up: false,
             connected: None,
             cursor: 0,
             streak: 0,

@@ -155,7 +155,7 @@ impl Node {
                     began: world.now,
                     retries: 0,
                     resume: 0,
-                    last: None,
+                    earlier: world.last,
                 }),
                 _ => State::Fresh,
             };

@@ -51,6 +51,8 @@ pub struct Retry {
     place: usize,
     arms: Vec<(Arm, u32)>,
     began: Ms,
+    /// That of the schedule which set the latest wait.
+    within: Ms,
     had_item: bool,
     resume: Ms,
     is_waiting: bool,
@@ -72,6 +74,7 @@ impl Retry {
             place,
             arms,
             began: world.now,
+            within: 0,
             had_item: false,
             resume: 0,
             is_waiting: false,
@@ -93,6 +96,12 @@ impl Retry {
                 if self.gives_up(world, below, failure, wait) {
                     return Answer::Failed(Failure {
                         stop: Some(StopReason::NoTimeLeft),
+                        ..failure
+                    });
+                }
+                if world.now - self.began + wait > self.within {
+                    return Answer::Failed(Failure {
+                        stop: Some(StopReason::ScheduleSpent),
                         ..failure
                     });
                 }
@@ -134,11 +143,10 @@ impl Retry {
         (self.resume, self.is_waiting) = (restart_at(world, wait), true);
     }
 
-    fn gives_up(&self, world: &mut World, below: Below, failure: Failure, wait: Ms) -> bool {
+    fn gives_up(&self, world: &World, below: Below, failure: Failure, wait: Ms) -> bool {
         let early = settings(world, self.place).any(|op| matches!(op, Op::GiveUpEarly));
         let must_fit = if early { Some(wait) } else { failure.retry_after };
-        world.gave_up = must_fit.is_some_and(|wait| world.after(wait) >= below.if_idle);
-        world.gave_up
+        must_fit.is_some_and(|wait| world.after(wait) >= below.if_idle)
     }
 
     fn reset_if_healthy(&mut self, world: &World, answer: Answer) {
@@ -173,6 +181,7 @@ impl Retry {
         let matching = self.arms.iter_mut().find(|(arm, _)| matches(arm.filter, *failure));
         let (arm, count) = matching.ok_or(StopReason::NotRetryable)?;
         *count += 1;
+        self.within = arm.waits.within;
         failure.retry_after = failure.retry_after.max(arm.demand);
         let elapsed = world.now - self.began;
         let exactly = arm.exactly && arm.demand.is_some();

@@ -190,3 +190,16 @@ fn a_mistake_in_a_line_is_blamed_on_its_own_field() {
         assert!(error.to_string().contains(problem), "{error}");
     }
 }
+
+#[test]
+fn a_key_that_is_too_long_for_any_field_is_refused_unread() {
+    for filler in ["-", "_", "a-", "__"] {
+        let key = format!("total{}", filler.repeat(60_000 / filler.len()));
+        for key in [key.clone(), format!("schedule.{key}"), format!("breaker_{key}")] {
+            let line = format!("{key}=1s").parse::<Policy>().unwrap_err().to_string();
+            let in_json = json(&json!({ key: "1s" }).to_string()).unwrap_err().to_string();
+            assert!(line.contains("unknown field") && line.len() < 400, "{line}");
+            assert!(in_json.contains("unknown field") && in_json.len() < 400, "{in_json}");
+        }
+    }
+}
