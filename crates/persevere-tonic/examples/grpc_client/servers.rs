@@ -76,13 +76,13 @@ fn print_time_left(name: &str) {
 
 /// Works for 100 ms and then asks `next`, under a policy that alone would allow a minute.
 pub fn forwarding(name: &'static str, next: Client) -> Client {
+    let policy = Policy::default();
     serve_under_deadlines(Shop::default().on_get(move |request| {
-        let next = next.clone();
+        let (policy, next) = (policy.clone(), next.clone());
         async move {
             print_time_left(name);
             sleep(Duration::from_millis(100)).await;
-            let call =
-                call_with(&Policy::default(), &next, PricesClient::get, request.into_inner());
+            let call = call_with(&policy, &next, PricesClient::get, request.into_inner());
             Ok(call.await?.into_inner())
         }
     }))

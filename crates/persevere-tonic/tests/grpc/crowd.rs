@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use futures::{StreamExt, TryStreamExt, future::join_all};
-use persevere::{Bulkhead, Policy, RetryBudget, breaker::State, schedule::exponential};
+use persevere::{Bulkhead, Policy, breaker::State, schedule::exponential};
 use persevere_tonic::*;
 use prices::{PricesClient, Shop};
 use tokio::time::sleep;
@@ -19,27 +19,38 @@ async fn codes(calls: impl Iterator<Item = Call<prices::Quote>>) -> Vec<Code> {
     results.into_iter().map(|it| it.unwrap().map_or_else(|it| it.code(), |_| Code::Ok)).collect()
 }
 
-#[tokio::test(start_paused = true)]
-async fn all_get_through_a_restart_and_come_back_spread_out() {
-    let (server, policy) = (Scripted::new([Step(50, Ok(()))]), Policy::default());
+/// When the retries of a thousand reads arrive, after a cut at 20 ms.
+async fn retries_after_a_restart(policy: Policy) -> Vec<u128> {
+    let server = Scripted::new([Step(50, Ok(()))]);
     server.network.cut_after(ms(20));
-    let results = codes((0..1_000).map(|_| read(&policy, &server.client))).await;
+    assert_eq!(codes((0..1_000).map(|_| read(&policy, &server.client))).await, [Code::Ok; 1_000]);
 
-    assert_eq!(results, [Code::Ok; 1_000]);
     let retries: Vec<_> = server.arrivals().into_iter().filter(|&at| at > 20).collect();
     assert_eq!(retries.len(), 1_000);
-    // The jitter spreads them over 125 ms, so that 8 fall into each.
+    retries
+}
+
+#[tokio::test(start_paused = true)]
+async fn all_get_through_a_restart_and_only_the_budget_goes_before_the_first_answer() {
+    let retries = retries_after_a_restart(Policy::default()).await;
+    assert_eq!(retries.partition_point(|&at| at < retries[0] + 50), 100);
+}
+
+#[tokio::test(start_paused = true)]
+async fn with_no_budget_the_jitter_spreads_them_out() {
+    let retries = retries_after_a_restart(Policy::default().no_budget()).await;
+    // They come over 125 ms, so that 8 fall into each.
     assert!(retries.chunk_by(|a, b| a == b).all(|together| together.len() < 50));
 }
 
 #[tokio::test(start_paused = true)]
-async fn a_budget_bounds_the_load_on_a_server_that_is_down() {
-    let server = Scripted::new([fail(Code::Unavailable)]);
-    let policy = policy().budget(&RetryBudget::builder().percent(10).floor_per_second(0).build());
+async fn calls_draw_on_the_budget_of_the_policy_that_they_were_given() {
+    let (server, policy) = (Scripted::new([fail(Code::Unavailable)]), policy().total(ms(400)));
     let results = codes((0..1_000).map(|_| read(&policy, &server.client))).await;
 
     assert_eq!(results, [Code::Unavailable; 1_000]);
     assert_eq!(server.arrivals().len(), 1_100);
+    assert_eq!(policy.retry_budget().unwrap().remaining(), 0);
 }
 
 #[tokio::test(start_paused = true)]

@@ -78,6 +78,7 @@ async fn hurried_callers_do_not_open_the_circuit() {
 async fn a_spent_budget_ends_the_retries() {
     let server = Scripted::new([fail(Code::Unavailable)]);
     let budget = RetryBudget::builder().percent(200).floor_per_second(0).build();
+    budget.record_call();
     let status = read(&policy().budget(&budget), &server.client).await.unwrap_err();
 
     assert_eq!(chain_error(&status).unwrap().stop_reason(), Some(StopReason::BudgetSpent));
