@@ -58,6 +58,15 @@ impl Span {
         Self(self.0.div_ceil(Self::TIMER_TICK.0).saturating_mul(Self::TIMER_TICK.0))
     }
 
+    pub(crate) const fn plus(self, other: Self) -> Self {
+        Self(self.0.saturating_add(other.0))
+    }
+
+    /// Zero if `other` is longer.
+    pub(crate) const fn minus(self, other: Self) -> Self {
+        Self(self.0.saturating_sub(other.0))
+    }
+
     pub(crate) const fn half(self) -> Self {
         Self(self.0 / 2)
     }

@@ -128,7 +128,7 @@ impl<O: Operator<Ok = T>, T, E, S> Chain<O, T, E, S> {
             return Signal::End;
         }
         let mut signal = Signal::Pending;
-        if state.inherit::<S>() {
+        if state.inherit::<S>() || (S::MANY && this.op.holds_item()) {
             signal = this.op.as_mut().poll_op(Cx::root(&mut state, error));
         }
         match signal {
@@ -137,7 +137,10 @@ impl<O: Operator<Ok = T>, T, E, S> Chain<O, T, E, S> {
                 state.expire(error, &mut move |stop| this.op.as_mut().stop(stop));
                 return Signal::Failed;
             }
-            Signal::Value(_) if S::MANY => state.end_with_item(),
+            Signal::Value(ref item) if S::MANY => {
+                state.end_with_item();
+                this.op.delivered(item);
+            }
             _ => state.end_finished(),
         }
         signal

@@ -233,7 +233,7 @@ impl<O, W, T, E> Chain<Stack<O, Repeat<W>>, T, E, Many> {
     /// # }
     /// ```
     pub fn reset_on_item(mut self) -> Self {
-        self.op.layer.resets_on_item = true;
+        self.op.layer.reset.on_item = true;
         self
     }
 
@@ -256,7 +256,7 @@ impl<O, W, T, E> Chain<Stack<O, Repeat<W>>, T, E, Many> {
     /// # }
     /// ```
     pub fn reset_after(mut self, uptime: Duration) -> Self {
-        self.op.layer.resets_after = self.op.layer.resets_after.min(Span::of(uptime));
+        self.op.layer.reset.after = Span::of(uptime);
         self
     }
 }

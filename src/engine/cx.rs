@@ -1,3 +1,5 @@
+use std::task::{Context, Waker};
+
 use super::list::{List, Node};
 use super::{
     ErrorSlot, Limit, Limits, Observers, PollState, Propagation, Reports, Shutdowns, Signal, Stop,
@@ -26,8 +28,10 @@ pub struct Cx<'a, 'b, 'c, E> {
     pub(crate) round: u32,
     /// Whether a `timeout_first` stands in for `timeout_each`.
     pub(crate) awaits_first_item: bool,
-    /// How long the consumer has just spent on an event, which no limit on an item counts.
+    /// How long the consumer has just spent on a beat or an event. Only a total counts that.
     pub(crate) consumer_took: Span,
+    /// What attempts are polled with in place of the task's waker, for a breaker's sake.
+    pub(crate) waker: Option<&'a Waker>,
     /// Set if attempts make their deadline visible to what they poll.
     pub(crate) propagation: Option<&'a Propagation>,
     /// The budgets that have already counted this call.
@@ -50,6 +54,7 @@ impl<'a, 'b, 'c, E> Cx<'a, 'b, 'c, E> {
             round: 0,
             awaits_first_item: false,
             consumer_took: Span::ZERO,
+            waker: None,
             propagation: None,
             budgets: List::EMPTY,
             shutdowns: List::EMPTY,
@@ -86,12 +91,24 @@ impl<'a, 'b, 'c, E> Cx<'a, 'b, 'c, E> {
             round: self.round,
             awaits_first_item: self.awaits_first_item,
             consumer_took: self.consumer_took,
+            waker: self.waker,
             propagation: self.propagation,
             budgets: self.budgets,
             shutdowns: self.shutdowns,
             observers: self.observers,
             reports: self.reports,
         }
+    }
+
+    /// Notes that the consumer has been busy since `time`, while the operators above were waiting.
+    pub(crate) fn note_consumer_since(&mut self, time: Tick) {
+        self.consumer_took = self.consumer_took.max(self.state.now().since(time));
+    }
+
+    /// Calls `poll` with the task's context for an attempt.
+    #[cfg_attr(not(debug_assertions), inline(always))]
+    pub(crate) fn poll_attempt<R>(&mut self, poll: impl FnOnce(&mut Context<'_>) -> R) -> R {
+        poll(&mut Context::from_waker(self.waker.unwrap_or(self.state.cx.waker())))
     }
 
     /// Whether nothing may follow the error in the slot: the call was cancelled, or the error stands

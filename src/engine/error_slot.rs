@@ -132,6 +132,7 @@ impl<E> ErrorSlot<E> {
     fn report_recovery(&mut self, reports: Reports) {
         let error = self.get();
         reports.update(|report| {
+            report.recovered_from_timeout |= error.is_timeout();
             report.recovered_from.get_or_insert(match error.cause {
                 Cause::Failed => Ending::Failure,
                 Cause::Timeout(deadline) => Ending::Timeout(deadline),

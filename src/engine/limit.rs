@@ -79,8 +79,8 @@ pub struct TimeAllowed {
     pub(crate) own_limit: Span,
     /// Whether the cutoff is one of those.
     pub(crate) is_own: bool,
-    /// Whether a stream's wait for its first item has a limit.
-    pub(crate) limits_items: bool,
+    /// Whether it is a total, which alone runs on while the consumer has a beat or an event.
+    pub(crate) is_total: bool,
 }
 
 impl Limits<'_> {
@@ -89,13 +89,18 @@ impl Limits<'_> {
         self.iter().map(|limit| limit.due_from(now)).fold(Tick::NEVER, Tick::min)
     }
 
+    /// Whether any of them limits the wait for an item.
+    pub(crate) fn limit_items(self) -> bool {
+        self.iter().any(|limit| limit.is_on_item() && limit.length != Span::FOREVER)
+    }
+
     pub(crate) fn time_allowed(self, now: Tick) -> TimeAllowed {
         let finite = || self.iter().filter(|limit| limit.length != Span::FOREVER);
         let mut allowed = TimeAllowed {
             cutoff: self.cutoff_from(now),
             own_limit: Span::FOREVER,
             is_own: false,
-            limits_items: finite().any(|limit| limit.is_on_item()),
+            is_total: false,
         };
         let mut has_total = false;
         for limit in self.iter() {
@@ -104,9 +109,12 @@ impl Limits<'_> {
                 LimitKind::Total => !mem::replace(&mut has_total, true),
                 LimitKind::Instant => finite().count() == 1,
             };
+            let is_nearest = limit.due_from(now) == allowed.cutoff;
+            allowed.is_total |=
+                is_nearest && matches!(limit.kind, LimitKind::Total | LimitKind::Instant);
             if is_own {
                 allowed.own_limit = allowed.own_limit.min(limit.length);
-                allowed.is_own |= limit.due_from(now) == allowed.cutoff;
+                allowed.is_own |= is_nearest;
             }
         }
         allowed

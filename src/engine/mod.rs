@@ -20,10 +20,12 @@ mod spin_guard;
 mod stack;
 mod stop_on_drop;
 mod timer;
+mod uptime;
 
 pub use markers::{Fork, FutureOp, NoTotal, Restart, SingleAttempt, StreamOp};
 pub use shape::{Many, One};
 pub(crate) use {
     cx::*, driver::*, error_slot::*, fork::*, limit::*, markers::*, observers::*, operator::*,
     poll_state::*, propagation::*, report::*, shape::*, shutdown::*, stack::*, stop_on_drop::*,
+    uptime::*,
 };

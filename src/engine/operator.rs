@@ -30,6 +30,19 @@ pub trait Operator {
     /// Drops whatever is running, and hands over the latest failure held for a retry.
     #[doc(hidden)]
     fn stop(self: Pin<&mut Self>, stop: Stopping) -> Option<Self::Err>;
+
+    /// The stream's latest item has passed every operator, and the consumer is getting it.
+    #[doc(hidden)]
+    #[inline]
+    fn delivered(self: Pin<&mut Self>, _: &Self::Ok) {}
+
+    /// Whether an item has been read and not yet yielded. Whatever would end the stream polls it
+    /// instead, so that the item is not lost.
+    #[doc(hidden)]
+    #[inline]
+    fn holds_item(&self) -> bool {
+        false
+    }
 }
 
 /// What an operator answers to a poll.

@@ -38,6 +38,10 @@ pub struct Report {
     pub(crate) cut: Option<Cut>,
     /// How the latest attempt ended, if a retry or a fallback has gone on from there.
     pub(crate) recovered_from: Option<Ending>,
+    /// Whether they have gone on from a timeout, even if another attempt has started since.
+    pub(crate) recovered_from_timeout: bool,
+    /// Whether a limit is running on the wait for an item.
+    pub(crate) limits_silence: bool,
 }
 
 #[derive(Clone, Copy, PartialEq)]
@@ -55,9 +59,9 @@ pub(crate) enum Ending {
     Other,
 }
 
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, PartialEq)]
 pub(crate) enum Connection {
     /// The stream is connecting, or waiting to reconnect.
     Down,
-    UpSince(Tick),
+    Up,
 }

@@ -17,6 +17,12 @@ pub trait Layer<O: Operator> {
 
     /// See [`Operator::stop`].
     fn stop(self: Pin<&mut Self>, inner: Pin<&mut O>, stop: Stopping) -> Option<Self::Err>;
+
+    /// Whether the latest item was its own, and not one of `inner`.
+    #[inline]
+    fn made_item(&self) -> bool {
+        false
+    }
 }
 
 /// The operator that is `inner` with `layer` below it.
@@ -46,6 +52,18 @@ impl<O: Operator, L: Layer<O>> Operator for Stack<O, L> {
     fn stop(self: Pin<&mut Self>, stop: Stopping) -> Option<L::Err> {
         let this = self.project();
         this.layer.stop(this.inner, stop)
+    }
+
+    #[inline]
+    fn delivered(self: Pin<&mut Self>, item: &O::Ok) {
+        if !self.layer.made_item() {
+            self.project().inner.delivered(item);
+        }
+    }
+
+    #[inline]
+    fn holds_item(&self) -> bool {
+        self.inner.holds_item()
     }
 }
 
@@ -83,6 +101,16 @@ impl<O: Operator + ?Sized> Operator for Pin<&mut O> {
     fn stop(self: Pin<&mut Self>, stop: Stopping) -> Option<O::Err> {
         self.get_mut().as_mut().stop(stop)
     }
+
+    #[inline]
+    fn delivered(self: Pin<&mut Self>, item: &O::Ok) {
+        self.get_mut().as_mut().delivered(item);
+    }
+
+    #[inline]
+    fn holds_item(&self) -> bool {
+        (**self).holds_item()
+    }
 }
 
 impl<O: Operator, L: Layer<O> + Unpin + ?Sized> Layer<O> for &mut L {
@@ -96,6 +124,10 @@ impl<O: Operator, L: Layer<O> + Unpin + ?Sized> Layer<O> for &mut L {
 
     fn stop(self: Pin<&mut Self>, inner: Pin<&mut O>, stop: Stopping) -> Option<L::Err> {
         Pin::new(&mut **self.get_mut()).stop(inner, stop)
+    }
+
+    fn made_item(&self) -> bool {
+        (**self).made_item()
     }
 }
 
@@ -116,5 +148,9 @@ impl<O: Operator, L: Layer<O, Err = O::Err>> Layer<O> for Option<L> {
             Some(layer) => layer.stop(inner, stop),
             None => inner.stop(stop),
         }
+    }
+
+    fn made_item(&self) -> bool {
+        self.as_ref().is_some_and(L::made_item)
     }
 }

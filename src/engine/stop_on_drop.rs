@@ -44,6 +44,16 @@ impl<O: Operator> Operator for StopOnDrop<O> {
         *this.on_drop = None;
         last_failure
     }
+
+    #[inline]
+    fn delivered(self: Pin<&mut Self>, item: &O::Ok) {
+        self.project().inner.delivered(item);
+    }
+
+    #[inline]
+    fn holds_item(&self) -> bool {
+        self.inner.holds_item()
+    }
 }
 
 #[pinned_drop]

@@ -17,7 +17,7 @@ impl<O: Operator, C: Future> Layer<O> for CancelOn<C> {
 
     fn poll(self: Pin<&mut Self>, inner: Pin<&mut O>, mut cx: Cx<O::Err>) -> Signal<O::Ok> {
         // The signal goes first, or a stream that is always ready could never be cancelled.
-        let cancelled = self.project().0.poll(cx.state.cx).is_ready();
+        let cancelled = !inner.holds_item() && self.project().0.poll(cx.state.cx).is_ready();
         cx.state.user_code_ran();
         if !cancelled {
             return inner.poll_op(cx.reborrow());

@@ -7,7 +7,7 @@ use std::time::Duration;
 
 use pin_project::pin_project;
 
-use crate::base::{Error, Span, Tick};
+use crate::base::{Error, Tick};
 use crate::engine::{Cx, Many, NamedObserver, NoTotal, Operator, Sealed, Signal, Stopping};
 use crate::observe::{Event, Failure, Observer};
 
@@ -122,20 +122,19 @@ impl<O: Operator<Ok = T, Err = E, Shape = Many>, T, E: Display> Operator
         if let Some(event) = this.queue.pop_front() {
             return Signal::Value(event);
         }
-        let consumer_took = match mem::replace(this.next, Next::Poll) {
-            Next::Poll => Span::ZERO,
-            Next::PollSince(time) => cx.state.now().since(time),
+        match mem::replace(this.next, Next::Poll) {
+            Next::Poll => {}
+            Next::PollSince(time) => cx.note_consumer_since(time),
             Next::End => return Signal::End,
             Next::Fail(error) => {
                 cx.error.set(error);
                 return Signal::Failed;
             }
-        };
+        }
         cx.error.display = Some(|failure| failure);
         let (observer, attempts) = (&Collector(RefCell::new(this.queue)), &Cell::new(0));
         let node = cx.observers.prepend(NamedObserver { name: "", observer, attempts });
-        let signal =
-            this.inner.poll_op(Cx { observers: node.list(), consumer_took, ..cx.reborrow() });
+        let signal = this.inner.poll_op(Cx { observers: node.list(), ..cx.reborrow() });
 
         let first = this.queue.pop_front();
         match (signal, first.is_some()) {
@@ -160,6 +159,16 @@ impl<O: Operator<Ok = T, Err = E, Shape = Many>, T, E: Display> Operator
             Next::Fail(error) => error.last_failure,
             _ => this.inner.stop(stop),
         }
+    }
+
+    fn delivered(self: Pin<&mut Self>, event: &Self::Ok) {
+        if let ConnectionEvent::Item(item) = event {
+            self.project().inner.delivered(item);
+        }
+    }
+
+    fn holds_item(&self) -> bool {
+        matches!(self.queue.back(), Some(ConnectionEvent::Item(_))) || self.inner.holds_item()
     }
 }
 

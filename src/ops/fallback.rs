@@ -67,8 +67,7 @@ where
         if is_new {
             this.answer.set(R::from_closure(|| this.closures.get().1(cx.error.get())));
             if O::Shape::MANY {
-                cx.state.user_code_ran();
-                cx.reports.update(|it| it.connection = Some(Connection::UpSince(cx.state.now())));
+                cx.reports.update(|report| report.connection = Some(Connection::Up));
             }
             (*this.last_failure, *this.effect) = (cx.error.recover(cx.reports), Effect::None);
         }
@@ -94,6 +93,10 @@ where
         let mut this = self.project();
         this.answer.set(None);
         inner.stop(stop).or(this.last_failure.take())
+    }
+
+    fn made_item(&self) -> bool {
+        self.answer.is_some()
     }
 }
 

@@ -17,6 +17,7 @@ mod maybe_shared;
 mod observe;
 mod propagate_deadline;
 mod repeat;
+mod reset;
 mod retry;
 mod retry_until;
 mod schedule_state;

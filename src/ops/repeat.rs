@@ -6,11 +6,11 @@ use std::time::Duration;
 
 use tokio::task::coop;
 
+use super::reset::Reset;
 use super::schedule_state::ScheduleState;
 use crate::base::{Deadline, Span, Tick};
 use crate::engine::{
-    Connection, Cx, Layer, Many, NoTotal, Operator, Report, Shape, Signal, Stack, Stop, Stopping,
-    inherit,
+    Connection, Cx, Layer, Many, NoTotal, Operator, Shape, Signal, Stack, Stop, Stopping, inherit,
 };
 use crate::observe::Event;
 use crate::schedule::Schedule;
@@ -22,8 +22,7 @@ pub struct Repeat<S> {
     /// Outlives a failure, so that a retry below sees its attempts add up.
     round: Option<Round>,
     rounds: u32,
-    pub(crate) resets_on_item: bool,
-    pub(crate) resets_after: Span,
+    pub(crate) reset: Reset,
 }
 
 inherit!(Repeat[S]: Restart);
@@ -45,8 +44,6 @@ struct Round {
     began: Tick,
     attempts: u32,
     yielded: bool,
-    /// When its present connection was made, or its future started.
-    up_since: Option<Tick>,
 }
 
 impl<S: Schedule> Repeat<S> {
@@ -57,8 +54,8 @@ impl<S: Schedule> Repeat<S> {
             phase: Phase::Idle,
             round: None,
             rounds: 0,
-            resets_on_item: false,
-            resets_after: Span::FOREVER,
+            // A round that ends is a success, and the count of them is what was asked for.
+            reset: Reset::after(Span::FOREVER),
         }
     }
 
@@ -70,11 +67,7 @@ impl<S: Schedule> Repeat<S> {
     fn poll_round<E>(&mut self, mut cx: Cx<E>) -> Poll<Option<Tick>> {
         let began = match self.phase {
             Phase::Running { began } => began,
-            Phase::Idle => {
-                let now = cx.state.now();
-                cx.reports.update(|report| report.connection = Some(Connection::UpSince(now)));
-                now
-            }
+            Phase::Idle => cx.state.now(),
             Phase::Waiting { began, until } => {
                 // The wait may have passed while the consumer was busy with the item.
                 let over = until == Tick::ORIGIN
@@ -97,10 +90,7 @@ impl<S: Schedule> Repeat<S> {
     }
 
     fn end_round<E>(&mut self, mut began: Tick, mut cx: Cx<E>) {
-        let up_since = self.round.as_ref().and_then(|round| round.up_since);
-        let was_steady = self.resets_after != Span::FOREVER
-            && up_since.is_some_and(|since| cx.state.now().since(since) >= self.resets_after);
-        if was_steady || (self.resets_on_item && self.yielded()) {
+        if self.reset.take() {
             (self.waits, began) = (ScheduleState::default(), cx.state.now());
         }
         let Ok(wait) =
@@ -123,6 +113,7 @@ impl<S: Schedule> Repeat<S> {
             self.round = None;
         }
         (self.waits, self.phase) = (ScheduleState::default(), Phase::Idle);
+        self.reset.take();
         if let Some(round) = &mut self.round {
             round.yielded = false;
         }
@@ -135,12 +126,15 @@ impl<O: Operator, S: Schedule> Layer<O> for Repeat<S> {
 
     fn poll(self: Pin<&mut Self>, mut inner: Pin<&mut O>, mut cx: Cx<O::Err>) -> Signal<O::Ok> {
         let this = self.get_mut();
+        if !O::runs_streams() && matches!(this.phase, Phase::Idle) {
+            cx.reports.update(|report| report.connection = Some(Connection::Up));
+        }
         loop {
             let Poll::Ready(began) = this.poll_round(cx.reborrow()) else { return Signal::Pending };
             let Some(began) = began else { return Signal::End };
             let round = this.round.get_or_insert_with(|| {
                 this.rounds = this.rounds.wrapping_add(1);
-                Round { began: cx.state.now(), attempts: 0, yielded: false, up_since: None }
+                Round { began: cx.state.now(), attempts: 0, yielded: false }
             });
 
             // The operators above see this round's count and time, and those below the whole's.
@@ -153,18 +147,19 @@ impl<O: Operator, S: Schedule> Layer<O> for Repeat<S> {
                 ..cx.reborrow()
             };
             let signal = inner.as_mut().poll_op(above);
-            let Report { started, started_at, connection, .. } = report.value.get();
-            round.up_since = match connection {
-                Some(Connection::UpSince(since)) => Some(since),
-                Some(Connection::Down) if O::Shape::MANY => None,
-                _ => started_at.or(round.up_since),
-            };
-            let overall = overall.saturating_add(started);
+            let report = report.value.get();
+            this.reset.follow(&signal, &report, cx.reborrow());
+            let overall = overall.saturating_add(report.started);
             round.attempts = mem::replace(cx.state.attempts(), overall);
 
             match signal {
                 Signal::Pending => return signal,
-                Signal::End => this.end_round(began, cx.reborrow()),
+                Signal::End => {
+                    if O::runs_streams() {
+                        cx.reports.update(|report| report.connection = Some(Connection::Down));
+                    }
+                    this.end_round(began, cx.reborrow());
+                }
                 Signal::Value(_) => {
                     round.yielded = true;
                     if !O::Shape::MANY {

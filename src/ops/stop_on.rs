@@ -19,6 +19,9 @@ impl<O: Operator, C: Future> Layer<O> for StopOn<C> {
     type Shape = O::Shape;
 
     fn poll(self: Pin<&mut Self>, mut inner: Pin<&mut O>, mut cx: Cx<O::Err>) -> Signal<O::Ok> {
+        if inner.holds_item() {
+            return inner.poll_op(cx);
+        }
         let awaited = RefCell::new(self.project().0);
         let has_come = |task: &mut Context<'_>| {
             let mut awaited = awaited.borrow_mut();

@@ -36,7 +36,7 @@ impl TimeoutConnect {
         let report = cx.reports.prepend(Cell::default());
         let (limits, reports, cutoff) = (limit.list(), report.list(), cx.cutoff.min(due));
         let signal = inner.as_mut().poll_op(Cx { limits, reports, cutoff, ..cx.reborrow() });
-        if let Some(Connection::UpSince(_)) = report.value.get().connection {
+        if report.value.get().connection == Some(Connection::Up) {
             self.phase = Phase::Connected;
             return signal;
         }

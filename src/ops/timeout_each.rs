@@ -44,11 +44,11 @@ impl TimeoutEach {
         mut inner: Pin<&mut O>,
         mut cx: Cx<O::Err>,
     ) -> Signal<O::Ok> {
+        if cx.consumer_took != Span::ZERO && self.limit != Span::ZERO {
+            self.due = self.due.map(|due| due.plus(cx.consumer_took));
+        }
         // A stream's limit begins only once a poll finds nothing, but a zero limit runs nothing.
         let due = if O::Shape::MANY && self.limit != Span::ZERO {
-            if cx.consumer_took != Span::ZERO {
-                self.due = self.due.map(|due| due.plus(cx.consumer_took));
-            }
             self.due.unwrap_or(Tick::NEVER)
         } else {
             let due = self.due(cx.reborrow());
@@ -73,6 +73,7 @@ impl TimeoutEach {
             }
             let due = self.due(cx.reborrow());
             if !cx.is_due(due) {
+                cx.reports.update(|report| report.limits_silence = true);
                 return signal;
             }
             signal = timeout::expire(inner, limit.value.deadline(), cx.reborrow());

@@ -72,7 +72,8 @@ impl<O: Operator, L: Setting> Layer<O> for TimeoutTotal<L> {
         let limit = cx.limits.prepend(this.setting.limit(cx.began, due));
         // A stream that is always ready would outlive its deadline. Only an item that was already
         // being waited for may still come out.
-        if !O::Shape::MANY || cx.state.was_pending() || cx.state.is_before(due) {
+        let is_awaited = !O::Shape::MANY || cx.state.was_pending() || inner.holds_item();
+        if is_awaited || cx.state.is_before(due) {
             let signal = inner.as_mut().poll_op(cx.within(&limit));
             if !matches!(signal, Signal::Pending) {
                 if signal.is_last::<O::Shape>() {

@@ -78,6 +78,16 @@ impl<O: Operator> Operator for WithSummary<O> {
     fn stop(self: Pin<&mut Self>, stop: Stopping) -> Option<O::Err> {
         self.project().0.stop(stop)
     }
+
+    #[inline]
+    fn delivered(self: Pin<&mut Self>, item: &Self::Ok) {
+        self.project().0.delivered(&item.0);
+    }
+
+    #[inline]
+    fn holds_item(&self) -> bool {
+        self.0.holds_item()
+    }
 }
 
 impl<O> Sealed for WithSummary<O> {}

@@ -88,12 +88,120 @@ async fn a_connection_counts_once_and_is_not_cut_when_the_circuit_opens() {
 }
 
 #[tokio::test(start_paused = true)]
-async fn a_total_or_a_drop_that_ends_a_good_connection_counts_as_nothing_and_frees_the_probe() {
-    let (breaker, script) = (half_open().await, Script::new().item_after(ZERO, 1).hang());
-    let feed = || defer_stream(|| script.stream()).circuit_breaker(&breaker).healthy_after(HOUR);
-    assert_eq!(summary(drain(feed().timeout_total(ms(5000))).await.1).0, TotalTimeout);
-    assert_eq!(pin!(feed()).next().await, Some(Ok(1)));
-    assert_eq!((breaker.state(), breaker.try_acquire().is_ok()), (State::HalfOpen, true));
+async fn a_connection_that_its_consumer_ends_is_a_success_if_it_gave_an_item_and_else_nothing() {
+    let connected = || Script::new().connect_after(ZERO);
+    let (talks, quiet) = (connected().item_after(ZERO, 1).hang(), connected().hang());
+    for (script, state) in [(talks, State::Closed), (quiet, State::HalfOpen)] {
+        let source = || defer_connect(|| script.connect());
+        let feed = |breaker| source().circuit_breaker(breaker).healthy_after(HOUR);
+        let mut breakers = Vec::new();
+        for _ in 0..6 {
+            breakers.push(half_open().await);
+        }
+        feed(&breakers[0]).take_until(sleep(ms(50))).count().await;
+        feed(&breakers[1]).timeout_total(ms(50)).count().await;
+        feed(&breakers[2]).cancel_on(sleep(ms(50))).count().await;
+        feed(&breakers[3]).stop_on(sleep(ms(50))).count().await;
+        let (timed, cancelled) =
+            (source().timeout_total(ms(50)), source().cancel_on(sleep(ms(99))));
+        timed.circuit_breaker(&breakers[4]).healthy_after(HOUR).count().await;
+        cancelled.circuit_breaker(&breakers[5]).healthy_after(HOUR).count().await;
+        for (way, breaker) in breakers.iter().enumerate() {
+            assert_eq!((breaker.state(), breaker.try_acquire().is_ok()), (state, true), "{way}");
+        }
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn scattered_failures_among_streams_dropped_at_their_last_message_do_not_open_it() {
+    let (breaker, answers) =
+        (breaker(3), Script::new().item_after(ms(10), 1).succeed_after(ms(10), 2));
+    for call in 1..=30 {
+        let script = if call % 10 == 0 { down() } else { answers.clone() };
+        let feed = defer_stream(|| script.stream()).circuit_breaker(&breaker);
+        feed.healthy_after(ms(5000)).take(2).count().await;
+    }
+    assert_eq!((breaker.state(), breaker.snapshot().failures()), (State::Closed, 1));
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_drop_while_a_retry_above_waits_is_no_success() {
+    let (breaker, script) =
+        (half_open().await, Script::new().item_after(ZERO, 1).fail_after(ZERO, 503));
+    let feed = defer_stream(|| script.stream()).retry_when(always, fixed(HOUR));
+    feed.circuit_breaker(&breaker).healthy_after(HOUR).take_until(sleep(ms(50))).count().await;
+    assert_eq!(breaker.state(), State::HalfOpen);
+}
+
+#[tokio::test(start_paused = true)]
+async fn slow_after_times_the_connecting_of_a_stream_and_not_its_silence() {
+    for (connecting, silence, state) in [
+        (999, 5000, State::Closed),
+        (999, 11_000, State::Closed),
+        (1000, 0, State::Open),
+        (1000, 5000, State::Open),
+        (1000, 11_000, State::Open),
+    ] {
+        for limit in [None, Some(HOUR)] {
+            let script = Script::new().connect_after(ms(connecting)).succeed_after(ms(silence), 1);
+            let breaker =
+                CircuitBreaker::builder(Trip::consecutive(1)).slow_after(ms(1000)).build();
+            let feed = defer_connect(|| script.connect()).timeout_each(limit);
+            feed.circuit_breaker(&breaker).count().await;
+            assert_eq!(breaker.state(), state, "{script:?} under {limit:?}");
+        }
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_silence_that_ends_in_a_timeout_is_no_uptime_wherever_the_limit_is_written() {
+    let connected = || Script::new().connect_after(ZERO);
+    for script in [connected().hang(), connected().item_after(ms(4999), 1).hang()] {
+        let (feed, above, below) = (|| defer_connect(|| script.connect()), breaker(1), breaker(1));
+        let limited = feed().timeout_each(ms(50_000));
+        limited.circuit_breaker(&below).healthy_after(ms(5000)).count().await;
+        assert_eq!(below.state(), State::Open, "{script:?}");
+        let guarded = feed().circuit_breaker(&above).healthy_after(ms(5000));
+        guarded.timeout_each(ms(50_000)).count().await;
+        assert_eq!(above.state(), State::Open, "{script:?}");
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_silence_after_the_only_limited_item_counts_as_it_passes() {
+    let (breaker, script) = (half_open().await, Script::new().item_after(ms(100), 1).hang());
+    let feed = defer_stream(|| script.stream()).timeout_first(HOUR).circuit_breaker(&breaker);
+    assert_eq!(probe_takes(feed.healthy_after(ms(2000)), &breaker).await, 2000);
+}
+
+#[tokio::test(start_paused = true)]
+async fn the_consumers_time_on_an_item_a_beat_or_an_event_is_no_uptime() {
+    async fn slowly(feed: impl Stream) {
+        feed.take(100).for_each(|_| sleep(ms(6000))).await;
+    }
+    for drops_after in [0, 30] {
+        let script = Script::new().item_after(ZERO, 1).fail_after(ms(drops_after), 503);
+        let breakers = [(); 3].map(|()| {
+            CircuitBreaker::builder(Trip::consecutive(3)).open_for(Duration::MAX).build()
+        });
+        let feed = |breaker| {
+            let feed = defer_stream(|| script.stream()).circuit_breaker(breaker);
+            feed.healthy_after(ms(5000)).retry_when(unless_rejected, fixed(ms(5)))
+        };
+        slowly(feed(&breakers[0])).await;
+        slowly(feed(&breakers[1]).heartbeat(ms(10), || 0)).await;
+        slowly(feed(&breakers[2]).heartbeat(ms(10), || 0).connection_events()).await;
+        assert_eq!(breakers.map(|breaker| breaker.state()), [State::Open; 3]);
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_dead_source_opens_it_however_long_the_consumer_spends_on_beats() {
+    // It is woken once, while the consumer has the first beat.
+    let (breaker, script) = (breaker(1), Script::new().connect_after(ms(1500)).hang());
+    let feed = defer_connect(|| script.connect()).timeout_each(ms(5000)).circuit_breaker(&breaker);
+    feed.heartbeat(ms(1000), || 0).for_each(|_| sleep(ms(10_000))).await;
+    assert_eq!(breaker.state(), State::Open);
 }
 
 #[tokio::test(start_paused = true)]

@@ -136,3 +136,35 @@ async fn a_total_below_keeps_the_last_failure_even_if_that_is_still_behind_an_ev
         );
     }
 }
+
+#[tokio::test(start_paused = true)]
+async fn an_item_behind_an_event_comes_out_before_whatever_ends_the_stream() {
+    async fn slowly(
+        feed: impl Stream<Item = Result<ConnectionEvent<u8>, Error<u16>>>,
+    ) -> Vec<String> {
+        feed.map(line).then(|line| sleep(ms(2000)).map(|()| line)).collect().await
+    }
+    let cursor = Cell::new(0);
+    let feed = || {
+        let connect = |from| ready(Ok(stream::iter(from..).map(Ok)));
+        resume_stream(0, connect, |_, item| cursor.set(item + 1)).connection_events()
+    };
+    let soon = || sleep(ms(1000));
+    for lines in [
+        slowly(feed().timeout_total(ms(1000))).await,
+        slowly(feed().with_summary().timeout_total(ms(1000)).map(|it| it.map(|it| it.0))).await,
+        slowly(feed().cancel_on(soon())).await,
+        slowly(feed().stop_on(soon())).await,
+    ] {
+        assert_eq!((&lines[..2], lines.len()), (&["connected", "item 0"].map(String::from)[..], 3));
+        assert!(lines[2].starts_with("error: "), "{lines:?}");
+    }
+    assert_eq!(cursor.get(), 1);
+}
+
+#[tokio::test(start_paused = true)]
+async fn the_cursor_stays_if_the_stream_is_dropped_with_an_item_behind_an_event() {
+    let connect = |from: u8| ready(Ok::<_, u16>(stream::iter(from..)));
+    let feed = resume_stream(0, connect, |_, _| panic!("nothing was delivered"));
+    assert_eq!(feed.connection_events().take(1).map(line).collect::<Vec<_>>().await, ["connected"]);
+}

@@ -45,3 +45,61 @@ async fn no_silence_at_all_does_not_spin() {
     let feed = Script::new().hang().stream().timeout_total(ms(3)).heartbeat(ZERO, || 0);
     assert_eq!(drain(feed).await.0, [1, 2]);
 }
+
+/// Takes 2.5 s. Each step begins only when the one before has been polled to its end.
+async fn five_steps() -> Result<u8, u16> {
+    for _ in 0..5 {
+        sleep(ms(500)).await;
+    }
+    Ok(1)
+}
+
+/// The first thing that is no beat, for a consumer that spends 10 s on each beat.
+async fn after_slow_beats(
+    feed: impl Stream<Item = Result<u8, Error<u16>>>,
+) -> Result<u8, ErrorKind> {
+    let mut feed = pin!(feed);
+    loop {
+        match feed.next().await.unwrap() {
+            Ok(0) => sleep(ms(10_000)).await,
+            other => return other.map_err(|error| error.kind()),
+        }
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn the_time_that_a_consumer_spends_on_a_beat_trips_no_limit_but_a_total() {
+    let (limit, every) = (ms(5000), ms(1000));
+    let source = || defer_stream(|| stream::once(five_steps()));
+    let each = source().timeout_each(limit).heartbeat(every, || 0);
+    assert_eq!(after_slow_beats(each).await, Ok(1));
+    let first = source().timeout_first(limit).heartbeat(every, || 0);
+    assert_eq!(after_slow_beats(first).await, Ok(1));
+    let connect = defer_connect(|| five_steps().map(|item| Ok(stream::iter([item]))));
+    assert_eq!(
+        after_slow_beats(connect.timeout_connect(limit).heartbeat(every, || 0)).await,
+        Ok(1)
+    );
+    let polls = defer(five_steps).timeout_each(limit).repeat(immediate());
+    assert_eq!(after_slow_beats(polls.heartbeat(every, || 0)).await, Ok(1));
+    let total = source().timeout_total(limit).heartbeat(every, || 0);
+    assert_eq!(after_slow_beats(total).await, Err(TotalTimeout));
+}
+
+#[tokio::test(start_paused = true)]
+async fn nor_does_it_with_connection_events_on_either_side() {
+    use persevere::ConnectionEvent::Item;
+    let source = || defer_stream(|| stream::once(five_steps())).timeout_each(ms(5000));
+    let as_beat = |event: Result<_, _>| event.map(|it| if let Item(item) = it { item } else { 0 });
+    let below = source().heartbeat(ms(1000), || 0).connection_events();
+    assert_eq!(after_slow_beats(below.map(as_beat)).await, Ok(1));
+    let above = source().connection_events().heartbeat(ms(1000), || Item(0));
+    assert_eq!(after_slow_beats(above.map(as_beat)).await, Ok(1));
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_dead_source_times_out_once_the_consumer_has_waited_for_the_limit() {
+    let (began, feed) = (Instant::now(), Script::new().hang().stream().timeout_each(ms(5000)));
+    assert_eq!(after_slow_beats(feed.heartbeat(ms(1000), || 0)).await, Err(AttemptTimeout));
+    assert_eq!(began.elapsed(), ms(5000 + 4 * 10_000));
+}

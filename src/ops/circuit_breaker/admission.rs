@@ -2,11 +2,15 @@
 
 use std::fmt::Display;
 use std::mem;
+use std::task::Waker;
+use std::thread;
 use std::time::Duration;
+
+use tokio::time::Instant;
 
 use super::Classifier;
 use crate::base::{Cause, Deadline, Elapsed, Error, Span, Tick};
-use crate::breaker::{CircuitBreaker, Class, Ticket};
+use crate::breaker::{CircuitBreaker, Class, Ticket, Watch};
 use crate::engine::{Cut, Cx, Ending, PollState, Report, Signal, TimeAllowed};
 use crate::observe::Event;
 
@@ -17,13 +21,22 @@ const LONG_ENOUGH: Span = Span::of(Duration::from_secs(1));
 pub struct Admission {
     pub(super) breaker: CircuitBreaker,
     ticket: Option<Ticket>,
+    /// Held until the call is judged, or its stream gives an item.
+    watch: Option<Watch>,
     /// `None` until the first attempt starts. A call that never got so far says nothing.
     call: Option<Call>,
 }
 
 #[derive(Clone, Copy)]
 struct Call {
+    /// Moved on by each stretch in which the call was ready to go on, and was not polled.
     started_at: Tick,
+    /// The sum of those stretches in the latest attempt.
+    unpolled: Span,
+    /// When a stream first connected. From there on it may be quiet, which is not slow.
+    connected_at: Option<Tick>,
+    /// Whether a stream's present connection has given an item.
+    is_delivering: bool,
     /// What the latest attempt was given.
     allowed: TimeAllowed,
     /// As of the latest poll.
@@ -42,16 +55,33 @@ impl Call {
         self.allowed.cutoff.min(self.inherited)
     }
 
+    fn resume(&mut self, woken_at: Option<Instant>, consumer_took: Span, state: &mut PollState) {
+        if let Some(woken_at) = woken_at {
+            // A wake-up after the cutoff may itself be late, if something has blocked the runtime.
+            let since = state.anchor().tick_at(woken_at).min(self.cutoff());
+            let unpolled = state.now().since(since);
+            self.started_at = self.started_at.plus(unpolled);
+            self.connected_at = self.connected_at.map(|time| time.plus(unpolled));
+            self.unpolled = self.unpolled.plus(unpolled);
+        }
+        if !self.allowed.is_total {
+            self.allowed.cutoff = self.allowed.cutoff.plus(consumer_took);
+            self.unpolled = self.unpolled.minus(consumer_took);
+        }
+    }
+
     /// Whether a timeout that is met at `now` says something of the callee.
     fn blames_callee(&self, now: Tick, slow_after: Option<Span>) -> bool {
         let is_own = self.allowed.is_own && self.allowed.cutoff <= self.inherited;
         let slow = slow_after.unwrap_or(if is_own { Span::FOREVER } else { LONG_ENOUGH });
-        // A poll that comes late is not the callee's doing.
+        let half = self.allowed.own_limit.half();
         let ran_for = now.min(self.cutoff()).since(self.started_at);
         match self.cut {
             None if now < self.cutoff() => true,
             Some(Cut::Again) => false,
-            _ => ran_for >= self.allowed.own_limit.half().min(slow),
+            // The limit on a later item runs only while the consumer waits for it.
+            _ if self.is_delivering => true,
+            _ => ran_for >= half.min(slow) && self.unpolled <= half,
         }
     }
 }
@@ -59,7 +89,7 @@ impl Call {
 impl Admission {
     #[inline]
     pub(crate) fn new(breaker: CircuitBreaker) -> Self {
-        Self { breaker, ticket: None, call: None }
+        Self { breaker, ticket: None, watch: None, call: None }
     }
 
     /// Gives the signal to return if the call is not to start.
@@ -74,9 +104,30 @@ impl Admission {
         // The breaker may have called its listeners.
         cx.state.user_code_ran();
         (self.ticket, self.call) = (admission.as_ref().ok().copied(), None);
-        let rejection = admission.err()?;
+        let Err(rejection) = admission else {
+            self.watch.get_or_insert_with(Watch::take);
+            return None;
+        };
         cx.emit(|_| Event::Rejected { rejection: &rejection });
         Some(cx.interrupt(Cause::Rejected(rejection), None))
+    }
+
+    /// Leaves out the time since the previous poll that was not the callee's, and gives the waker
+    /// for this one.
+    #[inline]
+    pub(super) fn resume(&mut self, consumer_took: Span, state: &mut PollState) -> Option<&Waker> {
+        let watch = self.watch.as_ref()?;
+        if let Some(call) = &mut self.call {
+            call.resume(watch.take_wake_up(), consumer_took, state);
+        }
+        Some(watch.waker())
+    }
+
+    /// Call after a poll that is pending.
+    pub(super) fn forward_to(&self, task: &Waker) {
+        if let Some(watch) = &self.watch {
+            watch.forward_to(task);
+        }
     }
 
     /// Takes in what has happened above during a poll.
@@ -85,6 +136,9 @@ impl Admission {
             let started_at = self.call.map_or(now, |call| call.started_at);
             self.call = Some(Call {
                 started_at,
+                unpolled: Span::ZERO,
+                connected_at: self.call.and_then(|call| call.connected_at),
+                is_delivering: false,
                 allowed,
                 inherited: Tick::NEVER,
                 cut: None,
@@ -105,32 +159,57 @@ impl Admission {
         });
     }
 
-    pub(super) fn release(&mut self) {
-        if let Some(ticket) = self.ticket.take() {
+    pub(super) fn note_connected(&mut self, state: &mut PollState) {
+        if let Some(call) = &mut self.call {
+            call.connected_at.get_or_insert_with(|| state.now());
+        }
+    }
+
+    pub(super) fn is_delivering(&self) -> bool {
+        self.call.is_some_and(|call| call.is_delivering)
+    }
+
+    pub(super) fn set_delivering(&mut self, is_delivering: bool) {
+        if let Some(call) = &mut self.call {
+            call.is_delivering = is_delivering;
+        }
+        if is_delivering && let Some(watch) = self.watch.take() {
+            watch.give_back();
+        }
+    }
+
+    fn take_ticket(&mut self) -> Option<Ticket> {
+        if let Some(watch) = self.watch.take() {
+            watch.give_back();
+        }
+        self.ticket.take()
+    }
+
+    /// Records nothing.
+    fn release(&mut self) {
+        if let Some(ticket) = self.take_ticket() {
             self.breaker.release(ticket);
         }
     }
 
+    /// Records a call that its caller has ended. That says nothing, except that a connection which
+    /// was delivering has done all that was wanted of it.
+    pub(super) fn record_leave(&mut self) {
+        match self.call {
+            Some(call) if call.is_delivering => self.record_success(|| call.started_at),
+            _ => self.release(),
+        }
+    }
+
     pub(super) fn record_success(&mut self, now: impl FnOnce() -> Tick) {
-        let Some(Call { started_at, .. }) = self.call else { return self.release() };
-        let Some(ticket) = self.ticket.take() else { return };
-        match self.breaker.slow_after() {
-            Some(_) => self.breaker.record_success_after(ticket, now().since(started_at)),
-            None => self.breaker.record_success(ticket),
+        let Some(Call { started_at, connected_at, .. }) = self.call else { return self.release() };
+        let Some(ticket) = self.take_ticket() else { return };
+        if self.breaker.slow_after().is_some() {
+            let took = connected_at.unwrap_or_else(now).since(started_at);
+            self.breaker.record_success_after(ticket, took);
+        } else {
+            self.breaker.record_success(ticket);
         }
-    }
-
-    /// Records the success of a connection that has stayed up, which is never too slow.
-    pub(super) fn record_uptime(&mut self) {
-        match (self.call, self.ticket.take()) {
-            (Some(_), Some(ticket)) => self.breaker.record_success(ticket),
-            (None, Some(ticket)) => self.breaker.release(ticket),
-            (_, None) => {}
-        }
-    }
-
-    pub(super) fn limits_items(&self) -> bool {
-        self.call.is_some_and(|call| call.allowed.limits_items)
     }
 
     /// Records a call that has ended with `error`.
@@ -177,6 +256,7 @@ impl Admission {
             {
                 Cause::Timeout(deadline)
             }
+            (Cause::Cancelled, _) => return self.record_leave(),
             _ => return self.release(),
         };
         let real_cause = mem::replace(&mut error.cause, cause);
@@ -188,7 +268,7 @@ impl Admission {
             (Class::Failure, _, Some(failure)) => failure,
             _ => return self.release(),
         };
-        if let Some(ticket) = self.ticket.take() {
+        if let Some(ticket) = self.take_ticket() {
             self.breaker.record_failure(ticket, text);
         }
     }
@@ -196,6 +276,7 @@ impl Admission {
 
 impl Drop for Admission {
     fn drop(&mut self) {
-        self.release();
+        // A panic, in a classifier for one, says nothing.
+        if thread::panicking() { self.release() } else { self.record_leave() }
     }
 }

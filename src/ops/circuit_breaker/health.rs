@@ -3,45 +3,38 @@
 use std::time::Duration;
 
 use super::Admission;
-use crate::base::{Span, Tick};
-use crate::engine::{Connection, Cx, Report, Signal};
+use crate::base::Span;
+use crate::engine::{Cx, Report, Signal, Uptime};
 
-/// How long a connection with no limit on its items must stay up to be a success without one.
+/// The uptime that makes a connection a success without an item.
 const QUIET_BUT_UP: Span = Span::of(Duration::from_secs(10));
 
 #[derive(Clone, Copy)]
 pub(crate) struct Health {
-    /// If it is set, only this much uptime is a success.
+    /// If it is set, an item is not enough.
     pub(crate) healthy_after: Option<Span>,
-    state: State,
-}
-
-#[derive(Clone, Copy)]
-enum State {
-    Down,
-    Up {
-        since: Tick,
-        has_item: bool,
-    },
-    /// The breaker has been told. Nothing else that this connection does is counted.
-    Judged,
+    uptime: Uptime,
+    /// Whether the connection is silent, and no limit on its items forbids that.
+    may_be_quiet: bool,
 }
 
 impl Health {
-    pub(crate) const NEW: Self = Self { healthy_after: None, state: State::Down };
+    pub(crate) const NEW: Self =
+        Self { healthy_after: None, uptime: Uptime::Down, may_be_quiet: false };
 
+    /// Whether the breaker has been told. Nothing else that this connection does is counted.
     #[inline]
     pub(super) fn is_judged(&self) -> bool {
-        matches!(self.state, State::Judged)
+        self.uptime == Uptime::Reached
     }
 
     pub(super) fn reset(&mut self) {
-        self.state = State::Down;
+        (self.uptime, self.may_be_quiet) = (Uptime::Down, false);
     }
 
-    /// Whether the connection is doing all that is asked of it, so that a total which ends it says nothing.
+    /// Whether the connection does all that is asked of it, so that a total which ends it is no failure.
     pub(super) fn is_well(&self, admission: &Admission) -> bool {
-        matches!(self.state, State::Up { has_item, .. } if has_item || !admission.limits_items())
+        self.may_be_quiet || admission.is_delivering()
     }
 
     /// Takes in a poll, and records a success once there is one.
@@ -52,29 +45,29 @@ impl Health {
         admission: &mut Admission,
         mut cx: Cx<E>,
     ) {
-        match report.connection {
-            Some(Connection::UpSince(since)) => self.state = State::Up { since, has_item: false },
-            Some(Connection::Down) => self.state = State::Down,
-            None => {}
+        let (before, is_item) = (self.uptime, matches!(signal, Signal::Value(_)));
+        let needed = self.healthy_after.unwrap_or(QUIET_BUT_UP);
+        self.uptime.follow(needed, signal, report, cx.reborrow());
+        if self.uptime != Uptime::Down {
+            admission.note_connected(cx.state);
         }
-        let is_item = matches!(signal, Signal::Value(_));
-        if is_item && self.healthy_after.is_none() {
-            admission.record_success(|| cx.state.now());
-            self.state = State::Judged;
+        if is_item || report.connection.is_some() || report.recovered_from.is_some() {
+            admission.set_delivering(is_item);
         }
-        let State::Up { since, has_item } = &mut self.state else { return };
-        *has_item |= is_item;
-        let Some(uptime) =
-            self.healthy_after.or((!admission.limits_items()).then_some(QUIET_BUT_UP))
-        else {
-            return;
+        // A total above turns the silence into a failure, and leaves no uptime to ask.
+        let was_cut = matches!(signal, Signal::Failed) && report.connection.is_none();
+        let uptime = if was_cut && self.uptime == Uptime::Down { before } else { self.uptime };
+        self.may_be_quiet =
+            uptime != Uptime::Down && !report.limits_silence && !cx.limits.limit_items();
+
+        // A silence under a limit may yet end in a timeout, so it counts only once it is over.
+        let has_lasted = match self.uptime {
+            Uptime::Silent { due } => self.may_be_quiet && cx.is_due(due),
+            uptime => uptime == Uptime::Reached,
         };
-        let due = since.plus(uptime);
-        let is_waiting = matches!(signal, Signal::Pending);
-        let has_lasted = if is_waiting { cx.is_due(due) } else { cx.state.now() >= due };
-        if has_lasted {
-            admission.record_uptime();
-            self.state = State::Judged;
+        if has_lasted || (is_item && self.healthy_after.is_none()) {
+            self.uptime = Uptime::Reached;
+            admission.record_success(|| cx.state.now());
         }
     }
 }

@@ -92,7 +92,11 @@ where
             return signal;
         }
         let report = cx.reports.prepend(Cell::default());
-        let signal = inner.poll_op(Cx { reports: report.list(), ..cx.reborrow() });
+        let waker = admission.resume(cx.consumer_took, cx.state).or(cx.waker);
+        let signal = inner.poll_op(Cx { reports: report.list(), waker, ..cx.reborrow() });
+        if let Signal::Pending = signal {
+            cx.poll_attempt(|task| admission.forward_to(task.waker()));
+        }
         admission.follow(&report.value.get(), cx.began, cx.state);
         if O::Shape::MANY {
             health.follow(&signal, &report.value.get(), admission, cx.reborrow());
@@ -104,10 +108,9 @@ where
                     && cx.error.get().kind() == ErrorKind::TotalTimeout
                     && health.is_well(admission) =>
             {
-                admission.release()
+                admission.record_leave()
             }
             Signal::Failed => admission.record_error(cx.error.get(), classifier.get(), cx.state),
-            Signal::End => admission.record_uptime(),
             _ => admission.record_success(|| cx.state.now()),
         }
         if signal.is_last::<O::Shape>() {
@@ -129,7 +132,7 @@ where
                 admission.record_cut(deadline, last_failure, classifier.get())
             }
             _ => {
-                admission.release();
+                admission.record_leave();
                 last_failure
             }
         }

@@ -8,7 +8,7 @@ use std::pin::Pin;
 use std::time::Duration;
 
 use super::Postponed;
-use crate::base::{Error, Span};
+use crate::base::{Error, Span, Tick};
 use crate::breaker::CircuitBreaker;
 use crate::engine::{Closure, Connection, Cx, Forkable, PollState, Report, Signal};
 use crate::ops::BudgetAccount;
@@ -173,7 +173,7 @@ impl<E> Settings<E> for ResetOnItem {
 pub struct ResetAfter {
     uptime: Span,
     /// `None` until something has tried to connect.
-    connection: Option<Connection>,
+    connection: Option<Option<Tick>>,
 }
 
 impl ResetAfter {
@@ -187,14 +187,15 @@ impl<E> Settings<E> for ResetAfter {
 
     fn resets<T>(&mut self, signal: &Signal<T>, report: Report, state: &mut PollState) -> bool {
         self.connection = match (report.connection, self.connection, report.started_at) {
-            (Some(changed), ..) => Some(changed),
+            (Some(Connection::Up), ..) => Some(Some(state.now())),
+            (Some(Connection::Down), ..) => Some(None),
             // A repeated future has no connection to make, so it is up once it runs.
-            (None, Some(Connection::Down), Some(started)) => Some(Connection::UpSince(started)),
+            (None, Some(None), Some(started)) => Some(Some(started)),
             (None, unchanged, _) => unchanged,
         };
         match self.connection.take_if(|_| matches!(signal, Signal::Failed)) {
-            Some(Connection::UpSince(since)) => state.now().since(since) >= self.uptime,
-            Some(Connection::Down) => self.uptime == Span::ZERO,
+            Some(Some(since)) => state.now().since(since) >= self.uptime,
+            Some(None) => self.uptime == Span::ZERO,
             None => false,
         }
     }

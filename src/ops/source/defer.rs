@@ -27,7 +27,7 @@ pub trait Factory<B: Body<S>, S> {
 
     fn make(&mut self, state: &mut PollState, deadline: Tick) -> Option<B>;
 
-    fn saw_item(&mut self, _: &B::Ok) {}
+    fn delivered(&mut self, _: &B::Ok) {}
 }
 
 /// A factory whose attempts may run at the same time.
@@ -101,19 +101,20 @@ impl<F: Factory<B, S>, B: Body<S>, S: Shape> Operator for Defer<F, B, S> {
         } else {
             cx.enter();
         }
-        let signal = this.slot.poll(this.body, cx.reborrow());
-        if S::MANY
-            && let Signal::Value(item) = &signal
-        {
-            this.factory.get().saw_item(item);
-        }
-        signal
+        this.slot.poll(this.body, cx)
     }
 
     fn stop(self: Pin<&mut Self>, stop: Stopping) -> Option<B::Err> {
         let this = self.project();
         this.slot.stop(this.body, stop);
         None
+    }
+
+    #[inline]
+    fn delivered(self: Pin<&mut Self>, item: &B::Ok) {
+        if S::MANY {
+            self.project().factory.get().delivered(item);
+        }
     }
 }
 

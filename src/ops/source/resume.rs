@@ -46,7 +46,7 @@ where
         })
     }
 
-    fn saw_item(&mut self, item: &B::Ok) {
+    fn delivered(&mut self, item: &B::Ok) {
         (self.advance)(&mut self.cursor, item);
     }
 }

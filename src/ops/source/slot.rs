@@ -6,8 +6,7 @@ use std::task::{Poll, ready};
 use super::body::Body;
 use crate::deadline::Effect;
 use crate::engine::{
-    Connection, Cx, ErrorSlot, Limits, Observers, PollState, Report, Reports, Shape, Signal,
-    Stopping,
+    Connection, Cx, ErrorSlot, Limits, Observers, PollState, Reports, Shape, Signal, Stopping,
 };
 use crate::observe::{Event, Outcome};
 
@@ -53,9 +52,12 @@ impl<S: Shape> Slot<S> {
             report.started = report.started.saturating_add(1);
             report.started_at = report.started_at.or(Some(state.now()));
             (report.allowed, report.cut, report.recovered_from) = (Some(allowed), None, None);
-            report.gave_up_for = None;
+            (report.gave_up_for, report.limits_silence) = (None, false);
             if S::MANY {
                 report.connection = Some(Connection::Down);
+            } else if let Some(connection) = &mut report.connection {
+                // The wait of a retry is over, and a future has no connection to make.
+                *connection = Connection::Up;
             }
         });
     }
@@ -71,18 +73,15 @@ impl<S: Shape> Slot<S> {
         };
         let mut poll = || {
             if S::MANY && (B::CONNECTS || !cx.reports.is_empty()) && self.is_connecting {
-                ready!(running.as_mut().poll_connect(cx.state.cx))?;
+                ready!(cx.poll_attempt(|task| running.as_mut().poll_connect(task)))?;
                 self.is_connecting = false;
                 cx.state.user_code_ran();
-                let is_up = |report: &mut Report| {
-                    report.connection = Some(Connection::UpSince(cx.state.now()))
-                };
-                cx.reports.update(is_up);
+                cx.reports.update(|report| report.connection = Some(Connection::Up));
                 if B::CONNECTS {
                     cx.emit(|_| Event::Connected {});
                 }
             }
-            running.as_mut().poll_body(cx.state.cx)
+            cx.poll_attempt(|task| running.as_mut().poll_body(task))
         };
         let polled = poll();
         cx.leave(&mut self.effect);

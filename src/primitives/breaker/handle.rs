@@ -13,7 +13,7 @@ use std::{
 use tokio::time::Instant;
 
 use super::{
-    CircuitBreakerBuilder, Event, Permit, Rejection, Snapshot, State, Ticket, Trip,
+    CircuitBreakerBuilder, Event, Permit, Rejection, Snapshot, State, Ticket, Trip, Watch,
     circuit::Circuit,
     context::Context,
     event_queue::QueuedEvent,
@@ -70,6 +70,7 @@ impl CircuitBreaker {
         settings: CircuitBreakerBuilder,
         registry: Option<Arc<RegistryShared>>,
     ) -> Self {
+        Watch::prepare();
         let (circuit, cx) = Circuit::new(settings);
         let (circuit, listeners) = (Mutex::new(circuit), Listeners::default());
         Self { shared: Arc::new(Shared { cx, circuit, listeners, registry }) }

@@ -41,6 +41,7 @@ mod permit;
 mod registry;
 mod snapshot;
 pub(crate) mod trip;
+mod watch;
 
 pub(crate) use atomic_state::Ticket;
 pub use builder::CircuitBreakerBuilder;
@@ -51,5 +52,6 @@ pub use permit::{OwnedPermit, Permit};
 pub use registry::CircuitBreakers;
 pub use snapshot::{Snapshot, State};
 pub use trip::Trip;
+pub(crate) use watch::Watch;
 
 pub use crate::base::Rejection;

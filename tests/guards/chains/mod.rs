@@ -6,6 +6,7 @@ mod deadlines;
 mod fairness;
 mod hedges;
 mod rejections;
+mod unpolled;
 
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
