@@ -31,6 +31,14 @@ pub enum Source {
     Lend,
     Feed,
     Resume,
+    /// One stream that takes the steps of all the plans in turn, and goes on after a failure.
+    Reuse,
+}
+
+impl Source {
+    pub fn is_stream(self) -> bool {
+        matches!(self, Self::Feed | Self::Resume | Self::Reuse)
+    }
 }
 
 /// What an attempt does next, and how long after it is first asked.
@@ -50,12 +58,12 @@ impl Step {
 
 /// The steps of one attempt. The first step of a `Resume` is its connection.
 fn plan(rng: &mut Rng, source: Source, times: &[Ms]) -> Vec<Step> {
-    let stream = matches!(source, Source::Feed | Source::Resume);
+    let stream = source.is_stream();
     let items = if stream { rng.usize(..4) } else { 0 };
     let mut steps: Vec<_> = (0..items).map(|_| Step::Give(pick(rng, times))).collect();
     let takes = pick(rng, times);
     steps.push(match rng.u8(..3) {
-        0 if stream && (source == Source::Feed || items > 0) => Step::End(takes),
+        0 if source == Source::Feed || (source == Source::Resume && items > 0) => Step::End(takes),
         0 if !stream => Step::Give(takes),
         _ => Step::Fail(takes, rng.u32(..4)),
     });
@@ -155,7 +163,7 @@ pub enum Op {
     Map,
     /// Wraps a failure in an `Error`, and flattens that.
     Flatten,
-    /// Fails a value with this remainder by 3.
+    /// Fails a value with this remainder by 3, unless it is a beat, an event or the one that it failed last.
     Check(u32),
     Repeat(Waits),
     Cancel(Ms),
@@ -171,7 +179,14 @@ pub enum Op {
     Hedge(Ms, u32),
     /// Its classifier takes failure 2 as a valid answer, and ignores failure 3.
     Breaker(Circuit),
+    Healthy(Ms),
     Observe,
+    Summary,
+    Events,
+    /// A real one with this limit. The model does not know it, so only the properties are checked.
+    Bulkhead(u32),
+    /// The same, with this interval.
+    RateLimit(Ms),
     /// A guard, with the answers that it gives in turn.
     Guard([Admission; 3]),
     First(Ms),
@@ -187,6 +202,8 @@ pub enum Op {
 
 pub const MAPPED: u32 = 100;
 pub const CHECK_FAILURE: u32 = 8;
+pub const LOST: u32 = 4_000_000;
+pub const CONNECTED: u32 = 3_000_000;
 pub const BEAT: u32 = 2_000_000;
 pub const FALLBACK_VALUE: u32 = 1_000_000;
 
@@ -235,6 +252,11 @@ impl Op {
                 slow_after: pick(rng, &[None, None, Some(10), Some(20), Some(NEVER)]),
                 tripped: rng.u8(..3) == 0,
             }),
+            "Healthy" => Self::Healthy(short),
+            "Summary" => Self::Summary,
+            "Events" => Self::Events,
+            "Bulkhead" => Self::Bulkhead(rng.u32(1..3)),
+            "RateLimit" => Self::RateLimit(pick(rng, &[10, 30])),
             "Observe" => Self::Observe,
             "Guard" => Self::Guard([(); 3].map(|()| Admission {
                 takes: pick(rng, &[0, 0, 0, 10, 20, 30, NEVER]),
@@ -260,15 +282,22 @@ pub struct Case {
 
 impl Case {
     pub fn random(source: Source, names: &[&str], rng: &mut Rng) -> Self {
-        let instant = rng.u8(..6) == 0;
-        let times: &[Ms] =
-            if instant { &[0] } else { &[0, 0, 0, 10, 10, 10, 20, 20, 30, 50, NEVER] };
+        let times: &[Ms] = match rng.u8(..6) {
+            0 => &[0],
+            // Enough for the uptimes that apply by default.
+            1 if source.is_stream() => &[0, 10, 5000, 10_000, 30_000, 60_000],
+            _ => &[0, 0, 0, 10, 10, 10, 20, 20, 30, 50, NEVER],
+        };
         Self {
             source,
             plans: (0..rng.u8(1..5)).map(|_| plan(rng, source, times)).collect(),
             ops: names.iter().map(|name| Op::random(name, rng)).collect(),
             allowance: rng.u32(..4),
         }
+    }
+
+    pub fn reused_step(&self, taken: usize) -> Step {
+        *self.plans.iter().flatten().cycle().nth(taken).unwrap()
     }
 
     pub fn plan(&self, attempt: u32) -> &[Step] {

@@ -36,14 +36,17 @@ impl Guard<u32> for Scripted {
         stage.effects.borrow_mut().calls.push(Call::Admit { place: *place, deadline });
         let Admission { takes, refusal } = answers[asked.replace(asked.get() + 1) % answers.len()];
         let alarm = stage.alarm(stage.now().saturating_add(takes));
+        let (stage, place) = (stage.clone(), *place);
         Box::pin(async move {
             alarm.await;
+            *stage.permits.borrow_mut().entry(place).or_default() += usize::from(refusal.is_none());
             refusal
                 .map_or(Ok(()), |wait| Err(Refusal::new("", "").with_retry_after(duration(wait))))
         })
     }
 
     fn finish(&self, (): (), outcome: Outcome<'_, u32>) {
+        *self.stage.permits.borrow_mut().get_mut(&self.place).unwrap() -= 1;
         let result = match outcome {
             Outcome::Succeeded => Some(Ok(())),
             Outcome::Failed(error) => Some(Err(error.kind())),

@@ -1,5 +1,7 @@
 //! Random scripts, limits and polls, against an independent model of the documented rules.
 //!
+//! Every stack is also held to the `properties`, and a third of the cases have a slow consumer.
+//!
 //! `MODEL_CASES` sets the number of cases for each stack of operators, and `MODEL_SEED` the seed of
 //! the first. A failure prints the values that replay it.
 //!
@@ -10,7 +12,10 @@
 mod case;
 mod drive;
 mod guard;
+mod item;
+mod orders;
 mod pairs;
+mod properties;
 mod rules;
 mod seen;
 mod stacks;
@@ -121,6 +126,34 @@ fn the_operators_of_a_live_feed_keep_the_time_rules() {
         Resume: Each FailOnEnd Breaker Retry Total;
         Resume: Connect Breaker Retry Repeat Inherit;
         Feed: Breaker Each First Retry Observe;
+    ]);
+}
+
+#[test]
+fn schedules_and_breakers_agree_on_uptime() {
+    check(&stacks![
+        Resume: Each Breaker Healthy Retry ResetAfter;
+        Resume: First Breaker Healthy Retry ResetAfter Total;
+        Resume: Breaker Healthy Each Retry Heartbeat;
+        Resume: Each Retry Breaker Healthy Retry ResetAfter Cancel;
+        Resume: Breaker Healthy Retry ResetAfter Heartbeat Events;
+        Resume: Each Total Breaker Healthy Repeat ResetAfter;
+        Feed: Each FallbackStream Breaker Healthy Repeat ResetAfter Events;
+        Feed: Repeat Retry ResetAfter Heartbeat;
+        Reuse: Each Retry ResetAfter Observe;
+        Call: Each Retry Repeat ResetAfter Retry ResetAfter;
+    ]);
+}
+
+#[test]
+fn the_consumers_time_on_beats_and_events_counts_only_towards_a_total() {
+    check(&stacks![
+        Resume: Connect Each First Retry Events;
+        Resume: Connect Each Retry FallbackStream Repeat Events Total;
+        Resume: Each Retry Heartbeat Events Cancel;
+        Resume: Connect Each Retry Events Heartbeat Inherit;
+        Feed: Each Retry Summary Events Stop;
+        Call: Each Retry Repeat Heartbeat Total;
     ]);
 }
 

@@ -24,7 +24,11 @@ use persevere::{
 use tokio::time::Instant;
 
 use crate::{
-    case::{Arm, CHECK_FAILURE, Filter, MAPPED, Source, Step, Waits, duration, millis},
+    case::{
+        Arm, BEAT, CHECK_FAILURE, FALLBACK_VALUE, Filter, MAPPED, Source, Step, Waits, duration,
+        millis,
+    },
+    item::Item,
     seen::{Answer, Call, Failure},
     stage::{Outcome, Stage},
 };
@@ -35,7 +39,7 @@ pub trait Subject {
     fn is_over(&self) -> bool;
 }
 
-impl<O> Subject for Chain<O, u32, u32, One> {
+impl<O, T: Item> Subject for Chain<O, T, u32, One> {
     fn poll(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Answer {
         answer(Future::poll(self, cx).map(Some))
     }
@@ -45,7 +49,7 @@ impl<O> Subject for Chain<O, u32, u32, One> {
     }
 }
 
-impl<O> Subject for Chain<O, u32, u32, Many> {
+impl<O, T: Item> Subject for Chain<O, T, u32, Many> {
     fn poll(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Answer {
         answer(futures::Stream::poll_next(self, cx))
     }
@@ -83,10 +87,10 @@ impl Subject for Inheriting {
     }
 }
 
-fn answer(poll: Poll<Option<Result<u32, Error<u32>>>>) -> Answer {
+fn answer(poll: Poll<Option<Result<impl Item, Error<u32>>>>) -> Answer {
     match poll {
         Poll::Pending => Answer::Pending,
-        Poll::Ready(Some(Ok(value))) => Answer::Value(value),
+        Poll::Ready(Some(Ok(value))) => Answer::Value(value.number()),
         Poll::Ready(Some(Err(error))) => Answer::Failed((&error).into()),
         Poll::Ready(None) => Answer::End,
     }
@@ -126,7 +130,10 @@ macro_rules! source {
         persevere::defer_stream_with(feeds($stage))
     };
     (Resume, $stage:expr) => {
-        persevere::resume_stream(0, connections($stage), advance)
+        persevere::resume_stream(0, connections($stage), advance($stage))
+    };
+    (Reuse, $stage:expr) => {
+        persevere::reuse_stream(reused($stage))
     };
 }
 
@@ -147,7 +154,7 @@ macro_rules! apply {
     (Budget, $c:ident, $s:ident, $op:expr) => { apply!(@ $op, (_, Op::Budget) => $c.budget(&$s.budget)) };
     (Map, $c:ident, $s:ident, $op:expr) => { apply!(@ $op, (_, Op::Map) => $c.map_failure(map)) };
     (Flatten, $c:ident, $s:ident, $op:expr) => { apply!(@ $op, (_, Op::Flatten) => $c.map_failure(nest).flatten_errors()) };
-    (Check, $c:ident, $s:ident, $op:expr) => { apply!(@ $op, (_, Op::Check(unwanted)) => $c.check(check(unwanted))) };
+    (Check, $c:ident, $s:ident, $op:expr) => { apply!(@ $op, (_, Op::Check(unwanted)) => $c.check(check($s, unwanted))) };
     (Repeat, $c:ident, $s:ident, $op:expr) => { apply!(@ $op, (_, Op::Repeat(waits)) => $c.repeat(schedule(waits))) };
     (Cancel, $c:ident, $s:ident, $op:expr) => { apply!(@ $op, (_, Op::Cancel(at)) => $c.cancel_on($s.alarm(at))) };
     (Stop, $c:ident, $s:ident, $op:expr) => { apply!(@ $op, (_, Op::Stop(at)) => $c.stop_on($s.alarm(at))) };
@@ -163,7 +170,12 @@ macro_rules! apply {
     (Connect, $c:ident, $s:ident, $op:expr) => { apply!(@ $op, (_, Op::Connect(ms)) => $c.timeout_connect(duration(ms))) };
     (FailOnEnd, $c:ident, $s:ident, $op:expr) => { apply!(@ $op, (_, Op::FailOnEnd) => $c.fail_on_end(|| CHECK_FAILURE)) };
     (FallbackStream, $c:ident, $s:ident, $op:expr) => { apply!(@ $op, (_, Op::FallbackStream(on, step)) => $c.fallback_stream(filter(on), fallback_stream($s, step))) };
-    (Heartbeat, $c:ident, $s:ident, $op:expr) => { apply!(@ $op, (_, Op::Heartbeat(ms)) => $c.heartbeat(duration(ms), || BEAT)) };
+    (Heartbeat, $c:ident, $s:ident, $op:expr) => { apply!(@ $op, (_, Op::Heartbeat(ms)) => $c.heartbeat(duration(ms), beat)) };
+    (Healthy, $c:ident, $s:ident, $op:expr) => { apply!(@ $op, (_, Op::Healthy(ms)) => $c.healthy_after(duration(ms))) };
+    (Summary, $c:ident, $s:ident, $op:expr) => { apply!(@ $op, (_, Op::Summary) => $c.with_summary()) };
+    (Events, $c:ident, $s:ident, $op:expr) => { apply!(@ $op, (_, Op::Events) => $c.connection_events()) };
+    (Bulkhead, $c:ident, $s:ident, $op:expr) => { apply!(@ $op, (place, Op::Bulkhead(limit)) => $c.bulkhead(&$s.bulkhead(place, limit))) };
+    (RateLimit, $c:ident, $s:ident, $op:expr) => { apply!(@ $op, (_, Op::RateLimit(ms)) => $c.rate_limit(&persevere::RateLimiter::new(1, duration(ms)))) };
     (Propagate, $c:ident, $s:ident, $op:expr) => { apply!(@ $op, (_, Op::Propagate) => $c.propagate_deadline()) };
     (Inherit, $c:ident, $s:ident, $op:expr) => { apply!(@ $op, (_, Op::Inherit(at)) => Inheriting::new(Box::pin($c), $s.began.checked_add(duration(at)))) };
     (Observe, $c:ident, $s:ident, $op:expr) => { apply!(@ $op, (_, Op::Observe) => $c.observe("case", $s.auditor())) };
@@ -174,7 +186,7 @@ pub(crate) use {apply, source, stacks};
 // The closures are made out here so that all stacks share their types, and so their machine code.
 
 type Boxed<T> = futures::future::LocalBoxFuture<'static, T>;
-type Items = futures::stream::LocalBoxStream<'static, Outcome>;
+type Items<T = u32> = LocalBoxStream<'static, Result<T, u32>>;
 
 pub fn calls(stage: Rc<Stage>) -> impl FnMut(persevere::Attempt) -> Boxed<Outcome> {
     move |attempt| Box::pin(stage.call(Some(attempt)))
@@ -193,8 +205,19 @@ pub fn connections(stage: Rc<Stage>) -> impl FnMut(u32) -> Boxed<Result<Items, u
     move |cursor| Box::pin(stage.connect(cursor).map(|items| Ok(Box::pin(items?) as Items)))
 }
 
-pub fn advance(cursor: &mut u32, item: &u32) {
-    *cursor = item + 1;
+pub fn reused(stage: Rc<Stage>) -> Items {
+    Box::pin(stage.reused())
+}
+
+pub fn advance(stage: Rc<Stage>) -> impl FnMut(&mut u32, &u32) {
+    move |cursor, &item| {
+        stage.log.borrow_mut().advanced.push(item);
+        *cursor = item + 1;
+    }
+}
+
+pub fn beat<T: Item>() -> T {
+    T::of(BEAT)
 }
 
 pub fn schedule(waits: Waits) -> Box<dyn Schedule> {
@@ -255,13 +278,27 @@ pub fn is_done(wanted: u32) -> impl Fn(&u32) -> bool {
     move |value| value % 3 == wanted
 }
 
-pub fn fallback_stream(stage: &Rc<Stage>, step: Step) -> impl Fn(&Error<u32>) -> Items + use<> {
+pub fn fallback_stream<T: Item>(
+    stage: &Rc<Stage>,
+    step: Step,
+) -> impl Fn(&Error<u32>) -> Items<T> + use<T> {
     let answer = fallback(stage, step);
-    move |error| Box::pin(answer(error).into_stream())
+    move |error| Box::pin(answer(error).map(|answer| answer.map(T::of)).into_stream())
 }
 
-pub fn check(unwanted: u32) -> impl Fn(&u32) -> Result<(), u32> {
-    move |value| if value % 3 == unwanted { Err(CHECK_FAILURE) } else { Ok(()) }
+pub fn check<T: Item>(
+    stage: &Rc<Stage>,
+    unwanted: u32,
+) -> impl FnMut(&T) -> Result<(), u32> + use<T> {
+    let (stage, mut refused) = (stage.clone(), None);
+    move |item| {
+        let number = item.number();
+        if number >= BEAT || number % 3 != unwanted || refused.replace(number) == Some(number) {
+            return Ok(());
+        }
+        stage.log.borrow_mut().refused += usize::from(number < FALLBACK_VALUE);
+        Err(CHECK_FAILURE)
+    }
 }
 
 pub fn map(failure: u32) -> u32 {

@@ -4,6 +4,7 @@
 
 use std::{
     cell::RefCell,
+    collections::BTreeMap,
     future::poll_fn,
     rc::Rc,
     task::{Context, Poll, Waker, ready},
@@ -12,7 +13,7 @@ use std::{
 
 use futures::{Stream, stream};
 use persevere::{
-    Attempt, RetryBudget,
+    Attempt, Bulkhead, RetryBudget,
     breaker::{CircuitBreaker, Trip},
     observe::{Event, Observer},
 };
@@ -30,8 +31,20 @@ pub struct Stage {
     pub budget: RetryBudget,
     /// By the operator's place in the chain.
     pub breakers: RefCell<Vec<(usize, CircuitBreaker)>>,
+    pub bulkheads: RefCell<Vec<(usize, Bulkhead)>>,
+    /// How many each scripted guard has out.
+    pub permits: RefCell<BTreeMap<usize, usize>>,
+    pub log: RefCell<Log>,
     pub audits: RefCell<Vec<Rc<RefCell<Audit>>>>,
     alarms: RefCell<Vec<(Ms, std::rc::Weak<RefCell<Waker>>)>>,
+}
+
+/// What has become of the entries of a resumed log.
+#[derive(Default)]
+pub struct Log {
+    pub read: usize,
+    pub refused: usize,
+    pub advanced: Vec<u32>,
 }
 
 impl Stage {
@@ -45,6 +58,9 @@ impl Stage {
             effects: RefCell::default(),
             budget,
             breakers: RefCell::default(),
+            bulkheads: RefCell::default(),
+            permits: RefCell::default(),
+            log: RefCell::default(),
             audits: RefCell::default(),
             alarms: RefCell::default(),
         })
@@ -52,6 +68,10 @@ impl Stage {
 
     pub fn now(&self) -> Ms {
         millis(self.began.elapsed())
+    }
+
+    pub fn next_alarm(&self) -> Ms {
+        self.alarms.borrow().iter().map(|(at, _)| *at).min().unwrap_or(NEVER)
     }
 
     /// Wakes whatever has come due and is not yet dropped.
@@ -109,8 +129,28 @@ impl Stage {
         async move {
             poll_fn(|cx| run.poll(cx)).await.unwrap()?;
             let mut log = cursor..;
-            Ok(stream::poll_fn(move |cx| run.poll(cx).map_ok(|_| log.next().unwrap())))
+            Ok(stream::poll_fn(move |cx| {
+                run.poll(cx).map_ok(|_| {
+                    run.stage.log.borrow_mut().read += 1;
+                    log.next().unwrap()
+                })
+            }))
         }
+    }
+
+    /// Its items are the numbers of the steps that give them.
+    pub fn reused(self: &Rc<Self>) -> impl Stream<Item = Outcome> + use<> {
+        stream::unfold((self.clone(), 0), |(stage, taken)| async move {
+            let step = stage.case.reused_step(taken);
+            let answer = stage.answer(step).await.map(|_| taken as u32);
+            Some((answer, (stage, taken + 1)))
+        })
+    }
+
+    pub fn bulkhead(&self, place: usize, limit: u32) -> Bulkhead {
+        let bulkhead = Bulkhead::new(limit);
+        self.bulkheads.borrow_mut().push((place, bulkhead.clone()));
+        bulkhead
     }
 
     pub fn answer(self: &Rc<Self>, step: Step) -> impl Future<Output = Outcome> + use<> {

@@ -34,7 +34,7 @@ async fn buffered<F: Future<Output = Result<(), Error<u16>>>>(
 #[tokio::test(start_paused = true)]
 async fn a_slow_consumer_of_buffered_calls_does_not_open_a_healthy_services_circuit() {
     for (pause, count, each) in
-        [(1000, 2, 10), (250, 2, 10), (100, 4, 10), (1000, 2, 90), (1000, 3, 60)]
+        [(1000, 2, 10), (250, 2, 10), (190, 4, 10), (1000, 2, 90), (1000, 3, 60)]
     {
         let breaker = breaker(Trip::consecutive(1));
         let (call, limit) = (|| defer(move || steps(count, each)), ms(200));

@@ -2,7 +2,7 @@
 
 use persevere::{ErrorKind, breaker::Class};
 
-use super::Below;
+use super::{Below, uptime::Uptime};
 use crate::{
     case::{Case, MAPPED, Ms, NEVER, Op},
     stacks::classify,
@@ -13,6 +13,12 @@ pub(super) enum Note {
     Started(Ms, Below),
     Failed(u32),
     Recovered(ErrorKind),
+    Up,
+    Down,
+    /// For this long an attempt had been ready to go on, and was not polled.
+    Unpolled(Ms),
+    /// The consumer spent this long on a beat or an event.
+    Consumer(Ms),
 }
 
 /// Whether the limit at `place` is the chain's own, and not one that a caller has added.
@@ -28,9 +34,18 @@ pub fn is_own(case: &Case, place: usize) -> bool {
 }
 
 /// What has happened under one permit.
+#[derive(Default)]
 pub struct Call {
     pub(super) notes: Vec<Note>,
     pub slow_after: Option<Ms>,
+    pub uptime: Uptime,
+    /// How long a stream took to connect.
+    pub connected_in: Option<Ms>,
+    /// Whether its present connection has given an item, and whether any has.
+    pub is_delivering: bool,
+    pub had_item: bool,
+    /// Whether it is up, and nothing limits the wait for its next item.
+    pub may_be_quiet: bool,
 }
 
 impl Call {
@@ -41,19 +56,58 @@ impl Call {
         })
     }
 
-    /// The class of a call that has ended as `class` says at `now`.
-    pub fn ended(&self, class: Class, now: Ms) -> Class {
-        match self.starts().next() {
-            None => Class::Ignored,
-            Some((_, first, _)) if class == Class::Success => {
-                if now - first >= self.slow_after.unwrap_or(NEVER) { Class::Failure } else { class }
-            }
-            Some(_) => class,
-        }
+    /// When the call would have begun if it had always been polled on time.
+    fn began(&self) -> Option<Ms> {
+        let unpolled = self.notes.iter().map(|note| match note {
+            Note::Unpolled(ms) => *ms,
+            _ => 0,
+        });
+        self.starts().next().map(|(_, at, _)| at + unpolled.sum::<Ms>())
     }
 
-    pub fn limits_items(&self) -> bool {
-        self.starts().last().is_some_and(|(.., below)| below.limits_items)
+    /// When the latest attempt is cut, and how much of its time it has lost for want of polls.
+    fn cutoff_and_loss(&self) -> Option<(Ms, Ms)> {
+        let (last, _, below) = self.starts().last()?;
+        Some(self.notes[last..].iter().fold(
+            (below.if_idle, 0),
+            |(cutoff, lost), note| match *note {
+                Note::Unpolled(ms) => (cutoff, lost + ms),
+                Note::Consumer(ms) if !below.idle_is_total => {
+                    (cutoff.saturating_add(ms), Ms::saturating_sub(lost, ms))
+                }
+                _ => (cutoff, lost),
+            },
+        ))
+    }
+
+    /// Takes in the time since the previous poll. An attempt has been ready since `ready_at`.
+    pub fn resume(&mut self, ready_at: Ms, consumer_took: Ms, now: Ms) {
+        let Some((cutoff, _)) = self.cutoff_and_loss().filter(|_| !self.had_item) else { return };
+        if ready_at <= now {
+            self.notes.push(Note::Unpolled(now - ready_at.min(cutoff)));
+        }
+        self.notes.push(Note::Consumer(consumer_took));
+    }
+
+    pub fn note_connected(&mut self, now: Ms) {
+        self.connected_in = self.connected_in.or(self.began().map(|at| now.saturating_sub(at)));
+    }
+
+    /// The class of a call that has ended as `class` says at `now`.
+    pub fn ended(&self, class: Class, now: Ms) -> Class {
+        let Some(began) = self.began() else { return Class::Ignored };
+        let took = self.connected_in.unwrap_or(now.saturating_sub(began));
+        let is_slow = class == Class::Success && took >= self.slow_after.unwrap_or(NEVER);
+        if is_slow { Class::Failure } else { class }
+    }
+
+    /// The class of a call that its caller has ended.
+    pub fn left(&self) -> Class {
+        if self.is_delivering { self.ended(Class::Success, 0) } else { Class::Ignored }
+    }
+
+    pub fn is_well(&self) -> bool {
+        self.is_delivering || self.may_be_quiet
     }
 
     pub fn last_failure(&self) -> Class {
@@ -66,8 +120,8 @@ impl Call {
 
     /// The class of a call that a deadline has cut. `now` is `None` if that is below the breaker.
     pub fn cut(&self, now: Option<Ms>) -> Class {
-        let (Some((_, first, _)), Some((last, _, below))) =
-            (self.starts().next(), self.starts().last())
+        let (Some(first), Some((last, _, below)), Some((cutoff, lost))) =
+            (self.began(), self.starts().last(), self.cutoff_and_loss())
         else {
             return Class::Ignored;
         };
@@ -75,13 +129,13 @@ impl Call {
             Note::Recovered(kind) => Some(*kind),
             _ => None,
         });
-        let ran = below.if_idle - first;
+        let ran = cutoff.saturating_sub(first);
         let is_callers = below.if_idle < below.own;
         match recovered {
-            Some(ErrorKind::Failed) => {
-                self.ended(self.last_failure(), now.unwrap_or(below.if_idle))
-            }
+            Some(ErrorKind::Failed) => self.ended(self.last_failure(), now.unwrap_or(cutoff)),
             Some(ErrorKind::CircuitOpen | ErrorKind::Refused) => Class::Ignored,
+            _ if self.is_delivering => Class::Failure,
+            _ if lost.saturating_mul(2) > below.own_limit => Class::Ignored,
             _ if ran.saturating_mul(2) >= below.own_limit => Class::Failure,
             _ if self.slow_after.or(is_callers.then_some(1000)).is_some_and(|it| ran >= it) => {
                 Class::Failure

@@ -4,10 +4,12 @@
 //! attempt, and a node that waits says until when.
 
 mod breaker;
+mod events;
 mod fairness;
 mod node;
 mod restart;
 mod until;
+mod uptime;
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -16,7 +18,7 @@ use persevere::ErrorKind;
 pub use self::breaker::Breaker;
 use self::{fairness::Note, node::Node};
 use crate::{
-    case::{Case, MAPPED, Ms, NEVER, Op},
+    case::{Case, FALLBACK_VALUE, MAPPED, Ms, NEVER, Op},
     seen::{Answer, Effects, Failure},
 };
 
@@ -33,7 +35,11 @@ struct Below {
     own_limit: Ms,
     /// The nearest if no item comes now, which takes in the limits on an item that have not begun.
     if_idle: Ms,
+    /// Whether that is a total.
+    idle_is_total: bool,
     limits_items: bool,
+    /// How long the consumer has just spent on a beat or an event.
+    consumer_took: Ms,
     awaits_first: bool,
     /// Whether the signal of a `stop_on` has come.
     stopping: bool,
@@ -46,10 +52,16 @@ impl Below {
         own: NEVER,
         own_limit: NEVER,
         if_idle: NEVER,
+        idle_is_total: false,
         limits_items: false,
+        consumer_took: 0,
         awaits_first: false,
         stopping: false,
     };
+
+    fn after_consumer(self, took: Ms) -> Self {
+        Self { consumer_took: self.consumer_took.max(took), ..self }
+    }
 
     fn may_start(self, now: Ms) -> bool {
         now < self.nearest && !self.stopping
@@ -88,6 +100,12 @@ pub struct World<'a> {
     gave_up: bool,
     connected: Option<Ms>,
     cursor: u32,
+    /// The value that the check at each place has failed last.
+    refused: BTreeMap<usize, u32>,
+    /// How many steps a reused stream has taken, and when the next is over.
+    reused: (usize, Option<Ms>),
+    /// What a `connection_events` would tell, in order.
+    events: Vec<u32>,
     /// Restarts in a row with no real wait.
     streak: u32,
     last_restart: Ms,
@@ -103,6 +121,10 @@ struct Round {
 }
 
 impl World<'_> {
+    fn runs_streams(&self) -> bool {
+        self.case.source.is_stream()
+    }
+
     fn after(&self, wait: Ms) -> Ms {
         self.now.saturating_add(wait)
     }
@@ -192,6 +214,9 @@ impl<'a> Model<'a> {
             gave_up: false,
             connected: None,
             cursor: 0,
+            refused: BTreeMap::new(),
+            reused: (0, None),
+            events: Vec::new(),
             streak: 0,
             last_restart: 0,
             pending_since_restart: false,
@@ -210,6 +235,9 @@ impl<'a> Model<'a> {
             Answer::Failed(failure) => Answer::Failed(world.describe(failure, usize::MAX)),
             answer => answer,
         };
+        if let Answer::Value(..FALLBACK_VALUE) = answer {
+            world.cursor += 1;
+        }
         world.pending_since_restart |= answer == Answer::Pending;
         if root.ends_with(answer) {
             self.root = None;

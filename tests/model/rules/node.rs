@@ -4,13 +4,15 @@ use persevere::{ErrorKind, StopReason, breaker::Class};
 
 use super::{
     Below, Cut, World,
+    events::Events,
     fairness::{self, Note},
-    restart::{Hedge, Repeat, Retry},
+    restart::{Hedge, Repeat, Retry, settings},
     until::Until,
 };
 use crate::{
     case::{
-        Admission, BEAT, CHECK_FAILURE, Case, FALLBACK_VALUE, Filter, Ms, NEVER, Op, Source, Step,
+        Admission, BEAT, CHECK_FAILURE, CONNECTED, Case, FALLBACK_VALUE, Filter, LOST, Ms, NEVER,
+        Op, Source, Step,
     },
     seen::{Answer, Call, Failure},
 };
@@ -49,6 +51,9 @@ enum State {
         refusal: Option<Ms>,
     },
     Admitted,
+    /// The consumer has had a beat since then.
+    Beat(Ms),
+    Events(Events),
     /// The operator has done its work for this run, and only passes answers on.
     Lifted,
     Retry(Retry),
@@ -62,8 +67,7 @@ enum State {
 impl Node {
     pub fn new(case: &Case, depth: usize) -> Self {
         let ops = &case.ops[..depth];
-        let stream = matches!(case.source, Source::Feed | Source::Resume)
-            || ops.iter().any(|op| matches!(op, Op::Repeat(_)));
+        let stream = case.source.is_stream() || ops.iter().any(|op| matches!(op, Op::Repeat(_)));
         let above = depth.checked_sub(1).map(|depth| Self::new(case, depth)).into_iter().collect();
         Self { depth, stream, above, state: State::Fresh, limit: None }
     }
@@ -92,10 +96,9 @@ impl Node {
         match std::mem::replace(&mut self.state, State::Fresh) {
             State::Attempt { id, .. } => world.effects.drop_attempt(id),
             State::Permit { era, call } => {
-                // A total that ends a connection which does all that is asked of it says nothing.
-                let is_well = self.stream && world.connected.is_some() && !call.limits_items();
-                let counts = why == Cut::Limit || (why == Cut::Total && !is_well);
-                let class = if counts { call.cut(None) } else { Class::Ignored };
+                // A total that ends a connection which does all that is asked of it is no failure.
+                let counts = why == Cut::Limit || (why == Cut::Total && !call.is_well());
+                let class = if counts { call.cut(None) } else { call.left() };
                 self.record(world, era, class);
             }
             State::Admitted => {
@@ -157,14 +160,23 @@ impl Node {
                     resume: 0,
                     last: None,
                 }),
+                Op::Events => State::Events(Events::default()),
                 _ => State::Fresh,
             };
         }
+        // An item that has been read comes out before anything ends the stream.
+        let holds_item = self.above.iter().any(Self::holds_item);
         match (&mut self.state, op) {
             (State::Retry(retry), _) => retry.poll(&mut self.above, world, below),
             (State::Repeat(repeat), _) => repeat.poll(&mut self.above, world, below),
             (State::Hedge(hedge), _) => hedge.poll(&mut self.above, world, below),
             (State::Until(until), _) => until.poll(&mut self.above, world, below),
+            (State::Events(events), _) => events.poll(&mut self.above[0], world, below),
+            (_, Op::Total(_) | Op::TotalAt(_) | Op::Inherit(_) | Op::Cancel(_) | Op::Stop(_))
+                if holds_item =>
+            {
+                self.above[0].poll(world, below)
+            }
             (State::Blocked, _) => Answer::Pending,
             (State::Limit { .. }, _) => self.limit(world, below, op),
             (State::Lifted, Op::FallbackStream(..)) => Answer::End,
@@ -180,7 +192,10 @@ impl Node {
             }
             (_, Op::Stop(at)) if world.reached(at) => self.stop(world, below),
             _ => match (self.above[0].poll(world, below), op) {
-                (Answer::Value(value), Op::Check(unwanted)) if value % 3 == unwanted => {
+                (Answer::Value(value @ ..BEAT), Op::Check(unwanted))
+                    if value % 3 == unwanted
+                        && world.refused.insert(place, value) != Some(value) =>
+                {
                     world.fail(CHECK_FAILURE, self.depth)
                 }
                 (Answer::End, Op::FailOnEnd) => world.fail(CHECK_FAILURE, self.depth),
@@ -199,13 +214,33 @@ impl Node {
     }
 
     fn stop(&mut self, world: &mut World, below: Below) -> Answer {
-        if matches!(world.case.source, Source::Call | Source::Lend) {
+        if !world.runs_streams() {
             let answer = self.above[0].poll(world, Below { stopping: true, ..below });
             if answer != Answer::Pending || self.is_running() {
                 return answer;
             }
         }
         Answer::Failed(world.error(ErrorKind::Cancelled, self.depth))
+    }
+
+    fn holds_item(&self) -> bool {
+        matches!(&self.state, State::Events(events) if events.holds_item())
+            || self.above.iter().any(Self::holds_item)
+    }
+
+    /// When the first of the running attempts is ready to go on.
+    fn ready_at(&self) -> Ms {
+        let own = if let State::Attempt { due: Some(due), .. } = self.state { due } else { NEVER };
+        self.above.iter().map(Self::ready_at).fold(own, Ms::min)
+    }
+
+    /// Whether a limit is running on the wait for an item.
+    fn limits_silence(&self, case: &Case) -> bool {
+        let op = self.depth.checked_sub(1).map(|place| case.ops[place]);
+        let is_on_item = matches!(op, Some(Op::Each(_) | Op::First(_) | Op::EachFrom(..)));
+        (is_on_item
+            && matches!(self.state, State::Limit { deadline, awaited: true } if deadline != NEVER))
+            || self.above.iter().any(|above| above.limits_silence(case))
     }
 
     /// Whether an attempt, a fallback's answer or a hook is running.
@@ -229,7 +264,22 @@ impl Node {
             let told = matches!(source, Source::Call | Source::Feed);
             let id = world.effects.start(told.then_some((world.counts(0).0 + 1, below.fixed)));
             world.notes.push(Note::Started(world.now, below));
+            if source != Source::Resume {
+                world.events.push(CONNECTED);
+                world.notes.extend(source.is_stream().then_some(Note::Up));
+            }
             self.state = State::Attempt { id, step: 0, due: None };
+        }
+        if source == Source::Reuse {
+            let (taken, due) = world.reused;
+            let next = world.case.reused_step(taken);
+            let due = *world.reused.1.insert(due.unwrap_or(world.after(next.takes())));
+            if !world.reached(due) {
+                return Answer::Pending;
+            }
+            world.reused = (taken + 1, None);
+            let Step::Fail(_, failure) = next else { return Answer::Value(taken as u32) };
+            return world.fail(failure, 0);
         }
         let State::Attempt { id, step, due } = &mut self.state else { unreachable!() };
         loop {
@@ -239,11 +289,12 @@ impl Node {
             }
             (*step, *due) = (*step + 1, None);
             match (next, source) {
-                (Step::Give(_), Source::Resume) if *step == 1 => world.connected = Some(world.now),
-                (Step::Give(_), Source::Resume) => {
-                    world.cursor += 1;
-                    return Answer::Value(world.cursor - 1);
+                (Step::Give(_), Source::Resume) if *step == 1 => {
+                    world.connected = Some(world.now);
+                    world.notes.push(Note::Up);
+                    world.events.push(CONNECTED);
                 }
+                (Step::Give(_), Source::Resume) => return Answer::Value(world.cursor),
                 (Step::Give(_), _) => return Answer::Value(*id + *step as u32 - 1),
                 (Step::Fail(_, failure), _) => return world.fail(failure, 0),
                 (Step::End(_), _) => return Answer::End,
@@ -254,11 +305,16 @@ impl Node {
     fn limit(&mut self, world: &mut World, below: Below, op: Op) -> Answer {
         let State::Limit { deadline, awaited } = self.state else { unreachable!() };
         let each = matches!(op, Op::Each(_) | Op::First(_) | Op::Connect(_));
+        let deadline =
+            deadline.saturating_add(if each && awaited { below.consumer_took } else { 0 });
         let moves = self.stream && matches!(op, Op::Each(_) | Op::First(_));
         let (due_before, passed) = (world.due, world.reached(deadline));
         // Past a stream's total, only an item that was already being waited for may come out.
         if !passed || awaited || each || !self.stream {
             let mut above = Below { if_idle: below.if_idle.min(deadline), ..below };
+            if deadline <= below.if_idle {
+                above.idle_is_total = !each || (deadline == below.if_idle && below.idle_is_total);
+            }
             if !(each && self.stream) {
                 above.fixed = below.fixed.min(deadline);
             }
@@ -306,7 +362,8 @@ impl Node {
     }
 
     fn heartbeat(&mut self, world: &mut World, below: Below, silence: Ms) -> Answer {
-        let mut answer = self.above[0].poll(world, below);
+        let took = if let State::Beat(at) = self.state { world.now - at } else { 0 };
+        let answer = self.above[0].poll(world, below.after_consumer(took));
         if answer == Answer::Pending {
             let due = if let State::Answering { due } = self.state {
                 due
@@ -317,7 +374,8 @@ impl Node {
             if !world.reached(due) || world.now >= below.nearest {
                 return answer;
             }
-            answer = Answer::Value(BEAT);
+            self.state = State::Beat(world.now);
+            return Answer::Value(BEAT);
         }
         self.state = State::Fresh;
         answer
@@ -364,7 +422,7 @@ impl Node {
                 Ok(era) => {
                     self.state = State::Permit {
                         era,
-                        call: fairness::Call { notes: Vec::new(), slow_after },
+                        call: fairness::Call { slow_after, ..Default::default() },
                     }
                 }
                 Err(retry_after) => {
@@ -374,23 +432,47 @@ impl Node {
             }
         }
         let State::Permit { era, ref mut call } = self.state else { unreachable!() };
-        let seen = world.notes.len();
+        call.resume(self.above[0].ready_at(), below.consumer_took, world.now);
+        let (seen, was_limited) = (world.notes.len(), self.above[0].limits_silence(world.case));
         let answer = self.above[0].poll(world, below);
         call.notes.extend(&world.notes[seen..]);
-        let up_since = world.connected.filter(|_| self.stream && !call.limits_items());
-        let is_quiet_but_up = !matches!(answer, Answer::Value(_))
-            && up_since.is_some_and(|since| world.reached(since + 10_000))
-            && (answer != Answer::Pending || world.now < below.nearest);
+        let mut is_healthy = false;
+        if self.stream {
+            let healthy_after = settings(world, self.depth - 1).find_map(|op| match op {
+                Op::Healthy(uptime) => Some(uptime),
+                _ => None,
+            });
+            let (is_item, was_up) = (matches!(answer, Answer::Value(_)), call.uptime.is_up());
+            let has_changed =
+                world.notes[seen..].iter().any(|note| !matches!(note, Note::Failed(_)));
+            let enough = healthy_after.unwrap_or(10_000);
+            call.uptime.follow(world, below, seen, answer);
+            if call.uptime.is_up() || call.uptime.has_reached(enough) {
+                call.note_connected(world.now);
+            }
+            call.is_delivering = is_item || (call.is_delivering && !has_changed);
+            call.had_item |= is_item;
+            let is_limited = match answer {
+                Answer::Failed(_) => was_limited,
+                _ => self.above[0].limits_silence(world.case),
+            };
+            let is_up = call.uptime.is_up() || (was_up && !has_changed);
+            call.may_be_quiet = is_up && !is_limited && !below.limits_items;
+            let due = call.uptime.reached_at(enough).filter(|_| call.may_be_quiet);
+            is_healthy = call.uptime.has_reached(enough)
+                || (is_item && healthy_after.is_none())
+                || due.is_some_and(|due| world.reached(due) && world.now < below.nearest);
+        }
         let class = match answer {
-            _ if is_quiet_but_up => Class::Success,
+            _ if is_healthy => call.ended(Class::Success, world.now),
             Answer::Pending => return answer,
-            Answer::End => Class::Success,
-            Answer::Value(_) => call.ended(Class::Success, world.now),
+            Answer::Value(_) if self.stream => return answer,
+            Answer::Value(_) | Answer::End => call.ended(Class::Success, world.now),
             Answer::Failed(failure) => match failure.kind {
                 ErrorKind::Failed => call.ended(call.last_failure(), world.now),
-                ErrorKind::Cancelled | ErrorKind::CircuitOpen | ErrorKind::Refused => {
-                    Class::Ignored
-                }
+                ErrorKind::CircuitOpen | ErrorKind::Refused => Class::Ignored,
+                ErrorKind::Cancelled => call.left(),
+                ErrorKind::TotalTimeout if call.is_well() => call.left(),
                 _ => call.cut(Some(world.now)),
             },
         };
@@ -412,6 +494,8 @@ impl Node {
                         return Answer::Pending;
                     }
                     world.effects.calls.push(Call::Fallback { kind: failure.kind });
+                    world.events.extend([LOST, CONNECTED]);
+                    world.notes.extend(self.stream.then_some(Note::Up));
                     self.state = State::Answering { due: world.after(with.takes()) };
                 }
                 answer => return answer,

@@ -4,10 +4,12 @@ use persevere::{ErrorKind, StopReason};
 
 use super::{
     Below, World,
+    fairness::Note,
     node::{Node, matches},
+    uptime::Uptime,
 };
 use crate::{
-    case::{Arm, Ms, Op, Step, Waits},
+    case::{Arm, LOST, Ms, Op, Step, Waits},
     seen::{Answer, Call, Failure},
 };
 
@@ -36,14 +38,14 @@ pub(super) fn restart_at(world: &mut World, wait: Ms) -> Ms {
 }
 
 /// The calls that follow the operator at `place` and set it up.
-fn settings<'a>(world: &World<'a>, place: usize) -> impl Iterator<Item = Op> + use<'a> {
+pub(super) fn settings<'a>(world: &World<'a>, place: usize) -> impl Iterator<Item = Op> + use<'a> {
     use Op::*;
     let rest = world.case.ops[place + 1..].iter().copied();
     rest.take_while(|op| {
         matches!(
             op,
             OrWhen(_) | GiveUpEarly | ResetOnItem | ResetAfter(_) | Budget | Before(_) | Fatal(_)
-        )
+        ) || matches!(op, Healthy(_))
     })
 }
 
@@ -130,6 +132,7 @@ impl Retry {
         let Failure { kind, attempts, elapsed, .. } = failure;
         if below.may_start(world.now) {
             world.effects.calls.push(Call::OnRetry { kind, attempts, elapsed, wait });
+            world.events.push(LOST);
         }
         (self.resume, self.is_waiting) = (restart_at(world, wait), true);
     }
@@ -198,6 +201,7 @@ pub struct Repeat {
     waits: Waits,
     began: Ms,
     rounds: u32,
+    uptime: Uptime,
     phase: Phase,
 }
 
@@ -210,11 +214,15 @@ enum Phase {
 impl Repeat {
     pub fn new(world: &mut World, place: usize, waits: Waits) -> Self {
         world.join_round(place);
+        if !world.runs_streams() {
+            world.notes.push(Note::Up);
+        }
         Self {
             place,
             waits,
             began: world.now,
             rounds: 0,
+            uptime: Uptime::default(),
             phase: Phase::Running { had_item: false },
         }
     }
@@ -244,7 +252,9 @@ impl Repeat {
                 }
                 Phase::Running { had_item } => had_item,
             };
+            let first_note = world.notes.len();
             let answer = above[0].poll(world, below);
+            self.uptime.follow(world, below, first_note, answer);
             let had_item = had_item || matches!(answer, Answer::Value(_));
             self.phase = Phase::Running { had_item };
             if matches!(answer, Answer::Failed(_)) || !above[0].ends_with(answer) {
@@ -254,10 +264,13 @@ impl Repeat {
             if !world.case.ops[self.place..].iter().any(|op| matches!(op, Op::Retry(_))) {
                 world.last = None;
             }
-            let uptime = world.connected.map(|at| world.now - at);
+            if world.runs_streams() {
+                world.notes.push(Note::Down);
+            }
+            let uptime = std::mem::take(&mut self.uptime);
             let healthy = settings(world, self.place).any(|op| match op {
                 Op::ResetOnItem => had_item,
-                Op::ResetAfter(enough) => uptime >= Some(enough),
+                Op::ResetAfter(enough) => uptime.has_reached(enough),
                 _ => false,
             });
             if healthy {
@@ -269,6 +282,9 @@ impl Repeat {
                 Some(0) if had_item => Phase::Due(world.now),
                 Some(wait) => Phase::Due(restart_at(world, wait)),
             };
+            if !matches!(self.phase, Phase::NoMore) && !below.stopping {
+                world.events.push(LOST);
+            }
             if answer != Answer::End {
                 return answer;
             }

@@ -1,0 +1,71 @@
+//! What holds for every stack, whatever its operators mean. The model has no part in these.
+
+use crate::{
+    case::{FALLBACK_VALUE, Op, Source},
+    seen::Answer,
+    stage::Stage,
+};
+
+/// Call after each poll, with all the answers so far.
+pub fn check(stage: &Stage, answers: impl Iterator<Item = Answer>, is_over: bool) {
+    no_item_is_lost_or_repeated(stage, answers, is_over);
+    no_permit_outlives_its_call(stage, is_over);
+}
+
+fn no_item_is_lost_or_repeated(
+    stage: &Stage,
+    answers: impl Iterator<Item = Answer>,
+    is_over: bool,
+) {
+    if stage.case.source != Source::Resume {
+        return;
+    }
+    let delivered: Vec<_> = answers
+        .filter_map(|answer| match answer {
+            Answer::Value(number) if number < FALLBACK_VALUE => Some(number),
+            _ => None,
+        })
+        .collect();
+    let log = stage.log.borrow();
+    let in_order: Vec<_> = (0..).take(delivered.len()).collect();
+    assert_eq!(delivered, in_order, "an item was lost or repeated");
+    assert_eq!(log.advanced, delivered, "the cursor (left) has not followed the consumer");
+    // One item may wait behind an event, but the stream must not end over it.
+    let held = log.read - log.refused - delivered.len();
+    assert!(held <= usize::from(!is_over), "an item was read and never yielded");
+}
+
+pub fn no_permit_outlives_its_call(stage: &Stage, is_over: bool) {
+    let running = stage.effects.borrow().alive.len();
+    let of_bulkheads = stage.bulkheads.borrow();
+    let of_bulkheads = of_bulkheads.iter().map(|(place, it)| (*place, it.in_use() as usize));
+    for (place, held) in of_bulkheads.chain(stage.permits.borrow().clone()) {
+        // With one of these above the guard, its call goes on while no attempt runs.
+        let has_gaps = stage.case.ops[..place].iter().any(|op| {
+            use Op::*;
+            matches!(
+                op,
+                Retry(_) | Repeat(_) | Until(..) | Fallback(..) | FallbackStream(..) | Events
+            ) || matches!(op, Guard(_) | Bulkhead(_) | RateLimit(_))
+        });
+        let is_hedged = stage.case.ops[place..].iter().any(|op| matches!(op, Op::Hedge(..)));
+        let most = match (is_over, has_gaps) {
+            (true, _) => 0,
+            (false, false) => running,
+            (false, true) if is_hedged => usize::MAX,
+            (false, true) => 1,
+        };
+        assert!(held <= most, "the guard at {place} has {held} permits out for {running} attempts");
+    }
+    if is_over {
+        let waiting = stage.bulkheads.borrow().iter().map(|(_, it)| it.waiting()).sum::<u32>();
+        assert_eq!(waiting, 0, "a place in a queue outlived its call");
+        for (place, breaker) in &*stage.breakers.borrow() {
+            let Op::Breaker(circuit) = stage.case.ops[*place] else { unreachable!() };
+            let probes: Result<Vec<_>, _> =
+                (0..circuit.probes).map(|_| breaker.try_acquire()).collect();
+            let is_open = breaker.state() == persevere::breaker::State::Open;
+            assert!(probes.is_ok() || is_open, "a probe outlived its call");
+        }
+    }
+}
