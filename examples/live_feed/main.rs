@@ -49,7 +49,6 @@ fn feed(
         .fail_on_end(|| WsError::ConnectionClosed)
         .circuit_breaker(&breaker)
         .retry_when(|_| true, exponential(ms(50)).max_delay(ms(1000)).jitter(0.5))
-        .reset_on_item()
         .heartbeat(ms(300), || Update::Silence)
         .cancel_on(shutdown.notified())
         .connection_events()

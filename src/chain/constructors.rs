@@ -219,7 +219,8 @@ where
 /// [`defer_connect`] that reconnects from the last delivered item.
 ///
 /// `connect` gets a clone of the cursor, and `advance` moves the cursor past each item as it is
-/// delivered. If the source honours the cursor, every item comes exactly once.
+/// handed to the consumer, after all operators. If the source honours the cursor, every item comes
+/// exactly once.
 ///
 /// ```
 /// # use {persevere::{ErrorKind, prelude::*, schedule::*}, std::time::Duration};

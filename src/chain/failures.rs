@@ -33,7 +33,7 @@ impl<O: Operator<Ok = T, Err = E, Shape = S>, T, E, S> Chain<O, T, E, S> {
     /// see a failed attempt.
     ///
     /// On a stream an unwanted item is dropped and ends its connection, like any failure. The
-    /// cursor of a [`resume_stream`](crate::resume_stream) has already moved past it.
+    /// cursor of a [`resume_stream`](crate::resume_stream) stays, so the next connection gives it again.
     ///
     /// ```
     /// # use {persevere::{ErrorKind, prelude::*, schedule::*}, std::time::Duration};

@@ -129,7 +129,8 @@ impl<O: Operator<Ok = T, Err = E, Shape = Many>, T, E> Chain<O, T, E, Many> {
     /// between connections.
     ///
     /// Write it below any retry or `repeat`. The limits above do not see these items, so they keep
-    /// running. Silence counts from the first poll that finds nothing, and is at least 1 ms.
+    /// running, but only a total counts the time that the consumer spends on one. Silence counts
+    /// from the first poll that finds nothing, and is at least 1 ms.
     ///
     /// ```
     /// # use {persevere::prelude::*, std::time::Duration};
@@ -154,7 +155,7 @@ impl<O: Operator<Ok = T, Err = E, Shape = Many>, T, E> Chain<O, T, E, Many> {
     ///
     /// Write it below any retry or `repeat`. The chain's last error is still an `Err`, with no
     /// `Lost` before it. The time that the consumer spends on an event counts towards no limit but
-    /// a total.
+    /// a total, and an item that was read with the event is yielded before the stream ends.
     ///
     /// ```
     /// # use {persevere::{prelude::*, schedule::*}, std::time::Duration};
@@ -184,10 +185,11 @@ impl<O: Operator<Ok = T, Err = E, Shape = Many>, T, E> Chain<O, T, E, Many> {
 
 impl<O, C, T, E> Chain<Stack<O, Breaker<C>>, T, E, Many> {
     /// Tells the [`circuit_breaker`](Self::circuit_breaker) directly above to count a connection as
-    /// a success only once it has been up for `uptime`, or ends cleanly.
+    /// a success only once it has that much [uptime](crate::manual::streams#uptime), or ends cleanly.
     ///
     /// An item is then not enough, so a server that sends one and fails still opens the circuit. A
-    /// connection that probes a half-open circuit keeps its permit for that long.
+    /// connection that has given an item is also a success if a drop, a signal or a total ends it.
+    /// One that probes a half-open circuit keeps its permit until it is counted.
     ///
     /// ```
     /// # use {persevere::{prelude::*, schedule::*}, std::time::Duration};
@@ -238,7 +240,7 @@ impl<O, W, T, E> Chain<Stack<O, Repeat<W>>, T, E, Many> {
     }
 
     /// Starts the schedule of the [`repeat`](Self::repeat) directly above again after a round
-    /// whose last connection had been up for `uptime`.
+    /// in which a connection had that much [uptime](crate::manual::streams#uptime).
     ///
     /// ```
     /// # use {persevere::{prelude::*, schedule::*}, std::time::Duration, tokio::time::{Instant, sleep}};
