@@ -47,7 +47,7 @@ impl<O: Operator<Shape = Many>, F: FnMut() -> O::Ok> Layer<O> for Heartbeat<F> {
         let signal = inner.poll_op(cx.reborrow());
         let Signal::Pending = signal else { return signal };
         let due = match before {
-            Phase::Silent { due } => due,
+            Phase::Silent { due } => due.plus(cx.consumer_took),
             _ => cx.state.now().plus(*silence),
         };
         if !cx.is_due(due) {

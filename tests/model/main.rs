@@ -132,16 +132,16 @@ fn the_operators_of_a_live_feed_keep_the_time_rules() {
 #[test]
 fn schedules_and_breakers_agree_on_uptime() {
     check(&stacks![
-        Resume: Each Breaker Healthy Retry ResetAfter;
-        Resume: First Breaker Healthy Retry ResetAfter Total;
+        Resume: Each Breaker Healthy Retry;
+        Resume: First Breaker Healthy Retry Total;
         Resume: Breaker Healthy Each Retry Heartbeat;
-        Resume: Each Retry Breaker Healthy Retry ResetAfter Cancel;
-        Resume: Breaker Healthy Retry ResetAfter Heartbeat Events;
+        Resume: Each Retry Breaker Healthy Retry Cancel;
+        Resume: Breaker Healthy Retry Heartbeat Events;
         Resume: Each Total Breaker Healthy Repeat ResetAfter;
         Feed: Each FallbackStream Breaker Healthy Repeat ResetAfter Events;
-        Feed: Repeat Retry ResetAfter Heartbeat;
-        Reuse: Each Retry ResetAfter Observe;
-        Call: Each Retry Repeat ResetAfter Retry ResetAfter;
+        Feed: Repeat Retry Heartbeat;
+        Reuse: Each Retry Observe;
+        Call: Each Retry Repeat ResetAfter Retry;
     ]);
 }
 

@@ -51,14 +51,14 @@ impl<S: Shape> Slot<S> {
         reports.update(|report| {
             report.started = report.started.saturating_add(1);
             report.started_at = report.started_at.or(Some(state.now()));
-            (report.allowed, report.cut, report.recovered_from) = (Some(allowed), None, None);
-            (report.gave_up_for, report.limits_silence) = (None, false);
             if S::MANY {
                 report.connection = Some(Connection::Down);
-            } else if let Some(connection) = &mut report.connection {
-                // The wait of a retry is over, and a future has no connection to make.
-                *connection = Connection::Up;
+            } else if report.connection.is_some() || report.recovered_from.is_some() {
+                // It follows a failure, and a future has no connection to make.
+                report.connection = Some(Connection::Up);
             }
+            (report.allowed, report.cut, report.recovered_from) = (Some(allowed), None, None);
+            (report.gave_up_for, report.limits_silence) = (None, false);
         });
     }
 

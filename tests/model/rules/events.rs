@@ -26,6 +26,9 @@ impl Events {
             let seen = world.events.len();
             let answer = above.poll(world, below.after_consumer(took));
             self.queue.extend(world.events[seen..].iter().copied().map(Answer::Value));
+            if answer == Answer::End {
+                world.last = None;
+            }
             match answer {
                 Answer::Pending if self.queue.is_empty() => return answer,
                 Answer::Pending => self.waiting_since = Some(world.now),

@@ -110,6 +110,8 @@ pub struct World<'a> {
     streak: u32,
     last_restart: Ms,
     pending_since_restart: bool,
+    /// Whether the consumer was left waiting by the previous poll.
+    was_pending: bool,
 }
 
 /// What attempts and elapsed time are counted from.
@@ -220,6 +222,7 @@ impl<'a> Model<'a> {
             streak: 0,
             last_restart: 0,
             pending_since_restart: false,
+            was_pending: false,
         };
         let root = Node::new(case, case.ops.len());
         Self { world, stream: root.stream, root: Some(root) }
@@ -238,7 +241,8 @@ impl<'a> Model<'a> {
         if let Answer::Value(..FALLBACK_VALUE) = answer {
             world.cursor += 1;
         }
-        world.pending_since_restart |= answer == Answer::Pending;
+        world.was_pending = answer == Answer::Pending;
+        world.pending_since_restart |= world.was_pending;
         if root.ends_with(answer) {
             self.root = None;
         }

@@ -310,7 +310,7 @@ impl Node {
         let moves = self.stream && matches!(op, Op::Each(_) | Op::First(_));
         let (due_before, passed) = (world.due, world.reached(deadline));
         // Past a stream's total, only an item that was already being waited for may come out.
-        if !passed || awaited || each || !self.stream {
+        if !passed || (awaited && world.was_pending) || each || !self.stream {
             let mut above = Below { if_idle: below.if_idle.min(deadline), ..below };
             if deadline <= below.if_idle {
                 above.idle_is_total = !each || (deadline == below.if_idle && below.idle_is_total);
@@ -366,7 +366,7 @@ impl Node {
         let answer = self.above[0].poll(world, below.after_consumer(took));
         if answer == Answer::Pending {
             let due = if let State::Answering { due } = self.state {
-                due
+                due.saturating_add(below.consumer_took)
             } else {
                 world.after(silence.max(1))
             };
