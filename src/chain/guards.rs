@@ -27,12 +27,11 @@ impl<O: Operator<Ok = T, Err = E, Shape = S>, T, E, S> Chain<O, T, E, S> {
     /// shorter of its `timeout_each` and its innermost `timeout_total`. Any other deadline belongs
     /// to the caller. If one of those cuts the call, it is also enough that the call ran for a
     /// second, or for [`slow_after`](crate::breaker::CircuitBreakerBuilder::slow_after) if that is
-    /// set.
+    /// set. The time in which a call was ready to go on, and was not polled, is left out.
     ///
-    /// On a stream each connection counts once. It is a success at its first item or its clean end,
-    /// and a failure if an error or a timeout comes before that. If its items have no time limit,
-    /// it is also a success once it has been up for 10 s. [`healthy_after`](Self::healthy_after)
-    /// sets a stricter rule.
+    /// On a stream each connection counts once. It is a success at its first item, at its clean end
+    /// or with 10 s of [uptime](crate::manual::streams#uptime), and a failure if an error or a
+    /// timeout comes before that. [`healthy_after`](Self::healthy_after) sets a stricter rule.
     ///
     /// ```
     /// # use {persevere::{ErrorKind, prelude::*, schedule::*}, std::time::Duration};

@@ -58,7 +58,7 @@ impl<S: Shape> Slot<S> {
                 report.connection = Some(Connection::Up);
             }
             (report.allowed, report.cut, report.recovered_from) = (Some(allowed), None, None);
-            (report.gave_up_for, report.limits_silence) = (None, false);
+            report.limits_silence = false;
         });
     }
 

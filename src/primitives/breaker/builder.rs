@@ -91,7 +91,8 @@ impl CircuitBreakerBuilder {
     /// not cut short, and its caller still gets the result.
     ///
     /// By default no success is too slow, and none is with [`Duration::MAX`]. A
-    /// [`Permit`](super::Permit) is timed from [`try_acquire`](CircuitBreaker::try_acquire).
+    /// [`Permit`](super::Permit) is timed from [`try_acquire`](CircuitBreaker::try_acquire). Of a
+    /// stream only the connecting is timed, since a quiet feed is not a slow one.
     ///
     /// ```
     /// use std::time::Duration;

@@ -158,7 +158,7 @@ impl Node {
                     began: world.now,
                     retries: 0,
                     resume: 0,
-                    last: None,
+                    earlier: world.last,
                 }),
                 Op::Events => State::Events(Events::default()),
                 _ => State::Fresh,
@@ -260,7 +260,6 @@ impl Node {
             if !below.may_start(world.now) {
                 return Answer::Pending;
             }
-            world.connected = (source != Source::Resume).then_some(world.now);
             let told = matches!(source, Source::Call | Source::Feed);
             let id = world.effects.start(told.then_some((world.counts(0).0 + 1, below.fixed)));
             world.notes.push(Note::Started(world.now, below));
@@ -290,7 +289,6 @@ impl Node {
             (*step, *due) = (*step + 1, None);
             match (next, source) {
                 (Step::Give(_), Source::Resume) if *step == 1 => {
-                    world.connected = Some(world.now);
                     world.notes.push(Note::Up);
                     world.events.push(CONNECTED);
                 }

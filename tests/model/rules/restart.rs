@@ -1,5 +1,7 @@
 //! The operators that run what is above them more than once.
 
+use std::mem;
+
 use persevere::{ErrorKind, StopReason};
 
 use super::{
@@ -53,7 +55,10 @@ pub struct Retry {
     place: usize,
     arms: Vec<(Arm, u32)>,
     began: Ms,
+    /// That of the schedule which set the latest wait.
+    within: Ms,
     had_item: bool,
+    uptime: Uptime,
     resume: Ms,
     is_waiting: bool,
     /// A running `before_retry`: when it ends, the error, and the wait that follows.
@@ -74,7 +79,9 @@ impl Retry {
             place,
             arms,
             began: world.now,
+            within: 0,
             had_item: false,
+            uptime: Uptime::default(),
             resume: 0,
             is_waiting: false,
             hook: None,
@@ -98,6 +105,12 @@ impl Retry {
                         ..failure
                     });
                 }
+                if world.now - self.began + wait > self.within {
+                    return Answer::Failed(Failure {
+                        stop: Some(StopReason::ScheduleSpent),
+                        ..failure
+                    });
+                }
                 self.wait(world, below, failure, wait);
                 continue;
             }
@@ -105,8 +118,12 @@ impl Retry {
                 break;
             }
             self.is_waiting = false;
+            let first_note = world.notes.len();
             let answer = above[0].poll(world, below);
-            self.reset_if_healthy(world, answer);
+            if above[0].stream {
+                self.uptime.follow(world, below, first_note, answer);
+                self.reset_if_healthy(world, answer);
+            }
             let Answer::Failed(failure) = answer else { return answer };
             let mut failure = world.describe(failure, self.place);
             let wait = match self.decide(world, below, &mut failure) {
@@ -123,8 +140,6 @@ impl Retry {
             }
             above[0] = Node::new(world.case, self.place);
         }
-        // Waiting to reconnect is not uptime.
-        world.connected = None;
         Answer::Pending
     }
 
@@ -137,25 +152,22 @@ impl Retry {
         (self.resume, self.is_waiting) = (restart_at(world, wait), true);
     }
 
-    fn gives_up(&self, world: &mut World, below: Below, failure: Failure, wait: Ms) -> bool {
+    fn gives_up(&self, world: &World, below: Below, failure: Failure, wait: Ms) -> bool {
         let early = settings(world, self.place).any(|op| matches!(op, Op::GiveUpEarly));
         let must_fit = if early { Some(wait) } else { failure.retry_after };
-        world.gave_up = must_fit.is_some_and(|wait| world.after(wait) >= below.if_idle);
-        world.gave_up
+        must_fit.is_some_and(|wait| world.after(wait) >= below.if_idle)
     }
 
     fn reset_if_healthy(&mut self, world: &World, answer: Answer) {
         self.had_item |= matches!(answer, Answer::Value(_));
-        let had_item = matches!(answer, Answer::Failed(_)) && std::mem::take(&mut self.had_item);
-        let uptime = world.connected.map_or(0, |at| world.now - at);
-        let healthy = settings(world, self.place).any(|op| match op {
-            Op::ResetOnItem => had_item,
-            Op::ResetAfter(enough) => {
-                matches!(answer, Answer::Failed(_)) && world.effects.started > 0 && uptime >= enough
-            }
-            _ => false,
+        let Answer::Failed(_) = answer else { return };
+        let (had_item, uptime) = (mem::take(&mut self.had_item), mem::take(&mut self.uptime));
+        let enough = settings(world, self.place).find_map(|op| match op {
+            Op::ResetAfter(enough) => Some(enough),
+            _ => None,
         });
-        if healthy {
+        let on_item = settings(world, self.place).any(|op| matches!(op, Op::ResetOnItem));
+        if (on_item && had_item) || uptime.has_reached(enough.unwrap_or(60_000)) {
             self.began = world.now;
             self.arms.iter_mut().for_each(|(_, count)| *count = 0);
         }
@@ -176,6 +188,7 @@ impl Retry {
         let matching = self.arms.iter_mut().find(|(arm, _)| matches(arm.filter, *failure));
         let (arm, count) = matching.ok_or(StopReason::NotRetryable)?;
         *count += 1;
+        self.within = arm.waits.within;
         failure.retry_after = failure.retry_after.max(arm.demand);
         let elapsed = world.now - self.began;
         let exactly = arm.exactly && arm.demand.is_some();
@@ -267,7 +280,7 @@ impl Repeat {
             if world.runs_streams() {
                 world.notes.push(Note::Down);
             }
-            let uptime = std::mem::take(&mut self.uptime);
+            let uptime = mem::take(&mut self.uptime);
             let healthy = settings(world, self.place).any(|op| match op {
                 Op::ResetOnItem => had_item,
                 Op::ResetAfter(enough) => uptime.has_reached(enough),
