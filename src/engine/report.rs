@@ -40,6 +40,8 @@ pub struct Report {
     pub(crate) recovered_from_timeout: bool,
     /// Whether a limit is running on the wait for an item.
     pub(crate) limits_silence: bool,
+    /// Whether the value is a beat or an event, which the source has not given.
+    pub(crate) is_made_up: bool,
 }
 
 #[derive(Clone, Copy, PartialEq)]

@@ -8,7 +8,9 @@ use std::time::Duration;
 use pin_project::pin_project;
 
 use crate::base::{Error, Tick};
-use crate::engine::{Cx, Many, NamedObserver, NoTotal, Operator, Sealed, Signal, Stopping};
+use crate::engine::{
+    Cx, Many, NamedObserver, NoTotal, Operator, Reports, Sealed, Signal, Stopping,
+};
 use crate::observe::{Event, Failure, Observer};
 
 /// What a stream yields under [`connection_events`](crate::Chain::connection_events).
@@ -79,6 +81,11 @@ impl<O, T, E> ConnectionEvents<O, T, E> {
     }
 }
 
+fn yield_event<T>(event: ConnectionEvent<T>, reports: Reports) -> Signal<ConnectionEvent<T>> {
+    reports.update(|report| report.is_made_up |= !matches!(event, ConnectionEvent::Item(_)));
+    Signal::Value(event)
+}
+
 struct Collector<'a, T>(RefCell<&'a mut VecDeque<ConnectionEvent<T>>>);
 
 impl<T> Observer for Collector<'_, T> {
@@ -120,7 +127,7 @@ impl<O: Operator<Ok = T, Err = E, Shape = Many>, T, E: Display> Operator
     fn poll_op(self: Pin<&mut Self>, mut cx: Cx<E>) -> Signal<Self::Ok> {
         let this = self.project();
         if let Some(event) = this.queue.pop_front() {
-            return Signal::Value(event);
+            return yield_event(event, cx.reports);
         }
         match mem::replace(this.next, Next::Poll) {
             Next::Poll => {}
@@ -149,7 +156,7 @@ impl<O: Operator<Ok = T, Err = E, Shape = Many>, T, E: Display> Operator
             }
             (Signal::End, true) => *this.next = Next::End,
         }
-        first.map_or(Signal::End, Signal::Value)
+        first.map_or(Signal::End, |event| yield_event(event, cx.reports))
     }
 
     fn stop(self: Pin<&mut Self>, stop: Stopping) -> Option<E> {

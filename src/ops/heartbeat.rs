@@ -55,6 +55,7 @@ impl<O: Operator<Shape = Many>, F: FnMut() -> O::Ok> Layer<O> for Heartbeat<F> {
             return signal;
         }
         *phase = Phase::Beat { at: cx.state.now() };
+        cx.reports.update(|report| report.is_made_up = true);
         let beat = make();
         cx.state.user_code_ran();
         Signal::Value(beat)

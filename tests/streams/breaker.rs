@@ -224,3 +224,12 @@ async fn healthy_after_holds_when_a_classifier_follows_it() {
     feed.classify(|_| Class::Failure).count().await;
     assert_eq!(breaker.state(), State::Open);
 }
+
+#[tokio::test(start_paused = true)]
+async fn a_beat_or_an_event_above_it_is_not_an_item() {
+    let (breakers, script) = ([breaker(1), breaker(1)], Script::new().fail_after(ms(50), 503));
+    let feed = || defer_stream(|| script.stream());
+    feed().heartbeat(ms(10), || 0).circuit_breaker(&breakers[0]).count().await;
+    feed().connection_events().circuit_breaker(&breakers[1]).count().await;
+    assert_eq!(breakers.map(|breaker| breaker.state()), [State::Open; 2]);
+}

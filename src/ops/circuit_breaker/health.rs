@@ -45,7 +45,8 @@ impl Health {
         admission: &mut Admission,
         mut cx: Cx<E>,
     ) {
-        let (before, is_item) = (self.uptime, matches!(signal, Signal::Value(_)));
+        let before = self.uptime;
+        let is_item = matches!(signal, Signal::Value(_)) && !report.is_made_up;
         let needed = self.healthy_after.unwrap_or(QUIET_BUT_UP);
         self.uptime.follow(needed, signal, report, cx.reborrow());
         if self.uptime != Uptime::Down {
