@@ -9,7 +9,7 @@ use crate::base::{Error, Span};
 use crate::chain::Chain;
 use crate::engine::{Many, One, Stack};
 use crate::ops::source::{AlwaysOk, Defer, IntoResult, Once, Resubscribe, Slot, Template};
-use crate::ops::{Retry, Rule, TimeoutEach, TimeoutFirst, TimeoutTotal, Verdict};
+use crate::ops::{Reset, Retry, Rule, TimeoutEach, TimeoutFirst, TimeoutTotal, Verdict};
 use crate::schedule::Schedule;
 
 // The output is a parameter `R` because, with a bound on `Self::Output`, the compiler answers a
@@ -354,7 +354,7 @@ pub trait PersevereStreamExt: Stream + Sized {
         self,
         filter: F,
         schedule: W,
-    ) -> Chain<Stack<Resubscribed<Self, Many>, Retry<Rule<F, W>, E>>, T, E, Many>
+    ) -> Chain<Stack<Resubscribed<Self, Many>, Retry<Rule<F, W>, E, Reset>>, T, E, Many>
     where
         Self: Resubscribe + Stream<Item = R>,
         R: IntoResult<Ok = T, Err = E>,

@@ -5,8 +5,8 @@ use crate::base::{Error, Span};
 use crate::budget::RetryBudget;
 use crate::engine::{Closure, FutureShape, Many, NoTotal, Operator, Restart, Stack};
 use crate::ops::{
-    BeforeRetry, BudgetAccount, GiveUpEarly, OnRetry, ResetAfter, ResetOnItem, Retry, RetryUntil,
-    Rule, Rules, Settings, Verdict,
+    BeforeRetry, BudgetAccount, GiveUpEarly, OnRetry, Retry, RetryDefaults, RetryUntil, Rule,
+    Rules, Settings, Verdict,
 };
 use crate::schedule::Schedule;
 
@@ -21,7 +21,8 @@ impl<O: Operator<Ok = T, Err = E, Shape = S>, T, E, S> Chain<O, T, E, S> {
     /// The filter sees the whole [`Error`], so it can match timeouts and rejections too. It
     /// answers with a `bool` or a [`Verdict`]. The wait is the longest of the schedule's, the
     /// verdict's and the error's own [`retry_after`](Error::retry_after). A stream reconnects, and
-    /// its items so far stay delivered.
+    /// its items so far stay delivered. Its schedule starts again after a connection with a minute of
+    /// [uptime](crate::manual::streams#uptime).
     ///
     /// When the filter or the schedule says stop, the chain fails with that last error.
     ///
@@ -44,15 +45,16 @@ impl<O: Operator<Ok = T, Err = E, Shape = S>, T, E, S> Chain<O, T, E, S> {
         mut self,
         filter: F,
         schedule: W,
-    ) -> Chain<Stack<O, Retry<Rule<F, W>, E>>, T, E, S>
+    ) -> Retrying<O, Rule<F, W>, S::Settings, T, E, S>
     where
+        S: RetryDefaults<E>,
         O: Restart + NoTotal,
         F: FnMut(&Error<E>) -> V,
         V: Into<Verdict>,
         W: Schedule,
     {
         self.op.expect_restarts();
-        self.layer(Retry::new(Rule::new(filter, schedule), ()))
+        self.layer(Retry::new(Rule::new(filter, schedule), S::SETTINGS))
     }
 }
 
@@ -268,10 +270,8 @@ where
     A: Rules<E>,
     X: Settings<E>,
 {
-    /// Starts the schedules' counts and elapsed time again at the first failure after an item.
-    ///
-    /// A source that gives one item and then fails is retried for ever. To guard against that,
-    /// use [`reset_after`](Self::reset_after) instead.
+    /// Starts the schedules' counts and elapsed time again at the first failure after an item,
+    /// whatever the uptime. A source that gives one item and then fails is retried for ever.
     ///
     /// ```
     /// # use {persevere::{ErrorKind, prelude::*, schedule::*}, std::time::Duration};
@@ -288,12 +288,15 @@ where
     /// ```
     #[doc(alias("transientErrors", "maxInARow", "resetOnSuccess"))]
     #[inline]
-    pub fn reset_on_item(self) -> Retrying<O, A, (X, ResetOnItem), T, E, Many> {
-        self.map_layer(|retry| retry.with(ResetOnItem::default()))
+    pub fn reset_on_item(mut self) -> Self {
+        if let Some(reset) = self.op.layer.settings.reset() {
+            reset.on_item = true;
+        }
+        self
     }
 
-    /// Starts the schedules' counts and elapsed time again when a connection fails that had stayed
-    /// up for `uptime`. The time that it took to connect does not count.
+    /// Sets the [uptime](crate::manual::streams#uptime) after which a failure starts the schedules'
+    /// counts and elapsed time again. The default is a minute, and `Duration::MAX` is never.
     ///
     /// ```
     /// # use {persevere::{ErrorKind, prelude::*, schedule::*}, std::time::Duration};
@@ -311,7 +314,10 @@ where
     /// # }
     /// ```
     #[inline]
-    pub fn reset_after(self, uptime: Duration) -> Retrying<O, A, (X, ResetAfter), T, E, Many> {
-        self.map_layer(|retry| retry.with(ResetAfter::new(Span::of(uptime))))
+    pub fn reset_after(mut self, uptime: Duration) -> Self {
+        if let Some(reset) = self.op.layer.settings.reset() {
+            reset.after = Span::of(uptime);
+        }
+        self
     }
 }

@@ -63,7 +63,9 @@ impl<E> Progress<E> {
     fn is_ready(&mut self, settings: &mut impl Settings<E>, mut cx: Cx<E>) -> bool {
         if self.began.is_none() {
             self.began = Some(cx.state.now());
-            settings.begin();
+            if let Some(reset) = settings.reset() {
+                reset.take();
+            }
             if let Some(account) = settings.account() {
                 account.record_call(&cx);
             }
@@ -216,13 +218,19 @@ impl<O: Operator<Err = E>, A: Rules<E> + ?Sized, E, X: Settings<E>> Layer<O> for
             let counted = settings.budget().map(|budget| cx.budgets.prepend(budget));
             let above = Cx {
                 budgets: counted.as_ref().map_or(cx.budgets, |node| node.list()),
-                reports: if X::READS_REPORT { report.list() } else { cx.reports },
+                reports: if O::Shape::MANY { report.list() } else { cx.reports },
                 ..cx.reborrow()
             };
             let signal = inner.as_mut().poll_op(above);
-            if settings.resets(&signal, report.value.get(), cx.state) {
-                rules.reset();
-                progress.began = Some(cx.state.now());
+            if O::Shape::MANY
+                && let Some(reset) = settings.reset()
+            {
+                reset.follow(&signal, &report.value.get(), cx.reborrow());
+                // Only now, so that the connection's own time counts towards no `within`.
+                if matches!(signal, Signal::Failed) && reset.take() {
+                    rules.reset();
+                    progress.began = Some(cx.state.now());
+                }
             }
             if let Signal::Failed = signal
                 && progress.retry(rules.as_dyn(), settings, for_wait::<O::Shape, E>(&mut cx))

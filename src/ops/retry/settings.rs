@@ -11,14 +11,11 @@ use super::{Postponed, Turn};
 use crate::base::{Error, Span};
 use crate::breaker::CircuitBreaker;
 use crate::budget::RetryBudget;
-use crate::engine::{Closure, Connection, Cx, Forkable, PollState, Report, Signal};
-use crate::ops::BudgetAccount;
+use crate::engine::{Closure, Cx, Forkable, Many, One, PollState, Signal};
+use crate::ops::{BudgetAccount, Reset};
 
 /// One setting, none as `()`, or a pair of the earlier ones and one more.
 pub trait Settings<E> {
-    /// Whether `resets` needs its [`Report`] filled in.
-    const READS_REPORT: bool = false;
-
     /// Whether there is a `before_retry`.
     const HAS_HOOKS: bool = false;
 
@@ -63,19 +60,16 @@ pub trait Settings<E> {
 
     fn before_wait(&mut self, _: &Error<E>, _: Span, _: &mut PollState) {}
 
-    /// Called before the first attempt of each run.
-    fn begin(&mut self) {}
-
-    /// Sees each signal from above, and tells whether the schedules start again from now.
-    fn resets<T>(&mut self, _: &Signal<T>, _: Report, _: &mut PollState) -> bool {
-        false
+    /// Only a stream's retry has one.
+    #[inline]
+    fn reset(&mut self) -> Option<&mut Reset> {
+        None
     }
 }
 
 impl<E> Settings<E> for () {}
 
 impl<A: Settings<E>, B: Settings<E>, E> Settings<E> for (A, B) {
-    const READS_REPORT: bool = A::READS_REPORT || B::READS_REPORT;
     const HAS_HOOKS: bool = A::HAS_HOOKS || B::HAS_HOOKS;
 
     fn postponed(&mut self) -> Option<&mut Option<Postponed<E>>> {
@@ -116,14 +110,9 @@ impl<A: Settings<E>, B: Settings<E>, E> Settings<E> for (A, B) {
         self.1.before_wait(error, wait, state);
     }
 
-    fn begin(&mut self) {
-        self.0.begin();
-        self.1.begin();
-    }
-
-    fn resets<T>(&mut self, signal: &Signal<T>, report: Report, state: &mut PollState) -> bool {
-        // Not `||`: both must see the signal.
-        self.0.resets(signal, report, state) | self.1.resets(signal, report, state)
+    #[inline]
+    fn reset(&mut self) -> Option<&mut Reset> {
+        self.0.reset()
     }
 }
 
@@ -172,49 +161,25 @@ impl<F> Forkable for OnRetry<F> {
     }
 }
 
-#[derive(Default)]
-pub struct ResetOnItem {
-    saw_item: bool,
-}
-
-impl<E> Settings<E> for ResetOnItem {
-    /// The reset waits for the next failure, so that no silence counts towards a `within`.
-    fn resets<T>(&mut self, signal: &Signal<T>, _: Report, _: &mut PollState) -> bool {
-        self.saw_item |= matches!(signal, Signal::Value(_));
-        matches!(signal, Signal::Failed) && mem::take(&mut self.saw_item)
-    }
-
-    fn begin(&mut self) {
-        self.saw_item = false;
+impl<E> Settings<E> for Reset {
+    #[inline]
+    fn reset(&mut self) -> Option<&mut Reset> {
+        Some(self)
     }
 }
 
-pub struct ResetAfter {
-    uptime: Span,
-    /// `None` until something has tried to connect.
-    connection: Option<Connection>,
+/// The settings that a retry of this shape begins with.
+pub trait RetryDefaults<E> {
+    type Settings: Settings<E>;
+    const SETTINGS: Self::Settings;
 }
 
-impl ResetAfter {
-    pub(crate) fn new(uptime: Span) -> Self {
-        Self { uptime, connection: None }
-    }
+impl<E> RetryDefaults<E> for One {
+    type Settings = ();
+    const SETTINGS: () = ();
 }
 
-impl<E> Settings<E> for ResetAfter {
-    const READS_REPORT: bool = true;
-
-    fn resets<T>(&mut self, signal: &Signal<T>, report: Report, state: &mut PollState) -> bool {
-        self.connection = match (report.connection, self.connection, report.started_at) {
-            (Some(changed), ..) => Some(changed),
-            // A repeated future has no connection to make, so it is up once it runs.
-            (None, Some(Connection::Down), Some(started)) => Some(Connection::UpSince(started)),
-            (None, unchanged, _) => unchanged,
-        };
-        match self.connection.take_if(|_| matches!(signal, Signal::Failed)) {
-            Some(Connection::UpSince(since)) => state.now().since(since) >= self.uptime,
-            Some(Connection::Down) => self.uptime == Span::ZERO,
-            None => false,
-        }
-    }
+impl<E> RetryDefaults<E> for Many {
+    type Settings = Reset;
+    const SETTINGS: Reset = Reset::after(Span::of(Duration::from_secs(60)));
 }

@@ -1,13 +1,17 @@
 //! The operators that run what is above them more than once.
 
+use std::mem;
+
 use persevere::{ErrorKind, StopReason};
 
 use super::{
     Below, World,
+    fairness::Note,
     node::{Node, matches},
+    uptime::Uptime,
 };
 use crate::{
-    case::{Arm, Ms, Op, Step, Waits},
+    case::{Arm, LOST, Ms, Op, Step, Waits},
     seen::{Answer, Call, Failure},
 };
 
@@ -36,14 +40,14 @@ pub(super) fn restart_at(world: &mut World, wait: Ms) -> Ms {
 }
 
 /// The calls that follow the operator at `place` and set it up.
-fn settings<'a>(world: &World<'a>, place: usize) -> impl Iterator<Item = Op> + use<'a> {
+pub(super) fn settings<'a>(world: &World<'a>, place: usize) -> impl Iterator<Item = Op> + use<'a> {
     use Op::*;
     let rest = world.case.ops[place + 1..].iter().copied();
     rest.take_while(|op| {
         matches!(
             op,
             OrWhen(_) | GiveUpEarly | ResetOnItem | ResetAfter(_) | Budget | Before(_) | Fatal(_)
-        )
+        ) || matches!(op, Healthy(_))
     })
 }
 
@@ -54,6 +58,7 @@ pub struct Retry {
     /// That of the schedule which set the latest wait.
     within: Ms,
     had_item: bool,
+    uptime: Uptime,
     resume: Ms,
     is_waiting: bool,
     /// A running `before_retry`: when it ends, the error, and the wait that follows.
@@ -76,6 +81,7 @@ impl Retry {
             began: world.now,
             within: 0,
             had_item: false,
+            uptime: Uptime::default(),
             resume: 0,
             is_waiting: false,
             hook: None,
@@ -112,8 +118,12 @@ impl Retry {
                 break;
             }
             self.is_waiting = false;
+            let first_note = world.notes.len();
             let answer = above[0].poll(world, below);
-            self.reset_if_healthy(world, answer);
+            if above[0].stream {
+                self.uptime.follow(world, below, first_note, answer);
+                self.reset_if_healthy(world, answer);
+            }
             let Answer::Failed(failure) = answer else { return answer };
             let mut failure = world.describe(failure, self.place);
             let wait = match self.decide(world, below, &mut failure) {
@@ -130,8 +140,6 @@ impl Retry {
             }
             above[0] = Node::new(world.case, self.place);
         }
-        // Waiting to reconnect is not uptime.
-        world.connected = None;
         Answer::Pending
     }
 
@@ -139,6 +147,7 @@ impl Retry {
         let Failure { kind, attempts, elapsed, .. } = failure;
         if below.may_start(world.now) {
             world.effects.calls.push(Call::OnRetry { kind, attempts, elapsed, wait });
+            world.events.push(LOST);
         }
         (self.resume, self.is_waiting) = (restart_at(world, wait), true);
     }
@@ -151,16 +160,14 @@ impl Retry {
 
     fn reset_if_healthy(&mut self, world: &World, answer: Answer) {
         self.had_item |= matches!(answer, Answer::Value(_));
-        let had_item = matches!(answer, Answer::Failed(_)) && std::mem::take(&mut self.had_item);
-        let uptime = world.connected.map_or(0, |at| world.now - at);
-        let healthy = settings(world, self.place).any(|op| match op {
-            Op::ResetOnItem => had_item,
-            Op::ResetAfter(enough) => {
-                matches!(answer, Answer::Failed(_)) && world.effects.started > 0 && uptime >= enough
-            }
-            _ => false,
+        let Answer::Failed(_) = answer else { return };
+        let (had_item, uptime) = (mem::take(&mut self.had_item), mem::take(&mut self.uptime));
+        let enough = settings(world, self.place).find_map(|op| match op {
+            Op::ResetAfter(enough) => Some(enough),
+            _ => None,
         });
-        if healthy {
+        let on_item = settings(world, self.place).any(|op| matches!(op, Op::ResetOnItem));
+        if (on_item && had_item) || uptime.has_reached(enough.unwrap_or(60_000)) {
             self.began = world.now;
             self.arms.iter_mut().for_each(|(_, count)| *count = 0);
         }
@@ -207,6 +214,7 @@ pub struct Repeat {
     waits: Waits,
     began: Ms,
     rounds: u32,
+    uptime: Uptime,
     phase: Phase,
 }
 
@@ -219,11 +227,15 @@ enum Phase {
 impl Repeat {
     pub fn new(world: &mut World, place: usize, waits: Waits) -> Self {
         world.join_round(place);
+        if !world.runs_streams() {
+            world.notes.push(Note::Up);
+        }
         Self {
             place,
             waits,
             began: world.now,
             rounds: 0,
+            uptime: Uptime::default(),
             phase: Phase::Running { had_item: false },
         }
     }
@@ -253,7 +265,9 @@ impl Repeat {
                 }
                 Phase::Running { had_item } => had_item,
             };
+            let first_note = world.notes.len();
             let answer = above[0].poll(world, below);
+            self.uptime.follow(world, below, first_note, answer);
             let had_item = had_item || matches!(answer, Answer::Value(_));
             self.phase = Phase::Running { had_item };
             if matches!(answer, Answer::Failed(_)) || !above[0].ends_with(answer) {
@@ -263,10 +277,13 @@ impl Repeat {
             if !world.case.ops[self.place..].iter().any(|op| matches!(op, Op::Retry(_))) {
                 world.last = None;
             }
-            let uptime = world.connected.map(|at| world.now - at);
+            if world.runs_streams() {
+                world.notes.push(Note::Down);
+            }
+            let uptime = mem::take(&mut self.uptime);
             let healthy = settings(world, self.place).any(|op| match op {
                 Op::ResetOnItem => had_item,
-                Op::ResetAfter(enough) => uptime >= Some(enough),
+                Op::ResetAfter(enough) => uptime.has_reached(enough),
                 _ => false,
             });
             if healthy {
@@ -278,6 +295,9 @@ impl Repeat {
                 Some(0) if had_item => Phase::Due(world.now),
                 Some(wait) => Phase::Due(restart_at(world, wait)),
             };
+            if !matches!(self.phase, Phase::NoMore) && !below.stopping {
+                world.events.push(LOST);
+            }
             if answer != Answer::End {
                 return answer;
             }
