@@ -92,6 +92,15 @@ impl Window {
         }
     }
 
+    /// Takes back the newest failure that is still counted.
+    pub(crate) fn remove_failure(&mut self) {
+        let mut slots = (0..BUCKETS).map(|age| (self.newest_slot + BUCKETS - age) % BUCKETS);
+        if let Some(slot) = slots.find(|&slot| self.buckets[slot].failures > 0) {
+            self.buckets[slot].failures -= 1;
+            self.total.failures -= 1;
+        }
+    }
+
     /// The first time at which sliding would change anything.
     pub(crate) fn next_slide(&self) -> u64 {
         self.newest_ends

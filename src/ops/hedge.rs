@@ -54,6 +54,8 @@ struct Race<O, E> {
     /// How many of the extra attempts have fallen due.
     fallen_due: u32,
     next_due: Option<Tick>,
+    /// False while the first attempt waits for a guard, since the delay counts from its start.
+    has_started: bool,
     last_failure: Option<E>,
     /// The running attempt that holds a later failure than that, in a retry or a hedge of its own.
     failed_last: Option<usize>,
@@ -90,6 +92,7 @@ impl<O: Operator<Err = E> + Fork, E> Race<O, E> {
         hedges: Vec::new(),
         fallen_due: 0,
         next_due: None,
+        has_started: false,
         last_failure: None,
         failed_last: None,
         earlier: Vec::new(),
@@ -199,7 +202,7 @@ impl<O: Operator<Err = E, Shape = One> + Fork, E, F: Fatal<E>> Layer<O> for Hedg
         let race = this.race.get_or_insert(Race::NEW);
         let counted = budget.map(|budget| cx.budgets.prepend(budget));
         let budgets = counted.as_ref().map_or(cx.budgets, |node| node.list());
-        let mut index = 0;
+        let (mut index, mut is_new) = (0, false);
         let last = loop {
             let report = cx.reports.prepend(Cell::default());
             let above = Cx { budgets, reports: report.list(), ..cx.reborrow() };
@@ -209,7 +212,20 @@ impl<O: Operator<Err = E, Shape = One> + Fork, E, F: Fatal<E>> Layer<O> for Hedg
                     race.failed_last = Some(index);
                 }
                 race.earlier.extend(cx.error.earlier.take().into_iter().flatten());
+                let has_started = report.value.get().started > 0;
+                race.has_started |= has_started;
+                let is_left_out = mem::take(&mut is_new) && !has_started;
+                if let Some(budget) = budget.filter(|_| is_left_out) {
+                    budget.cancel_retry();
+                }
                 match signal {
+                    // A callee that has a queue has no room for a second copy of a call.
+                    Signal::Pending if is_left_out => {
+                        let stop = cx.stopping(Stop::Dropped);
+                        race.with_attempt(inner.as_mut(), index, |attempt| attempt.stop(stop));
+                        race.remove(index);
+                        cx.state.user_code_ran();
+                    }
                     Signal::Pending => index += 1,
                     Signal::Failed if race.note_failure(index, &mut this.fatal, cx.error) => {
                         cx.state.user_code_ran()
@@ -223,7 +239,7 @@ impl<O: Operator<Err = E, Shape = One> + Fork, E, F: Fatal<E>> Layer<O> for Hedg
                 continue;
             }
 
-            if race.fallen_due == this.extra {
+            if race.fallen_due == this.extra || !race.has_started {
                 return race.wait(cx);
             }
             let due = *race.next_due.get_or_insert_with(|| cx.state.restart_after(this.delay));
@@ -234,6 +250,7 @@ impl<O: Operator<Err = E, Shape = One> + Fork, E, F: Fatal<E>> Layer<O> for Hedg
             if budget.is_none_or(|budget| budget.try_retry()) {
                 cx.emit(|_| Event::Hedged { hedge: race.fallen_due });
                 race.hedges.push(Box::pin(inner.as_mut().fork()));
+                is_new = true;
             }
         };
         if let Some(race) = this.race.take() {

@@ -159,7 +159,7 @@ fn a_limit_that_admits_at_once_does_not_allocate() {
 }
 
 #[tokio::test(start_paused = true)]
-async fn a_refused_hedge_does_not_hide_the_real_failure() {
+async fn a_hedge_that_is_left_out_does_not_hide_or_delay_the_real_failure() {
     let (bulkhead, script) =
         (Bulkhead::builder(1).max_wait(ms(100)).build(), Script::new().fail_after(ms(50), 503));
     let other = async {
@@ -170,7 +170,7 @@ async fn a_refused_hedge_does_not_hide_the_real_failure() {
     let (result, ()) =
         tokio::join!(defer(|| script.call()).bulkhead(&bulkhead).hedge(ms(10), 1), other);
     let error = result.unwrap_err();
-    assert_eq!((error.elapsed(), error.into_failure()), (ms(110), Ok(503)));
+    assert_eq!((error.elapsed(), error.into_failure()), (ms(50), Ok(503)));
 }
 
 #[tokio::test(start_paused = true)]

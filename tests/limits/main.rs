@@ -8,3 +8,4 @@ mod own_guard;
 mod rate;
 mod support;
 mod threads;
+mod together;

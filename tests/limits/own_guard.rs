@@ -46,7 +46,8 @@ async fn it_sees_each_attempts_deadline_and_is_told_how_each_ended() {
 }
 
 #[tokio::test(start_paused = true)]
-async fn it_is_told_once_of_a_drop_a_panic_a_cancellation_and_a_lost_hedge() {
+async fn it_is_told_once_of_a_drop_a_panic_a_cancellation_and_not_of_a_hedge_that_it_kept_waiting()
+{
     let spy = Spy::default();
     let hang = || defer(pending::<Result<(), u16>>).guard(&spy);
     tokio::time::timeout(ms(15), hang()).await.unwrap_err();
@@ -59,12 +60,10 @@ async fn it_is_told_once_of_a_drop_a_panic_a_cancellation_and_a_lost_hedge() {
     hang().cancel_on(sleep(ms(15))).await.unwrap_err();
     assert_eq!(spy.0.take(), ["None left", "Interrupted(Cancelled) after 5ms"]);
 
-    let script = Script::new().hang().succeed_after(ms(5), 1);
+    // The hedge would have to wait for this guard, so it is left out.
+    let script = Script::new().succeed_after(ms(50), 1);
     defer(|| script.call()).guard(&spy).hedge(ms(20), 1).await.unwrap();
-    assert_eq!(
-        spy.0.take(),
-        ["None left", "None left", "Succeeded after 5ms", "Dropped after 25ms"]
-    );
+    assert_eq!(spy.0.take(), ["None left", "None left", "Succeeded after 50ms"]);
 }
 
 #[tokio::test(start_paused = true)]

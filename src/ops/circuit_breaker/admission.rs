@@ -2,6 +2,7 @@
 
 use std::fmt::Display;
 use std::mem;
+use std::num::NonZeroU64;
 use std::task::Waker;
 use std::thread;
 use std::time::Duration;
@@ -25,6 +26,8 @@ pub struct Admission {
     watch: Option<Watch>,
     /// `None` until the first attempt starts. A call that never got so far says nothing.
     call: Option<Call>,
+    /// Set while the call waits to start, and is to be woken if the circuit opens.
+    place: Option<NonZeroU64>,
 }
 
 #[derive(Clone, Copy)]
@@ -89,12 +92,14 @@ impl Call {
 impl Admission {
     #[inline]
     pub(crate) fn new(breaker: CircuitBreaker) -> Self {
-        Self { breaker, ticket: None, watch: None, call: None }
+        Self { breaker, ticket: None, watch: None, call: None, place: None }
     }
 
-    /// Gives the signal to return if the call is not to start.
+    /// Gives the signal to return if the call is not to start. A call that is still queued above
+    /// is asked again if the circuit has changed.
     pub(super) fn admit<T, E>(&mut self, mut cx: Cx<E>) -> Option<Signal<T>> {
-        if self.ticket.is_some() {
+        if self.ticket.is_some_and(|ticket| self.call.is_some() || self.breaker.is_current(ticket))
+        {
             return None;
         }
         if !cx.may_start() {
@@ -128,6 +133,21 @@ impl Admission {
         if let Some(watch) = &self.watch {
             watch.forward_to(task);
         }
+    }
+
+    /// Call after each poll, with the task's waker if that is pending.
+    #[inline]
+    pub(super) fn watch_circuit(&mut self, pending: Option<&Waker>) {
+        match (pending, self.ticket, self.call) {
+            (Some(waker), Some(ticket), None) => {
+                self.breaker.wake_on_change(ticket, &mut self.place, waker);
+            }
+            _ => self.place.take().into_iter().for_each(|place| self.breaker.stop_waking(place)),
+        }
+    }
+
+    pub(super) fn is_queued(&self) -> bool {
+        self.place.is_some()
     }
 
     /// Takes in what has happened above during a poll.
@@ -276,6 +296,7 @@ impl Admission {
 
 impl Drop for Admission {
     fn drop(&mut self) {
+        self.watch_circuit(None);
         // A panic, in a classifier for one, says nothing.
         if thread::panicking() { self.release() } else { self.record_leave() }
     }

@@ -78,7 +78,7 @@ where
     type Shape = O::Shape;
 
     #[cfg_attr(not(debug_assertions), inline(always))]
-    fn poll(self: Pin<&mut Self>, inner: Pin<&mut O>, mut cx: Cx<O::Err>) -> Signal<O::Ok> {
+    fn poll(self: Pin<&mut Self>, mut inner: Pin<&mut O>, mut cx: Cx<O::Err>) -> Signal<O::Ok> {
         let Self { admission, classifier, health } = self.get_mut();
         let admission = admission.borrow_mut();
         if O::Shape::MANY && health.is_judged() {
@@ -89,6 +89,13 @@ where
             return signal;
         }
         if let Some(signal) = admission.admit(cx.reborrow()) {
+            if admission.is_queued() && matches!(signal, Signal::Failed) {
+                admission.watch_circuit(None);
+                health.reset();
+                let stop = cx.stopping(Stop::Aborted(ErrorKind::CircuitOpen));
+                cx.error.get().last_failure = inner.as_mut().stop(stop);
+                cx.state.user_code_ran();
+            }
             return signal;
         }
         let report = cx.reports.prepend(Cell::default());
@@ -98,6 +105,7 @@ where
             cx.poll_attempt(|task| admission.forward_to(task.waker()));
         }
         admission.follow(&report.value.get(), cx.began, cx.state);
+        admission.watch_circuit(matches!(signal, Signal::Pending).then(|| cx.state.cx.waker()));
         if O::Shape::MANY {
             health.follow(&signal, &report.value.get(), admission, cx.reborrow());
         }
@@ -123,6 +131,7 @@ where
     fn stop(self: Pin<&mut Self>, inner: Pin<&mut O>, stop: Stopping) -> Option<O::Err> {
         let Self { admission, classifier, health } = self.get_mut();
         let (admission, last_failure) = (admission.borrow_mut(), inner.stop(stop));
+        admission.watch_circuit(None);
         let was_well = health.is_well(admission);
         health.reset();
         match stop.why {

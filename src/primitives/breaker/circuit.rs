@@ -11,12 +11,14 @@ use super::{
     context::Context,
     counter::FailureCounter,
     event_queue::{EventQueue, QueuedEvent},
+    waiting::Waiting,
 };
 use crate::base::{Opening, Rejection, Span, Stopwatch};
 
 pub(super) struct Circuit {
     phase: Phase,
     pub(super) events: EventQueue,
+    pub(super) waiting: Waiting,
 }
 
 enum Phase {
@@ -61,7 +63,7 @@ impl Circuit {
             slow_limit: Span::limit(settings.slow_after),
             settings,
         };
-        (Self { phase, events: EventQueue::default() }, cx)
+        (Self { phase, events: EventQueue::default(), waiting: Waiting::default() }, cx)
     }
 
     pub(super) fn admit(&mut self, cx: &Context) -> Result<Ticket, Rejection> {

@@ -2,11 +2,13 @@
 
 use std::{
     fmt,
+    num::NonZeroU64,
     panic::{AssertUnwindSafe, catch_unwind, resume_unwind},
     sync::{
         Arc,
         atomic::{AtomicBool, Ordering},
     },
+    task::Waker,
     time::Duration,
 };
 
@@ -167,6 +169,32 @@ impl CircuitBreaker {
         }
     }
 
+    /// Whether the circuit has stayed as it was since it gave out `ticket`.
+    #[inline]
+    pub(crate) fn is_current(&self, ticket: Ticket) -> bool {
+        self.shared.cx.atomic.ticket() == ticket
+    }
+
+    /// Has `waker` woken once `ticket` is no longer current.
+    #[cold]
+    pub(crate) fn wake_on_change(
+        &self,
+        ticket: Ticket,
+        place: &mut Option<NonZeroU64>,
+        waker: &Waker,
+    ) {
+        let clone = waker.clone();
+        let _replaced = lock(&self.shared.circuit).waiting.set(place, clone);
+        if !self.is_current(ticket) {
+            waker.wake_by_ref();
+        }
+    }
+
+    #[cold]
+    pub(crate) fn stop_waking(&self, place: NonZeroU64) {
+        let _waker = lock(&self.shared.circuit).waiting.remove(place);
+    }
+
     pub(crate) fn settings(&self) -> &CircuitBreakerBuilder {
         &self.shared.cx.settings
     }
@@ -230,7 +258,7 @@ impl CircuitBreaker {
     fn update<T>(&self, change: impl FnOnce(&mut Circuit, &Context) -> T) -> T {
         let Shared { cx, circuit, registry, .. } = &*self.shared;
         let mut locked = lock(circuit);
-        let was_closed = self.is_closed();
+        let (was_closed, generation) = (self.is_closed(), cx.atomic.ticket());
         let result = change(&mut locked, cx);
         if let Some(registry) = registry
             && !was_closed
@@ -239,7 +267,9 @@ impl CircuitBreaker {
             registry.any_recovered.store(true, Ordering::Release);
         }
         let mut next = locked.events.try_dispatch();
+        let outdated = (!self.is_current(generation)).then(|| locked.waiting.take_all());
         drop(locked);
+        outdated.into_iter().flatten().for_each(Waker::wake);
         while let Some(queued) = next {
             self.emit(&queued);
             next = lock(circuit).events.take_next();

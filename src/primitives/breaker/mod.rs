@@ -41,6 +41,7 @@ mod permit;
 mod registry;
 mod snapshot;
 pub(crate) mod trip;
+mod waiting;
 mod watch;
 
 pub(crate) use atomic_state::Ticket;

@@ -149,6 +149,11 @@ impl RetryBudget {
         })
     }
 
+    /// Undoes a `try_retry` of a moment ago, whose attempt has not started.
+    pub(crate) fn cancel_retry(&self) {
+        self.with_ledger(|ledger, _| ledger.recent.remove_failure());
+    }
+
     /// How many retries could be spent right now.
     pub fn remaining(&self) -> u32 {
         saturate(self.with_ledger(|ledger, shared| ledger.left(shared)))

@@ -32,6 +32,7 @@ use std::{fmt, hash::Hash, sync::Arc, sync::OnceLock, time::Duration};
 #[cfg(feature = "tower")]
 pub(crate) use apply::{always_failure, unless_rejected};
 pub(crate) use budget::Budget;
+use budget::Own;
 pub use explain::Explanation;
 pub(crate) use layers::{PolicyLayers, WithPolicy};
 use observers::ObserverList;
@@ -83,7 +84,7 @@ const DEFAULT_TOTAL: Duration = Duration::from_secs(60);
 /// It works on futures only. A stream's chain takes its own operators.
 ///
 /// Clones share the budget, the guards and the observers, so make a policy once and keep it, for
-/// example in a `static`. Its first call or clone allocates the budget, and later ones nothing.
+/// example in a `static`. The budget is allocated once, by the first call or clone at the latest.
 #[doc(alias("ResiliencePipeline", "PolicyWrap"))]
 #[derive(Clone)]
 #[must_use = "a policy does nothing until it is applied to a call"]
@@ -385,7 +386,7 @@ impl Policy {
 /// A total of 60 seconds.
 impl Default for Policy {
     fn default() -> Self {
-        Self::new(DEFAULT_TOTAL)
+        Self { budget: Budget::Own(Own::default().into()), ..Self::new(DEFAULT_TOTAL) }
     }
 }
 

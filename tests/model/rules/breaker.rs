@@ -41,6 +41,10 @@ impl Breaker {
         }
     }
 
+    pub fn is_in(&self, era: u32) -> bool {
+        self.era == era
+    }
+
     /// The failures in a row, while it is closed.
     pub fn failures(&self) -> Option<u32> {
         if let Phase::Closed { failures } = self.phase { Some(failures) } else { None }

@@ -56,6 +56,10 @@ impl Call {
         })
     }
 
+    pub fn has_started(&self) -> bool {
+        self.starts().next().is_some()
+    }
+
     /// When the call would have begun if it had always been polled on time.
     fn began(&self) -> Option<Ms> {
         let unpolled = self.notes.iter().map(|note| match note {

@@ -412,7 +412,12 @@ impl Node {
     }
 
     fn breaker(&mut self, world: &mut World, below: Below, slow_after: Option<Ms>) -> Answer {
-        if let State::Fresh = self.state {
+        let breaker = &world.breakers[&(self.depth - 1)];
+        let must_ask = match &self.state {
+            State::Permit { era, call } => !call.has_started() && !breaker.is_in(*era),
+            state => matches!(state, State::Fresh),
+        };
+        if must_ask {
             if !below.may_start(world.now) {
                 return Answer::Pending;
             }
@@ -424,6 +429,7 @@ impl Node {
                     }
                 }
                 Err(retry_after) => {
+                    self.cut(world, Cut::Unwanted);
                     let error = world.error(ErrorKind::CircuitOpen, self.depth);
                     return Answer::Failed(Failure { retry_after: Some(retry_after), ..error });
                 }

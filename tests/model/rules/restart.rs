@@ -5,7 +5,7 @@ use std::mem;
 use persevere::{ErrorKind, StopReason};
 
 use super::{
-    Below, World,
+    Below, Cut, World,
     fairness::Note,
     node::{Node, matches},
     uptime::Uptime,
@@ -310,6 +310,7 @@ pub struct Hedge {
     delay: Ms,
     left: u32,
     next: Option<Ms>,
+    has_started: bool,
     budgeted: bool,
     earlier: Vec<Failure>,
 }
@@ -320,14 +321,30 @@ impl Hedge {
         if budgeted {
             world.count_call(place);
         }
-        Self { place, delay, left: extra, next: None, budgeted, earlier: Vec::new() }
+        Self {
+            place,
+            delay,
+            left: extra,
+            next: None,
+            has_started: false,
+            budgeted,
+            earlier: Vec::new(),
+        }
     }
 
     pub(super) fn poll(&mut self, runs: &mut Vec<Node>, world: &mut World, below: Below) -> Answer {
-        let mut turn = 0;
+        let (mut turn, mut is_new) = (0, false);
         loop {
             while turn < runs.len() {
+                let (before, due) = (world.effects.started, world.due);
                 let answer = runs[turn].poll(world, below);
+                let has_started = world.effects.started > before;
+                self.has_started |= has_started;
+                let is_left_out = std::mem::take(&mut is_new) && !has_started;
+                if is_left_out {
+                    world.due = due;
+                }
+                world.allowance += u32::from(is_left_out && self.budgeted);
                 self.earlier.append(&mut world.earlier);
                 let is_fatal = settings(world, self.place).any(|op| match (op, answer) {
                     (Op::Fatal(filter), Answer::Failed(failure)) => {
@@ -336,6 +353,7 @@ impl Hedge {
                     _ => false,
                 });
                 match answer {
+                    Answer::Pending if is_left_out => runs.remove(turn).cut(world, Cut::Unwanted),
                     Answer::Pending => turn += 1,
                     Answer::Failed(failure) if runs.len() > 1 && !is_fatal => {
                         runs.remove(turn);
@@ -360,7 +378,7 @@ impl Hedge {
             if world.now >= below.nearest {
                 world.earlier.append(&mut self.earlier);
             }
-            if self.left == 0 {
+            if self.left == 0 || !self.has_started {
                 return Answer::Pending;
             }
             let next = *self.next.get_or_insert_with(|| restart_at(world, self.delay));
@@ -370,6 +388,7 @@ impl Hedge {
             (self.left, self.next) = (self.left - 1, None);
             if !self.budgeted || world.spend() {
                 runs.push(Node::new(world.case, self.place));
+                is_new = true;
             }
         }
     }
