@@ -17,7 +17,11 @@ thread_local! {
 }
 
 /// Stands in for a task's waker, and passes each wake-up on.
-pub(crate) struct Watch {
+///
+/// It is boxed because every call of a policy has room for one, with a breaker or without.
+pub(crate) struct Watch(Box<Handles>);
+
+struct Handles {
     shared: Arc<Shared>,
     waker: Waker,
 }
@@ -46,13 +50,13 @@ impl Watch {
     pub(crate) fn take() -> Self {
         SPARE.try_with(|spare| spare.borrow_mut().pop()).ok().flatten().unwrap_or_else(|| {
             let shared = Arc::<Shared>::default();
-            Self { waker: shared.clone().into(), shared }
+            Self(Box::new(Handles { waker: shared.clone().into(), shared }))
         })
     }
 
     /// If the call has left a clone of the waker behind, that goes on waking the task instead.
     pub(crate) fn give_back(self) {
-        if Arc::strong_count(&self.shared) > 2 {
+        if Arc::strong_count(&self.0.shared) > 2 {
             return;
         }
         // Whoever dropped the last clone may have woken it first.
@@ -68,19 +72,19 @@ impl Watch {
 
     #[inline]
     pub(crate) fn waker(&self) -> &Waker {
-        &self.waker
+        &self.0.waker
     }
 
     /// When it was first woken since the previous poll. Call before a poll.
     #[inline]
     pub(crate) fn take_wake_up(&self) -> Option<Instant> {
-        self.shared.is_used.load(Ordering::Relaxed).then(|| self.shared.reset())?
+        self.0.shared.is_used.load(Ordering::Relaxed).then(|| self.0.shared.reset())?
     }
 
     /// Call after a poll that is pending.
     pub(crate) fn forward_to(&self, task: &Waker) {
         let waiting = State::Waiting(task.clone());
-        let mut state = self.shared.lock();
+        let mut state = self.0.shared.lock();
         if let State::WokenAt(_) = *state {
             drop(state);
             task.wake_by_ref();
