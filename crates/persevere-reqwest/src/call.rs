@@ -5,6 +5,7 @@ use std::{
     future::ready,
     pin::Pin,
     task::{Context, Poll},
+    time::Duration,
 };
 
 use persevere::defer;
@@ -12,12 +13,12 @@ use pin_project::pin_project;
 use reqwest::{RequestBuilder, Response};
 
 use crate::{
-    Error, HttpPolicy,
-    exchange::{self, Settings},
+    download::{self, Source},
+    error::Error,
+    exchange::{self, Reading, Settings},
     failure::Failure,
+    policy::{BoxFuture, HttpPolicy},
 };
-
-pub(crate) type BoxFuture<'a, T> = Pin<Box<dyn Future<Output = T> + Send + 'a>>;
 
 /// Adds [`send_with`](Self::send_with) to reqwest's [`RequestBuilder`]. It is sealed.
 ///
@@ -41,8 +42,8 @@ pub trait SendWith: sealed::Sealed {
     /// Sends the request under a [`Policy`](persevere::Policy) or an [`HttpPolicy`], by value or
     /// by reference.
     ///
-    /// The deadlines cover everything up to the response's headers, and with
-    /// [`read_body`](Call::read_body) its body too. A finished `Request` goes through
+    /// The policy's total also ends the reading of the response's body. For a download or a stream
+    /// of events, add [`stream_body`](Call::stream_body). A finished `Request` goes through
     /// [`RequestBuilder::from_parts`].
     ///
     /// # Errors
@@ -71,7 +72,7 @@ impl SendWith for RequestBuilder {
             request: self,
             policy: policy.into(),
             idempotent: None,
-            body_limit: None,
+            reading: Reading::default(),
             cancel: None,
         };
         Call { state: State::NotStarted(Box::new(settings)) }
@@ -113,17 +114,22 @@ struct CallSettings<'a> {
     request: RequestBuilder,
     policy: HttpPolicy,
     idempotent: Option<bool>,
-    body_limit: Option<u32>,
+    reading: Reading,
     cancel: Option<BoxFuture<'a, ()>>,
 }
 
 impl CallSettings<'_> {
     async fn run(self: Box<Self>) -> Result<Response, Error> {
-        let Self { request, policy, idempotent, body_limit, cancel } = *self;
+        let Self { request, policy, idempotent, reading, cancel } = *self;
         match request.build_split() {
             (client, Ok(request)) => {
-                let settings = Settings { policy: &policy, idempotent, body_limit };
-                exchange::run(&client, request, settings, cancel).await
+                let settings = Settings { policy: &policy, idempotent, reading };
+                let source = Source::of(&client, &request, &settings).map(Box::new);
+                let response = exchange::run(&client, request, settings, cancel).await?;
+                Ok(match source {
+                    Some(source) => download::resumable(response, *source),
+                    None => response,
+                })
             }
             (_, Err(error)) => fail_to_build(error).await,
         }
@@ -144,8 +150,8 @@ enum State<'a> {
 }
 
 impl<'a> Call<'a> {
-    /// Reads the body into memory within each attempt, so that the deadlines cover it and a body
-    /// that breaks off is retried. The response's `text()`, `json()` and `bytes()` then never wait.
+    /// Reads the body into memory within each attempt, so that the attempt timeout covers it and a
+    /// body that breaks off is retried. The response's `text()`, `json()` and `bytes()` then never wait.
     ///
     /// A body of more than `limit` bytes fails the call without a retry. It can still be read, as
     /// a stream, from [`Error::into_response`].
@@ -157,7 +163,33 @@ impl<'a> Call<'a> {
     /// # Ok(()) }
     /// ```
     pub fn read_body(self, limit: u32) -> Self {
-        self.configure(|settings| settings.body_limit = Some(limit))
+        self.configure(|settings| settings.reading = Reading::IntoMemory(limit))
+    }
+
+    /// Lets the body take any time, as long as the server is never silent for `silence`. It is for
+    /// downloads and server-sent events, and replaces [`read_body`](Self::read_body).
+    ///
+    /// The policy then covers the call up to the response's headers. Only time in which the caller
+    /// waits for the body counts as silence.
+    ///
+    /// If a GET's body breaks off or falls silent, the rest is fetched with `Range` and `If-Range`, in
+    /// a new call under the same policy. That needs a strong `ETag` or `Last-Modified`. If the file
+    /// has changed, reading fails, so two versions are never joined.
+    ///
+    /// ```no_run
+    /// # use persevere_reqwest::SendWith;
+    /// # use std::{io::Write, time::Duration};
+    /// # async fn run(request: reqwest::RequestBuilder, policy: persevere::Policy, mut file: std::fs::File) -> Result<(), Box<dyn std::error::Error>> {
+    /// let call = request.send_with(&policy).stream_body(Duration::from_secs(30));
+    /// let mut response = call.await?.error_for_status()?;
+    /// while let Some(chunk) = response.chunk().await? {
+    ///     file.write_all(&chunk)?;
+    /// }
+    /// # Ok(()) }
+    /// ```
+    #[doc(alias("download", "resume", "sse", "read_timeout"))]
+    pub fn stream_body(self, silence: Duration) -> Self {
+        self.configure(|settings| settings.reading = Reading::Stream(silence))
     }
 
     /// Says whether the request may be carried out twice, whatever its method and headers.

@@ -5,7 +5,7 @@ use std::{pin::Pin, task::Context, time::Duration};
 use reqwest::Response;
 use tokio::time::{Sleep, sleep};
 
-use crate::incoming::Incoming;
+use crate::{incoming::Incoming, time_limit::TimeLimit};
 
 /// How much of the body is read.
 const MOST_BYTES: u32 = 64 * 1024;
@@ -14,10 +14,10 @@ const MOST_TIME: Duration = Duration::from_millis(250);
 
 pub(crate) struct Drain {
     response: Incoming,
-    limit: TimeLimit,
+    timer: Timer,
 }
 
-enum TimeLimit {
+enum Timer {
     /// Most bodies come with their headers, and need no timer.
     NotStarted,
     Running(Pin<Box<Sleep>>),
@@ -26,12 +26,12 @@ enum TimeLimit {
 
 impl Drain {
     pub(crate) fn new(response: Incoming) -> Self {
-        Self { response, limit: TimeLimit::NotStarted }
+        Self { response, timer: Timer::NotStarted }
     }
 
     /// Ends the time early, because the next attempt may need this very stream.
     pub(crate) fn hurry(&mut self) {
-        self.limit = TimeLimit::Over;
+        self.timer = Timer::Over;
     }
 
     /// Reads what has come. A body that ends the call is left whole for the caller, and so is one
@@ -42,22 +42,22 @@ impl Drain {
             && self.response.shares_its_connection()
             && (has_read_enough || self.is_out_of_time(cx))
         {
-            self.limit = TimeLimit::Over;
+            self.timer = Timer::Over;
             self.response.cut_short();
         }
     }
 
     fn is_out_of_time(&mut self, cx: &mut Context<'_>) -> bool {
-        if let TimeLimit::NotStarted = self.limit {
-            self.limit = TimeLimit::Running(Box::pin(sleep(MOST_TIME)));
+        if let Timer::NotStarted = self.timer {
+            self.timer = Timer::Running(Box::pin(sleep(MOST_TIME)));
         }
-        match &mut self.limit {
-            TimeLimit::Running(timer) => timer.as_mut().poll(cx).is_ready(),
+        match &mut self.timer {
+            Timer::Running(timer) => timer.as_mut().poll(cx).is_ready(),
             _ => true,
         }
     }
 
-    pub(crate) fn into_response(self) -> Response {
-        self.response.into_response()
+    pub(crate) fn into_response(self, total: Option<TimeLimit>) -> Response {
+        self.response.into_response(total)
     }
 }

@@ -3,17 +3,17 @@
 use std::{fmt, time::Duration};
 
 use persevere::{ErrorKind, StopReason};
-use reqwest::{Response, StatusCode};
+use reqwest::{Response, StatusCode, Url};
 
-use crate::failure::Failure;
+use crate::{failure::Failure, redact::Target};
 
 /// A call brought no response that the classifier accepts.
 ///
-/// `Display`, `Debug` and `source()` show the method, origin and path, but no query string,
-/// credentials, header or body:
+/// `Display`, `Debug` and `source()` show the method and the origin, but no path, query string,
+/// credentials, header or body. [`url`](Self::url) gives the whole URL.
 ///
 /// ```text
-/// GET http://localhost:8080/prices: failed after 4 attempts: HTTP 503 Service Unavailable
+/// GET http://localhost:8080: failed after 4 attempts: HTTP 503 Service Unavailable
 /// ```
 ///
 /// ```
@@ -38,7 +38,7 @@ pub struct Error(Box<Inner>);
 
 struct Inner {
     /// `None` if the request could not be built.
-    target: Option<String>,
+    target: Option<Target>,
     chain: persevere::Error<Failure>,
     response: Option<Response>,
     outcome_unknown: bool,
@@ -46,12 +46,18 @@ struct Inner {
 
 impl Error {
     pub(crate) fn new(
-        target: Option<String>,
+        target: Option<Target>,
         chain: persevere::Error<Failure>,
         response: Option<Response>,
         outcome_unknown: bool,
     ) -> Self {
         Self(Box::new(Inner { target, chain, response, outcome_unknown }))
+    }
+
+    /// The URL of the last attempt, which the error's text leaves out because it may hold secrets.
+    /// `None` if the request could not be built.
+    pub fn url(&self) -> Option<&Url> {
+        self.0.target.as_ref().map(|target| &target.url)
     }
 
     /// What ended the call. `Failed` stands for a response or an error of reqwest.
@@ -77,8 +83,7 @@ impl Error {
 
     /// Whether a deadline of the policy, or a timeout of reqwest's own, ended the call.
     pub fn is_timeout(&self) -> bool {
-        let timed_out = |failure: &Failure| failure.reqwest_error().is_some_and(|e| e.is_timeout());
-        self.0.chain.is_timeout() || self.0.chain.failed_with(timed_out)
+        self.0.chain.is_timeout() || self.0.chain.failed_with(Failure::is_timeout)
     }
 
     /// Whether an open circuit, a bulkhead or a rate limiter ended the call. Earlier
@@ -101,10 +106,10 @@ impl Error {
 
     /// Whether the server may have carried out the request, in any of the attempts.
     ///
-    /// It is false only if that is certain not to have happened: each attempt provably never left,
-    /// was refused unprocessed by HTTP/2, or got a [`Refused`](crate::Decision::Refused) or a 4xx
-    /// that did not come from a redirect's target. It is also false for methods that only read, such as GET, unless the
-    /// call was marked [`idempotent(false)`](crate::Call::idempotent).
+    /// It is false only with proof for each attempt: it never left, HTTP/2 refused it unprocessed,
+    /// or its response, such as a 429, means that it was [not carried out](crate::Decision::not_carried_out).
+    /// It is also false for methods that only read, such as GET, unless the call was marked
+    /// [`idempotent(false)`](crate::Call::idempotent).
     ///
     /// ```
     /// # #[tokio::main(flavor = "current_thread")] async fn main() -> Result<(), Box<dyn std::error::Error>> {
@@ -133,7 +138,8 @@ impl Error {
         self.0.response.as_ref()
     }
 
-    /// The last [`response`](Self::response), to read its body. No deadline covers that.
+    /// The last [`response`](Self::response), to read its body. The call's total ends that
+    /// too, apart from what is already in memory.
     ///
     /// On HTTP/2, a long or slow body is cut short if the call went on to wait after it. Reading it
     /// then gives its start, and an error that says so.
@@ -175,7 +181,7 @@ impl fmt::Display for Error {
 impl fmt::Debug for Error {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_struct("Error")
-            .field("target", &self.0.target)
+            .field("target", &self.0.target.as_ref().map(Target::to_string))
             .field("cause", &self.0.chain)
             .field("status", &self.status())
             .field("outcome_unknown", &self.outcome_unknown())

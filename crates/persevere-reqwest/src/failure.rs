@@ -1,11 +1,12 @@
 //! How one attempt failed.
 
-use std::{error::Error, fmt, sync::Arc, time::Duration};
+use std::{error::Error, fmt, io, sync::Arc, time::Duration};
 
 use http::StatusCode;
 
 use crate::redact;
 
+pub(crate) type BoxError = Box<dyn Error + Send + Sync>;
 /// A `Box<dyn Error>`, or the `anyhow::Error` of a middleware.
 pub(crate) type ForeignError = Box<dyn AsRef<dyn Error + Send + Sync> + Send + Sync>;
 
@@ -19,6 +20,10 @@ pub(crate) enum Failure {
     Body { status: StatusCode, error: Arc<reqwest::Error> },
     /// An accepted response's body is longer than the call will read.
     TooLong { status: StatusCode, limit: u32 },
+    /// A write was redirected more often than its client allows.
+    TooManyRedirects,
+    /// The server did not start on the rest of a download.
+    Silent(io::Error),
     /// The application's own code failed: the hook, or a middleware further in.
     Foreign { origin: &'static str, error: ForeignError },
 }
@@ -31,11 +36,15 @@ impl Failure {
         }
     }
 
+    pub(crate) fn is_timeout(&self) -> bool {
+        matches!(self, Self::Silent(_)) || self.reqwest_error().is_some_and(|it| it.is_timeout())
+    }
+
     pub(crate) fn reqwest_error(&self) -> Option<&reqwest::Error> {
         match self {
             Self::Send(error) => Some(error),
             Self::Body { error, .. } => Some(error),
-            Self::Status { .. } | Self::TooLong { .. } | Self::Foreign { .. } => None,
+            _ => None,
         }
     }
 }
@@ -60,6 +69,8 @@ impl fmt::Display for Failure {
                 let wait = Duration::new(wait.as_secs(), wait.subsec_millis() * 1_000_000);
                 write!(f, ", retry after {wait:?}")
             }
+            Self::TooManyRedirects => f.write_str("too many redirects"),
+            Self::Silent(error) => write!(f, "{error}"),
             Self::Send(error) => f.write_str(&redact::describe(error)),
             Self::Body { error, .. } => write!(f, ", then {}", redact::describe(&**error)),
             Self::Foreign { origin, error } => {

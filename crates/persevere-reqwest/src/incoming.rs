@@ -14,7 +14,10 @@ use http::{HeaderMap, StatusCode, Version, response::Parts};
 use http_body::{Body as HttpBody, Frame, SizeHint};
 use reqwest::{Body, Response, ResponseBuilderExt, Url};
 
-use crate::Answer;
+use crate::{
+    answer::{Answer, Circumstances},
+    time_limit::TimeLimit,
+};
 
 const CUT_SHORT: &str = "the body was cut short, to free its stream while the call waited to retry";
 
@@ -78,7 +81,7 @@ impl Incoming {
     }
 
     /// The classifier's view, with at most `peek` bytes of the body.
-    pub(crate) fn answer(&self, peek: Option<u32>, key_may_be_in_use: bool) -> Answer<'_> {
+    pub(crate) fn answer(&self, peek: Option<u32>, circumstances: Circumstances) -> Answer<'_> {
         let read = &self.body.start[..];
         let body = read.get(..peek.unwrap_or(0) as usize).unwrap_or(read);
         let body_is_whole =
@@ -88,7 +91,7 @@ impl Incoming {
             headers: &self.head.headers,
             body,
             body_is_whole,
-            key_may_be_in_use,
+            circumstances,
         }
     }
 
@@ -112,17 +115,33 @@ impl Incoming {
         Poll::Ready(())
     }
 
-    pub(crate) fn into_response(self) -> Response {
-        let Self { url, mut head, body, .. } = self;
-        // reqwest takes the URL from an extension that only its builder method can make.
-        let mut with_url = http::Response::builder().url(url);
-        head.extensions.extend(with_url.extensions_mut().map(mem::take).unwrap_or_default());
-        let body = match body {
-            ReadAhead { start, rest: Rest::Unread(body) } if start.is_empty() => body,
-            read_ahead => Body::wrap(read_ahead),
+    /// The `limit` holds for what is not yet in memory.
+    pub(crate) fn into_response(self, limit: Option<TimeLimit>) -> Response {
+        let Self { url, head, body: ReadAhead { start, rest }, .. } = self;
+        let rest = match (rest, limit) {
+            (Rest::Unread(body), Some(limit)) => Rest::Unread(limit.apply(body)),
+            (rest, _) => rest,
         };
-        http::Response::from_parts(head, body).into()
+        let body = match rest {
+            Rest::Unread(body) if start.is_empty() => body,
+            rest => Body::wrap(ReadAhead { start, rest }),
+        };
+        assemble(url, head, body)
     }
+}
+
+/// `response` with another body, and all else as it is.
+pub(crate) fn map_body(response: Response, map: impl FnOnce(Body) -> Body) -> Response {
+    let url = response.url().clone();
+    let (head, body) = http::Response::from(response).into_parts();
+    assemble(url, head, map(body))
+}
+
+fn assemble(url: Url, mut head: Parts, body: Body) -> Response {
+    // reqwest takes the URL from an extension that only its builder method can make.
+    let mut with_url = http::Response::builder().url(url);
+    head.extensions.extend(with_url.extensions_mut().map(mem::take).unwrap_or_default());
+    http::Response::from_parts(head, body).into()
 }
 
 impl HttpBody for ReadAhead {

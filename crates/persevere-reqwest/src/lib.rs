@@ -19,7 +19,8 @@
 //!
 //! | To | Write |
 //! |---|---|
-//! | Have the deadlines cover the body | [`Call::read_body`] |
+//! | Retry a body that breaks off | [`Call::read_body`] |
+//! | Download a large file, or read events | [`Call::stream_body`] |
 //! | Retry a POST, or never repeat a DELETE | an `Idempotency-Key` header, or [`Call::idempotent`] |
 //! | Choose what is retried, by status, headers or body | [`HttpPolicy::classify`], [`HttpPolicy::peek_when`] |
 //! | Spare a host that is down | [`HttpPolicy::circuit_breakers`] |
@@ -28,15 +29,14 @@
 //! | Read the last response after giving up | [`Error::into_response`] |
 //! | Know whether a failed write may have happened | [`Error::outcome_unknown`], [`PossibleRepeat`] |
 //!
-//! reqwest retries some HTTP/2 refusals by itself. For one attempt to be one request, build the
-//! client with `.retry(reqwest::retry::never())`.
-//!
 //! The API has the types of reqwest 0.13, with `StatusCode` and `HeaderMap` as reqwest re-exports
 //! them, and with the feature `middleware` those of reqwest-middleware 0.5.
 
+mod answer;
 mod assessment;
 mod call;
-mod classify;
+mod decision;
+mod download;
 mod drain;
 mod error;
 mod exchange;
@@ -50,12 +50,15 @@ mod redact;
 mod redirect;
 mod retry_after;
 mod send_error;
+mod time_limit;
 mod transport;
+mod write;
 
+pub use answer::Answer;
 pub use call::{Call, SendWith};
-pub use classify::{Answer, Decision};
+pub use decision::Decision;
 pub use error::Error;
-pub use exchange::PossibleRepeat;
+pub use persevere::delivery::PossibleRepeat;
 pub use policy::HttpPolicy;
 
 // The manual page is the readme, whose path differs between a checkout and a package.

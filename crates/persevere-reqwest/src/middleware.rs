@@ -21,10 +21,12 @@
 //! |---|---|
 //! | An [`HttpPolicy`] | Replaces the whole policy |
 //! | A [`Policy`] | Replaces the deadlines, waits and guards, and keeps the settings for HTTP |
-//! | [`Idempotent`], [`ReadBody`] | As the methods of a [`Call`](crate::Call) |
+//! | [`Idempotent`], [`ReadBody`], [`StreamBody`] | As the methods of a [`Call`](crate::Call) |
 //!
 //! A middleware cannot see its client. If that follows no redirects, say so with
 //! [`HttpPolicy::assume_no_redirects`], and a POST is retried after a failure to connect.
+
+use std::time::Duration;
 
 use http::Extensions;
 use persevere::Policy;
@@ -33,9 +35,9 @@ use reqwest_middleware::{Error, Middleware, Next};
 use tokio::sync::Mutex;
 
 use crate::{
-    HttpPolicy,
-    exchange::{self, Settings},
+    exchange::{self, Reading, Settings},
     failure::Failure,
+    policy::HttpPolicy,
     transport::Transport,
 };
 
@@ -84,6 +86,21 @@ pub struct Idempotent(pub bool);
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
 pub struct ReadBody(pub u32);
 
+/// In a request's extensions, it limits the body's silence in place of its total time, as
+/// [`Call::stream_body`](crate::Call::stream_body) does. A broken body is not resumed, because a
+/// middleware can send nothing once it has returned. [`ReadBody`] takes precedence.
+///
+/// ```no_run
+/// # async fn run(client: reqwest_middleware::ClientWithMiddleware) -> reqwest_middleware::Result<()> {
+/// use persevere_reqwest::middleware::StreamBody;
+///
+/// let silence = StreamBody(std::time::Duration::from_secs(30));
+/// let events = client.get("http://localhost:8080/events").with_extension(silence).send().await?;
+/// # Ok(()) }
+/// ```
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
+pub struct StreamBody(pub Duration);
+
 #[async_trait::async_trait]
 impl Middleware for HttpPolicy {
     async fn handle(
@@ -99,7 +116,11 @@ impl Middleware for HttpPolicy {
         let settings = Settings {
             policy: &policy,
             idempotent: extensions.get().map(|&Idempotent(idempotent)| idempotent),
-            body_limit: extensions.get().map(|&ReadBody(limit)| limit),
+            reading: match (extensions.get(), extensions.get()) {
+                (Some(&ReadBody(limit)), _) => Reading::IntoMemory(limit),
+                (None, Some(&StreamBody(silence))) => Reading::Stream(silence),
+                (None, None) => Reading::WithinTotal,
+            },
         };
         let rest = RestOfStack { next, extensions: Mutex::new(extensions) };
         exchange::run(&rest, request, settings, None).await.map_err(Error::middleware)
@@ -121,9 +142,5 @@ impl Transport for RestOfStack<'_> {
                 Failure::Foreign { origin: "a middleware", error: Box::new(error) }
             }
         })
-    }
-
-    fn ignores_redirects(&self) -> bool {
-        false
     }
 }

@@ -10,7 +10,7 @@ use bytes::Bytes;
 use http_body::{Body as HttpBody, Frame, SizeHint};
 use reqwest::{Body, Request};
 
-use crate::policy::BoxError;
+use crate::failure::BoxError;
 
 pub(crate) struct Outgoing {
     /// Without its body if that is one-shot, so that it can always be cloned.
@@ -47,10 +47,6 @@ impl Outgoing {
     pub(crate) fn keeps_its_key(&self, sent: &Request) -> bool {
         let [own, sent] = [&self.request, sent].map(|it| it.headers().get("idempotency-key"));
         own == sent && own.is_some_and(|key| !key.as_bytes().trim_ascii().is_empty())
-    }
-
-    pub(crate) fn is_one_shot(&self) -> bool {
-        self.one_shot.is_some()
     }
 
     /// Whether the whole body is there to send again. An unread one-shot body is taken away from

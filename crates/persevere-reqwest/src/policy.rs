@@ -1,6 +1,6 @@
 //! A policy with the settings that only HTTP has.
 
-use std::{error::Error, fmt, sync::Arc};
+use std::{error::Error, fmt, pin::Pin, sync::Arc};
 
 use http::StatusCode;
 use persevere::{
@@ -9,9 +9,9 @@ use persevere::{
 };
 use reqwest::{Request, Url};
 
-use crate::{Answer, Decision, call::BoxFuture};
+use crate::{answer::Answer, decision::Decision, failure::BoxError};
 
-pub(crate) type BoxError = Box<dyn Error + Send + Sync>;
+pub(crate) type BoxFuture<'a, T> = Pin<Box<dyn Future<Output = T> + Send + 'a>>;
 pub(crate) type Hook =
     dyn Fn(Request, Attempt) -> BoxFuture<'static, Result<Request, BoxError>> + Send + Sync;
 type Classifier = dyn Fn(&Answer<'_>) -> Decision + Send + Sync;
@@ -146,9 +146,8 @@ impl HttpPolicy {
     /// Promises that requests are never redirected. A failure to connect then proves that nothing
     /// was sent, so even a POST is retried after one.
     ///
-    /// reqwest reports a failure to reach a redirect's target just like a failure to reach the
-    /// first server, which by then has acted on the request. A client built with
-    /// `.redirect(reqwest::redirect::Policy::none())` is recognised and does not need this.
+    /// It matters only for the middleware and for a client with a custom redirect policy. There, a
+    /// failure to reach a redirect's target looks just like a failure to reach the first server.
     pub fn assume_no_redirects(mut self) -> Self {
         self.assume_no_redirects = true;
         self

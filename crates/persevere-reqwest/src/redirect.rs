@@ -1,20 +1,23 @@
-//! The signs that the client has followed a redirect within an attempt.
+//! What a client does about redirects, and where a response came from.
 
-use std::sync::{Arc, Weak};
+use http::{HeaderName, HeaderValue, header};
+use reqwest::{Client, Request, Response, Url};
 
-use bytes::Bytes;
-use reqwest::{Body, Request, Url};
-
-/// Where a response came from, as far as its URL shows.
-#[derive(Clone, Copy)]
+/// Where a response came from.
+#[derive(Clone, Copy, PartialEq)]
 pub(crate) enum AnsweredBy {
+    /// It is proved that no redirect came first.
+    FirstServer,
+    /// Nothing shows a redirect, but one could have led back to the same URL.
     SameUrl,
+    /// A redirect's target.
     SameHost,
-    /// One with a breaker of its own.
+    /// A redirect's target that has a breaker of its own.
     OtherHost,
 }
 
 impl AnsweredBy {
+    /// As far as the URLs show.
     pub(crate) fn of(request: &Url, response: &Url) -> Self {
         // A fragment is never sent, so the response's URL has none.
         let asked = request.as_str();
@@ -33,38 +36,85 @@ impl AnsweredBy {
     }
 }
 
-/// Tells whether the client still has a request's body.
-///
-/// An error names the first URL even if it is about a redirect's target. But the client keeps the
-/// body in case of a 307, and drops it when a redirect turns the request into a GET. If it dropped
-/// the body at any other time, that would cost a retry and never repeat a request.
-pub(crate) struct BodyWatch(Weak<()>);
-
-struct Watched {
-    body: Body,
-    _alive: Arc<()>,
+/// A client's redirect policy.
+pub(crate) enum Redirects {
+    Off,
+    Limited(Follower),
+    /// A custom policy, or a client that cannot be seen.
+    Unknown,
 }
 
-impl AsRef<[u8]> for Watched {
-    fn as_ref(&self) -> &[u8] {
-        self.body.as_bytes().unwrap_or_default()
+impl Redirects {
+    /// reqwest shows these settings only in `Debug`. Should that text change, they are `Unknown`.
+    pub(crate) fn of(client: &Client) -> Self {
+        let text = format!("{client:?}");
+        let Some((settings, default_headers)) = text.split_once("default_headers:") else {
+            return Self::Unknown;
+        };
+        let limit = match settings.split_once("redirect").map(|(_, policy)| policy) {
+            None => Some(10),
+            Some(policy) if policy.starts_with(r#"_policy: "Policy(None)""#) => return Self::Off,
+            Some(policy) => (policy.strip_prefix(r#"_policy: "Policy(Limit("#))
+                .and_then(|rest| rest.split_once(')')?.0.parse().ok()),
+        };
+        limit.map_or(Self::Unknown, |limit| {
+            Self::Limited(Follower {
+                limit,
+                sends_referer: settings.contains("referer: true"),
+                default_headers: default_headers.to_owned(),
+            })
+        })
     }
 }
 
-impl BodyWatch {
-    /// `None` for a streaming body, of which the client keeps no copy.
-    pub(crate) fn attach(request: &mut Request) -> Option<Self> {
-        if request.body().is_some_and(|body| body.as_bytes().is_none()) {
-            return None;
+/// Follows the redirects that keep a request's body, as its client would if it had a copy of that.
+pub(crate) struct Follower {
+    pub(crate) limit: usize,
+    sends_referer: bool,
+    /// As `Debug` shows them.
+    default_headers: String,
+}
+
+impl Follower {
+    /// `request` for the URL to which `response` sends it on, if it does.
+    pub(crate) fn next(&self, mut request: Request, response: &Response) -> Option<Request> {
+        match response.status().as_u16() {
+            307 | 308 => {}
+            301 | 302 if request.method() != http::Method::POST => {}
+            _ => return None,
         }
-        let alive = Arc::new(());
-        let watch = Self(Arc::downgrade(&alive));
-        let body = request.body_mut().take().unwrap_or_default();
-        *request.body_mut() = Some(Bytes::from_owner(Watched { body, _alive: alive }).into());
-        Some(watch)
+        let location = response.headers().get(header::LOCATION)?;
+        let target = request.url().join(str::from_utf8(location.as_bytes()).ok()?).ok()?;
+        let previous = std::mem::replace(request.url_mut(), target);
+        if request.url().origin() != previous.origin() {
+            self.withhold_credentials(&mut request);
+        }
+        if let Some(referer) = referer(previous, request.url()).filter(|_| self.sends_referer) {
+            request.headers_mut().insert(header::REFERER, referer);
+        }
+        Some(request)
     }
 
-    pub(crate) fn is_kept(&self) -> bool {
-        self.0.strong_count() > 0
+    fn withhold_credentials(&self, request: &mut Request) {
+        for name in
+            ["authorization", "cookie", "cookie2", "proxy-authorization", "www-authenticate"]
+        {
+            if self.default_headers.contains(&format!("\"{name}\"")) {
+                // The client would put its default in the place of a header that is missing.
+                let blank = HeaderValue::from_static("");
+                request.headers_mut().insert(HeaderName::from_static(name), blank);
+            } else {
+                request.headers_mut().remove(name);
+            }
+        }
     }
+}
+
+fn referer(mut previous: Url, target: &Url) -> Option<HeaderValue> {
+    if (previous.scheme(), target.scheme()) == ("https", "http") {
+        return None;
+    }
+    previous.set_username("").and(previous.set_password(None)).ok()?;
+    previous.set_fragment(None);
+    previous.as_str().parse().ok()
 }

@@ -4,8 +4,9 @@ use std::{error::Error, io, iter};
 
 use h2::Reason;
 
-use crate::{Decision, classify, redact::causes};
+use crate::{answer::by_status, decision::Decision, redact::causes};
 
+/// An error may be about a redirect's target, so none of these is proof by itself.
 #[derive(Clone, Copy, PartialEq)]
 pub(crate) enum SendError {
     /// The client refuses the URL.
@@ -14,23 +15,27 @@ pub(crate) enum SendError {
     Caller,
     /// No connection, for a reason that will last: a certificate, a scheme, a proxy's 407.
     CannotConnect,
+    /// In TLS 1.3 a server rejects the client's certificate after the client's handshake.
+    RejectedCertificate,
     /// No connection, for now.
     Connect,
-    /// There was a connection, but the server did not process the request.
-    Unprocessed {
+    /// The server refused the stream, or a new connection closed before anything was written.
+    Unprocessed,
+    /// The server is closing the connection. It may or may not have left the request out.
+    GoAway {
         is_graceful: bool,
     },
-    /// The connection was winding down, and the request may have slipped through.
+    /// The connection closed while the request waited for a stream. Its headers may have left.
     Closing,
     Other,
 }
 
 impl SendError {
-    pub(crate) fn of(error: &reqwest::Error, has_body: bool) -> Self {
+    pub(crate) fn of(error: &reqwest::Error) -> Self {
         // This comes first, because a streaming body can fail with any error of its own source.
         let is_callers = |error: &reqwest::Error| {
             // A middleware further in may have called `error_for_status`.
-            let is_final = |status| classify::by_status(status) != Decision::Retry;
+            let is_final = |status| by_status(status) != Decision::Retry;
             error.is_builder()
                 || error.is_redirect()
                 || error.is_body()
@@ -42,41 +47,24 @@ impl SendError {
             Self::Caller
         } else if error.is_connect() {
             if will_last(error) { Self::CannotConnect } else { Self::Connect }
-        } else if texts(error).any(|text| text.contains("alert") && is_about_certificate(&text)) {
-            // In TLS 1.3 a server rejects the client's certificate after the client's handshake.
-            Self::CannotConnect
         } else if let Some(error) = find::<h2::Error>(error).filter(|error| error.is_remote()) {
-            // RFC 9113, section 8.7. h2 gives a GOAWAY only to the streams above its last id. In a
-            // race hyper also gives it to the last one, without its body; the manual warns of that.
+            // RFC 9113, section 8.7.
             match error.reason() {
                 reason if error.is_go_away() => {
-                    Self::Unprocessed { is_graceful: reason == Some(Reason::NO_ERROR) }
+                    Self::GoAway { is_graceful: reason == Some(Reason::NO_ERROR) }
                 }
-                Some(Reason::REFUSED_STREAM) => Self::Unprocessed { is_graceful: false },
+                Some(Reason::REFUSED_STREAM) => Self::Unprocessed,
                 _ => Self::Other,
             }
+        } else if texts(error).any(|text| text.contains("alert") && is_about_certificate(&text)) {
+            Self::RejectedCertificate
         } else if find::<hyper::Error>(error).is_some_and(hyper::Error::is_canceled) {
-            Self::of_canceled(error, has_body)
+            // hyper-util says so when hyper has handed the whole request back.
+            let is_handed_back = texts(error).any(|text| text == "client error (canceled)");
+            if is_handed_back { Self::Unprocessed } else { Self::Closing }
         } else {
             Self::Other
         }
-    }
-
-    /// hyper gave the request up because its connection closed.
-    fn of_canceled(error: &reqwest::Error, has_body: bool) -> Self {
-        if texts(error).any(|text| text == "client error (canceled)") {
-            // A new connection closed before anything was written.
-            Self::Unprocessed { is_graceful: false }
-        } else if has_body {
-            // It was waiting for an HTTP/2 stream. Its headers may have left, but its body has not.
-            Self::Unprocessed { is_graceful: true }
-        } else {
-            Self::Closing
-        }
-    }
-
-    pub(crate) fn is_unprocessed(self) -> bool {
-        matches!(self, Self::Unprocessed { .. })
     }
 }
 

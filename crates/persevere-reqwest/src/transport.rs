@@ -8,8 +8,10 @@ pub(crate) trait Transport: Sync {
     /// An error of reqwest still has its URL.
     fn send(&self, request: Request) -> impl Future<Output = Result<Response, Failure>> + Send;
 
-    /// Whether it is certain to follow no redirect.
-    fn ignores_redirects(&self) -> bool;
+    /// The client, if requests go straight to it.
+    fn client(&self) -> Option<&Client> {
+        None
+    }
 }
 
 impl Transport for Client {
@@ -17,11 +19,7 @@ impl Transport for Client {
         self.execute(request).await.map_err(Failure::Send)
     }
 
-    /// reqwest shows its redirect policy only in `Debug`. Should that text change, this says no,
-    /// which costs a retry and never repeats a request.
-    fn ignores_redirects(&self) -> bool {
-        format!("{self:?}")
-            .split_once("default_headers:")
-            .is_some_and(|(settings, _)| settings.contains(r#"redirect_policy: "Policy(None)""#))
+    fn client(&self) -> Option<&Client> {
+        Some(self)
     }
 }

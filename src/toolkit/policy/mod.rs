@@ -304,6 +304,17 @@ impl Policy {
         self.breaker.as_ref()
     }
 
+    /// The longest that a call may take, or `None` if the policy sets no deadline.
+    ///
+    /// ```
+    /// # use std::time::Duration;
+    /// assert_eq!(persevere::Policy::default().total_limit(), Some(Duration::from_secs(60)));
+    /// assert_eq!(persevere::Policy::new(Duration::MAX).total_limit(), None);
+    /// ```
+    pub fn total_limit(&self) -> Option<Duration> {
+        self.deadline().filter(|&total| total < Duration::MAX)
+    }
+
     /// The longest that one attempt waits for the limits.
     fn longest_queue_wait(&self) -> Duration {
         let for_slot = self.rate_limiter.as_ref().map(|it| it.settings().max_wait);

@@ -1,55 +1,29 @@
 //! One call: its attempts under the policy, and what they leave for the caller.
 
 mod attempt;
+mod history;
+mod settings;
 
 use std::{
     future::{pending, poll_fn},
     pin::{Pin, pin},
-    sync::{Mutex, MutexGuard, PoisonError},
 };
 
-use persevere::{
-    Attempt, ErrorKind, Verdict,
-    breaker::{CircuitBreaker, Class},
-    defer,
-};
+use attempt::Exchange;
+use persevere::{Attempt, ErrorKind, Verdict, breaker::CircuitBreaker, deadline, defer};
 use reqwest::{Request, Response};
+pub(crate) use settings::{Reading, Settings};
 
 use crate::{
-    Error, HttpPolicy,
-    assessment::{Assessment, Effect, Resend},
-    call::BoxFuture,
-    drain::Drain,
+    assessment::Assessment,
+    error::Error,
     failure::Failure,
-    outgoing::Outgoing,
-    policy::Hook,
-    redact,
+    incoming::map_body,
+    policy::{BoxFuture, Hook},
+    redact::Target,
+    time_limit::{TimeLimit, from_now},
     transport::Transport,
 };
-
-pub(crate) struct Settings<'a> {
-    pub(crate) policy: &'a HttpPolicy,
-    pub(crate) idempotent: Option<bool>,
-    pub(crate) body_limit: Option<u32>,
-}
-
-/// In a response's extensions if an earlier attempt of the same call may have been carried out.
-///
-/// The response may then describe the call's own work: "not found" for what it has just deleted,
-/// or "exists" for what it has just created. Requests that only read, such as a GET, never get it.
-///
-/// ```no_run
-/// # use persevere_reqwest::{PossibleRepeat, SendWith};
-/// # async fn run(delete: reqwest::RequestBuilder, policy: persevere::Policy) -> Result<(), persevere_reqwest::Error> {
-/// let response = delete.send_with(&policy).await?;
-/// let never_existed =
-///     response.status() == 404 && response.extensions().get::<PossibleRepeat>().is_none();
-/// # Ok(()) }
-/// ```
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
-#[non_exhaustive]
-#[doc(alias = "duplicate")]
-pub struct PossibleRepeat;
 
 type Outcome = Result<Response, persevere::Error<Failure>>;
 
@@ -60,11 +34,12 @@ pub(crate) async fn run(
     cancel: Option<BoxFuture<'_, ()>>,
 ) -> Result<Response, Error> {
     let policy = settings.policy;
-    let exchange =
-        Exchange { outgoing: Outgoing::new(request), settings, history: Mutex::default() };
+    let own_deadline = policy.base.total_limit().and_then(from_now);
+    let total = own_deadline.into_iter().chain(deadline::current()).min().map(TimeLimit::Total);
+    let exchange = Exchange::new(request, settings);
     let cancel = cancel.unwrap_or_else(|| Box::pin(pending()));
     let attempts = defer(|| exchange.attempt(transport));
-    let (verdict, class) = (|e: &_| exchange.verdict(e), |_: &_| exchange.class());
+    let (verdict, class) = (|e: &_| exchange.verdict(e), |_: &_| exchange.history().latest().class);
 
     let outcome = if let Some(hook) = &policy.hook {
         let prepare = |attempt| exchange.prepare(&**hook, attempt);
@@ -79,45 +54,13 @@ pub(crate) async fn run(
             pin!(policy.apply_classified_by_error(attempts, verdict, class).cancel_on(cancel));
         exchange.drive(chain).await
     };
-    exchange.finish(outcome)
-}
-
-struct Exchange<'a> {
-    outgoing: Outgoing,
-    settings: Settings<'a>,
-    history: Mutex<History>,
-}
-
-/// What is known of the attempts so far, including those that timed out.
-#[derive(Default)]
-struct History {
-    /// Of the latest attempt, kept up to date while it runs, because a deadline may cut it.
-    latest: Assessment,
-    /// Whether an attempt before the latest may have been carried out.
-    applied_earlier: bool,
-    may_write: bool,
-    must_not_repeat: bool,
-    /// What the hook has made for the next attempt, and its method, origin and path.
-    prepared: Option<Box<Request>>,
-    target: Option<String>,
-    last_response: Option<Box<Drain>>,
-}
-
-impl History {
-    fn may_have_applied(&self) -> bool {
-        self.applied_earlier || self.latest.effect != Effect::NotApplied
-    }
-
-    fn begin(&mut self, assessment: Assessment) {
-        (self.applied_earlier, self.latest) = (self.may_have_applied(), assessment);
+    match outcome {
+        Ok(response) => Ok(exchange.succeed(response, total)),
+        Err(chain) => Err(exchange.fail(chain, total)),
     }
 }
 
 impl Exchange<'_> {
-    fn history(&self) -> MutexGuard<'_, History> {
-        self.history.lock().unwrap_or_else(PoisonError::into_inner)
-    }
-
     /// Reads the last failed response beside the chain, so that a stalled body delays no retry.
     fn drive(
         &self,
@@ -143,12 +86,9 @@ impl Exchange<'_> {
             .map_err(|error| Failure::Foreign { origin: "the hook", error: Box::new(error) })?;
         let breaker = self.settings.policy.breaker_of_host(request.url());
         let mut history = self.history();
-        (history.target, history.prepared) = (Some(redact::target(&request)), Some(request.into()));
+        history.target = Some(Box::new(Target::of(&request)));
+        history.prepared = Some(Box::new(request));
         Ok(breaker)
-    }
-
-    fn class(&self) -> Class {
-        self.history().latest.class
     }
 
     fn verdict(&self, error: &persevere::Error<Failure>) -> Verdict {
@@ -157,37 +97,40 @@ impl Exchange<'_> {
             ErrorKind::AttemptTimeout => None,
             _ => return Verdict::Stop,
         };
-        let History { latest, must_not_repeat, .. } = *self.history();
-        let is_safe = match latest.resend {
-            Resend::Never => false,
-            Resend::IfIdempotent => !must_not_repeat,
-            Resend::Always => true,
-        };
-        let has_body = || {
-            !self.outgoing.is_one_shot() || (latest.may_be_unsent && self.outgoing.reclaim_body())
-        };
-        if is_safe && has_body() {
+        let history = self.history();
+        if history.latest().allows_retry(!history.must_not_repeat) && self.outgoing.reclaim_body() {
             wait.map_or(Verdict::Retry, Verdict::RetryAfter)
         } else {
             Verdict::Stop
         }
     }
 
-    fn finish(&self, outcome: Outcome) -> Result<Response, Error> {
-        let mut history = self.history();
-        match outcome {
-            Ok(mut response) => {
-                if history.may_write && history.applied_earlier {
-                    response.extensions_mut().insert(PossibleRepeat);
-                }
-                Ok(response)
-            }
-            Err(chain) => Err(Error::new(
-                history.target.take().or_else(|| Some(redact::target(self.outgoing.request()))),
-                chain,
-                history.last_response.take().map(|last| last.into_response()),
-                history.may_write && history.may_have_applied(),
-            )),
+    fn succeed(&self, mut response: Response, total: Option<TimeLimit>) -> Response {
+        let history = self.history();
+        if let Some(mark) = history.deliveries().possible_repeat().filter(|_| history.may_write) {
+            response.extensions_mut().insert(mark);
         }
+        let limit = match self.settings.reading {
+            Reading::WithinTotal => total,
+            Reading::IntoMemory(_) => None,
+            Reading::Stream(silence) => Some(TimeLimit::Silence(silence)),
+        };
+        match limit {
+            Some(limit) if response.content_length() != Some(0) => {
+                map_body(response, |body| limit.apply(body))
+            }
+            _ => response,
+        }
+    }
+
+    fn fail(&self, chain: persevere::Error<Failure>, total: Option<TimeLimit>) -> Error {
+        let mut history = self.history();
+        let target = history.target.take().map(|target| *target);
+        Error::new(
+            target.or_else(|| Some(Target::of(self.outgoing.request()))),
+            chain,
+            history.last_response.take().map(|last| last.into_response(total)),
+            history.may_write && history.deliveries().may_have_run(),
+        )
     }
 }

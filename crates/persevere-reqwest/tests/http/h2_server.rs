@@ -15,10 +15,10 @@ use tokio::{
     net::{TcpListener, TcpStream},
 };
 
-const HEADERS: u8 = 1;
+pub const HEADERS: u8 = 1;
 const RST_STREAM: u8 = 3;
-const SETTINGS: u8 = 4;
-const GOAWAY: u8 = 7;
+pub const SETTINGS: u8 = 4;
+pub const GOAWAY: u8 = 7;
 
 /// What the server does about one request. A script's last step repeats.
 #[derive(Clone)]
@@ -64,9 +64,21 @@ impl H2Server {
     }
 }
 
-fn frame(kind: u8, flags: u8, id: u32, payload: &[u8]) -> Vec<u8> {
+pub fn frame(kind: u8, flags: u8, id: u32, payload: &[u8]) -> Vec<u8> {
     [&(payload.len() as u32).to_be_bytes()[1..], &[kind, flags], &id.to_be_bytes(), payload]
         .concat()
+}
+
+/// Skips to the next request's headers, and gives its stream's id.
+pub async fn next_request(stream: &mut TcpStream) -> io::Result<u32> {
+    loop {
+        let (length_and_kind, _flags) = (stream.read_u32().await?, stream.read_u8().await?);
+        let id = stream.read_u32().await?;
+        stream.read_exact(&mut vec![0; length_and_kind as usize >> 8]).await?;
+        if length_and_kind as u8 == HEADERS {
+            return Ok(id);
+        }
+    }
 }
 
 async fn serve(
@@ -78,12 +90,7 @@ async fn serve(
     stream.read_exact(&mut [0; 24]).await?;
     stream.write_all(&[frame(SETTINGS, 0, 0, &[]), frame(SETTINGS, 1, 0, &[])].concat()).await?;
     loop {
-        let (length_and_kind, _flags) = (stream.read_u32().await?, stream.read_u8().await?);
-        let id = stream.read_u32().await?;
-        stream.read_exact(&mut vec![0; length_and_kind as usize >> 8]).await?;
-        if length_and_kind as u8 != HEADERS {
-            continue;
-        }
+        let id = next_request(&mut stream).await?;
         let code = |reason: Reason| u32::from(reason).to_be_bytes();
         let go_away =
             |last: u32, why| frame(GOAWAY, 0, 0, &[last.to_be_bytes(), code(why)].concat());

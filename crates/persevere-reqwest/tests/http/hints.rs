@@ -53,10 +53,8 @@ fn a_classifier_retries_one_accounts_limit_without_shutting_the_host() {
             let hosts = hosts(1);
             let policy =
                 HttpPolicy::new(policy()).circuit_breakers(&hosts).classify(move |answer| {
-                    Decision::RetryUncounted {
-                        wait: answer.retry_after().map(|it| it * 2),
-                        refused,
-                    }
+                    let decision = if refused { Decision::Refused } else { Decision::Retry };
+                    decision.after(answer.retry_after().unwrap() * 2).counted(false)
                 });
             let error = http().post(server.url()).send_with(&policy).await.unwrap_err();
             assert_eq!((server.count(), error.outcome_unknown()), (requests, !refused));

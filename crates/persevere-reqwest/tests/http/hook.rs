@@ -72,7 +72,10 @@ fn the_breaker_is_that_of_the_host_that_is_called() {
             (error.is_rejected(), error.attempts(), error.outcome_unknown()),
             (true, 0, false)
         );
-        assert!(error.to_string().starts_with(&format!("POST {}", down.url())), "{error}");
+        assert!(
+            error.to_string().starts_with(&format!("POST http://{}: ", down.address)),
+            "{error}"
+        );
         assert_eq!([&named, &down, &up].map(Server::count), [0, 1, 1]);
     });
 }

@@ -3,7 +3,11 @@
 use h2::Reason;
 use persevere::breaker::State;
 use persevere_reqwest::{HttpPolicy, PossibleRepeat, SendWith};
-use reqwest::{Method, redirect};
+use reqwest::{Client, Method, redirect};
+use tokio::{
+    io::{AsyncReadExt, AsyncWriteExt},
+    net::TcpListener,
+};
 
 use crate::{breakers::hosts, h2_server::*, one_shot::one_shot, support::*};
 
@@ -98,6 +102,69 @@ fn read_body_ignores_the_declared_length_of_a_response_that_has_no_body() {
             let response = request.send_with(policy()).read_body(1 << 20).await.unwrap();
             assert_eq!(response.headers()["content-length"], "10485760");
             assert_eq!(response.text().await.unwrap(), "");
+        }
+    });
+}
+
+/// As `Client::new()`, it sends a request again by itself after some refusals.
+fn eager_client() -> Client {
+    Client::builder().no_proxy().http2_prior_knowledge().build().unwrap()
+}
+
+#[test]
+fn reqwest_does_not_send_a_write_again_by_itself() {
+    on_a_held_clock(async {
+        for refusal in REFUSALS {
+            for body in ["", "order"] {
+                let moved = Act::Reply(vec![(":status", "307"), ("location", "/next")]);
+                for script in [vec![refusal.clone()], vec![moved, refusal.clone()]] {
+                    let (requests, server) = (script.len(), H2Server::start(script).await);
+                    let call = eager_client().post(&server.url).body(body).send_with(policy());
+                    call.no_retry().await.unwrap_err();
+                    assert_eq!(server.count(), requests);
+                }
+            }
+        }
+    });
+}
+
+#[test]
+fn a_post_that_waits_for_a_stream_of_a_draining_server_arrives_once_with_an_unknown_outcome() {
+    on_a_held_clock(async {
+        for (policy, body) in [(policy(), "order"), (policy(), ""), (policy().no_retry(), "order")]
+        {
+            let listener = TcpListener::bind("127.0.0.1:0").await.unwrap();
+            let url = format!("http://{}/", listener.local_addr().unwrap());
+            let client = eager_client();
+            let get = || tokio::spawn(client.get(&url).send());
+            let ok = |id| frame(HEADERS, 5, id, &[0x88]);
+
+            // After a first answer, the client knows that it may open one stream.
+            let first = get();
+            let (mut stream, _) = listener.accept().await.unwrap();
+            stream.read_exact(&mut [0; 24]).await.unwrap();
+            let settings = [frame(SETTINGS, 0, 0, &[0, 3, 0, 0, 0, 1]), frame(SETTINGS, 1, 0, &[])];
+            stream.write_all(&settings.concat()).await.unwrap();
+            let id = next_request(&mut stream).await.unwrap();
+            stream.write_all(&ok(id)).await.unwrap();
+            first.await.unwrap().unwrap();
+
+            let slow = get();
+            let id = next_request(&mut stream).await.unwrap();
+            let post = tokio::spawn(client.post(&url).body(body).send_with(policy));
+            for _ in 0..10 {
+                tokio::task::yield_now().await;
+            }
+            let go_away = frame(GOAWAY, 0, 0, &[0x7f, 0xff, 0xff, 0xff, 0, 0, 0, 0]);
+            stream.write_all(&[go_away, ok(id)].concat()).await.unwrap();
+
+            let error = tokio::select! {
+                result = post => result.unwrap().unwrap_err(),
+                _ = listener.accept() => panic!("the POST was sent again"),
+            };
+            assert_eq!((error.attempts(), error.outcome_unknown()), (1, true), "{error}");
+            assert_eq!(next_request(&mut stream).await.unwrap(), id + 2, "its headers arrive");
+            slow.await.unwrap().unwrap();
         }
     });
 }

@@ -129,10 +129,10 @@ fn a_post_to_a_refused_port_is_retried_if_redirects_are_off_or_vouched_against()
 #[test]
 fn a_post_that_never_left_or_was_turned_away_has_a_known_outcome() {
     on_a_held_clock(async {
-        for (server, attempts) in [(Server::refusing(), 3), (Server::start([reply(429, "")]), 1)] {
+        for server in [Server::refusing(), Server::start([reply(429, "")])] {
             let call = http_without_redirects().post(server.url()).send_with(policy());
             let error = call.await.unwrap_err();
-            assert_eq!((error.attempts(), error.outcome_unknown()), (attempts, false));
+            assert_eq!((error.attempts(), error.outcome_unknown()), (3, false));
         }
     });
 }

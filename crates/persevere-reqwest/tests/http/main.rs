@@ -9,7 +9,9 @@ mod server;
 mod support;
 
 mod bodies;
+mod body_deadlines;
 mod breakers;
+mod downloads;
 mod failover_calls;
 mod failover_watch;
 mod hints;
@@ -23,6 +25,7 @@ mod limits;
 #[cfg(feature = "middleware")]
 mod middleware;
 mod one_shot;
+mod proofs;
 mod redirects;
 mod retries;
 mod retry_after;

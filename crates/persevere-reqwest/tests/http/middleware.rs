@@ -6,12 +6,15 @@ use http::Extensions;
 use persevere::breaker::State;
 use persevere_reqwest::{
     Decision, Error, HttpPolicy,
-    middleware::{Idempotent, ReadBody},
+    middleware::{Idempotent, ReadBody, StreamBody},
 };
 use reqwest::{Request, Response};
 use reqwest_middleware::{ClientBuilder, ClientWithMiddleware, Middleware, Next, Result};
 
-use crate::{breakers::hosts, h2_server::*, http2_refusals::*, server::*, support::*};
+use crate::{
+    body_deadlines::stalls_for, breakers::hosts, h2_server::*, http2_refusals::*,
+    redirects::redirect, server::*, support::*,
+};
 
 fn client(policy: impl Into<HttpPolicy>) -> ClientWithMiddleware {
     ClientBuilder::new(http()).with(policy.into()).build()
@@ -88,18 +91,86 @@ fn a_request_overrides_the_policy_through_its_extensions() {
 }
 
 #[test]
-fn a_post_is_sent_again_after_an_http2_refusal_unless_a_303_came_first() {
+fn a_post_is_sent_again_after_an_http2_refusal_that_is_proved_unless_a_303_came_first() {
     on_a_held_clock(async {
         for refusal in REFUSALS {
-            let client = ClientBuilder::new(http2().build().unwrap());
-            let client = client.with(HttpPolicy::new(policy())).with(Numbering).build();
-            let server = H2Server::start([refusal.clone(), status("201")]).await;
-            assert_eq!(client.post(&server.url).body("order").send().await.unwrap().status(), 201);
+            for body in ["", "order"] {
+                let client = ClientBuilder::new(http2().build().unwrap());
+                let client = client.with(HttpPolicy::new(policy())).with(Numbering).build();
+                let server = H2Server::start([refusal.clone(), status("201")]).await;
+                let result = client.post(&server.url).body(body).send().await;
+                // Nothing shows how far a body of plain bytes got before a GOAWAY.
+                if body.is_empty() || matches!(refusal, Act::Reset(_)) {
+                    assert_eq!(result.unwrap().status(), 201);
+                } else {
+                    assert_eq!((server.count(), failure(result).outcome_unknown()), (1, true));
+                }
 
-            let server = H2Server::start([see_other(), refusal, status("200")]).await;
-            let error = failure(client.post(&server.url).body("order").send().await);
+                let server = H2Server::start([see_other(), refusal.clone(), status("200")]).await;
+                let error = failure(client.post(&server.url).body(body).send().await);
+                assert_eq!((server.count(), error.outcome_unknown()), (2, true));
+            }
+        }
+    });
+}
+
+/// Checks that the request is whole, and keeps a copy, as one that renews a token would.
+struct Copying;
+
+#[async_trait::async_trait]
+impl Middleware for Copying {
+    async fn handle(
+        &self,
+        request: Request,
+        seen: &mut Extensions,
+        next: Next<'_>,
+    ) -> Result<Response> {
+        let copy = request.try_clone().unwrap();
+        let result = next.run(request, seen).await;
+        assert_eq!(copy.body().unwrap().as_bytes(), Some(&b"order"[..]));
+        assert_eq!((copy.timeout(), copy.url().query()), (Some(&secs(5)), Some("a=b")));
+        result
+    }
+}
+
+#[test]
+fn a_copy_that_inner_middleware_keeps_does_not_hide_a_303() {
+    on_a_held_clock(async {
+        let client = ClientBuilder::new(http2().build().unwrap());
+        let client = client.with(HttpPolicy::new(policy())).with(Copying).build();
+        for after in [Act::Reset(h2::Reason::REFUSED_STREAM), status("429")] {
+            let back = Act::Reply(vec![(":status", "303"), ("location", "/?a=b")]);
+            let server = H2Server::start([back, after, status("200")]).await;
+            let request = client.post(format!("{}?a=b", server.url)).timeout(secs(5));
+            let error = failure(request.body("order").send().await);
             assert_eq!((server.count(), error.outcome_unknown()), (2, true));
         }
+    });
+}
+
+#[test]
+fn a_post_that_gets_429_is_retried_unless_a_303_came_first() {
+    on_a_held_clock(async {
+        for body in ["", "order"] {
+            for (first, requests) in [(reply(429, ""), 3), (redirect(303, "/"), 2)] {
+                let server = Server::start([first, reply(429, "")]);
+                let error = failure(client(policy()).post(server.url()).body(body).send().await);
+                assert_eq!((server.count(), error.outcome_unknown()), (requests, requests == 2));
+            }
+        }
+    });
+}
+
+#[test]
+fn the_total_or_a_limit_on_silence_ends_the_body() {
+    on_a_held_clock(async {
+        let server =
+            Server::start([stalled(200, "start"), stalled(200, "start"), stalled(501, "no")]);
+        let get = || client(policy()).get(server.url());
+        stalls_for(get().send().await.unwrap(), "start", secs(10)).await;
+        let streamed = get().with_extension(StreamBody(secs(30))).send().await;
+        stalls_for(streamed.unwrap(), "start", secs(30)).await;
+        stalls_for(failure(get().send().await).into_response().unwrap(), "no", secs(10)).await;
     });
 }
 

@@ -12,8 +12,11 @@ pub fn redirect(status: u16, target: &str) -> Step {
 #[test]
 fn a_targets_refusal_neither_repeats_a_post_nor_settles_its_outcome() {
     on_a_held_clock(async {
-        for decision in [Decision::Refused, Decision::RetryUncounted { wait: None, refused: true }]
-        {
+        for decision in [
+            Decision::Refused,
+            Decision::Retry.even_if_carried_out(),
+            Decision::Fail.not_carried_out(),
+        ] {
             for (moved, status) in [(303, 503), (302, 429), (307, 503)] {
                 let target = Server::start([reply(status, "")]);
                 let server = Server::start([redirect(moved, &target.url())]);

@@ -55,7 +55,7 @@ fn when_retries_run_out_the_last_response_is_there_to_read() {
         let error = http().get(server.url()).send_with(policy()).await.unwrap_err();
 
         let expected = "failed after 3 attempts: HTTP 503 Service Unavailable";
-        assert_eq!(error.to_string(), format!("GET {}: {expected}", server.url()));
+        assert_eq!(error.to_string(), format!("GET http://{}: {expected}", server.address));
         assert_eq!(
             (error.stop_reason(), error.elapsed()),
             (Some(StopReason::ScheduleSpent), secs(2))
@@ -68,13 +68,15 @@ fn when_retries_run_out_the_last_response_is_there_to_read() {
 #[test]
 fn the_last_response_outlives_later_attempts_that_bring_none() {
     on_a_held_clock(async {
-        for body in [text_of(10), text_of(1 << 20)] {
+        for (body, is_in_memory) in [(text_of(10), true), (text_of(1 << 20), false)] {
             let server = Server::start([reply(503, &body), LOST, Step::Late(secs(8))]);
             let error = http().get(server.url()).send_with(policy()).await.unwrap_err();
 
             assert_eq!((error.kind(), error.attempts()), (ErrorKind::TotalTimeout, 3));
             assert!(error.is_timeout());
-            assert!(error.into_response().unwrap().text().await.unwrap() == body);
+            let text = error.into_response().unwrap().text().await;
+            let expected = if is_in_memory { Ok(body) } else { Err(true) };
+            assert!(text.map_err(|error| error.is_timeout()) == expected);
         }
     });
 }

@@ -1,4 +1,4 @@
-//! Credentials and query strings stay out of errors, keys and events.
+//! Credentials, paths and query strings stay out of errors, keys and events.
 
 use std::{
     error::Error,
@@ -13,7 +13,7 @@ use reqwest::{Method, Request, RequestBuilder};
 use crate::{breakers::hosts, one_shot::one_shot, server::*, support::*};
 
 fn secret_url(server: &Server) -> String {
-    format!("http://SECRET:SECRET@{}/path?key=SECRET#SECRET", server.address)
+    format!("http://SECRET:SECRET@{}/SECRET?key=SECRET#SECRET", server.address)
 }
 
 /// Everything that a failing call shows, after checking that no secret is in it.
@@ -41,8 +41,8 @@ fn no_kind_of_failure_shows_a_secret() {
     on_a_held_clock(async {
         let steps = [
             reply_with(503, "set-cookie: SECRET\r\nretry-after: SECRET\r\n", "SECRET"),
-            reply_with(302, "location: /loop?key=SECRET\r\n", ""),
-            reply_with(302, "location: ftp://SECRET@127.0.0.1/?SECRET\r\n", ""),
+            reply_with(302, "location: /SECRET?key=SECRET\r\n", ""),
+            reply_with(302, "location: ftp://SECRET@127.0.0.1/SECRET?SECRET\r\n", ""),
             reply(200, "SECRET".repeat(100)),
             cut(200, "SECRET"),
             Step::Late(secs(10)),
@@ -52,9 +52,12 @@ fn no_kind_of_failure_shows_a_secret() {
             steps.map(|step| Server::start([step])).into_iter().chain([Server::refusing()])
         {
             // Unlike `get`, `from_parts` leaves the credentials in the URL.
-            let request = Request::new(Method::GET, secret_url(&server).parse().unwrap());
-            let shown = shown_by(RequestBuilder::from_parts(http(), request)).await;
-            assert!(shown.contains(&format!("GET http://{}/path: ", server.address)), "{shown}");
+            for method in [Method::GET, Method::PUT] {
+                let target = format!("{method} http://{}: ", server.address);
+                let request = Request::new(method, secret_url(&server).parse().unwrap());
+                let shown = shown_by(RequestBuilder::from_parts(http(), request)).await;
+                assert!(shown.contains(&target), "{shown}");
+            }
         }
     });
 }
@@ -82,7 +85,7 @@ fn a_url_deep_among_the_causes_shows_no_secret() {
         assert!(download.to_string().contains("SECRET"));
 
         let shown = shown_by(http().put(server.url()).body(one_shot(vec![Err(download)]))).await;
-        assert!(shown.contains(&format!("(http://{}/path)", source.address)), "{shown}");
+        assert!(shown.contains(&format!("(http://{})", source.address)), "{shown}");
     });
 }
 
@@ -94,5 +97,39 @@ fn the_source_chain_still_reaches_the_operating_systems_error() {
         let root = std::iter::successors(error.source(), |&error| error.source()).last().unwrap();
         let kind = root.downcast_ref::<std::io::Error>().unwrap().kind();
         assert_eq!(kind, std::io::ErrorKind::ConnectionRefused);
+    });
+}
+
+#[test]
+fn the_error_gives_the_url_when_it_is_asked() {
+    on_a_held_clock(async {
+        let server = Server::start([reply(503, "")]);
+        let url = server.url() + "hooks/token?key=1";
+        let error = http().post(&url).send_with(policy()).await.unwrap_err();
+        assert_eq!(error.url().unwrap().as_str(), url);
+    });
+}
+
+#[test]
+fn an_error_of_the_hook_that_holds_the_url_shows_no_secret() {
+    on_a_held_clock(async {
+        #[derive(Debug, thiserror::Error)]
+        #[error("cannot sign")]
+        struct CannotSign(reqwest::Url);
+
+        let server = Server::refusing();
+        for in_debug_only in [true, false] {
+            let policy = HttpPolicy::new(policy()).before_attempt(move |request, _| async move {
+                Err(match in_debug_only {
+                    true => CannotSign(request.url().clone()).into(),
+                    false => format!("cannot sign <{}>", request.url()).into(),
+                })
+            });
+            let error = http().get(secret_url(&server)).send_with(policy).await.unwrap_err();
+            for cause in std::iter::successors(Some(&error as &dyn Error), |&it| it.source()) {
+                let shown = format!("{cause} {cause:?}");
+                assert!(shown.contains("cannot sign") && !shown.contains("SECRET"), "{shown}");
+            }
+        }
     });
 }

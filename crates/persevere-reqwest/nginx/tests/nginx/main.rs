@@ -11,11 +11,12 @@ use persevere::{
     breaker::{CircuitBreaker, CircuitBreakers, Trip},
     schedule::fixed,
 };
-use persevere_reqwest::{Decision, HttpPolicy, SendWith};
-use reqwest::{Method, Response};
+use persevere_reqwest::{Error, HttpPolicy, SendWith};
+use reqwest::Response;
 use server::{Entry, Nginx, Protocol};
 
 const CALLS: usize = 5000;
+const MILLISECOND: Duration = Duration::from_millis(1);
 
 fn guarded(failures: u32) -> (HttpPolicy, CircuitBreakers<String>) {
     let hosts = CircuitBreakers::new(CircuitBreaker::builder(Trip::consecutive(failures)));
@@ -42,70 +43,141 @@ async fn failures<E>(
     results.buffer_unordered(32).filter_map(std::future::ready).collect().await
 }
 
-/// The requests that nginx carried out. On several threads, hyper can send a request's headers and
-/// still report a GOAWAY, but it never sends the body then.
-async fn served(nginx: Nginx) -> Vec<Entry> {
-    nginx.into_log().await.into_iter().filter(|entry| entry.status == 200).collect()
-}
-
 fn distinct(log: &[Entry], field: fn(&Entry) -> &String) -> usize {
     log.iter().map(field).collect::<HashSet<_>>().len()
 }
 
-#[tokio::test(flavor = "multi_thread")]
-async fn every_call_outlives_the_limit_on_a_connections_requests_and_no_post_arrives_twice() {
+/// Checks that no POST arrived twice, that each success arrived, and that no failure claims to
+/// know its outcome.
+async fn each_post_arrived_at_most_once(
+    nginx: Nginx,
+    calls: usize,
+    failed: &[(usize, Error)],
+) -> Vec<Entry> {
+    let log = nginx.into_log().await;
+    let number = |entry: &Entry| entry.path.rsplit('/').next().unwrap().parse::<usize>().unwrap();
+    let mut numbers: HashSet<_> = log.iter().map(number).collect();
+    assert_eq!(numbers.len(), log.len(), "a POST arrived twice");
+    let arrived = failed.iter().filter(|(number, _)| numbers.contains(number)).count();
+    println!(
+        "{} of {calls} unknown, of which {arrived} arrived, over {} connections",
+        failed.len(),
+        distinct(&log, |it| &it.connection),
+    );
+    for (number, error) in failed {
+        assert!(error.outcome_unknown(), "{error}");
+        numbers.insert(*number);
+    }
+    assert_eq!(numbers.len(), calls, "a POST succeeded and never arrived");
+    log
+}
+
+#[tokio::test(flavor = "multi_thread", worker_threads = 4)]
+async fn every_get_outlives_the_limit_on_a_connections_requests() {
     for protocol in [Protocol::Http1, Protocol::Http2, Protocol::Tls] {
-        for method in [Method::GET, Method::POST] {
+        let nginx = Nginx::start(protocol, "");
+        let (client, (policy, _)) = (nginx.client(), guarded(5));
+        let call = async |number| client.get(nginx.url(number)).send_with(&policy).await;
+        let failed = failures(CALLS, call).await;
+        assert!(failed.is_empty(), "{protocol:?}: {} like {}", failed.len(), failed[0].1);
+
+        drop(client);
+        let log = nginx.into_log().await;
+        assert_eq!(distinct(&log, |it| &it.path), CALLS, "{protocol:?}");
+        assert!(distinct(&log, |it| &it.connection) >= 5, "nginx closed no connection");
+        let version = if protocol == Protocol::Http1 { "HTTP/1.1" } else { "HTTP/2.0" };
+        assert!(log.iter().all(|entry| entry.protocol == version));
+    }
+}
+
+#[tokio::test(flavor = "multi_thread", worker_threads = 4)]
+async fn no_post_arrives_twice_across_the_limit_on_a_connections_requests() {
+    for protocol in [Protocol::Http1, Protocol::Http2, Protocol::Tls] {
+        for body in ["", "an order"] {
             let nginx = Nginx::start(protocol, "");
             let (client, (policy, _)) = (nginx.client(), guarded(5));
-            let body = if method == Method::POST { "an order" } else { "" };
-            let call = async |number| {
-                let request = client.request(method.clone(), nginx.url(number));
-                request.body(body).send_with(&policy).await
-            };
+            let call =
+                async |number| client.post(nginx.url(number)).body(body).send_with(&policy).await;
             let failed = failures(CALLS, call).await;
-            assert!(failed.is_empty(), "{protocol:?}: {} like {}", failed.len(), failed[0].1);
 
             drop(client);
-            let log = served(nginx).await;
-            assert_eq!(distinct(&log, |it| &it.path), CALLS, "{protocol:?}");
-            assert!(method == Method::GET || log.len() == CALLS, "{protocol:?}: a POST came twice");
+            print!("{protocol:?}, a body of {} bytes: ", body.len());
+            let log = each_post_arrived_at_most_once(nginx, CALLS, &failed).await;
             assert!(distinct(&log, |it| &it.connection) >= 5, "nginx closed no connection");
-            let version = if protocol == Protocol::Http1 { "HTTP/1.1" } else { "HTTP/2.0" };
-            assert!(log.iter().all(|entry| entry.protocol == version));
+            assert!(failed.len() < CALLS / 200, "most GOAWAYs come with proof");
         }
     }
 }
 
-/// On one thread, where not even the headers arrive twice.
-#[tokio::test]
-async fn posts_without_a_body_through_the_middleware_outlive_a_goaway_and_arrive_once() {
-    let nginx = Nginx::start(Protocol::Tls, "");
-    let client = reqwest_middleware::ClientBuilder::new(nginx.client()).with(guarded(5).0).build();
-    let failed = failures(CALLS, async |number| client.post(nginx.url(number)).send().await).await;
-    assert!(failed.is_empty(), "{} like {}", failed.len(), failed[0].1);
-
-    drop(client);
-    let log = served(nginx).await;
-    assert_eq!((log.len(), distinct(&log, |it| &it.path)), (CALLS, CALLS));
-}
-
-#[tokio::test(flavor = "multi_thread")]
-async fn posts_that_are_waiting_for_a_stream_outlive_a_goaway_and_arrive_once() {
-    let nginx =
-        Nginx::start(Protocol::Http2, "http2_max_concurrent_streams 4; keepalive_requests 50;");
-    // No breaker, since nginx refuses the streams that the client opens before it knows the limit.
-    let (client, policy) =
-        (nginx.client(), Policy::default().schedule(fixed(Duration::from_millis(50))));
+/// hyper reports about one GOAWAY in 500 for a request that the server has accepted.
+#[tokio::test(flavor = "multi_thread", worker_threads = 4)]
+async fn no_post_arrives_twice_across_a_thousand_goaways() {
+    const MANY: usize = 4 * CALLS;
+    let nginx = Nginx::start(Protocol::Http2, "keepalive_requests 20;");
+    let (client, policy) = (nginx.client(), Policy::default().schedule(fixed(MILLISECOND)));
     let call =
         async |number| client.post(nginx.url(number)).body("an order").send_with(&policy).await;
-    let failed = failures(1000, call).await;
-    assert!(failed.is_empty(), "{} like {}", failed.len(), failed[0].1);
+    let failed = failures(MANY, call).await;
 
     drop(client);
-    let log = served(nginx).await;
-    assert_eq!((log.len(), distinct(&log, |it| &it.path)), (1000, 1000));
-    assert!(log.iter().all(|entry| entry.body == "an order"), "nginx answered a body unread");
+    let log = each_post_arrived_at_most_once(nginx, MANY, &failed).await;
+    assert!(distinct(&log, |it| &it.connection) >= 900);
+}
+
+#[tokio::test(flavor = "multi_thread", worker_threads = 4)]
+async fn no_post_without_a_body_arrives_twice_through_the_middleware() {
+    let nginx = Nginx::start(Protocol::Tls, "keepalive_requests 100;");
+    let client = reqwest_middleware::ClientBuilder::new(nginx.client()).with(guarded(5).0).build();
+    let call = async |number| {
+        client.post(nginx.url(number)).send().await.map_err(|error| match error {
+            reqwest_middleware::Error::Middleware(error) => error.downcast().unwrap(),
+            other => panic!("not the policy's error: {other}"),
+        })
+    };
+    let failed = failures(CALLS, call).await;
+
+    drop(client);
+    each_post_arrived_at_most_once(nginx, CALLS, &failed).await;
+}
+
+#[tokio::test(flavor = "multi_thread", worker_threads = 4)]
+async fn no_post_that_is_waiting_for_a_stream_at_a_goaway_arrives_twice() {
+    for path in ["", "whole/"] {
+        let nginx =
+            Nginx::start(Protocol::Http2, "http2_max_concurrent_streams 4; keepalive_requests 50;");
+        // No breaker, since nginx refuses the streams that the client opens before it knows the limit.
+        let (client, policy) = (nginx.client(), Policy::default().schedule(fixed(MILLISECOND * 50)));
+        let call = async |number| {
+            let request = client.post(nginx.url(format!("{path}{number}")));
+            request.body("an order").send_with(&policy).await
+        };
+        let failed = failures(1000, call).await;
+
+        drop(client);
+        let log = each_post_arrived_at_most_once(nginx, 1000, &failed).await;
+        let is_whole = |entry: &Entry| entry.status != 200 || entry.body == "an order";
+        assert!(path.is_empty() || log.iter().all(is_whole), "a body arrived changed");
+    }
+}
+
+#[tokio::test]
+async fn a_post_that_is_redirected_to_a_bad_port_has_an_unknown_outcome() {
+    let nginx =
+        Nginx::start(Protocol::Http1, "location = /0 { return 303 http://127.0.0.1:99999/; }");
+    let request = || nginx.client().post(nginx.url(0)).body("an order");
+    let direct = request().send_with(Policy::default()).await.unwrap_err();
+
+    let client = reqwest_middleware::ClientBuilder::new(nginx.client());
+    let client = client.with(HttpPolicy::default()).build();
+    let Err(reqwest_middleware::Error::Middleware(stacked)) =
+        client.execute(request().build().unwrap()).await
+    else {
+        panic!("not the policy's error")
+    };
+    for error in [direct, stacked.downcast().unwrap()] {
+        assert!(error.reqwest_error().unwrap().is_builder(), "{error}");
+        assert_eq!((error.attempts(), error.outcome_unknown()), (1, true));
+    }
 }
 
 #[tokio::test(flavor = "multi_thread")]
@@ -139,21 +211,11 @@ async fn no_post_arrives_twice_across_a_reload() {
             client.post(nginx.url(number)).body("an order").send_with(&policy).await
         };
         let failed = failures(CALLS, call).await;
-        println!("{protocol:?}: {} of {CALLS} failed", failed.len());
-        for (_, error) in &failed {
-            assert!(
-                protocol == Protocol::Http1 && error.outcome_unknown(),
-                "{protocol:?}: {error}"
-            );
-        }
 
         drop(client);
-        let log = served(nginx).await;
+        print!("{protocol:?}: ");
+        let log = each_post_arrived_at_most_once(nginx, CALLS, &failed).await;
         assert_eq!(distinct(&log, |it| &it.worker), 2, "{protocol:?}");
-        let mut paths: HashSet<_> = log.iter().map(|entry| entry.path.clone()).collect();
-        assert_eq!(paths.len(), log.len(), "{protocol:?}: a POST arrived twice");
-        paths.extend(failed.iter().map(|(number, _)| format!("/{number}")));
-        assert_eq!(paths.len(), CALLS, "{protocol:?}: a POST succeeded and never arrived");
     }
 }
 
@@ -167,7 +229,7 @@ async fn posts_that_limit_req_turns_away_are_carried_out_once_and_spare_the_brea
         let policy = guarded(1).0.classify(|answer| match answer.retry_after() {
             Some(wait) if answer.status() == 429 => {
                 assert_eq!(wait, Duration::from_millis(100));
-                Decision::RetryUncounted { wait: None, refused: true }
+                answer.default_decision().counted(false)
             }
             _ => answer.default_decision(),
         });

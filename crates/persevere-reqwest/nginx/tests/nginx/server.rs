@@ -41,8 +41,8 @@ pub struct Entry {
 
 impl Nginx {
     /// Apart from `settings`, which go into the server's block, its limits are the default ones.
-    /// Like an application, it reads a request's body before it answers, which `mirror` brings about.
-    /// The answer comes through `error_page`, because `return` and `try_files` would run before that.
+    /// It acts on a request's headers alone, except under `/whole`, where `mirror` makes it read the
+    /// body first. That answer comes through `error_page`, because `return` would run too early.
     pub fn start(protocol: Protocol, settings: &str) -> Self {
         let (dir, port) = (tempfile::tempdir().unwrap(), free_port());
         let listen = match protocol {
@@ -65,7 +65,8 @@ impl Nginx {
                 limit_req_zone $server_port zone=all:1m rate=50r/s;
                 server {{
                     listen 127.0.0.1:{port} {listen};
-                    location / {{ mirror /unused; log_not_found off; error_page 404 405 = @ok; }}
+                    location / {{ return 200 ok; }}
+                    location /whole {{ mirror /unused; log_not_found off; error_page 404 405 = @ok; }}
                     location @ok {{ return 200 ok; }}
                     {settings}
                 }}
@@ -93,7 +94,7 @@ impl Nginx {
         format!("{scheme}://127.0.0.1:{}/{path}", self.port)
     }
 
-    /// It follows redirects, as most do, and leaves every retry to the policy.
+    /// It follows redirects and retries by itself, as `Client::new()` does.
     pub fn client(&self) -> Client {
         let builder = client_that_trusts_nobody();
         let builder = match self.protocol {
@@ -148,7 +149,7 @@ pub fn client_that_trusts_nobody() -> ClientBuilder {
     let provider = rustls::crypto::ring::default_provider();
     // It fails only if another test has done it.
     let _ = provider.install_default();
-    Client::builder().no_proxy().retry(reqwest::retry::never()).tls_certs_only([])
+    Client::builder().no_proxy().tls_certs_only([])
 }
 
 fn command(dir: &Path) -> Command {

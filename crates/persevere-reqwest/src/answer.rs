@@ -1,4 +1,4 @@
-//! What a classifier sees of a response, and what it says.
+//! What a classifier sees of a response, and what is decided without one.
 
 use std::{
     fmt,
@@ -7,7 +7,7 @@ use std::{
 
 use http::{HeaderMap, StatusCode};
 
-use crate::retry_after::requested_wait;
+use crate::{decision::Decision, retry_after::requested_wait};
 
 /// A response as a [classifier](crate::HttpPolicy::classify) sees it.
 ///
@@ -43,14 +43,22 @@ pub struct Answer<'a> {
     pub(crate) headers: &'a HeaderMap,
     pub(crate) body: &'a [u8],
     pub(crate) body_is_whole: bool,
+    pub(crate) circumstances: Circumstances,
+}
+
+/// What the default decision needs to know of the call.
+#[derive(Clone, Copy)]
+pub(crate) struct Circumstances {
     /// The request has an `Idempotency-Key`, and an earlier attempt may still be running under it.
     pub(crate) key_may_be_in_use: bool,
+    /// The request is a write, and it is proved that no redirect came before the response.
+    pub(crate) is_from_first_server: bool,
 }
 
 impl<'a> Answer<'a> {
-    pub(crate) fn of_head(response: &'a reqwest::Response, key_may_be_in_use: bool) -> Self {
+    pub(crate) fn of_head(response: &'a reqwest::Response, circumstances: Circumstances) -> Self {
         let (status, headers) = (response.status(), response.headers());
-        Self { status, headers, body: &[], body_is_whole: false, key_may_be_in_use }
+        Self { status, headers, body: &[], body_is_whole: false, circumstances }
     }
 
     /// The response's status.
@@ -83,13 +91,16 @@ impl<'a> Answer<'a> {
     /// The decision without a classifier: fail on 501 and 505, retry 408, 429 and any other 5xx,
     /// and accept the rest.
     ///
-    /// It also retries a 409 if an earlier attempt with the same `Idempotency-Key` may have got
-    /// through, because that is how a server says that it is still working on that attempt.
+    /// A 429 means that the request was not carried out, provided that it cannot have come from a
+    /// redirect's target. A 409 is retried if an earlier attempt with the same `Idempotency-Key` may
+    /// have got through, because that is how a server says that it is still working on that attempt.
     pub fn default_decision(&self) -> Decision {
-        if self.status == StatusCode::CONFLICT && self.key_may_be_in_use {
-            return Decision::RetryUncounted { wait: None, refused: false };
+        let Circumstances { key_may_be_in_use, is_from_first_server } = self.circumstances;
+        match self.status {
+            StatusCode::CONFLICT if key_may_be_in_use => Decision::Retry.counted(false),
+            StatusCode::TOO_MANY_REQUESTS if is_from_first_server => Decision::Refused,
+            status => by_status(status),
         }
-        by_status(self.status)
     }
 }
 
@@ -108,66 +119,5 @@ impl fmt::Debug for Answer<'_> {
             .field("status", &self.status)
             .field("body_is_whole", &self.body_is_whole)
             .finish_non_exhaustive()
-    }
-}
-
-/// What a [classifier](crate::HttpPolicy::classify) makes of a response.
-///
-/// All but `Accept` make the attempt a failure: its `Retry-After` is honoured, and if no retry
-/// follows, the response comes back inside the [`Error`](crate::Error). `Retry`, `RetryAfter` and
-/// `Refused` count against the breaker.
-///
-/// ```
-/// # use persevere::schedule::*;
-/// # #[tokio::main(flavor = "current_thread")] async fn main() -> Result<(), Box<dyn std::error::Error>> {
-/// # let listener = tokio::net::TcpListener::bind("127.0.0.1:0").await?;
-/// # let url = format!("http://{}/orders", listener.local_addr()?);
-/// # let client = reqwest::Client::builder().no_proxy().build()?;
-/// # let answer = || async { http::StatusCode::SERVICE_UNAVAILABLE };
-/// # tokio::spawn(async move { axum::serve(listener, axum::Router::new().fallback(answer)).await });
-/// use persevere_reqwest::{Decision, HttpPolicy, SendWith};
-///
-/// // This server answers 503 only before it has done anything, so even a POST can be sent again.
-/// let policy = HttpPolicy::new(persevere::Policy::default().schedule(immediate()).retries(2))
-///     .classify(|answer| match answer.status().as_u16() {
-///         503 => Decision::Refused,
-///         _ => answer.default_decision(),
-///     });
-///
-/// let error = client.post(url).send_with(&policy).await.unwrap_err();
-/// assert_eq!((error.attempts(), error.outcome_unknown()), (3, false));
-/// # Ok(()) }
-/// ```
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
-#[non_exhaustive]
-pub enum Decision {
-    /// Hand it to the caller, whatever its status.
-    Accept,
-    /// Send the request again, if it is idempotent.
-    Retry,
-    /// `Retry`, after at least this long. For servers that state a wait in a way of their own.
-    RetryAfter(Duration),
-    /// The server certainly did nothing, so send the request again even if it is not idempotent.
-    Refused,
-    /// Send the request again without counting against the breaker, because the trouble is this
-    /// caller's and not the host's. One account's quota is an example.
-    #[doc(alias = "throttled")]
-    RetryUncounted {
-        /// The least wait, as in `RetryAfter`.
-        wait: Option<Duration>,
-        /// Whether the server certainly did nothing, as in `Refused`.
-        refused: bool,
-    },
-    /// No retry can help, so end the call. It does not count against the breaker.
-    Fail,
-}
-
-impl Decision {
-    pub(crate) fn wait(self) -> Option<Duration> {
-        match self {
-            Self::RetryAfter(wait) => Some(wait),
-            Self::RetryUncounted { wait, .. } => wait,
-            _ => None,
-        }
     }
 }

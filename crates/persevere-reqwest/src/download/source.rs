@@ -1,0 +1,92 @@
+//! Asks for the rest of a download, in a call of its own under the same policy.
+
+use std::time::Duration;
+
+use http::{Method, StatusCode};
+use reqwest::{Client, Request, Response};
+use tokio::time::timeout_at;
+
+use super::place::Place;
+use crate::{
+    decision::Decision,
+    error::Error,
+    exchange::{self, Reading, Settings},
+    failure::Failure,
+    incoming::{Incoming, Rest},
+    policy::{BoxFuture, HttpPolicy},
+    time_limit::{TimeLimit, from_now},
+    transport::Transport,
+};
+
+pub(crate) struct Source {
+    client: Client,
+    request: Request,
+    policy: HttpPolicy,
+    silence: Duration,
+}
+
+impl Source {
+    /// `None` unless the call is a streamed GET that may be sent again.
+    pub(crate) fn of(client: &Client, request: &Request, settings: &Settings<'_>) -> Option<Self> {
+        let Reading::Stream(silence) = settings.reading else { return None };
+        if request.method() != Method::GET || settings.idempotent == Some(false) {
+            return None;
+        }
+        let (client, policy) = (client.clone(), settings.policy.clone());
+        Some(Self { client, request: request.try_clone()?, policy, silence })
+    }
+
+    /// `None` if the policy makes one attempt only.
+    pub(super) fn rest(
+        &self,
+        place: &Place,
+    ) -> Option<BoxFuture<'static, Result<Response, Error>>> {
+        if self.policy.base.explain().most_attempts() == Some(1) {
+            return None;
+        }
+        let mut request = self.request.try_clone()?;
+        place.ask_for_the_rest(request.headers_mut());
+        // The caller's classifier has no reason to expect a 206.
+        let callers = self.policy.clone();
+        let policy = self.policy.clone().classify(move |answer| match answer.status() {
+            StatusCode::PARTIAL_CONTENT => Decision::Accept,
+            _ => callers.decide(answer),
+        });
+        let transport = UpToFirstByte { client: self.client.clone(), silence: self.silence };
+        Some(Box::pin(async move {
+            let reading = Reading::Stream(transport.silence);
+            let settings = Settings { policy: &policy, idempotent: None, reading };
+            exchange::run(&transport, request, settings, None).await
+        }))
+    }
+}
+
+/// Fails an attempt that brings no new byte, so that the policy paces and ends a download that is stuck.
+struct UpToFirstByte {
+    client: Client,
+    silence: Duration,
+}
+
+impl UpToFirstByte {
+    async fn unless_silent<T>(&self, step: impl Future<Output = T>) -> Result<T, Failure> {
+        let Some(due) = from_now(self.silence) else { return Ok(step.await) };
+        let silent = |_| Failure::Silent(TimeLimit::Silence(self.silence).error());
+        timeout_at(due, step).await.map_err(silent)
+    }
+}
+
+impl Transport for UpToFirstByte {
+    async fn send(&self, request: Request) -> Result<Response, Failure> {
+        let response = self.unless_silent(self.client.send(request)).await??;
+        let status = response.status();
+        if status != StatusCode::PARTIAL_CONTENT {
+            return Ok(response);
+        }
+        let mut part = Incoming::new(response, false);
+        self.unless_silent(part.read_ahead(0)).await?;
+        match part.rest() {
+            Rest::Broken(error) => Err(Failure::Body { status, error: error.clone() }),
+            _ => Ok(part.into_response(None)),
+        }
+    }
+}
