@@ -24,6 +24,7 @@ use tokio::{
 };
 
 const MIB: u64 = 1 << 20;
+const SILENCE: Duration = Duration::from_millis(500);
 
 fn write_file(path: &Path, mebibytes: u64, seed: u64) {
     let (mut file, mut random) = (File::create(path).unwrap(), fastrand::Rng::with_seed(seed));
@@ -49,7 +50,7 @@ fn serve(protocol: Protocol, dir: &TempDir) -> Nginx {
 
 /// Each connection passes up to 8 MiB, and every fifth less than a response's head. Then every
 /// third stalls, and the others are cut.
-async fn download_through_proxy(nginx: &Nginx) -> Response {
+async fn proxy(nginx: &Nginx) -> Url {
     let mut url = Url::parse(&nginx.url("file")).unwrap();
     let upstream = ("127.0.0.1", url.port().unwrap());
     let listener = TcpListener::bind("127.0.0.1:0").await.unwrap();
@@ -76,8 +77,15 @@ async fn download_through_proxy(nginx: &Nginx) -> Response {
             });
         }
     });
-    let call = nginx.client().get(url).send_with(Policy::default());
-    call.stream_body(Duration::from_millis(500)).await.unwrap()
+    url
+}
+
+async fn download_through_proxy(nginx: &Nginx) -> Response {
+    // Only the client's pings can take a stalled HTTP/2 connection out of its pool.
+    let client = nginx.client_builder().http2_keep_alive_interval(SILENCE);
+    let client = client.http2_keep_alive_timeout(2 * SILENCE).http2_keep_alive_while_idle(true);
+    let request = client.build().unwrap().get(proxy(nginx).await);
+    request.send_with(Policy::default()).stream_body(SILENCE).await.unwrap()
 }
 
 /// Compares the body with the file as it comes, and gives its length and how it ended.
@@ -138,4 +146,17 @@ async fn a_file_that_is_replaced_during_its_download_is_not_joined_to_the_old_on
         let error = format!("{:?}", end.unwrap_err());
         assert!(length < 10 * MIB && error.contains("the file has changed"), "{error}");
     }
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn without_pings_a_stalled_http2_connection_ends_the_download_in_a_timeout() {
+    let dir = folder();
+    let path = dir.path().join("file");
+    write_file(&path, 25, 1);
+    let nginx = serve(Protocol::Http2, &dir);
+
+    let call = nginx.client().get(proxy(&nginx).await).send_with(Policy::new(10 * SILENCE));
+    let response = call.stream_body(SILENCE).await.unwrap();
+    let (_, end) = compare(response, File::open(&path).unwrap()).await;
+    assert!(end.unwrap_err().is_timeout());
 }

@@ -10,6 +10,7 @@ use std::{
     pin::{Pin, pin},
     sync::{Arc, Mutex, MutexGuard, PoisonError},
     task::{Context, Poll, Wake, Waker},
+    thread::{self, ThreadId},
 };
 
 use bytes::Bytes;
@@ -30,7 +31,7 @@ struct Seen {
     /// The task that awaits the response. A connection has a task of its own.
     caller: Option<task::Id>,
     waker: Option<Waker>,
-    is_polling: bool,
+    polling_on: Option<ThreadId>,
 }
 
 #[derive(Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord)]
@@ -104,11 +105,11 @@ impl Witness {
         poll_fn(|cx| {
             {
                 let mut seen = self.seen();
-                (seen.caller, seen.is_polling) = (task::try_id(), true);
+                (seen.caller, seen.polling_on) = (task::try_id(), Some(thread::current().id()));
                 seen.waker = Some(cx.waker().clone());
             }
             let poll = sending.as_mut().poll(&mut Context::from_waker(&waker));
-            self.seen().is_polling = false;
+            self.seen().polling_on = None;
             poll
         })
         .await
@@ -119,9 +120,10 @@ impl Wake for Witness {
     fn wake(self: Arc<Self>) {
         let mut seen = self.seen();
         if seen.progress >= Progress::Taken {
-            seen.wakes = seen.wakes.saturating_add(1);
+            // An answer comes from a connection's task, and not from a socket or a timer.
+            seen.wakes = seen.wakes.saturating_add(task::try_id().is_some().into());
             // The client wakes itself to start on a redirect, even if the answer needed no wake.
-            seen.was_redirected |= seen.is_polling && seen.caller == task::try_id();
+            seen.was_redirected |= seen.polling_on.is_some_and(|it| it == thread::current().id());
         }
         let waker = seen.waker.take();
         drop(seen);

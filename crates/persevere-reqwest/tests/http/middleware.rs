@@ -114,6 +114,35 @@ fn a_post_is_sent_again_after_an_http2_refusal_that_is_proved_unless_a_303_came_
     });
 }
 
+/// Treats the body as hyper does when a GOAWAY comes just after it has queued the headers: a task
+/// of its own looks at it, and drops it unread.
+struct Racing;
+
+#[async_trait::async_trait]
+impl Middleware for Racing {
+    async fn handle(
+        &self,
+        mut request: Request,
+        seen: &mut Extensions,
+        next: Next<'_>,
+    ) -> Result<Response> {
+        let body = request.body_mut().take().unwrap();
+        tokio::spawn(async move { http_body::Body::is_end_stream(&body) }).await.unwrap();
+        next.run(request, seen).await
+    }
+}
+
+#[test]
+fn a_goaway_proves_nothing_while_the_body_is_unread() {
+    on_a_held_clock(async {
+        let policy = HttpPolicy::new(policy()).assume_no_redirects();
+        let client = ClientBuilder::new(http2().build().unwrap()).with(policy).with(Racing).build();
+        let server = H2Server::start([Act::GoAway(h2::Reason::NO_ERROR), status("201")]).await;
+        let error = failure(client.post(&server.url).send().await);
+        assert_eq!((server.count(), error.outcome_unknown()), (1, true));
+    });
+}
+
 /// Checks that the request is whole, and keeps a copy, as one that renews a token would.
 struct Copying;
 

@@ -2,7 +2,7 @@
 
 use bytes::Bytes;
 use persevere_reqwest::{Answer, Decision};
-use reqwest::{Method, RequestBuilder, Response, StatusCode, Url, redirect, retry};
+use reqwest::{Method, RequestBuilder, Response, StatusCode, Url, retry};
 use serde::Deserialize;
 use serde_json::Value;
 
@@ -23,9 +23,7 @@ pub struct Endpoint {
 impl Endpoint {
     pub fn new(agent: Url) -> reqwest::Result<Self> {
         let http = reqwest::Client::builder()
-            // So that a refused connection proves that nothing was sent.
-            .redirect(redirect::Policy::none())
-            // So that one attempt is one request.
+            // So that one attempt at a read is one request too.
             .retry(retry::never())
             // The agent runs beside us.
             .no_proxy()
@@ -54,7 +52,6 @@ pub fn classify(answer: &Answer<'_>) -> Decision {
     };
     match answer.status() {
         StatusCode::METHOD_NOT_ALLOWED if is_read_only() => Decision::Refused,
-        StatusCode::TOO_MANY_REQUESTS => Decision::Refused,
         _ => answer.default_decision(),
     }
 }

@@ -146,7 +146,8 @@ async fn no_post_that_is_waiting_for_a_stream_at_a_goaway_arrives_twice() {
         let nginx =
             Nginx::start(Protocol::Http2, "http2_max_concurrent_streams 4; keepalive_requests 50;");
         // No breaker, since nginx refuses the streams that the client opens before it knows the limit.
-        let (client, policy) = (nginx.client(), Policy::default().schedule(fixed(MILLISECOND * 50)));
+        let (client, policy) =
+            (nginx.client(), Policy::default().schedule(fixed(MILLISECOND * 50)));
         let call = async |number| {
             let request = client.post(nginx.url(format!("{path}{number}")));
             request.body("an order").send_with(&policy).await
@@ -157,6 +158,29 @@ async fn no_post_that_is_waiting_for_a_stream_at_a_goaway_arrives_twice() {
         let log = each_post_arrived_at_most_once(nginx, 1000, &failed).await;
         let is_whole = |entry: &Entry| entry.status != 200 || entry.body == "an order";
         assert!(path.is_empty() || log.iter().all(is_whole), "a body arrived changed");
+    }
+}
+
+#[tokio::test(flavor = "multi_thread", worker_threads = 4)]
+async fn a_crowd_of_posts_tells_a_429_from_one_that_follows_a_redirect_to_the_same_url() {
+    // Short connections, so that calls also race for new ones.
+    let settings = "keepalive_requests 20; location /direct { return 429; }
+        location /moved { if ($request_method = POST) { return 303 $request_uri; } return 429; }";
+    for protocol in [Protocol::Http1, Protocol::Http2] {
+        let nginx = Nginx::start(protocol, settings);
+        let (client, policy) = (nginx.client(), Policy::default().no_retry());
+        for path in ["direct", "moved"] {
+            let call = async |_| client.post(nginx.url(path)).body("x").send_with(&policy).await;
+            let mut failed = failures(2000, call).await;
+            failed.retain(|(_, error)| error.status().is_some_and(|status| status == 429));
+            let unknown = failed.iter().filter(|(_, error)| error.outcome_unknown()).count();
+            println!("{protocol:?}, {path}: {unknown} of {} unknown", failed.len());
+            assert!(failed.len() >= 100);
+            match path {
+                "moved" => assert_eq!(unknown, failed.len()),
+                _ => assert!(unknown <= failed.len() / 100),
+            }
+        }
     }
 }
 

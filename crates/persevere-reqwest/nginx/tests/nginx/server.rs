@@ -96,15 +96,18 @@ impl Nginx {
 
     /// It follows redirects and retries by itself, as `Client::new()` does.
     pub fn client(&self) -> Client {
+        self.client_builder().build().unwrap()
+    }
+
+    pub fn client_builder(&self) -> ClientBuilder {
         let builder = client_that_trusts_nobody();
-        let builder = match self.protocol {
+        match self.protocol {
             Protocol::Http1 => builder,
             Protocol::Http2 => builder.http2_prior_knowledge(),
             Protocol::Tls => {
                 builder.tls_certs_only(Certificate::from_pem(self.read("ca.pem").as_bytes()))
             }
-        };
-        builder.build().unwrap()
+        }
     }
 
     pub fn signal(&self, signal: &str) {
