@@ -20,7 +20,7 @@ type StatusFilter = dyn Fn(StatusCode) -> bool + Send + Sync;
 /// A [`Policy`] with a classifier, breakers by host and other settings that only HTTP has.
 ///
 /// Without any of those, pass the `Policy` itself to [`send_with`](crate::SendWith::send_with).
-/// Cloning allocates nothing, and clones share the breakers. With the feature `middleware`, it is
+/// Cloning allocates nothing, and clones share the breakers and each host's retry budget. With the feature `middleware`, it is
 /// also a `reqwest_middleware::Middleware`.
 ///
 /// ```
@@ -162,6 +162,11 @@ impl HttpPolicy {
 
     pub(crate) fn peek_limit(&self, status: StatusCode) -> Option<u32> {
         self.peek.as_ref().and_then(|(filter, limit)| filter(status).then_some(*limit))
+    }
+
+    /// The policy with the retry budget of `url`'s origin.
+    pub(crate) fn for_origin(&self, url: &Url) -> Policy {
+        self.base.clone().budget_key((url.scheme(), url.host_str(), url.port()))
     }
 
     pub(crate) fn breaker_of_host(&self, url: &Url) -> Option<CircuitBreaker> {

@@ -37,7 +37,7 @@ impl fmt::Display for Target {
 
 /// `error` with its causes on one line, each said once.
 pub(crate) fn describe(error: &(dyn Error + 'static)) -> String {
-    let mut parts: Vec<_> = causes(error).map(|cause| without_secrets(cause)).collect();
+    let mut parts: Vec<_> = causes(error).map(without_secrets).collect();
     parts.dedup();
     parts.join(": ")
 }

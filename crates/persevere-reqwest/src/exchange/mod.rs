@@ -41,17 +41,19 @@ pub(crate) async fn run(
     let attempts = defer(|| exchange.attempt(transport));
     let (verdict, class) = (|e: &_| exchange.verdict(e), |_: &_| exchange.history().latest().class);
 
+    let url = exchange.outgoing.request().url();
+    let mut base = policy.for_origin(url);
     let outcome = if let Some(hook) = &policy.hook {
         let prepare = |attempt| exchange.prepare(&**hook, attempt);
-        let chain = policy.base.apply_prepared(prepare, attempts, verdict, class);
+        let chain = base.apply_prepared(prepare, attempts, verdict, class);
         // Boxed, so that a call without a hook is no larger for it.
         exchange.drive(Box::pin(chain.cancel_on(cancel))).await
     } else {
-        let breaker = policy.breaker_of_host(exchange.outgoing.request().url());
-        let for_host = breaker.map(|breaker| policy.base.clone().circuit_breaker(&breaker));
-        let policy = for_host.as_ref().unwrap_or(&policy.base);
+        if let Some(breaker) = policy.breaker_of_host(url) {
+            base = base.circuit_breaker(&breaker);
+        }
         let chain =
-            pin!(policy.apply_classified_by_error(attempts, verdict, class).cancel_on(cancel));
+            pin!(base.apply_classified_by_error(attempts, verdict, class).cancel_on(cancel));
         exchange.drive(chain).await
     };
     match outcome {

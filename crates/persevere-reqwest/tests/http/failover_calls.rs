@@ -187,13 +187,13 @@ fn a_total_that_runs_out_on_500s_names_the_500_as_its_cause() {
 }
 
 #[test]
-fn a_no_retry_call_and_a_total_of_zero_make_one_request() {
+fn a_no_retry_call_makes_one_request_and_a_total_of_zero_none() {
     on_a_held_clock(async {
         let server = Server::start([reply(500, "")]);
         gave_up(client(server.url(), one_knob(60)).no_retry().search("").await);
         assert_eq!(server.count(), 1);
         gave_up(client(server.url(), one_knob(0)).search("").await);
-        assert_eq!(server.count(), 2);
+        assert_eq!(server.count(), 1);
     });
 }
 

@@ -11,6 +11,7 @@ mod support;
 mod bodies;
 mod body_deadlines;
 mod breakers;
+mod budgets;
 mod downloads;
 mod failover_calls;
 mod failover_watch;
