@@ -7,8 +7,10 @@ use std::time::Duration;
 
 use pin_project::pin_project;
 
-use crate::base::{Error, Span, Tick};
-use crate::engine::{Cx, Many, NamedObserver, NoTotal, Operator, Sealed, Signal, Stopping};
+use crate::base::{Error, Tick};
+use crate::engine::{
+    Cx, Many, NamedObserver, NoTotal, Operator, Reports, Sealed, Signal, Stopping,
+};
 use crate::observe::{Event, Failure, Observer};
 
 /// What a stream yields under [`connection_events`](crate::Chain::connection_events).
@@ -79,6 +81,11 @@ impl<O, T, E> ConnectionEvents<O, T, E> {
     }
 }
 
+fn yield_event<T>(event: ConnectionEvent<T>, reports: Reports) -> Signal<ConnectionEvent<T>> {
+    reports.update(|report| report.is_made_up |= !matches!(event, ConnectionEvent::Item(_)));
+    Signal::Value(event)
+}
+
 struct Collector<'a, T>(RefCell<&'a mut VecDeque<ConnectionEvent<T>>>);
 
 impl<T> Observer for Collector<'_, T> {
@@ -120,22 +127,21 @@ impl<O: Operator<Ok = T, Err = E, Shape = Many>, T, E: Display> Operator
     fn poll_op(self: Pin<&mut Self>, mut cx: Cx<E>) -> Signal<Self::Ok> {
         let this = self.project();
         if let Some(event) = this.queue.pop_front() {
-            return Signal::Value(event);
+            return yield_event(event, cx.reports);
         }
-        let consumer_took = match mem::replace(this.next, Next::Poll) {
-            Next::Poll => Span::ZERO,
-            Next::PollSince(time) => cx.state.now().since(time),
+        match mem::replace(this.next, Next::Poll) {
+            Next::Poll => {}
+            Next::PollSince(time) => cx.note_consumer_since(time),
             Next::End => return Signal::End,
             Next::Fail(error) => {
                 cx.error.set(error);
                 return Signal::Failed;
             }
-        };
+        }
         cx.error.display = Some(|failure| failure);
         let (observer, attempts) = (&Collector(RefCell::new(this.queue)), &Cell::new(0));
         let node = cx.observers.prepend(NamedObserver { name: "", observer, attempts });
-        let signal =
-            this.inner.poll_op(Cx { observers: node.list(), consumer_took, ..cx.reborrow() });
+        let signal = this.inner.poll_op(Cx { observers: node.list(), ..cx.reborrow() });
 
         let first = this.queue.pop_front();
         match (signal, first.is_some()) {
@@ -150,7 +156,7 @@ impl<O: Operator<Ok = T, Err = E, Shape = Many>, T, E: Display> Operator
             }
             (Signal::End, true) => *this.next = Next::End,
         }
-        first.map_or(Signal::End, Signal::Value)
+        first.map_or(Signal::End, |event| yield_event(event, cx.reports))
     }
 
     fn stop(self: Pin<&mut Self>, stop: Stopping) -> Option<E> {
@@ -160,6 +166,16 @@ impl<O: Operator<Ok = T, Err = E, Shape = Many>, T, E: Display> Operator
             Next::Fail(error) => error.last_failure,
             _ => this.inner.stop(stop),
         }
+    }
+
+    fn delivered(self: Pin<&mut Self>, event: &Self::Ok) {
+        if let ConnectionEvent::Item(item) = event {
+            self.project().inner.delivered(item);
+        }
+    }
+
+    fn holds_item(&self) -> bool {
+        matches!(self.queue.back(), Some(ConnectionEvent::Item(_))) || self.inner.holds_item()
     }
 }
 

@@ -1,6 +1,106 @@
-//! `reset_on_item` and `reset_after`.
+//! When a stream starts its schedule again.
 
 use crate::support::*;
+
+const DAY: Duration = Duration::from_secs(86_400);
+
+/// How many connections `feed` makes in `time`, for a consumer that spends `pause` on each item.
+async fn connections(script: &Script, feed: impl Stream, pause: Duration, time: Duration) -> usize {
+    let before = script.attempts().len();
+    feed.take_until(sleep(time)).for_each(|_| sleep(pause)).await;
+    script.attempts().len() - before
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_feed_that_drops_once_a_day_lives_on() {
+    let quiet = Script::new().fail_after(DAY, 503);
+    let hourly = || (0..24).fold(Script::new(), |script, _| script.item_after(HOUR, 1));
+    for script in [quiet, hourly().fail_after(ZERO, 503), hourly().hang()] {
+        for pause in [ZERO, ms(100)] {
+            let feed = defer_stream(|| script.stream()).timeout_each(DAY + HOUR);
+            let feed = feed.retry_when(always, exponential(ms(100)).retries(5));
+            assert!(connections(&script, feed, pause, 30 * DAY).await >= 15, "{script:?}");
+        }
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_minute_is_enough_unless_reset_after_says_otherwise() {
+    let seconds = Duration::from_secs;
+    for (lasts, setting, lives_on) in [
+        (ms(59_999), None, false),
+        (seconds(60), None, true),
+        (seconds(5), Some(seconds(5)), true),
+        (seconds(119), Some(seconds(120)), false),
+        (HOUR, Some(Duration::MAX), false),
+    ] {
+        let script = Script::new().fail_after(lasts, 503);
+        let feed = defer_stream(|| script.stream()).retry_when(always, immediate().retries(5));
+        let feed = setting.into_iter().fold(feed, |feed, uptime| feed.reset_after(uptime));
+        let made = connections(&script, feed, ZERO, 8 * HOUR).await;
+        assert!(if lives_on { made > 400 } else { made == 6 }, "{made} of {lasts:?}");
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_future_has_no_uptime() {
+    let script = Script::new().fail_after(HOUR, 503);
+    let call = defer(|| script.call()).retry_when(always, immediate().retries(5));
+    assert_eq!(summary(call.timeout_total(DAY).await), (Failed, 6, 6 * 3_600_000, Some(503)));
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_silence_that_ends_in_a_timeout_is_no_uptime() {
+    let (limit, waits) = (ms(90_000), exponential(ms(100)).retries(5));
+    let accepts = || Script::new().connect_after(ZERO);
+    for script in [accepts().hang(), accepts().item_after(ms(59_000), 1).hang()] {
+        let source = || defer_connect(|| script.connect());
+        let each = source().timeout_each(limit).retry_when(always, waits).reset_after(ms(60_000));
+        assert_eq!(connections(&script, each, ZERO, DAY).await, 6);
+        let total = source().timeout_total(2 * limit).as_attempt().retry_when(always, waits);
+        assert_eq!(connections(&script, total, ZERO, DAY).await, 6);
+        let tier = source().timeout_each(limit).retry_when(always, immediate().retries(1));
+        assert_eq!(connections(&script, tier.retry_when(always, waits), ZERO, DAY).await, 12);
+        let mirrored = source().timeout_each(limit).fallback_stream(always, |_| stream::iter([9]));
+        let mirrored = mirrored.repeat(waits).reset_after(ms(60_000));
+        assert_eq!(connections(&script, mirrored, ZERO, DAY).await, 6);
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn the_consumers_time_is_no_uptime() {
+    let (uptime, waits) = (ms(5000), fixed(ms(5)).retries(5));
+    for (drops_after, pause) in [(0, 6000), (30, 6000), (30, 600_000)] {
+        let (pause, greets) = (ms(pause), || Script::new().item_after(ms(1), 1));
+        let script = greets().fail_after(ms(drops_after), 503);
+        let feed = || defer_stream(|| script.stream()).retry_when(always, waits);
+        assert_eq!(connections(&script, feed(), pause, DAY).await, 6);
+        let feed = || feed().reset_after(uptime);
+        assert_eq!(connections(&script, feed(), pause, DAY).await, 6);
+        assert_eq!(connections(&script, feed().heartbeat(ms(10), || 0), pause, DAY).await, 6);
+        assert_eq!(connections(&script, feed().connection_events(), pause, DAY).await, 6);
+
+        let script = greets().end_after(ms(drops_after));
+        let rounds = defer_stream(|| script.stream()).repeat(waits).reset_after(uptime);
+        assert_eq!(connections(&script, rounds, pause, DAY).await, 6);
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn the_wait_of_a_repeat_above_is_no_uptime() {
+    let script = (0..9).fold(Script::new(), |it, _| it.end_after(ZERO).fail_after(ZERO, 503));
+    let rounds = defer_stream(|| script.stream()).repeat(fixed(HOUR));
+    let feed = rounds.retry_when(always, immediate().retries(2));
+    assert_eq!(connections(&script, feed, ZERO, DAY).await, 6);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_healthy_connection_counts_for_an_outer_tier_though_the_inner_one_fails_after_it() {
+    let script = (0..9).fold(Script::new(), |it, _| it.fail_after(HOUR, 503).fail_after(ZERO, 503));
+    let inner = defer_stream(|| script.stream()).retry_when(always, immediate().retries(1));
+    let feed = inner.retry_when(always, immediate().retries(1));
+    assert_eq!(connections(&script, feed, ZERO, DAY).await, 20);
+}
 
 #[tokio::test(start_paused = true)]
 async fn an_item_starts_every_arms_count_again() {
