@@ -1,6 +1,6 @@
 //! A policy with the settings that only HTTP has.
 
-use std::{error::Error, fmt, sync::Arc};
+use std::{error::Error, fmt, pin::Pin, sync::Arc};
 
 use http::StatusCode;
 use persevere::{
@@ -9,9 +9,9 @@ use persevere::{
 };
 use reqwest::{Request, Url};
 
-use crate::{Answer, Decision, call::BoxFuture};
+use crate::{answer::Answer, decision::Decision, failure::BoxError};
 
-pub(crate) type BoxError = Box<dyn Error + Send + Sync>;
+pub(crate) type BoxFuture<'a, T> = Pin<Box<dyn Future<Output = T> + Send + 'a>>;
 pub(crate) type Hook =
     dyn Fn(Request, Attempt) -> BoxFuture<'static, Result<Request, BoxError>> + Send + Sync;
 type Classifier = dyn Fn(&Answer<'_>) -> Decision + Send + Sync;
@@ -20,7 +20,7 @@ type StatusFilter = dyn Fn(StatusCode) -> bool + Send + Sync;
 /// A [`Policy`] with a classifier, breakers by host and other settings that only HTTP has.
 ///
 /// Without any of those, pass the `Policy` itself to [`send_with`](crate::SendWith::send_with).
-/// Cloning allocates nothing, and clones share the breakers. With the feature `middleware`, it is
+/// Cloning allocates nothing, and clones share the breakers and each host's retry budget. With the feature `middleware`, it is
 /// also a `reqwest_middleware::Middleware`.
 ///
 /// ```
@@ -146,9 +146,8 @@ impl HttpPolicy {
     /// Promises that requests are never redirected. A failure to connect then proves that nothing
     /// was sent, so even a POST is retried after one.
     ///
-    /// reqwest reports a failure to reach a redirect's target just like a failure to reach the
-    /// first server, which by then has acted on the request. A client built with
-    /// `.redirect(reqwest::redirect::Policy::none())` is recognised and does not need this.
+    /// It matters only for the middleware and for a client with a custom redirect policy. There, a
+    /// failure to reach a redirect's target looks just like a failure to reach the first server.
     pub fn assume_no_redirects(mut self) -> Self {
         self.assume_no_redirects = true;
         self
@@ -163,6 +162,11 @@ impl HttpPolicy {
 
     pub(crate) fn peek_limit(&self, status: StatusCode) -> Option<u32> {
         self.peek.as_ref().and_then(|(filter, limit)| filter(status).then_some(*limit))
+    }
+
+    /// The policy with the retry budget of `url`'s origin.
+    pub(crate) fn for_origin(&self, url: &Url) -> Policy {
+        self.base.clone().budget_key((url.scheme(), url.host_str(), url.port()))
     }
 
     pub(crate) fn breaker_of_host(&self, url: &Url) -> Option<CircuitBreaker> {

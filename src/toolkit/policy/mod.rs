@@ -345,6 +345,17 @@ impl Policy {
         self.breaker.as_ref()
     }
 
+    /// The longest that a call may take, or `None` if the policy sets no deadline.
+    ///
+    /// ```
+    /// # use std::time::Duration;
+    /// assert_eq!(persevere::Policy::default().total_limit(), Some(Duration::from_secs(60)));
+    /// assert_eq!(persevere::Policy::new(Duration::MAX).total_limit(), None);
+    /// ```
+    pub fn total_limit(&self) -> Option<Duration> {
+        Some(self.deadline()).filter(|&total| total < Duration::MAX)
+    }
+
     /// The budget that the policy's calls use, to watch it.
     ///
     /// ```

@@ -9,7 +9,10 @@ mod server;
 mod support;
 
 mod bodies;
+mod body_deadlines;
 mod breakers;
+mod budgets;
+mod downloads;
 mod failover_calls;
 mod failover_watch;
 mod hints;
@@ -23,6 +26,7 @@ mod limits;
 #[cfg(feature = "middleware")]
 mod middleware;
 mod one_shot;
+mod proofs;
 mod redirects;
 mod retries;
 mod retry_after;
