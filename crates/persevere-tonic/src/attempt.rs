@@ -51,7 +51,7 @@ pub(crate) async fn send<C, Req, Res>(
     attempt: Attempt,
     shape: Shape,
 ) -> Result<(Response<Res>, Deadlines), Status> {
-    let (running, deadlines) = start(history, &mut request, attempt)?;
+    let (running, deadlines) = start(&history, &mut request, attempt)?;
     match deadlines.bound(method.start(&mut client, request)).await {
         Ok(response) => Ok((running.succeed(response), deadlines)),
         Err(status) => Err(deadlines.settle(running.fail(normalize(status, shape))).await),
@@ -72,7 +72,7 @@ pub(crate) fn messages<T>(
 
 /// Sets the attempt's headers.
 fn start<Req>(
-    history: History,
+    history: &History,
     request: &mut Request<Req>,
     attempt: Attempt,
 ) -> Result<(Running, Deadlines), Status> {
@@ -81,6 +81,7 @@ fn start<Req>(
         history.clear();
     }
     let (headers, now) = (request.metadata_mut().as_mut(), Instant::now());
+    let not_sent = |status| history.not_sent(status);
 
     let spent = now - history.first_attempt_at(now);
     let own = headers::timeout(headers).map_err(not_sent)?.map(|own| own.saturating_sub(spent));
@@ -94,10 +95,6 @@ fn start<Req>(
     headers::set_previous_attempts(headers, running.previous);
     let own = own.and_then(|own| now.checked_add(own));
     Ok((running, Deadlines { chain: attempt.deadline(), own }))
-}
-
-pub(crate) fn not_sent(status: Status) -> Status {
-    Cause::NotSent.ruled_out().attach(status.code(), status)
 }
 
 fn expired() -> Status {

@@ -9,7 +9,7 @@ use persevere::{Attempt, Policy, breaker::Class, defer_with};
 use pin_project::pin_project;
 use tonic::{Code, IntoRequest, IntoStreamingRequest, Request, Status};
 
-use crate::attempt::{self, copies, not_sent};
+use crate::attempt::{self, copies};
 use crate::failure::Shape;
 use crate::headers;
 use crate::history::History;
@@ -53,7 +53,7 @@ use crate::status::with_outcome;
 /// let sum = call_with(&policy, &client, PricesClient::sum, futures::stream::iter([Query::of("tea")]));
 /// ```
 #[doc(alias = "unary", alias = "retryPolicy")]
-pub fn call_with<C, Req, Res, ReqHint, ResHint>(
+pub fn call_with<C, Req, Res, UseSendStreamWithToSendAStream, UseResumeCallToReadAStream>(
     policy: &Policy,
     client: &C,
     method: impl ClientMethod<C, Req, Res>,
@@ -61,8 +61,8 @@ pub fn call_with<C, Req, Res, ReqHint, ResHint>(
 ) -> Call<Res>
 where
     C: Clone + Send + 'static,
-    Req: NotAStream<ReqHint> + Clone + Send + 'static,
-    Res: NotAStream<ResHint> + Send + 'static,
+    Req: NotAStream<UseSendStreamWithToSendAStream> + Clone + Send + 'static,
+    Res: NotAStream<UseResumeCallToReadAStream> + Send + 'static,
 {
     let request = request.into_request();
     let timeout = headers::timeout(request.metadata().as_ref());
@@ -97,7 +97,7 @@ where
 /// let quotes = send_stream_with(&policy, &client, PricesClient::echo, futures::stream::empty::<Query>());
 /// ```
 #[doc(alias = "client_streaming")]
-pub fn send_stream_with<C, R, Res, ResHint>(
+pub fn send_stream_with<C, R, Res, UseResumeCallToReadAStream>(
     policy: &Policy,
     client: &C,
     method: impl ClientMethod<C, R::Stream, Res>,
@@ -106,7 +106,7 @@ pub fn send_stream_with<C, R, Res, ResHint>(
 where
     C: Clone + Send + 'static,
     R: IntoStreamingRequest,
-    Res: NotAStream<ResHint> + Send + 'static,
+    Res: NotAStream<UseResumeCallToReadAStream> + Send + 'static,
 {
     let request = requests.into_streaming_request();
     let (timeout, mut request) = (headers::timeout(request.metadata().as_ref()), Some(request));
@@ -239,7 +239,8 @@ impl<Res> Settings<Res> {
             true => codes.unwrap_or(Codes::of([Code::Unavailable])).with(Code::DeadlineExceeded),
             false => codes.unwrap_or_default(),
         };
-        let (history, timeout) = (History::default(), timeout.map_err(not_sent)?);
+        let history = History::default();
+        let timeout = timeout.map_err(|status| history.not_sent(status))?;
         let attempts = defer_with(|next| attempt(history.clone(), next));
         let chain =
             policy.apply_classified(attempts, |error| codes.verdict_or_unseen(error), classifier);

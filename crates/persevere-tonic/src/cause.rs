@@ -30,19 +30,22 @@ pub(crate) enum Cause {
 impl Cause {
     /// For an attempt that the server may have carried out.
     pub(crate) fn unproven(self) -> Finding {
-        Finding { cause: self, may_have_run: true }
+        Finding { cause: self, may_have_run: true, unseen_attempts: 0 }
     }
 
     /// For an attempt that no handler can have seen.
     pub(crate) fn ruled_out(self) -> Finding {
-        Finding { cause: self, may_have_run: false }
+        Finding { cause: self, may_have_run: false, unseen_attempts: 1 }
     }
 }
 
 #[derive(Debug, Clone, Copy)]
 pub(crate) struct Finding {
     pub(crate) cause: Cause,
+    /// Of this attempt alone.
     pub(crate) may_have_run: bool,
+    /// How many attempts the call has made, if no handler can have seen any. Otherwise 0.
+    pub(crate) unseen_attempts: u32,
 }
 
 impl Finding {

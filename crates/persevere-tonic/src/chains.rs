@@ -31,7 +31,7 @@ use crate::method::{BoxFuture, ClientMethod, NotAStream};
 /// # Ok(()) }
 /// ```
 #[doc(alias = "hedgingPolicy")]
-pub fn defer_call<C, M, R, Req, Res, ReqHint, ResHint>(
+pub fn defer_call<C, M, R, Req, Res, UseSendStreamWithToSendAStream, UseResumeCallToReadAStream>(
     client: &C,
     method: M,
     request: R,
@@ -41,7 +41,7 @@ pub fn defer_call<C, M, R, Req, Res, ReqHint, ResHint>(
     + NoTotal
     + SingleAttempt
     + Send
-    + use<C, M, R, Req, Res, ReqHint, ResHint>,
+    + use<C, M, R, Req, Res, UseSendStreamWithToSendAStream, UseResumeCallToReadAStream>,
     Response<Res>,
     Status,
 >
@@ -49,8 +49,8 @@ where
     C: Clone + Send + 'static,
     M: ClientMethod<C, Req, Res>,
     R: IntoRequest<Req>,
-    Req: NotAStream<ReqHint> + Clone + Send + 'static,
-    Res: NotAStream<ResHint> + Send + 'static,
+    Req: NotAStream<UseSendStreamWithToSendAStream> + Clone + Send + 'static,
+    Res: NotAStream<UseResumeCallToReadAStream> + Send + 'static,
 {
     let (client, history, copy) =
         (client.clone(), History::default(), copies(request.into_request()));
@@ -113,8 +113,10 @@ where
         let opening =
             send(history.clone(), client.clone(), method.clone(), request, attempt, Shape::Resumed);
         let opening: BoxFuture<'static, _> = Box::pin(opening);
+        let history = history.clone();
         async move {
             let (response, deadlines) = opening.await?;
+            history.stream_opened();
             Ok(messages(response.into_inner(), deadlines))
         }
     };

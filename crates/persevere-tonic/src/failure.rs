@@ -28,6 +28,9 @@ pub(crate) fn normalize(mut status: Status, shape: Shape) -> Status {
     if chain_error(&status).is_some() {
         return status;
     }
+    if let Some(inner) = Finding::of(&status) {
+        return conclude(inner.cause, inner.unseen_attempts > 0).attach(status.code(), status);
+    }
     if let Some((code, message)) = misreported(&status) {
         return restate(code, message, &mut status);
     }
@@ -40,7 +43,11 @@ pub(crate) fn normalize(mut status: Status, shape: Shape) -> Status {
         (Cause::Aborted, _) | (Cause::Reset, Shape::Unary | Shape::ClientStream) => status.code(),
         _ => Code::Unavailable,
     };
-    Finding { cause, may_have_run: !proves_unseen(&status, cause, shape) }.attach(code, status)
+    conclude(cause, proves_unseen(&status, cause, shape)).attach(code, status)
+}
+
+fn conclude(cause: Cause, is_unseen: bool) -> Finding {
+    if is_unseen { cause.ruled_out() } else { cause.unproven() }
 }
 
 fn proves_unseen(status: &Status, cause: Cause, shape: Shape) -> bool {

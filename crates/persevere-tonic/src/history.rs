@@ -24,6 +24,21 @@ struct Attempts {
     was_closed: bool,
     /// A status that forbade retries. It holds for the rest of a hedge's race.
     forbidden_by: Option<Status>,
+    /// Whether a stream has been open. This outlasts the calls that resume it.
+    has_opened: bool,
+}
+
+impl Attempts {
+    /// Makes the proof that one attempt did not run say what is known of all `attempts`. A chain of
+    /// the user's may hand out that attempt's status as the call's.
+    fn widen_proof(&self, status: Status, attempts: u32) -> Status {
+        let Some(finding) = Finding::of(&status).filter(|it| !it.may_have_run) else {
+            return status;
+        };
+        let may_have_run = self.has_opened || self.deliveries.may_have_run();
+        let unseen_attempts = if may_have_run { 0 } else { attempts };
+        Finding { unseen_attempts, ..finding }.attach(status.code(), status)
+    }
 }
 
 impl History {
@@ -33,7 +48,19 @@ impl History {
 
     /// Makes the next attempt the first of a new call.
     pub(crate) fn clear(&self) {
-        *self.attempts() = Attempts::default();
+        let mut attempts = self.attempts();
+        *attempts = Attempts { has_opened: attempts.has_opened, ..Attempts::default() };
+    }
+
+    pub(crate) fn stream_opened(&self) {
+        self.attempts().has_opened = true;
+    }
+
+    /// For an attempt that fails before it starts.
+    pub(crate) fn not_sent(&self, status: Status) -> Status {
+        let attempts = self.attempts();
+        let status = Cause::NotSent.ruled_out().attach(status.code(), status);
+        attempts.widen_proof(status, attempts.started.saturating_add(1))
     }
 
     pub(crate) fn may_have_run(&self) -> bool {
@@ -44,7 +71,7 @@ impl History {
         *self.attempts().first_at.get_or_insert(now)
     }
 
-    pub(crate) fn start(self) -> Result<Running, Status> {
+    pub(crate) fn start(&self) -> Result<Running, Status> {
         let mut attempts = self.attempts();
         if let Some(status) = &attempts.forbidden_by {
             return Err(status.clone());
@@ -54,7 +81,7 @@ impl History {
         attempts.deliveries.sent();
         attempts.running += 1;
         drop(attempts);
-        Ok(Running { history: self, previous })
+        Ok(Running { history: self.clone(), previous })
     }
 }
 
@@ -89,6 +116,8 @@ impl Running {
         if let Some(closed) = closed.filter(|_| was_closed) {
             status = Finding { cause: Cause::Unreachable, ..closed }.attach(status.code(), status);
         }
+
+        status = attempts.widen_proof(status, attempts.started);
 
         if Pushback::of(&status) == Pushback::DoNotRetry {
             attempts.forbidden_by = Some(status.clone());

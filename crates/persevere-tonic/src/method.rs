@@ -14,6 +14,9 @@ pub(crate) type BoxFuture<'a, T> = Pin<Box<dyn Future<Output = T> + Send + 'a>>;
 /// your own can change each attempt. So can an async closure whose arguments have their types written out.
 /// The trait is sealed.
 ///
+/// Such a function makes one call and does not turn a message into a stream. Its error is read as that
+/// of the whole attempt, so a refused connection repeats all that the function did before it.
+///
 /// ```
 /// use prices::{PricesClient, Query, Quote, Shop};
 /// use tonic::{Request, Response, Status, transport::Channel};
@@ -67,12 +70,12 @@ where
 }
 
 /// Any type but a stream. Rust has no negative bounds, so a stream gets two impls, and the compiler
-/// cannot infer `Hint`. Its error shows the second, whose name says what to do.
+/// cannot infer `Hint`. Its error names the caller's type parameter, so that name says what to do.
 pub trait NotAStream<Hint> {}
 
 impl<T> NotAStream<()> for T {}
 
-impl<T: Stream> NotAStream<UseResumeCallToReadAStreamAndSendStreamWithToSendOne> for T {}
+impl<T: Stream> NotAStream<AStreamDoesNotFitHere> for T {}
 
 #[derive(Debug)]
-pub enum UseResumeCallToReadAStreamAndSendStreamWithToSendOne {}
+pub enum AStreamDoesNotFitHere {}

@@ -5,7 +5,7 @@ use std::{borrow::Borrow, time::Duration};
 use persevere::{Error, ErrorKind, Verdict, breaker::Class};
 use tonic::{Code, Status};
 
-use crate::cause::Cause;
+use crate::cause::{Cause, Finding};
 use crate::pushback::Pushback;
 use crate::status::{cause_of, outcome_unknown};
 
@@ -82,7 +82,10 @@ impl Codes {
 
     /// Also retries what no handler has seen, which is safe for any call. That is always `Unavailable`.
     pub(crate) fn verdict_or_unseen(self, error: &Error<Status>) -> Verdict {
-        let is_unseen = error.failed_with(|status| !outcome_unknown(status));
+        let is_unseen = error.failed_with(|status| match Finding::of(status) {
+            Some(attempt) => !attempt.may_have_run,
+            None => !outcome_unknown(status),
+        });
         if is_unseen { self.with(Code::Unavailable) } else { self }.verdict(error)
     }
 }

@@ -6,7 +6,7 @@ use persevere::{Error, ErrorKind, Refusal};
 use tonic::{Code, Status};
 
 use crate::cause::{Cause, Finding};
-use crate::pushback;
+use crate::{headers, pushback};
 
 /// The source of a status that was made from a chain's error.
 struct Ended {
@@ -60,9 +60,11 @@ impl std::error::Error for Ended {
 /// # }
 /// ```
 pub fn into_status(error: Error<Status>) -> Status {
-    // The error says how its last failure ended, and of the other attempts only that they started.
-    let ruled_out = error.last_failure().is_some_and(|last| !outcome_unknown(last));
-    let outcome_unknown = error.attempts() > u32::from(ruled_out);
+    // A failure knows nothing of what started after it. A timeout or a cancellation may have cut a
+    // fallback, which is not even counted.
+    let is_cut = error.failure().is_none() && !error.is_rejected();
+    let unseen = error.last_failure().map(|last| if is_cut { 0 } else { unseen_attempts(last) });
+    let outcome_unknown = unseen == Some(0) || error.attempts() > unseen.unwrap_or(0);
     with_outcome(error, outcome_unknown)
 }
 
@@ -77,6 +79,10 @@ pub(crate) fn with_outcome(error: Error<Status>, outcome_unknown: bool) -> Statu
     };
     let mut status =
         error.failure().cloned().unwrap_or_else(|| Status::new(code, error.kind().to_string()));
+    if error.failure().is_none() {
+        let previous = error.attempts().saturating_sub(1);
+        headers::set_previous_attempts(status.metadata_mut().as_mut(), previous);
+    }
     // A half-open circuit gives zero, which would call everyone back at once.
     if let Some(wait) = error.retry_after().filter(|wait| error.is_rejected() && !wait.is_zero()) {
         pushback::demand(&mut status, wait);
@@ -122,8 +128,10 @@ pub fn chain_error(status: &Status) -> Option<&Error<Status>> {
 ///
 /// It is false only with proof that no attempt reached a handler, such as a refused connection or an
 /// open circuit. No status from the server is such proof, because a handler can fail after it has
-/// acted, or pass on another service's status. [`into_status`] sees only the last failure, so after
-/// a retry in a chain of your own it is always true.
+/// acted, or pass on another service's status.
+///
+/// A chain does not count its `fallback` as an attempt. So once a fallback has failed, its status may
+/// say nothing of the attempt before it. Ask about that one in the fallback's filter.
 ///
 /// ```
 /// use persevere_tonic::{call_with, outcome_unknown};
@@ -140,8 +148,13 @@ pub fn chain_error(status: &Status) -> Option<&Error<Status>> {
 /// # }
 /// ```
 pub fn outcome_unknown(status: &Status) -> bool {
+    unseen_attempts(status) == 0
+}
+
+/// How many attempts `status` proves not to have run. A whole call is one attempt of an outer chain.
+fn unseen_attempts(status: &Status) -> u32 {
     match ended(status) {
-        Some(ended) => ended.outcome_unknown,
-        None => Finding::of(status).is_none_or(|finding| finding.may_have_run),
+        Some(ended) => u32::from(!ended.outcome_unknown),
+        None => Finding::of(status).map_or(0, |finding| finding.unseen_attempts),
     }
 }

@@ -148,8 +148,8 @@ async fn a_response_says_when_another_attempt_may_have_run() {
 }
 
 #[tokio::test(start_paused = true)]
-async fn a_chain_of_ones_own_knows_the_outcome_of_a_single_attempt_only() {
-    for (is_down, retries, unknown) in [(true, 0, false), (false, 0, true), (true, 1, true)] {
+async fn a_chain_of_ones_own_knows_the_outcome() {
+    for (is_down, retries, unknown) in [(true, 0, false), (false, 0, true), (true, 1, false)] {
         let server = Scripted::new([fail(Code::NotFound)]);
         server.network.set_down(is_down);
         let call = defer_call(&server.client, PricesClient::get, tea())
@@ -200,5 +200,16 @@ async fn no_error_prints_the_metadata_of_a_request_or_a_response() {
             text += &format!("{status} {status:?} {error} {error:?}");
             assert!(!text.contains("hunter2"), "{text}");
         }
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_timeout_after_a_retry_counts_the_previous_attempts() {
+    for (steps, previous) in [(vec![HANG], None), (vec![fail(Code::Unavailable), HANG], Some("1"))]
+    {
+        let status = read(&policy(), &Scripted::new(steps).client).await.unwrap_err();
+        let count = status.metadata().get("grpc-previous-rpc-attempts");
+        assert_eq!(status.code(), Code::DeadlineExceeded);
+        assert_eq!(count.map(|it| it.to_str().unwrap()), previous);
     }
 }

@@ -1,15 +1,16 @@
 //! A call that is not known to be idempotent runs at most once, and says when that is in doubt.
 
-use futures::stream;
+use futures::{StreamExt, stream};
 use h2::Reason;
-use persevere::Policy;
+use persevere::{Policy, schedule::fixed};
 use persevere_tonic::*;
-use prices::{PricesClient, Query, Quote};
+use prices::{PricesClient, Query, Quote, Shop};
 use tokio::time::sleep;
 use tonic::{Code, Request, Response, Status};
 
 use crate::raw::*;
 use crate::script::*;
+use crate::streams::{ticks, watch};
 use crate::support::*;
 
 fn ending(status: Status) -> (Code, bool) {
@@ -169,16 +170,98 @@ async fn the_last_attempt_of_an_inner_call_proves_nothing_of_its_first() {
         let call = policy().retries(1).apply(attempts, retry_on([Code::Unavailable]));
         call.await.map_err(|error| Status::from_error(error.into()))
     }
-    for is_chain in [false, true] {
+    async fn last(client: &mut Client, _: Request<Query>) -> Result<Response<Quote>, Status> {
+        let call = defer_call(client, PricesClient::get, tea())
+            .retry_when(|_| true, fixed(ms(100)).retries(1));
+        call.await.map_err(|error| error.failure().unwrap().clone())
+    }
+    for method in 0..3 {
         let server = Scripted::new([HANG]);
-        let outer = tokio::spawn(match is_chain {
-            false => call_with(&policy(), &server.client, call, tea()),
-            true => call_with(&policy(), &server.client, chain, tea()),
+        let outer = tokio::spawn(match method {
+            0 => call_with(&policy(), &server.client, call, tea()),
+            1 => call_with(&policy(), &server.client, chain, tea()),
+            _ => call_with(&policy(), &server.client, last, tea()),
         });
         sleep(ms(10)).await;
         server.network.set_down(true);
         server.network.cut_after(ms(0));
         let status = outer.await.unwrap().unwrap_err();
         assert_eq!((outcome_unknown(&status), chain_error(&status).unwrap().attempts()), (true, 1));
+    }
+}
+
+/// What the last failure says of the outcome, and what the whole error does.
+fn outcomes(error: persevere::Error<Status>) -> [bool; 2] {
+    [outcome_unknown(error.last_failure().unwrap()), outcome_unknown(&into_status(error))]
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_later_attempt_that_is_not_sent_does_not_hide_one_that_ran() {
+    for (timeout, code) in [("10S", Code::Unavailable), ("50m", Code::DeadlineExceeded)] {
+        let server = Scripted::new([HANG]);
+        let call =
+            defer_call(&server.client, PricesClient::get, with_header("grpc-timeout", timeout));
+        let call = tokio::spawn(call.retry_when(|_| true, fixed(ms(100)).retries(2)));
+        sleep(ms(10)).await;
+        server.network.set_down(true);
+        server.network.cut_after(ms(0));
+        let error = call.await.unwrap().unwrap_err();
+        assert_eq!((error.failure().unwrap().code(), outcomes(error)), (code, [true; 2]));
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_chain_whose_attempts_were_all_refused_ran_nothing() {
+    let server = Scripted::new([OK]);
+    server.network.set_down(true);
+    let call = || defer_call(&server.client, PricesClient::get, tea());
+    let thrice = fixed(ms(100)).retries(2);
+
+    assert_eq!(outcomes(call().retry_when(|_| true, thrice).await.unwrap_err()), [false; 2]);
+    assert_eq!(outcomes(call().hedge(ms(50), 2).await.unwrap_err()), [false; 2]);
+    let mut quotes = Box::pin(watch(&server.client).retry_when(|_| true, thrice));
+    assert_eq!(outcomes(quotes.next().await.unwrap().unwrap_err()), [false; 2]);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_refused_reconnection_does_not_hide_that_a_stream_was_open() {
+    let network = Network::serving(Shop::default().on_watch(|_| async { Ok(ticks(0)) }));
+    let quotes =
+        watch(&network.client()).retry_when(|_| true, fixed(ms(100)).retries(2)).reset_on_item();
+    let mut quotes = Box::pin(quotes);
+    quotes.next().await.unwrap().unwrap();
+    network.set_down(true);
+    network.cut_after(ms(0));
+    assert_eq!(outcomes(quotes.next().await.unwrap().unwrap_err()), [true; 2]);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_refusal_is_retried_after_an_attempt_that_ran() {
+    let (network, _) = raw_server(|index, mut respond| async move {
+        match index {
+            0 => send_quote(&mut respond, 1, Code::Aborted),
+            1 => respond.send_reset(Reason::REFUSED_STREAM),
+            _ => send_quote(&mut respond, 7, Code::Ok),
+        }
+    });
+    let response = get(&policy(), &network.client()).retry_on([Code::Aborted]).await.unwrap();
+    assert_eq!(response.get_ref().cents, 7);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_primary_that_is_unreachable_does_not_hide_that_the_fallback_ran() {
+    for (step, breaker_is_open) in [(HANG, false), (fail(Code::Internal), true)] {
+        let (primary, backup) = (Scripted::new([OK]), Scripted::new([step]));
+        primary.network.set_down(true);
+        let breaker = crate::guards::breaker(1);
+        if breaker_is_open {
+            get(&policy().circuit_breaker(&breaker), &primary.client).await.unwrap_err();
+        }
+        let call = defer_call(&primary.client, PricesClient::get, tea())
+            .circuit_breaker(&breaker)
+            .fallback(|_| true, |_| get(&policy(), &backup.client))
+            .timeout_total(ms(1_000));
+        assert!(outcome_unknown(&into_status(call.await.unwrap_err())));
+        assert_eq!(backup.arrivals().len(), 1);
     }
 }
