@@ -84,7 +84,11 @@ where
         *this.last_failure = None;
         match result {
             Some(Ok(value)) => Signal::Value(value),
-            Some(Err(failure)) => cx.fail_after(*this.effect, failure),
+            Some(Err(failure)) => {
+                let failed = cx.fail_after(*this.effect, failure);
+                cx.error.get().is_from_fallback = true;
+                failed
+            }
             None => Signal::End,
         }
     }

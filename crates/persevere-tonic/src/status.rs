@@ -64,7 +64,9 @@ pub fn into_status(error: Error<Status>) -> Status {
     // fallback, which is not even counted.
     let is_cut = error.failure().is_none() && !error.is_rejected();
     let unseen = error.last_failure().map(|last| if is_cut { 0 } else { unseen_attempts(last) });
-    let outcome_unknown = unseen == Some(0) || error.attempts() > unseen.unwrap_or(0);
+    // A fallback's status vouches for none of the attempts.
+    let vouched = unseen.filter(|_| !error.is_from_fallback());
+    let outcome_unknown = unseen == Some(0) || error.attempts() > vouched.unwrap_or(0);
     with_outcome(error, outcome_unknown)
 }
 

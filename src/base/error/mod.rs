@@ -50,6 +50,7 @@ pub struct Error<E> {
     pub(crate) stop_reason: Option<StopReason>,
     pub(crate) retry_after: Option<Duration>,
     pub(crate) last_failure: Option<E>,
+    pub(crate) is_from_fallback: bool,
 }
 
 impl<E> Error<E> {
@@ -61,7 +62,15 @@ impl<E> Error<E> {
             Cause::Refused(refusal) => (None, refusal.retry_after()),
             _ => (None, None),
         };
-        Self { cause, attempts, elapsed, stop_reason, retry_after, last_failure: last }
+        Self {
+            cause,
+            attempts,
+            elapsed,
+            stop_reason,
+            retry_after,
+            last_failure: last,
+            is_from_fallback: false,
+        }
     }
 
     /// What ended the attempt or the chain.
@@ -97,6 +106,12 @@ impl<E> Error<E> {
     /// Whether a breaker or another guard refused the call before it started.
     pub fn is_rejected(&self) -> bool {
         matches!(self.cause, Cause::Rejected(_) | Cause::Refused(_))
+    }
+
+    /// Whether it is a [`fallback`](crate::Chain::fallback) that failed. Its failure then says
+    /// nothing of the attempts before it.
+    pub fn is_from_fallback(&self) -> bool {
+        self.is_from_fallback
     }
 
     /// Which guard refused the call and why, if the kind is [`Refused`](ErrorKind::Refused).
@@ -263,9 +278,17 @@ impl<E> Error<E> {
     }
 
     pub(crate) fn map_last<F>(self, map: impl FnOnce(E) -> Option<F>) -> Error<F> {
-        let Self { cause, attempts, elapsed, stop_reason, retry_after, last_failure } = self;
+        let Self {
+            cause,
+            attempts,
+            elapsed,
+            stop_reason,
+            retry_after,
+            last_failure,
+            is_from_fallback,
+        } = self;
         let last_failure = last_failure.and_then(map);
-        Error { cause, attempts, elapsed, stop_reason, retry_after, last_failure }
+        Error { cause, attempts, elapsed, stop_reason, retry_after, last_failure, is_from_fallback }
     }
 
     /// Whether its failure has been moved to another error, which has it as its last failure.
@@ -274,11 +297,10 @@ impl<E> Error<E> {
     }
 
     pub(crate) fn as_ref(&self) -> Error<&E> {
-        let Self { ref cause, attempts, ref elapsed, stop_reason, retry_after, ref last_failure } =
-            *self;
-        let (cause, elapsed, last_failure) =
-            (cause.clone(), elapsed.clone(), last_failure.as_ref());
-        Error { cause, attempts, elapsed, stop_reason, retry_after, last_failure }
+        let Self { attempts, stop_reason, retry_after, is_from_fallback, .. } = *self;
+        let (cause, elapsed) = (self.cause.clone(), self.elapsed.clone());
+        let last_failure = self.last_failure.as_ref();
+        Error { cause, attempts, elapsed, stop_reason, retry_after, last_failure, is_from_fallback }
     }
 }
 
@@ -286,6 +308,7 @@ impl<E> Error<Error<E>> {
     pub(crate) fn flatten(mut self) -> Error<E> {
         if let (Cause::Failed, Some(inner)) = (&self.cause, &self.last_failure) {
             self.cause = inner.cause.clone();
+            self.is_from_fallback |= inner.is_from_fallback;
             self.stop_reason = self.stop_reason.or(inner.stop_reason);
             self.retry_after = self.retry_after.max(inner.retry_after);
         }

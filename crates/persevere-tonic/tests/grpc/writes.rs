@@ -265,3 +265,13 @@ async fn a_primary_that_is_unreachable_does_not_hide_that_the_fallback_ran() {
         assert_eq!(backup.arrivals().len(), 1);
     }
 }
+
+#[tokio::test(start_paused = true)]
+async fn a_fallback_that_is_unreachable_does_not_hide_that_the_primary_ran() {
+    let (primary, backup) = (Scripted::new([fail(Code::Internal)]), Scripted::new([OK]));
+    backup.network.set_down(true);
+    let call = defer_call(&primary.client, PricesClient::get, tea())
+        .fallback(|_| true, |_| get(&policy().no_retry(), &backup.client));
+    assert!(outcome_unknown(&into_status(call.await.unwrap_err())));
+    assert_eq!(primary.arrivals().len(), 1);
+}
