@@ -84,6 +84,8 @@ async fn a_batch_outlasts_a_failover() {
         (Policy::new(secs(2)), 1000, ms(500), ms(50)),
         (Policy::default().schedule(fixed(secs(30))), 1000, secs(20), ms(100)),
         (Policy::default().retries(1), 1000, ms(50), secs(1)),
+        (Policy::default().schedule(fixed(ms(100))).retries(5), 1000, ms(350), ms(20)),
+        (Policy::default().schedule(fixed(secs(1))).retries(3), 1000, ms(2900), secs(1)),
         (Policy::default().budget(&RetryBudget::default()), 1000, secs(20), ms(20)),
     ] {
         let callee = Callee { down: ms(0)..failover, latency, ..Callee::default() };
@@ -164,4 +166,21 @@ async fn a_timeout_that_finds_the_budget_empty_ends_its_call() {
         Vec::from_iter(endings),
         [(ErrorKind::AttemptTimeout, Some(StopReason::BudgetSpent)); 200]
     );
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_lone_caller_whose_calls_keep_timing_out_makes_every_retry() {
+    let policy = Policy::default().attempt_timeout(ms(20)).schedule(fixed(ms(10))).retries(2);
+    for call in 0..300 {
+        let error = policy.run(std::future::pending::<Result<(), u16>>).await.unwrap_err();
+        assert_eq!((error.attempts(), error.elapsed()), (3, ms(80)), "call {call}");
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_retry_after_a_value_that_was_not_accepted_is_paid_for() {
+    let (policy, callee) = (Policy::default(), Callee::default());
+    let poll = || defer(|| callee.request()).retry_until(|()| false, immediate().retries(0));
+    calls_at(evenly(250, 10), || policy.apply(poll(), |_| true)).await;
+    assert!(callee.requests.get() <= 3000, "{:?}", callee.requests);
 }

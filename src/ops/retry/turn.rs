@@ -49,9 +49,10 @@ struct Queued {
     place: Place,
     rule: u32,
     since: Tick,
-    seen: News,
     /// When the call would have spent its schedule, had each of its retries been made and failed.
     schedule_ends: Tick,
+    /// The news at its last look since then. Earlier failures say nothing about its last retry.
+    seen: Option<News>,
 }
 
 impl<E> Settings<E> for Option<Turn> {
@@ -100,7 +101,7 @@ impl Turn {
                 self.answered(cx);
                 return decided;
             }
-            (ErrorKind::Failed, _) => false,
+            (ErrorKind::Failed | ErrorKind::NotAccepted, _) => false,
             (ErrorKind::AttemptTimeout | ErrorKind::TotalTimeout, _) => true,
             // The callee saw nothing, so this attempt cost nothing, and the next costs what it did.
             _ => {
@@ -116,8 +117,9 @@ impl Turn {
                 return decided;
             }
         };
+        let timeout = is_timeout.then_some(self.attempt_limit);
         let member = self.retrying.as_ref().map(|retrying| &retrying.member);
-        let (terms, news) = self.budget.note_failure(is_timeout, member);
+        let (terms, news) = self.budget.note_failure(timeout, member);
         let is_demanded = cx.error.get().retry_after >= Some(SHORTEST_FREE_DEMAND);
         let wait = decided?;
         let state = match terms {
@@ -159,8 +161,8 @@ impl Turn {
                 Some(seen) => State::Paid { at: since, seen },
                 None => {
                     let schedule_ends = rules.cursor_of(rule).ends(began, cx.cutoff, cx.state);
-                    let (place, seen) = self.budget.join_queue(cx.state.cx.waker());
-                    State::Queued(Queued { place, rule, since, seen, schedule_ends })
+                    let place = self.budget.join_queue(cx.state.cx.waker());
+                    State::Queued(Queued { place, rule, since, schedule_ends, seen: None })
                 }
             };
         }
@@ -200,15 +202,14 @@ impl Queued {
         }
         let (standing, news) = self.place.poll(cx.state.cx.waker());
         let Standing::Waiting { look_again_in } = standing else { return Poll::Ready(Some(news)) };
-        // The retries of others stand in for those that this call was not allowed to make.
-        let is_still_down =
-            news.answers == self.seen.answers && news.failed_retries > self.seen.failed_retries;
         let now = cx.state.now();
-        if now >= self.schedule_ends && is_still_down {
+        // The retries of others stand in for those that this call was not allowed to make.
+        if now >= self.schedule_ends
+            && let Some(seen) = self.seen.replace(news)
+            && news.answers == seen.answers
+            && news.failed_retries > seen.failed_retries
+        {
             return Poll::Ready(None);
-        }
-        if now >= self.schedule_ends && news.answers != self.seen.answers {
-            self.seen = news;
         }
         let overdue = now.since(self.schedule_ends).max(FIRST_LOOK);
         let next_look =

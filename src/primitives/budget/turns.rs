@@ -6,6 +6,8 @@ use std::sync::atomic::Ordering::Relaxed;
 use std::task::Waker;
 use std::time::Duration;
 
+use tokio::time::Instant;
+
 use super::{Ledger, RetryBudget, Shared};
 use crate::base::{Counts, Span};
 
@@ -18,6 +20,7 @@ pub(super) struct Queue {
     waiters: BTreeMap<u64, Waker>,
     joined: u64,
     news: News,
+    last_failure: Option<Instant>,
     /// The quickest answer to a retry since the queue formed.
     quickest: Option<Span>,
 }
@@ -79,17 +82,26 @@ impl RetryBudget {
         Member { _counted: self.shared.members.clone() }
     }
 
-    /// Notes a failed attempt, which was a retry if its call is a `member`.
-    pub(crate) fn note_failure(&self, is_timeout: bool, member: Option<&Member>) -> (Terms, News) {
+    /// Notes an attempt that has failed or reached its `timeout`. It was a retry if its call is a `member`.
+    pub(crate) fn note_failure(
+        &self,
+        timeout: Option<Span>,
+        member: Option<&Member>,
+    ) -> (Terms, News) {
         self.with_ledger(|Ledger { queue, .. }, shared| {
-            let is_alone = member.is_some() && Arc::strong_count(&shared.members) == 2;
+            let now = Instant::now();
+            let quiet_for = queue.last_failure.replace(now).map(|at| Span::between(at, now));
+            // A first attempt that fails at once is over too soon to tell one caller from a crowd.
+            let has_run_alone = timeout.is_some_and(|limit| quiet_for >= Some(limit));
+            let others = Arc::strong_count(&shared.members) - 1 - usize::from(member.is_some());
+            let is_alone = others == 0 && (member.is_some() || has_run_alone);
             queue.news.failures += 1;
             queue.news.failed_retries += u64::from(member.is_some());
             let terms = match is_alone {
                 // One caller makes no storm, so only numbers that the user has chosen limit it.
                 true if shared.is_own => Terms::Free,
                 // After a timeout the callee may still be working, and queued retries would bury it.
-                false if !is_timeout && shared.reserve > 0 => Terms::PayLater,
+                false if timeout.is_none() && shared.reserve > 0 => Terms::PayLater,
                 _ => Terms::PayNow,
             };
             (terms, queue.news)
@@ -120,7 +132,7 @@ impl RetryBudget {
         self.with_ledger(|ledger, _| ledger.debt.pay(100));
     }
 
-    pub(crate) fn join_queue(&self, waker: &Waker) -> (Place, News) {
+    pub(crate) fn join_queue(&self, waker: &Waker) -> Place {
         let waker = waker.clone();
         self.with_ledger(|Ledger { queue, .. }, _| {
             if queue.waiters.is_empty() {
@@ -128,7 +140,7 @@ impl RetryBudget {
             }
             queue.joined += 1;
             queue.waiters.insert(queue.joined, waker);
-            (Place { budget: self.clone(), number: Some(queue.joined) }, queue.news)
+            Place { budget: self.clone(), number: Some(queue.joined) }
         })
     }
 }
