@@ -23,6 +23,9 @@ async fn a_dead_service_gets_little_more_than_one_attempt_a_call() {
         (Policy::default(), 50, 60, 1.12),
         (Policy::new(secs(1)), 250, 20, 1.04),
         (Policy::default().schedule(immediate()).retries(3), 250, 20, 1.1),
+        (Policy::default().schedule(immediate()).retries(3), 50, 60, 1.2),
+        (Policy::default().schedule(fixed(ms(1))).retries(2), 250, 20, 1.1),
+        (Policy::default().schedule(fixed(ms(10))).retries(3), 50, 60, 1.2),
         (given(), 250, 30, 1.14),
     ] {
         let callee = Callee::dead();
@@ -178,9 +181,18 @@ async fn a_lone_caller_whose_calls_keep_timing_out_makes_every_retry() {
 }
 
 #[tokio::test(start_paused = true)]
+async fn a_lone_caller_whose_calls_keep_failing_makes_every_retry() {
+    let (policy, callee) = (Policy::new(ms(100)).schedule(fixed(ms(5))).retries(3), Callee::dead());
+    for call in 0..300 {
+        let error = policy.run(|| callee.request()).await.unwrap_err();
+        assert_eq!((error.attempts(), error.elapsed()), (4, ms(15)), "call {call}");
+    }
+}
+
+#[tokio::test(start_paused = true)]
 async fn a_retry_after_a_value_that_was_not_accepted_is_paid_for() {
     let (policy, callee) = (Policy::default(), Callee::default());
     let poll = || defer(|| callee.request()).retry_until(|()| false, immediate().retries(0));
-    calls_at(evenly(250, 10), || policy.apply(poll(), |_| true)).await;
+    calls_at(evenly(250, 10), || policy.apply(poll().as_attempt(), |_| true)).await;
     assert!(callee.requests.get() <= 3000, "{:?}", callee.requests);
 }

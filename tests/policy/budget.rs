@@ -101,9 +101,10 @@ async fn a_call_whose_turn_does_not_come_fails_with_its_own_error() {
     drain(&policy).await;
     let ending = |error: Error<u16>| (error.kind(), error.elapsed(), error.stop_reason());
     let expected = (ErrorKind::Failed, ms(200), Some(StopReason::BudgetSpent));
-    assert_eq!(second_try(&policy.clone().total(ms(200))).await.map_err(ending), Err(expected));
     let hurried = policy.run(down).timeout_total(ms(200));
-    assert_eq!(hurried.await.map_err(ending), Err(expected));
+    let (short, hurried) = tokio::join!(second_try(&policy.clone().total(ms(200))), hurried);
+    assert_eq!(short.map_err(ending), Err(expected));
+    assert_eq!(hurried.map_err(ending), Err(expected));
     assert_eq!(left(&policy), (0, 0));
 }
 

@@ -6,7 +6,7 @@ use std::time::Duration;
 use super::decide::Wait;
 use super::{Rules, Settings};
 use crate::base::{ErrorKind, Span, StopReason, Tick};
-use crate::budget::{Answered, Member, News, Place, RetryBudget, Standing, Terms};
+use crate::budget::{Answered, Failed, Member, News, Place, RetryBudget, Standing, Terms};
 use crate::engine::Cx;
 use crate::observe::Event;
 
@@ -118,8 +118,10 @@ impl Turn {
             }
         };
         let timeout = is_timeout.then_some(self.attempt_limit);
+        let wait = decided.map_or(Span::ZERO, |wait| wait.length);
+        let retry_at = cx.state.now().plus(wait).since(cx.began);
         let member = self.retrying.as_ref().map(|retrying| &retrying.member);
-        let (terms, news) = self.budget.note_failure(timeout, member);
+        let (terms, news) = self.budget.note_failure(Failed { timeout, retry_at }, member);
         let is_demanded = cx.error.get().retry_after >= Some(SHORTEST_FREE_DEMAND);
         let wait = decided?;
         let state = match terms {

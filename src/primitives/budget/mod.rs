@@ -29,7 +29,7 @@ pub use builder::RetryBudgetBuilder;
 use debt::Debt;
 use tokio::time::Instant;
 use turns::Queue;
-pub(crate) use turns::{Answered, Member, News, Place, Standing, Terms};
+pub(crate) use turns::{Answered, Failed, Member, News, Place, Standing, Terms};
 
 use crate::base::{AtomicU64, Counts, Mutex, Span, Stopwatch, Window, lock, saturate};
 

@@ -14,13 +14,20 @@ use crate::base::{Counts, Span};
 /// How often a waiter looks for itself, in case the one at the front is not being polled.
 const BACKUP: Duration = Duration::from_secs(5);
 
+/// Calls that fail more often than this are a crowd, even if each is over before the next begins.
+const LONE_SPACING: Span = Span::of(Duration::from_millis(10));
+
+/// A call that is quicker than this would not overlap the others of a crowd.
+const LONE_LENGTH: Span = Span::of(Duration::from_millis(1));
+
 #[derive(Default)]
 pub(super) struct Queue {
     /// The newest is served first. In a queue that cannot serve all, the oldest have no time left.
     waiters: BTreeMap<u64, Waker>,
     joined: u64,
     news: News,
-    last_failure: Option<Instant>,
+    /// When a call's first attempt last failed.
+    last_first_failure: Option<Instant>,
     /// The quickest answer to a retry since the queue formed.
     quickest: Option<Span>,
 }
@@ -41,6 +48,15 @@ pub(crate) enum Terms {
     PayNow,
     /// Take one when the schedule's wait is over, and queue for it if need be.
     PayLater,
+}
+
+/// An attempt that the callee has not answered.
+#[derive(Clone, Copy)]
+pub(crate) struct Failed {
+    /// The limit that it has reached, if it has timed out.
+    pub(crate) timeout: Option<Span>,
+    /// From the start of its call to the retry.
+    pub(crate) retry_at: Span,
 }
 
 /// A retry from the budget that the callee has answered.
@@ -82,26 +98,22 @@ impl RetryBudget {
         Member { _counted: self.shared.members.clone() }
     }
 
-    /// Notes an attempt that has failed or reached its `timeout`. It was a retry if its call is a `member`.
-    pub(crate) fn note_failure(
-        &self,
-        timeout: Option<Span>,
-        member: Option<&Member>,
-    ) -> (Terms, News) {
-        self.with_ledger(|Ledger { queue, .. }, shared| {
-            let now = Instant::now();
-            let quiet_for = queue.last_failure.replace(now).map(|at| Span::between(at, now));
-            // A first attempt that fails at once is over too soon to tell one caller from a crowd.
-            let has_run_alone = timeout.is_some_and(|limit| quiet_for >= Some(limit));
+    /// Notes a failed attempt, which was a retry if its call is a `member`.
+    pub(crate) fn note_failure(&self, failed: Failed, member: Option<&Member>) -> (Terms, News) {
+        self.with_ledger(|ledger, shared| {
             let others = Arc::strong_count(&shared.members) - 1 - usize::from(member.is_some());
-            let is_alone = others == 0 && (member.is_some() || has_run_alone);
+            // A first retry is paid for while that is possible, since a crowd may be on its way.
+            let is_exempt = member.is_some()
+                || (ledger.queue.is_spaced_out(failed)
+                    && (ledger.left(shared) == 0 || ledger.debt.is_stalled()));
+            let (is_alone, queue) = (others == 0 && is_exempt, &mut ledger.queue);
             queue.news.failures += 1;
             queue.news.failed_retries += u64::from(member.is_some());
             let terms = match is_alone {
                 // One caller makes no storm, so only numbers that the user has chosen limit it.
                 true if shared.is_own => Terms::Free,
                 // After a timeout the callee may still be working, and queued retries would bury it.
-                false if timeout.is_none() && shared.reserve > 0 => Terms::PayLater,
+                false if failed.timeout.is_none() && shared.reserve > 0 => Terms::PayLater,
                 _ => Terms::PayNow,
             };
             (terms, queue.news)
@@ -190,6 +202,14 @@ impl Queue {
 
     pub(super) fn len(&self) -> usize {
         self.waiters.len()
+    }
+
+    /// Notes the failure of a first attempt, and tells if it could be one caller's after the last.
+    fn is_spaced_out(&mut self, Failed { timeout, retry_at }: Failed) -> bool {
+        let now = Instant::now();
+        let spacing = LONE_SPACING.max(timeout.unwrap_or(Span::ZERO));
+        let last = self.last_first_failure.replace(now);
+        retry_at >= LONE_LENGTH && last.is_some_and(|last| Span::between(last, now) >= spacing)
     }
 
     /// What an answered retry gives back, in percent of a retry. While calls wait, that sets how

@@ -30,6 +30,8 @@ impl Policy {
     ///     "worst case: 10s\n\
     ///      attempts: at most 4, of up to 2s each\n\
     ///      waits: 1s, 2s, 4s\n\
+    ///      budget: 100 retries, refilled by 20% of answered calls and 2 a second; \
+    ///      in a crowd, a retry may wait for it while the total lasts\n\
     ///      warning: the total has room for at most 3 of the 5 retries",
     /// );
     /// ```
