@@ -203,7 +203,8 @@ impl Policy {
     /// ```
     /// # #[tokio::main(flavor = "current_thread", start_paused = true)] async fn main() {
     /// let budget = persevere::RetryBudget::default();
-    /// let policy = persevere::Policy::default().retries(3).budget(&budget);
+    /// let at_once = persevere::schedule::immediate().retries(3);
+    /// let policy = persevere::Policy::default().schedule(at_once).budget(&budget);
     ///
     /// policy.run(|| async { Err::<(), _>(503) }).await.unwrap_err();
     /// assert_eq!(budget.remaining(), 100 - 3);
