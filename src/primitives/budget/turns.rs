@@ -6,11 +6,19 @@ use std::sync::atomic::Ordering::Relaxed;
 use std::task::Waker;
 use std::time::Duration;
 
+use tokio::time::Instant;
+
 use super::{Ledger, RetryBudget, Shared};
 use crate::base::{Counts, Span};
 
 /// How often a waiter looks for itself, in case the one at the front is not being polled.
 const BACKUP: Duration = Duration::from_secs(5);
+
+/// Calls that fail more often than this are a crowd, even if each is over before the next begins.
+const LONE_SPACING: Span = Span::of(Duration::from_millis(10));
+
+/// A call that is quicker than this would not overlap the others of a crowd.
+const LONE_LENGTH: Span = Span::of(Duration::from_millis(1));
 
 #[derive(Default)]
 pub(super) struct Queue {
@@ -18,6 +26,8 @@ pub(super) struct Queue {
     waiters: BTreeMap<u64, Waker>,
     joined: u64,
     news: News,
+    /// When a call's first attempt last failed.
+    last_first_failure: Option<Instant>,
     /// The quickest answer to a retry since the queue formed.
     quickest: Option<Span>,
 }
@@ -38,6 +48,15 @@ pub(crate) enum Terms {
     PayNow,
     /// Take one when the schedule's wait is over, and queue for it if need be.
     PayLater,
+}
+
+/// An attempt that the callee has not answered.
+#[derive(Clone, Copy)]
+pub(crate) struct Failed {
+    /// The limit that it has reached, if it has timed out.
+    pub(crate) timeout: Option<Span>,
+    /// From the start of its call to the retry.
+    pub(crate) retry_at: Span,
 }
 
 /// A retry from the budget that the callee has answered.
@@ -80,16 +99,21 @@ impl RetryBudget {
     }
 
     /// Notes a failed attempt, which was a retry if its call is a `member`.
-    pub(crate) fn note_failure(&self, is_timeout: bool, member: Option<&Member>) -> (Terms, News) {
-        self.with_ledger(|Ledger { queue, .. }, shared| {
-            let is_alone = member.is_some() && Arc::strong_count(&shared.members) == 2;
+    pub(crate) fn note_failure(&self, failed: Failed, member: Option<&Member>) -> (Terms, News) {
+        self.with_ledger(|ledger, shared| {
+            let others = Arc::strong_count(&shared.members) - 1 - usize::from(member.is_some());
+            // A first retry is paid for while that is possible, since a crowd may be on its way.
+            let is_exempt = member.is_some()
+                || (ledger.queue.is_spaced_out(failed)
+                    && (ledger.left(shared) == 0 || ledger.debt.is_stalled()));
+            let (is_alone, queue) = (others == 0 && is_exempt, &mut ledger.queue);
             queue.news.failures += 1;
             queue.news.failed_retries += u64::from(member.is_some());
             let terms = match is_alone {
                 // One caller makes no storm, so only numbers that the user has chosen limit it.
                 true if shared.is_own => Terms::Free,
                 // After a timeout the callee may still be working, and queued retries would bury it.
-                false if !is_timeout && shared.reserve > 0 => Terms::PayLater,
+                false if failed.timeout.is_none() && shared.reserve > 0 => Terms::PayLater,
                 _ => Terms::PayNow,
             };
             (terms, queue.news)
@@ -120,7 +144,7 @@ impl RetryBudget {
         self.with_ledger(|ledger, _| ledger.debt.pay(100));
     }
 
-    pub(crate) fn join_queue(&self, waker: &Waker) -> (Place, News) {
+    pub(crate) fn join_queue(&self, waker: &Waker) -> Place {
         let waker = waker.clone();
         self.with_ledger(|Ledger { queue, .. }, _| {
             if queue.waiters.is_empty() {
@@ -128,7 +152,7 @@ impl RetryBudget {
             }
             queue.joined += 1;
             queue.waiters.insert(queue.joined, waker);
-            (Place { budget: self.clone(), number: Some(queue.joined) }, queue.news)
+            Place { budget: self.clone(), number: Some(queue.joined) }
         })
     }
 }
@@ -178,6 +202,14 @@ impl Queue {
 
     pub(super) fn len(&self) -> usize {
         self.waiters.len()
+    }
+
+    /// Notes the failure of a first attempt, and tells if it could be one caller's after the last.
+    fn is_spaced_out(&mut self, Failed { timeout, retry_at }: Failed) -> bool {
+        let now = Instant::now();
+        let spacing = LONE_SPACING.max(timeout.unwrap_or(Span::ZERO));
+        let last = self.last_first_failure.replace(now);
+        retry_at >= LONE_LENGTH && last.is_some_and(|last| Span::between(last, now) >= spacing)
     }
 
     /// What an answered retry gives back, in percent of a retry. While calls wait, that sets how
