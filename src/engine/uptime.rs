@@ -3,29 +3,44 @@
 use super::{Connection, Cx, PollState, Report, Signal};
 use crate::base::{Span, Tick};
 
+/// More items than a greeting has. A connection that gives so many is busy, and need never be silent.
+const BUSY: u8 = 100;
+
 /// How far a connection is from having been up for long enough.
 ///
-/// Only the time in which the consumer waits for it counts. That is the sum of its silences, except
-/// one that ends in a timeout.
+/// The time in which the consumer waits for it counts. That is the sum of its silences, except one
+/// that ends in a timeout. The consumer's own time counts only up to each [`BUSY`]th item.
 #[derive(Clone, Copy, PartialEq)]
 pub enum Uptime {
     Down,
     /// The consumer has an item, or is about to wait for the first.
     Paused {
         left: Span,
+        age: Age,
     },
     /// The consumer waits. If that goes on until `due`, it may be enough.
     Silent {
         due: Tick,
+        age: Age,
     },
     /// It stays so if a retry or a fallback above goes on to another connection.
     Reached,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+pub struct Age {
+    /// When the connection is old enough, if all of its time counts.
+    enough_at: Tick,
+    /// Since the last [`BUSY`]th.
+    items: u8,
 }
 
 /// What a poll has done to a silence.
 #[derive(Clone, Copy, PartialEq)]
 enum Silence {
     GoesOn,
+    /// By a beat or an event. It may yet end in a timeout.
+    Interrupted,
     Ended,
     TimedOut,
 }
@@ -41,46 +56,70 @@ impl Uptime {
         cx: Cx<E>,
     ) {
         let has_changed = report.connection.is_some() || report.recovered_from.is_some();
+        let is_item = matches!(signal, Signal::Value(_)) && !report.is_made_up;
         let silence = match (*self, signal) {
             (Self::Reached, _) => return,
-            // An item that was ready costs no reading of the clock.
-            (Self::Paused { .. }, Signal::Value(_)) if !has_changed => return,
+            (Self::Paused { left, .. }, _) if is_item && !has_changed && left != Span::ZERO => {
+                return self.count_item(cx.state);
+            }
             (_, Signal::Failed) if cx.error.get().is_timeout() => Silence::TimedOut,
             _ if report.recovered_from_timeout => Silence::TimedOut,
             (_, Signal::Pending) if !has_changed => Silence::GoesOn,
+            (_, Signal::Value(_)) if !has_changed && !is_item => Silence::Interrupted,
             _ => Silence::Ended,
         };
-        *self = self.next(silence, cx.consumer_took, cx.state).with(report, needed);
-        if let (Self::Paused { left }, Signal::Pending) = (*self, signal) {
-            *self = Self::Silent { due: cx.state.now().plus(left) };
+        *self = self.next(silence, cx.consumer_took, cx.state).with(report, needed, cx.state);
+        if is_item {
+            self.count_item(cx.state);
+        } else if let (Self::Paused { left, age }, Signal::Pending) = (*self, signal) {
+            *self = Self::Silent { due: cx.state.now().plus(left), age };
+        }
+    }
+
+    /// Most items cost no reading of the clock.
+    #[inline]
+    fn count_item(&mut self, state: &mut PollState) {
+        let Self::Paused { age, .. } = self else { return };
+        age.items += 1;
+        if age.items == BUSY {
+            *self = Self::lacking(age.enough_at.since(state.now()), Age { items: 0, ..*age });
         }
     }
 
     #[inline(never)]
     fn next(self, silence: Silence, consumer_took: Span, state: &mut PollState) -> Self {
-        let Self::Silent { due } = self else { return self };
-        let due = due.plus(consumer_took);
-        match silence {
-            Silence::GoesOn => Self::Silent { due },
-            Silence::Ended => Self::lacking(due.since(state.now())),
-            Silence::TimedOut => Self::Down,
+        let (left, age) = match (self, silence) {
+            (Self::Down | Self::Reached, _) => return self,
+            (_, Silence::TimedOut) => return Self::Down,
+            (Self::Silent { due, age }, Silence::GoesOn) => {
+                return Self::Silent { due: due.plus(consumer_took), age };
+            }
+            (Self::Silent { due, age }, _) => (due.plus(consumer_took).since(state.now()), age),
+            (Self::Paused { left, age }, _) => (left, age),
+        };
+        if silence == Silence::Ended {
+            Self::lacking(left, age)
+        } else {
+            Self::Paused { left, age }
         }
     }
 
     #[inline(never)]
-    fn with(self, report: &Report, needed: Span) -> Self {
+    fn with(self, report: &Report, needed: Span, state: &mut PollState) -> Self {
+        let mut up =
+            || Self::lacking(needed, Age { enough_at: state.now().plus(needed), items: 0 });
         match (self, report.connection) {
             (Self::Reached, _) => self,
-            (_, Some(Connection::Up)) => Self::lacking(needed),
+            (_, Some(Connection::Up)) => up(),
             (_, Some(Connection::Down)) => Self::Down,
             (_, None) if report.recovered_from.is_some() => Self::Down,
             // A repeated future has no connection to make, so it is up once it runs.
-            (Self::Down, None) if report.started > 0 => Self::lacking(needed),
+            (Self::Down, None) if report.started > 0 => up(),
             (_, None) => self,
         }
     }
 
-    fn lacking(left: Span) -> Self {
-        if left == Span::ZERO { Self::Reached } else { Self::Paused { left } }
+    fn lacking(left: Span, age: Age) -> Self {
+        if left == Span::ZERO { Self::Reached } else { Self::Paused { left, age } }
     }
 }

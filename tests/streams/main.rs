@@ -10,3 +10,4 @@ mod sources;
 #[allow(dead_code, unused_imports, reason = "the tests of chains use more of it")]
 mod support;
 mod timeouts;
+mod uptime;

@@ -63,7 +63,7 @@ impl Health {
 
         // A silence under a limit may yet end in a timeout, so it counts only once it is over.
         let has_lasted = match self.uptime {
-            Uptime::Silent { due } => self.may_be_quiet && cx.is_due(due),
+            Uptime::Silent { due, .. } => self.may_be_quiet && cx.is_due(due),
             uptime => uptime == Uptime::Reached,
         };
         if has_lasted || (is_item && self.healthy_after.is_none()) {

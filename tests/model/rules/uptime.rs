@@ -1,4 +1,5 @@
 //! Uptime: how long the consumer has waited on one connection, without a silence that timed out.
+//! At every hundredth item it is all the time since the connection was made.
 
 use persevere::ErrorKind;
 
@@ -12,6 +13,8 @@ pub struct Uptime {
     silences: Option<Vec<Ms>>,
     /// How long the present silence had lasted at the previous poll, and when that was.
     silent: Option<(Ms, Ms)>,
+    connected_at: Ms,
+    items: u32,
     /// The most that any connection has had.
     best: Option<Ms>,
 }
@@ -56,6 +59,14 @@ impl Uptime {
             self.silences = is_up.then(Vec::new);
             self.best = self.best.max(self.total());
             self.silent = (is_up && answer == Answer::Pending).then_some((0, world.now));
+            (self.connected_at, self.items) = (world.now, 0);
+        }
+        if let (Answer::Value(_), Some(silences)) = (answer, &mut self.silences) {
+            self.items += 1;
+            if self.items.is_multiple_of(100) {
+                *silences = vec![world.now - self.connected_at];
+                self.best = self.best.max(self.total());
+            }
         }
     }
 
