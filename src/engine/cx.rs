@@ -105,7 +105,7 @@ impl<'a, 'b, 'c, E> Cx<'a, 'b, 'c, E> {
         self.consumer_took = self.consumer_took.max(self.state.now().since(time));
     }
 
-    /// Calls `poll` with the task's context for an attempt.
+    /// Calls `poll` with the task's context for an attempt, a hook or a fallback.
     #[cfg_attr(not(debug_assertions), inline(always))]
     pub(crate) fn poll_attempt<R>(&mut self, poll: impl FnOnce(&mut Context<'_>) -> R) -> R {
         poll(&mut Context::from_waker(self.waker.unwrap_or(self.state.cx.waker())))

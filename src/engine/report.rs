@@ -38,6 +38,8 @@ pub struct Report {
     pub(crate) recovered_from: Option<Ending>,
     /// Whether they have gone on from a timeout, even if another attempt has started since.
     pub(crate) recovered_from_timeout: bool,
+    /// The end of the earliest wait that a retry is in.
+    pub(crate) wait_ends_at: Option<Tick>,
     /// Whether a limit is running on the wait for an item.
     pub(crate) limits_silence: bool,
     /// Whether the value is a beat or an event, which the source has not given.

@@ -72,7 +72,7 @@ where
             (*this.last_failure, *this.effect) = (cx.error.recover(cx.reports), Effect::None);
         }
         let answer = this.answer.as_mut().as_pin_mut().expect("it was made above");
-        let polled = answer.poll_body(cx.state.cx);
+        let polled = cx.poll_attempt(|task| answer.poll_body(task));
         cx.leave(this.effect);
         let result = match polled {
             Poll::Pending if O::Shape::MANY => return Signal::Pending,

@@ -40,7 +40,7 @@ async fn calls_that_are_queued_when_the_circuit_opens_are_rejected_and_the_probe
         let service = &service;
         defer(move || service.answer(100, answer)).bulkhead(&bulkhead).circuit_breaker(&breaker)
     };
-    let results = join_all((0..500).map(|_| tokio::task::unconstrained(call(Err(503))))).await;
+    let results = join_all((0..500).map(|_| call(Err(503)))).await;
     for error in results.into_iter().skip(5).map(Result::unwrap_err) {
         assert_eq!((error.kind(), error.elapsed()), (ErrorKind::CircuitOpen, ms(100)));
     }

@@ -29,7 +29,11 @@ pub fn pick<T: Copy>(rng: &mut Rng, choices: &[T]) -> T {
 pub enum Source {
     Call,
     Lend,
+    /// A plain future.
+    Once,
     Feed,
+    /// As `Resume`, but each connection gives the numbers from 0 on.
+    Dial,
     Resume,
     /// One stream that takes the steps of all the plans in turn, and goes on after a failure.
     Reuse,
@@ -37,7 +41,11 @@ pub enum Source {
 
 impl Source {
     pub fn is_stream(self) -> bool {
-        matches!(self, Self::Feed | Self::Resume | Self::Reuse)
+        matches!(self, Self::Feed | Self::Dial | Self::Resume | Self::Reuse)
+    }
+
+    pub fn connects(self) -> bool {
+        matches!(self, Self::Dial | Self::Resume)
     }
 }
 
@@ -56,14 +64,14 @@ impl Step {
     }
 }
 
-/// The steps of one attempt. The first step of a `Resume` is its connection.
+/// The steps of one attempt. If its source connects, that is the first step.
 fn plan(rng: &mut Rng, source: Source, times: &[Ms]) -> Vec<Step> {
     let stream = source.is_stream();
     let items = if stream { rng.usize(..4) } else { 0 };
     let mut steps: Vec<_> = (0..items).map(|_| Step::Give(pick(rng, times))).collect();
     let takes = pick(rng, times);
     steps.push(match rng.u8(..3) {
-        0 if source == Source::Feed || (source == Source::Resume && items > 0) => Step::End(takes),
+        0 if source == Source::Feed || (source.connects() && items > 0) => Step::End(takes),
         0 if !stream => Step::Give(takes),
         _ => Step::Fail(takes, rng.u32(..4)),
     });
@@ -245,7 +253,7 @@ impl Op {
                 op(Filter::random(rng), answer)
             }
             "Hedge" => Self::Hedge(short, rng.u32(..4)),
-            "Breaker" => Self::Breaker(Circuit {
+            "Breaker" | "BreakerByError" => Self::Breaker(Circuit {
                 trip: rng.u32(1..4),
                 open_for: short,
                 probes: rng.u32(1..3),

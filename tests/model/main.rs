@@ -22,6 +22,7 @@ mod stacks;
 mod stage;
 
 use drive::check;
+use persevere::PersevereFutureExt;
 use stacks::stacks;
 
 #[test]
@@ -181,5 +182,25 @@ fn hooks_values_and_growing_limits_keep_the_time_rules() {
         Call: EachFrom Breaker Hedge Retry Total Repeat;
         Call: Each Guard Hedge Fatal Budget Retry Total Observe;
         Call: Each Hedge Fatal Hedge;
+    ]);
+}
+
+#[test]
+fn plain_futures_and_connections_without_a_cursor_keep_the_time_rules() {
+    check(&stacks![
+        Once: Each Check Total Fallback Cancel Observe;
+        Once: Total Breaker Inherit;
+        Dial: Connect Each FailOnEnd Breaker Healthy Retry ResetAfter Total;
+        Dial: Each First Retry Repeat Heartbeat Events;
+    ]);
+}
+
+#[test]
+fn a_breaker_judges_waits_hooks_and_fallbacks_alike_under_either_classifier() {
+    check(&stacks![
+        Call: Each BreakerByError Retry Total;
+        Call: Each Retry Before BreakerByError Total;
+        Call: Each Retry Fallback BreakerByError Total;
+        Dial: Each Retry Before FallbackStream Breaker Events;
     ]);
 }

@@ -126,6 +126,12 @@ macro_rules! source {
     (Lend, $stage:expr) => {
         persevere::defer_mut($stage, lent_call)
     };
+    (Once, $stage:expr) => {
+        plain_call($stage)
+    };
+    (Dial, $stage:expr) => {
+        persevere::defer_connect(dials($stage))
+    };
     (Feed, $stage:expr) => {
         persevere::defer_stream_with(feeds($stage))
     };
@@ -165,6 +171,7 @@ macro_rules! apply {
     (Fallback, $c:ident, $s:ident, $op:expr) => { apply!(@ $op, (_, Op::Fallback(on, step)) => $c.fallback(filter(on), fallback($s, step))) };
     (Hedge, $c:ident, $s:ident, $op:expr) => { apply!(@ $op, (_, Op::Hedge(ms, extra)) => $c.hedge(duration(ms), extra)) };
     (Breaker, $c:ident, $s:ident, $op:expr) => { apply!(@ $op, (place, Op::Breaker(circuit)) => $c.circuit_breaker(&$s.breaker(place, circuit)).classify(classify)) };
+    (BreakerByError, $c:ident, $s:ident, $op:expr) => { apply!(@ $op, (place, Op::Breaker(circuit)) => $c.circuit_breaker(&$s.breaker(place, circuit)).classify_by_error(classify_error)) };
     (Guard, $c:ident, $s:ident, $op:expr) => { apply!(@ $op, (place, Op::Guard(answers)) => $c.guard($crate::guard::Scripted::new($s, place, answers))) };
     (First, $c:ident, $s:ident, $op:expr) => { apply!(@ $op, (_, Op::First(ms)) => $c.timeout_first(duration(ms))) };
     (Connect, $c:ident, $s:ident, $op:expr) => { apply!(@ $op, (_, Op::Connect(ms)) => $c.timeout_connect(duration(ms))) };
@@ -203,6 +210,15 @@ pub fn feeds(stage: Rc<Stage>) -> impl FnMut(persevere::Attempt) -> Items {
 
 pub fn connections(stage: Rc<Stage>) -> impl FnMut(u32) -> Boxed<Result<Items, u32>> {
     move |cursor| Box::pin(stage.connect(cursor).map(|items| Ok(Box::pin(items?) as Items)))
+}
+
+pub fn dials(stage: Rc<Stage>) -> impl FnMut() -> Boxed<Result<Items, u32>> {
+    let mut connect = connections(stage);
+    move || connect(0)
+}
+
+pub fn plain_call(stage: Rc<Stage>) -> Boxed<Outcome> {
+    Box::pin(async move { stage.call(None).await })
 }
 
 pub fn reused(stage: Rc<Stage>) -> Items {
@@ -315,4 +331,13 @@ pub fn classify(failure: &u32) -> Class {
         3 => Class::Ignored,
         _ => Class::Failure,
     }
+}
+
+/// The same classes as [`classify`]. It is asked about nothing but failures and timeouts.
+pub fn classify_error(error: &Error<u32>) -> Class {
+    if error.is_timeout() {
+        return Class::Failure;
+    }
+    assert_eq!(error.kind(), persevere::ErrorKind::Failed);
+    classify(error.last_failure().unwrap())
 }

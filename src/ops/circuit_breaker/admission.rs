@@ -36,6 +36,8 @@ struct Call {
     started_at: Tick,
     /// The sum of those stretches in the latest attempt.
     unpolled: Span,
+    /// When a retry's wait lets it go on, as of the latest poll.
+    wait_ends_at: Tick,
     /// When a stream first connected. From there on it may be quiet, which is not slow.
     connected_at: Option<Tick>,
     /// Whether a stream's present connection has given an item.
@@ -59,9 +61,12 @@ impl Call {
     }
 
     fn resume(&mut self, woken_at: Option<Instant>, consumer_took: Span, state: &mut PollState) {
-        if let Some(woken_at) = woken_at {
+        let woken_at = woken_at.map(|instant| state.anchor().tick_at(instant));
+        let wait_ended_at =
+            Some(self.wait_ends_at).filter(|&end| end != Tick::NEVER && end <= state.now());
+        if let Some(since) = woken_at.into_iter().chain(wait_ended_at).min() {
             // A wake-up after the cutoff may itself be late, if something has blocked the runtime.
-            let since = state.anchor().tick_at(woken_at).min(self.cutoff());
+            let since = if self.ended.is_none() { since.min(self.cutoff()) } else { since };
             let unpolled = state.now().since(since);
             self.started_at = self.started_at.plus(unpolled);
             self.connected_at = self.connected_at.map(|time| time.plus(unpolled));
@@ -128,9 +133,10 @@ impl Admission {
         Some(watch.waker())
     }
 
-    /// Call after a poll that is pending.
-    pub(super) fn forward_to(&self, task: &Waker) {
-        if let Some(watch) = &self.watch {
+    /// Call after every poll.
+    #[inline]
+    pub(super) fn forward_to(&mut self, task: &Waker) {
+        if let Some(watch) = &mut self.watch {
             watch.forward_to(task);
         }
     }
@@ -157,6 +163,7 @@ impl Admission {
             self.call = Some(Call {
                 started_at,
                 unpolled: Span::ZERO,
+                wait_ends_at: Tick::NEVER,
                 connected_at: self.call.and_then(|call| call.connected_at),
                 is_delivering: false,
                 allowed,
@@ -169,6 +176,7 @@ impl Admission {
         }
         let Some(call) = &mut self.call else { return };
         (call.cut, call.inherited) = (call.cut.or(report.cut), state.or_inherited(Tick::NEVER));
+        call.wait_ends_at = report.wait_ends_at.unwrap_or(Tick::NEVER);
         call.ended = call.ended.or(match report.recovered_from {
             Some(Ending::Timeout(_))
                 if !call.blames_callee(state.now(), self.breaker.slow_after()) =>

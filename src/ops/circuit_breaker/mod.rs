@@ -101,9 +101,7 @@ where
         let report = cx.reports.prepend(Cell::default());
         let waker = admission.resume(cx.consumer_took, cx.state).or(cx.waker);
         let signal = inner.poll_op(Cx { reports: report.list(), waker, ..cx.reborrow() });
-        if let Signal::Pending = signal {
-            cx.poll_attempt(|task| admission.forward_to(task.waker()));
-        }
+        cx.poll_attempt(|task| admission.forward_to(task.waker()));
         admission.follow(&report.value.get(), cx.began, cx.state);
         admission.watch_circuit(matches!(signal, Signal::Pending).then(|| cx.state.cx.waker()));
         if O::Shape::MANY {

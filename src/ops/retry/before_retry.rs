@@ -64,7 +64,7 @@ where
         let State::Running(hook, effect) = &mut self.state else {
             unreachable!("it was set above")
         };
-        let polled = hook.as_mut().poll(cx.state.cx);
+        let polled = cx.poll_attempt(|task| hook.as_mut().poll(task));
         cx.leave(effect);
         let Poll::Ready(result) = polled else { return cx.running() };
         let effect = *effect;

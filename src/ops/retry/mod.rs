@@ -71,7 +71,11 @@ impl<E> Progress<E> {
             }
         } else if let Some(until) = self.waiting_until {
             if !cx.is_due(until) || cx.is_stopping() {
-                cx.reports.update(|report| report.connection = Some(Connection::Down));
+                let end = (!cx.is_stopping()).then_some(until);
+                cx.reports.update(|report| {
+                    report.connection = Some(Connection::Down);
+                    report.wait_ends_at = report.wait_ends_at.into_iter().chain(end).min();
+                });
                 return false;
             }
             self.waiting_until = None;

@@ -7,6 +7,7 @@ mod fairness;
 mod hedges;
 mod rejections;
 mod unpolled;
+mod wakers;
 
 use std::sync::{Arc, Mutex};
 use std::time::Duration;

@@ -116,3 +116,26 @@ fn no_wake_up_from_another_thread_is_lost() {
     drop(requests);
     server.join().unwrap();
 }
+
+#[tokio::test(start_paused = true)]
+async fn a_wait_a_hook_or_a_fallback_that_is_over_and_unpolled_is_not_slow() {
+    for (takes, state) in [(199, State::Closed), (200, State::Open)] {
+        let breakers = [(); 3]
+            .map(|()| CircuitBreaker::builder(Trip::consecutive(1)).slow_after(ms(200)).build());
+        let flaky = || {
+            defer_with(|it| std::future::ready(if it.number() == 1 { Err(503) } else { Ok(()) }))
+        };
+        let waits = flaky().retry_when(|_| true, fixed(ms(takes)));
+        let hooked = flaky().retry_when(|_| true, fixed(ms(0))).before_retry(|_| steps(1, takes));
+        let falls_back = flaky().fallback(|_| true, |_| steps(1, takes));
+        let mut calls = Box::pin(futures::future::join3(
+            waits.circuit_breaker(&breakers[0]),
+            hooked.circuit_breaker(&breakers[1]),
+            falls_back.circuit_breaker(&breakers[2]),
+        ));
+        assert!(futures::poll!(&mut calls).is_pending());
+        sleep(secs(9)).await;
+        assert_eq!(calls.await, (Ok(()), Ok(()), Ok(())));
+        assert_eq!(breakers.each_ref().map(|breaker| breaker.state()), [state; 3]);
+    }
+}

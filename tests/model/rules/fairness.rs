@@ -84,11 +84,15 @@ impl Call {
         ))
     }
 
-    /// Takes in the time since the previous poll. An attempt has been ready since `ready_at`.
+    /// Takes in the time since the previous poll. It has been ready since `ready_at`.
     pub fn resume(&mut self, ready_at: Ms, consumer_took: Ms, now: Ms) {
         let Some((cutoff, _)) = self.cutoff_and_loss().filter(|_| !self.had_item) else { return };
         if ready_at <= now {
-            self.notes.push(Note::Unpolled(now - ready_at.min(cutoff)));
+            let mut latest =
+                self.notes.iter().rev().take_while(|it| !matches!(it, Note::Started(..)));
+            let has_ended = latest.any(|note| matches!(note, Note::Recovered(_)));
+            let since = if has_ended { ready_at } else { ready_at.min(cutoff) };
+            self.notes.push(Note::Unpolled(now - since));
         }
         self.notes.push(Note::Consumer(consumer_took));
     }

@@ -230,7 +230,11 @@ impl Node {
 
     /// When the first of the running attempts is ready to go on.
     fn ready_at(&self) -> Ms {
-        let own = if let State::Attempt { due: Some(due), .. } = self.state { due } else { NEVER };
+        let own = match &self.state {
+            State::Attempt { due: Some(due), .. } | State::Answering { due } => *due,
+            State::Retry(retry) => retry.ready_at(),
+            _ => NEVER,
+        };
         self.above.iter().map(Self::ready_at).fold(own, Ms::min)
     }
 
@@ -263,7 +267,7 @@ impl Node {
             let told = matches!(source, Source::Call | Source::Feed);
             let id = world.effects.start(told.then_some((world.counts(0).0 + 1, below.fixed)));
             world.notes.push(Note::Started(world.now, below));
-            if source != Source::Resume {
+            if !source.connects() {
                 world.events.push(CONNECTED);
                 world.notes.extend(source.is_stream().then_some(Note::Up));
             }
@@ -288,11 +292,12 @@ impl Node {
             }
             (*step, *due) = (*step + 1, None);
             match (next, source) {
-                (Step::Give(_), Source::Resume) if *step == 1 => {
+                (Step::Give(_), _) if source.connects() && *step == 1 => {
                     world.notes.push(Note::Up);
                     world.events.push(CONNECTED);
                 }
                 (Step::Give(_), Source::Resume) => return Answer::Value(world.cursor),
+                (Step::Give(_), Source::Dial) => return Answer::Value(*step as u32 - 2),
                 (Step::Give(_), _) => return Answer::Value(*id + *step as u32 - 1),
                 (Step::Fail(_, failure), _) => return world.fail(failure, 0),
                 (Step::End(_), _) => return Answer::End,

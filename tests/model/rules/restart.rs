@@ -143,6 +143,11 @@ impl Retry {
         Answer::Pending
     }
 
+    /// When its hook or its wait is over.
+    pub(super) fn ready_at(&self) -> Ms {
+        self.hook.map_or(if self.is_waiting { self.resume } else { Ms::MAX }, |(due, ..)| due)
+    }
+
     fn wait(&mut self, world: &mut World, below: Below, failure: Failure, wait: Ms) {
         let Failure { kind, attempts, elapsed, .. } = failure;
         if below.may_start(world.now) {
