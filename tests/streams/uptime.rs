@@ -64,3 +64,17 @@ async fn beats_above_a_breaker_make_no_uptime_of_a_silence_that_ends_in_a_timeou
         assert_eq!(breaker.state(), state, "{script:?}");
     }
 }
+
+#[tokio::test(start_paused = true)]
+async fn a_wait_that_ends_while_the_consumer_has_an_event_counts_towards_slow_after_in_full() {
+    for (wait, state) in [(199, State::Closed), (200, State::Open)] {
+        let breaker = CircuitBreaker::builder(Trip::consecutive(1))
+            .slow_after(ms(200))
+            .open_for(Duration::MAX)
+            .build();
+        let script = down().succeed_after(ZERO, 1);
+        let feed = defer_connect(|| script.connect()).retry_when(always, fixed(ms(wait)));
+        feed.circuit_breaker(&breaker).connection_events().for_each(|_| sleep(HOUR)).await;
+        assert_eq!(breaker.state(), state);
+    }
+}

@@ -176,7 +176,8 @@ impl Admission {
         }
         let Some(call) = &mut self.call else { return };
         (call.cut, call.inherited) = (call.cut.or(report.cut), state.or_inherited(Tick::NEVER));
-        call.wait_ends_at = report.wait_ends_at.unwrap_or(Tick::NEVER);
+        // A wait that is over lasts until the timer says so. Its time so far is already left out.
+        call.wait_ends_at = report.wait_ends_at.map_or(Tick::NEVER, |end| end.max(state.now()));
         call.ended = call.ended.or(match report.recovered_from {
             Some(Ending::Timeout(_))
                 if !call.blames_callee(state.now(), self.breaker.slow_after()) =>

@@ -133,15 +133,21 @@ impl Call {
         else {
             return Class::Ignored;
         };
-        let recovered = self.notes[last..].iter().find_map(|note| match note {
-            Note::Recovered(kind) => Some(*kind),
-            _ => None,
-        });
+        let recovered =
+            self.notes.iter().enumerate().skip(last).find_map(|(index, note)| match note {
+                Note::Recovered(kind) => Some((index, *kind)),
+                _ => None,
+            });
         let ran = cutoff.saturating_sub(first);
         let is_callers = below.if_idle < below.own;
         match recovered {
-            Some(ErrorKind::Failed) => self.ended(self.last_failure(), now.unwrap_or(cutoff)),
-            Some(ErrorKind::CircuitOpen | ErrorKind::Refused) => Class::Ignored,
+            Some((_, ErrorKind::Failed)) => self.ended(self.last_failure(), now.unwrap_or(cutoff)),
+            Some((_, ErrorKind::CircuitOpen | ErrorKind::Refused)) => Class::Ignored,
+            // What has happened since the attempt timed out does not change the chance that it had.
+            Some((index, _)) if !self.is_delivering => {
+                let (notes, slow_after) = (self.notes[..index].to_vec(), self.slow_after);
+                Self { notes, slow_after, ..Self::default() }.cut(now)
+            }
             _ if self.is_delivering => Class::Failure,
             _ if lost.saturating_mul(2) > below.own_limit => Class::Ignored,
             _ if ran.saturating_mul(2) >= below.own_limit => Class::Failure,
