@@ -84,11 +84,15 @@ impl Call {
         ))
     }
 
-    /// Takes in the time since the previous poll. An attempt has been ready since `ready_at`.
+    /// Takes in the time since the previous poll. It has been ready since `ready_at`.
     pub fn resume(&mut self, ready_at: Ms, consumer_took: Ms, now: Ms) {
         let Some((cutoff, _)) = self.cutoff_and_loss().filter(|_| !self.had_item) else { return };
         if ready_at <= now {
-            self.notes.push(Note::Unpolled(now - ready_at.min(cutoff)));
+            let mut latest =
+                self.notes.iter().rev().take_while(|it| !matches!(it, Note::Started(..)));
+            let has_ended = latest.any(|note| matches!(note, Note::Recovered(_)));
+            let since = if has_ended { ready_at } else { ready_at.min(cutoff) };
+            self.notes.push(Note::Unpolled(now - since));
         }
         self.notes.push(Note::Consumer(consumer_took));
     }
@@ -129,15 +133,21 @@ impl Call {
         else {
             return Class::Ignored;
         };
-        let recovered = self.notes[last..].iter().find_map(|note| match note {
-            Note::Recovered(kind) => Some(*kind),
-            _ => None,
-        });
+        let recovered =
+            self.notes.iter().enumerate().skip(last).find_map(|(index, note)| match note {
+                Note::Recovered(kind) => Some((index, *kind)),
+                _ => None,
+            });
         let ran = cutoff.saturating_sub(first);
         let is_callers = below.if_idle < below.own;
         match recovered {
-            Some(ErrorKind::Failed) => self.ended(self.last_failure(), now.unwrap_or(cutoff)),
-            Some(ErrorKind::CircuitOpen | ErrorKind::Refused) => Class::Ignored,
+            Some((_, ErrorKind::Failed)) => self.ended(self.last_failure(), now.unwrap_or(cutoff)),
+            Some((_, ErrorKind::CircuitOpen | ErrorKind::Refused)) => Class::Ignored,
+            // What has happened since the attempt timed out does not change the chance that it had.
+            Some((index, _)) if !self.is_delivering => {
+                let (notes, slow_after) = (self.notes[..index].to_vec(), self.slow_after);
+                Self { notes, slow_after, ..Self::default() }.cut(now)
+            }
             _ if self.is_delivering => Class::Failure,
             _ if lost.saturating_mul(2) > below.own_limit => Class::Ignored,
             _ if ran.saturating_mul(2) >= below.own_limit => Class::Failure,
