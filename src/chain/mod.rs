@@ -162,7 +162,7 @@ impl<O: Operator<Ok = T>, T, E, S> Chain<O, T, E, S> {
 
 impl<O: Operator<Ok = T>, L, T, E, S> Chain<Stack<O, L>, T, E, S> {
     #[inline]
-    fn map_layer<M: Layer<O>>(
+    pub(crate) fn map_layer<M: Layer<O>>(
         self,
         map: impl FnOnce(L) -> M,
     ) -> Chain<Stack<O, M>, T, M::Err, M::Shape> {

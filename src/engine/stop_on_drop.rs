@@ -18,6 +18,22 @@ pub struct StopOnDrop<O> {
     pub(crate) on_drop: Option<fn(Pin<&mut O>)>,
 }
 
+impl<O: Operator> StopOnDrop<O> {
+    #[cfg_attr(not(debug_assertions), inline(always))]
+    pub(crate) fn poll_with(
+        self: Pin<&mut Self>,
+        poll: impl FnOnce(Pin<&mut O>) -> Signal<O::Ok>,
+    ) -> Signal<O::Ok> {
+        let this = self.project();
+        *this.on_drop = Some(|inner| drop(inner.stop(Stopping::from_outside(Stop::Dropped))));
+        let signal = poll(this.inner);
+        if signal.is_last::<O::Shape>() {
+            *this.on_drop = None;
+        }
+        signal
+    }
+}
+
 impl<O: Operator> Operator for StopOnDrop<O> {
     type Ok = O::Ok;
     type Err = O::Err;
@@ -29,13 +45,7 @@ impl<O: Operator> Operator for StopOnDrop<O> {
 
     #[cfg_attr(not(debug_assertions), inline(always))]
     fn poll_op(self: Pin<&mut Self>, cx: Cx<O::Err>) -> Signal<O::Ok> {
-        let this = self.project();
-        *this.on_drop = Some(|inner| drop(inner.stop(Stopping::from_outside(Stop::Dropped))));
-        let signal = this.inner.poll_op(cx);
-        if signal.is_last::<O::Shape>() {
-            *this.on_drop = None;
-        }
-        signal
+        self.poll_with(|inner| inner.poll_op(cx))
     }
 
     fn stop(self: Pin<&mut Self>, stop: Stopping) -> Option<O::Err> {

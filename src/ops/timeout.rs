@@ -23,7 +23,7 @@ pub(super) fn announce<E>(due: Tick, kind: ErrorKind, cx: Cx<E>) -> Tick {
 
 /// Ends `inner` for a deadline that has passed.
 #[cfg_attr(not(debug_assertions), inline(always))]
-pub(super) fn expire<O: Operator>(
+pub(crate) fn expire<O: Operator>(
     inner: Pin<&mut O>,
     deadline: Deadline,
     mut cx: Cx<O::Err>,

@@ -4,7 +4,7 @@ use std::pin::Pin;
 use super::timeout;
 use crate::base::{ErrorKind, Span, Tick};
 use crate::engine::{
-    Connection, Cx, Layer, Limit, LimitKind, Many, Operator, Signal, Stopping, inherit,
+    Connection, Cx, Layer, Limit, LimitKind, Operator, Signal, Stopping, inherit,
 };
 
 pub struct TimeoutConnect {
@@ -24,6 +24,10 @@ inherit!(TimeoutConnect[]: Restart, NoTotal, SingleAttempt);
 impl TimeoutConnect {
     pub(crate) fn new(limit: Span) -> Self {
         Self { limit, phase: Phase::Idle }
+    }
+
+    pub(crate) fn is_connected(&self) -> bool {
+        matches!(self.phase, Phase::Connected)
     }
 
     fn poll_until<O: Operator>(
@@ -48,9 +52,9 @@ impl TimeoutConnect {
     }
 }
 
-impl<O: Operator<Shape = Many>> Layer<O> for TimeoutConnect {
+impl<O: Operator> Layer<O> for TimeoutConnect {
     type Err = O::Err;
-    type Shape = Many;
+    type Shape = O::Shape;
 
     #[cfg_attr(not(debug_assertions), inline(always))]
     fn poll(mut self: Pin<&mut Self>, inner: Pin<&mut O>, mut cx: Cx<O::Err>) -> Signal<O::Ok> {
@@ -66,7 +70,7 @@ impl<O: Operator<Shape = Many>> Layer<O> for TimeoutConnect {
             Some(due) => self.poll_until(due, inner, cx),
             None => inner.poll_op(cx),
         };
-        if signal.is_last::<Many>() {
+        if signal.is_last::<O::Shape>() {
             self.phase = Phase::Idle;
         }
         signal

@@ -19,6 +19,10 @@ impl TimeoutEach {
         Self { limit, due: None }
     }
 
+    pub(crate) fn limit(&self) -> Span {
+        self.limit
+    }
+
     pub(super) fn is_running(&self) -> bool {
         self.due.is_some()
     }

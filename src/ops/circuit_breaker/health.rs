@@ -10,7 +10,7 @@ use crate::engine::{Cx, Report, Signal, Uptime};
 const QUIET_BUT_UP: Span = Span::of(Duration::from_secs(10));
 
 #[derive(Clone, Copy)]
-pub(crate) struct Health {
+pub struct Health {
     /// If it is set, an item is not enough.
     pub(crate) healthy_after: Option<Span>,
     uptime: Uptime,

@@ -16,12 +16,11 @@ use crate::engine::{
     Closure, Cx, Forkable, Layer, Operator, Shape, Signal, Stop, Stopping, inherit,
 };
 
-/// A policy only lends it the admission.
-pub struct Breaker<C = AllFailures, A = Admission> {
+pub struct Breaker<C = AllFailures, A = Admission, H = Health> {
     admission: A,
     classifier: Closure<C>,
     /// Only for streams.
-    pub(crate) health: Health,
+    pub(crate) health: H,
 }
 
 inherit!(Breaker[C]: Restart, NoTotal, SingleAttempt);
@@ -58,20 +57,28 @@ impl<F: FnMut(&Error<E>) -> Class, E> Classifier<E> for ByError<F> {
     }
 }
 
-impl<C, A> Breaker<C, A> {
+impl<C> Breaker<C> {
     #[inline]
-    pub(crate) fn new(admission: A, classifier: C) -> Self {
+    pub(crate) fn new(admission: Admission, classifier: C) -> Self {
         Self { admission, classifier: Closure(Some(classifier)), health: Health::NEW }
     }
 
     #[inline]
-    pub(crate) fn with_classifier<K>(self, classifier: K) -> Breaker<K, A> {
+    pub(crate) fn with_classifier<K>(self, classifier: K) -> Breaker<K> {
         Breaker { health: self.health, ..Breaker::new(self.admission, classifier) }
+    }
+
+    /// The same layer for the length of a poll, with a classifier that a policy lends it.
+    pub(crate) fn lend<K>(&mut self, classifier: K) -> Breaker<K, &mut Admission, &mut Health> {
+        let Self { admission, health, .. } = self;
+        Breaker { admission, classifier: Closure(Some(classifier)), health }
     }
 }
 
-impl<O, C: Classifier<O::Err>, A: BorrowMut<Admission> + Unpin> Layer<O> for Breaker<C, A>
+impl<O, C: Classifier<O::Err>, A, H> Layer<O> for Breaker<C, A, H>
 where
+    A: BorrowMut<Admission> + Unpin,
+    H: BorrowMut<Health> + Unpin,
     O: Operator<Err: Display>,
 {
     type Err = O::Err;
@@ -80,7 +87,7 @@ where
     #[cfg_attr(not(debug_assertions), inline(always))]
     fn poll(self: Pin<&mut Self>, mut inner: Pin<&mut O>, mut cx: Cx<O::Err>) -> Signal<O::Ok> {
         let Self { admission, classifier, health } = self.get_mut();
-        let admission = admission.borrow_mut();
+        let (admission, health): (_, &mut Health) = (admission.borrow_mut(), health.borrow_mut());
         if O::Shape::MANY && health.is_judged() {
             let signal = inner.poll_op(cx);
             if signal.is_last::<O::Shape>() {
@@ -128,7 +135,8 @@ where
 
     fn stop(self: Pin<&mut Self>, inner: Pin<&mut O>, stop: Stopping) -> Option<O::Err> {
         let Self { admission, classifier, health } = self.get_mut();
-        let (admission, last_failure) = (admission.borrow_mut(), inner.stop(stop));
+        let (admission, health): (_, &mut Health) = (admission.borrow_mut(), health.borrow_mut());
+        let last_failure = inner.stop(stop);
         admission.watch_circuit(None);
         let was_well = health.is_well(admission);
         health.reset();

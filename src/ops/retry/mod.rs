@@ -17,7 +17,7 @@ pub(crate) use settings::*;
 pub(crate) use turn::Turn;
 pub use verdict::Verdict;
 
-use crate::base::{Cause, Deadline, Span, StopReason, Tick};
+use crate::base::{Cause, Span, StopReason, Tick};
 use crate::engine::{
     Connection, Cx, Forkable, Layer, Limits, Operator, Shape, Signal, Stopping, inherit,
 };
@@ -94,11 +94,11 @@ impl<E> Progress<E> {
             return Some(Signal::Pending);
         };
         let reason = turn_came.err()?;
-        turn.end(false);
         let (cause, last_failure) = match self.become_idle(rules) {
-            None => (Cause::Timeout(Deadline::Attempt(turn.attempt_limit)), None),
+            None => (Cause::Timeout(turn.last_timeout()), None),
             last_failure => (Cause::Failed, last_failure),
         };
+        turn.end(false);
         let signal = cx.interrupt(cause, last_failure);
         cx.error.get().stop_reason = Some(reason);
         Some(signal)
@@ -121,8 +121,9 @@ impl<E> Progress<E> {
         let began = self.began.expect("a retry that has failed has begun");
         let ended = cx.error.get().kind();
         let mut decided = decide::next_wait(began, rules, settings, &mut cx);
+        let is_stream = settings.reset().is_some();
         if let Some(turn) = settings.turn() {
-            decided = turn.failed(ended, decided, &mut cx);
+            decided = turn.failed(ended, is_stream, decided, &mut cx);
         }
         let wait = match decided {
             Ok(wait) if X::HAS_HOOKS && decide::leads_to_retry(wait, &mut cx) => {

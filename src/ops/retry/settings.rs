@@ -168,6 +168,13 @@ impl<E> Settings<E> for Reset {
     }
 }
 
+impl<E> Settings<E> for Option<Box<Reset>> {
+    #[inline]
+    fn reset(&mut self) -> Option<&mut Reset> {
+        self.as_deref_mut()
+    }
+}
+
 /// The settings that a retry of this shape begins with.
 pub trait RetryDefaults<E> {
     type Settings: Settings<E>;

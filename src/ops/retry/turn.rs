@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use super::decide::Wait;
 use super::{Rules, Settings};
-use crate::base::{ErrorKind, Span, StopReason, Tick};
+use crate::base::{Cause, Deadline, ErrorKind, Span, StopReason, Tick};
 use crate::budget::{Answered, Failed, Member, News, Place, RetryBudget, Standing, Terms};
 use crate::engine::Cx;
 use crate::observe::Event;
@@ -17,14 +17,16 @@ const FIRST_LOOK: Span = Span::of(Duration::from_millis(500));
 const SHORTEST_FREE_DEMAND: Duration = Duration::from_secs(1);
 
 pub struct Turn {
-    pub(super) budget: RetryBudget,
-    pub(super) attempt_limit: Span,
+    pub(crate) budget: RetryBudget,
+    attempt_limit: Span,
     /// Boxed, so that a call that needs no retry has no room to pay for.
     retrying: Option<Box<Retrying>>,
 }
 
 struct Retrying {
     member: Member,
+    /// The limit that the latest attempt passed, for a call that gives up with no failure to show.
+    timeout: Option<Deadline>,
     state: State,
 }
 
@@ -73,9 +75,14 @@ impl Turn {
         self.retrying.is_some()
     }
 
+    pub(super) fn last_timeout(&self) -> Deadline {
+        let timeout = self.retrying.as_ref().and_then(|retrying| retrying.timeout);
+        timeout.unwrap_or(Deadline::Attempt(self.attempt_limit))
+    }
+
     /// Ends a call that the callee has answered.
     #[inline]
-    pub(super) fn answered<E>(&mut self, cx: &mut Cx<E>) {
+    pub(crate) fn answered<E>(&mut self, cx: &mut Cx<E>) {
         let retry = match self.retrying.take().as_deref() {
             Some(&Retrying { state: State::Paid { at, seen }, .. }) => {
                 let limit = self.attempt_limit.min(cx.state.or_inherited(cx.cutoff).since(at));
@@ -93,6 +100,7 @@ impl Turn {
     pub(super) fn failed<E>(
         &mut self,
         ended: ErrorKind,
+        is_stream: bool,
         decided: Result<Wait, StopReason>,
         cx: &mut Cx<E>,
     ) -> Result<Wait, StopReason> {
@@ -102,7 +110,8 @@ impl Turn {
                 return decided;
             }
             (ErrorKind::Failed | ErrorKind::NotAccepted, _) => false,
-            (ErrorKind::AttemptTimeout | ErrorKind::TotalTimeout, _) => true,
+            // A closed connection leaves the callee no work, and a feed must outlive a crowd's timeouts.
+            (ErrorKind::AttemptTimeout | ErrorKind::TotalTimeout, _) => !is_stream,
             // The callee saw nothing, so this attempt cost nothing, and the next costs what it did.
             _ => {
                 if let Some(Retrying { state: state @ State::Paid { .. }, .. }) =
@@ -134,9 +143,10 @@ impl Turn {
                 at: cx.state.now().plus(wait.length),
             },
         };
+        let timeout = if let Cause::Timeout(it) = cx.error.get().cause { Some(it) } else { None };
         match &mut self.retrying {
-            Some(retrying) => retrying.state = state,
-            none => *none = Some(Box::new(Retrying { member: self.budget.enrol(), state })),
+            Some(retrying) => (retrying.state, retrying.timeout) = (state, timeout),
+            none => *none = Some(Box::new(Retrying { member: self.budget.enrol(), timeout, state })),
         }
         decided
     }

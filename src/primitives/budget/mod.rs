@@ -20,6 +20,7 @@
 
 mod builder;
 mod debt;
+mod keyed;
 mod turns;
 
 use std::sync::atomic::Ordering::Relaxed;
@@ -27,6 +28,7 @@ use std::{fmt, sync::Arc, task::Waker, time::Duration};
 
 pub use builder::RetryBudgetBuilder;
 use debt::Debt;
+use keyed::Keyed;
 use tokio::time::Instant;
 use turns::Queue;
 pub(crate) use turns::{Answered, Failed, Member, News, Place, Standing, Terms};
@@ -70,6 +72,7 @@ struct Shared {
     members: Arc<()>,
     clock: Stopwatch,
     ledger: Mutex<Ledger>,
+    keyed: Mutex<Keyed>,
 }
 
 struct Ledger {
@@ -106,8 +109,8 @@ impl RetryBudget {
         let recent = Window::new(settings.window);
         let ledger = Mutex::new(Ledger { recent, debt: Debt::default(), queue: Queue::default() });
         let (is_settled, clock) = (AtomicU64::new(is_own.into()), Stopwatch::default());
-        let members = Arc::default();
-        let shared = Shared { settings, reserve, is_own, is_settled, members, clock, ledger };
+        let (members, keyed) = (Arc::default(), Mutex::new(Keyed::default()));
+        let shared = Shared { settings, reserve, is_own, is_settled, members, clock, ledger, keyed };
         Self { shared: Arc::new(shared) }
     }
 
@@ -162,12 +165,6 @@ impl RetryBudget {
     /// How many calls of policies are waiting for a retry.
     pub fn waiting(&self) -> u32 {
         saturate(self.with_ledger(|ledger, _| ledger.queue.len()))
-    }
-
-    /// Whether nobody else holds it, and a new one could take its place.
-    pub(crate) fn is_as_new(&self) -> bool {
-        Arc::strong_count(&self.shared) == 1
-            && self.with_ledger(|ledger, _| ledger.debt.is_settled())
     }
 
     /// Whether both are handles to one allowance.

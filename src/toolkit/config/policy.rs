@@ -9,7 +9,7 @@ use super::{
 use crate::guard::{BulkheadBuilder, RateLimiterBuilder};
 use crate::{
     Policy,
-    breaker::CircuitBreakerBuilder,
+    breaker::{CircuitBreakerBuilder, CircuitBreakers},
     budget::RetryBudgetBuilder,
     policy::Budget,
     schedule::{Backoff, Delays},
@@ -18,10 +18,12 @@ use crate::{
 const FIELDS: &[Field<Policy>] = &[
     ("total", Type::Time(|it| &mut it.total)),
     ("attempt_timeout", Type::OptionalTime(|it| &mut it.attempt_timeout)),
+    ("idle_timeout", Type::OptionalTime(|it| &mut it.idle_timeout)),
     ("retries", Type::CountOrUnlimited(|it| &mut it.retries)),
     ("max_attempts", Type::Attempts(|it| &mut it.retries)),
     ("schedule", SCHEDULE),
     ("breaker", BREAKER),
+    ("breakers", BREAKERS),
     ("budget", BUDGET),
     ("bulkhead", BULKHEAD),
     ("rate_limit", RATE_LIMIT),
@@ -34,8 +36,13 @@ const SCHEDULE: Type<Policy> = Type::Table(
 );
 
 const BREAKER: Type<Policy> = Type::Table(
-    |it, table| read_guard(table).map(|new| it.breaker = new.map(CircuitBreakerBuilder::build)),
-    |it| Some(it.breaker.as_ref()?.settings().write()),
+    |it, table| read_guard(table).map(|new| it.shared_mut().breaker = new.map(CircuitBreakerBuilder::build)),
+    |it| Some(it.settings().breaker?.settings().write()),
+);
+
+const BREAKERS: Type<Policy> = Type::Table(
+    |it, table| read_guard(table).map(|new| it.shared_mut().breakers = new.map(CircuitBreakers::new)),
+    |it| Some(it.settings().breakers?.settings().write()),
 );
 
 const BUDGET: Type<Policy> = Type::Table(
@@ -52,13 +59,13 @@ const BUDGET: Type<Policy> = Type::Table(
 );
 
 const BULKHEAD: Type<Policy> = Type::Table(
-    |it, table| read_guard(table).map(|new| it.bulkhead = new.map(BulkheadBuilder::build)),
-    |it| Some(it.bulkhead.as_ref()?.settings().write()),
+    |it, table| read_guard(table).map(|new| it.shared_mut().bulkhead = new.map(BulkheadBuilder::build)),
+    |it| Some(it.settings().bulkhead?.settings().write()),
 );
 
 const RATE_LIMIT: Type<Policy> = Type::Table(
-    |it, table| read_guard(table).map(|new| it.rate_limiter = new.map(RateLimiterBuilder::build)),
-    |it| Some(it.rate_limiter.as_ref()?.settings().write()),
+    |it, table| read_guard(table).map(|new| it.shared_mut().rate_limiter = new.map(RateLimiterBuilder::build)),
+    |it| Some(it.settings().rate_limiter?.settings().write()),
 );
 
 /// Gives `None` for a guard that is switched off.
@@ -92,9 +99,9 @@ impl Section for Policy {
     fn read(value: Value) -> Result<Self> {
         let mut policy = entries::read(FIELDS, value, Self::default())?;
         policy.is_read = true;
-        // The setter knows which durations mean no limit.
-        let limit = policy.attempt_timeout.unwrap_or_default();
-        Ok(policy.attempt_timeout(limit))
+        // The setters know which durations mean no limit.
+        let (attempt, idle) = (policy.attempt_timeout, policy.idle_timeout);
+        Ok(policy.attempt_timeout(attempt.unwrap_or_default()).idle_timeout(idle.unwrap_or_default()))
     }
 
     fn write(&self) -> Result<Value> {

@@ -4,19 +4,23 @@
 
 use std::fmt::Display;
 
-use super::{Policy, PolicyLayers, WithPolicy};
+use super::callbacks::{BeforeAttempt, Callbacks, Choice, Hook, State};
+use super::{Layers, Policy, WithPolicy};
 use crate::base::Error;
 use crate::breaker::Class;
 use crate::chain::{Chain, into_op};
-use crate::engine::{FutureOp, NoTotal, One, Restart, SingleAttempt};
-use crate::ops::source::{Defer, IntoResult, Plain};
-use crate::ops::{ByError, Verdict};
+use crate::engine::{NoTotal, One, Operator, Restart, Shape, SingleAttempt};
+use crate::ops::source::{Attempt, Defer, IntoResult, Plain};
+use crate::ops::{AllFailures, ByError, Classifier, Verdict};
+
+/// A chain whose last operator is a policy, with its filter, its classifier and its hook.
+type Applied<O, F, C, H, T, E, S> = Chain<WithPolicy<O, F, C, H, E>, T, E, S>;
 
 /// # Running calls
 ///
-/// Each of these gives a real [`Chain`] that does not borrow the policy, so it can be spawned, and
-/// [`cancel_on`](Chain::cancel_on), [`fallback`](Chain::fallback) or [`repeat`](Chain::repeat) can
-/// follow.
+/// Both give a real [`Chain`] that does not borrow the policy, so it can be spawned. The call's
+/// [settings](Chain::key) can follow, and then [`cancel_on`](Chain::cancel_on),
+/// [`fallback`](Chain::fallback) or [`repeat`](Chain::repeat).
 impl Policy {
     /// Calls `make` for each attempt, and retries every failure and every attempt that passes its
     /// limit. An open circuit or a refusal ends the call at once.
@@ -35,22 +39,22 @@ impl Policy {
     pub fn run<M, I, F, T, E>(
         &self,
         make: M,
-    ) -> Chain<WithPolicy<Defer<Plain<M>, F, One>, fn(&Error<E>) -> bool, fn(&E) -> Class, E>, T, E>
+    ) -> Applied<Defer<Plain<M>, F, One>, fn(&Error<E>) -> bool, AllFailures, (), T, E, One>
     where
         M: FnMut() -> I,
         I: IntoFuture<IntoFuture = F>,
         F: Future<Output: IntoResult<Ok = T, Err = E>>,
         E: Display,
     {
-        let layers =
-            PolicyLayers::new(self, self.most_retries(), unless_rejected as _, always_failure as _);
-        layers.wrap(Defer::new(Plain(make)))
+        let call = Defer::new(Plain(make));
+        Layers::wrap(self, self.most_retries(), call, unless_rejected as _, AllFailures)
     }
 
-    /// Runs `call` under the policy, and retries the errors that `filter` matches.
+    /// Runs a future's or a [stream's](crate::manual::configuration#streams) chain under the policy,
+    /// and retries the errors that `filter` matches.
     ///
     /// The filter is that of [`retry_when`](Chain::retry_when): it sees timeouts and rejections
-    /// too, and answers with a `bool` or a [`Verdict`]. Every error counts against the breaker.
+    /// too, and answers with a `bool` or a [`Verdict`].
     ///
     /// ```
     /// use persevere::{Policy, prelude::*};
@@ -67,103 +71,134 @@ impl Policy {
     /// # }
     /// ```
     #[inline]
-    pub fn apply<O, F, V, T, E>(
+    pub fn apply<O, F, V, T, E, S: Shape>(
         &self,
-        call: Chain<O, T, E>,
+        call: Chain<O, T, E, S>,
         filter: F,
-    ) -> Chain<WithPolicy<O, F, fn(&E) -> Class, E>, T, E>
+    ) -> Applied<O, F, AllFailures, (), T, E, S>
     where
-        O: FutureOp<T, E> + Restart + NoTotal + SingleAttempt,
+        O: Operator<Ok = T, Err = E, Shape = S> + Restart + NoTotal + SingleAttempt,
         F: FnMut(&Error<E>) -> V,
         V: Into<Verdict>,
         E: Display,
     {
-        PolicyLayers::new(self, self.most_retries(), filter, always_failure as _)
-            .wrap(into_op!(call))
+        Layers::wrap(self, self.most_retries(), into_op!(call), filter, AllFailures)
     }
+}
 
-    /// [`apply`](Self::apply) with a classifier that says which of the operation's errors count
-    /// against the breaker, as [`classify`](Chain::classify) does.
+/// # Settings of a call under a policy
+///
+/// These are written directly after [`Policy::run`] or [`Policy::apply`], in any order.
+impl<O, F, V, C, H, T, E, S> Applied<O, F, C, H, T, E, S>
+where
+    O: Operator<Ok = T, Err = E, Shape = S>,
+    F: FnMut(&Error<E>) -> V,
+    V: Into<Verdict>,
+    C: Classifier<E>,
+    H: Hook<E>,
+    E: Display,
+{
+    /// Names the callee, such as a host or a tenant, so that one that is down does not affect the
+    /// others. Each key has its own retry budget, and its own breaker among the policy's
+    /// [`circuit_breakers`](Policy::circuit_breakers).
+    ///
+    /// A key's budget is forgotten once it is full again and unused. One that was given with
+    /// [`Policy::budget`] stays the same for all keys.
     ///
     /// ```
-    /// use persevere::breaker::{CircuitBreaker, Class, State, Trip};
-    /// use persevere::{Policy, prelude::*};
-    ///
     /// # #[tokio::main(flavor = "current_thread", start_paused = true)] async fn main() {
+    /// use persevere::breaker::{CircuitBreaker, CircuitBreakers, State, Trip};
+    ///
+    /// let hosts = CircuitBreakers::new(CircuitBreaker::builder(Trip::consecutive(3)));
+    /// let policy = persevere::Policy::default().circuit_breakers(&hosts);
+    ///
+    /// policy.run(|| async { Err::<(), _>(503) }).key("a.example").await.unwrap_err();
+    /// assert_eq!(hosts.get("a.example").state(), State::Open);
+    /// assert_eq!(policy.run(|| async { "ok" }).key("b.example").await, Ok("ok"));
+    /// # }
+    /// ```
+    #[inline]
+    pub fn key(mut self, key: impl AsRef<str>) -> Self {
+        self.op.inner.inner.layer.set_key(key.as_ref());
+        self
+    }
+
+    /// Says which of the operation's errors count against the policy's breaker, and as overload for
+    /// an adaptive bulkhead. Without it, all do.
+    ///
+    /// ```
+    /// # #[tokio::main(flavor = "current_thread", start_paused = true)] async fn main() {
+    /// use persevere::breaker::{CircuitBreaker, Class, State, Trip};
+    ///
     /// let breaker = CircuitBreaker::builder(Trip::consecutive(1)).build();
-    /// let call = Policy::default().circuit_breaker(&breaker).apply_classified(
-    ///     defer(|| async { Err::<(), _>(404) }),
-    ///     |error| error.failed_with(|&status| status >= 500),
-    ///     |&status| if status >= 500 { Class::Failure } else { Class::Success },
-    /// );
+    /// let call = persevere::Policy::default()
+    ///     .circuit_breaker(&breaker)
+    ///     .run(|| async { Err::<(), _>(404) })
+    ///     .classify(|&status| if status >= 500 { Class::Failure } else { Class::Success });
     ///
     /// assert_eq!(call.await.unwrap_err().into_failure(), Ok(404));
     /// assert_eq!(breaker.state(), State::Closed);
     /// # }
     /// ```
     #[inline]
-    pub fn apply_classified<O, F, V, C, T, E>(
-        &self,
-        call: Chain<O, T, E>,
-        filter: F,
-        classifier: C,
-    ) -> Chain<WithPolicy<O, F, C, E>, T, E>
-    where
-        O: FutureOp<T, E> + Restart + NoTotal + SingleAttempt,
-        F: FnMut(&Error<E>) -> V,
-        V: Into<Verdict>,
-        C: FnMut(&E) -> Class,
-        E: Display,
-    {
-        PolicyLayers::new(self, self.most_retries(), filter, classifier).wrap(into_op!(call))
+    pub fn classify<K: FnMut(&E) -> Class>(self, classifier: K) -> Applied<O, F, K, H, T, E, S> {
+        self.map_layer(|it| Callbacks { classifier, hook: it.hook })
     }
 
-    /// [`apply_classified`](Self::apply_classified) with a classifier that sees the whole [`Error`],
-    /// as that of [`classify_by_error`](Chain::classify_by_error) does.
+    /// `classify` with the whole [`Error`], so that a timeout can be classed too.
+    #[inline]
+    pub fn classify_by_error<K: FnMut(&Error<E>) -> Class>(
+        self,
+        classifier: K,
+    ) -> Applied<O, F, ByError<K>, H, T, E, S> {
+        self.map_layer(|it| Callbacks { classifier: ByError(classifier), hook: it.hook })
+    }
+
+    /// Awaits `hook` before each attempt, the first included, and before any guard is asked. Its
+    /// time counts towards the total, and not towards the attempt timeout.
+    ///
+    /// An `Err` goes to the filter in place of the attempt's, and counts against no breaker.
+    /// `Ok(())` lets the attempt go on. A hook that picks the endpoint can give `Ok(key)` with a
+    /// `String`, which chooses this attempt's breaker as [`key`](Self::key) does. The budget stays
+    /// that of the call.
     ///
     /// ```
-    /// # use {persevere::prelude::*, std::time::Duration};
-    /// # fn secs(n: u64) -> Duration { Duration::from_secs(n) }
     /// # #[tokio::main(flavor = "current_thread", start_paused = true)] async fn main() {
-    /// use persevere::breaker::{CircuitBreaker, Class, State, Trip};
+    /// let token = &std::cell::Cell::new(0);
+    /// let call = persevere::Policy::default()
+    ///     .run(|| async { if token.get() == 2 { Ok("ok") } else { Err(401) } })
+    ///     .before_attempt(|attempt| async move {
+    ///         token.set(attempt.number());
+    ///         Ok(())
+    ///     });
     ///
-    /// let breaker = CircuitBreaker::builder(Trip::consecutive(1)).build();
-    /// let policy = persevere::Policy::new(secs(30)).circuit_breaker(&breaker);
-    /// let long_poll = policy.apply_classified_by_error(
-    ///     defer(std::future::pending::<Result<(), u16>>),
-    ///     |_| false,
-    ///     |error| if error.is_timeout() { Class::Ignored } else { Class::Failure },
-    /// );
-    ///
-    /// assert!(long_poll.await.unwrap_err().is_timeout());
-    /// assert_eq!(breaker.state(), State::Closed);
+    /// assert_eq!(call.await, Ok("ok"));
     /// # }
     /// ```
-    #[inline]
-    pub fn apply_classified_by_error<O, F, V, C, T, E>(
-        &self,
-        call: Chain<O, T, E>,
-        filter: F,
-        classifier: C,
-    ) -> Chain<WithPolicy<O, F, ByError<C>, E>, T, E>
+    pub fn before_attempt<P, R, K: Choice>(
+        mut self,
+        hook: P,
+    ) -> Applied<O, F, C, BeforeAttempt<P, R>, T, E, S>
     where
-        O: FutureOp<T, E> + Restart + NoTotal + SingleAttempt,
-        F: FnMut(&Error<E>) -> V,
-        V: Into<Verdict>,
-        C: FnMut(&Error<E>) -> Class,
-        E: Display,
+        H: NoHook,
+        P: FnMut(Attempt) -> R,
+        R: Future<Output = Result<K, E>>,
     {
-        PolicyLayers::new(self, self.most_retries(), filter, ByError(classifier))
-            .wrap(into_op!(call))
+        self.op.inner.inner.layer.expect_hook();
+        let hook = BeforeAttempt { hook, state: State::Idle };
+        self.map_layer(|it| Callbacks { classifier: it.classifier, hook })
     }
 }
+
+#[diagnostic::on_unimplemented(
+    message = "this call has a `before_attempt` already",
+    note = "do both things in one hook"
+)]
+pub trait NoHook {}
+
+impl NoHook for () {}
 
 /// The filter of a policy that is given none.
 pub(crate) fn unless_rejected<E>(error: &Error<E>) -> bool {
     !error.is_rejected()
-}
-
-/// The classifier of a policy that is given none.
-pub(crate) fn always_failure<E>(_: &E) -> Class {
-    Class::Failure
 }

@@ -1,7 +1,7 @@
-use std::{fmt, ops::RangeInclusive, time::Duration};
+use std::{fmt, num::NonZero, ops::RangeInclusive, time::Duration};
 
 use super::{
-    Policy, Pretty, Warning,
+    Policy, Pretty, Settings, Warning,
     forecast::{End, Forecast},
 };
 use crate::{
@@ -37,15 +37,22 @@ impl Policy {
     /// ```
     pub fn explain(&self) -> Explanation {
         let forecast = Forecast::of(self);
-        let budget = self.budget.get().filter(|_| !forecast.waits.is_empty());
+        let settings = self.settings();
+        let budget = settings.budget.filter(|_| !forecast.waits.is_empty());
+        let parts = [
+            ("streams", settings.idle_timeout.map(|idle| describe_streams(idle, settings))),
+            ("breaker", settings.breaker.map(|it| describe_breaker(it.settings()))),
+            ("breakers by key", settings.breakers.map(|it| describe_breaker(&it.settings()))),
+            ("budget", budget.map(|it| describe_budget(it.settings()))),
+            ("bulkhead", settings.bulkhead.map(|it| describe_bulkhead(it.settings()))),
+            ("rate limit", settings.rate_limiter.map(|it| describe_rate(it.settings()))),
+            ("custom guards", NonZero::new(self.shared().guards.len()).map(|n| n.to_string())),
+        ];
         Explanation {
             warnings: Warning::all(self, &forecast),
             forecast,
             attempt_timeout: self.attempt_timeout,
-            breaker: self.breaker.as_ref().map(|breaker| describe_breaker(breaker.settings())),
-            bulkhead: self.bulkhead.as_ref().map(|it| describe_bulkhead(it.settings())),
-            rate_limit: self.rate_limiter.as_ref().map(|it| describe_rate(it.settings())),
-            budget: budget.map(|budget| describe_budget(budget.settings())),
+            parts: parts.into_iter().filter_map(|(name, text)| Some((name, text?))).collect(),
         }
     }
 }
@@ -73,10 +80,7 @@ impl Policy {
 pub struct Explanation {
     forecast: Forecast,
     attempt_timeout: Option<Duration>,
-    breaker: Option<String>,
-    budget: Option<String>,
-    bulkhead: Option<String>,
-    rate_limit: Option<String>,
+    parts: Vec<(&'static str, String)>,
     warnings: Vec<Warning>,
 }
 
@@ -137,12 +141,16 @@ impl fmt::Display for Explanation {
             write!(f, ", of up to {} each", Pretty(limit))?;
         }
         self.write_waits(f)?;
-        self.breaker.iter().try_for_each(|breaker| write!(f, "\nbreaker: {breaker}"))?;
-        self.budget.iter().try_for_each(|budget| write!(f, "\nbudget: {budget}"))?;
-        self.bulkhead.iter().try_for_each(|bulkhead| write!(f, "\nbulkhead: {bulkhead}"))?;
-        self.rate_limit.iter().try_for_each(|rate| write!(f, "\nrate limit: {rate}"))?;
+        self.parts.iter().try_for_each(|(name, text)| write!(f, "\n{name}: {text}"))?;
         self.warnings.iter().try_for_each(|warning| write!(f, "\nwarning: {warning}"))
     }
+}
+
+fn describe_streams(idle: Duration, settings: Settings) -> String {
+    let limits =
+        [("connecting", settings.attempt_timeout), ("silence", Some(idle)), ("each outage", settings.total)];
+    let describe = |(name, limit): (_, Option<_>)| Some(format!("{name} up to {}", Pretty(limit?)));
+    Vec::from_iter(limits.into_iter().filter_map(describe)).join(", ")
 }
 
 fn describe_breaker(settings: &CircuitBreakerBuilder) -> String {

@@ -1,106 +1,122 @@
-//! The layers that a policy puts below a call.
+//! The one stack of layers that a policy puts below a call.
 
 use std::cell::RefCell;
 use std::fmt::Display;
 use std::pin::Pin;
+use std::sync::Arc;
 
-use super::limits::{Call, Limited, Limits};
-use super::{ObserverList, Policy, Waits};
-use crate::base::{Error, Span};
+use super::callbacks::{Callbacks, DynCallbacks};
+use super::guards::Guards;
+use super::outage::{Connections, Outage};
+use super::{Policy, Shared, Waits};
+use crate::base::Span;
 use crate::breaker::CircuitBreaker;
 use crate::chain::{Chain, chain};
 use crate::engine::{
-    Cx, FutureOp, Layer, One, Operator, Restart, Signal, Stack, StopOnDrop, Stopping, inherit,
+    Cx, Layer, Many, Operator, Restart, Shape, Signal, Stack, StopOnDrop, Stopping, inherit,
 };
-use crate::guard::{Bulkhead, RateLimiter};
 use crate::ops::{
-    Admission, Breaker, ByError, Classifier, GiveUpEarly, Observe, PropagateDeadline, Retry, Rule,
-    Rules, TimeoutEach, TimeoutTotal, Turn,
+    GiveUpEarly, PropagateDeadline, Reset, Retry, RetryDefaults, Rule, Rules, TimeoutConnect,
+    TimeoutEach, TimeoutTotal, Turn,
 };
 
-/// The operator `O` under a policy, with filter `F` and classifier `C`.
-pub(crate) type WithPolicy<O, F, C, E> = StopOnDrop<Stack<O, PolicyLayers<Rule<F, Waits>, C, E>>>;
+/// The operator `O` under a policy, with filter `F`, classifier `C` and hook `H`. The last two lie
+/// outside the destructor, so that a setting can change their types.
+pub(crate) type WithPolicy<O, F, C, H, E> =
+    Stack<StopOnDrop<Stack<O, Layers<Rule<F, Waits>, E>>>, Callbacks<C, H>>;
+
+/// A call with some of the layers below it.
+pub(super) type Call<'a, T, E, S> = Pin<&'a mut (dyn Operator<Ok = T, Err = E, Shape = S> + 'a)>;
+
+/// What is done with a finished stack: a poll or a stop.
+pub(super) type Action<'a, T, E, S> = &'a mut dyn FnMut(Call<T, E, S>);
+
+/// Puts a layer below `$call`, if there is one. A macro, because the stack is a local variable.
+macro_rules! below {
+    ($call:ident, $layer:expr) => {
+        let mut stack;
+        let $call: Call<_, _, _> = match $layer {
+            Some(layer) => {
+                stack = $crate::engine::Stack { inner: $call, layer };
+                std::pin::Pin::new(&mut stack)
+            }
+            None => $call,
+        };
+    };
+}
+pub(super) use below;
 
 /// The layers side by side. They are stacked only for the length of a poll, with a `dyn` call,
 /// filter and classifier, so that call sites share their code and a large future is not moved for
 /// each layer.
-pub struct PolicyLayers<R, C, E> {
-    classifier: C,
-    layers: Layers<R, E>,
-}
-
-struct Layers<R: ?Sized, E> {
-    /// Until the first poll, which makes their layers in place. A chain is moved while it is built,
-    /// and layers that are still `None` need not be copied.
-    handles: Option<Handles>,
-    attempt_timeout: TimeoutEach,
-    limits: Option<Limits>,
-    breaker: Option<Admission>,
+pub struct Layers<R: ?Sized, E> {
+    /// The limit on a future's attempt, or on a stream's silence.
+    each: TimeoutEach,
+    feed: Option<Box<Feed>>,
+    guards: Stage,
     total: TimeoutTotal,
-    observe: Option<Observe<&'static str, ObserverList>>,
     propagate: PropagateDeadline,
     retry: Retry<R, E, RetrySettings>,
 }
 
-/// What the calls of a policy share.
-struct Handles {
-    rate_limiter: Option<RateLimiter>,
-    bulkhead: Option<Bulkhead>,
-    breaker: Option<CircuitBreaker>,
-    observers: ObserverList,
+/// What only a stream needs.
+struct Feed {
+    connect: TimeoutConnect,
+    outage: Outage,
 }
 
-impl Handles {
-    #[inline(never)]
-    fn of(policy: &Policy) -> Option<Self> {
-        let Policy { rate_limiter, bulkhead, breaker, observers, .. } = policy;
-        let has_guard = rate_limiter.is_some() || bulkhead.is_some() || breaker.is_some();
-        (has_guard || !observers.is_empty()).then(|| Self {
-            rate_limiter: rate_limiter.clone(),
-            bulkhead: bulkhead.clone(),
-            breaker: breaker.clone(),
-            observers: observers.clone(),
-        })
-    }
+/// A chain is moved while it is built, so the guards' large state is made in place by the first poll.
+#[expect(clippy::large_enum_variant, reason = "a call allocates nothing")]
+enum Stage {
+    Unguarded,
+    Unpolled { shared: Arc<Shared>, key: Option<Box<str>> },
+    Polled(Guards),
 }
 
-type RetrySettings = ((Option<Turn>, Option<CircuitBreaker>), GiveUpEarly);
+type RetrySettings = ((Option<Box<Reset>>, (Option<Turn>, Option<CircuitBreaker>)), GiveUpEarly);
 
-inherit!(PolicyLayers[R, C, E]: Restart);
+inherit!(Layers[R, E]: Restart);
 
-impl<R, C, E> Unpin for PolicyLayers<R, C, E> {}
+impl<R: ?Sized, E> Unpin for Layers<R, E> {}
 
-impl<F, C: Classifier<E>, E: Display> PolicyLayers<Rule<F, Waits>, C, E> {
+impl<F, E: Display> Layers<Rule<F, Waits>, E> {
+    /// Puts `inner` under `policy`.
     #[cfg_attr(not(debug_assertions), inline(always))]
-    pub(crate) fn new(policy: &Policy, retries: u32, filter: F, classifier: C) -> Self {
-        let (attempt_timeout, total) = time_limits(policy);
-        // Before the rule, which would otherwise wait in memory, to be dropped on a panic.
-        let handles = Handles::of(policy);
-        let turn = turn_of(policy, retries, attempt_timeout);
-        let rule = Rule::new(filter, Waits::new(retries, total, policy.schedule.clone()));
-        let layers = Layers {
-            handles,
-            attempt_timeout: TimeoutEach::new(attempt_timeout),
-            limits: None,
-            breaker: None,
-            retry: Retry::new(rule, ((turn, None), GiveUpEarly)),
-            total: TimeoutTotal::new(total),
-            observe: None,
-            propagate: PropagateDeadline { is_on: policy.propagates_deadline },
-        };
-        Self { classifier, layers }
-    }
-
-    #[cfg_attr(not(debug_assertions), inline(always))]
-    pub(crate) fn wrap<O: FutureOp<T, E> + Restart, T>(
-        self,
+    pub(crate) fn wrap<O, C, T, S: Shape>(
+        policy: &Policy,
+        retries: u32,
         mut inner: O,
-    ) -> Chain<WithPolicy<O, F, C, E>, T, E>
+        filter: F,
+        classifier: C,
+    ) -> Chain<WithPolicy<O, F, C, (), E>, T, E, S>
     where
-        Rule<F, Waits>: Rules<E>,
+        O: Operator<Ok = T, Err = E, Shape = S> + Restart,
+        WithPolicy<O, F, C, (), E>: Operator<Ok = T, Err = E>,
     {
         inner.expect_restarts();
-        chain!(StopOnDrop { inner: Stack { inner, layer: self }, on_drop: None })
+        let (attempt, total) = time_limits(policy);
+        let turn = turn_of(policy, retries, attempt);
+        let shared = policy.shared.clone();
+        let reset = S::MANY.then(|| Box::new(<Many as RetryDefaults<E>>::SETTINGS));
+        let connect = TimeoutConnect::new(attempt);
+        let layer = Self {
+            feed: S::MANY.then(|| Box::new(Feed { connect, outage: Outage::new(total) })),
+            each: TimeoutEach::new(if S::MANY { Span::limit(policy.idle_timeout) } else { attempt }),
+            retry: Retry::new(
+                Rule::new(filter, Waits::new(retries, total, policy.schedule.clone())),
+                ((reset, (turn, None)), GiveUpEarly),
+            ),
+            total: TimeoutTotal::new(total),
+            propagate: PropagateDeadline { is_on: policy.propagates_deadline },
+            guards: match shared {
+                Some(shared) => Stage::Unpolled { shared, key: None },
+                None => Stage::Unguarded,
+            },
+        };
+        chain!(Stack {
+            inner: StopOnDrop { inner: Stack { inner, layer }, on_drop: None },
+            layer: Callbacks { classifier, hook: () },
+        })
     }
 }
 
@@ -116,79 +132,124 @@ fn turn_of(policy: &Policy, retries: u32, attempt_limit: Span) -> Option<Turn> {
     budget.map(|budget| Turn::new(budget.clone(), attempt_limit))
 }
 
-impl<E: Display> Layers<dyn Rules<E> + '_, E> {
-    #[inline(never)]
-    fn install_handles(&mut self) {
-        let Some(Handles { rate_limiter, bulkhead, breaker, observers }) = self.handles.take()
-        else {
-            return;
-        };
-        self.limits = Limits::new(rate_limiter, bulkhead);
-        self.retry.settings.0.1 = breaker.clone();
-        self.breaker = breaker.map(Admission::new);
-        // Each of the observers has a name of its own.
-        self.observe = (!observers.is_empty()).then(|| Observe::new("", observers));
-    }
-
-    /// The breaker and the bulkhead take turns at the classifier.
-    #[cfg_attr(not(debug_assertions), inline(always))]
-    fn stack<T>(
-        &mut self,
-        call: Call<'_, T, E>,
-        classifier: &RefCell<&mut dyn Classifier<E>>,
-    ) -> impl Operator<Ok = T, Err = E> + Unpin {
-        let classifier = ByError(move |error: &Error<E>| classifier.borrow_mut().classify(error));
-        let (timeout, limits) = (&mut self.attempt_timeout, self.limits.as_mut());
-        let stack = Stack {
-            inner: call,
-            layer: Limited { timeout, limits, classifier: classifier.clone() },
-        };
-        let breaker = self.breaker.as_mut().map(|admission| Breaker::new(admission, classifier));
-        let stack = Stack { inner: stack, layer: breaker };
-        let stack = Stack { inner: stack, layer: &mut self.retry };
-        let stack = Stack { inner: stack, layer: &mut self.total };
-        let stack = Stack { inner: stack, layer: &mut self.observe };
-        Stack { inner: stack, layer: &mut self.propagate }
-    }
-
-    #[inline(never)]
-    fn poll<T>(
-        &mut self,
-        call: Call<T, E>,
-        classifier: &mut dyn Classifier<E>,
-        cx: Cx<E>,
-    ) -> Signal<T> {
-        if self.handles.is_some() {
-            self.install_handles();
+impl<R: ?Sized, E> Layers<R, E> {
+    pub(crate) fn set_key(&mut self, new: &str) {
+        if let ((_, (Some(turn), _)), _) = &mut self.retry.settings {
+            turn.budget = turn.budget.for_key(new);
         }
-        Pin::new(&mut self.stack(call, &RefCell::new(classifier))).poll_op(cx)
+        if let Stage::Unpolled { shared, key } = &mut self.guards {
+            *key = shared.breakers.is_some().then(|| new.into());
+        }
     }
 
-    #[inline(never)]
-    fn stop<T>(
-        &mut self,
-        call: Call<T, E>,
-        classifier: &mut dyn Classifier<E>,
-        stop: Stopping,
-    ) -> Option<E> {
-        Pin::new(&mut self.stack(call, &RefCell::new(classifier))).stop(stop)
+    /// A hook runs among the guards.
+    pub(super) fn expect_hook(&mut self) {
+        if let Stage::Unguarded = self.guards {
+            self.guards = Stage::Unpolled { shared: Arc::default(), key: None };
+        }
     }
 }
 
-impl<O, R: Rules<E>, C: Classifier<E>, E: Display> Layer<O> for PolicyLayers<R, C, E>
-where
-    O: Operator<Err = E, Shape = One>,
-{
-    type Err = E;
-    type Shape = One;
+impl<E: Display> Layers<dyn Rules<E> + '_, E> {
+    #[inline(never)]
+    pub(super) fn poll<T, S: Shape>(
+        &mut self,
+        call: Call<T, E, S>,
+        callbacks: &mut dyn DynCallbacks<E>,
+        cx: Cx<E>,
+    ) -> Signal<T> {
+        if S::MANY || !matches!(self.guards, Stage::Unguarded) {
+            return self.poll_stack(call, callbacks, cx);
+        }
+        // All that `with_stack` would stack, without its indirect calls.
+        let call = Stack { inner: call, layer: &mut self.each };
+        let call = Stack { inner: call, layer: &mut self.retry };
+        let call = Stack { inner: call, layer: &mut self.total };
+        Pin::new(&mut Stack { inner: call, layer: &mut self.propagate }).poll_op(cx)
+    }
 
-    fn poll(self: Pin<&mut Self>, inner: Pin<&mut O>, mut cx: Cx<E>) -> Signal<O::Ok> {
-        let Self { classifier, layers } = self.get_mut();
-        Layers::<dyn Rules<E>, E>::poll(layers, inner, classifier, cx.reborrow())
+    #[inline(never)]
+    fn poll_stack<T, S: Shape>(
+        &mut self,
+        call: Call<T, E, S>,
+        callbacks: &mut dyn DynCallbacks<E>,
+        mut cx: Cx<E>,
+    ) -> Signal<T> {
+        if let Stage::Unpolled { shared, key } = &self.guards {
+            let key = (!callbacks.hook().chooses_key()).then(|| key.as_deref().unwrap_or_default());
+            let breaker = key.and_then(|key| shared.breaker_for(key));
+            self.retry.settings.0.1.1.clone_from(&breaker);
+            let attempt_limit = if S::MANY { Span::FOREVER } else { self.each.limit() };
+            self.guards = Stage::Polled(Guards::new(shared.clone(), breaker, attempt_limit));
+        }
+        let mut signal = Signal::Pending;
+        self.with_stack(call, callbacks, &mut |stack| signal = stack.poll_op(cx.reborrow()));
+        if self.feed.as_ref().is_some_and(|feed| feed.outage.take_answer())
+            && let ((_, (Some(turn), _)), _) = &mut self.retry.settings
+        {
+            turn.answered(&mut cx);
+        }
+        signal
+    }
+
+    #[inline(never)]
+    pub(super) fn stop<T, S: Shape>(
+        &mut self,
+        call: Call<T, E, S>,
+        callbacks: &mut dyn DynCallbacks<E>,
+        stop: Stopping,
+    ) -> Option<E> {
+        let mut last_failure = None;
+        self.with_stack(call, callbacks, &mut |stack| last_failure = stack.stop(stop));
+        last_failure
+    }
+
+    fn with_stack<T, S: Shape>(
+        &mut self,
+        call: Call<T, E, S>,
+        callbacks: &mut dyn DynCallbacks<E>,
+        action: Action<T, E, S>,
+    ) {
+        let Self { each, feed, guards, total, propagate, retry } = self;
+        let feed = feed.as_deref_mut().filter(|_| S::MANY);
+        let (connect, outage) = feed.map(|feed| (&mut feed.connect, &feed.outage)).unzip();
+        let (guards, observe) = match guards {
+            Stage::Polled(Guards { attempt, observe }) => (Some(attempt), observe.as_mut()),
+            _ => (None, None),
+        };
+        // The time that it takes to connect is no silence.
+        if connect.as_ref().is_some_and(|connect| !connect.is_connected()) {
+            *each = TimeoutEach::new(each.limit());
+        }
+        let mut observe = observe;
+        let mut below_guards = |call: Call<T, E, S>| {
+            below!(call, outage.filter(|_| S::MANY).map(Connections));
+            below!(call, Some(&mut *retry));
+            below!(call, outage.filter(|_| S::MANY));
+            below!(call, (!S::MANY).then_some(&mut *total));
+            below!(call, observe.as_deref_mut());
+            below!(call, propagate.is_on.then_some(&mut *propagate));
+            action(call);
+        };
+        below!(call, connect);
+        below!(call, Some(each));
+        match guards {
+            Some(guards) => guards.with_stack(call, &RefCell::new(callbacks), &mut below_guards),
+            None => below_guards(call),
+        }
+    }
+}
+
+/// Only a destructor comes this way, and a drop needs no callback.
+impl<O: Operator<Err = E>, R: Rules<E>, E: Display> Layer<O> for Layers<R, E> {
+    type Err = E;
+    type Shape = O::Shape;
+
+    fn poll(self: Pin<&mut Self>, inner: Pin<&mut O>, cx: Cx<E>) -> Signal<O::Ok> {
+        Layers::<dyn Rules<E>, E>::poll(self.get_mut(), inner, &mut Callbacks::default(), cx)
     }
 
     fn stop(self: Pin<&mut Self>, inner: Pin<&mut O>, stop: Stopping) -> Option<E> {
-        let Self { classifier, layers } = self.get_mut();
-        Layers::<dyn Rules<E>, E>::stop(layers, inner, classifier, stop)
+        Layers::<dyn Rules<E>, E>::stop(self.get_mut(), inner, &mut Callbacks::default(), stop)
     }
 }

@@ -1,12 +1,11 @@
-//! A policy's attempt timeout with its limits on load. These are out of line, since most have none.
+//! A policy's limits on load.
 
 use std::pin::Pin;
 
-use crate::engine::{Cx, Layer, One, Operator, Signal, Stack, Stopping};
+use super::layers::{Action, Call, below};
+use crate::engine::Shape;
 use crate::guard::{Bulkhead, Guard, RateLimiter};
-use crate::ops::{Asking, Classified, Classifier, GuardState, TimeoutEach};
-
-pub(super) type Call<'a, T, E> = Pin<&'a mut (dyn Operator<Ok = T, Err = E, Shape = One> + 'a)>;
+use crate::ops::{Asking, Classified, Classifier, GuardState};
 
 pub(super) struct Limits {
     rate_limit: Option<WithState<RateLimiter>>,
@@ -23,54 +22,20 @@ impl Limits {
         })
     }
 
-    #[inline(never)]
-    fn poll<T, E>(
+    pub(super) fn with_stack<T, E, S: Shape>(
         &mut self,
-        call: Call<T, E>,
-        timeout: &mut TimeoutEach,
+        call: Call<T, E, S>,
         classifier: impl Classifier<E> + Clone,
-        cx: Cx<E>,
-    ) -> Signal<T> {
-        Pin::new(&mut self.stack(call, timeout, classifier)).poll_op(cx)
-    }
-
-    fn stack<T, E>(
-        &mut self,
-        call: Call<T, E>,
-        timeout: &mut TimeoutEach,
-        classifier: impl Classifier<E> + Clone,
-    ) -> impl Operator<Ok = T, Err = E> + Unpin {
+        action: Action<T, E, S>,
+    ) {
         let rate_limit = (self.rate_limit.as_mut())
             .map(|(limiter, state)| Asking { guard: &*limiter, state: Pin::new(state) });
         let bulkhead = self.bulkhead.as_mut().map(|(bulkhead, state)| Asking {
             guard: Classified { bulkhead: &*bulkhead, classifier },
             state: Pin::new(state),
         });
-        let stack = Stack { inner: call, layer: timeout };
-        Stack { inner: Stack { inner: stack, layer: rate_limit }, layer: bulkhead }
-    }
-}
-
-pub(super) struct Limited<'a, C> {
-    pub(super) timeout: &'a mut TimeoutEach,
-    pub(super) limits: Option<&'a mut Limits>,
-    pub(super) classifier: C,
-}
-
-impl<T, E, C: Classifier<E> + Clone + Unpin> Layer<Call<'_, T, E>> for Limited<'_, C> {
-    type Err = E;
-    type Shape = One;
-
-    #[cfg_attr(not(debug_assertions), inline(always))]
-    fn poll(self: Pin<&mut Self>, call: Pin<&mut Call<T, E>>, mut cx: Cx<E>) -> Signal<T> {
-        let Self { timeout, limits, classifier } = self.get_mut();
-        let Some(limits) = limits else { return Pin::new(timeout).poll(call, cx) };
-        limits.poll(call.get_mut().as_mut(), timeout, classifier.clone(), cx.reborrow())
-    }
-
-    fn stop(self: Pin<&mut Self>, call: Pin<&mut Call<T, E>>, stop: Stopping) -> Option<E> {
-        let Self { timeout, limits, classifier } = self.get_mut();
-        let Some(limits) = limits else { return Pin::new(timeout).stop(call, stop) };
-        Pin::new(&mut limits.stack(call.get_mut().as_mut(), timeout, classifier.clone())).stop(stop)
+        below!(call, rate_limit);
+        below!(call, bulkhead);
+        action(call);
     }
 }

@@ -14,34 +14,41 @@
 
 mod apply;
 mod budget;
+#[expect(missing_debug_implementations, reason = "users can neither name nor hold these types")]
+mod callbacks;
+mod custom;
 mod explain;
 mod forecast;
+mod guards;
 #[expect(missing_debug_implementations, reason = "users can neither name nor hold these types")]
 mod layers;
 mod limits;
-mod observers;
-#[expect(missing_debug_implementations, reason = "users can neither name nor hold these types")]
-mod prepared;
+mod outage;
 mod pretty;
+mod settings;
 #[expect(missing_debug_implementations, reason = "users can neither name nor hold these types")]
 mod waits;
 mod warning;
 
-use std::{fmt, hash::Hash, sync::Arc, sync::OnceLock, time::Duration};
+use std::fmt::{self, Display};
+use std::sync::{Arc, OnceLock};
+use std::time::Duration;
 
 #[cfg(feature = "tower")]
-pub(crate) use apply::{always_failure, unless_rejected};
+pub(crate) use apply::unless_rejected;
 pub(crate) use budget::Budget;
-use budget::Own;
+use custom::AnyGuard;
 pub use explain::Explanation;
-pub(crate) use layers::{PolicyLayers, WithPolicy};
-use observers::ObserverList;
+pub(crate) use layers::{Layers, WithPolicy};
 pub(crate) use pretty::Pretty;
+pub use settings::Settings;
 use waits::{AnySchedule, Waits};
 pub use warning::Warning;
 
-use crate::guard::{Bulkhead, RateLimiter};
-use crate::{breaker::CircuitBreaker, budget::RetryBudget, observe::Observer, schedule::Schedule};
+use crate::base::Refusal;
+use crate::breaker::{CircuitBreaker, CircuitBreakers};
+use crate::guard::{Bulkhead, Guard, RateLimiter};
+use crate::{budget::RetryBudget, observe::Observer, schedule::Schedule};
 
 const DEFAULT_TOTAL: Duration = Duration::from_secs(60);
 
@@ -64,10 +71,11 @@ const DEFAULT_TOTAL: Duration = Duration::from_secs(60);
 /// |---|---|
 /// | [`total`](Self::total) | 60 s |
 /// | [`attempt_timeout`](Self::attempt_timeout) | An attempt may take whatever is left of the total. |
+/// | [`idle_timeout`](Self::idle_timeout) | A stream may be silent for any time. |
 /// | [`schedule`](Self::schedule) | Waits double from a twentieth of the total (at most 250 ms) to a fifth of it (at most a minute). Jitter takes up to half off each. |
 /// | [`retries`](Self::retries) | As many as the schedule fits into the total. |
 /// | [`budget`](Self::budget) | One of its own, which ends a storm of retries and leaves a lone caller alone. |
-/// | [`circuit_breaker`](Self::circuit_breaker), [`bulkhead`](Self::bulkhead), [`rate_limit`](Self::rate_limit), [`observe`](Self::observe) | None |
+/// | [`circuit_breaker`](Self::circuit_breaker), [`circuit_breakers`](Self::circuit_breakers), [`bulkhead`](Self::bulkhead), [`rate_limit`](Self::rate_limit), [`guard`](Self::guard), [`observe`](Self::observe) | None |
 ///
 /// A policy is this chain, so it never begins a wait that the total would cut short:
 ///
@@ -75,13 +83,15 @@ const DEFAULT_TOTAL: Duration = Duration::from_secs(60);
 /// call.timeout_each(attempt_timeout)
 ///     .rate_limit(&limiter)
 ///     .bulkhead(&bulkhead)
+///     .guard(guard)
 ///     .circuit_breaker(&breaker)
 ///     .retry_when(filter, schedule).budget(&budget).give_up_early()
 ///     .timeout_total(total)
 ///     .observe(name, observer)
 /// ```
 ///
-/// It works on futures only. A stream's chain takes its own operators.
+/// On a [stream](crate::manual::configuration#streams), the total bounds each outage, and the attempt
+/// timeout bounds connecting.
 ///
 /// Clones share the budget, the guards and the observers, so make a policy once and keep it, for
 /// example in a `static`. The budget is allocated once, by the first call or clone at the latest.
@@ -91,16 +101,34 @@ const DEFAULT_TOTAL: Duration = Duration::from_secs(60);
 pub struct Policy {
     pub(crate) total: Duration,
     pub(crate) attempt_timeout: Option<Duration>,
+    pub(crate) idle_timeout: Option<Duration>,
     pub(crate) schedule: Option<Arc<dyn AnySchedule>>,
     pub(crate) retries: u32,
     /// Whether it was read from settings, in which a total of zero means one attempt.
     pub(crate) is_read: bool,
-    pub(crate) breaker: Option<CircuitBreaker>,
     pub(crate) budget: Budget,
+    pub(crate) propagates_deadline: bool,
+    shared: Option<Arc<Shared>>,
+}
+
+/// The guards and observers. Most policies have none, and their calls then keep no state for them.
+#[derive(Clone, Default)]
+pub(crate) struct Shared {
+    pub(crate) breaker: Option<CircuitBreaker>,
+    pub(crate) breakers: Option<CircuitBreakers<String>>,
     pub(crate) bulkhead: Option<Bulkhead>,
     pub(crate) rate_limiter: Option<RateLimiter>,
-    pub(crate) propagates_deadline: bool,
-    observers: ObserverList,
+    guards: Vec<Arc<dyn AnyGuard>>,
+    observers: Vec<(Box<str>, Arc<dyn Observer + Send + Sync>)>,
+}
+
+impl Shared {
+    fn breaker_for(&self, key: &str) -> Option<CircuitBreaker> {
+        match &self.breakers {
+            Some(breakers) if !key.is_empty() || self.breaker.is_none() => Some(breakers.get(key)),
+            _ => self.breaker.clone(),
+        }
+    }
 }
 
 impl Policy {
@@ -111,15 +139,13 @@ impl Policy {
         Self {
             total,
             attempt_timeout: None,
+            idle_timeout: None,
             schedule: None,
             retries: u32::MAX,
             is_read: false,
-            breaker: None,
             budget: Budget::Own(OnceLock::new()),
-            bulkhead: None,
-            rate_limiter: None,
             propagates_deadline: false,
-            observers: ObserverList::NONE,
+            shared: None,
         }
     }
 
@@ -156,8 +182,15 @@ impl Policy {
     /// # }
     /// ```
     pub fn attempt_timeout(mut self, limit: Duration) -> Self {
-        self.attempt_timeout =
-            Some(limit).filter(|limit| !limit.is_zero() && *limit < Duration::MAX);
+        self.attempt_timeout = as_limit(limit);
+        self
+    }
+
+    /// Sets the longest that a connected stream may be silent, before its first item or between two.
+    ///
+    /// Zero and [`Duration::MAX`] mean no limit. It does not apply to futures.
+    pub fn idle_timeout(mut self, limit: Duration) -> Self {
+        self.idle_timeout = as_limit(limit);
         self
     }
 
@@ -193,7 +226,16 @@ impl Policy {
     /// # }
     /// ```
     pub fn circuit_breaker(mut self, breaker: &CircuitBreaker) -> Self {
-        self.breaker = Some(breaker.clone());
+        self.shared_mut().breaker = Some(breaker.clone());
+        self
+    }
+
+    /// Asks the breaker that `breakers` has for each call's [`key`](crate::Chain::key).
+    ///
+    /// Calls without a key use the [`circuit_breaker`](Self::circuit_breaker), or else share the
+    /// breaker of the empty key.
+    pub fn circuit_breakers(mut self, breakers: &CircuitBreakers<String>) -> Self {
+        self.shared_mut().breakers = Some(breakers.clone());
         self
     }
 
@@ -217,33 +259,8 @@ impl Policy {
     }
 
     /// Switches the retry budget off, so that only the schedule and the total limit the retries.
-    ///
-    /// ```
-    /// assert!(persevere::Policy::default().no_budget().retry_budget().is_none());
-    /// ```
     pub fn no_budget(mut self) -> Self {
         self.budget = Budget::Off;
-        self
-    }
-
-    /// Uses the budget that this policy and its clones keep for `key`, such as a host, so that one
-    /// callee that is down does not spend the retries of the others.
-    ///
-    /// A key is forgotten once its budget is full again and no call or policy uses it. A budget that
-    /// was given with [`budget`](Self::budget) stays one for all keys.
-    ///
-    /// ```
-    /// # #[tokio::main(flavor = "current_thread", start_paused = true)] async fn main() {
-    /// let policy = persevere::Policy::default();
-    /// let of = |host| policy.clone().budget_key(host).retries(1);
-    ///
-    /// of("a.example").run(|| async { Err::<(), _>(503) }).await.unwrap_err();
-    /// assert_eq!(of("a.example").retry_budget().unwrap().remaining(), 99);
-    /// assert_eq!(of("b.example").retry_budget().unwrap().remaining(), 100);
-    /// # }
-    /// ```
-    pub fn budget_key(mut self, key: impl Hash) -> Self {
-        self.budget.select(key);
         self
     }
 
@@ -265,7 +282,7 @@ impl Policy {
     /// # }
     /// ```
     pub fn bulkhead(mut self, bulkhead: &Bulkhead) -> Self {
-        self.bulkhead = Some(bulkhead.clone());
+        self.shared_mut().bulkhead = Some(bulkhead.clone());
         self
     }
 
@@ -283,7 +300,22 @@ impl Policy {
     /// # }
     /// ```
     pub fn rate_limit(mut self, limiter: &RateLimiter) -> Self {
-        self.rate_limiter = Some(limiter.clone());
+        self.shared_mut().rate_limiter = Some(limiter.clone());
+        self
+    }
+
+    /// Asks a [`Guard`] of your own before each attempt, after the breaker and before the limits.
+    /// Of several guards, the last that was added is asked first, as in a chain.
+    ///
+    /// A policy serves calls with any error, so the guard sees a failure as `&dyn Display`. One that
+    /// implements `Guard<E>` for every `E` fits.
+    pub fn guard<G, A, P>(mut self, guard: G) -> Self
+    where
+        G: for<'a> Guard<&'a dyn Display, Admit = A, Permit = P> + Send + Sync + 'static,
+        A: Future<Output = Result<P, Refusal>> + Send + 'static,
+        P: Send + 'static,
+    {
+        self.shared_mut().guards.push(Arc::new(guard));
         self
     }
 
@@ -329,48 +361,35 @@ impl Policy {
         name: impl AsRef<str>,
         observer: impl Observer + Send + Sync + 'static,
     ) -> Self {
-        self.observers.add(name.as_ref(), observer);
+        self.shared_mut().observers.push((name.as_ref().into(), Arc::new(observer)));
         self
     }
 
-    /// The policy's breaker, to watch or reset one that came from configuration.
-    ///
-    /// ```
-    /// use persevere::breaker::{CircuitBreaker, Trip};
-    ///
-    /// let breaker = CircuitBreaker::builder(Trip::consecutive(5)).name("db").build();
-    /// let policy = persevere::Policy::default().circuit_breaker(&breaker);
-    /// assert_eq!(policy.breaker().map(CircuitBreaker::name), Some("db"));
-    /// ```
+    /// The policy's breaker, to watch or reset it. [`settings`](Self::settings) has all the guards.
     pub fn breaker(&self) -> Option<&CircuitBreaker> {
-        self.breaker.as_ref()
+        self.shared().breaker.as_ref()
     }
 
-    /// The longest that a call may take, or `None` if the policy sets no deadline.
-    ///
-    /// ```
-    /// # use std::time::Duration;
-    /// assert_eq!(persevere::Policy::default().total_limit(), Some(Duration::from_secs(60)));
-    /// assert_eq!(persevere::Policy::new(Duration::MAX).total_limit(), None);
-    /// ```
-    pub fn total_limit(&self) -> Option<Duration> {
-        Some(self.deadline()).filter(|&total| total < Duration::MAX)
+    pub(crate) fn shared(&self) -> &Shared {
+        static NONE: Shared = Shared {
+            breaker: None,
+            breakers: None,
+            bulkhead: None,
+            rate_limiter: None,
+            guards: Vec::new(),
+            observers: Vec::new(),
+        };
+        self.shared.as_deref().unwrap_or(&NONE)
     }
 
-    /// The budget that the policy's calls use, to watch it.
-    ///
-    /// ```
-    /// let policy = persevere::Policy::default();
-    /// assert_eq!(policy.retry_budget().map(|budget| (budget.remaining(), budget.waiting())), Some((100, 0)));
-    /// ```
-    pub fn retry_budget(&self) -> Option<&RetryBudget> {
-        self.budget.get()
+    pub(crate) fn shared_mut(&mut self) -> &mut Shared {
+        Arc::make_mut(self.shared.get_or_insert_default())
     }
 
     /// The longest that one attempt waits for the limits.
     fn longest_queue_wait(&self) -> Duration {
-        let for_slot = self.rate_limiter.as_ref().map(|it| it.settings().max_wait);
-        let for_permit = self.bulkhead.as_ref().map(|it| it.settings().longest_wait());
+        let for_slot = self.shared().rate_limiter.as_ref().map(|it| it.settings().max_wait);
+        let for_permit = self.shared().bulkhead.as_ref().map(|it| it.settings().longest_wait());
         let for_slot = for_slot.map_or(Duration::ZERO, |most| most.unwrap_or(Duration::MAX));
         for_slot.saturating_add(for_permit.unwrap_or_default())
     }
@@ -395,32 +414,25 @@ impl Policy {
     }
 }
 
+fn as_limit(limit: Duration) -> Option<Duration> {
+    Some(limit).filter(|limit| !limit.is_zero() && *limit < Duration::MAX)
+}
+
 /// A total of 60 seconds.
 impl Default for Policy {
     fn default() -> Self {
-        Self { budget: Budget::Own(Own::default().into()), ..Self::new(DEFAULT_TOTAL) }
+        Self { budget: Budget::Own(RetryBudget::of_a_policy().into()), ..Self::new(DEFAULT_TOTAL) }
     }
 }
 
 impl fmt::Debug for Policy {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let mut policy = f.debug_struct("Policy");
-        policy
-            .field("total", &self.total)
-            .field("attempt_timeout", &self.attempt_timeout)
+        let Shared { guards, observers, .. } = self.shared();
+        f.debug_struct("Policy")
+            .field("settings", &self.settings())
             .field("schedule", &self.schedule)
-            .field("retries", &Some(self.retries).filter(|&retries| retries < u32::MAX))
-            .field("breaker", &self.breaker)
-            .field("budget", &self.budget.get());
-        if let Some(bulkhead) = &self.bulkhead {
-            policy.field("bulkhead", bulkhead);
-        }
-        if let Some(limiter) = &self.rate_limiter {
-            policy.field("rate_limiter", limiter);
-        }
-        if self.propagates_deadline {
-            policy.field("propagates_deadline", &true);
-        }
-        policy.field("observers", &self.observers).finish()
+            .field("guards", &guards.len())
+            .field("observers", &Vec::from_iter(observers.iter().map(|(name, _)| name)))
+            .finish()
     }
 }

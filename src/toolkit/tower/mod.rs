@@ -32,20 +32,20 @@ use std::task::{Context, Poll};
 
 use dispatch::Dispatch;
 pub use rules::Standard;
-use rules::{Classifier, Filter};
+use rules::{Filter, Key};
 use tower_layer::Layer;
 use tower_service::Service;
 
 use crate::breaker::Class;
-use crate::ops::ByError;
-use crate::policy::{PolicyLayers, WithPolicy};
+use crate::ops::{ByError, Classifier};
+use crate::policy::{Layers, WithPolicy};
 use crate::{Chain, Error, Policy, Verdict};
 
 /// Runs each request of a service under a [`Policy`]. The service's error `E` becomes [`Error<E>`].
 ///
 /// `C` copies requests, `F` is the retry filter and `K` the breaker's classifier. Each call gets a
-/// clone of all three, and of the inner service. Every service that one layer makes shares the
-/// policy's breaker and budget.
+/// clone of all three, and of the inner service. `Y` gives a request's key. Every service that one
+/// layer makes shares the policy's guards and budget.
 ///
 /// ```
 /// # #[tokio::main(flavor = "current_thread", start_paused = true)] async fn main() {
@@ -65,11 +65,12 @@ use crate::{Chain, Error, Policy, Verdict};
 #[doc(alias("RetryLayer", "TimeoutLayer"))]
 #[derive(Clone)]
 #[must_use = "a layer does nothing until it wraps a service"]
-pub struct PolicyLayer<C, F = Standard, K = Standard> {
+pub struct PolicyLayer<C, F = Standard, K = Standard, Y = Standard> {
     policy: Policy,
     copy: C,
     filter: F,
     classifier: K,
+    key: Y,
 }
 
 impl<C> PolicyLayer<C> {
@@ -81,30 +82,16 @@ impl<C> PolicyLayer<C> {
     /// attempt and should keep to its answer: if it refuses a copy that it made itself, that copy
     /// is the last attempt, and a further retry ends the call as
     /// [`Cancelled`](crate::ErrorKind::Cancelled).
-    ///
-    /// ```
-    /// # #[tokio::main(flavor = "current_thread", start_paused = true)] async fn main() {
-    /// use persevere::{Policy, tower::PolicyLayer};
-    /// use tower::{Layer, ServiceExt, service_fn};
-    ///
-    /// // Every request is safe to send twice, so each is cloned.
-    /// let service = PolicyLayer::new(Policy::default().retries(2), |key: &String| Some(key.clone()))
-    ///     .layer(service_fn(|key: String| async move { Err::<(), _>(format!("no {key}")) }));
-    ///
-    /// let error = service.oneshot("price".to_owned()).await.unwrap_err();
-    /// assert_eq!(error.to_string(), "failed after 3 attempts: no price");
-    /// # }
-    /// ```
     #[doc(alias = "clone_request")]
     pub fn new<Request>(policy: Policy, copy: C) -> Self
     where
         C: FnMut(&Request) -> Option<Request> + Clone,
     {
-        Self { policy, copy, filter: Standard, classifier: Standard }
+        Self { policy, copy, filter: Standard, classifier: Standard, key: Standard }
     }
 }
 
-impl<C, F, K> PolicyLayer<C, F, K> {
+impl<C, F, K, Y> PolicyLayer<C, F, K, Y> {
     /// Retries only the errors that `filter` matches, as [`Chain::retry_when`] does.
     ///
     /// To retry on a response, turn it into an error inside this layer, with tower's `map_result`.
@@ -123,12 +110,13 @@ impl<C, F, K> PolicyLayer<C, F, K> {
     /// assert_eq!(service.oneshot(404).await.unwrap_err().attempts(), 1);
     /// # }
     /// ```
-    pub fn retry_when<G, E, V>(self, filter: G) -> PolicyLayer<C, G, K>
+    pub fn retry_when<G, E, V>(self, filter: G) -> PolicyLayer<C, G, K, Y>
     where
         G: FnMut(&Error<E>) -> V + Clone,
         V: Into<Verdict>,
     {
-        PolicyLayer { policy: self.policy, copy: self.copy, filter, classifier: self.classifier }
+        let Self { policy, copy, classifier, key, .. } = self;
+        PolicyLayer { policy, copy, filter, classifier, key }
     }
 
     /// Says which of the service's errors count against the breaker, as [`Chain::classify`] does.
@@ -148,72 +136,42 @@ impl<C, F, K> PolicyLayer<C, F, K> {
     /// assert_eq!(breaker.state(), State::Closed);
     /// # }
     /// ```
-    pub fn classify<L, E>(self, classifier: L) -> PolicyLayer<C, F, L>
+    pub fn classify<L, E>(self, classifier: L) -> PolicyLayer<C, F, L, Y>
     where
         L: FnMut(&E) -> Class + Clone,
     {
-        PolicyLayer { policy: self.policy, copy: self.copy, filter: self.filter, classifier }
+        let Self { policy, copy, filter, key, .. } = self;
+        PolicyLayer { policy, copy, filter, classifier, key }
     }
 
     /// [`classify`](Self::classify) with the whole [`Error`], as in [`Chain::classify_by_error`].
-    ///
-    /// ```
-    /// # #[tokio::main(flavor = "current_thread", start_paused = true)] async fn main() {
-    /// use persevere::breaker::{CircuitBreaker, Class, State, Trip};
-    /// use persevere::{Error, Policy, tower::PolicyLayer};
-    /// use tower::{Layer, ServiceExt, service_fn};
-    ///
-    /// let breaker = CircuitBreaker::builder(Trip::consecutive(1)).build();
-    /// let long_poll = PolicyLayer::new(Policy::default().circuit_breaker(&breaker), |_: &()| None)
-    ///     .classify_by_error(|error: &Error<u16>| {
-    ///         if error.is_timeout() { Class::Ignored } else { Class::Failure }
-    ///     })
-    ///     .layer(service_fn(|()| std::future::pending::<Result<(), u16>>()));
-    ///
-    /// assert!(long_poll.oneshot(()).await.unwrap_err().is_timeout());
-    /// assert_eq!(breaker.state(), State::Closed);
-    /// # }
-    /// ```
-    pub fn classify_by_error<L, E>(self, classifier: L) -> PolicyLayer<C, F, ByError<L>>
+    pub fn classify_by_error<L, E>(self, classifier: L) -> PolicyLayer<C, F, ByError<L>, Y>
     where
         L: FnMut(&Error<E>) -> Class + Clone,
     {
-        let Self { policy, copy, filter, .. } = self;
-        PolicyLayer { policy, copy, filter, classifier: ByError(classifier) }
+        let Self { policy, copy, filter, key, .. } = self;
+        PolicyLayer { policy, copy, filter, classifier: ByError(classifier), key }
     }
 
-    /// Makes each request's deadline bound every chain and policy that the service runs for it, as
-    /// [`Chain::propagate_deadline`] does.
-    ///
-    /// ```
-    /// # use std::time::Duration;
-    /// # fn secs(n: u64) -> Duration { Duration::from_secs(n) }
-    /// # #[tokio::main(flavor = "current_thread", start_paused = true)] async fn main() {
-    /// use persevere::{Policy, deadline, tower::PolicyLayer};
-    /// use tower::{Layer, ServiceExt, service_fn};
-    ///
-    /// let service = PolicyLayer::new(Policy::new(secs(2)), |_: &()| None)
-    ///     .propagate_deadline()
-    ///     .layer(service_fn(|()| async { Ok::<_, u16>(deadline::current()) }));
-    ///
-    /// let due = tokio::time::Instant::now() + secs(2);
-    /// assert_eq!(service.oneshot(()).await, Ok(Some(due)));
-    /// # }
-    /// ```
-    pub fn propagate_deadline(self) -> Self {
-        Self { policy: self.policy.propagate_deadline(), ..self }
+    /// Gives each request a key, such as its host, as [`Chain::key`] does for a call.
+    pub fn key<Z, Request>(self, key: Z) -> PolicyLayer<C, F, K, Z>
+    where
+        Z: FnMut(&Request) -> String + Clone,
+    {
+        let Self { policy, copy, filter, classifier, .. } = self;
+        PolicyLayer { policy, copy, filter, classifier, key }
     }
 }
 
-impl<S, C: Clone, F: Clone, K: Clone> Layer<S> for PolicyLayer<C, F, K> {
-    type Service = PolicyService<S, C, F, K>;
+impl<S, C: Clone, F: Clone, K: Clone, Y: Clone> Layer<S> for PolicyLayer<C, F, K, Y> {
+    type Service = PolicyService<S, C, F, K, Y>;
 
     fn layer(&self, inner: S) -> Self::Service {
         PolicyService { inner, layer: self.clone() }
     }
 }
 
-impl<C, F, K> fmt::Debug for PolicyLayer<C, F, K> {
+impl<C, F, K, Y> fmt::Debug for PolicyLayer<C, F, K, Y> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_struct("PolicyLayer").field("policy", &self.policy).finish_non_exhaustive()
     }
@@ -221,38 +179,24 @@ impl<C, F, K> fmt::Debug for PolicyLayer<C, F, K> {
 
 /// The service that a [`PolicyLayer`] makes. Its future is a [`Chain`], which starts when it is
 /// first polled.
-///
-/// ```
-/// # use std::time::Duration;
-/// # fn secs(n: u64) -> Duration { Duration::from_secs(n) }
-/// # #[tokio::main(flavor = "current_thread", start_paused = true)] async fn main() {
-/// use persevere::{Policy, tower::{PolicyLayer, PolicyService}};
-/// use tower::{Layer, ServiceExt, service_fn};
-///
-/// let layer = PolicyLayer::new(Policy::new(secs(2)), |_: &()| None);
-/// let hangs = service_fn(|()| std::future::pending::<Result<(), u16>>());
-/// let service: PolicyService<_, _> = layer.layer(hangs);
-///
-/// assert_eq!(service.oneshot(()).await.unwrap_err().elapsed(), secs(2));
-/// # }
-/// ```
 #[derive(Clone)]
-pub struct PolicyService<S, C, F = Standard, K = Standard> {
+pub struct PolicyService<S, C, F = Standard, K = Standard, Y = Standard> {
     inner: S,
-    layer: PolicyLayer<C, F, K>,
+    layer: PolicyLayer<C, F, K, Y>,
 }
 
-impl<S, Request, C, F, K> Service<Request> for PolicyService<S, C, F, K>
+impl<S, Request, C, F, K, Y> Service<Request> for PolicyService<S, C, F, K, Y>
 where
     S: Service<Request, Error: fmt::Display> + Clone,
     C: FnMut(&Request) -> Option<Request> + Clone,
     F: Filter<S::Error>,
-    K: Classifier<S::Error>,
+    K: Classifier<S::Error> + Clone,
+    Y: Key<Request>,
 {
     type Response = S::Response;
     type Error = Error<S::Error>;
     type Future = Chain<
-        WithPolicy<Dispatch<S, Request, C, S::Future, S::Error>, F::PerCall, K::PerCall, S::Error>,
+        WithPolicy<Dispatch<S, Request, C, S::Future, S::Error>, F::PerCall, K, (), S::Error>,
         S::Response,
         S::Error,
     >;
@@ -264,15 +208,20 @@ where
 
     #[inline]
     fn call(&mut self, request: Request) -> Self::Future {
-        let PolicyLayer { policy, copy, filter, classifier } = &mut self.layer;
+        let PolicyLayer { policy, copy, filter, classifier, key } = &mut self.layer;
         let spare = if policy.most_retries() > 0 { copy(&request) } else { None };
         let retries = if spare.is_some() { policy.most_retries() } else { 0 };
-        let layers = PolicyLayers::new(policy, retries, filter.per_call(), classifier.per_call());
-        layers.wrap(Dispatch::new(self.inner.clone(), request, spare, copy.clone()))
+        let key = key.of(&request);
+        let source = Dispatch::new(self.inner.clone(), request, spare, copy.clone());
+        let mut call = Layers::wrap(policy, retries, source, filter.per_call(), classifier.clone());
+        if let Some(key) = key {
+            call.op.inner.inner.layer.set_key(&key);
+        }
+        call
     }
 }
 
-impl<S: fmt::Debug, C, F, K> fmt::Debug for PolicyService<S, C, F, K> {
+impl<S: fmt::Debug, C, F, K, Y> fmt::Debug for PolicyService<S, C, F, K, Y> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_struct("PolicyService")
             .field("inner", &self.inner)

@@ -3,12 +3,17 @@
 use std::time::Duration;
 
 use super::{Forecast, Policy, TICK, Warning, has_empty_budget};
-use crate::{base::millis_rounded_up, breaker::trip::Rule};
+use crate::base::millis_rounded_up;
+use crate::breaker::{CircuitBreakerBuilder, CircuitBreakers, trip::Rule};
 
 pub(super) fn all(policy: &Policy, forecast: &Forecast) -> Vec<Warning> {
-    let Some(settings) = policy.breaker().map(|breaker| breaker.settings()) else {
-        return Vec::new();
-    };
+    let shared = policy.shared();
+    let own = shared.breaker.iter().map(|breaker| breaker.settings().clone());
+    let all = own.chain(shared.breakers.iter().map(CircuitBreakers::settings));
+    all.flat_map(|settings| about(&settings, policy, forecast)).collect()
+}
+
+fn about(settings: &CircuitBreakerBuilder, policy: &Policy, forecast: &Forecast) -> Vec<Warning> {
     // The fewest failures that open a breaker that has seen nothing else, and the time they have.
     let (failures, period) = match settings.trip.0 {
         Rule::Consecutive { failures } | Rule::InLast { failures, .. } => (failures, Duration::MAX),

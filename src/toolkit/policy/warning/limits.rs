@@ -9,8 +9,8 @@ pub(super) fn all(policy: &Policy, forecast: &Forecast) -> Vec<Warning> {
         let is_unbounded = policy.longest_queue_wait() == Duration::MAX;
         return Vec::from_iter(is_unbounded.then_some(Warning::UnboundedQueueWait {}));
     };
-    let bulkhead = policy.bulkhead.as_ref().map(|it| it.settings());
-    let rate = policy.rate_limiter.as_ref().map(|it| it.settings());
+    let bulkhead = policy.shared().bulkhead.as_ref().map(|it| it.settings());
+    let rate = policy.shared().rate_limiter.as_ref().map(|it| it.settings());
     let max_waits = [
         bulkhead.filter(|it| it.max_queue > 0).and_then(|it| it.max_wait),
         rate.and_then(|it| it.max_wait),

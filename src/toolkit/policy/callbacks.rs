@@ -1,0 +1,167 @@
+//! The classifier and the hook of one call.
+
+use std::fmt::Display;
+use std::pin::Pin;
+use std::task::Poll;
+
+use super::Layers;
+use crate::base::{Error, Span};
+use crate::breaker::Class;
+use crate::deadline::Effect;
+use crate::engine::{Cx, Layer, Operator, Signal, Stack, StopOnDrop, Stopping, inherit};
+use crate::ops::source::Attempt;
+use crate::ops::{AllFailures, Classifier, Rules};
+
+pub struct Callbacks<C, H> {
+    pub(super) classifier: C,
+    pub(super) hook: H,
+}
+
+inherit!(Callbacks[C, H]: Restart);
+
+impl<C, H> Unpin for Callbacks<C, H> {}
+
+impl Default for Callbacks<AllFailures, ()> {
+    fn default() -> Self {
+        Self { classifier: AllFailures, hook: () }
+    }
+}
+
+/// [`Callbacks`] without their types.
+pub(super) trait DynCallbacks<E> {
+    fn classify(&mut self, error: &Error<E>) -> Class;
+
+    fn hook(&mut self) -> &mut dyn Hook<E>;
+}
+
+impl<C: Classifier<E>, H: Hook<E>, E> DynCallbacks<E> for Callbacks<C, H> {
+    fn classify(&mut self, error: &Error<E>) -> Class {
+        self.classifier.classify(error)
+    }
+
+    fn hook(&mut self) -> &mut dyn Hook<E> {
+        &mut self.hook
+    }
+}
+
+impl<O, R, C, H, E> Layer<StopOnDrop<Stack<O, Layers<R, E>>>> for Callbacks<C, H>
+where
+    O: Operator<Err = E>,
+    R: Rules<E>,
+    C: Classifier<E>,
+    H: Hook<E>,
+    E: Display,
+{
+    type Err = E;
+    type Shape = O::Shape;
+
+    #[cfg_attr(not(debug_assertions), inline(always))]
+    fn poll(
+        self: Pin<&mut Self>,
+        inner: Pin<&mut StopOnDrop<Stack<O, Layers<R, E>>>>,
+        cx: Cx<E>,
+    ) -> Signal<O::Ok> {
+        inner.poll_with(|stack| {
+            let stack = stack.project();
+            Layers::<dyn Rules<E>, E>::poll(stack.layer.get_mut(), stack.inner, self.get_mut(), cx)
+        })
+    }
+
+    fn stop(
+        self: Pin<&mut Self>,
+        inner: Pin<&mut StopOnDrop<Stack<O, Layers<R, E>>>>,
+        stop: Stopping,
+    ) -> Option<E> {
+        let stack = inner.project().inner.project();
+        Layers::<dyn Rules<E>, E>::stop(stack.layer.get_mut(), stack.inner, self.get_mut(), stop)
+    }
+}
+
+/// What runs before each attempt. `()` is no hook.
+pub trait Hook<E> {
+    fn chooses_key(&self) -> bool {
+        false
+    }
+
+    /// Gives the key that it has chosen, if any, and then `End` until it is reset.
+    fn poll(&mut self, _attempt_limit: Span, _: Cx<E>) -> Signal<String> {
+        Signal::End
+    }
+
+    fn reset(&mut self) {}
+}
+
+impl<E> Hook<E> for () {}
+
+#[diagnostic::on_unimplemented(
+    message = "a `before_attempt` hook cannot give `{Self}`",
+    note = "give `Ok(())`, or `Ok(key)` with a `String` to choose the attempt's breaker"
+)]
+pub trait Choice {
+    const IS_KEY: bool;
+
+    fn into_signal(self) -> Signal<String>;
+}
+
+impl Choice for () {
+    const IS_KEY: bool = false;
+
+    fn into_signal(self) -> Signal<String> {
+        Signal::End
+    }
+}
+
+impl Choice for String {
+    const IS_KEY: bool = true;
+
+    fn into_signal(self) -> Signal<String> {
+        Signal::Value(self)
+    }
+}
+
+pub struct BeforeAttempt<F, R> {
+    pub(super) hook: F,
+    pub(super) state: State<R>,
+}
+
+pub(super) enum State<R> {
+    Idle,
+    Running(Pin<Box<R>>, Effect),
+    Done,
+}
+
+impl<F, R, K: Choice, E> Hook<E> for BeforeAttempt<F, R>
+where
+    F: FnMut(Attempt) -> R,
+    R: Future<Output = Result<K, E>>,
+{
+    fn chooses_key(&self) -> bool {
+        K::IS_KEY
+    }
+
+    fn poll(&mut self, attempt_limit: Span, mut cx: Cx<E>) -> Signal<String> {
+        match self.state {
+            State::Done => return Signal::End,
+            State::Idle if !cx.may_start() => return Signal::Pending,
+            _ => cx.enter(),
+        }
+        if let State::Idle = self.state {
+            let deadline = cx.deadline.due.min(cx.state.now().plus(attempt_limit));
+            let running = (self.hook)(Attempt::upcoming(cx.state, deadline));
+            self.state = State::Running(Box::pin(running), Effect::None);
+        }
+        let State::Running(hook, effect) = &mut self.state else {
+            unreachable!("it was set above")
+        };
+        let polled = cx.poll_attempt(|task| hook.as_mut().poll(task));
+        cx.leave(effect);
+        let Poll::Ready(result) = polled else { return cx.running() };
+        let effect = *effect;
+        self.state = State::Done;
+        result.map_or_else(|failure| cx.fail_after(effect, failure), K::into_signal)
+    }
+
+    fn reset(&mut self) {
+        self.state = State::Idle;
+    }
+}

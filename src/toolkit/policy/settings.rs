@@ -1,0 +1,70 @@
+//! What a policy shows of itself.
+
+use std::time::Duration;
+
+use super::Policy;
+use crate::breaker::{CircuitBreaker, CircuitBreakers};
+use crate::budget::RetryBudget;
+use crate::guard::{Bulkhead, RateLimiter};
+
+impl Policy {
+    /// The policy's settings and guards, to monitor one that came from a file, for example.
+    ///
+    /// ```
+    /// let policy = persevere::Policy::default().bulkhead(&persevere::Bulkhead::new(8));
+    /// let settings = policy.settings();
+    ///
+    /// assert_eq!(settings.total, Some(std::time::Duration::from_secs(60)));
+    /// assert_eq!(settings.bulkhead.map(|bulkhead| bulkhead.limit()), Some(8));
+    /// assert_eq!(settings.budget.map(|budget| budget.remaining()), Some(100));
+    /// ```
+    pub fn settings(&self) -> Settings<'_> {
+        let shared = self.shared();
+        Settings {
+            total: Some(self.deadline()).filter(|&total| total < Duration::MAX),
+            attempt_timeout: self.attempt_timeout,
+            idle_timeout: self.idle_timeout,
+            retries: Some(self.most_retries()).filter(|&retries| retries < u32::MAX),
+            propagates_deadline: self.propagates_deadline,
+            breaker: shared.breaker.as_ref(),
+            breakers: shared.breakers.as_ref(),
+            budget: self.budget.get(),
+            bulkhead: shared.bulkhead.as_ref(),
+            rate_limiter: shared.rate_limiter.as_ref(),
+        }
+    }
+}
+
+/// The settings and guards of a [`Policy`], from [`Policy::settings`]. `None` is no limit, or no
+/// such guard. [`Policy::explain`] gives the waits.
+#[derive(Debug, Clone, Copy)]
+#[non_exhaustive]
+pub struct Settings<'a> {
+    /// The longest that a call, or a stream's outage, may take.
+    pub total: Option<Duration>,
+    /// The longest that an attempt, or a stream's connecting, may take.
+    pub attempt_timeout: Option<Duration>,
+    /// The longest that a stream may be silent.
+    pub idle_timeout: Option<Duration>,
+    /// The most retries. The schedule and the total may allow fewer.
+    pub retries: Option<u32>,
+    /// Whether each attempt's deadline bounds the chains inside it.
+    pub propagates_deadline: bool,
+    /// The circuit breaker.
+    pub breaker: Option<&'a CircuitBreaker>,
+    /// The circuit breakers by [key](crate::Chain::key).
+    pub breakers: Option<&'a CircuitBreakers<String>>,
+    /// The retry budget of the calls that have no key.
+    pub budget: Option<&'a RetryBudget>,
+    /// The bulkhead.
+    pub bulkhead: Option<&'a Bulkhead>,
+    /// The rate limiter.
+    pub rate_limiter: Option<&'a RateLimiter>,
+}
+
+impl Settings<'_> {
+    /// The retry budget of the calls that have this [key](crate::Chain::key).
+    pub fn budget_for(&self, key: &str) -> Option<RetryBudget> {
+        self.budget.map(|budget| budget.for_key(key))
+    }
+}
