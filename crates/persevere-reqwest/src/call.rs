@@ -4,16 +4,17 @@ use std::{
     fmt,
     future::ready,
     pin::Pin,
+    sync::Arc,
     task::{Context, Poll},
     time::Duration,
 };
 
 use persevere::defer;
 use pin_project::pin_project;
-use reqwest::{RequestBuilder, Response};
+use reqwest::{Client, RequestBuilder, Response};
 
 use crate::{
-    download::{self, Source},
+    download::{self, Resend, Source},
     error::Error,
     exchange::{self, Reading, Settings},
     failure::Failure,
@@ -124,16 +125,21 @@ impl CallSettings<'_> {
         match request.build_split() {
             (client, Ok(request)) => {
                 let settings = Settings { policy: &policy, idempotent, reading };
-                let source = Source::of(&client, &request, &settings).map(Box::new);
+                let source = Source::of(&request, &settings, || Some(resend_by(client.clone())));
+                let source = source.map(Box::new);
                 let response = exchange::run(&client, request, settings, cancel).await?;
-                Ok(match source {
-                    Some(source) => download::resumable(response, *source),
-                    None => response,
-                })
+                Ok(download::resumable(response, source))
             }
             (_, Err(error)) => fail_to_build(error).await,
         }
     }
+}
+
+fn resend_by(client: Client) -> Resend {
+    Arc::new(move |request| {
+        let sending = client.execute(request);
+        Box::pin(async { sending.await.map_err(Failure::Send) })
+    })
 }
 
 /// Fails outside the policy, so that an open circuit cannot hide the mistake.

@@ -21,20 +21,23 @@
 //! |---|---|
 //! | An [`HttpPolicy`] | Replaces the whole policy |
 //! | A [`Policy`] | Replaces the deadlines, waits and guards, and keeps the settings for HTTP |
-//! | [`Idempotent`], [`ReadBody`], [`StreamBody`] | As the methods of a [`Call`](crate::Call) |
+//! | [`Idempotent`], [`ReadBody`] | As the methods of a [`Call`](crate::Call) |
+//!
+//! For a download or a stream of events, use [`StreamBody`].
 //!
 //! A middleware cannot see its client. If that follows no redirects, say so with
 //! [`HttpPolicy::assume_no_redirects`], and a POST is retried after a failure to connect.
 
-use std::time::Duration;
+use std::{io, sync::Arc, time::Duration};
 
 use http::Extensions;
 use persevere::Policy;
 use reqwest::{Request, Response};
-use reqwest_middleware::{Error, Middleware, Next};
+use reqwest_middleware::{ClientWithMiddleware, Error, Middleware, Next, RequestBuilder};
 use tokio::sync::Mutex;
 
 use crate::{
+    download::{self, Resend, Source},
     exchange::{self, Reading, Settings},
     failure::Failure,
     policy::HttpPolicy,
@@ -86,20 +89,68 @@ pub struct Idempotent(pub bool);
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
 pub struct ReadBody(pub u32);
 
-/// In a request's extensions, it limits the body's silence in place of its total time, as
-/// [`Call::stream_body`](crate::Call::stream_body) does. A broken body is not resumed, because a
-/// middleware can send nothing once it has returned. [`ReadBody`] takes precedence.
+/// Adds [`stream_body`](Self::stream_body) to reqwest-middleware's [`RequestBuilder`]. It is sealed.
 ///
 /// ```no_run
 /// # async fn run(client: reqwest_middleware::ClientWithMiddleware) -> reqwest_middleware::Result<()> {
 /// use persevere_reqwest::middleware::StreamBody;
 ///
-/// let silence = StreamBody(std::time::Duration::from_secs(30));
-/// let events = client.get("http://localhost:8080/events").with_extension(silence).send().await?;
+/// let silence = std::time::Duration::from_secs(30);
+/// let download = client.get("http://localhost:8080/backup").stream_body(silence).send().await?;
 /// # Ok(()) }
 /// ```
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
-pub struct StreamBody(pub Duration);
+pub trait StreamBody: sealed::Sealed {
+    /// Makes the [`HttpPolicy`] in the client's stack do what
+    /// [`Call::stream_body`](crate::Call::stream_body) does. It replaces [`ReadBody`].
+    ///
+    /// A request for the rest of a download passes through the whole stack. As with a retry, it
+    /// keeps the changes that outer middleware made to the first request, and gets no new ones.
+    #[must_use]
+    fn stream_body(self, silence: Duration) -> Self;
+}
+
+mod sealed {
+    pub trait Sealed {}
+    impl Sealed for reqwest_middleware::RequestBuilder {}
+}
+
+impl StreamBody for RequestBuilder {
+    fn stream_body(mut self, silence: Duration) -> Self {
+        self.extensions().remove::<ReadBody>();
+        let client = self.try_clone().map(|copy| copy.build_split().0);
+        self.with_extension(Streamed { silence, client })
+    }
+}
+
+#[derive(Clone)]
+struct Streamed {
+    silence: Duration,
+    /// A middleware only borrows its stack, so it needs this to send anything once it has returned.
+    client: Option<ClientWithMiddleware>,
+}
+
+/// One attempt at the rest of a download. It is already under the policy, which only passes it on.
+#[derive(Clone)]
+struct Resumption(Arc<Request>);
+
+impl Resumption {
+    fn request(&self) -> Request {
+        self.0.try_clone().expect("only a request that can be copied is resumed")
+    }
+}
+
+fn resend_by(client: ClientWithMiddleware, extensions: Extensions) -> Resend {
+    Arc::new(move |request| {
+        let (client, mut extensions) = (client.clone(), extensions.clone());
+        // A hook may have put a stream in the place of the body.
+        let copy = request.try_clone().map(Arc::new).map(Resumption);
+        Box::pin(async move {
+            let unfit = || Error::middleware(io::Error::other("the request cannot be copied"));
+            extensions.insert(copy.ok_or_else(unfit).map_err(failure)?);
+            client.execute_with_extensions(request, &mut extensions).await.map_err(failure)
+        })
+    })
+}
 
 #[async_trait::async_trait]
 impl Middleware for HttpPolicy {
@@ -109,6 +160,9 @@ impl Middleware for HttpPolicy {
         extensions: &mut Extensions,
         next: Next<'_>,
     ) -> Result<Response, Error> {
+        if let Some(request) = extensions.get().map(Resumption::request) {
+            return next.run(request, extensions).await;
+        }
         let mut policy = extensions.get::<Self>().unwrap_or(self).clone();
         if let Some(base) = extensions.get::<Policy>() {
             policy.base = base.clone();
@@ -118,12 +172,18 @@ impl Middleware for HttpPolicy {
             idempotent: extensions.get().map(|&Idempotent(idempotent)| idempotent),
             reading: match (extensions.get(), extensions.get()) {
                 (Some(&ReadBody(limit)), _) => Reading::IntoMemory(limit),
-                (None, Some(&StreamBody(silence))) => Reading::Stream(silence),
+                (None, Some(&Streamed { silence, .. })) => Reading::Stream(silence),
                 (None, None) => Reading::WithinTotal,
             },
         };
+        let resend = || {
+            let client = extensions.get::<Streamed>()?.client.clone()?;
+            Some(resend_by(client, extensions.clone()))
+        };
+        let source = Source::of(&request, &settings, resend).map(Box::new);
         let rest = RestOfStack { next, extensions: Mutex::new(extensions) };
-        exchange::run(&rest, request, settings, None).await.map_err(Error::middleware)
+        let result = exchange::run(&rest, request, settings, None).await;
+        Ok(download::resumable(result.map_err(Error::middleware)?, source))
     }
 }
 
@@ -136,11 +196,15 @@ struct RestOfStack<'a> {
 impl Transport for RestOfStack<'_> {
     async fn send(&self, request: Request) -> Result<Response, Failure> {
         let mut extensions = self.extensions.try_lock().expect("attempts do not overlap");
-        self.next.clone().run(request, &mut extensions).await.map_err(|error| match error {
-            Error::Reqwest(error) => Failure::Send(error),
-            Error::Middleware(error) => {
-                Failure::Foreign { origin: "a middleware", error: Box::new(error) }
-            }
-        })
+        self.next.clone().run(request, &mut extensions).await.map_err(failure)
+    }
+}
+
+fn failure(error: Error) -> Failure {
+    match error {
+        Error::Reqwest(error) => Failure::Send(error),
+        Error::Middleware(error) => {
+            Failure::Foreign { origin: "a middleware", error: Box::new(error) }
+        }
     }
 }

@@ -14,11 +14,12 @@ use bytes::Bytes;
 use http_body::{Body as HttpBody, Frame, SizeHint};
 use place::Place;
 use reqwest::{Body, Response};
-pub(crate) use source::Source;
+pub(crate) use source::{Resend, Source};
 
 use crate::{error::Error, failure::BoxError, incoming::map_body, policy::BoxFuture};
 
-pub(crate) fn resumable(response: Response, source: Source) -> Response {
+pub(crate) fn resumable(response: Response, source: Option<Box<Source>>) -> Response {
+    let Some(source) = source else { return response };
     let Some(place) = Place::at_start_of(&response) else { return response };
     map_body(response, |body| {
         Body::wrap(Download { state: State::Reading { body, resumed_at: None }, place, source })
@@ -28,7 +29,7 @@ pub(crate) fn resumable(response: Response, source: Source) -> Response {
 struct Download {
     state: State,
     place: Place,
-    source: Source,
+    source: Box<Source>,
 }
 
 enum State {

@@ -1,9 +1,9 @@
 //! Asks for the rest of a download, in a call of its own under the same policy.
 
-use std::time::Duration;
+use std::{sync::Arc, time::Duration};
 
 use http::{Method, StatusCode};
-use reqwest::{Client, Request, Response};
+use reqwest::{Request, Response};
 use tokio::time::timeout_at;
 
 use super::place::Place;
@@ -18,8 +18,12 @@ use crate::{
     transport::Transport,
 };
 
+/// Sends a request, even after the call that it belongs to has returned.
+pub(crate) type Resend =
+    Arc<dyn Fn(Request) -> BoxFuture<'static, Result<Response, Failure>> + Send + Sync>;
+
 pub(crate) struct Source {
-    client: Client,
+    resend: Resend,
     request: Request,
     policy: HttpPolicy,
     silence: Duration,
@@ -27,13 +31,17 @@ pub(crate) struct Source {
 
 impl Source {
     /// `None` unless the call is a streamed GET that may be sent again.
-    pub(crate) fn of(client: &Client, request: &Request, settings: &Settings<'_>) -> Option<Self> {
+    pub(crate) fn of(
+        request: &Request,
+        settings: &Settings<'_>,
+        resend: impl FnOnce() -> Option<Resend>,
+    ) -> Option<Self> {
         let Reading::Stream(silence) = settings.reading else { return None };
         if request.method() != Method::GET || settings.idempotent == Some(false) {
             return None;
         }
-        let (client, policy) = (client.clone(), settings.policy.clone());
-        Some(Self { client, request: request.try_clone()?, policy, silence })
+        let (resend, policy) = (resend()?, settings.policy.clone());
+        Some(Self { resend, request: request.try_clone()?, policy, silence })
     }
 
     /// `None` if the policy makes one attempt only.
@@ -52,7 +60,7 @@ impl Source {
             StatusCode::PARTIAL_CONTENT => Decision::Accept,
             _ => callers.decide(answer),
         });
-        let transport = UpToFirstByte { client: self.client.clone(), silence: self.silence };
+        let transport = UpToFirstByte { resend: Arc::clone(&self.resend), silence: self.silence };
         Some(Box::pin(async move {
             let reading = Reading::Stream(transport.silence);
             let settings = Settings { policy: &policy, idempotent: None, reading };
@@ -63,7 +71,7 @@ impl Source {
 
 /// Fails an attempt that brings no new byte, so that the policy paces and ends a download that is stuck.
 struct UpToFirstByte {
-    client: Client,
+    resend: Resend,
     silence: Duration,
 }
 
@@ -77,7 +85,7 @@ impl UpToFirstByte {
 
 impl Transport for UpToFirstByte {
     async fn send(&self, request: Request) -> Result<Response, Failure> {
-        let response = self.unless_silent(self.client.send(request)).await??;
+        let response = self.unless_silent((self.resend)(request)).await??;
         let status = response.status();
         if status != StatusCode::PARTIAL_CONTENT {
             return Ok(response);

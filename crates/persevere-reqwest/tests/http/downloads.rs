@@ -202,3 +202,31 @@ fn the_rest_passes_through_the_hook_but_not_a_classifier_that_knows_only_200() {
         assert_eq!(sent(&server, "x-signed"), ["0", "2"]);
     });
 }
+
+#[cfg(feature = "middleware")]
+#[test]
+fn a_download_resumes_through_the_middleware_as_a_retry_would() {
+    use persevere_reqwest::middleware::StreamBody;
+
+    use crate::middleware::Numbering;
+
+    on_a_held_clock(async {
+        let stack = reqwest_middleware::ClientBuilder::new(http()).with(Numbering);
+        let client = stack.with(HttpPolicy::new(policy())).with(Numbering).build();
+        let get = |server: &Server| {
+            client.get(server.url()).stream_body(secs(3)).header("x-own", "set later").send()
+        };
+
+        let server = Server::start([start(V1, 5), reply(503, ""), part(V1, 5, 9), part(V1, 9, 20)]);
+        assert_eq!(get(&server).await.unwrap().text().await.unwrap(), FILE);
+        assert_eq!(sent(&server, "range"), ["bytes=5-", "bytes=5-", "bytes=9-"]);
+        assert_eq!(sent(&server, "x-own"), ["set later"; 4]);
+        assert!(server.requests().iter().all(|it| it.head.matches("x-run").count() == 2));
+
+        for (rest, requests) in [(part("etag: \"v2\"\r\n", 5, 20), 2), (reply(503, ""), 4)] {
+            let server = Server::start([start(V1, 5), rest]);
+            get(&server).await.unwrap().text().await.unwrap_err();
+            assert_eq!(server.count(), requests);
+        }
+    });
+}

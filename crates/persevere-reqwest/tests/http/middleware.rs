@@ -28,7 +28,7 @@ fn failure(result: Result<Response>) -> Error {
 }
 
 /// Counts its runs in the extensions, and shows the count to the server.
-struct Numbering;
+pub struct Numbering;
 
 #[async_trait::async_trait]
 impl Middleware for Numbering {
@@ -197,7 +197,7 @@ fn the_total_or_a_limit_on_silence_ends_the_body() {
             Server::start([stalled(200, "start"), stalled(200, "start"), stalled(501, "no")]);
         let get = || client(policy()).get(server.url());
         stalls_for(get().send().await.unwrap(), "start", secs(10)).await;
-        let streamed = get().with_extension(StreamBody(secs(30))).send().await;
+        let streamed = get().stream_body(secs(30)).send().await;
         stalls_for(streamed.unwrap(), "start", secs(30)).await;
         stalls_for(failure(get().send().await).into_response().unwrap(), "no", secs(10)).await;
     });
