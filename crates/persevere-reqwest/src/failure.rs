@@ -22,6 +22,8 @@ pub(crate) enum Failure {
     TooLong { status: StatusCode, limit: u32 },
     /// A write was redirected more often than its client allows.
     TooManyRedirects,
+    /// A write was redirected, and only its client knows whether it may follow.
+    NotFollowed { status: StatusCode },
     /// The server did not start on the rest of a download.
     Silent(io::Error),
     /// The application's own code failed: the hook, or a middleware further in.
@@ -53,6 +55,7 @@ impl fmt::Display for Failure {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         if let Self::Status { status, .. }
         | Self::Body { status, .. }
+        | Self::NotFollowed { status }
         | Self::TooLong { status, .. } = self
         {
             write!(f, "HTTP {}", status.as_u16())?;
@@ -70,6 +73,10 @@ impl fmt::Display for Failure {
                 write!(f, ", retry after {wait:?}")
             }
             Self::TooManyRedirects => f.write_str("too many redirects"),
+            Self::NotFollowed { .. } => f.write_str(
+                ", not followed: the client's redirect policy cannot be asked about a write \
+                 without `assume_no_client_retries`",
+            ),
             Self::Silent(error) => write!(f, "{error}"),
             Self::Send(error) => f.write_str(&redact::describe(error)),
             Self::Body { error, .. } => write!(f, ", then {}", redact::describe(&**error)),

@@ -27,6 +27,10 @@
 //!
 //! A middleware cannot see its client. If that follows no redirects, say so with
 //! [`HttpPolicy::assume_no_redirects`], and a POST is retried after a failure to connect.
+//!
+//! A write that is not idempotent reaches inner middleware with its body as a stream, so that reqwest
+//! cannot send it again by itself. To sign or copy the bytes there, see
+//! [`HttpPolicy::assume_no_client_retries`].
 
 use std::{io, sync::Arc, time::Duration};
 

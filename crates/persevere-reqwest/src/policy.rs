@@ -43,6 +43,7 @@ pub struct HttpPolicy {
     breakers: Option<CircuitBreakers<String>>,
     pub(crate) hook: Option<Arc<Hook>>,
     pub(crate) assume_no_redirects: bool,
+    pub(crate) assume_no_client_retries: bool,
 }
 
 impl HttpPolicy {
@@ -143,13 +144,33 @@ impl HttpPolicy {
         self
     }
 
-    /// Promises that requests are never redirected. A failure to connect then proves that nothing
+    /// Promises that the client follows no redirects. A failure to connect then proves that nothing
     /// was sent, so even a POST is retried after one.
     ///
     /// It matters only for the middleware and for a client with a custom redirect policy. There, a
     /// failure to reach a redirect's target looks just like a failure to reach the first server.
     pub fn assume_no_redirects(mut self) -> Self {
         self.assume_no_redirects = true;
+        self
+    }
+
+    /// Promises that the client is built with `retry(reqwest::retry::never())`, so that reqwest
+    /// sends nothing again by itself.
+    ///
+    /// It matters only for the middleware and for a client with a custom redirect policy. There, the
+    /// body of a write that is not idempotent then stays in plain bytes, which inner middleware can
+    /// sign or copy and the client can take along a redirect. In return, such a write has an unknown
+    /// outcome after any HTTP/2 GOAWAY.
+    ///
+    /// ```
+    /// use persevere_reqwest::HttpPolicy;
+    ///
+    /// let client = reqwest::Client::builder().retry(reqwest::retry::never()).build()?;
+    /// let policy = HttpPolicy::default().assume_no_client_retries();
+    /// # Ok::<(), reqwest::Error>(())
+    /// ```
+    pub fn assume_no_client_retries(mut self) -> Self {
+        self.assume_no_client_retries = true;
         self
     }
 
@@ -204,6 +225,7 @@ impl fmt::Debug for HttpPolicy {
             .field("breakers", &self.breakers)
             .field("has_hook", &self.hook.is_some())
             .field("assume_no_redirects", &self.assume_no_redirects)
+            .field("assume_no_client_retries", &self.assume_no_client_retries)
             .finish_non_exhaustive()
     }
 }

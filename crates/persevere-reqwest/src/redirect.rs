@@ -3,6 +3,9 @@
 use http::{HeaderName, HeaderValue, header};
 use reqwest::{Client, Request, Response, Url};
 
+/// That of reqwest's default policy.
+const USUAL_LIMIT: usize = 10;
+
 /// Where a response came from.
 #[derive(Clone, Copy, PartialEq)]
 pub(crate) enum AnsweredBy {
@@ -40,24 +43,26 @@ impl AnsweredBy {
 pub(crate) enum Redirects {
     Off,
     Limited(Follower),
-    /// A custom policy, or a client that cannot be seen.
-    Unknown,
+    /// Only the client can ask it.
+    Custom,
+    /// The client is behind middleware.
+    Hidden,
 }
 
 impl Redirects {
-    /// reqwest shows these settings only in `Debug`. Should that text change, they are `Unknown`.
+    /// reqwest shows these settings only in `Debug`. Should that text change, they are `Custom`.
     pub(crate) fn of(client: &Client) -> Self {
         let text = format!("{client:?}");
         let Some((settings, default_headers)) = text.split_once("default_headers:") else {
-            return Self::Unknown;
+            return Self::Custom;
         };
         let limit = match settings.split_once("redirect").map(|(_, policy)| policy) {
-            None => Some(10),
+            None => Some(USUAL_LIMIT),
             Some(policy) if policy.starts_with(r#"_policy: "Policy(None)""#) => return Self::Off,
             Some(policy) => (policy.strip_prefix(r#"_policy: "Policy(Limit("#))
                 .and_then(|rest| rest.split_once(')')?.0.parse().ok()),
         };
-        limit.map_or(Self::Unknown, |limit| {
+        limit.map_or(Self::Custom, |limit| {
             Self::Limited(Follower {
                 limit,
                 sends_referer: settings.contains("referer: true"),
@@ -75,16 +80,23 @@ pub(crate) struct Follower {
     default_headers: String,
 }
 
+/// The URL to which `response` sends `request` on with its body, if it does.
+pub(crate) fn target(request: &Request, response: &Response) -> Option<Url> {
+    match response.status().as_u16() {
+        307 | 308 => {}
+        301 | 302 if request.method() != http::Method::POST => {}
+        _ => return None,
+    }
+    let location = response.headers().get(header::LOCATION)?;
+    request.url().join(str::from_utf8(location.as_bytes()).ok()?).ok()
+}
+
 impl Follower {
-    /// `request` for the URL to which `response` sends it on, if it does.
-    pub(crate) fn next(&self, mut request: Request, response: &Response) -> Option<Request> {
-        match response.status().as_u16() {
-            307 | 308 => {}
-            301 | 302 if request.method() != http::Method::POST => {}
-            _ => return None,
-        }
-        let location = response.headers().get(header::LOCATION)?;
-        let target = request.url().join(str::from_utf8(location.as_bytes()).ok()?).ok()?;
+    /// With reqwest's defaults.
+    pub(crate) const USUAL: &Self =
+        &Self { limit: USUAL_LIMIT, sends_referer: true, default_headers: String::new() };
+
+    pub(crate) fn follow(&self, mut request: Request, target: Url) -> Request {
         let previous = std::mem::replace(request.url_mut(), target);
         if request.url().origin() != previous.origin() {
             self.withhold_credentials(&mut request);
@@ -92,7 +104,7 @@ impl Follower {
         if let Some(referer) = referer(previous, request.url()).filter(|_| self.sends_referer) {
             request.headers_mut().insert(header::REFERER, referer);
         }
-        Some(request)
+        request
     }
 
     fn withhold_credentials(&self, request: &mut Request) {

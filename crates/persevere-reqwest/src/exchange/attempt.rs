@@ -53,6 +53,8 @@ enum Classified {
     As(Decision),
     /// The classifier is first to see this much of the body.
     AfterPeek(u32),
+    /// As `Ok`, it would pass for a write that has been carried out.
+    NotFollowed,
 }
 
 impl<'a> Exchange<'a> {
@@ -68,7 +70,7 @@ impl<'a> Exchange<'a> {
         let (request, sent) = self.begin_attempt();
         let mut guard = WriteGuard { exchange: self, write: None };
         let result = if sent.may_write {
-            let write = Write::new(transport, self.settings.policy.assume_no_redirects);
+            let write = Write::new(transport, self.settings.policy);
             // Boxed, so that a read is no larger for it.
             Box::pin(guard.write.insert(write).send(transport, request, sent.is_idempotent)).await
         } else {
@@ -141,6 +143,7 @@ impl<'a> Exchange<'a> {
         };
         let policy = self.settings.policy;
         let classified = match policy.peek_limit(response.status()) {
+            _ if write.is_some_and(Write::stopped_at_redirect) => Classified::NotFollowed,
             Some(limit) => Classified::AfterPeek(limit),
             None => Classified::As(policy.decide(&Answer::of_head(response, circumstances))),
         };
@@ -153,6 +156,10 @@ impl<'a> Exchange<'a> {
         let incoming = guard.response.insert(response);
         let decision = match head.classified {
             Classified::As(decision) => decision,
+            Classified::NotFollowed => {
+                self.history().assess(Assessment::of_response(Decision::Fail));
+                return Err(Failure::NotFollowed { status });
+            }
             Classified::AfterPeek(limit) => {
                 incoming.read_ahead(limit).await;
                 self.settings.policy.decide(&incoming.answer(Some(limit), head.circumstances))

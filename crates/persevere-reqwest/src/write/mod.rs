@@ -11,7 +11,8 @@ use witness::{Progress, Witness};
 
 use crate::{
     failure::Failure,
-    redirect::{AnsweredBy, Redirects},
+    policy::HttpPolicy,
+    redirect::{self, AnsweredBy, Follower, Redirects},
     send_error::SendError,
     transport::Transport,
 };
@@ -24,18 +25,25 @@ pub(crate) struct Write {
     is_never_redirected: bool,
     /// No middleware can have put another body in the place of ours.
     goes_straight_to_client: bool,
+    /// By the caller's promise, reqwest sends nothing again by itself.
+    is_never_resent: bool,
     client_kept_body: bool,
+    followed_redirect: bool,
+    stopped_at_redirect: bool,
 }
 
 impl Write {
-    pub(crate) fn new(transport: &impl Transport, assume_no_redirects: bool) -> Self {
-        let redirects = transport.client().map_or(Redirects::Unknown, Redirects::of);
+    pub(crate) fn new(transport: &impl Transport, policy: &HttpPolicy) -> Self {
+        let redirects = transport.client().map_or(Redirects::Hidden, Redirects::of);
         Self {
             witness: Arc::default(),
-            is_never_redirected: assume_no_redirects || matches!(redirects, Redirects::Off),
+            is_never_redirected: policy.assume_no_redirects || matches!(redirects, Redirects::Off),
             redirects,
             goes_straight_to_client: transport.client().is_some(),
+            is_never_resent: policy.assume_no_client_retries,
             client_kept_body: false,
+            followed_redirect: false,
+            stopped_at_redirect: false,
         }
     }
 
@@ -45,13 +53,14 @@ impl Write {
         request: Request,
         is_idempotent: bool,
     ) -> Result<Response, Failure> {
-        // A middleware may sign or copy the bytes, and an unknown redirect policy may send them on.
-        let needs_bytes = match request.body().map_or(Some(&[][..]), |body| body.as_bytes()) {
-            Some([]) => is_idempotent,
-            bytes => bytes.is_some(),
-        };
-        if !needs_bytes || !matches!(self.redirects, Redirects::Unknown) {
-            return self.witness.watch(self.send_sealed(transport, request)).await;
+        let bytes = request.body().map_or(Some(&[][..]), |body| body.as_bytes());
+        // A middleware may sign or copy the bytes, and a policy that we cannot ask may send them on.
+        // But reqwest can send bytes again by itself, so they stay only where that does no harm.
+        let keeps_bytes = matches!(self.redirects, Redirects::Custom | Redirects::Hidden)
+            && bytes.is_some_and(|it| is_idempotent || (self.is_never_resent && !it.is_empty()));
+        if !keeps_bytes {
+            let witness = Arc::clone(&self.witness);
+            return witness.watch(self.send_sealed(transport, request)).await;
         }
         if request.method() != Method::POST {
             return transport.send(request).await;
@@ -62,25 +71,48 @@ impl Write {
     }
 
     async fn send_sealed(
-        &self,
+        &mut self,
         transport: &impl Transport,
         mut request: Request,
     ) -> Result<Response, Failure> {
-        let Redirects::Limited(follower) = &self.redirects else {
-            self.witness.seal(&mut request, false);
-            return transport.send(request).await;
+        let follower = match &self.redirects {
+            Redirects::Limited(follower) => follower,
+            Redirects::Custom | Redirects::Hidden
+                if !self.is_never_redirected && !self.is_never_resent =>
+            {
+                Follower::USUAL
+            }
+            _ => {
+                self.witness.seal(&mut request, false);
+                return transport.send(request).await;
+            }
         };
         for _ in 0..=follower.limit {
             let copy = request.try_clone();
             self.witness.seal(&mut request, copy.is_some());
             let response = transport.send(request).await?;
-            match copy.and_then(|copy| follower.next(copy, &response)) {
-                Some(next) => request = next,
-                None => return Ok(response),
+            // Once the client has turned the write into a GET, no redirect is meant for the write.
+            let copy = copy.filter(|_| !self.witness.saw_redirect());
+            let Some(copy) = copy else { return Ok(response) };
+            let Some(target) = redirect::target(&copy, &response) else { return Ok(response) };
+            self.stopped_at_redirect = match self.redirects {
+                Redirects::Limited(_) => false,
+                // That origin has been given the body and the credentials already.
+                Redirects::Hidden => target.origin() != copy.url().origin(),
+                Redirects::Custom | Redirects::Off => true,
+            };
+            if self.stopped_at_redirect {
+                return Ok(response);
             }
-            self.witness.note_redirect();
+            request = follower.follow(copy, target);
+            self.followed_redirect = true;
         }
         Err(Failure::TooManyRedirects)
+    }
+
+    /// Whether the response is a redirect that the client's policy could not be asked about.
+    pub(crate) fn stopped_at_redirect(&self) -> bool {
+        self.stopped_at_redirect
     }
 
     /// Whether the request is gone without having reached any connection.
@@ -88,8 +120,12 @@ impl Write {
         self.goes_straight_to_client && self.witness.progress() == Progress::Abandoned
     }
 
+    fn saw_redirect(&self) -> bool {
+        self.followed_redirect || self.witness.saw_redirect()
+    }
+
     fn rules_out_redirect(&self) -> bool {
-        !self.witness.saw_redirect()
+        !self.saw_redirect()
             && (self.is_never_redirected
                 || self.client_kept_body
                 || self.witness.rules_out_redirect())
@@ -98,7 +134,7 @@ impl Write {
     /// Settles what the URLs leave open.
     pub(crate) fn answered_by(&self, by_url: AnsweredBy) -> AnsweredBy {
         match by_url {
-            AnsweredBy::SameUrl if self.witness.saw_redirect() => AnsweredBy::SameHost,
+            AnsweredBy::SameUrl if self.saw_redirect() => AnsweredBy::SameHost,
             AnsweredBy::SameUrl if self.rules_out_redirect() => AnsweredBy::FirstServer,
             other => other,
         }

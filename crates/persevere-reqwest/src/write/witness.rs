@@ -64,10 +64,7 @@ impl Witness {
         self.seen().progress
     }
 
-    pub(super) fn note_redirect(&self) {
-        self.seen().was_redirected = true;
-    }
-
+    /// Whether the client has followed one by itself.
     pub(super) fn saw_redirect(&self) -> bool {
         self.seen().was_redirected
     }

@@ -107,7 +107,7 @@ fn read_body_ignores_the_declared_length_of_a_response_that_has_no_body() {
 }
 
 /// As `Client::new()`, it sends a request again by itself after some refusals.
-fn eager_client() -> Client {
+pub fn eager_client() -> Client {
     Client::builder().no_proxy().http2_prior_knowledge().build().unwrap()
 }
 
@@ -124,6 +124,21 @@ fn reqwest_does_not_send_a_write_again_by_itself() {
                     assert_eq!(server.count(), requests);
                 }
             }
+        }
+    });
+}
+
+#[test]
+fn a_client_with_a_custom_redirect_policy_does_not_send_a_write_again_by_itself() {
+    on_a_held_clock(async {
+        let client = Client::builder().no_proxy().http2_prior_knowledge();
+        let client = client.redirect(redirect::Policy::custom(|it| it.follow())).build().unwrap();
+        let moved = Act::Reply(vec![(":status", "307"), ("location", "/next")]);
+        for act in REFUSALS.into_iter().chain([moved]) {
+            let server = H2Server::start([act, status("201")]).await;
+            let call = client.post(&server.url).body("order").send_with(policy());
+            call.no_retry().await.unwrap_err();
+            assert_eq!(server.count(), 1);
         }
     });
 }

@@ -98,13 +98,8 @@ fn a_post_is_sent_again_after_an_http2_refusal_that_is_proved_unless_a_303_came_
                 let client = ClientBuilder::new(http2().build().unwrap());
                 let client = client.with(HttpPolicy::new(policy())).with(Numbering).build();
                 let server = H2Server::start([refusal.clone(), status("201")]).await;
-                let result = client.post(&server.url).body(body).send().await;
-                // Nothing shows how far a body of plain bytes got before a GOAWAY.
-                if body.is_empty() || matches!(refusal, Act::Reset(_)) {
-                    assert_eq!(result.unwrap().status(), 201);
-                } else {
-                    assert_eq!((server.count(), failure(result).outcome_unknown()), (1, true));
-                }
+                let response = client.post(&server.url).body(body).send().await.unwrap();
+                assert_eq!((response.status().as_u16(), server.count()), (201, 2));
 
                 let server = H2Server::start([see_other(), refusal.clone(), status("200")]).await;
                 let error = failure(client.post(&server.url).body(body).send().await);
@@ -166,7 +161,8 @@ impl Middleware for Copying {
 fn a_copy_that_inner_middleware_keeps_does_not_hide_a_303() {
     on_a_held_clock(async {
         let client = ClientBuilder::new(http2().build().unwrap());
-        let client = client.with(HttpPolicy::new(policy())).with(Copying).build();
+        let policy = HttpPolicy::new(policy()).assume_no_client_retries();
+        let client = client.with(policy).with(Copying).build();
         for after in [Act::Reset(h2::Reason::REFUSED_STREAM), status("429")] {
             let back = Act::Reply(vec![(":status", "303"), ("location", "/?a=b")]);
             let server = H2Server::start([back, after, status("200")]).await;
@@ -174,6 +170,97 @@ fn a_copy_that_inner_middleware_keeps_does_not_hide_a_303() {
             let error = failure(request.body("order").send().await);
             assert_eq!((server.count(), error.outcome_unknown()), (2, true));
         }
+    });
+}
+
+#[test]
+fn reqwest_does_not_send_a_write_again_by_itself_behind_the_middleware() {
+    on_a_held_clock(async {
+        for refusal in REFUSALS {
+            for (method, body) in [("POST", "order"), ("PATCH", "change"), ("POST", "")] {
+                let moved = Act::Reply(vec![(":status", "307"), ("location", "/next")]);
+                for script in [vec![refusal.clone()], vec![moved, refusal.clone()]] {
+                    let (requests, server) = (script.len(), H2Server::start(script).await);
+                    let policy = HttpPolicy::new(policy().no_retry());
+                    let client = ClientBuilder::new(eager_client()).with(policy).with(Numbering);
+                    let request = client.build().request(method.parse().unwrap(), &server.url);
+                    request.body(body).send().await.unwrap_err();
+                    assert_eq!(server.count(), requests);
+                }
+            }
+        }
+    });
+}
+
+#[test]
+fn a_write_follows_a_307_within_its_origin_and_fails_at_one_that_leaves_it() {
+    on_a_held_clock(async {
+        let target = Server::start([reply(201, "")]);
+        let script = [redirect(307, "/next"), redirect(308, &target.url())];
+        let post = |policy: HttpPolicy, server: &Server| {
+            client(policy).post(server.url()).bearer_auth("token").body("order").send()
+        };
+        let policy = HttpPolicy::new(policy());
+
+        let server = Server::start(script.clone());
+        let error = failure(post(policy.clone(), &server).await);
+        assert!(error.to_string().contains("assume_no_client_retries"), "{error}");
+        assert_eq!((error.status().unwrap().as_u16(), error.attempts()), (308, 1));
+        let [_, second] = &server.requests()[..] else { panic!("{}", server.count()) };
+        assert!(second.head.starts_with("POST /next ") && second.head.contains("Bearer token"));
+        assert!(second.head.contains("content-length: 5\r\n") && second.body == b"order");
+
+        let server = Server::start(script.clone());
+        let response = post(policy.clone().assume_no_redirects(), &server).await.unwrap();
+        assert_eq!((response.status().as_u16(), server.count(), target.count()), (307, 1, 0));
+
+        let response = post(policy.assume_no_client_retries(), &Server::start(script)).await;
+        assert_eq!(response.unwrap().status(), 201);
+        assert_eq!(target.requests()[0].body, b"order");
+    });
+}
+
+#[test]
+fn a_307_to_the_get_that_follows_a_303_does_not_bring_the_post_back() {
+    on_a_held_clock(async {
+        let only_303 = reqwest::redirect::Policy::custom(|it| match it.status().as_u16() {
+            303 => it.follow(),
+            _ => it.stop(),
+        });
+        let http = reqwest::Client::builder().no_proxy().redirect(only_303).build().unwrap();
+        let client = ClientBuilder::new(http).with(HttpPolicy::new(policy())).build();
+        for receipt in ["/", "/receipt"] {
+            let server =
+                Server::start([redirect(303, receipt), redirect(307, "/"), reply(201, "")]);
+            let response = client.post(server.url()).body("order").send().await.unwrap();
+            assert_eq!((response.status().as_u16(), server.count()), (307, 2));
+        }
+    });
+}
+
+#[test]
+fn a_body_that_may_be_repeated_or_that_reqwest_will_not_repeat_stays_in_bytes() {
+    on_a_held_clock(async {
+        let (server, policy) = (Server::start([reply(201, "")]), HttpPolicy::new(policy()));
+        for (policy, idempotent) in
+            [(policy.clone(), true), (policy.assume_no_client_retries(), false)]
+        {
+            let client = ClientBuilder::new(http()).with(policy).with(Copying).build();
+            let request = client.post(server.url() + "?a=b").timeout(secs(5)).body("order");
+            request.with_extension(Idempotent(idempotent)).send().await.unwrap();
+        }
+        assert_eq!(server.count(), 2);
+    });
+}
+
+#[test]
+fn a_goaway_proves_nothing_of_a_body_in_bytes() {
+    on_a_held_clock(async {
+        let policy = HttpPolicy::new(policy()).assume_no_client_retries();
+        let client = ClientBuilder::new(http2().build().unwrap()).with(policy).build();
+        let server = H2Server::start([Act::GoAway(h2::Reason::NO_ERROR), status("201")]).await;
+        let error = failure(client.post(&server.url).body("order").send().await);
+        assert_eq!((server.count(), error.outcome_unknown()), (1, true));
     });
 }
 

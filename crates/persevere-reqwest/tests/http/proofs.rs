@@ -175,7 +175,9 @@ fn a_write_follows_redirects_as_it_does_in_plain_reqwest() {
                         // Passes over the step that the client did not come to.
                         http_without_redirects().get(server.url()).send().await.unwrap();
                     }
-                    let ours = request().send_with(policy()).await.ok().map(summary);
+                    // Only a custom policy needs the promise, and it changes nothing for the others.
+                    let policy = HttpPolicy::new(policy()).assume_no_client_retries();
+                    let ours = request().send_with(policy).await.ok().map(summary);
                     assert_eq!(ours, plain, "{client:?} {moved} {method}");
                     assert_eq!(seen(&server)[2..], once[0], "{client:?} {moved} {method}");
                     assert_eq!(seen(&target)[once[1].len()..], once[1], "{client:?} {moved}");

@@ -101,6 +101,23 @@ fn the_source_chain_still_reaches_the_operating_systems_error() {
 }
 
 #[test]
+fn a_body_that_fails_has_no_secret_but_the_url_that_reqwest_adds() {
+    on_a_held_clock(async {
+        let head = "HTTP/1.1 200 OK\r\netag: \"1\"\r\ncontent-length: 9\r\n\r\n";
+        let resumable = vec![Step::SendAndClose(head.into()), LOST];
+        for script in [vec![cut(200, "start")], vec![cut(501, "start")], resumable] {
+            let server = Server::start(script);
+            let call = http().get(secret_url(&server)).send_with(policy()).stream_body(secs(3));
+            let response = call.await.or_else(persevere_reqwest::Error::into_response).unwrap();
+            let error = response.text().await.unwrap_err().without_url();
+            for cause in std::iter::successors(Some(&error as &dyn Error), |&it| it.source()) {
+                assert!(!format!("{cause} {cause:?}").contains("SECRET"), "{cause:?}");
+            }
+        }
+    });
+}
+
+#[test]
 fn the_error_gives_the_url_when_it_is_asked() {
     on_a_held_clock(async {
         let server = Server::start([reply(503, "")]);

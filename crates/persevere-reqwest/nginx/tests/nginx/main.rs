@@ -125,19 +125,22 @@ async fn no_post_arrives_twice_across_a_thousand_goaways() {
 }
 
 #[tokio::test(flavor = "multi_thread", worker_threads = 4)]
-async fn no_post_without_a_body_arrives_twice_through_the_middleware() {
-    let nginx = Nginx::start(Protocol::Tls, "keepalive_requests 100;");
-    let client = reqwest_middleware::ClientBuilder::new(nginx.client()).with(guarded(5).0).build();
-    let call = async |number| {
-        client.post(nginx.url(number)).send().await.map_err(|error| match error {
-            reqwest_middleware::Error::Middleware(error) => error.downcast().unwrap(),
-            other => panic!("not the policy's error: {other}"),
-        })
-    };
-    let failed = failures(CALLS, call).await;
+async fn no_post_arrives_twice_through_the_middleware() {
+    for body in ["", "an order"] {
+        let nginx = Nginx::start(Protocol::Tls, "keepalive_requests 100;");
+        let client = reqwest_middleware::ClientBuilder::new(nginx.client());
+        let client = client.with(guarded(5).0).build();
+        let call = async |number| {
+            client.post(nginx.url(number)).body(body).send().await.map_err(|error| match error {
+                reqwest_middleware::Error::Middleware(error) => error.downcast().unwrap(),
+                other => panic!("not the policy's error: {other}"),
+            })
+        };
+        let failed = failures(CALLS, call).await;
 
-    drop(client);
-    each_post_arrived_at_most_once(nginx, CALLS, &failed).await;
+        drop(client);
+        each_post_arrived_at_most_once(nginx, CALLS, &failed).await;
+    }
 }
 
 #[tokio::test(flavor = "multi_thread", worker_threads = 4)]
