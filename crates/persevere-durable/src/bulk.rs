@@ -88,7 +88,8 @@ impl<T> Queue<T> {
     }
 
     /// Deletes the jobs that have been final for at least `age`, with their history, and says how
-    /// many. Their ids can then be enqueued anew. A job stays while the hook is owed a call for it.
+    /// many. Their ids can then be enqueued anew. A job stays while the hook is owed a call for it,
+    /// or while the handler that a cancellation cut short may still be running.
     ///
     /// # Errors
     /// The database's. It works in transactions of 1,000 jobs, so some may be gone by then.

@@ -38,7 +38,8 @@ impl ManualClock {
         self.0.send_replace(Time::floor(time));
     }
 
-    /// Moves it forwards. Running schedulers look for due work at once.
+    /// Moves it forwards. Running schedulers look for due work at once, and a step past a
+    /// running call's [lease](crate::Scheduler::lease) drops that call.
     pub fn advance(&self, by: Duration) {
         self.0.send_modify(|time| *time = *time + by);
     }

@@ -9,19 +9,22 @@ pub struct Error {
     kind: ErrorKind,
     message: String,
     source: Option<BoxError>,
+    /// A newer worker may have saved it, so `?` defers the job.
+    pub(crate) is_unreadable_progress: bool,
 }
 
 /// The kinds of [`Error`].
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
 #[non_exhaustive]
 pub enum ErrorKind {
-    /// The database cannot be reached, or is busy or full. The same call may work later.
+    /// The database cannot be reached, has stopped taking connections, or is busy or full. The same
+    /// call may work later.
     Unavailable,
     /// The database refused for a reason that waiting will not cure, such as a missing table.
     Database,
     /// A newer version of this crate has migrated the database. It was left untouched.
     NewerFormat,
-    /// A name, an id, a location, a setting or a payload cannot be used.
+    /// A name, an id, a location, a setting, a payload or the version of SQLite cannot be used.
     Invalid,
     /// The payload or the progress is past the queue's [limit](crate::Queue::max_payload).
     TooLarge,
@@ -33,7 +36,7 @@ pub enum ErrorKind {
 
 impl Error {
     pub(crate) fn new(kind: ErrorKind, message: impl Into<String>) -> Self {
-        Self { kind, message: message.into(), source: None }
+        Self { kind, message: message.into(), source: None, is_unreadable_progress: false }
     }
 
     pub(crate) fn invalid(message: impl Into<String>) -> Self {
@@ -43,11 +46,16 @@ impl Error {
     /// The message names the cause as well as `source()`, because most logs print one line.
     pub(crate) fn caused_by(kind: ErrorKind, what: &str, cause: impl Into<BoxError>) -> Self {
         let cause = cause.into();
-        Self { kind, message: format!("{what}: {cause}"), source: Some(cause) }
+        let error = Self::new(kind, format!("{what}: {cause}"));
+        Self { source: Some(cause), ..error }
     }
 
     pub(crate) fn context(self, context: impl fmt::Display) -> Self {
         Self { message: format!("{context}: {}", self.message), ..self }
+    }
+
+    pub(crate) fn of_unreadable_progress(self) -> Self {
+        Self { is_unreadable_progress: true, ..self }
     }
 
     pub(crate) fn is_unavailable(&self) -> bool {

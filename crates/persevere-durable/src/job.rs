@@ -53,9 +53,11 @@ impl<T> Job<T> {
     /// What [`save_progress`](Self::save_progress) last stored in this run.
     ///
     /// # Errors
-    /// If that cannot be read as a `P`.
+    /// If that cannot be read as a `P`. A newer worker may have saved it, so `?` then
+    /// [defers](crate::Setback::defer) the job.
     pub fn progress<P: DeserializeOwned>(&self) -> Result<Option<P>> {
-        self.progress.as_deref().map(|json| text::from_json("progress", json)).transpose()
+        let read = |json| text::from_json("progress", json).map_err(Error::of_unreadable_progress);
+        self.progress.as_deref().map(read).transpose()
     }
 
     /// Stores how far the job has got, so that it goes on from there after a retry, a deferral or

@@ -91,5 +91,5 @@ pub use crate::queue::Queue;
 pub use crate::record::{AttemptRecord, Finished, Health, JobRecord, JobSummary};
 pub use crate::scheduler::Scheduler;
 pub use crate::setback::Setback;
-pub use crate::status::{AttemptOutcome, Confirmation, Status};
+pub use crate::status::{AttemptOutcome, Cancellation, Confirmation, Status};
 pub use crate::store::Store;

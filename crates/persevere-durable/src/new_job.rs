@@ -69,8 +69,8 @@ impl<T> NewJob<'_, T> {
 
     /// Makes the job due at `time` on the database's clock, or now if that has passed.
     ///
-    /// Its deadlines still count from its [receipt](Self::received_at). To count them from `time`,
-    /// give that as the receipt too.
+    /// Its deadlines count from when it first falls due, unless you give a
+    /// [time of receipt](Self::received_at).
     ///
     #[cfg_attr(feature = "sqlite", doc = "```")]
     #[cfg_attr(not(feature = "sqlite"), doc = "```ignore")]
@@ -79,7 +79,7 @@ impl<T> NewJob<'_, T> {
     /// # use std::time::{Duration, SystemTime};
     /// # let mails = Store::open(":memory:").await?.queue::<u32>("mails")?;
     /// let tomorrow = SystemTime::now() + Duration::from_secs(24 * 3600);
-    /// mails.job(&7).due_at(tomorrow).received_at(tomorrow).enqueue().await?;
+    /// mails.job(&7).due_at(tomorrow).enqueue().await?;
     /// # Ok(()) }
     /// ```
     #[doc(alias("run_at", "schedule_at", "not_before"))]
@@ -105,12 +105,13 @@ impl<T> NewJob<'_, T> {
         Self { due: Due::After(wait), ..self }
     }
 
-    /// Sets the job's time of receipt, which is otherwise the time at which it is enqueued.
+    /// Sets the job's time of receipt, from which its deadlines count. Without one, they count from
+    /// when it first falls due, which for most jobs is when they are enqueued.
     ///
-    /// [`defer_within`](crate::Scheduler::defer_within),
+    /// The deadlines are [`defer_within`](crate::Scheduler::defer_within),
     /// [`free_rejections_for`](crate::Scheduler::free_rejections_for) and
-    /// [`confirm_within`](crate::Scheduler::confirm_within) count from it. It does not change when
-    /// the job is due.
+    /// [`confirm_within`](crate::Scheduler::confirm_within). The receipt does not change when the
+    /// job is due.
     ///
     #[cfg_attr(feature = "sqlite", doc = "```")]
     #[cfg_attr(not(feature = "sqlite"), doc = "```ignore")]

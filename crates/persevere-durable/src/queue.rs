@@ -1,7 +1,8 @@
 use std::collections::BTreeMap;
 use std::fmt;
 use std::marker::PhantomData;
-use std::sync::Arc;
+use std::slice;
+use std::sync::{Arc, Mutex, PoisonError};
 
 use serde::de::DeserializeOwned;
 
@@ -9,7 +10,7 @@ use crate::error::{Error, ErrorKind, Result};
 use crate::lifecycle::{Change, State};
 use crate::store::Wakeups;
 use crate::time::Time;
-use crate::{Confirmation, Health, JobRecord, JobSummary, Status, Store, text};
+use crate::{Cancellation, Confirmation, Health, JobRecord, JobSummary, Status, Store, text};
 
 /// A named queue of jobs whose payloads are `T`s, from [`Store::queue`]. Clones are cheap.
 ///
@@ -95,34 +96,37 @@ impl<T> Queue<T> {
         Ok(())
     }
 
-    /// Ends a job as [`Cancelled`](Status::Cancelled), unless it is already final, and gives the
-    /// status that it has afterwards. The hook gets `note` as the message, cut to 2,000 bytes.
+    /// Ends a job as [`Cancelled`](Status::Cancelled), unless it is already final, and says whether
+    /// this call did so. The hook gets `note` as the message, cut to 2,000 bytes.
     ///
     /// If the job is running, its handler's answer no longer counts. A scheduler on the same
     /// [`Store`] drops the handler at once, and any other when it next renews the
     /// [lease](crate::Scheduler::lease). What the handler has done by then is not undone.
+    /// Until then, or until the lease ends, a [replay](Self::replay) does not start and the job is
+    /// not [purged](Self::purge).
     ///
     #[cfg_attr(feature = "sqlite", doc = "```")]
     #[cfg_attr(not(feature = "sqlite"), doc = "```ignore")]
     /// # #[tokio::main] async fn main() -> Result<(), persevere_durable::Error> {
-    /// # use persevere_durable::{Status, Store};
+    /// # use persevere_durable::{Cancellation, Store};
     /// # let mails = Store::open(":memory:").await?.queue::<u32>("mails")?;
     /// let id = mails.enqueue(&7).await?;
-    /// assert_eq!(mails.cancel(&id, "the order was withdrawn").await?, Status::Cancelled);
+    /// assert_eq!(mails.cancel(&id, "the order was withdrawn").await?, Cancellation::Accepted);
+    /// assert_eq!(mails.cancel(&id, "withdrawn again").await?, Cancellation::Repeated);
     /// # Ok(()) }
     /// ```
     ///
     /// # Errors
     /// [`NotFound`](ErrorKind::NotFound), or the database's.
-    pub async fn cancel(&self, id: &str, note: &str) -> Result<Status> {
+    pub async fn cancel(&self, id: &str, note: &str) -> Result<Cancellation> {
         let note = text::message(note);
-        let status = self.change(id, |job, now| job.cancel(&note, now)).await?;
+        let cancellation = self.change(id, |job, now| job.cancel(&note, now)).await?;
         self.wakeups.cancellations.send_replace(());
         self.wakeups.notices.send_replace(());
-        Ok(status)
+        Ok(cancellation)
     }
 
-    async fn change<A>(
+    async fn change<A: Copy>(
         &self,
         id: &str,
         decide: impl Fn(State, Time) -> (Option<Change>, A),
@@ -133,15 +137,29 @@ impl<T> Queue<T> {
         };
         text::check_name("id", id).map_err(|_| not_found())?;
         let decide = &decide;
+        // What this call has sent to be committed. If the reply is lost, the next try finds it.
+        let sent = &Mutex::new(None::<(State, A)>);
+        let sent = || sent.lock().unwrap_or_else(PoisonError::into_inner);
         self.store
             .call(|this_try| async move {
                 let mut session = this_try.writer().await?;
                 // Another process may change or purge the job first, so repeat until a write succeeds.
                 loop {
                     let (job, clock) = session.find(&self.name, id).await?.ok_or_else(not_found)?;
+                    if let Some((_, result)) = sent().as_ref().filter(|(sent, _)| *sent == job) {
+                        return Ok(*result);
+                    }
                     let (change, result) = decide(job, clock.now());
                     let Some(change) = change else { return Ok(result) };
-                    if session.write_in_transaction(&self.name, &[change]).await? == [true] {
+                    session.begin().await?;
+                    let written =
+                        session.write(&self.name, slice::from_ref(&change)).await? == [true];
+                    if written {
+                        let revision = change.job.revision + 1;
+                        *sent() = Some((State { revision, ..change.job }, result));
+                    }
+                    session.commit().await?;
+                    if written {
                         return Ok(result);
                     }
                 }

@@ -17,6 +17,7 @@ use crate::time::Time;
 /// | [`Setback::circuit_open`], or `?` on a breaker's [`Rejection`] or a guard's [`Refusal`] | no, while the job is young | once the breaker admits calls |
 /// | `?` on a chain's [`persevere::Error`] | as a rejection if it is one and no call was made, or else as a retry | not before its `retry_after()` |
 /// | `?` on this crate's [`Error`](crate::Error) | yes | after the schedule's wait |
+/// | `?` on [progress](crate::Job::progress) that cannot be read | no | as after a deferral |
 ///
 /// No other error converts by itself, because only you know whether it is worth a retry. Write
 /// `.map_err(Setback::retry)?` or `.map_err(Setback::fail)?`, or implement `From` for your own type:
@@ -71,6 +72,8 @@ pub(crate) enum Kind {
     Retry,
     Fail,
     Defer,
+    /// A deferral because the payload cannot be read.
+    Unreadable,
     CircuitOpen,
     Panic,
     Timeout,
@@ -192,6 +195,6 @@ impl<E: Display> sealed::IntoSetback for persevere::Error<E> {
 
 impl sealed::IntoSetback for crate::Error {
     fn into_setback(self) -> Setback {
-        Setback::retry(self)
+        if self.is_unreadable_progress { Setback::defer(self) } else { Setback::retry(self) }
     }
 }

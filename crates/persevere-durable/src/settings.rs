@@ -20,10 +20,23 @@ pub(crate) struct Settings {
     pub free_rejections_for: Duration,
     pub confirm_within: Duration,
     pub shutdown_grace: Duration,
-    pub handler_timeout: Option<Duration>,
-    pub hook_timeout: Option<Duration>,
-    pub drop_at_lease_end: bool,
-    pub defer_unreadable: bool,
+    pub handler_timeout: CallLimit,
+    pub hook_timeout: CallLimit,
+}
+
+/// How long a call of the handler or the hook may run.
+#[derive(Clone, Copy)]
+pub(crate) enum CallLimit {
+    /// Nobody has said that calls are long, so a long one is logged before it times out.
+    Default(Duration),
+    Chosen(Duration),
+}
+
+impl CallLimit {
+    pub fn time(self) -> Duration {
+        let (Self::Default(time) | Self::Chosen(time)) = self;
+        time
+    }
 }
 
 impl Default for Settings {
@@ -39,10 +52,8 @@ impl Default for Settings {
             free_rejections_for: Duration::from_hours(12),
             confirm_within: Duration::from_mins(5),
             shutdown_grace: Duration::from_secs(30),
-            handler_timeout: None,
-            hook_timeout: None,
-            drop_at_lease_end: false,
-            defer_unreadable: false,
+            handler_timeout: CallLimit::Default(Duration::from_hours(1)),
+            hook_timeout: CallLimit::Default(Duration::from_mins(5)),
         }
     }
 }
@@ -67,8 +78,8 @@ impl Settings {
             ("interval", self.interval.is_zero()),
             ("lease", self.lease.is_zero()),
             ("defer_every", self.defer_every.is_zero()),
-            ("handler_timeout", self.handler_timeout == Some(Duration::ZERO)),
-            ("hook_timeout", self.hook_timeout == Some(Duration::ZERO)),
+            ("handler_timeout", self.handler_timeout.time().is_zero()),
+            ("hook_timeout", self.hook_timeout.time().is_zero()),
         ];
         match zeros.into_iter().find(|&(_, is_zero)| is_zero) {
             Some((name, _)) => Err(Error::invalid(format!("`{name}` must be more than zero"))),

@@ -130,10 +130,22 @@ pub enum Confirmation {
     /// It won, and the fallback will not answer.
     Accepted,
     /// An earlier confirmation won, and its note stays. That may be this very one, if the call
-    /// lost its connection and asked again.
+    /// lost its connection and the job changed again before it could ask.
     Repeated,
     /// The fallback won.
     TooLate,
     /// The job needs no confirmation, or has failed, been rejected or been cancelled.
     NotAwaited,
+}
+
+/// What became of a call to [`Queue::cancel`](crate::Queue::cancel).
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+pub enum Cancellation {
+    /// This call cancelled the job.
+    Accepted,
+    /// An earlier call had cancelled it, and that call's note stays.
+    Repeated,
+    /// The job had already ended with this status, which stays.
+    TooLate(Status),
 }

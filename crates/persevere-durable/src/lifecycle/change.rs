@@ -72,7 +72,7 @@ impl Change {
 
     pub(super) fn succeed(&mut self, lease: &Lease, settings: &Settings) {
         self.record(lease, AttemptOutcome::Done, None);
-        let until = self.job.run_received_at() + settings.confirm_within;
+        let until = self.job.deadlines_from() + settings.confirm_within;
         match self.job.run.confirmation.clone() {
             _ if !self.job.needs_confirmation => self.finish(Status::Done, None),
             Some(note) => self.finish(Status::Confirmed, Some(note)),
@@ -88,13 +88,13 @@ impl Change {
         deferrals: u32,
         settings: &Settings,
     ) {
-        let (now, run_received_at) = (self.now, self.job.run_received_at());
+        let (now, deadlines_from) = (self.now, self.job.deadlines_from());
         let min_wait = setback.wait_from(now);
-        let free_until = run_received_at + settings.free_rejections_for;
+        let free_until = deadlines_from + settings.free_rejections_for;
         self.job.message = Some(setback.message.clone());
         let outcome = match setback.kind {
-            Kind::Defer => {
-                return self.defer(deferrals, run_received_at + settings.defer_within, settings);
+            Kind::Defer | Kind::Unreadable => {
+                return self.defer(deferrals, deadlines_from + settings.defer_within, settings);
             }
             Kind::CircuitOpen if now < free_until => {
                 // A breaker that stays open until it is reset gives no time, so poll it.
@@ -153,7 +153,7 @@ impl Change {
         [settings.defer_within, settings.free_rejections_for]
             .into_iter()
             .chain(unconfirmed.then_some(settings.confirm_within))
-            .map(|limit| job.run_received_at() + limit)
+            .map(|limit| job.deadlines_from() + limit)
             .filter(|&deadline| self.now + demand < deadline)
             .fold(Time::NEVER, Time::min)
             - self.now
@@ -164,7 +164,7 @@ impl Change {
         let job = &self.job;
         // Each job has its own seed, so jobs that failed together do not retry together.
         let mut seed = DefaultHasher::new();
-        (job.seq, job.run_received_at().millis(), salt).hash(&mut seed);
+        (job.seq, job.deadlines_from().millis(), salt).hash(&mut seed);
         let elapsed = self.now - job.run.first_attempt_at.unwrap_or(self.now);
         Step::new(retry, elapsed, job.run.last_wait, seed.finish())
     }
@@ -228,7 +228,7 @@ impl Change {
                 job.message = None;
                 job.run = Run {
                     number: job.run.number.saturating_add(1),
-                    replayed_at: Some(now),
+                    began_at: Some(now),
                     earlier_attempts: job.attempts,
                     ..Run::default()
                 };

@@ -8,10 +8,10 @@ use std::time::Duration;
 pub(crate) use self::change::Change;
 use crate::settings::Settings;
 use crate::time::Time;
-use crate::{AttemptOutcome, Confirmation, Setback, Status, text};
+use crate::{AttemptOutcome, Cancellation, Confirmation, Setback, Status};
 
 /// A job's row, without its payload and progress.
-#[derive(Debug, Clone)]
+#[derive(Debug, Clone, PartialEq)]
 pub(crate) struct State {
     pub seq: i64,
     pub id: String,
@@ -29,7 +29,7 @@ pub(crate) struct State {
     pub message: Option<String>,
 }
 
-#[derive(Debug, Clone)]
+#[derive(Debug, Clone, PartialEq)]
 pub(crate) enum Phase {
     Waiting { due: Time },
     Deferred { due: Time },
@@ -38,7 +38,7 @@ pub(crate) enum Phase {
     Final { status: Status, at: Time },
 }
 
-#[derive(Debug, Clone)]
+#[derive(Debug, Clone, PartialEq)]
 pub(crate) struct Lease {
     pub token: String,
     pub until: Time,
@@ -48,10 +48,11 @@ pub(crate) struct Lease {
 }
 
 /// The state that a replay resets.
-#[derive(Debug, Clone, Default)]
+#[derive(Debug, Clone, Default, PartialEq)]
 pub(crate) struct Run {
     pub number: u32,
-    pub replayed_at: Option<Time>,
+    /// When a replay began it, or when a job for later fell due. Otherwise it began on receipt.
+    pub began_at: Option<Time>,
     pub earlier_attempts: u32,
     pub first_attempt_at: Option<Time>,
     pub last_wait: Duration,
@@ -66,7 +67,6 @@ pub(crate) enum ClaimOutcome {
     Lost,
     NoAttemptsLeft,
     PastDeadline,
-    Unreadable(String),
 }
 
 impl Phase {
@@ -82,9 +82,8 @@ impl Phase {
 }
 
 impl State {
-    /// When the job was received or last replayed. Deadlines count from here.
-    fn run_received_at(&self) -> Time {
-        self.run.replayed_at.unwrap_or(self.received_at)
+    fn deadlines_from(&self) -> Time {
+        self.run.began_at.unwrap_or(self.received_at)
     }
 
     fn attempts_in_run(&self) -> u32 {
@@ -104,7 +103,7 @@ impl State {
         if self.attempts_in_run() > settings.retries() {
             Some(ClaimOutcome::NoAttemptsLeft)
         } else if self.deferrals > 0
-            && lease.started_at >= self.run_received_at() + settings.defer_within
+            && lease.started_at >= self.deadlines_from() + settings.defer_within
         {
             Some(ClaimOutcome::PastDeadline)
         } else if !lease.attempt_id.starts_with(&lease.token) {
@@ -142,9 +141,6 @@ impl State {
             }
             ClaimOutcome::NoAttemptsLeft => change.give_up("no attempts left"),
             ClaimOutcome::PastDeadline => change.reject(),
-            ClaimOutcome::Unreadable(why) => {
-                change.finish(Status::Failed, Some(text::message(why)))
-            }
         }
         if lease.replay_asked {
             change.replay();
@@ -184,14 +180,16 @@ impl State {
         })
     }
 
-    /// Gives the status that the job has afterwards.
-    pub fn cancel(self, note: &str, now: Time) -> (Option<Change>, Status) {
-        if let Phase::Final { status, .. } = self.phase {
-            return (None, status);
+    pub fn cancel(self, note: &str, now: Time) -> (Option<Change>, Cancellation) {
+        match self.phase.status() {
+            Status::Cancelled => (None, Cancellation::Repeated),
+            status if status.is_final() => (None, Cancellation::TooLate(status)),
+            _ => {
+                let mut change = self.change(now);
+                change.cancel(note);
+                (Some(change), Cancellation::Accepted)
+            }
         }
-        let mut change = self.change(now);
-        change.cancel(note);
-        (Some(change), Status::Cancelled)
     }
 
     pub fn replay(self, now: Time) -> Change {

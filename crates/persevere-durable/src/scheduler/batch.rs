@@ -7,8 +7,8 @@ use std::time::Duration;
 use serde::de::DeserializeOwned;
 use uuid::Uuid;
 
-use super::Scheduler;
-use super::execute::Completion;
+use super::builder::Scheduler;
+use super::completion::Completion;
 use crate::clock::ClockReading;
 use crate::error::Result;
 use crate::store::{CallTimeout, Claim, LeaseKey, Order, Session, Table, Try};

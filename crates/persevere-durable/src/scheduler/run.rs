@@ -8,8 +8,9 @@ use persevere::prelude::*;
 use serde::de::DeserializeOwned;
 use tokio::sync::watch;
 
-use super::Scheduler;
-use super::worker::{Mode, Worker, changed, sleep};
+use super::builder::Scheduler;
+use super::wait::{changed, sleep};
+use super::worker::{Mode, Worker};
 use crate::ManualClock;
 use crate::error::{Error, Result};
 use crate::store::{CallTimeout, Table};
@@ -27,8 +28,9 @@ impl<T: DeserializeOwned + Send + 'static> Scheduler<T> {
     ///
     /// # Errors
     /// [`Invalid`](crate::ErrorKind::Invalid) names a setting that must not be zero, and
-    /// [`Database`](crate::ErrorKind::Database) is a refusal that waiting will not cure. A database
-    /// that is only unavailable is waited for, with backoff and without limit.
+    /// [`Database`](crate::ErrorKind::Database) is a refusal that waiting will not cure, such as a
+    /// missing table. A database that is only unavailable, or takes no connection for whatever
+    /// reason, is waited for with backoff and without limit.
     pub async fn run_until(self, shutdown: impl Future) -> Result<()> {
         self.settings.check()?;
         let scheduler = Arc::new(self);

@@ -10,9 +10,10 @@ use futures_util::FutureExt;
 use tokio::sync::watch;
 use tokio::task::coop::unconstrained;
 
-use super::Scheduler;
-use super::worker::{changed, sleep};
+use super::builder::Scheduler;
+use super::wait::{changed, sleep};
 use crate::clock::ClockReading;
+use crate::settings::CallLimit;
 use crate::{ManualClock, text};
 
 /// When a call's lease was last known to begin. Both readings are from before the statement was
@@ -34,35 +35,27 @@ impl<T> Scheduler<T> {
     pub(super) async fn supervise<A>(
         &self,
         (who, id): (&str, &str),
-        limit: Option<Duration>,
+        limit: CallLimit,
         lease_start: &LeaseStart,
         call: impl Future<Output = A>,
     ) -> Result<A, Interruption> {
         let (queue, lease) = (&*self.queue.name, self.settings.lease);
         let lease_ended = async {
             self.lease_end(lease_start).await;
-            if self.settings.drop_at_lease_end {
-                return tracing::warn!(queue, id, "the lease has ended, so the {who} is dropped");
-            }
-            tracing::warn!(queue, id, "the lease has ended, and the {who} runs on without it");
-            pending().await
+            tracing::warn!(queue, id, "the lease has ended, so the {who} is dropped");
         };
         let timed_out = async {
-            if let Some(limit) = limit {
-                sleep(limit).await;
-                return format!("the {who} timed out after {limit:?}");
-            }
+            sleep(limit.time()).await;
+            format!("the {who} timed out after {:?}", limit.time())
+        };
+        let log_while_running = async {
+            let CallLimit::Default(limit) = limit else { return pending().await };
             let (mut running, mut wait) = (Duration::ZERO, lease);
             loop {
                 sleep(wait).await;
                 running += wait;
                 wait = running;
-                tracing::warn!(
-                    queue,
-                    id,
-                    ?running,
-                    "the {who} is still running, with no time limit"
-                );
+                tracing::warn!(queue, id, ?running, ?limit, "the {who} is still running");
             }
         };
         let mut call = pin!(AssertUnwindSafe(call).catch_unwind());
@@ -90,6 +83,7 @@ impl<T> Scheduler<T> {
             }
             // A busy call uses up the task's budget, without which no timer fires.
             message = unconstrained(timed_out) => Err(Interruption::TimedOut(message)),
+            never = unconstrained(log_while_running) => never,
         }
     }
 

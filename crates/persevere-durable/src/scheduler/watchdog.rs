@@ -1,34 +1,9 @@
 //! What a scheduler checks at each interval, besides claiming: overdue confirmations, the clock,
 //! and cancellations that no hook will hear of.
 
-use std::sync::{Mutex, PoisonError};
-use std::time::Duration;
-
-use super::Scheduler;
+use super::builder::Scheduler;
 use crate::error::Result;
-use crate::store::{CallTimeout, Survey};
-use crate::time::Time;
-
-/// A clock that is behind by less than this holds up no job for long.
-const CLOCK_TOLERANCE: Duration = Duration::from_secs(2);
-
-/// The store's clock at the latest check, and whether it was found to be behind.
-#[derive(Default)]
-pub(super) struct ClockCheck(Mutex<Option<(Time, bool)>>);
-
-impl ClockCheck {
-    /// How far the clock has stepped back, the first time that this shows. The stored times show a
-    /// step from before this process started.
-    fn stepped_back(&self, survey: &Survey) -> Option<Duration> {
-        let mut last = self.0.lock().unwrap_or_else(PoisonError::into_inner);
-        let (before, was_behind) = last.unwrap_or((survey.now, false));
-        let step = before - survey.now;
-        let behind = step.max(survey.latest_stored.unwrap_or(survey.now) - survey.now);
-        let is_behind = behind > CLOCK_TOLERANCE;
-        *last = Some((survey.now, is_behind));
-        (step > CLOCK_TOLERANCE || (is_behind && !was_behind)).then_some(behind)
-    }
-}
+use crate::store::CallTimeout;
 
 impl<T> Scheduler<T> {
     pub(super) async fn watch_once(&self, timeout: CallTimeout<'_>) -> Result<()> {

@@ -4,7 +4,6 @@
 //! delays a hook.
 
 use std::collections::HashMap;
-use std::future::pending;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
@@ -13,10 +12,12 @@ use serde::de::DeserializeOwned;
 use tokio::sync::watch;
 use tokio::task::{self, AbortHandle, JoinError, JoinSet};
 
-use super::Scheduler;
 use super::batch::{BatchRequest, BatchResult};
-use super::execute::Completion;
+use super::builder::Scheduler;
+use super::completion::Completion;
 use super::supervise::LeaseStart;
+use super::wait::{changed, sleep};
+use super::warnings::Reminder;
 use crate::clock::{ClockReading, ManualClock};
 use crate::error::{Error, Result};
 use crate::store::{CallTimeout, LeaseKey, Order, Table};
@@ -66,8 +67,10 @@ pub(super) struct Worker<T> {
     /// How many jobs were put off since the last batch in which most were not.
     put_off: usize,
     order: Order,
-    /// When a call last started, unless the stall since then has been logged.
-    last_start: Option<Instant>,
+    created: tokio::time::Instant,
+    /// How long after that a call last started.
+    last_start: Duration,
+    stalls: Reminder,
     /// How many rows it has claimed.
     pub claimed: u64,
     /// The first error that affected only one row. That row is claimed again when its lease
@@ -87,7 +90,9 @@ impl<T: DeserializeOwned + Send + 'static> Worker<T> {
             check_leases: false,
             put_off: 0,
             order: Order::Oldest,
-            last_start: None,
+            created: tokio::time::Instant::now(),
+            last_start: Duration::ZERO,
+            stalls: Reminder::default(),
             claimed: 0,
             first_error: None,
         }
@@ -138,15 +143,16 @@ impl<T: DeserializeOwned + Send + 'static> Worker<T> {
         }
     }
 
-    fn warn_if_stalled(&mut self) {
+    fn warn_if_stalled(&self) {
         let (queue, settings) = (self.scheduler.queue.name(), &self.scheduler.settings);
-        let calls = self.tasks.len();
-        let is_stalled = |last: &mut Instant| last.elapsed() >= STALL.min(settings.lease);
+        let (calls, now) = (self.tasks.len(), self.created.elapsed());
+        let (waited, stall) = (now - self.last_start, STALL.min(settings.lease));
+        let check_every = settings.interval.min(self.scheduler.renew_every());
         if calls == settings.concurrency as usize
-            && let Some(last) = self.last_start.take_if(is_stalled)
+            && waited >= stall
+            && self.stalls.admits(now, stall.max(check_every)).is_some()
         {
             let who = if matches!(self.table, Table::Jobs) { "handler" } else { "hook" };
-            let waited = last.elapsed();
             tracing::warn!(queue, calls, ?waited, "no {who} call has ended, so no more can start");
         }
     }
@@ -255,7 +261,7 @@ impl<T: DeserializeOwned + Send + 'static> Worker<T> {
             });
             self.running.insert(task.id(), (key, task));
             self.claimed += 1;
-            self.last_start = Some(Instant::now());
+            self.last_start = self.created.elapsed();
         }
     }
 
@@ -287,6 +293,9 @@ impl<T: DeserializeOwned + Send + 'static> Worker<T> {
         match ended {
             Ok((_, Ok(completion))) => self.completions.push(completion),
             Ok((_, Err(error))) => self.skip_row(key.seq, error),
+            Err(_aborted) if matches!(self.table, Table::Jobs) => {
+                self.completions.push(Completion::Dropped(key));
+            }
             Err(_aborted) => {}
         }
     }
@@ -318,23 +327,4 @@ impl<T: DeserializeOwned + Send + 'static> Worker<T> {
         });
         release.await
     }
-}
-
-/// Waits for a new value. It never completes if there is no sender or no channel.
-pub(super) async fn changed<V>(receiver: Option<&mut watch::Receiver<V>>) {
-    if let Some(receiver) = receiver
-        && receiver.changed().await.is_ok()
-    {
-        return;
-    }
-    pending().await
-}
-
-/// Sleeps, but for ever if it is for more than a year. Before tokio 1.54, a timer that far away can
-/// hold up the others.
-pub(super) async fn sleep(duration: Duration) {
-    if duration > Duration::from_hours(365 * 24) {
-        return pending().await;
-    }
-    tokio::time::sleep(duration).await
 }

@@ -3,8 +3,8 @@
 
 use serde_json::Value;
 
+use super::row::{Arg, Row};
 use super::session::Session;
-use super::sql::{Arg, Row};
 use crate::error::Result;
 
 impl Session<'_> {

@@ -2,8 +2,9 @@
 
 use std::collections::HashSet;
 
+use super::leases::REVOKED_LEASE_END;
+use super::row::Arg;
 use super::session::Session;
-use super::sql::Arg;
 use crate::error::Result;
 use crate::lifecycle::{Change, Lease, Phase, State};
 use crate::time;
@@ -37,26 +38,18 @@ impl Session<'_> {
         Ok(changes.iter().map(was_updated).collect())
     }
 
-    /// The same in a transaction of its own.
-    pub async fn write_in_transaction(
-        &mut self,
-        queue: &str,
-        changes: &[Change],
-    ) -> Result<Vec<bool>> {
-        self.begin().await?;
-        let written = self.write(queue, changes).await?;
-        self.commit().await?;
-        Ok(written)
-    }
-
     /// Gives the `seq` and former revision of each job that it changed.
     async fn update_jobs(&mut self, changes: &[Change]) -> Result<HashSet<(i64, i64)>> {
-        // Renewals and progress do not count as revisions, so their columns are kept from the row.
+        // Renewals, progress and giving up a revoked lease do not count as revisions, so their
+        // columns are worked out from the row.
         let sql = format!(
             "UPDATE persevere_jobs SET
                  revision = revision + 1, status = new_status,
-                 due_at = CASE WHEN running THEN due_at ELSE new_due_at END,
-                 lease = CASE WHEN running THEN lease END,
+                 due_at = CASE WHEN running THEN due_at
+                     WHEN new_due_at < {REVOKED_LEASE_END} THEN {REVOKED_LEASE_END}
+                     ELSE new_due_at END,
+                 lease = CASE WHEN running OR {REVOKED_LEASE_END} IS NOT NULL THEN lease
+                     WHEN new_status = 'cancelled' THEN lease || '@' || due_at END,
                  attempt_id = CASE WHEN running THEN attempt_id END,
                  attempt_started_at = CASE WHEN running THEN attempt_started_at END,
                  progress = CASE WHEN run = new_run THEN progress END, run = new_run,
@@ -95,7 +88,7 @@ fn job_columns(job: &State) -> Columns<'_, 18> {
         ("new_attempts", Arg::int(job.attempts)),
         ("new_deferrals", Arg::int(job.deferrals)),
         ("new_run", Arg::int(job.run.number)),
-        ("new_replayed_at", Arg::time(job.run.replayed_at)),
+        ("new_replayed_at", Arg::time(job.run.began_at)),
         ("new_earlier_attempts", Arg::int(job.run.earlier_attempts)),
         ("new_first_attempt_at", Arg::time(job.run.first_attempt_at)),
         ("new_last_wait", Arg::int(time::millis(job.run.last_wait))),

@@ -1,11 +1,15 @@
 //! Adding a job's row.
 
-use std::sync::{Mutex, PoisonError};
-use std::time::{Duration, Instant};
+use std::sync::atomic::Ordering::Relaxed;
+use std::time::Duration;
 
-use super::call::{CALL_TIMEOUT, Try, no_answer};
-use super::sql::{Arg, Dialect, Driver};
-use super::{Store, session};
+use super::call::{Try, no_answer};
+use super::dialect::Dialect;
+use super::driver::{Driver, Prepare};
+use super::handle::Store;
+use super::limits::{CALL_TIMEOUT, InsertLimit};
+use super::row::Arg;
+use super::session;
 use crate::error::{Error, Result};
 use crate::time::{self, Time};
 
@@ -22,32 +26,6 @@ pub(crate) struct NewRow<'a> {
 pub(crate) enum Due {
     At(Time),
     After(Duration),
-}
-
-/// The server's clock as the latest insert saw it, and when that reply came.
-#[derive(Default)]
-pub(super) struct ServerClock(Mutex<Option<(Time, Instant)>>);
-
-impl ServerClock {
-    /// An older reading may have drifted.
-    const MAX_AGE: Duration = Duration::from_mins(1);
-
-    fn now(&self) -> Option<Time> {
-        let (read, at) = (*self.0.lock().unwrap_or_else(PoisonError::into_inner))?;
-        (at.elapsed() < Self::MAX_AGE).then(|| read + at.elapsed())
-    }
-
-    fn set(&self, now: Time) {
-        *self.0.lock().unwrap_or_else(PoisonError::into_inner) = Some((now, Instant::now()));
-    }
-}
-
-/// What ends an insert on the server when it has no transaction of ours to carry a limit.
-#[derive(Clone, Copy)]
-pub(crate) enum InsertLimit {
-    /// It fails after this time, and waits 5 seconds for a lock.
-    NotAfter(Time),
-    LockWait(Duration),
 }
 
 impl NewRow<'_> {
@@ -95,8 +73,10 @@ impl NewRow<'_> {
         let server_clock = &this_try.store.backend.server_clock;
         // A statement that knows its deadline on the server's clock cannot commit late, so it needs
         // no transaction, which saves two round trips.
-        let known_now = server_clock.now().filter(|_| !this_try.is_retry);
-        let limit = known_now.map(|now| InsertLimit::NotAfter(now + this_try.limits().statement));
+        let may_go_alone = session.prepare == Prepare::Once && !this_try.is_retry;
+        let known_now = server_clock.now().filter(|_| may_go_alone);
+        let limit = known_now
+            .map(|now| InsertLimit::NotAfter(now + this_try.limits.for_server().statement));
         session.autocommit |= limit.is_some();
         let (sql, args) = self.statement(session.dialect, limit);
         let Some(row) = session.fetch(sql, &args).await?.pop() else { return Ok(false) };
@@ -115,7 +95,9 @@ impl NewRow<'_> {
         }
         let limit = InsertLimit::LockWait(CALL_TIMEOUT * 5 / 6);
         let (sql, args) = self.statement(driver.dialect(), Some(limit));
-        let insert = session::fetch(driver, store.manual_now(), sql, &args);
+        let behind_pooler = store.backend.behind_pooler.load(Relaxed);
+        let prepare = if behind_pooler { Prepare::EachTimeInTransaction } else { Prepare::Once };
+        let insert = session::fetch(store, driver, store.manual_now(), sql, &args, prepare);
         let rows = tokio::time::timeout(CALL_TIMEOUT, insert).await;
         let mut rows =
             rows.map_err(|_| no_answer(format_args!("no reply in {CALL_TIMEOUT:?}")))??;

@@ -5,8 +5,8 @@ use std::collections::BTreeMap;
 use serde::de::DeserializeOwned;
 
 use super::jobs::{STATE, read_state};
+use super::row::{Arg, Row};
 use super::session::Session;
-use super::sql::{Arg, Row};
 use crate::error::Result;
 use crate::lifecycle::{Lease, Phase};
 use crate::time::Time;

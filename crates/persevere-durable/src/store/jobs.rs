@@ -1,7 +1,7 @@
 //! Reading a job's row.
 
+use super::row::{Arg, Row};
 use super::session::Session;
-use super::sql::{Arg, Row};
 use crate::clock::Clock;
 use crate::error::Result;
 use crate::lifecycle::{Lease, Phase, Run, State};
@@ -39,7 +39,7 @@ pub(crate) fn read_state(row: &Row) -> Result<State> {
         deferrals: row.count("deferrals")?,
         run: Run {
             number: row.count("run")?,
-            replayed_at: row.maybe_time("replayed_at")?,
+            began_at: row.maybe_time("replayed_at")?,
             earlier_attempts: row.count("earlier_attempts")?,
             first_attempt_at: row.maybe_time("first_attempt_at")?,
             last_wait: time::duration(row.int("last_wait")?),

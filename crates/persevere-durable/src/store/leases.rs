@@ -5,11 +5,15 @@ use std::collections::HashSet;
 use std::time::Duration;
 
 use super::jobs::STATE;
+use super::row::{Arg, Row};
 use super::session::Session;
-use super::sql::{Arg, Row};
 use crate::clock::Clock;
 use crate::error::Result;
 use crate::time;
+
+/// Cancelling a running job revokes its lease, by adding `@` and the lease's end to the token of 32
+/// characters. No worker's token matches that, but the handler may run until then.
+pub(super) const REVOKED_LEASE_END: &str = "CAST(NULLIF(substr(lease, 34), '') AS BIGINT)";
 
 /// The tables whose rows are leased.
 #[derive(Debug, Clone, Copy)]
@@ -55,11 +59,16 @@ impl Table {
     /// What a claim sets besides the lease.
     fn on_claim(self, now: &str) -> String {
         match self {
-            // An attempt left open keeps its id, by which the new holder knows it was lost.
+            // An attempt left open keeps its id, by which the new holder knows it was lost. A job
+            // with no receipt of its own, no attempt and no message is being claimed for the first
+            // time, and if it was for later, its deadlines count from when it fell due.
             Self::Jobs => format!(
                 ", status = 'running', revision = revision + 1,
                  attempt_id = COALESCE(attempt_id, $3 || '-' || seq),
-                 attempt_started_at = COALESCE(attempt_started_at, {now})"
+                 attempt_started_at = COALESCE(attempt_started_at, {now}),
+                 replayed_at = COALESCE(replayed_at, CASE WHEN due_at > received_at
+                     AND enqueued_at IS NULL AND status = 'waiting' AND attempts = 0
+                     AND message IS NULL THEN due_at END)"
             ),
             Self::Notices => String::new(),
         }
@@ -135,6 +144,19 @@ impl Session<'_> {
         let mut claims = rows.into_iter().map(claim).collect::<Result<Vec<_>>>()?;
         claims.sort_by_key(|claim| claim.key.seq);
         Ok(claims)
+    }
+
+    /// Gives up those of these jobs' leases that were revoked, now that their handlers have ended.
+    /// A job that has been replayed meanwhile is then due at once.
+    pub async fn give_up_revoked(&mut self, keys: &[&LeaseKey]) -> Result<()> {
+        let (now, joins_picked) = (self.dialect.now, self.dialect.joins_picked);
+        let sql = format!(
+            "UPDATE persevere_jobs
+             SET lease = NULL, due_at = CASE WHEN due_at > {now} THEN {now} ELSE due_at END
+             FROM picked WHERE {joins_picked} AND lease LIKE token || '@%'"
+        );
+        let leases = Vec::from_iter(keys.iter().map(|key| key.columns()));
+        self.fetch_for_each(leases, &sql, &[]).await.map(drop)
     }
 
     /// Makes each lease end `lease` from now, and gives those that are no longer held.

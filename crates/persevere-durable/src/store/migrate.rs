@@ -1,15 +1,24 @@
-use super::Store;
-use super::call::CallTimeout;
+use std::sync::atomic::Ordering::Relaxed;
+
+use super::handle::Store;
+use super::limits::CallTimeout;
+use super::row::Arg;
 use super::session::Session;
-use super::sql::Arg;
 use crate::error::{Error, ErrorKind, Result};
 
 const CREATE_MIGRATIONS: &str = "CREATE TABLE IF NOT EXISTS persevere_migrations \
                                  (format BIGINT PRIMARY KEY, applied_at BIGINT NOT NULL)";
 
 impl Store {
+    /// The last step of opening any store.
+    pub(super) async fn migrated(self) -> Result<Self> {
+        self.migrate().await?;
+        self.backend.has_opened.store(true, Relaxed);
+        Ok(self)
+    }
+
     /// Brings the database to the latest format, all the way or not at all.
-    pub(super) async fn migrate(&self) -> Result<()> {
+    async fn migrate(&self) -> Result<()> {
         // Only read at first: a role that may not create tables can open a current database.
         let found = self.call(|this_try| async move {
             let mut session = this_try.reader().await?;

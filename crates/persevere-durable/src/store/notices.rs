@@ -5,9 +5,9 @@ use std::time::Duration;
 
 use serde::de::DeserializeOwned;
 
-use super::LeaseKey;
+use super::leases::LeaseKey;
+use super::row::{Arg, Row};
 use super::session::Session;
-use super::sql::{Arg, Row};
 use crate::error::Result;
 use crate::{Finished, Status, text, time};
 

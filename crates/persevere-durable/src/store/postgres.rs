@@ -1,17 +1,22 @@
+use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
 use futures_util::future::BoxFuture;
 use futures_util::{FutureExt, TryFutureExt};
 use persevere::prelude::*;
-use sqlx::postgres::{PgConnectOptions, PgPoolOptions};
+use sqlx::error::DatabaseError;
+use sqlx::postgres::{PgConnectOptions, PgDatabaseError, PgSeverity};
 use sqlx::{AssertSqlSafe, ConnectOptions, Connection, Executor, PgConnection, PgPool, Postgres};
 
-use super::call::ServerLimits;
-use super::insert::InsertLimit;
-use super::pool::{ConnectionPool, PING_TIMEOUT};
-use super::spare::{FRESH_FOR, PoolWithSpare};
-use super::sql::{self, Arg, Dialect, Driver, Row};
-use super::{Backend, Store};
+use super::backend::Backend;
+use super::dialect::{Dialect, Fault};
+use super::driver::{self, Driver, Prepare};
+use super::handle::Store;
+use super::limits::{InsertLimit, ServerLimits};
+use super::own_pool::OwnPool;
+use super::pool::ConnectionPool;
+use super::row::{Arg, Row};
 use crate::error::{Error, ErrorKind, Result};
 
 static DIALECT: Dialect = Dialect {
@@ -33,7 +38,7 @@ static DIALECT: Dialect = Dialect {
         include_str!("../../migrations/postgres/0001.sql"),
         include_str!("../../migrations/postgres/0002.sql"),
     ],
-    is_transient,
+    classify,
 };
 
 /// `SET LOCAL` changes nothing for the connection's next user, also behind a pooler.
@@ -60,18 +65,37 @@ fn limited_insert(values: &str, limit: InsertLimit) -> String {
     )
 }
 
-fn is_transient(code: &str) -> bool {
+/// The codes are those of the appendix "PostgreSQL Error Codes" in the server's manual.
+fn classify(error: &dyn DatabaseError) -> Fault {
     const CONNECTION: &str = "08";
     const ROLLED_BACK: &str = "40";
     const OUT_OF_RESOURCES: &str = "53";
     const SHUTDOWN_OR_CANCELLED: &str = "57";
     const SYSTEM: &str = "58";
+    const NOT_SUPPORTED: &str = "0A000";
     const READ_ONLY_AFTER_FAILOVER: &str = "25006";
     const IDLE_TOO_LONG: &str = "25P03";
+    const TRANSACTION_TIMEOUT: &str = "25P04";
+    const NO_SUCH_STATEMENT: &str = "26000";
+    const STATEMENT_EXISTS: &str = "42P05";
+    const OBJECT_IN_USE: &str = "55006";
     const LOCK_TIMEOUT: &str = "55P03";
-    let class = code.get(..2).unwrap_or_default();
-    matches!(class, CONNECTION | ROLLED_BACK | OUT_OF_RESOURCES | SHUTDOWN_OR_CANCELLED | SYSTEM)
-        || matches!(code, READ_ONLY_AFTER_FAILOVER | IDLE_TOO_LONG | LOCK_TIMEOUT)
+    const SNAPSHOT_TOO_OLD: &str = "72000";
+    // Any error that has no code of its own, such as a race with a change to the catalog.
+    const INTERNAL: &str = "XX000";
+
+    let Some(error) = error.try_downcast_ref::<PgDatabaseError>() else { return Fault::Permanent };
+    match (error.code().get(..2).unwrap_or_default(), error.code()) {
+        (CONNECTION | ROLLED_BACK | OUT_OF_RESOURCES | SHUTDOWN_OR_CANCELLED | SYSTEM, _)
+        | (_, READ_ONLY_AFTER_FAILOVER | IDLE_TOO_LONG | TRANSACTION_TIMEOUT)
+        | (_, OBJECT_IN_USE | LOCK_TIMEOUT | SNAPSHOT_TOO_OLD | INTERNAL) => Fault::Transient,
+        (_, NO_SUCH_STATEMENT | STATEMENT_EXISTS) => Fault::WrongSession,
+        // A column has changed under a prepared statement, and a new connection prepares it anew.
+        (_, NOT_SUPPORTED) if error.routine() == Some("RevalidateCachedQuery") => Fault::Transient,
+        // The session has ended. A pooler may report a failed login this way, on a statement.
+        _ if matches!(error.severity(), PgSeverity::Fatal | PgSeverity::Panic) => Fault::NoAccess,
+        _ => Fault::Permanent,
+    }
 }
 
 impl Driver for PgConnection {
@@ -83,14 +107,37 @@ impl Driver for PgConnection {
         &'a mut self,
         sql: String,
         args: &'a [Arg<'a>],
+        prepare: Prepare,
     ) -> BoxFuture<'a, sqlx::Result<Vec<Row>>> {
-        sql::fetch::<Postgres>(self, sql, args).boxed()
+        Box::pin(async move {
+            if prepare != Prepare::EachTimeInTransaction || is_in_transaction(self).await? {
+                return driver::fetch::<Postgres>(self, sql, args, prepare).await;
+            }
+            let mut transaction = self.begin().await?;
+            let rows = driver::fetch::<Postgres>(&mut transaction, sql, args, prepare).await?;
+            transaction.commit().await.map(|()| rows)
+        })
     }
 
     fn script(&mut self, sql: String) -> BoxFuture<'_, sqlx::Result<()>> {
         self.execute(AssertSqlSafe(sql)).map_ok(drop).boxed()
     }
 }
+
+/// sqlx does not know of a transaction that a plain `BEGIN` began, and we must not commit that one.
+async fn is_in_transaction(connection: &mut PgConnection) -> sqlx::Result<bool> {
+    if connection.is_in_transaction() {
+        return Ok(true);
+    }
+    // The two times are the same only in a transaction's first statement.
+    let sql = "SELECT 1 WHERE pg_catalog.statement_timestamp() <> pg_catalog.now()";
+    Ok(!connection.fetch_all(sql).await?.is_empty())
+}
+
+/// sqlx sends `extra_float_digits` as it connects. The server has it from the client only if that
+/// very connection reached it, because a pooler logs in by itself.
+const DESCRIBE_SERVER: &str = "SELECT current_setting('server_encoding') AS encoding,
+    source <> 'client' AS behind_pooler FROM pg_settings WHERE name = 'extra_float_digits'";
 
 impl Store {
     /// Keeps jobs in the PostgreSQL database behind your own pool, and migrates it.
@@ -101,49 +148,51 @@ impl Store {
     /// # Errors
     /// As for [`open`](Self::open).
     pub async fn from_postgres_pool(pool: PgPool) -> Result<Self> {
-        Self::on_postgres(pool).await
+        Self::on_postgres(Arc::new(pool)).await
     }
 
-    async fn on_postgres(pool: impl ConnectionPool + Clone + 'static) -> Result<Self> {
-        let store = Self::new(Backend::new(&DIALECT, pool.clone(), pool));
-        let encoding = store.call(|this_try| async move {
-            let sql = "SELECT current_setting('server_encoding') AS encoding";
-            this_try.reader().await?.fetch(sql, &[]).await?[0].text("encoding")
+    async fn on_postgres(pool: Arc<dyn ConnectionPool>) -> Result<Self> {
+        let store = Self::new(Backend::new(&DIALECT, pool));
+        let describe = store.call(|this_try| async move {
+            let server = &this_try.reader().await?.fetch(DESCRIBE_SERVER, &[]).await?[0];
+            Ok((server.text("encoding")?, server.flag("behind_pooler")?))
         });
-        let encoding = encoding.await?;
+        let (encoding, behind_pooler) = describe.await?;
+        store.backend.behind_pooler.store(behind_pooler, Relaxed);
         // Any other would refuse some error's text, and that attempt could never be recorded.
         if !matches!(&*encoding, "UTF8" | "SQL_ASCII") {
             return Err(Error::invalid(format!("the database's encoding is {encoding}, not UTF8")));
         }
-        store.migrate().await?;
-        Ok(store)
+        store.migrated().await
     }
 }
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
 
+const CONNECTIONS: u32 = 10;
+
 pub(super) async fn open_url(rest: &str) -> Result<Store> {
     let options: PgConnectOptions = format!("postgres:{rest}").parse().map_err(|error| {
         Error::caused_by(ErrorKind::Invalid, "the PostgreSQL URL is wrong", error)
     })?;
-    // The pool would report a wrong address only as a timeout, and much later.
+    // A call would try a wrong address again for much longer.
     let context = format!("cannot connect to {}:{}", options.get_host(), options.get_port());
-    let probe = options.connect().and_then(Connection::close).timeout_total(CONNECT_TIMEOUT);
-    probe.await.map_err(|error| match error.into_failure() {
-        Ok(error) => DIALECT.error(error).context(context),
+    let options = probe(options).timeout_total(CONNECT_TIMEOUT).await;
+    let options = options.map_err(|error| match error.into_failure() {
+        Ok(error) => DIALECT.error_on_opening(error).context(context),
         Err(timeout) => Error::new(ErrorKind::Unavailable, format!("{context}: {timeout}")),
     })?;
-    let pool = PgPoolOptions::new().acquire_timeout(CONNECT_TIMEOUT).test_before_acquire(false);
-    // Only a connection that has been idle is pinged. After a restart all idle ones are stale, and
-    // this discards them without a backoff for each.
-    let pool = pool.before_acquire(|connection, about| {
-        Box::pin(async move {
-            if about.idle_for > FRESH_FOR {
-                let ping = connection.ping().timeout_total(PING_TIMEOUT).await;
-                ping.map_err(std::io::Error::other)?;
-            }
-            Ok(true)
-        })
-    });
-    Store::on_postgres(PoolWithSpare::new(pool.connect_lazy_with(options))).await
+    Store::on_postgres(OwnPool::<PgConnection>::new(options, CONNECTIONS)).await
+}
+
+/// Connects once, and gives the options with which that worked.
+async fn probe(options: PgConnectOptions) -> sqlx::Result<PgConnectOptions> {
+    match options.connect().and_then(Connection::close).await {
+        // pgbouncer refuses this setting unless it is told to ignore it. The queue reads no floats.
+        Err(sqlx::Error::Database(error)) if error.message().contains("extra_float_digits") => {
+            let options = options.extra_float_digits(None);
+            options.connect().and_then(Connection::close).await.map(|()| options)
+        }
+        result => result.map(|()| options),
+    }
 }

@@ -2,18 +2,21 @@
 
 use std::time::Duration;
 
+use super::leases::REVOKED_LEASE_END;
+use super::row::Arg;
 use super::session::Session;
-use super::sql::Arg;
 use crate::Status;
 use crate::error::Result;
 use crate::time;
 
 impl Session<'_> {
-    /// Whether the job `j` may go, given the age in `$3`.
+    /// Whether the job `j` may go, given the age in `$3`. While its handler may still run, its id
+    /// must stay taken.
     fn is_purgeable(&self) -> String {
+        let now = self.dialect.now;
         format!(
-            "finished_at <= {} - $3 AND NOT EXISTS (SELECT 1 FROM persevere_notices WHERE job = j.seq)",
-            self.dialect.now
+            "finished_at <= {now} - $3 AND COALESCE({REVOKED_LEASE_END}, 0) <= {now}
+             AND NOT EXISTS (SELECT 1 FROM persevere_notices WHERE job = j.seq)"
         )
     }
 

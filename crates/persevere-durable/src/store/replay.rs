@@ -3,8 +3,8 @@
 use std::collections::HashSet;
 use std::ops::RangeInclusive;
 
+use super::row::Arg;
 use super::session::Session;
-use super::sql::Arg;
 use crate::Status;
 use crate::clock::Clock;
 use crate::error::Result;

@@ -1,12 +1,16 @@
 //! Statements and transactions on one borrowed connection.
 
+use std::sync::atomic::Ordering::Relaxed;
 use std::time::Instant;
 
 use tokio::sync::MutexGuard;
 
-use super::call::Try;
+use super::dialect::Dialect;
+use super::driver::{Driver, Prepare};
+use super::handle::Store;
+use super::limits::TryLimits;
 use super::pool::PooledConnection;
-use super::sql::{Arg, Dialect, Driver, Row};
+use super::row::{Arg, Row};
 use crate::ManualClock;
 use crate::clock::Clock;
 use crate::error::Result;
@@ -22,7 +26,9 @@ pub(crate) struct Session<'a> {
     /// Unless this is set, a lone statement gets a transaction. That carries the server's time
     /// limits, and keeps a statement that was given up from committing later.
     pub(super) autocommit: bool,
-    this_try: Try<'a>,
+    pub(super) prepare: Prepare,
+    store: &'a Store,
+    limits: TryLimits,
     connection: Box<dyn PooledConnection>,
     activity: Activity,
     sent_at: Instant,
@@ -38,16 +44,20 @@ enum Activity {
 
 impl<'a> Session<'a> {
     pub(super) fn new(
-        this_try: Try<'a>,
-        mut connection: Box<dyn PooledConnection>,
+        store: &'a Store,
+        limits: TryLimits,
+        connection: Box<dyn PooledConnection>,
         write_guard: Option<MutexGuard<'a, ()>>,
         autocommit: bool,
     ) -> Self {
+        let behind_pooler = store.backend.behind_pooler.load(Relaxed);
         Self {
-            dialect: connection.driver().dialect(),
-            manual_now: this_try.store.manual_now(),
+            dialect: store.backend.dialect,
+            manual_now: store.manual_now(),
             autocommit,
-            this_try,
+            prepare: if behind_pooler { Prepare::EachTime } else { Prepare::Once },
+            store,
+            limits,
             connection,
             activity: Activity::Idle,
             sent_at: Instant::now(),
@@ -63,7 +73,9 @@ impl<'a> Session<'a> {
         }
         let before = std::mem::replace(&mut self.activity, Activity::Statement);
         self.sent_at = Instant::now();
-        let rows = fetch(self.connection.driver(), self.manual_now, sql.into(), args).await?;
+        let driver = self.connection.driver();
+        let rows =
+            fetch(self.store, driver, self.manual_now, sql.into(), args, self.prepare).await?;
         self.activity = before;
         if needs_transaction {
             self.commit().await?;
@@ -76,7 +88,7 @@ impl<'a> Session<'a> {
     }
 
     pub async fn begin(&mut self) -> Result<()> {
-        let sql = (self.dialect.begin)(self.this_try.limits());
+        let sql = (self.dialect.begin)(self.limits.for_server());
         self.script_then_set(Activity::Transaction, sql).await
     }
 
@@ -86,14 +98,18 @@ impl<'a> Session<'a> {
 
     async fn script_then_set(&mut self, after: Activity, sql: String) -> Result<()> {
         self.activity = Activity::Statement;
-        self.connection.driver().script(sql).await.map_err(|error| self.dialect.error(error))?;
+        self.connection
+            .driver()
+            .script(sql)
+            .await
+            .map_err(|error| self.store.backend.error(error))?;
         self.activity = after;
         Ok(())
     }
 
     /// The store's clock, given a row of the latest statement that has the time as `now`.
     pub fn clock(&self, row: &Row) -> Result<Clock> {
-        Ok(match &self.this_try.store.clock {
+        Ok(match &self.store.clock {
             Some(clock) => Clock::Manual(ManualClock::clone(clock)),
             None if self.dialect.embedded => Clock::System,
             None => Clock::Server { read: row.time("now")?, sent_at: self.sent_at },
@@ -112,12 +128,13 @@ impl Drop for Session<'_> {
 }
 
 pub(super) async fn fetch(
+    store: &Store,
     driver: &mut dyn Driver,
     manual_now: Option<Time>,
     sql: String,
     args: &[Arg<'_>],
+    prepare: Prepare,
 ) -> Result<Vec<Row>> {
-    let dialect = driver.dialect();
     let args = [&[Arg::time(manual_now)], args].concat();
-    driver.fetch(sql, &args).await.map_err(|error| dialect.error(error))
+    driver.fetch(sql, &args, prepare).await.map_err(|error| store.backend.error(error))
 }

@@ -3,15 +3,16 @@ use std::sync::Arc;
 
 use futures_util::future::BoxFuture;
 use futures_util::{FutureExt, TryFutureExt};
-use sqlx::sqlite::{SqliteConnectOptions, SqlitePoolOptions, SqliteSynchronous};
-use sqlx::{
-    AssertSqlSafe, ConnectOptions, Connection, Executor, Sqlite, SqliteConnection, SqlitePool,
-};
-use tokio::sync::{Mutex, OwnedMutexGuard};
+use sqlx::error::DatabaseError;
+use sqlx::sqlite::{SqliteConnectOptions, SqliteSynchronous};
+use sqlx::{AssertSqlSafe, ConnectOptions, Executor, Sqlite, SqliteConnection, SqlitePool};
 
-use super::pool::{ConnectionPool, PooledConnection};
-use super::sql::{self, Arg, Dialect, Driver, Row};
-use super::{Backend, Store};
+use super::backend::Backend;
+use super::dialect::{Dialect, Fault};
+use super::driver::{self, Driver, Prepare};
+use super::handle::Store;
+use super::own_pool::OwnPool;
+use super::row::{Arg, Row};
 use crate::error::{Error, ErrorKind, Result};
 
 static DIALECT: Dialect = Dialect {
@@ -33,18 +34,44 @@ static DIALECT: Dialect = Dialect {
         include_str!("../../migrations/sqlite/0001.sql"),
         include_str!("../../migrations/sqlite/0002.sql"),
     ],
-    is_transient,
+    classify,
 };
 
-fn is_transient(code: &str) -> bool {
+fn classify(error: &dyn DatabaseError) -> Fault {
+    error.code().and_then(|code| code.parse().ok()).map_or(Fault::Permanent, classify_code)
+}
+
+/// The codes are those of "Result and Error Codes" in SQLite's documentation.
+fn classify_code(code: u32) -> Fault {
+    const ABORT: u8 = 4;
     const BUSY: u8 = 5;
     const LOCKED: u8 = 6;
+    const NO_MEMORY: u8 = 7;
+    const INTERRUPT: u8 = 9;
     const IO_ERROR: u8 = 10;
     const FULL: u8 = 13;
+    const CANNOT_OPEN: u8 = 14;
     const LOCKING_PROTOCOL: u8 = 15;
+    const SCHEMA_CHANGED: u8 = 17;
+    // A reader that may not write has to wait for a writer to repair or set up the file.
+    const NEEDS_RECOVERY: u32 = 264;
+    const CANNOT_LOCK: u32 = 520;
+    const NEEDS_ROLLBACK: u32 = 776;
+    const CANNOT_INIT: u32 = 1288;
+    // These are I/O errors that mean damage.
+    const WRONG_CHECKSUM: u32 = 8202;
+    const CORRUPT_FILE_SYSTEM: u32 = 8458;
+
     // The low byte of an extended code is its primary code.
-    code.parse::<u32>()
-        .is_ok_and(|code| matches!(code as u8, BUSY | LOCKED | IO_ERROR | FULL | LOCKING_PROTOCOL))
+    match (code as u8, code) {
+        (_, WRONG_CHECKSUM | CORRUPT_FILE_SYSTEM) => Fault::Permanent,
+        (ABORT | BUSY | LOCKED | NO_MEMORY | INTERRUPT | IO_ERROR | FULL, _)
+        | (LOCKING_PROTOCOL | SCHEMA_CHANGED, _) => Fault::Transient,
+        (CANNOT_OPEN, _) | (_, NEEDS_RECOVERY | CANNOT_LOCK | NEEDS_ROLLBACK | CANNOT_INIT) => {
+            Fault::NoAccess
+        }
+        _ => Fault::Permanent,
+    }
 }
 
 impl Driver for SqliteConnection {
@@ -56,59 +83,15 @@ impl Driver for SqliteConnection {
         &'a mut self,
         sql: String,
         args: &'a [Arg<'a>],
+        prepare: Prepare,
     ) -> BoxFuture<'a, sqlx::Result<Vec<Row>>> {
         // SQLite compiles a statement anew on every call if its planner has peeked at an argument.
         // A unary plus hides the argument and changes no value.
-        sql::fetch::<Sqlite>(self, sql.replace('$', "+$"), args).boxed()
+        driver::fetch::<Sqlite>(self, sql.replace('$', "+$"), args, prepare).boxed()
     }
 
     fn script(&mut self, sql: String) -> BoxFuture<'_, sqlx::Result<()>> {
         self.execute(AssertSqlSafe(sql)).map_ok(drop).boxed()
-    }
-}
-
-/// One connection for all writes. It keeps its page cache, which a write through any other would
-/// empty, and avoids the round trip to its thread that a pool makes on each release.
-struct Writer {
-    options: SqliteConnectOptions,
-    /// Says whether the store has been closed.
-    readers: SqlitePool,
-    connection: Arc<Mutex<Option<SqliteConnection>>>,
-}
-
-impl ConnectionPool for Writer {
-    fn acquire(&self) -> BoxFuture<'_, sqlx::Result<Box<dyn PooledConnection>>> {
-        Box::pin(async {
-            let mut slot = self.connection.clone().lock_owned().await;
-            if self.readers.is_closed() {
-                return Err(sqlx::Error::PoolClosed);
-            }
-            let connection = match slot.take() {
-                Some(connection) => connection,
-                None => self.options.connect().await?,
-            };
-            *slot = Some(connection);
-            Ok(Box::new(slot) as _)
-        })
-    }
-
-    fn close(&self) -> BoxFuture<'_, ()> {
-        Box::pin(async {
-            if let Some(connection) = self.connection.lock().await.take() {
-                // All is committed, so a failure to close loses nothing.
-                connection.close().await.ok();
-            }
-        })
-    }
-}
-
-impl PooledConnection for OwnedMutexGuard<Option<SqliteConnection>> {
-    fn driver(&mut self) -> &mut dyn Driver {
-        self.as_mut().expect("a connection is discarded only as its session ends")
-    }
-
-    fn discard(&mut self) {
-        self.take();
     }
 }
 
@@ -121,10 +104,31 @@ impl Store {
     /// # Errors
     /// As for [`open`](Self::open).
     pub async fn from_sqlite_pool(pool: SqlitePool) -> Result<Self> {
-        let store = Self::new(Backend::new(&DIALECT, pool.clone(), pool));
-        store.migrate().await?;
-        Ok(store)
+        Self::on_sqlite(Backend::new(&DIALECT, Arc::new(pool))).await
     }
+
+    async fn on_sqlite(backend: Backend) -> Result<Self> {
+        let store = Self::new(backend);
+        let version = store.call(|this_try| async move {
+            let sql = "SELECT sqlite_version() AS version";
+            this_try.reader().await?.fetch(sql, &[]).await?[0].text("version")
+        });
+        check_version(&version.await?)?;
+        store.migrated().await
+    }
+}
+
+/// sqlx accepts older versions, so another crate's requirement can select one.
+fn check_version(version: &str) -> Result<()> {
+    let numbers = version.split('.').map(|number| number.parse().unwrap_or(0_u32));
+    if numbers.ge([3, 51, 3]) {
+        return Ok(());
+    }
+    Err(Error::invalid(format!(
+        "this program has SQLite {version}, in which two writers can corrupt a database (the \
+         WAL-reset bug), and needs 3.51.3 or later: run `cargo update libsqlite3-sys`, and if that \
+         changes nothing, `cargo tree -i libsqlite3-sys` shows which crate holds it back"
+    )))
 }
 
 pub(super) async fn open_path(path: &Path) -> Result<Store> {
@@ -144,22 +148,62 @@ pub(super) async fn open_url(rest: &str) -> Result<Store> {
 }
 
 async fn open(options: SqliteConnectOptions) -> Result<Store> {
-    let options = options.create_if_missing(true).synchronous(SqliteSynchronous::Full);
+    // Without `fullfsync`, macOS leaves a commit in the drive's cache.
+    let options = options.synchronous(SqliteSynchronous::Full).pragma("fullfsync", "ON");
     // A database in memory lasts only while some connection to it does.
-    let first = options.connect().await.map_err(|error| DIALECT.error(error))?;
-    let readers = SqlitePoolOptions::new().max_connections(4).test_before_acquire(false);
-    let readers = readers.connect_lazy_with(options.clone());
-    let writer = Writer { options, readers: readers.clone(), connection: Arc::default() };
-    // These options keep sqlx's busy timeout of 5 seconds.
-    let backend = Backend { short_lock_waits: true, ..Backend::new(&DIALECT, readers, writer) };
+    let first = options.clone().create_if_missing(true).connect().await;
+    let first = first.map_err(|error| DIALECT.error_on_opening(error))?;
+    // A file that goes missing later is waited for, and not replaced by an empty one.
+    let options = options.create_if_missing(false);
+    let backend = Backend {
+        // One connection keeps its page cache, which a write through any other would empty.
+        writers: OwnPool::<SqliteConnection>::new(options.clone(), 1),
+        // These options keep sqlx's busy timeout of 5 seconds.
+        short_lock_waits: true,
+        ..Backend::new(&DIALECT, OwnPool::<SqliteConnection>::new(options, 4))
+    };
     *backend.keep_alive.lock().await = Some(Box::new(first));
-    let store = Store::new(backend);
-    store.migrate().await?;
+    let store = Store::on_sqlite(backend).await?;
     // This rewrites the file's header, so it must wait until the format is known to be ours.
     store
         .call(|this_try| async move {
             this_try.writer().await?.script("PRAGMA journal_mode = WAL").await
         })
         .await?;
+    // These remember a database with no tables. If one then cannot open the log to look again,
+    // SQLite reports a missing table, which would pass for permanent.
+    store.backend.readers.check_idle();
     Ok(store)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_version_with_the_wal_reset_bug_is_refused() {
+        for old in ["3.51.2", "3.51.0", "3.46.0", "3.9.9", "3.6.23.1", ""] {
+            let error = check_version(old).unwrap_err();
+            assert_eq!(error.kind(), ErrorKind::Invalid);
+            assert!(error.to_string().contains(&format!("SQLite {old}, in which two writers")));
+        }
+        for new in ["3.51.3", "3.51.10", "3.52.0", "3.100.0", "4.0.0"] {
+            check_version(new).unwrap();
+        }
+    }
+
+    #[test]
+    fn an_extended_code_is_judged_by_its_primary_code_unless_it_says_more() {
+        let faults = [
+            // BUSY_SNAPSHOT, IOERR_WRITE, ABORT_ROLLBACK, NOMEM and SCHEMA
+            (Fault::Transient, [517, 778, 516, 7, 17].as_slice()),
+            // CANTOPEN, CANTOPEN_NOTEMPDIR and READONLY_RECOVERY
+            (Fault::NoAccess, &[14, 270, 264]),
+            // ERROR, READONLY, READONLY_DBMOVED, CORRUPT, IOERR_CORRUPTFS and NOTADB
+            (Fault::Permanent, &[1, 8, 1032, 11, 8458, 26]),
+        ];
+        for (fault, codes) in faults {
+            assert!(codes.iter().all(|&code| classify_code(code) == fault), "{fault:?}");
+        }
+    }
 }

@@ -51,6 +51,12 @@ async fn no_job_is_lost_when_postgres_restarts_too() {
     run_alone(Database::postgres(), "PostgreSQL", Some(pg_ctl)).await;
 }
 
+#[tokio::test(flavor = "multi_thread", worker_threads = 2)]
+#[ignore = "needs pgbouncer: run it under .ci/postgres"]
+async fn no_job_is_lost_when_workers_are_killed_behind_pgbouncer() {
+    run_alone(Database::pgbouncer(), "pgbouncer", None).await;
+}
+
 /// One run at a time, so that a restart does not hit another test.
 async fn run_alone(database: impl Future<Output = Database>, name: &str, pg_ctl: Option<String>) {
     static RUNNING: Mutex<()> = Mutex::const_new(());

@@ -1,5 +1,6 @@
+use futures_util::future::join_all;
 use persevere_durable::{
-    AttemptOutcome, Confirmation, ErrorKind, Finished, Scheduler, Setback, Status,
+    AttemptOutcome, Cancellation, Confirmation, ErrorKind, Finished, Scheduler, Setback, Status,
 };
 
 use crate::world::*;
@@ -12,9 +13,15 @@ on_both_stores! {
     a_final_job_stays_as_it_is,
     a_cancelled_job_can_be_replayed,
     a_queue_without_a_hook_owes_it_nothing,
+    of_many_calls_exactly_one_cancels,
+    a_replay_waits_until_the_old_handler_is_dropped,
+    a_replay_waits_until_the_old_handler_answers,
+    a_replay_on_the_same_store_starts_as_soon_as_the_old_handler_is_gone,
+    replays_wait_until_a_dead_workers_lease_ends,
+    its_id_stays_taken_while_the_handler_may_run,
 }
 
-async fn cancel(w: &World, id: &str) -> Status {
+async fn cancel(w: &World, id: &str) -> Cancellation {
     w.queue.cancel(id, "withdrawn").await.unwrap()
 }
 
@@ -24,8 +31,9 @@ async fn a_job_that_is_not_running_ends_and_the_hook_hears_of_it_once(w: &World)
     let defers = |id: &str| (id == "awaiting").then_some(()).ok_or(Setback::defer("away"));
     w.scheduler(move |job| defers(job.id())).run_due().await.unwrap();
     w.add("new").await;
-    for id in ["awaiting", "deferred", "new", "new"] {
-        assert_eq!(cancel(w, id).await, Status::Cancelled);
+    for id in ["awaiting", "deferred", "new"] {
+        assert_eq!(cancel(w, id).await, Cancellation::Accepted);
+        assert_eq!(cancel(w, id).await, Cancellation::Repeated);
     }
     w.scheduler(|_| panic!("nothing is left to run")).fast_forward(secs(HOUR)).await.unwrap();
 
@@ -61,7 +69,7 @@ async fn cancelled_elsewhere(w: &World) -> (Worker, Call) {
     let (scheduler, calls) = puppet(&w.instance(&w.clock).await);
     let worker = Worker::start(w.listen(scheduler));
     let call = calls.next().await;
-    assert_eq!(cancel(w, "a").await, Status::Cancelled);
+    assert_eq!(cancel(w, "a").await, Cancellation::Accepted);
     (worker, call)
 }
 
@@ -89,7 +97,7 @@ async fn a_final_job_stays_as_it_is(w: &World) {
     w.add("a").await;
     let scheduler = w.scheduler(|_| Ok(()));
     scheduler.run_due().await.unwrap();
-    assert_eq!(cancel(w, "a").await, Status::Done);
+    assert_eq!(cancel(w, "a").await, Cancellation::TooLate(Status::Done));
     scheduler.run_due().await.unwrap();
 
     assert_eq!(w.heard_statuses(), [Status::Done]);
@@ -112,5 +120,96 @@ async fn a_queue_without_a_hook_owes_it_nothing(w: &World) {
     Scheduler::new(&w.queue, |_| async { Ok(()) }).run_due().await.unwrap();
 
     assert_eq!(w.queue.health().await.unwrap().owed_to_hook, 0);
+    assert_eq!(w.queue.purge(secs(0)).await.unwrap(), 1);
+}
+
+async fn of_many_calls_exactly_one_cancels(w: &World) {
+    w.add("a").await;
+    let instances = join_all((0..6).map(|_| w.instance(&w.clock))).await;
+    let mut results = join_all(instances.iter().map(|queue| queue.cancel("a", "withdrawn"))).await;
+    results.retain(|result| *result.as_ref().unwrap() != Cancellation::Repeated);
+
+    assert!(matches!(results[..], [Ok(Cancellation::Accepted)]), "{results:?}");
+}
+
+/// Replays job "a", and checks that the new run does not start while the old lease lasts.
+async fn replay_in_vain(w: &World) {
+    w.queue.replay("a").await.unwrap();
+    w.scheduler(|_| Ok(())).run_due().await.unwrap();
+    let job = w.summary("a").await;
+    assert_eq!((job.status, job.due_at), (Status::Waiting, Some(at(60))));
+}
+
+/// Like `cancelled_elsewhere`, but job "a" has been replayed too, and the worker is shutting down.
+async fn replayed_elsewhere(w: &World) -> (impl Future<Output = ()>, Call) {
+    w.add("a").await;
+    let (scheduler, calls) = puppet(&w.instance(&w.clock).await);
+    let worker = Worker::start(scheduler.shutdown_grace(secs(HOUR)));
+    let call = calls.next().await;
+    let stopped = worker.stop();
+    cancel(w, "a").await;
+    replay_in_vain(w).await;
+    (stopped, call)
+}
+
+async fn a_replay_waits_until_the_old_handler_is_dropped(w: &World) {
+    let (stopped, mut call) = replayed_elsewhere(w).await;
+    w.clock.set(at(20));
+    call.reply.closed().await;
+    stopped.await;
+    w.scheduler(|_| Ok(())).run_due().await.unwrap();
+
+    assert_eq!(w.starts("a").await, [at(0), at(20)]);
+}
+
+async fn a_replay_waits_until_the_old_handler_answers(w: &World) {
+    let (stopped, call) = replayed_elsewhere(w).await;
+    w.clock.set(at(5));
+    call.answer(Err(Setback::fail("too late")));
+    stopped.await;
+    w.scheduler(|_| Ok(())).run_due().await.unwrap();
+
+    assert_eq!(w.starts("a").await, [at(0), at(5)]);
+    assert_eq!(w.outcomes("a").await, [AttemptOutcome::Cancelled, AttemptOutcome::Done]);
+}
+
+async fn a_replay_on_the_same_store_starts_as_soon_as_the_old_handler_is_gone(w: &World) {
+    w.add("a").await;
+    let (scheduler, calls) = puppet(&w.queue);
+    let workers = [scheduler.clone(), scheduler].map(Worker::start);
+    let mut call = calls.next().await;
+    for run in 2..20 {
+        cancel(w, "a").await;
+        w.queue.replay("a").await.unwrap();
+        let next = calls.next().await;
+        assert_eq!((next.job.run(), call.reply.is_closed()), (run, true));
+        call = next;
+    }
+    call.answer(Ok(()));
+    join_all(workers.map(Worker::stop)).await;
+}
+
+async fn replays_wait_until_a_dead_workers_lease_ends(w: &World) {
+    w.add("a").await;
+    w.crash_in_handler(|scheduler| scheduler).await;
+    cancel(w, "a").await;
+    replay_in_vain(w).await;
+    replay_in_vain(w).await;
+    cancel(w, "a").await;
+    assert_eq!(w.queue.replay_many(Status::Cancelled, .., 1).await.unwrap(), 1);
+    w.scheduler(|_| Ok(())).fast_forward(secs(HOUR)).await.unwrap();
+
+    assert_eq!(w.starts("a").await, [at(0), at(60)]);
+    assert_eq!(w.outcomes("a").await, [AttemptOutcome::Cancelled, AttemptOutcome::Done]);
+}
+
+async fn its_id_stays_taken_while_the_handler_may_run(w: &World) {
+    w.add("a").await;
+    w.crash_in_handler(|scheduler| scheduler).await;
+    cancel(w, "a").await;
+    w.scheduler(|_| Ok(())).fast_forward(secs(59)).await.unwrap();
+    assert_eq!(w.queue.purge(secs(0)).await.unwrap(), 0);
+
+    w.clock.set(at(60));
     assert_eq!(w.queue.purge(secs(0)).await.unwrap(), 1);
 }

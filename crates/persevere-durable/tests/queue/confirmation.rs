@@ -126,7 +126,8 @@ async fn the_watchdog_is_not_held_up_by_busy_handlers(w: &World) {
     w.add_needing_confirmation("a").await;
     w.add("slow").await;
     let (scheduler, calls) = puppet(&w.queue);
-    let worker = Worker::start(w.listen(scheduler).concurrency(1).interval(secs(HOUR)));
+    let scheduler = w.listen(scheduler).concurrency(1).interval(secs(HOUR));
+    let worker = Worker::start(scheduler.lease(secs(HOUR)));
     calls.next().await.answer(Ok(()));
     let slow = calls.next().await;
     w.clock.advance(secs(5 * MINUTE));

@@ -14,6 +14,8 @@ on_both_stores! {
     a_migration_that_fails_leaves_nothing_behind,
     a_newer_format_is_refused,
     format_1_opens_and_every_job_in_it_goes_on,
+    what_release_0_1_0_stored_opens_whole_and_finishes,
+    what_release_0_1_1_stored_opens_whole_and_finishes,
     format_1_once_opened_has_the_schema_of_a_new_database,
     each_outcome_is_stored_under_its_documented_word,
     format_2_opens_with_the_schema_of_a_new_database_and_its_jobs_go_on,
@@ -24,7 +26,11 @@ fn is_sqlite(w: &World) -> bool {
 }
 
 async fn empty_database(w: &World) -> Database {
-    if is_sqlite(w) { Database::sqlite().await } else { Database::postgres().await }
+    match w.database.name() {
+        _ if is_sqlite(w) => Database::sqlite().await,
+        Some(_) => Database::pgbouncer().await,
+        None => Database::postgres().await,
+    }
 }
 
 async fn many_instances_may_migrate_at_once(w: &World) {
@@ -71,16 +77,49 @@ async fn a_newer_format_is_refused(w: &World) {
 }
 
 /// The fixtures are dumps of real databases, taken 30 seconds after `at(0)`. They never change.
-async fn format_1(w: &World) -> Database {
+async fn restore(w: &World, [sqlite, postgres]: [&str; 2]) -> Database {
     let database = empty_database(w).await;
-    let sqlite = include_str!("../data/format-1-sqlite.sql");
-    let postgres = include_str!("../data/format-1-postgres.sql");
     database.execute(if is_sqlite(w) { sqlite } else { postgres }).await;
     database
 }
 
+macro_rules! dumps {
+    ($name:literal) => {
+        [
+            include_str!(concat!("../data/", $name, "-sqlite.sql")),
+            include_str!(concat!("../data/", $name, "-postgres.sql")),
+        ]
+    };
+}
+
+async fn format_1(w: &World) -> Database {
+    restore(w, dumps!("format-1")).await
+}
+
 async fn format_1_opens_and_every_job_in_it_goes_on(w: &World) {
-    let database = format_1(w).await;
+    every_job_goes_on(w, format_1(w).await, &[]).await;
+}
+
+async fn what_release_0_1_0_stored_opens_whole_and_finishes(w: &World) {
+    every_job_goes_on(w, restore(w, dumps!("release-0.1.0")).await, &[]).await;
+}
+
+async fn what_release_0_1_1_stored_opens_whole_and_finishes(w: &World) {
+    use Status::*;
+    let more = [
+        ("cancelled", Cancelled, Cancelled, 1),
+        ("timed out", Waiting, Done, 2),
+        ("received", Waiting, Unconfirmed, 1),
+        ("reminder", Waiting, Done, 1),
+    ];
+    every_job_goes_on(w, restore(w, dumps!("release-0.1.1")).await, &more).await;
+}
+
+/// A job's id, its stored status, and the status and the attempts with which it ends.
+type Story = (&'static str, Status, Status, u32);
+
+/// Each of `more` is owed to the hook.
+async fn every_job_goes_on(w: &World, database: Database, more: &[Story]) {
     let store = Store::open(&database.url).await.unwrap();
     let queue = store.with_clock(&ManualClock::new(at(30))).queue::<u32>("jobs").unwrap();
     let get = async |id| queue.get(id).await.unwrap().unwrap();
@@ -101,7 +140,10 @@ async fn format_1_opens_and_every_job_in_it_goes_on(w: &World) {
         ("replayed", Waiting, Done, 2),
         ("new", Waiting, Done, 1),
     ];
-    for (id, stored, ..) in stories {
+    let stories = [&stories, more].concat();
+    assert_eq!(queue.counts().await.unwrap().values().sum::<u32>() as usize, stories.len());
+    assert_eq!(schema_of(&database).await, schema_of(&w.database).await);
+    for &(id, stored, ..) in &stories {
         let record = get(id).await;
         assert_eq!((record.summary.status, record.payload), (stored, Some(7)), "{id}");
     }
@@ -110,14 +152,22 @@ async fn format_1_opens_and_every_job_in_it_goes_on(w: &World) {
     assert_eq!(queue.confirm("to confirm", "").await.unwrap(), Confirmation::Accepted);
     assert!(!queue.job(&1).id("done").enqueue().await.unwrap().is_new);
     queue.job(&1).id("added").enqueue().await.unwrap();
-    let scheduler = Scheduler::new(&queue, |job| async move {
+    let scheduler = Scheduler::new(&queue, |mut job| async move {
         match (job.id(), job.attempt(), job.progress::<String>()?.as_deref()) {
             ("retrying", 3, _) => Err(Setback::retry("down")),
+            ("reminder", _, None) => {
+                job.save_progress(&"put off".to_owned()).await?;
+                Err(Setback::defer("away"))
+            }
             ("deferred", _, progress) if progress != Some("scanned") => Err(Setback::fail("lost")),
             _ => Ok(()),
         }
     });
-    w.listen(scheduler).schedule(exponential(secs(20))).fast_forward(secs(HOUR)).await.unwrap();
+    w.listen(scheduler)
+        .schedule(exponential(secs(20)))
+        .fast_forward(secs(100 * HOUR))
+        .await
+        .unwrap();
 
     for (id, _, status, attempts) in stories {
         let job = get(id).await.summary;
@@ -131,7 +181,9 @@ async fn format_1_opens_and_every_job_in_it_goes_on(w: &World) {
     told.sort();
     let owed =
         "added, deferred, hook owed, new, replayed, retrying, running, to confirm, to time out";
-    assert_eq!(told.join(", "), owed);
+    let mut owed = Vec::from_iter(owed.split(", ").chain(more.iter().map(|story| story.0)));
+    owed.sort();
+    assert_eq!(told, owed);
     database.remove().await;
 }
 
@@ -181,10 +233,7 @@ async fn each_outcome_is_stored_under_its_documented_word(w: &World) {
 
 /// These fixtures have what format 2 added, and were also taken 30 seconds after `at(0)`.
 async fn format_2_opens_with_the_schema_of_a_new_database_and_its_jobs_go_on(w: &World) {
-    let database = empty_database(w).await;
-    let sqlite = include_str!("../data/format-2-sqlite.sql");
-    let postgres = include_str!("../data/format-2-postgres.sql");
-    database.execute(if is_sqlite(w) { sqlite } else { postgres }).await;
+    let database = restore(w, dumps!("format-2")).await;
     let store = Store::open(&database.url).await.unwrap();
     assert_eq!(schema_of(&database).await, schema_of(&w.database).await);
 

@@ -2,13 +2,15 @@
 
 use std::time::{Duration, UNIX_EPOCH};
 
-use persevere_durable::{Setback, Status};
+use persevere_durable::{Confirmation, Setback, Status};
 
 use crate::world::*;
 
 on_both_stores! {
     a_job_for_later_starts_then,
-    its_deadlines_still_count_from_when_it_was_enqueued,
+    each_deadline_counts_from_when_it_first_fell_due,
+    a_replay_that_brings_it_forward_brings_its_deadlines_too,
+    a_given_receipt_holds_for_a_job_for_later,
     each_deadline_counts_from_the_given_receipt,
 }
 
@@ -28,14 +30,52 @@ async fn a_job_for_later_starts_then(w: &World) {
     assert_eq!(w.standing("never").await, (Status::Waiting, 0));
 }
 
-async fn its_deadlines_still_count_from_when_it_was_enqueued(w: &World) {
-    let job = |id| w.queue.job(&1).id(id).needs_confirmation().due_at(at(100));
-    job("plain").enqueue().await.unwrap();
-    job("received then").received_at(at(100)).enqueue().await.unwrap();
+const DAY: u64 = 24 * HOUR;
+
+async fn each_deadline_counts_from_when_it_first_fell_due(w: &World) {
+    let job = |id| w.queue.job(&1).id(id).needs_confirmation();
+    for id in ["unconfirmed", "deferred", "rejected"] {
+        job(id).due_at(at(3 * DAY)).enqueue().await.unwrap();
+    }
+    job("confirmed early").due_after(secs(3 * DAY)).enqueue().await.unwrap();
+    assert_eq!(w.queue.confirm("confirmed early", "").await.unwrap(), Confirmation::Accepted);
+    // No worker is there when they fall due.
+    w.clock.set(at(3 * DAY + 100));
+    let scheduler = w.scheduler(|job| match job.id() {
+        "unconfirmed" => Ok(()),
+        "rejected" => Err(Setback::circuit_open(None, "open")),
+        _ => Err(Setback::defer("away")),
+    });
+    let scheduler = scheduler.defer_every(secs(HOUR)).free_rejections_for(secs(200));
+    scheduler.interval(secs(10)).retries(0).fast_forward(secs(DAY)).await.unwrap();
+
+    let ends = [
+        ("unconfirmed", 300),
+        ("rejected", 200),
+        ("deferred", 12 * HOUR),
+        ("confirmed early", 12 * HOUR),
+    ];
+    for (id, end) in ends {
+        let job = w.summary(id).await;
+        assert_eq!((job.received_at, job.finished_at), (at(0), Some(at(3 * DAY + end))), "{id}");
+    }
+}
+
+async fn a_replay_that_brings_it_forward_brings_its_deadlines_too(w: &World) {
+    w.queue.job(&1).id("a").needs_confirmation().due_at(at(3 * DAY)).enqueue().await.unwrap();
+    w.clock.set(at(DAY));
+    w.queue.replay("a").await.unwrap();
     w.scheduler(|_| Ok(())).fast_forward(secs(HOUR)).await.unwrap();
 
-    assert_eq!(w.summary("plain").await.finished_at, Some(at(300)));
-    assert_eq!(w.summary("received then").await.finished_at, Some(at(400)));
+    assert_eq!(w.summary("a").await.finished_at, Some(at(DAY + 300)));
+}
+
+async fn a_given_receipt_holds_for_a_job_for_later(w: &World) {
+    let job = w.queue.job(&1).id("a").needs_confirmation();
+    job.due_at(at(100)).received_at(at(0)).enqueue().await.unwrap();
+    w.scheduler(|_| Ok(())).fast_forward(secs(HOUR)).await.unwrap();
+
+    assert_eq!(w.summary("a").await.finished_at, Some(at(300)));
 }
 
 async fn each_deadline_counts_from_the_given_receipt(w: &World) {

@@ -10,7 +10,7 @@ on_both_stores! {
     a_late_write_changes_nothing_after_the_successor_has_finished,
     a_late_write_changes_nothing_while_the_successor_runs,
     a_worker_that_finds_its_lease_lost_drops_the_call,
-    a_late_answer_counts_if_nobody_took_the_job,
+    a_call_ends_with_its_lease_even_if_nobody_took_the_job,
     a_worker_that_dies_after_each_claim_spends_the_attempts,
     a_claim_takes_no_more_than_there_is_room_for_even_with_stale_statistics,
     each_attempt_is_run_by_exactly_one_of_many_instances,
@@ -88,14 +88,21 @@ async fn a_worker_that_finds_its_lease_lost_drops_the_call(w: &World) {
     assert_eq!(w.standing("a").await, (Status::Done, 2));
 }
 
-async fn a_late_answer_counts_if_nobody_took_the_job(w: &World) {
-    let (late, call, own_clock) = stalled_worker(w).await;
-    own_clock.set(at(HOUR));
-    eventually(async || w.summary("a").await.due_at == Some(at(HOUR + 60))).await;
-    call.answer(Ok(()));
-    late.stop().await;
+async fn a_call_ends_with_its_lease_even_if_nobody_took_the_job(w: &World) {
+    w.add("a").await;
+    let (scheduler, calls) = puppet(&w.queue);
+    let worker = Worker::start(scheduler);
+    let mut call = calls.next().await;
+    // This keeps the lease from being renewed.
+    let mut lock = w.database.raw.begin().await.unwrap();
+    sqlx::query("UPDATE persevere_jobs SET due_at = due_at").execute(&mut *lock).await.unwrap();
+    w.clock.set(at(60));
+    call.reply.closed().await;
+    lock.rollback().await.unwrap();
+    calls.next().await.answer(Ok(()));
+    worker.stop().await;
 
-    assert_eq!(w.outcomes("a").await, [AttemptOutcome::Done]);
+    assert_eq!(w.outcomes("a").await, [AttemptOutcome::Lost, AttemptOutcome::Done]);
 }
 
 async fn a_worker_that_dies_after_each_claim_spends_the_attempts(w: &World) {

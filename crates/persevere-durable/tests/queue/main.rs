@@ -2,11 +2,12 @@
 
 #![cfg(any(feature = "sqlite", feature = "postgres"))]
 
-/// Runs each `async fn(&World)` as `sqlite::name` and as `postgres::name`.
+/// Runs each `async fn(&World)` as `sqlite::name`, `postgres::name` and `pgbouncer::name`.
 macro_rules! on_both_stores {
     ($($test:ident),* $(,)?) => {
         on_store!(sqlite: $($test),*);
         on_store!(postgres: $($test),*);
+        on_store!(pgbouncer: $($test),*);
     };
 }
 
@@ -20,12 +21,12 @@ macro_rules! on_store {
             }
         )*}
     };
-    (postgres: $($test:ident),* $(,)?) => {
-        mod postgres {$(
+    ($server:ident: $($test:ident),* $(,)?) => {
+        mod $server {$(
             #[tokio::test(flavor = "multi_thread", worker_threads = 2)]
             #[ignore = "needs PostgreSQL: run it under .ci/postgres"]
             async fn $test() {
-                crate::world::run(crate::database::Database::postgres().await, super::$test).await;
+                crate::world::run(crate::database::Database::$server().await, super::$test).await;
             }
         )*}
     };
@@ -52,10 +53,17 @@ mod large_tables;
 mod later;
 mod leases;
 mod locks;
+#[cfg(feature = "sqlite")]
+mod long_calls;
 mod opening;
 mod outages;
+#[cfg(feature = "postgres")]
+mod pooler;
+#[cfg(feature = "postgres")]
+mod refusals;
 mod replay;
 mod retries;
+mod rolling_deploy;
 mod running;
 mod server;
 #[cfg(feature = "postgres")]

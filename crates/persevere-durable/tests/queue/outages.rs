@@ -3,15 +3,16 @@
 use std::sync::atomic::Ordering::SeqCst;
 use std::time::Duration;
 
-use persevere_durable::{AttemptOutcome, Confirmation, Scheduler, Status};
+use persevere_durable::{AttemptOutcome, Cancellation, Confirmation, Scheduler, Status};
 
 use crate::proxy::{Proxy, queue_at};
 use crate::world::*;
 
 on_store! { postgres:
     losing_any_one_reply_loses_and_repeats_nothing,
+    a_cancel_whose_reply_is_lost_still_knows_that_it_won,
     a_connection_that_falls_silent_is_replaced,
-    an_outage_longer_than_the_lease_loses_nothing,
+    an_outage_longer_than_the_lease_loses_no_answer,
     a_shutdown_does_not_wait_for_the_database_to_return,
 }
 
@@ -35,7 +36,7 @@ async fn losing_any_one_reply_loses_and_repeats_nothing(w: &World) {
         let id = queue.job(&1).needs_confirmation().enqueue().await.unwrap().id;
         scheduler.run_due().await.unwrap();
         let confirmation = queue.confirm(&id, "").await.unwrap();
-        assert!(matches!(confirmation, Confirmation::Accepted | Confirmation::Repeated));
+        assert_eq!(confirmation, Confirmation::Accepted);
         scheduler.run_due().await.unwrap();
 
         assert_eq!(w.outcomes(&id).await, [AttemptOutcome::Done], "at reply {}", ids.len());
@@ -45,6 +46,21 @@ async fn losing_any_one_reply_loses_and_repeats_nothing(w: &World) {
     assert_eq!(ran.all(), ids);
     assert_eq!(Vec::from_iter(w.heard.all().into_iter().map(|told| told.id)), ids);
     assert_eq!(w.count(Status::Confirmed).await as usize, ids.len());
+}
+
+async fn a_cancel_whose_reply_is_lost_still_knows_that_it_won(w: &World) {
+    let (proxy, url) = Proxy::start(w).await;
+    let queue = queue_at(w, &url).await;
+    let mut lost = 0;
+    while proxy.replies_left.load(SeqCst) < 0 {
+        let id = w.queue.enqueue(&1).await.unwrap();
+        // Each round starts from the same connection, with its statements prepared.
+        queue.cancel(&w.queue.enqueue(&1).await.unwrap(), "").await.unwrap();
+        proxy.replies_left.store(lost, SeqCst);
+        assert_eq!(queue.cancel(&id, "").await.unwrap(), Cancellation::Accepted, "reply {lost}");
+        lost += 1;
+    }
+    assert!(lost > 5, "only {lost} replies were lost");
 }
 
 async fn a_connection_that_falls_silent_is_replaced(w: &World) {
@@ -58,25 +74,29 @@ async fn a_connection_that_falls_silent_is_replaced(w: &World) {
     assert_eq!(w.standing(&id).await, (Status::Waiting, 0));
 }
 
-async fn an_outage_longer_than_the_lease_loses_nothing(w: &World) {
+async fn an_outage_longer_than_the_lease_loses_no_answer(w: &World) {
     w.add("answered").await;
     w.add("still running").await;
     let (proxy, url) = Proxy::start(w).await;
     let (scheduler, calls) = puppet(&queue_at(w, &url).await);
     let worker = Worker::start(w.listen(scheduler));
-    let (first, second) = (calls.next().await, calls.next().await);
+    let mut running = [calls.next().await, calls.next().await];
+    running.sort_by_key(|call| call.job.id() != "answered");
+    let [first, mut second] = running;
     proxy.go_down(|| first.answer(Ok(()))).await;
     w.clock.advance(secs(HOUR));
+    second.reply.closed().await;
     w.add("new").await;
     proxy.down.send_replace(false);
 
     calls.next().await.answer(Ok(()));
-    second.answer(Ok(()));
+    calls.next().await.answer(Ok(()));
     eventually(async || w.heard.all().len() == 3).await;
     worker.stop().await;
-    for id in ["answered", "still running", "new"] {
+    for id in ["answered", "new"] {
         assert_eq!(w.outcomes(id).await, [AttemptOutcome::Done], "{id}");
     }
+    assert_eq!(w.outcomes("still running").await, [AttemptOutcome::Lost, AttemptOutcome::Done]);
 }
 
 async fn a_shutdown_does_not_wait_for_the_database_to_return(w: &World) {

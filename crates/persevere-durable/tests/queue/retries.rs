@@ -19,7 +19,7 @@ on_both_stores! {
     failing_for_good_leaves_attempts_unused,
     a_panicking_handler_is_a_failed_attempt,
     a_panicking_schedule_fails_the_job,
-    bad_rows_fail_for_good_and_do_not_block_the_rest,
+    bad_rows_end_and_do_not_block_the_rest,
     error_text_is_bounded_and_any_text_is_stored,
 }
 
@@ -194,7 +194,7 @@ async fn a_panicking_schedule_fails_the_job(w: &World) {
     assert!(w.message("a").await.starts_with("the schedule panicked: no waits"));
 }
 
-async fn bad_rows_fail_for_good_and_do_not_block_the_rest(w: &World) {
+async fn bad_rows_end_and_do_not_block_the_rest(w: &World) {
     let damage = [
         ("spent", "attempts = 3"),
         ("overspent", "attempts = 9223372036854775807"),
@@ -214,14 +214,17 @@ async fn bad_rows_fail_for_good_and_do_not_block_the_rest(w: &World) {
         log.push(job.payload);
         Ok(())
     });
-    scheduler.retries(2).concurrency(1).run_due().await.unwrap();
+    let scheduler = scheduler.retries(2).concurrency(1).defer_within(secs(HOUR));
+    scheduler.run_due().await.unwrap();
 
     assert_eq!(ran.all(), Vec::from_iter(100..110));
-    assert_eq!((w.count(Status::Done).await, w.count(Status::Failed).await), (10, 4));
+    assert_eq!((w.count(Status::Done).await, w.count(Status::Failed).await), (10, 2));
     assert_eq!(w.message("spent").await, "no attempts left after 3 attempts");
     assert!(w.message("garbage").await.starts_with("the payload cannot be read back"));
+    scheduler.fast_forward(secs(HOUR)).await.unwrap();
+    assert_eq!(w.count(Status::Rejected).await, 2);
     let told = w.heard.all().into_iter().find(|finished| finished.id == "garbage").unwrap();
-    assert_eq!((told.status, told.payload), (Status::Failed, None));
+    assert_eq!((told.status, told.payload), (Status::Rejected, None));
 }
 
 async fn error_text_is_bounded_and_any_text_is_stored(w: &World) {

@@ -19,9 +19,9 @@ on_store! { postgres:
     a_lease_is_renewed_over_another_connection,
     one_dead_connection_has_all_the_idle_ones_checked,
     a_dead_connection_that_has_locked_the_job_does_not_cost_its_lease,
-    a_handler_that_is_cut_off_runs_on_and_is_logged,
-    with_the_setting_it_is_dropped_when_the_lease_ends,
+    a_handler_that_is_cut_off_is_dropped_when_the_lease_ends,
     it_is_dropped_on_the_real_clock_too,
+    so_is_a_hook_and_that_is_logged,
 }
 
 async fn pool_of_one(url: &str) -> (Store, sqlx::PgPool) {
@@ -97,7 +97,7 @@ async fn a_users_pool_of_one_gets_its_place_back(w: &World) {
 async fn keeps_its_lease(w: &World, queue: &Queue<u32>, trouble: impl AsyncFnOnce(&mut Call)) {
     w.add("a").await;
     let (scheduler, calls) = puppet(queue);
-    let worker = Worker::start(scheduler.concurrency(1).lease(secs(10)).drop_at_lease_end(true));
+    let worker = Worker::start(scheduler.concurrency(1).lease(secs(10)));
     let mut call = calls.next().await;
     trouble(&mut call).await;
     w.clock.advance(secs(4));
@@ -165,32 +165,11 @@ async fn a_dead_connection_that_has_locked_the_job_does_not_cost_its_lease(w: &W
     keeps_its_lease(w, &queue, stall_in_a_save).await;
 }
 
-async fn a_handler_that_is_cut_off_runs_on_and_is_logged(w: &World) {
-    let (proxy, url) = Proxy::start(w).await;
-    let warnings = Warnings::of_a_new_queue();
-    let store = Store::open(url).await.unwrap().with_clock(&w.clock);
-    let queue = store.queue(&warnings.queue).unwrap();
-    let id = queue.enqueue(&1).await.unwrap();
-    let (scheduler, calls) = puppet(&queue);
-    let worker = Worker::start(scheduler.lease(secs(6)));
-    let call = calls.next().await;
-    proxy.silence_all();
-    w.clock.advance(secs(6));
-    warnings.wait_for("the lease has ended, and the handler runs on").await;
-
-    proxy.silence_open_connections();
-    call.answer(Ok(()));
-    eventually(async || queue.get(&id).await.unwrap().unwrap().summary.status.is_final()).await;
-    worker.kill().await;
-    let job = queue.get(&id).await.unwrap().unwrap().summary;
-    assert_eq!((job.status, job.attempts), (Status::Done, 1));
-}
-
-async fn with_the_setting_it_is_dropped_when_the_lease_ends(w: &World) {
+async fn a_handler_that_is_cut_off_is_dropped_when_the_lease_ends(w: &World) {
     w.add("a").await;
     let (proxy, url) = Proxy::start(w).await;
     let (scheduler, calls) = puppet(&queue_at(w, &url).await);
-    let worker = Worker::start(scheduler.lease(secs(6)).drop_at_lease_end(true));
+    let worker = Worker::start(scheduler.lease(secs(6)));
     let mut call = calls.next().await;
     // A renewal moves the end. The next job shows that the worker knows of it.
     w.clock.advance(secs(2));
@@ -217,10 +196,31 @@ async fn it_is_dropped_on_the_real_clock_too(w: &World) {
     let queue = Store::open(url).await.unwrap().queue::<u32>("jobs").unwrap();
     queue.enqueue(&1).await.unwrap();
     let (scheduler, calls) = puppet(&queue);
-    let worker = Worker::start(scheduler.lease(secs(1)).drop_at_lease_end(true));
+    let worker = Worker::start(scheduler.lease(secs(1)));
     let mut call = calls.next().await;
     proxy.silence_all();
 
     call.reply.closed().await;
+    worker.kill().await;
+}
+
+async fn so_is_a_hook_and_that_is_logged(w: &World) {
+    let (proxy, url) = Proxy::start(w).await;
+    let warnings = Warnings::of_a_new_queue();
+    let store = Store::open(url).await.unwrap().with_clock(&w.clock);
+    let queue = store.queue(&warnings.queue).unwrap();
+    queue.enqueue(&1).await.unwrap();
+    let running = Arc::new(());
+    let weak = Arc::downgrade(&running);
+    let worker = Worker::start(Scheduler::new(&queue, |_| async { Ok(()) }).on_final(move |_| {
+        let held = weak.upgrade();
+        std::future::pending().map(move |()| held.map(drop).ok_or("the test has ended".into()))
+    }));
+    eventually(async || Arc::strong_count(&running) == 2).await;
+    proxy.silence_all();
+    w.clock.advance(secs(60));
+
+    eventually(async || Arc::strong_count(&running) == 1).await;
+    assert_eq!(warnings.count("the lease has ended, so the hook is dropped"), 1);
     worker.kill().await;
 }

@@ -1,12 +1,11 @@
-//! Nothing stalls in silence: calls that hang or block, payloads from a newer program, and a clock
-//! that steps back.
+//! Nothing stalls in silence: calls that hang or block, deferrals that last, and a clock that steps
+//! back.
 
 use std::future::pending;
 use std::time::Duration;
 
 use persevere::schedule::fixed;
-use persevere_durable::{AttemptOutcome, ErrorKind, Scheduler, Status};
-use serde::{Deserialize, Serialize};
+use persevere_durable::{AttemptOutcome, ErrorKind, Scheduler, Setback, Status};
 
 use crate::world::*;
 
@@ -18,7 +17,7 @@ on_both_stores! {
     a_time_limit_of_zero_is_refused_by_name,
     a_handler_that_blocks_its_thread_is_named,
     a_takeover_is_logged,
-    an_old_worker_can_leave_a_new_payload_to_a_newer_one,
+    deferrals_that_last_are_logged_at_growing_intervals,
     a_clock_that_has_stepped_back_is_logged_once,
     a_clock_that_steps_back_under_an_idle_scheduler_is_logged,
     jobs_for_later_are_no_sign_of_a_wrong_clock,
@@ -123,30 +122,18 @@ async fn a_takeover_is_logged(w: &World) {
     assert_eq!(warnings.count("an attempt is lost because its lease ended"), 1);
 }
 
-async fn an_old_worker_can_leave_a_new_payload_to_a_newer_one(w: &World) {
-    #[derive(Serialize, Deserialize)]
-    enum Old {
-        Mail,
+async fn deferrals_that_last_are_logged_at_growing_intervals(w: &World) {
+    let (queue, warnings) = w.watched_queue();
+    for payload in 0..5 {
+        queue.enqueue(&payload).await.unwrap();
     }
-    #[derive(Serialize, Deserialize)]
-    enum New {
-        Mail,
-        Sms,
+    let scheduler = Scheduler::new(&queue, |_| async { Err(Setback::defer("away")) });
+    scheduler.fast_forward(secs(3 * HOUR)).await.unwrap();
+
+    assert_eq!(warnings.count("the handler defers jobs"), 6);
+    for minutes in [10, 20, 40, 80, 160] {
+        assert_eq!(warnings.count(&format!("lasted={}s", minutes * MINUTE)), 1);
     }
-    let store = w.store.with_clock(&w.clock);
-    let (old, new) = (store.queue::<Old>("jobs").unwrap(), store.queue::<New>("jobs").unwrap());
-    let old_worker = Scheduler::new(&old, |_| async { Ok(()) }).defer_unreadable(true);
-    new.job(&New::Sms).id("taken").enqueue().await.unwrap();
-    old_worker.fast_forward(secs(HOUR)).await.unwrap();
-    assert_eq!(w.standing("taken").await, (Status::Deferred, 0));
-    assert!(w.message("taken").await.contains("unknown variant `Sms`"));
-
-    Scheduler::new(&new, |_| async { Ok(()) }).fast_forward(secs(5 * MINUTE)).await.unwrap();
-    assert_eq!(w.standing("taken").await, (Status::Done, 1));
-
-    new.job(&New::Sms).id("never taken").enqueue().await.unwrap();
-    old_worker.defer_within(secs(HOUR)).fast_forward(secs(HOUR)).await.unwrap();
-    assert_eq!(w.standing("never taken").await, (Status::Rejected, 0));
 }
 
 async fn a_clock_that_has_stepped_back_is_logged_once(w: &World) {

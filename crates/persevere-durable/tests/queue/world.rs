@@ -38,10 +38,7 @@ pub fn fill_statement(jobs: u32, values: &str) -> String {
 }
 
 pub async fn run(database: Database, test: impl AsyncFnOnce(&World)) {
-    let clock = ManualClock::new(at(0));
-    let store = Store::open(&database.url).await.unwrap();
-    let queue = store.with_clock(&clock).queue("jobs").unwrap();
-    let world = World { database, store, clock, queue, heard: Log::default() };
+    let world = World::new(database).await;
     tokio::time::timeout(secs(5 * MINUTE), test(&world)).await.expect("the test hangs");
     world.store.close().await;
     world.database.remove().await;
@@ -58,6 +55,13 @@ pub struct World {
 }
 
 impl World {
+    pub async fn new(database: Database) -> Self {
+        let clock = ManualClock::new(at(0));
+        let store = Store::open(&database.url).await.unwrap();
+        let queue = store.with_clock(&clock).queue("jobs").unwrap();
+        Self { database, store, clock, queue, heard: Log::default() }
+    }
+
     /// The queue as another process sees it, through connections of its own.
     pub async fn instance(&self, clock: &ManualClock) -> Queue<u32> {
         Store::open(&self.database.url).await.unwrap().with_clock(clock).queue("jobs").unwrap()
@@ -222,9 +226,10 @@ impl Worker {
         Self { stop, task: tokio::spawn(scheduler.run_until(stopped)) }
     }
 
-    pub async fn stop(self) {
+    /// The shutdown begins at once.
+    pub fn stop(self) -> impl Future<Output = ()> {
         drop(self.stop);
-        self.task.await.unwrap().unwrap();
+        async { self.task.await.unwrap().unwrap() }
     }
 
     pub async fn kill(self) {
