@@ -76,7 +76,9 @@ async fn a_job_joins_the_users_transaction(w: &World) {
         }
         #[cfg(feature = "postgres")]
         url if url.starts_with("postgres") => {
-            check(w, sqlx::PgPool::connect(url).await.unwrap()).await
+            // pgbouncer refuses this setting.
+            let options: sqlx::postgres::PgConnectOptions = url.parse().unwrap();
+            check(w, sqlx::PgPool::connect_lazy_with(options.extra_float_digits(None))).await
         }
         url => unreachable!("{url}"),
     }
