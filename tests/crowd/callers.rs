@@ -40,7 +40,7 @@ async fn caller(mut rng: Rng, server: &Server, policy: Policy) -> Vec<Call> {
         }
         let limit = ms(rng.choice([5, 10, 100, 500, 5000, 30_000]).unwrap());
         let not_before = Cell::default();
-        let call = policy.apply_classified(defer(|| server.request(&not_before)), verdict, class);
+        let call = policy.apply(defer(|| server.request(&not_before)), verdict).classify(class);
         let succeeded = match rng.u8(..3) {
             0 => call.timeout_total(limit).await.is_ok(),
             1 => call.timeout_total_at(Instant::now() + limit).await.is_ok(),

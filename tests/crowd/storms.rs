@@ -34,7 +34,7 @@ async fn a_dead_service_gets_little_more_than_one_attempt_a_call() {
         assert!(load <= most, "{load} attempts a call under {policy:?}");
         let is_the_failure = |error: &Error<u16>| error.failure() == Some(&503);
         assert!(calls.iter().all(|call| call.error.as_ref().is_some_and(is_the_failure)));
-        assert_eq!(policy.retry_budget().unwrap().waiting(), 0);
+        assert_eq!(policy.settings().budget.unwrap().waiting(), 0);
     }
 }
 

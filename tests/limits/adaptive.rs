@@ -134,7 +134,7 @@ async fn timeouts_and_errors_shrink_it_but_hurried_callers_and_valid_answers_do_
         for (script, total) in
             [(&healthy, 5000), (&healthy, 5000), (&answer, total), (&answer, total)]
         {
-            let call = || policy.apply_classified(defer(|| script.call()), |_| false, class);
+            let call = || policy.apply(defer(|| script.call()), |_| false).classify(class);
             join_all((0..50).map(|_| call().timeout_total(ms(total)))).await;
         }
         bulkhead.limit()

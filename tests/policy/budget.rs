@@ -18,7 +18,7 @@ async fn down() -> Result<(), u16> {
 }
 
 fn left(policy: &Policy) -> (u32, u32) {
-    policy.retry_budget().map(|budget| (budget.remaining(), budget.waiting())).unwrap()
+    policy.settings().budget.map(|budget| (budget.remaining(), budget.waiting())).unwrap()
 }
 
 /// Spends the whole budget in no time.
@@ -157,11 +157,11 @@ async fn an_open_circuit_ends_all_waits_at_the_next_turn() {
 #[tokio::test(start_paused = true)]
 async fn each_key_has_a_budget_which_a_flood_of_keys_does_not_refill() {
     let policy = Policy::default();
-    drain(&policy.clone().budget_key("down")).await;
+    join_all((0..100).map(|_| policy.clone().retries(1).run(down).key("down"))).await;
     let memory = allocation_counter::measure(|| {
-        (0..100_000).for_each(|key| drop(policy.clone().budget_key(key)));
+        (0..100_000).for_each(|key| drop(policy.run(down).key(key.to_string())));
     });
     assert!(memory.bytes_max < 100_000, "{memory:?}");
-    let of = |key| left(&policy.clone().budget_key(key)).0;
+    let of = |key| policy.settings().budget_for(key).unwrap().remaining();
     assert_eq!((of("down"), of("up"), left(&policy).0), (0, 100, 100));
 }

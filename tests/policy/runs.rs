@@ -178,7 +178,7 @@ fn a_hung_attempt_counts_against_the_breaker_whatever_the_classifier() {
         let policy = Policy::new(secs(1)).circuit_breaker(&breaker(1, secs(60)));
         for (script, state) in [(down(), State::Closed), (Calls::new().hang(), State::Open)] {
             let call =
-                policy.apply_classified(defer(|| script.call()), |_| false, |_| Class::Ignored);
+                policy.apply(defer(|| script.call()), |_| false).classify(|_| Class::Ignored);
             call.await.unwrap_err();
             assert_eq!(policy.breaker().unwrap().state(), state);
         }

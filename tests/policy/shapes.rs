@@ -34,7 +34,7 @@ macro_rules! spawned_with_a_borrowed_argument {
                 let all = tokio::join!(
                     policy.run(|| call(&key)),
                     policy.apply(defer(|| call(&key)), Error::is_timeout).cancel_on(pending::<()>()),
-                    policy.apply_classified(defer_with(|_| call(&key)), |_| Verdict::Retry, |_| Class::Ignored),
+                    policy.apply(defer_with(|_| call(&key)), |_| Verdict::Retry).classify(|_| Class::Ignored),
                     policy.clone().no_retry().run(|| call(&key)).boxed(),
                     policy.run(|| call(&key)).repeat(immediate().retries(1)).count(),
                 );

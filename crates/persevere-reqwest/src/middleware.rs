@@ -169,7 +169,7 @@ impl Middleware for HttpPolicy {
         }
         let mut policy = extensions.get::<Self>().unwrap_or(self).clone();
         if let Some(base) = extensions.get::<Policy>() {
-            policy.base = base.clone();
+            policy.set_base(base);
         }
         let settings = Settings {
             policy: &policy,

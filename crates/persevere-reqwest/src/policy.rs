@@ -5,9 +5,9 @@ use std::{error::Error, fmt, pin::Pin, sync::Arc};
 use http::StatusCode;
 use persevere::{
     Attempt, Policy,
-    breaker::{CircuitBreaker, CircuitBreakers},
+    breaker::CircuitBreakers,
 };
-use reqwest::{Request, Url};
+use reqwest::Request;
 
 use crate::{answer::Answer, decision::Decision, failure::BoxError};
 
@@ -40,7 +40,6 @@ pub struct HttpPolicy {
     pub(crate) base: Policy,
     classifier: Option<Arc<Classifier>>,
     peek: Option<(Arc<StatusFilter>, u32)>,
-    breakers: Option<CircuitBreakers<String>>,
     pub(crate) hook: Option<Arc<Hook>>,
     pub(crate) assume_no_redirects: bool,
     pub(crate) assume_no_client_retries: bool,
@@ -100,7 +99,7 @@ impl HttpPolicy {
     /// # Ok(()) }
     /// ```
     pub fn circuit_breakers(mut self, breakers: &CircuitBreakers<String>) -> Self {
-        self.breakers = Some(breakers.clone());
+        self.base = self.base.circuit_breakers(breakers);
         self
     }
 
@@ -185,17 +184,13 @@ impl HttpPolicy {
         self.peek.as_ref().and_then(|(filter, limit)| filter(status).then_some(*limit))
     }
 
-    /// The policy with the retry budget of `url`'s origin.
-    pub(crate) fn for_origin(&self, url: &Url) -> Policy {
-        self.base.clone().budget_key((url.scheme(), url.host_str(), url.port()))
-    }
-
-    pub(crate) fn breaker_of_host(&self, url: &Url) -> Option<CircuitBreaker> {
-        let (breakers, host) = (self.breakers.as_ref()?, url.host_str()?);
-        Some(match url.port() {
-            Some(port) => breakers.get(&format!("{host}:{port}")),
-            None => breakers.get(host),
-        })
+    /// Replaces the timeouts, waits and guards. The breakers by host stay, unless `base` has its own.
+    #[cfg(feature = "middleware")]
+    pub(crate) fn set_base(&mut self, base: &Policy) {
+        self.base = match (base.settings().breakers, self.base.settings().breakers) {
+            (None, Some(breakers)) => base.clone().circuit_breakers(breakers),
+            _ => base.clone(),
+        };
     }
 }
 
@@ -222,7 +217,6 @@ impl fmt::Debug for HttpPolicy {
         f.debug_struct("HttpPolicy")
             .field("policy", &self.base)
             .field("peek_limit", &self.peek.as_ref().map(|(_, limit)| limit))
-            .field("breakers", &self.breakers)
             .field("has_hook", &self.hook.is_some())
             .field("assume_no_redirects", &self.assume_no_redirects)
             .field("assume_no_client_retries", &self.assume_no_client_retries)

@@ -154,6 +154,7 @@ struct Settings<Res> {
     codes: Option<Codes>,
     is_idempotent: bool,
     classifier: Box<dyn FnMut(&Status) -> Class + Send>,
+    key: String,
 }
 
 /// Boxed, so that the chain is compiled once for each type of response.
@@ -178,6 +179,7 @@ impl<Res: Send + 'static> Call<Res> {
             codes: None,
             is_idempotent: false,
             classifier: Box::new(classify),
+            key: String::new(),
         };
         Self { settings: Some(settings), running: None }
     }
@@ -210,6 +212,11 @@ impl<Res: Send + 'static> Call<Res> {
         self.configure(|settings| settings.is_idempotent = idempotent)
     }
 
+    /// Gives the call the budget and the breaker of `key`, as [`persevere::Chain::key`] does.
+    pub fn key(self, key: impl Into<String>) -> Self {
+        self.configure(|settings| settings.key = key.into())
+    }
+
     /// Says which statuses count against the policy's breaker, in place of [`classify`].
     ///
     /// ```
@@ -234,7 +241,7 @@ impl<Res: Send + 'static> Call<Res> {
 
 impl<Res> Settings<Res> {
     async fn run(self) -> Reply<Res> {
-        let Self { policy, timeout, mut attempt, codes, is_idempotent, classifier } = self;
+        let Self { policy, timeout, mut attempt, codes, is_idempotent, classifier, key } = self;
         let codes = match is_idempotent {
             true => codes.unwrap_or(Codes::of([Code::Unavailable])).with(Code::DeadlineExceeded),
             false => codes.unwrap_or_default(),
@@ -243,8 +250,8 @@ impl<Res> Settings<Res> {
         let timeout = timeout.map_err(|status| history.not_sent(status))?;
         let attempts = defer_with(|next| attempt(history.clone(), next));
         let chain =
-            policy.apply_classified(attempts, |error| codes.verdict_or_unseen(error), classifier);
-        let result = chain.timeout_total(timeout).await;
+            policy.apply(attempts, |error| codes.verdict_or_unseen(error));
+        let result = chain.classify(classifier).key(key).timeout_total(timeout).await;
         result.map_err(|error| with_outcome(error, history.may_have_run()))
     }
 }

@@ -38,7 +38,7 @@ macro_rules! below {
         let $call: Call<_, _, _> = match $layer {
             Some(layer) => {
                 stack = $crate::engine::Stack { inner: $call, layer };
-                std::pin::Pin::new(&mut stack)
+                std::pin::Pin::<&mut $crate::engine::Stack<_, _>>::new(&mut stack)
             }
             None => $call,
         };

@@ -161,7 +161,7 @@ async fn a_classifier_of_whole_errors_sees_each_timeout_that_would_count() {
     call.timeout_total(ms(200)).await.unwrap_err();
 
     let policy = Policy::new(ms(300)).circuit_breaker(&breaker);
-    let call = || policy.apply_classified_by_error(defer(|| service.call()), |_| true, class);
+    let call = || policy.apply(defer(|| service.call()), |_| true).classify_by_error(class);
     call().await.unwrap_err();
     call().timeout_total(ms(5)).await.unwrap_err();
 

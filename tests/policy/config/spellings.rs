@@ -22,12 +22,12 @@ fn refusal(line: &str) -> String {
 
 #[test]
 fn the_budget_is_on_unless_it_is_switched_off() {
-    let has_budget = |line: &str| line.parse::<Policy>().unwrap().retry_budget().is_some();
+    let has_budget = |line: &str| line.parse::<Policy>().unwrap().settings().budget.is_some();
     assert!(has_budget("total=1m"));
     for word in ["none", "Off", "FALSE", " 'off' ", "off # for now"] {
         assert!(!has_budget(&format!("BUDGET={word}")));
     }
-    assert!(json(r#"{"budget": false}"#).unwrap().retry_budget().is_none());
+    assert!(json(r#"{"budget": false}"#).unwrap().settings().budget.is_none());
 }
 
 #[test]

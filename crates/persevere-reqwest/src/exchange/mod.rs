@@ -5,13 +5,14 @@ mod history;
 mod settings;
 
 use std::{
+    borrow::Cow,
     future::{pending, poll_fn},
     pin::{Pin, pin},
 };
 
 use attempt::Exchange;
-use persevere::{Attempt, ErrorKind, Verdict, breaker::CircuitBreaker, deadline, defer};
-use reqwest::{Request, Response};
+use persevere::{Attempt, ErrorKind, Verdict, deadline, defer};
+use reqwest::{Request, Response, Url};
 pub(crate) use settings::{Reading, Settings};
 
 use crate::{
@@ -34,32 +35,33 @@ pub(crate) async fn run(
     cancel: Option<BoxFuture<'_, ()>>,
 ) -> Result<Response, Error> {
     let policy = settings.policy;
-    let own_deadline = policy.base.total_limit().and_then(from_now);
+    let own_deadline = policy.base.settings().total.and_then(from_now);
     let total = own_deadline.into_iter().chain(deadline::current()).min().map(TimeLimit::Total);
     let exchange = Exchange::new(request, settings);
     let cancel = cancel.unwrap_or_else(|| Box::pin(pending()));
     let attempts = defer(|| exchange.attempt(transport));
     let (verdict, class) = (|e: &_| exchange.verdict(e), |_: &_| exchange.history().latest().class);
 
-    let url = exchange.outgoing.request().url();
-    let mut base = policy.for_origin(url);
+    let host = || host_of(exchange.outgoing.request().url());
+    let chain = || policy.base.apply(attempts, verdict).classify_by_error(class).key(host());
     let outcome = if let Some(hook) = &policy.hook {
         let prepare = |attempt| exchange.prepare(&**hook, attempt);
-        let chain = base.apply_prepared(prepare, attempts, verdict, class);
         // Boxed, so that a call without a hook is no larger for it.
-        exchange.drive(Box::pin(chain.cancel_on(cancel))).await
+        exchange.drive(Box::pin(chain().before_attempt(prepare).cancel_on(cancel))).await
     } else {
-        if let Some(breaker) = policy.breaker_of_host(url) {
-            base = base.circuit_breaker(&breaker);
-        }
-        let chain =
-            pin!(base.apply_classified_by_error(attempts, verdict, class).cancel_on(cancel));
+        let chain = pin!(chain().cancel_on(cancel));
         exchange.drive(chain).await
     };
     match outcome {
         Ok(response) => Ok(exchange.succeed(response, total)),
         Err(chain) => Err(exchange.fail(chain, total)),
     }
+}
+
+/// The key of a host's breaker and budget. It has the port only if that is not the default.
+fn host_of(url: &Url) -> Cow<'_, str> {
+    let host = url.host_str().unwrap_or_default();
+    url.port().map_or(host.into(), |port| format!("{host}:{port}").into())
 }
 
 impl Exchange<'_> {
@@ -77,20 +79,21 @@ impl Exchange<'_> {
         })
     }
 
+    /// Gives the key of the host that the hook has chosen.
     async fn prepare(
         &self,
         hook: &Hook,
         attempt: Attempt,
-    ) -> Result<Option<CircuitBreaker>, Failure> {
+    ) -> Result<String, Failure> {
         self.history().begin(Assessment::NOT_STARTED);
         let request = hook(self.outgoing.copy(), attempt)
             .await
             .map_err(|error| Failure::Foreign { origin: "the hook", error: Box::new(error) })?;
-        let breaker = self.settings.policy.breaker_of_host(request.url());
+        let host = host_of(request.url()).into_owned();
         let mut history = self.history();
         history.target = Some(Box::new(Target::of(&request)));
         history.prepared = Some(Box::new(request));
-        Ok(breaker)
+        Ok(host)
     }
 
     fn verdict(&self, error: &persevere::Error<Failure>) -> Verdict {

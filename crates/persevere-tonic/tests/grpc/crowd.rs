@@ -50,7 +50,7 @@ async fn calls_draw_on_the_budget_of_the_policy_that_they_were_given() {
 
     assert_eq!(results, [Code::Unavailable; 1_000]);
     assert_eq!(server.arrivals().len(), 1_100);
-    assert_eq!(policy.retry_budget().unwrap().remaining(), 0);
+    assert_eq!(policy.settings().budget.unwrap().remaining(), 0);
 }
 
 #[tokio::test(start_paused = true)]

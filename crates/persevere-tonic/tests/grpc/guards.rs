@@ -113,7 +113,7 @@ async fn a_refusal_is_resource_exhausted_and_is_not_retried() {
 async fn a_hedge_counts_its_attempts_and_may_repeat_the_call() {
     let server = Scripted::new([HANG, HANG, Step(10, Ok(()))]);
     let race = defer_call(&server.client, PricesClient::get, tea()).hedge(ms(50), 2);
-    let call = policy().apply_classified(race, retry_on([Code::Unavailable]), classify);
+    let call = policy().apply(race, retry_on([Code::Unavailable])).classify(classify);
     let response = tokio::spawn(call).await.unwrap().unwrap();
 
     assert_eq!(response.get_ref().cents, 2);
