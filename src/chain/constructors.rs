@@ -253,7 +253,7 @@ where
     S: Stream<Item: Item<E, Ok = T>>,
     A: FnMut(&mut C, &T),
 {
-    chain!(Defer::new(Resume { cursor, connect: Plain(connect), advance }))
+    chain!(Defer::new(Resume { cursor, connect: Plain(connect), advance, marks: Vec::new() }))
 }
 
 /// [`resume_stream`] with a `connect` that is also told the attempt's number and deadline.
@@ -289,7 +289,7 @@ where
     S: Stream<Item: Item<E, Ok = T>>,
     A: FnMut(&mut C, &T),
 {
-    chain!(Defer::new(Resume { cursor, connect: WithAttempt(connect), advance }))
+    chain!(Defer::new(Resume { cursor, connect: WithAttempt(connect), advance, marks: Vec::new() }))
 }
 
 /// Begins a chain on a stream that goes on after an `Err` item, as an accept loop does.

@@ -1,7 +1,7 @@
 use std::fmt::Display;
 
 use super::Chain;
-use crate::engine::{Many, Operator, Restart, Shape, Stack, StopOnDrop};
+use crate::engine::{Many, Operator, Restart, Stack, StopOnDrop};
 use crate::observe::Observer;
 use crate::ops::{CallSummary, CancelOn, Observe, Repeat, StopOn, WithSummary};
 use crate::schedule::Schedule;
@@ -63,7 +63,7 @@ impl<O: Operator<Ok = T, Err = E, Shape = S>, T, E, S> Chain<O, T, E, S> {
         self,
         signal: C,
     ) -> Chain<Stack<O, CancelOn<C::IntoFuture>>, T, E, S> {
-        self.layer(CancelOn(signal.into_future()))
+        self.layer(CancelOn(Some(signal.into_future())))
     }
 
     /// Shuts down gracefully: once `signal` completes, a running attempt finishes and no other
@@ -115,11 +115,8 @@ impl<O: Operator<Ok = T, Err = E, Shape = S>, T, E, S> Chain<O, T, E, S> {
     /// assert_eq!(format!("{body} after {summary}"), "ok after 3 attempts in 1.2s");
     /// # }
     /// ```
-    pub fn with_summary(self) -> Chain<WithSummary<O>, (T, CallSummary), E, S>
-    where
-        S: Shape,
-    {
-        chain!(WithSummary(into_op!(self)))
+    pub fn with_summary(self) -> Chain<Stack<O, WithSummary>, (T, CallSummary), E, S> {
+        self.layer(WithSummary)
     }
 
     /// Sends the [events](crate::observe::Event) of everything above to `observer`, under `name`.

@@ -50,7 +50,8 @@ use pin_project::pin_project;
 
 use crate::base::Error;
 use crate::engine::{
-    Cx, Driver, ErrorSlot, Layer, Many, One, Operator, PollState, Shape, Signal, Stack, StopOnDrop,
+    Cx, Driver, ErrorSlot, Layer, Many, One, Operator, PollState, Progress, Same, Shape, Signal,
+    Stack, StopOnDrop, Values,
 };
 
 /// A future or stream with its operators. It yields `Result<T, Error<E>>`.
@@ -127,32 +128,42 @@ impl<O: Operator<Ok = T>, T, E, S> Chain<O, T, E, S> {
         if !state.begin::<S>() {
             return Signal::End;
         }
-        let mut signal = Signal::Pending;
-        if state.inherit::<S>() || (S::MANY && this.op.holds_item()) {
-            signal = this.op.as_mut().poll_op(Cx::root(&mut state, error));
-        }
-        match signal {
-            Signal::Pending if state.end_pending(this.shape) => {}
-            Signal::Pending => {
-                state.expire(error, &mut move |stop| this.op.as_mut().stop(stop));
-                return Signal::Failed;
+        let mut may_poll = state.inherit::<S>();
+        loop {
+            let mut signal = Signal::Pending;
+            if may_poll {
+                signal = this.op.as_mut().poll_op(Cx::root(&mut state, error));
             }
-            Signal::Value(ref item) if S::MANY => {
-                state.end_with_item();
-                this.op.delivered(item);
+            match signal {
+                Signal::Pending if state.end_pending(this.shape) => {}
+                Signal::Pending if S::MANY && this.op.as_mut().drain() => {
+                    may_poll = true;
+                    continue;
+                }
+                Signal::Pending => {
+                    state.expire(error, &mut move |stop| this.op.as_mut().stop(stop));
+                    return Signal::Failed;
+                }
+                Signal::Value(ref item) if S::MANY => {
+                    state.note_item();
+                    this.op.note(Progress::Item(item, None));
+                }
+                _ => state.end_finished(),
             }
-            _ => state.end_finished(),
+            return signal;
         }
-        signal
     }
 
     #[inline]
-    fn layer<L: Layer<O>>(self, layer: L) -> Chain<Stack<O, L>, T, L::Err, L::Shape> {
+    fn layer<L: Layer<O>>(
+        self,
+        layer: L,
+    ) -> Chain<Stack<O, L>, <L::Values as Values<T>>::Ok, L::Err, L::Shape> {
         chain!(Stack { inner: into_op!(self), layer })
     }
 
     #[inline]
-    fn layer_stopped_on_drop<L: Layer<O>>(
+    fn layer_stopped_on_drop<L: Layer<O, Values = Same>>(
         self,
         layer: L,
     ) -> Chain<StopOnDrop<Stack<O, L>>, T, L::Err, L::Shape> {
@@ -162,7 +173,7 @@ impl<O: Operator<Ok = T>, T, E, S> Chain<O, T, E, S> {
 
 impl<O: Operator<Ok = T>, L, T, E, S> Chain<Stack<O, L>, T, E, S> {
     #[inline]
-    fn map_layer<M: Layer<O>>(
+    fn map_layer<M: Layer<O, Values = Same>>(
         self,
         map: impl FnOnce(L) -> M,
     ) -> Chain<Stack<O, M>, T, M::Err, M::Shape> {

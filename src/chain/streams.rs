@@ -175,11 +175,13 @@ impl<O: Operator<Ok = T, Err = E, Shape = Many>, T, E> Chain<O, T, E, Many> {
     /// assert_eq!(lines.collect::<Vec<_>>().await, ["connected", "item 7", "back in 1s", "connected"]);
     /// # }
     /// ```
-    pub fn connection_events(self) -> Chain<ConnectionEvents<O, T, E>, ConnectionEvent<T>, E, Many>
+    pub fn connection_events(
+        self,
+    ) -> Chain<Stack<O, ConnectionEvents<T, E>>, ConnectionEvent<T>, E, Many>
     where
         E: Display,
     {
-        chain!(ConnectionEvents::new(into_op!(self)))
+        self.layer(ConnectionEvents::new())
     }
 }
 

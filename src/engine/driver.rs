@@ -102,7 +102,7 @@ impl<'a, 'b> PollState<'a, 'b> {
     }
 
     #[inline]
-    pub(crate) fn end_with_item(&mut self) {
+    pub(crate) fn note_item(&mut self) {
         self.driver.as_mut().project().spin_guard.note_item();
     }
 

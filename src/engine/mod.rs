@@ -21,11 +21,12 @@ mod stack;
 mod stop_on_drop;
 mod timer;
 mod uptime;
+mod values;
 
 pub use markers::{Fork, FutureOp, NoTotal, Restart, SingleAttempt, StreamOp};
 pub use shape::{Many, One};
 pub(crate) use {
     cx::*, driver::*, error_slot::*, fork::*, limit::*, markers::*, observers::*, operator::*,
     poll_state::*, propagation::*, report::*, shape::*, shutdown::*, stack::*, stop_on_drop::*,
-    uptime::*,
+    uptime::*, values::*,
 };

@@ -1,6 +1,6 @@
 use std::pin::Pin;
 
-use super::{Cx, Observers, Shape};
+use super::{Cx, Observers, Progress, Shape};
 use crate::base::{Deadline, ErrorKind};
 use crate::observe::Outcome;
 
@@ -31,16 +31,16 @@ pub trait Operator {
     #[doc(hidden)]
     fn stop(self: Pin<&mut Self>, stop: Stopping) -> Option<Self::Err>;
 
-    /// The stream's latest item has passed every operator, and the consumer is getting it.
+    /// Tells a stream's source what has become of its items.
     #[doc(hidden)]
     #[inline]
-    fn delivered(self: Pin<&mut Self>, _: &Self::Ok) {}
+    fn note(self: Pin<&mut Self>, _: Progress<Self::Ok>) {}
 
-    /// Whether an item has been read and not yet yielded. Whatever would end the stream polls it
-    /// instead, so that the item is not lost.
+    /// Whatever would end a stream calls this first, and polls it instead while the answer is true.
+    /// It then yields the items that it holds, and reads no more.
     #[doc(hidden)]
     #[inline]
-    fn holds_item(&self) -> bool {
+    fn drain(self: Pin<&mut Self>) -> bool {
         false
     }
 }
@@ -63,6 +63,15 @@ impl<T> Signal<T> {
             Self::Pending => false,
             Self::Value(_) => !S::MANY,
             Self::Failed | Self::End => true,
+        }
+    }
+
+    pub(crate) fn map<U>(self, map: impl FnOnce(T) -> U) -> Signal<U> {
+        match self {
+            Self::Pending => Signal::Pending,
+            Self::Value(value) => Signal::Value(map(value)),
+            Self::Failed => Signal::Failed,
+            Self::End => Signal::End,
         }
     }
 }

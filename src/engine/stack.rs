@@ -2,18 +2,26 @@ use std::pin::Pin;
 
 use pin_project::pin_project;
 
-use super::{Cx, Forkable, Operator, Restartable, Sealed, Shape, Signal, Stopping};
+use super::{
+    Cx, Forkable, Holder, Operator, Progress, Restartable, Same, Sealed, Shape, Signal, Stopping,
+    Values,
+};
 
 /// What one method of a chain adds to the operator `O` that is written above it.
 ///
 /// `poll` and `stop` are compiled again for each call site, so they should only call `inner` and
 /// the user's closures. The rest belongs in functions that do not depend on `O`.
 pub trait Layer<O: Operator> {
+    type Values: Values<O::Ok>;
     type Err;
     type Shape: Shape;
 
     /// See [`Operator::poll_op`].
-    fn poll(self: Pin<&mut Self>, inner: Pin<&mut O>, cx: Cx<Self::Err>) -> Signal<O::Ok>;
+    fn poll(
+        self: Pin<&mut Self>,
+        inner: Pin<&mut O>,
+        cx: Cx<Self::Err>,
+    ) -> Signal<<Self::Values as Values<O::Ok>>::Ok>;
 
     /// See [`Operator::stop`].
     fn stop(self: Pin<&mut Self>, inner: Pin<&mut O>, stop: Stopping) -> Option<Self::Err>;
@@ -21,6 +29,12 @@ pub trait Layer<O: Operator> {
     /// Whether the latest item was its own, and not one of `inner`.
     #[inline]
     fn made_item(&self) -> bool {
+        false
+    }
+
+    /// See [`Operator::drain`]. It is asked once `inner` holds nothing.
+    #[inline]
+    fn drain(self: Pin<&mut Self>) -> bool {
         false
     }
 }
@@ -35,7 +49,7 @@ pub struct Stack<O, L> {
 }
 
 impl<O: Operator, L: Layer<O>> Operator for Stack<O, L> {
-    type Ok = O::Ok;
+    type Ok = <L::Values as Values<O::Ok>>::Ok;
     type Err = L::Err;
     type Shape = L::Shape;
 
@@ -44,7 +58,7 @@ impl<O: Operator, L: Layer<O>> Operator for Stack<O, L> {
     }
 
     #[cfg_attr(not(debug_assertions), inline(always))]
-    fn poll_op(self: Pin<&mut Self>, cx: Cx<L::Err>) -> Signal<O::Ok> {
+    fn poll_op(self: Pin<&mut Self>, cx: Cx<L::Err>) -> Signal<Self::Ok> {
         let this = self.project();
         this.layer.poll(this.inner, cx)
     }
@@ -55,15 +69,23 @@ impl<O: Operator, L: Layer<O>> Operator for Stack<O, L> {
     }
 
     #[inline]
-    fn delivered(self: Pin<&mut Self>, item: &O::Ok) {
-        if !self.layer.made_item() {
-            self.project().inner.delivered(item);
-        }
+    fn note(self: Pin<&mut Self>, progress: Progress<Self::Ok>) {
+        let this = self.project();
+        this.inner.note(match progress {
+            Progress::Item(..) if this.layer.made_item() => return,
+            Progress::Item(item, to) => match L::Values::original(item) {
+                Some(item) => Progress::Item(item, to),
+                None => Progress::Passed(Holder::of(&*this.layer), to),
+            },
+            Progress::Passed(holder, to) => Progress::Passed(holder, to),
+            Progress::Lost(holder) => Progress::Lost(holder),
+        });
     }
 
     #[inline]
-    fn holds_item(&self) -> bool {
-        self.inner.holds_item()
+    fn drain(self: Pin<&mut Self>) -> bool {
+        let this = self.project();
+        this.inner.drain() || this.layer.drain()
     }
 }
 
@@ -103,17 +125,18 @@ impl<O: Operator + ?Sized> Operator for Pin<&mut O> {
     }
 
     #[inline]
-    fn delivered(self: Pin<&mut Self>, item: &O::Ok) {
-        self.get_mut().as_mut().delivered(item);
+    fn note(self: Pin<&mut Self>, progress: Progress<O::Ok>) {
+        self.get_mut().as_mut().note(progress);
     }
 
     #[inline]
-    fn holds_item(&self) -> bool {
-        (**self).holds_item()
+    fn drain(self: Pin<&mut Self>) -> bool {
+        self.get_mut().as_mut().drain()
     }
 }
 
-impl<O: Operator, L: Layer<O> + Unpin + ?Sized> Layer<O> for &mut L {
+impl<O: Operator, L: Layer<O, Values = Same> + Unpin + ?Sized> Layer<O> for &mut L {
+    type Values = Same;
     type Err = L::Err;
     type Shape = L::Shape;
 
@@ -131,7 +154,8 @@ impl<O: Operator, L: Layer<O> + Unpin + ?Sized> Layer<O> for &mut L {
     }
 }
 
-impl<O: Operator, L: Layer<O, Err = O::Err>> Layer<O> for Option<L> {
+impl<O: Operator, L: Layer<O, Values = Same, Err = O::Err>> Layer<O> for Option<L> {
+    type Values = Same;
     type Err = O::Err;
     type Shape = L::Shape;
 

@@ -5,8 +5,8 @@ use std::thread;
 use pin_project::{pin_project, pinned_drop};
 
 use super::{
-    Cx, Forkable, NoTotal, Operator, Restart, Restartable, Sealed, Signal, SingleAttempt, Stop,
-    Stopping,
+    Cx, Forkable, NoTotal, Operator, Progress, Restart, Restartable, Sealed, Signal, SingleAttempt,
+    Stop, Stopping,
 };
 
 /// Stops an operator that is dropped while it runs, so that its observers learn of the end.
@@ -46,13 +46,13 @@ impl<O: Operator> Operator for StopOnDrop<O> {
     }
 
     #[inline]
-    fn delivered(self: Pin<&mut Self>, item: &O::Ok) {
-        self.project().inner.delivered(item);
+    fn note(self: Pin<&mut Self>, progress: Progress<O::Ok>) {
+        self.project().inner.note(progress);
     }
 
     #[inline]
-    fn holds_item(&self) -> bool {
-        self.inner.holds_item()
+    fn drain(self: Pin<&mut Self>) -> bool {
+        self.project().inner.drain()
     }
 }
 

@@ -2,7 +2,7 @@ use std::pin::Pin;
 
 use crate::base::{Cause, Deadline};
 use crate::engine::{
-    Cx, Forkable, Layer, NoTotal, Operator, Signal, SingleAttempt, Stack, Stopping, inherit,
+    Cx, Forkable, Layer, NoTotal, Operator, Same, Signal, SingleAttempt, Stack, Stopping, inherit,
 };
 
 pub struct AsAttempt;
@@ -14,6 +14,7 @@ impl<O> NoTotal for Stack<O, AsAttempt> {}
 impl<O> SingleAttempt for Stack<O, AsAttempt> {}
 
 impl<O: Operator> Layer<O> for AsAttempt {
+    type Values = Same;
     type Err = O::Err;
     type Shape = O::Shape;
 

@@ -4,7 +4,7 @@ use std::pin::Pin;
 use std::time::Duration;
 
 use crate::engine::{
-    Closure, Cx, Forkable, Layer, NamedObserver, Observers, Operator, Signal, Stop, Stopping,
+    Closure, Cx, Forkable, Layer, NamedObserver, Observers, Operator, Same, Signal, Stop, Stopping,
     inherit, run_in_destructor,
 };
 use crate::observe::{Event, Failure, Observer, Outcome};
@@ -99,6 +99,7 @@ impl Drop for Relay<'_> {
 }
 
 impl<O: Operator, F: Test<O::Ok, O::Err>> Layer<O> for Check<F> {
+    type Values = Same;
     type Err = O::Err;
     type Shape = O::Shape;
 

@@ -5,11 +5,9 @@ use std::mem;
 use std::pin::Pin;
 use std::time::Duration;
 
-use pin_project::pin_project;
-
 use crate::base::{Error, Tick};
 use crate::engine::{
-    Cx, Many, NamedObserver, NoTotal, Operator, Reports, Sealed, Signal, Stopping,
+    Cx, Layer, Many, NamedObserver, Operator, Reports, Signal, Stopping, Values, inherit,
 };
 use crate::observe::{Event, Failure, Observer};
 
@@ -56,11 +54,7 @@ pub enum ConnectionEvent<T> {
     },
 }
 
-/// It changes the type of the items, which no [`Layer`](crate::engine::Layer) can.
-#[pin_project]
-pub struct ConnectionEvents<O, T, E> {
-    #[pin]
-    inner: O,
+pub struct ConnectionEvents<T, E> {
     /// What the latest poll of `inner` gave, in order. The spin guard bounds it.
     queue: VecDeque<ConnectionEvent<T>>,
     /// What follows the queue.
@@ -75,9 +69,22 @@ enum Next<E> {
     End,
 }
 
-impl<O, T, E> ConnectionEvents<O, T, E> {
-    pub(crate) fn new(inner: O) -> Self {
-        Self { inner, queue: VecDeque::new(), next: Next::Poll }
+// Neither `SingleAttempt` nor `Restart`: a limit or a reset below would take an event for an item.
+inherit!(ConnectionEvents[T, E]: NoTotal);
+
+impl<T, E> Unpin for ConnectionEvents<T, E> {}
+
+impl<T, E> ConnectionEvents<T, E> {
+    pub(crate) fn new() -> Self {
+        Self { queue: VecDeque::new(), next: Next::Poll }
+    }
+}
+
+impl<T, E> Values<T> for ConnectionEvents<T, E> {
+    type Ok = ConnectionEvent<T>;
+
+    fn original(event: &Self::Ok) -> Option<&T> {
+        if let ConnectionEvent::Item(item) = event { Some(item) } else { None }
     }
 }
 
@@ -113,23 +120,19 @@ impl<T> Observer for Collector<'_, T> {
     }
 }
 
-impl<O: Operator<Ok = T, Err = E, Shape = Many>, T, E: Display> Operator
-    for ConnectionEvents<O, T, E>
+impl<O: Operator<Ok = T, Err = E, Shape = Many>, T, E: Display> Layer<O>
+    for ConnectionEvents<T, E>
 {
-    type Ok = ConnectionEvent<T>;
+    type Values = Self;
     type Err = E;
     type Shape = Many;
 
-    fn runs_streams() -> bool {
-        O::runs_streams()
-    }
-
-    fn poll_op(self: Pin<&mut Self>, mut cx: Cx<E>) -> Signal<Self::Ok> {
-        let this = self.project();
+    fn poll(self: Pin<&mut Self>, inner: Pin<&mut O>, mut cx: Cx<E>) -> Signal<ConnectionEvent<T>> {
+        let this = self.get_mut();
         if let Some(event) = this.queue.pop_front() {
             return yield_event(event, cx.reports);
         }
-        match mem::replace(this.next, Next::Poll) {
+        match mem::replace(&mut this.next, Next::Poll) {
             Next::Poll => {}
             Next::PollSince(time) => cx.note_consumer_since(time),
             Next::End => return Signal::End,
@@ -139,9 +142,9 @@ impl<O: Operator<Ok = T, Err = E, Shape = Many>, T, E: Display> Operator
             }
         }
         cx.error.display = Some(|failure| failure);
-        let (observer, attempts) = (&Collector(RefCell::new(this.queue)), &Cell::new(0));
+        let (observer, attempts) = (&Collector(RefCell::new(&mut this.queue)), &Cell::new(0));
         let node = cx.observers.prepend(NamedObserver { name: "", observer, attempts });
-        let signal = this.inner.poll_op(Cx { observers: node.list(), ..cx.reborrow() });
+        let signal = inner.poll_op(Cx { observers: node.list(), ..cx.reborrow() });
 
         let first = this.queue.pop_front();
         match (signal, first.is_some()) {
@@ -150,36 +153,25 @@ impl<O: Operator<Ok = T, Err = E, Shape = Many>, T, E: Display> Operator
             (Signal::Failed, false) => return Signal::Failed,
             (Signal::End, false) => {}
             (Signal::Value(item), true) => this.queue.push_back(ConnectionEvent::Item(item)),
-            (Signal::Pending, true) => *this.next = Next::PollSince(cx.state.now()),
+            (Signal::Pending, true) => this.next = Next::PollSince(cx.state.now()),
             (Signal::Failed, true) => {
-                *this.next = cx.error.take_for_user().map_or(Next::End, Next::Fail)
+                this.next = cx.error.take_for_user().map_or(Next::End, Next::Fail)
             }
-            (Signal::End, true) => *this.next = Next::End,
+            (Signal::End, true) => this.next = Next::End,
         }
         first.map_or(Signal::End, |event| yield_event(event, cx.reports))
     }
 
-    fn stop(self: Pin<&mut Self>, stop: Stopping) -> Option<E> {
-        let this = self.project();
+    fn stop(self: Pin<&mut Self>, inner: Pin<&mut O>, stop: Stopping) -> Option<E> {
+        let this = self.get_mut();
         this.queue.clear();
-        match mem::replace(this.next, Next::Poll) {
+        match mem::replace(&mut this.next, Next::Poll) {
             Next::Fail(error) => error.last_failure,
-            _ => this.inner.stop(stop),
+            _ => inner.stop(stop),
         }
     }
 
-    fn delivered(self: Pin<&mut Self>, event: &Self::Ok) {
-        if let ConnectionEvent::Item(item) = event {
-            self.project().inner.delivered(item);
-        }
-    }
-
-    fn holds_item(&self) -> bool {
-        matches!(self.queue.back(), Some(ConnectionEvent::Item(_))) || self.inner.holds_item()
+    fn drain(self: Pin<&mut Self>) -> bool {
+        matches!(self.queue.back(), Some(ConnectionEvent::Item(_)))
     }
 }
-
-// Neither `SingleAttempt` nor `Restart`: a limit or a reset below would take an event for an item.
-impl<O, T, E> Sealed for ConnectionEvents<O, T, E> {}
-#[diagnostic::do_not_recommend]
-impl<O: NoTotal, T, E> NoTotal for ConnectionEvents<O, T, E> {}

@@ -8,7 +8,7 @@ use super::source::FromClosure;
 use crate::base::Error;
 use crate::deadline::Effect;
 use crate::engine::{
-    Closure, Connection, Cx, Forkable, Layer, Operator, Shape, Signal, Stopping, inherit,
+    Closure, Connection, Cx, Forkable, Layer, Operator, Same, Shape, Signal, Stopping, inherit,
 };
 use crate::observe::Event;
 
@@ -41,6 +41,7 @@ where
     F: FnMut(&Error<E>) -> I,
     R: FromClosure<I, O::Shape, Ok = O::Ok, Err = E>,
 {
+    type Values = Same;
     type Err = E;
     type Shape = O::Shape;
 

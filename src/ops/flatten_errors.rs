@@ -1,13 +1,14 @@
 use std::pin::Pin;
 
 use crate::base::Error;
-use crate::engine::{Cx, ErrorSlot, Forkable, Layer, Operator, Signal, Stopping, inherit};
+use crate::engine::{Cx, ErrorSlot, Forkable, Layer, Operator, Same, Signal, Stopping, inherit};
 
 pub struct FlattenErrors;
 
 inherit!(FlattenErrors[]: Restart, NoTotal, SingleAttempt);
 
 impl<O: Operator<Err = Error<E>>, E> Layer<O> for FlattenErrors {
+    type Values = Same;
     type Err = E;
     type Shape = O::Shape;
 

@@ -6,7 +6,8 @@ use tokio::time::Instant;
 
 use crate::base::{Cause, Refusal, Span};
 use crate::engine::{
-    Cx, Forkable, Layer, Observers, Operator, Signal, Stop, Stopping, inherit, run_in_destructor,
+    Cx, Forkable, Layer, Observers, Operator, Same, Signal, Stop, Stopping, inherit,
+    run_in_destructor,
 };
 use crate::guard::{Guard, Outcome};
 use crate::observe::Event;
@@ -110,6 +111,7 @@ fn refuse<T, E>(refusal: Refusal, mut cx: Cx<E>) -> Signal<T> {
 }
 
 impl<O: Operator, G: Guard<O::Err>> Layer<O> for Asking<'_, G, G::Admit, G::Permit> {
+    type Values = Same;
     type Err = O::Err;
     type Shape = O::Shape;
 
@@ -168,6 +170,7 @@ impl<O: Operator, G, A, P> Layer<O> for Guarded<G, A, P>
 where
     G: Guard<O::Err, Admit = A, Permit = P>,
 {
+    type Values = Same;
     type Err = O::Err;
     type Shape = O::Shape;
 

@@ -2,7 +2,7 @@ use std::mem;
 use std::pin::Pin;
 
 use crate::base::{Span, Tick};
-use crate::engine::{Cx, Layer, Many, Operator, Signal, Stopping, inherit};
+use crate::engine::{Cx, Layer, Many, Operator, Same, Signal, Stopping, inherit};
 
 pub struct Heartbeat<F> {
     silence: Span,
@@ -34,6 +34,7 @@ impl<F> Heartbeat<F> {
 }
 
 impl<O: Operator<Shape = Many>, F: FnMut() -> O::Ok> Layer<O> for Heartbeat<F> {
+    type Values = Same;
     type Err = O::Err;
     type Shape = Many;
 

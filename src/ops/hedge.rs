@@ -5,7 +5,8 @@ use std::pin::Pin;
 use super::BudgetAccount;
 use crate::base::{Error, Span, Tick};
 use crate::engine::{
-    Closure, Cx, ErrorSlot, Fork, Forkable, Layer, One, Operator, Signal, Stop, Stopping, inherit,
+    Closure, Cx, ErrorSlot, Fork, Forkable, Layer, One, Operator, Same, Signal, Stop, Stopping,
+    inherit,
 };
 use crate::observe::Event;
 
@@ -190,6 +191,7 @@ impl<O: Operator<Err = E> + Fork, E> Race<O, E> {
 }
 
 impl<O: Operator<Err = E, Shape = One> + Fork, E, F: Fatal<E>> Layer<O> for Hedge<O, E, F> {
+    type Values = Same;
     type Err = E;
     type Shape = One;
 

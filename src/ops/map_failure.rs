@@ -1,13 +1,16 @@
 use std::mem;
 use std::pin::Pin;
 
-use crate::engine::{Closure, Cx, ErrorSlot, Forkable, Layer, Operator, Signal, Stopping, inherit};
+use crate::engine::{
+    Closure, Cx, ErrorSlot, Forkable, Layer, Operator, Same, Signal, Stopping, inherit,
+};
 
 pub struct MapFailure<F>(pub(crate) Closure<F>);
 
 inherit!(MapFailure[F]: Restart, NoTotal, SingleAttempt);
 
 impl<O: Operator, F: FnMut(O::Err) -> E, E> Layer<O> for MapFailure<F> {
+    type Values = Same;
     type Err = E;
     type Shape = O::Shape;
 

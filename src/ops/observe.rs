@@ -5,7 +5,9 @@ use std::pin::Pin;
 use tokio::time::Instant;
 
 use super::maybe_shared::MaybeShared;
-use crate::engine::{Cx, Forkable, Layer, NamedObserver, Operator, Signal, Stopping, inherit};
+use crate::engine::{
+    Cx, Forkable, Layer, NamedObserver, Operator, Same, Signal, Stopping, inherit,
+};
 use crate::observe::{Event, Observer, Outcome};
 
 /// It belongs in a [`StopOnDrop`](crate::engine::StopOnDrop), to report a chain that is dropped.
@@ -37,6 +39,7 @@ impl<N, B> Observe<N, B> {
 }
 
 impl<O: Operator<Err: Display>, N: AsRef<str>, B: Observer> Layer<O> for Observe<N, B> {
+    type Values = Same;
     type Err = O::Err;
     type Shape = O::Shape;
 

@@ -1,6 +1,6 @@
 use std::pin::Pin;
 
-use crate::engine::{Cx, Forkable, Layer, Operator, Propagation, Signal, Stopping, inherit};
+use crate::engine::{Cx, Forkable, Layer, Operator, Propagation, Same, Signal, Stopping, inherit};
 
 /// Only the source knows an attempt's nearest deadline, so this asks it to do the work.
 pub struct PropagateDeadline {
@@ -10,6 +10,7 @@ pub struct PropagateDeadline {
 inherit!(PropagateDeadline[]: Restart, NoTotal, SingleAttempt);
 
 impl<O: Operator> Layer<O> for PropagateDeadline {
+    type Values = Same;
     type Err = O::Err;
     type Shape = O::Shape;
 

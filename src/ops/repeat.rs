@@ -10,7 +10,8 @@ use super::reset::Reset;
 use super::schedule_state::ScheduleState;
 use crate::base::{Deadline, Span, Tick};
 use crate::engine::{
-    Connection, Cx, Layer, Many, NoTotal, Operator, Shape, Signal, Stack, Stop, Stopping, inherit,
+    Connection, Cx, Layer, Many, NoTotal, Operator, Same, Shape, Signal, Stack, Stop, Stopping,
+    inherit,
 };
 use crate::observe::Event;
 use crate::schedule::Schedule;
@@ -122,6 +123,7 @@ impl<S: Schedule> Repeat<S> {
 }
 
 impl<O: Operator, S: Schedule> Layer<O> for Repeat<S> {
+    type Values = Same;
     type Err = O::Err;
     type Shape = Many;
 

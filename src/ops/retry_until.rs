@@ -3,7 +3,7 @@ use std::time::Duration;
 
 use super::schedule_state::ScheduleState;
 use crate::base::{Cause, StopReason, Tick};
-use crate::engine::{Cx, Layer, Operator, Signal, Stopping, inherit};
+use crate::engine::{Cx, Layer, Operator, Same, Signal, Stopping, inherit};
 use crate::observe::Event;
 use crate::schedule::Schedule;
 
@@ -52,6 +52,7 @@ impl<F, S: Schedule> RetryUntil<F, S> {
 }
 
 impl<O: Operator, F: FnMut(&O::Ok) -> bool, S: Schedule> Layer<O> for RetryUntil<F, S> {
+    type Values = Same;
     type Err = O::Err;
     type Shape = O::Shape;
 

@@ -4,8 +4,9 @@ use std::task::Context;
 
 use pin_project::pin_project;
 
+use super::cancel_on::has_come;
 use crate::base::{Cause, ErrorKind};
-use crate::engine::{Cx, Layer, Operator, Shutdown, Signal, Stop, Stopping, inherit};
+use crate::engine::{Cx, Layer, Operator, Same, Shape, Shutdown, Signal, Stop, Stopping, inherit};
 
 /// The signal, until it has come.
 #[pin_project]
@@ -15,23 +16,15 @@ pub struct StopOn<C>(#[pin] pub(crate) Option<C>);
 inherit!(StopOn[C]: NoTotal, SingleAttempt);
 
 impl<O: Operator, C: Future> Layer<O> for StopOn<C> {
+    type Values = Same;
     type Err = O::Err;
     type Shape = O::Shape;
 
     fn poll(self: Pin<&mut Self>, mut inner: Pin<&mut O>, mut cx: Cx<O::Err>) -> Signal<O::Ok> {
-        if inner.holds_item() {
-            return inner.poll_op(cx);
-        }
         let awaited = RefCell::new(self.project().0);
-        let has_come = |task: &mut Context<'_>| {
-            let mut awaited = awaited.borrow_mut();
-            if awaited.as_mut().as_pin_mut().is_some_and(|it| it.poll(task).is_ready()) {
-                awaited.set(None);
-            }
-            awaited.is_none()
-        };
-        // A connection never finishes, so it is not polled again once the signal has come.
-        while !(has_come(cx.state.cx) && O::runs_streams()) {
+        let has_come = |task: &mut Context<'_>| has_come(awaited.borrow_mut().as_mut(), task);
+        // A connection never finishes, so it is only drained once the signal has come.
+        while !(has_come(cx.state.cx) && O::runs_streams()) || inner.as_mut().drain() {
             cx.state.user_code_ran();
             let shutdown = Shutdown { has_come: &has_come, must_wait: Cell::new(false) };
             let (shutdown, report) =
@@ -41,13 +34,14 @@ impl<O: Operator, C: Future> Layer<O> for StopOn<C> {
             if !matches!(signal, Signal::Pending) || awaited.borrow().is_some() {
                 return signal;
             }
-            if O::runs_streams() || !shutdown.value.must_wait.get() {
-                break;
-            }
             // What was running may have been dropped later in the same poll. Another poll tells.
             let report = report.value.get();
-            if report.cut.is_none() && !report.race_ended {
-                return signal;
+            if !O::runs_streams() && shutdown.value.must_wait.get() {
+                if report.cut.is_none() && !report.race_ended {
+                    return signal;
+                }
+            } else if !(O::Shape::MANY && inner.as_mut().drain()) {
+                break;
             }
         }
         let last_failure = inner.stop(cx.stopping(Stop::Aborted(ErrorKind::Cancelled)));

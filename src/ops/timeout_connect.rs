@@ -4,7 +4,7 @@ use std::pin::Pin;
 use super::timeout;
 use crate::base::{ErrorKind, Span, Tick};
 use crate::engine::{
-    Connection, Cx, Layer, Limit, LimitKind, Many, Operator, Signal, Stopping, inherit,
+    Connection, Cx, Layer, Limit, LimitKind, Many, Operator, Same, Signal, Stopping, inherit,
 };
 
 pub struct TimeoutConnect {
@@ -49,6 +49,7 @@ impl TimeoutConnect {
 }
 
 impl<O: Operator<Shape = Many>> Layer<O> for TimeoutConnect {
+    type Values = Same;
     type Err = O::Err;
     type Shape = Many;
 

@@ -3,7 +3,7 @@ use std::pin::Pin;
 use super::timeout;
 use crate::base::{ErrorKind, Span, Tick};
 use crate::engine::{
-    Cx, Forkable, Layer, Limit, LimitKind, Operator, Shape, Signal, Stopping, inherit,
+    Cx, Forkable, Layer, Limit, LimitKind, Operator, Same, Shape, Signal, Stopping, inherit,
 };
 
 pub struct TimeoutEach {
@@ -59,31 +59,40 @@ impl TimeoutEach {
             due
         };
         let limit = cx.limits.prepend(Limit { kind, length: self.limit, due });
-        // Each item moves a stream's limit, so it is no deadline of the whole attempt.
-        let within = if O::Shape::MANY {
-            Cx { limits: limit.list(), cutoff: cx.cutoff.min(due), ..cx.reborrow() }
-        } else {
-            cx.within(&limit)
-        };
-        let mut signal = inner.as_mut().poll_op(within);
-        if let Signal::Pending = signal {
-            // No limit needs no clock.
-            if self.limit == Span::FOREVER {
-                return signal;
+        let mut is_draining = false;
+        let signal = loop {
+            // Each item moves a stream's limit, so it is no deadline of the whole attempt.
+            let within = if O::Shape::MANY {
+                Cx { limits: limit.list(), cutoff: cx.cutoff.min(due), ..cx.reborrow() }
+            } else {
+                cx.within(&limit)
+            };
+            let signal = inner.as_mut().poll_op(within);
+            match signal {
+                // No limit needs no clock.
+                Signal::Pending if self.limit == Span::FOREVER => return signal,
+                Signal::Pending => {}
+                // It comes too late to lift the limit.
+                Signal::Value(_) if is_draining => return signal,
+                _ => break signal,
             }
             let due = self.due(cx.reborrow());
             if !cx.is_due(due) {
                 cx.reports.update(|report| report.limits_silence = true);
                 return signal;
             }
-            signal = timeout::expire(inner, limit.value.deadline(), cx.reborrow());
-        }
+            is_draining = O::Shape::MANY && inner.as_mut().drain();
+            if !is_draining {
+                break timeout::expire(inner, limit.value.deadline(), cx.reborrow());
+            }
+        };
         self.due = None;
         signal
     }
 }
 
 impl<O: Operator> Layer<O> for TimeoutEach {
+    type Values = Same;
     type Err = O::Err;
     type Shape = O::Shape;
 

@@ -3,7 +3,7 @@ use std::pin::Pin;
 
 use super::TimeoutEach;
 use crate::base::Span;
-use crate::engine::{Closure, Cx, Forkable, Layer, Operator, Signal, Stopping, inherit};
+use crate::engine::{Closure, Cx, Forkable, Layer, Operator, Same, Signal, Stopping, inherit};
 use crate::schedule::{Schedule, Step, fresh_seed};
 
 pub struct TimeoutEachFrom<S> {
@@ -49,6 +49,7 @@ impl<S: Schedule> TimeoutEachFrom<S> {
 }
 
 impl<O: Operator, S: Schedule> Layer<O> for TimeoutEachFrom<S> {
+    type Values = Same;
     type Err = O::Err;
     type Shape = O::Shape;
 

@@ -2,7 +2,7 @@ use std::pin::Pin;
 
 use super::TimeoutEach;
 use crate::base::Span;
-use crate::engine::{Cx, Layer, LimitKind, Many, Operator, Signal, Stopping, inherit};
+use crate::engine::{Cx, Layer, LimitKind, Many, Operator, Same, Signal, Stopping, inherit};
 
 pub struct TimeoutFirst {
     limit: TimeoutEach,
@@ -19,6 +19,7 @@ impl TimeoutFirst {
 }
 
 impl<O: Operator<Shape = Many>> Layer<O> for TimeoutFirst {
+    type Values = Same;
     type Err = O::Err;
     type Shape = Many;
 
@@ -30,7 +31,7 @@ impl<O: Operator<Shape = Many>> Layer<O> for TimeoutFirst {
             self.limit.poll_as(LimitKind::FirstItem, inner, Cx { awaits_first_item: true, ..cx })
         };
         if !matches!(signal, Signal::Pending) {
-            self.has_item = matches!(signal, Signal::Value(_));
+            self.has_item = matches!(signal, Signal::Value(_)) && !self.limit.is_running();
         }
         signal
     }

@@ -5,7 +5,8 @@ use tokio::time::Instant;
 use super::timeout;
 use crate::base::{ErrorKind, Span, Tick};
 use crate::engine::{
-    Cx, Forkable, Layer, Limit, LimitKind, Operator, PollState, Shape, Signal, Stopping, inherit,
+    Cx, Forkable, Layer, Limit, LimitKind, Operator, PollState, Same, Shape, Signal, Stopping,
+    inherit,
 };
 
 pub struct TimeoutTotal<L = Span> {
@@ -62,6 +63,7 @@ impl<L: Setting> TimeoutTotal<L> {
 }
 
 impl<O: Operator, L: Setting> Layer<O> for TimeoutTotal<L> {
+    type Values = Same;
     type Err = O::Err;
     type Shape = O::Shape;
 
@@ -71,19 +73,26 @@ impl<O: Operator, L: Setting> Layer<O> for TimeoutTotal<L> {
         let due = this.due(cx.reborrow());
         let limit = cx.limits.prepend(this.setting.limit(cx.began, due));
         // A stream that is always ready would outlive its deadline. Only an item that was already
-        // being waited for may still come out.
-        let is_awaited = !O::Shape::MANY || cx.state.was_pending() || inner.holds_item();
-        if is_awaited || cx.state.is_before(due) {
-            let signal = inner.as_mut().poll_op(cx.within(&limit));
-            if !matches!(signal, Signal::Pending) {
-                if signal.is_last::<O::Shape>() {
-                    this.due = None;
+        // being waited for, or that an operator holds, may still come out.
+        let is_awaited = !O::Shape::MANY || cx.state.was_pending();
+        let mut may_poll = is_awaited || cx.state.is_before(due) || inner.as_mut().drain();
+        loop {
+            if may_poll {
+                let signal = inner.as_mut().poll_op(cx.within(&limit));
+                if !matches!(signal, Signal::Pending) {
+                    if signal.is_last::<O::Shape>() {
+                        this.due = None;
+                    }
+                    return signal;
                 }
-                return signal;
             }
-        }
-        if !cx.is_due(due) {
-            return Signal::Pending;
+            if !cx.is_due(due) {
+                return Signal::Pending;
+            }
+            may_poll = O::Shape::MANY && inner.as_mut().drain();
+            if !may_poll {
+                break;
+            }
         }
         this.due = None;
         timeout::expire(inner, limit.value.deadline(), cx)

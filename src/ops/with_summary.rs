@@ -2,9 +2,7 @@ use std::fmt;
 use std::pin::Pin;
 use std::time::Duration;
 
-use pin_project::pin_project;
-
-use crate::engine::{Cx, NoTotal, Operator, Restart, Restartable, Sealed, Signal, Stopping};
+use crate::engine::{Cx, Layer, Operator, Signal, Stopping, Values, inherit};
 
 /// The attempts and the time that it took to get a value, from
 /// [`with_summary`](crate::Chain::with_summary).
@@ -50,54 +48,36 @@ impl fmt::Display for CallSummary {
     }
 }
 
-/// It changes the type of the values, which no [`Layer`](crate::engine::Layer) can.
-#[pin_project]
-pub struct WithSummary<O>(#[pin] pub(crate) O);
+pub struct WithSummary;
 
-impl<O: Operator> Operator for WithSummary<O> {
-    type Ok = (O::Ok, CallSummary);
-    type Err = O::Err;
-    type Shape = O::Shape;
+inherit!(WithSummary[]: Restart, NoTotal);
 
-    fn runs_streams() -> bool {
-        O::runs_streams()
-    }
-
-    fn poll_op(self: Pin<&mut Self>, mut cx: Cx<O::Err>) -> Signal<Self::Ok> {
-        match self.project().0.poll_op(cx.reborrow()) {
-            Signal::Value(value) => {
-                let elapsed = cx.state.now().since(cx.began).duration();
-                Signal::Value((value, CallSummary { attempts: *cx.state.attempts(), elapsed }))
-            }
-            Signal::Pending => Signal::Pending,
-            Signal::Failed => Signal::Failed,
-            Signal::End => Signal::End,
-        }
-    }
-
-    fn stop(self: Pin<&mut Self>, stop: Stopping) -> Option<O::Err> {
-        self.project().0.stop(stop)
-    }
+impl<T> Values<T> for WithSummary {
+    type Ok = (T, CallSummary);
 
     #[inline]
-    fn delivered(self: Pin<&mut Self>, item: &Self::Ok) {
-        self.project().0.delivered(&item.0);
-    }
-
-    #[inline]
-    fn holds_item(&self) -> bool {
-        self.0.holds_item()
+    fn original(value: &Self::Ok) -> Option<&T> {
+        Some(&value.0)
     }
 }
 
-impl<O> Sealed for WithSummary<O> {}
-#[diagnostic::do_not_recommend]
-impl<O: NoTotal> NoTotal for WithSummary<O> {}
-#[diagnostic::do_not_recommend]
-impl<O: Restart> Restart for WithSummary<O> {}
+impl<O: Operator> Layer<O> for WithSummary {
+    type Values = Self;
+    type Err = O::Err;
+    type Shape = O::Shape;
 
-impl<O: Restartable> Restartable for WithSummary<O> {
-    fn expect_restarts(&mut self) {
-        self.0.expect_restarts();
+    fn poll(
+        self: Pin<&mut Self>,
+        inner: Pin<&mut O>,
+        mut cx: Cx<O::Err>,
+    ) -> Signal<(O::Ok, CallSummary)> {
+        inner.poll_op(cx.reborrow()).map(|value| {
+            let elapsed = cx.state.now().since(cx.began).duration();
+            (value, CallSummary { attempts: *cx.state.attempts(), elapsed })
+        })
+    }
+
+    fn stop(self: Pin<&mut Self>, inner: Pin<&mut O>, stop: Stopping) -> Option<O::Err> {
+        inner.stop(stop)
     }
 }

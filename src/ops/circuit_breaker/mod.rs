@@ -13,7 +13,7 @@ use health::Health;
 use crate::base::{Cause, Error, ErrorKind};
 use crate::breaker::Class;
 use crate::engine::{
-    Closure, Cx, Forkable, Layer, Operator, Shape, Signal, Stop, Stopping, inherit,
+    Closure, Cx, Forkable, Layer, Operator, Same, Shape, Signal, Stop, Stopping, inherit,
 };
 
 /// A policy only lends it the admission.
@@ -74,6 +74,7 @@ impl<O, C: Classifier<O::Err>, A: BorrowMut<Admission> + Unpin> Layer<O> for Bre
 where
     O: Operator<Err: Display>,
 {
+    type Values = Same;
     type Err = O::Err;
     type Shape = O::Shape;
 

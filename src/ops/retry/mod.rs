@@ -19,7 +19,7 @@ pub use verdict::Verdict;
 
 use crate::base::{Cause, Deadline, Span, StopReason, Tick};
 use crate::engine::{
-    Connection, Cx, Forkable, Layer, Limits, Operator, Shape, Signal, Stopping, inherit,
+    Connection, Cx, Forkable, Layer, Limits, Operator, Same, Shape, Signal, Stopping, inherit,
 };
 
 pub struct Retry<A: ?Sized, E, X = ()> {
@@ -194,6 +194,7 @@ fn for_wait<'s, 'b, 'c, S: Shape, E>(cx: &'s mut Cx<'_, 'b, 'c, E>) -> Cx<'s, 'b
 }
 
 impl<O: Operator<Err = E>, A: Rules<E> + ?Sized, E, X: Settings<E>> Layer<O> for Retry<A, E, X> {
+    type Values = Same;
     type Err = E;
     type Shape = O::Shape;
 

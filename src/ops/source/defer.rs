@@ -11,8 +11,8 @@ use super::slot::{Slot, set};
 use super::{Attempt, Resubscribe};
 use crate::base::Tick;
 use crate::engine::{
-    Closure, Cx, Forkable, Operator, PollState, Restart, Restartable, Shape, Signal, Source,
-    Stopping,
+    Closure, Cx, Forkable, Operator, PollState, Progress, Restart, Restartable, Shape, Signal,
+    Source, Stopping,
 };
 
 /// A way to make attempts.
@@ -27,7 +27,7 @@ pub trait Factory<B: Body<S>, S> {
 
     fn make(&mut self, state: &mut PollState, deadline: Tick) -> Option<B>;
 
-    fn delivered(&mut self, _: &B::Ok) {}
+    fn note(&mut self, _: Progress<B::Ok>) {}
 }
 
 /// A factory whose attempts may run at the same time.
@@ -111,9 +111,9 @@ impl<F: Factory<B, S>, B: Body<S>, S: Shape> Operator for Defer<F, B, S> {
     }
 
     #[inline]
-    fn delivered(self: Pin<&mut Self>, item: &B::Ok) {
+    fn note(self: Pin<&mut Self>, progress: Progress<B::Ok>) {
         if S::MANY {
-            self.project().factory.get().delivered(item);
+            self.project().factory.get().note(progress);
         }
     }
 }

@@ -1,13 +1,15 @@
 use super::body::FromClosure;
 use super::{Attempt, Factory, Plain, WithAttempt};
 use crate::base::Tick;
-use crate::engine::{Many, PollState};
+use crate::engine::{Holder, Many, PollState, Progress};
 
 /// Connects from a cursor that follows the delivered items.
 pub struct Resume<C, F, A> {
     pub(crate) cursor: C,
     pub(crate) connect: F,
     pub(crate) advance: A,
+    /// Where the cursor was before the first of the items that each holder has.
+    pub(crate) marks: Vec<(Holder, C)>,
 }
 
 /// The closure that connects, with or without the attempt.
@@ -46,7 +48,23 @@ where
         })
     }
 
-    fn delivered(&mut self, item: &B::Ok) {
-        (self.advance)(&mut self.cursor, item);
+    #[inline]
+    fn note(&mut self, progress: Progress<B::Ok>) {
+        let Self { cursor, advance, marks, .. } = self;
+        let find = |marks: &[(Holder, C)], holder| marks.iter().position(|mark| mark.0 == holder);
+        let mut take = |holder| find(marks, holder).map(|index| marks.swap_remove(index).1);
+        match progress {
+            Progress::Item(item, to) => {
+                if let Some(to) = to.filter(|&to| find(marks, to).is_none()) {
+                    marks.push((to, cursor.clone()));
+                }
+                advance(cursor, item);
+            }
+            Progress::Passed(holder, to) => {
+                let mark = take(holder);
+                marks.extend(to.filter(|&to| find(marks, to).is_none()).zip(mark));
+            }
+            Progress::Lost(holder) => take(holder).into_iter().for_each(|mark| *cursor = mark),
+        }
     }
 }

@@ -10,7 +10,7 @@ use crate::base::{Error, Span};
 use crate::breaker::CircuitBreaker;
 use crate::chain::{Chain, chain};
 use crate::engine::{
-    Cx, FutureOp, Layer, One, Operator, Restart, Signal, Stack, StopOnDrop, Stopping, inherit,
+    Cx, FutureOp, Layer, One, Operator, Restart, Same, Signal, Stack, StopOnDrop, Stopping, inherit,
 };
 use crate::guard::{Bulkhead, RateLimiter};
 use crate::ops::{
@@ -179,6 +179,7 @@ impl<O, R: Rules<E>, C: Classifier<E>, E: Display> Layer<O> for PolicyLayers<R, 
 where
     O: Operator<Err = E, Shape = One>,
 {
+    type Values = Same;
     type Err = E;
     type Shape = One;
 

@@ -2,7 +2,7 @@
 
 use std::pin::Pin;
 
-use crate::engine::{Cx, Layer, One, Operator, Signal, Stack, Stopping};
+use crate::engine::{Cx, Layer, One, Operator, Same, Signal, Stack, Stopping};
 use crate::guard::{Bulkhead, Guard, RateLimiter};
 use crate::ops::{Asking, Classified, Classifier, GuardState, TimeoutEach};
 
@@ -58,6 +58,7 @@ pub(super) struct Limited<'a, C> {
 }
 
 impl<T, E, C: Classifier<E> + Clone + Unpin> Layer<Call<'_, T, E>> for Limited<'_, C> {
+    type Values = Same;
     type Err = E;
     type Shape = One;
 

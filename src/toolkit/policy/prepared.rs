@@ -12,8 +12,8 @@ use crate::breaker::{CircuitBreaker, Class};
 use crate::chain::{Chain, into_op};
 use crate::deadline::Effect;
 use crate::engine::{
-    Cx, FutureOp, Layer, NoTotal, One, Operator, Restart, Signal, SingleAttempt, Stack, Stopping,
-    inherit,
+    Cx, FutureOp, Layer, NoTotal, One, Operator, Restart, Same, Signal, SingleAttempt, Stack,
+    Stopping, inherit,
 };
 use crate::ops::source::Attempt;
 use crate::ops::{Admission, Breaker, ByError, TimeoutEach, Verdict};
@@ -108,6 +108,7 @@ where
     R: Future<Output = Result<Option<CircuitBreaker>, E>>,
     C: FnMut(&Error<E>) -> Class,
 {
+    type Values = Same;
     type Err = E;
     type Shape = One;
 
