@@ -4,7 +4,7 @@ use std::pin::Pin;
 use super::timeout;
 use crate::base::{ErrorKind, Span, Tick};
 use crate::engine::{
-    Connection, Cx, Layer, Limit, LimitKind, Operator, Signal, Stopping, inherit,
+    Connection, Cx, Layer, Limit, LimitKind, Operator, Same, Signal, Stopping, inherit,
 };
 
 pub struct TimeoutConnect {
@@ -53,6 +53,7 @@ impl TimeoutConnect {
 }
 
 impl<O: Operator> Layer<O> for TimeoutConnect {
+    type Values = Same;
     type Err = O::Err;
     type Shape = O::Shape;
 

@@ -13,7 +13,7 @@ use health::Health;
 use crate::base::{Cause, Error, ErrorKind};
 use crate::breaker::Class;
 use crate::engine::{
-    Closure, Cx, Forkable, Layer, Operator, Shape, Signal, Stop, Stopping, inherit,
+    Closure, Cx, Forkable, Layer, Operator, Same, Shape, Signal, Stop, Stopping, inherit,
 };
 
 pub struct Breaker<C = AllFailures, A = Admission, H = Health> {
@@ -81,6 +81,7 @@ where
     H: BorrowMut<Health> + Unpin,
     O: Operator<Err: Display>,
 {
+    type Values = Same;
     type Err = O::Err;
     type Shape = O::Shape;
 

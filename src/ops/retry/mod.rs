@@ -19,7 +19,7 @@ pub use verdict::Verdict;
 
 use crate::base::{Cause, Span, StopReason, Tick};
 use crate::engine::{
-    Connection, Cx, Forkable, Layer, Limits, Operator, Shape, Signal, Stopping, inherit,
+    Connection, Cx, Forkable, Layer, Limits, Operator, Same, Shape, Signal, Stopping, inherit,
 };
 
 pub struct Retry<A: ?Sized, E, X = ()> {
@@ -52,6 +52,12 @@ impl<A, E, X> Retry<A, E, X> {
 
     pub(crate) fn with<Y>(self, setting: Y) -> Retry<A, E, (X, Y)> {
         Retry::new(self.rules, (self.settings, setting))
+    }
+}
+
+impl<A: ?Sized, E, X> Retry<A, E, X> {
+    pub(crate) fn start_at(&mut self, time: Tick) {
+        self.progress.began = Some(time);
     }
 }
 
@@ -195,6 +201,7 @@ fn for_wait<'s, 'b, 'c, S: Shape, E>(cx: &'s mut Cx<'_, 'b, 'c, E>) -> Cx<'s, 'b
 }
 
 impl<O: Operator<Err = E>, A: Rules<E> + ?Sized, E, X: Settings<E>> Layer<O> for Retry<A, E, X> {
+    type Values = Same;
     type Err = E;
     type Shape = O::Shape;
 

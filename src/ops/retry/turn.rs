@@ -90,8 +90,17 @@ impl Turn {
             }
             _ => None,
         };
-        if retry.is_some() || !cx.budgets.iter().any(|below| below.is_same(&self.budget)) {
-            self.budget.note_answer(retry);
+        match retry {
+            Some(_) => self.budget.note_answer(retry),
+            None => self.answered_unpaid(cx),
+        }
+    }
+
+    /// Counts an answer that has cost no retry, unless a layer below has the same budget.
+    #[cfg_attr(not(debug_assertions), inline(always))]
+    pub(crate) fn answered_unpaid<E>(&self, cx: &Cx<E>) {
+        if !cx.budgets.iter().any(|below| below.is_same(&self.budget)) {
+            self.budget.note_answer(None);
         }
     }
 

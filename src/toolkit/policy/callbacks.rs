@@ -8,7 +8,7 @@ use super::Layers;
 use crate::base::{Error, Span};
 use crate::breaker::Class;
 use crate::deadline::Effect;
-use crate::engine::{Cx, Layer, Operator, Signal, Stack, StopOnDrop, Stopping, inherit};
+use crate::engine::{Same, Cx, Layer, Operator, Signal, Stack, StopOnDrop, Stopping, inherit};
 use crate::ops::source::Attempt;
 use crate::ops::{AllFailures, Classifier, Rules};
 
@@ -52,6 +52,7 @@ where
     H: Hook<E>,
     E: Display,
 {
+    type Values = Same;
     type Err = E;
     type Shape = O::Shape;
 
@@ -59,11 +60,18 @@ where
     fn poll(
         self: Pin<&mut Self>,
         inner: Pin<&mut StopOnDrop<Stack<O, Layers<R, E>>>>,
-        cx: Cx<E>,
+        mut cx: Cx<E>,
     ) -> Signal<O::Ok> {
         inner.poll_with(|stack| {
-            let stack = stack.project();
-            Layers::<dyn Rules<E>, E>::poll(stack.layer.get_mut(), stack.inner, self.get_mut(), cx)
+            let mut stack = stack.project();
+            let layers = stack.layer.get_mut();
+            match layers.poll_directly(stack.inner.as_mut(), cx.reborrow()) {
+                Ok(signal) => signal,
+                Err(replay) => {
+                    let (call, cx) = (stack.inner, cx.reborrow());
+                    Layers::<dyn Rules<E>, E>::poll(layers, call, replay, self.get_mut(), cx)
+                }
+            }
         })
     }
 

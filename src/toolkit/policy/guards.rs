@@ -12,7 +12,7 @@ use super::layers::{Action, Call, below};
 use super::limits::Limits;
 use crate::base::{Error, Span};
 use crate::breaker::CircuitBreaker;
-use crate::engine::{Cx, Layer, Operator, Shape, Signal, Stopping};
+use crate::engine::{Same, Cx, Layer, Operator, Shape, Signal, Stopping};
 use crate::observe::{Event, Observer};
 use crate::ops::{Admission, AllFailures, Breaker, ByError, Classifier, Observe};
 
@@ -95,6 +95,7 @@ struct Admitting<'a, 'b, E> {
 }
 
 impl<O: Operator<Err = E>, E: Display> Layer<O> for Admitting<'_, '_, E> {
+    type Values = Same;
     type Err = E;
     type Shape = O::Shape;
 

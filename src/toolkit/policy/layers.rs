@@ -9,11 +9,12 @@ use super::callbacks::{Callbacks, DynCallbacks};
 use super::guards::Guards;
 use super::outage::{Connections, Outage};
 use super::{Policy, Shared, Waits};
-use crate::base::Span;
+use crate::base::{Span, Tick};
+use crate::budget::RetryBudget;
 use crate::breaker::CircuitBreaker;
 use crate::chain::{Chain, chain};
 use crate::engine::{
-    Cx, Layer, Many, Operator, Restart, Shape, Signal, Stack, StopOnDrop, Stopping, inherit,
+    Same, Limit, LimitKind, Cx, Layer, Many, Operator, Restart, Shape, Signal, Stack, StopOnDrop, Stopping, inherit,
 };
 use crate::ops::{
     GiveUpEarly, PropagateDeadline, Reset, Retry, RetryDefaults, Rule, Rules, TimeoutConnect,
@@ -68,6 +69,8 @@ struct Feed {
 /// A chain is moved while it is built, so the guards' large state is made in place by the first poll.
 #[expect(clippy::large_enum_variant, reason = "a call allocates nothing")]
 enum Stage {
+    /// A future without guards, which is polled [directly](Layers::poll_directly) while it can be.
+    Direct { began: Option<Tick> },
     Unguarded,
     Unpolled { shared: Arc<Shared>, key: Option<Box<str>> },
     Polled(Guards),
@@ -95,10 +98,11 @@ impl<F, E: Display> Layers<Rule<F, Waits>, E> {
     {
         inner.expect_restarts();
         let (attempt, total) = time_limits(policy);
-        let turn = turn_of(policy, retries, attempt);
+        let budget = budget_of(policy, retries);
         let shared = policy.shared.clone();
         let reset = S::MANY.then(|| Box::new(<Many as RetryDefaults<E>>::SETTINGS));
         let connect = TimeoutConnect::new(attempt);
+        let turn = budget.map(|budget| Turn::new(budget, attempt));
         let layer = Self {
             feed: S::MANY.then(|| Box::new(Feed { connect, outage: Outage::new(total) })),
             each: TimeoutEach::new(if S::MANY { Span::limit(policy.idle_timeout) } else { attempt }),
@@ -110,7 +114,8 @@ impl<F, E: Display> Layers<Rule<F, Waits>, E> {
             propagate: PropagateDeadline { is_on: policy.propagates_deadline },
             guards: match shared {
                 Some(shared) => Stage::Unpolled { shared, key: None },
-                None => Stage::Unguarded,
+                None if S::MANY || policy.propagates_deadline => Stage::Unguarded,
+                None => Stage::Direct { began: None },
             },
         };
         chain!(Stack {
@@ -127,9 +132,9 @@ fn time_limits(policy: &Policy) -> (Span, Span) {
 
 /// A call that cannot retry has no part in the policy's own budget.
 #[inline(never)]
-fn turn_of(policy: &Policy, retries: u32, attempt_limit: Span) -> Option<Turn> {
+fn budget_of(policy: &Policy, retries: u32) -> Option<RetryBudget> {
     let budget = if retries > 0 { policy.budget.get() } else { policy.budget.given() };
-    budget.map(|budget| Turn::new(budget.clone(), attempt_limit))
+    budget.cloned()
 }
 
 impl<R: ?Sized, E> Layers<R, E> {
@@ -144,9 +149,78 @@ impl<R: ?Sized, E> Layers<R, E> {
 
     /// A hook runs among the guards.
     pub(super) fn expect_hook(&mut self) {
-        if let Stage::Unguarded = self.guards {
+        if let Stage::Unguarded | Stage::Direct { .. } = self.guards {
             self.guards = Stage::Unpolled { shared: Arc::default(), key: None };
         }
+    }
+
+    /// Polls a first attempt with the context that the stack would give it, at a fraction of the
+    /// cost. Once it fails or is due, the stack must take over from the signal in `Err`, if any.
+    #[cfg_attr(not(debug_assertions), inline(always))]
+    pub(super) fn poll_directly<O: Operator<Err = E>>(
+        &mut self,
+        call: Pin<&mut O>,
+        mut cx: Cx<E>,
+    ) -> Result<Signal<O::Ok>, Option<Replay>> {
+        let Stage::Direct { began } = &mut self.guards else { return Err(None) };
+        if O::Shape::MANY || !cx.observers.is_empty() || !cx.reports.is_empty() {
+            return Err(None);
+        }
+        let start = *began.get_or_insert_with(|| cx.state.now());
+        let limit = |kind, length| Limit { kind, length, due: start.plus(length) };
+        let total = cx.limits.prepend(limit(LimitKind::Total, self.total.limit()));
+        let each = total.list().prepend(limit(LimitKind::Each, self.each.limit()));
+        let ((_, (turn, _)), _) = &self.retry.settings;
+        let counted = turn.as_ref().map(|turn| cx.budgets.prepend(&turn.budget));
+        let budgets = counted.as_ref().map_or(cx.budgets, |node| node.list());
+        match call.poll_op(Cx { budgets, ..cx.within(&total).within(&each) }) {
+            Signal::Pending if cx.state.has_reached(each.value.due.min(total.value.due)) => {
+                Err(Some(Replay::Pending))
+            }
+            Signal::Pending => Ok(Signal::Pending),
+            Signal::Failed => Err(Some(Replay::Failed)),
+            answer => {
+                *began = None;
+                turn.iter().for_each(|turn| turn.answered_unpaid(&cx));
+                Ok(answer)
+            }
+        }
+    }
+
+    /// Starts the layers as if they had been polled all along.
+    fn catch_up(&mut self) {
+        if let Stage::Direct { began: Some(began) } = self.guards {
+            self.each.start_at(began);
+            self.retry.start_at(began);
+            self.total.start_at(began);
+        }
+        if let Stage::Direct { .. } = self.guards {
+            self.guards = Stage::Unguarded;
+        }
+    }
+}
+
+/// A layer that gives the signal of a direct poll, in place of polling the call again.
+pub(super) enum Replay {
+    Pending,
+    Failed,
+}
+
+impl<O: Operator> Layer<O> for Option<Replay> {
+    type Values = Same;
+    type Err = O::Err;
+    type Shape = O::Shape;
+
+    fn poll(self: Pin<&mut Self>, inner: Pin<&mut O>, cx: Cx<O::Err>) -> Signal<O::Ok> {
+        match self.get_mut().take() {
+            Some(Replay::Pending) => Signal::Pending,
+            Some(Replay::Failed) => Signal::Failed,
+            None => inner.poll_op(cx),
+        }
+    }
+
+    fn stop(self: Pin<&mut Self>, inner: Pin<&mut O>, stop: Stopping) -> Option<O::Err> {
+        inner.stop(stop)
     }
 }
 
@@ -155,26 +229,12 @@ impl<E: Display> Layers<dyn Rules<E> + '_, E> {
     pub(super) fn poll<T, S: Shape>(
         &mut self,
         call: Call<T, E, S>,
-        callbacks: &mut dyn DynCallbacks<E>,
-        cx: Cx<E>,
-    ) -> Signal<T> {
-        if S::MANY || !matches!(self.guards, Stage::Unguarded) {
-            return self.poll_stack(call, callbacks, cx);
-        }
-        // All that `with_stack` would stack, without its indirect calls.
-        let call = Stack { inner: call, layer: &mut self.each };
-        let call = Stack { inner: call, layer: &mut self.retry };
-        let call = Stack { inner: call, layer: &mut self.total };
-        Pin::new(&mut Stack { inner: call, layer: &mut self.propagate }).poll_op(cx)
-    }
-
-    #[inline(never)]
-    fn poll_stack<T, S: Shape>(
-        &mut self,
-        call: Call<T, E, S>,
+        replay: Option<Replay>,
         callbacks: &mut dyn DynCallbacks<E>,
         mut cx: Cx<E>,
     ) -> Signal<T> {
+        self.catch_up();
+        below!(call, replay.map(Some));
         if let Stage::Unpolled { shared, key } = &self.guards {
             let key = (!callbacks.hook().chooses_key()).then(|| key.as_deref().unwrap_or_default());
             let breaker = key.and_then(|key| shared.breaker_for(key));
@@ -199,6 +259,7 @@ impl<E: Display> Layers<dyn Rules<E> + '_, E> {
         callbacks: &mut dyn DynCallbacks<E>,
         stop: Stopping,
     ) -> Option<E> {
+        self.catch_up();
         let mut last_failure = None;
         self.with_stack(call, callbacks, &mut |stack| last_failure = stack.stop(stop));
         last_failure
@@ -213,7 +274,7 @@ impl<E: Display> Layers<dyn Rules<E> + '_, E> {
         let Self { each, feed, guards, total, propagate, retry } = self;
         let feed = feed.as_deref_mut().filter(|_| S::MANY);
         let (connect, outage) = feed.map(|feed| (&mut feed.connect, &feed.outage)).unzip();
-        let (guards, observe) = match guards {
+        let (guards, mut observe) = match guards {
             Stage::Polled(Guards { attempt, observe }) => (Some(attempt), observe.as_mut()),
             _ => (None, None),
         };
@@ -221,7 +282,6 @@ impl<E: Display> Layers<dyn Rules<E> + '_, E> {
         if connect.as_ref().is_some_and(|connect| !connect.is_connected()) {
             *each = TimeoutEach::new(each.limit());
         }
-        let mut observe = observe;
         let mut below_guards = |call: Call<T, E, S>| {
             below!(call, outage.filter(|_| S::MANY).map(Connections));
             below!(call, Some(&mut *retry));
@@ -242,11 +302,12 @@ impl<E: Display> Layers<dyn Rules<E> + '_, E> {
 
 /// Only a destructor comes this way, and a drop needs no callback.
 impl<O: Operator<Err = E>, R: Rules<E>, E: Display> Layer<O> for Layers<R, E> {
+    type Values = Same;
     type Err = E;
     type Shape = O::Shape;
 
     fn poll(self: Pin<&mut Self>, inner: Pin<&mut O>, cx: Cx<E>) -> Signal<O::Ok> {
-        Layers::<dyn Rules<E>, E>::poll(self.get_mut(), inner, &mut Callbacks::default(), cx)
+        Layers::<dyn Rules<E>, E>::poll(self.get_mut(), inner, None, &mut Callbacks::default(), cx)
     }
 
     fn stop(self: Pin<&mut Self>, inner: Pin<&mut O>, stop: Stopping) -> Option<E> {

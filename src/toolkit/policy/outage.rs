@@ -8,7 +8,7 @@ use std::pin::Pin;
 use std::time::Duration;
 
 use crate::base::{Span, Tick};
-use crate::engine::{Cx, Layer, Limit, LimitKind, Operator, Signal, Stopping, Uptime};
+use crate::engine::{Same, Cx, Layer, Limit, LimitKind, Operator, Signal, Stopping, Uptime};
 use crate::ops::expire;
 
 /// The uptime that ends an outage without an item, unless half of the total is shorter.
@@ -59,6 +59,7 @@ impl Outage {
 }
 
 impl<O: Operator> Layer<O> for &Outage {
+    type Values = Same;
     type Err = O::Err;
     type Shape = O::Shape;
 
@@ -98,6 +99,7 @@ impl<O: Operator> Layer<O> for &Outage {
 pub(super) struct Connections<'a>(pub(super) &'a Outage);
 
 impl<O: Operator> Layer<O> for Connections<'_> {
+    type Values = Same;
     type Err = O::Err;
     type Shape = O::Shape;
 
