@@ -40,19 +40,15 @@ fn guards_show_their_settings_and_state() {
 #[test]
 fn a_policy_shows_what_is_set_and_the_names_of_its_observers() {
     assert_shows(
-        Policy::default(),
-        "Policy { total: 60s, attempt_timeout: None, schedule: None, retries: None, \
-         breaker: None, budget: Some(RetryBudget { percent: 20, floor_per_second: 2, window: 50s, \
-         remaining: 100 }), observers: [] }",
-    );
-    assert_shows(
         Policy::new(SECOND)
             .retries(3)
             .no_budget()
             .schedule(from_fn(|_| None))
             .observe("db", |_: &str, _: &Event| {}),
-        "Policy { total: 1s, attempt_timeout: None, schedule: Some(Schedule { .. }), \
-         retries: Some(3), breaker: None, budget: None, observers: [\"db\"] }",
+        "Policy { settings: Settings { total: Some(1s), attempt_timeout: None, idle_timeout: None, \
+         retries: Some(3), propagates_deadline: false, breaker: None, breakers: None, budget: None, \
+         bulkhead: None, rate_limiter: None }, schedule: Some(Schedule { .. }), guards: 0, \
+         observers: [\"db\"] }",
     );
     let built_in = format!("{:?}", Policy::default().schedule(fixed(SECOND)));
     assert!(built_in.contains(&format!("schedule: Some({:?})", fixed(SECOND))), "{built_in}");

@@ -18,6 +18,7 @@ use std::{
 
 use futures::Stream;
 use persevere::{
+    Policy,
     prelude::*,
     schedule::{Backoff, exponential, immediate},
 };
@@ -72,6 +73,13 @@ fn ours(
         .timeout_total(TOTAL)
 }
 
+fn under(
+    policy: &Policy,
+    mut work: Work,
+) -> impl Future<Output = Result<u32, persevere::Error<u32>>> + use<> {
+    policy.run(move || work.attempt())
+}
+
 /// Counts references as a task's waker does, so that registering it has its real price.
 struct Task;
 
@@ -103,6 +111,9 @@ where
 fn compare_calls(title: &str, work: Work, schedule: impl Fn() -> Backoff, waker: &Waker) {
     let mut tower = peers::tower_stack();
     let chain = calls("persevere", waker, || ours(work, schedule()));
+    let policy = Policy::new(TOTAL).attempt_timeout(ATTEMPT).retries(RETRIES);
+    let policy = if work.failures == 0 { policy } else { policy.schedule(schedule()) };
+    let run = calls("Policy::run, with its budget", waker, || under(black_box(&policy), work));
     let mut peers = vec![
         calls("hand-written loop", waker, || peers::by_hand(work)),
         calls("tower", waker, || tower::Service::call(&mut tower, work)),
@@ -112,7 +123,7 @@ fn compare_calls(title: &str, work: Work, schedule: impl Fn() -> Backoff, waker:
     if work.failures == 0 {
         peers.push(calls("tokio-retry", waker, || peers::tokio_retry(work)));
     }
-    compare(title, CALLS_A_ROUND, vec![chain], peers);
+    compare(title, CALLS_A_ROUND, vec![chain, run], peers);
 }
 
 fn items<'a, E>(
@@ -192,6 +203,7 @@ fn main() {
     println!("\nBytes");
     for (name, bytes) in [
         ("persevere, with an exponential schedule", size_of_val(&ours(ready, backoff()))),
+        ("Policy::run", size_of_val(&under(&Policy::default(), ready))),
         ("hand-written loop", size_of_val(&peers::by_hand(ready))),
         ("tower", size_of_val(&tower::Service::call(&mut peers::tower_stack(), ready))),
         ("backon", size_of_val(&peers::backon(ready))),

@@ -38,6 +38,7 @@ pub(crate) use {
     as_attempt::*, budget_account::*, cancel_on::*, check::*, circuit_breaker::*,
     classified_bulkhead::*, connection_events::ConnectionEvents, fallback::*, flatten_errors::*,
     guard::*, heartbeat::*, hedge::*, map_failure::*, observe::*, propagate_deadline::*, repeat::*,
-    reset::*, retry::*, retry_until::*, stop_on::*, timeout::expire, timeout_connect::*, timeout_each::*,
-    timeout_each_from::*, timeout_first::*, timeout_total::*, with_summary::WithSummary,
+    reset::*, retry::*, retry_until::*, stop_on::*, timeout::expire, timeout_connect::*,
+    timeout_each::*, timeout_each_from::*, timeout_first::*, timeout_total::*,
+    with_summary::WithSummary,
 };

@@ -157,11 +157,13 @@ async fn an_open_circuit_ends_all_waits_at_the_next_turn() {
 #[tokio::test(start_paused = true)]
 async fn each_key_has_a_budget_which_a_flood_of_keys_does_not_refill() {
     let policy = Policy::default();
-    join_all((0..100).map(|_| policy.clone().retries(1).run(down).key("down"))).await;
+    let of = |key| policy.settings().budget_for(key).unwrap().remaining();
+    while of("down") > 0 {
+        policy.clone().schedule(immediate()).retries(1).run(down).key("down").await.unwrap_err();
+    }
     let memory = allocation_counter::measure(|| {
         (0..100_000).for_each(|key| drop(policy.run(down).key(key.to_string())));
     });
     assert!(memory.bytes_max < 100_000, "{memory:?}");
-    let of = |key| policy.settings().budget_for(key).unwrap().remaining();
     assert_eq!((of("down"), of("up"), left(&policy).0), (0, 100, 100));
 }

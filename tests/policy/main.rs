@@ -5,8 +5,11 @@ mod budget;
 mod config;
 mod explain;
 mod limits;
+mod model;
 mod runs;
+mod settings;
 mod shapes;
+mod streams;
 mod support;
 #[cfg(feature = "tower")]
 mod tower;

@@ -3,10 +3,7 @@
 use std::{error::Error, fmt, pin::Pin, sync::Arc};
 
 use http::StatusCode;
-use persevere::{
-    Attempt, Policy,
-    breaker::CircuitBreakers,
-};
+use persevere::{Attempt, Policy, breaker::CircuitBreakers};
 use reqwest::Request;
 
 use crate::{answer::Answer, decision::Decision, failure::BoxError};

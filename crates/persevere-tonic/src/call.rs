@@ -249,8 +249,7 @@ impl<Res> Settings<Res> {
         let history = History::default();
         let timeout = timeout.map_err(|status| history.not_sent(status))?;
         let attempts = defer_with(|next| attempt(history.clone(), next));
-        let chain =
-            policy.apply(attempts, |error| codes.verdict_or_unseen(error));
+        let chain = policy.apply(attempts, |error| codes.verdict_or_unseen(error));
         let result = chain.classify(classifier).key(key).timeout_total(timeout).await;
         result.map_err(|error| with_outcome(error, history.may_have_run()))
     }

@@ -155,7 +155,9 @@ impl Turn {
         let timeout = if let Cause::Timeout(it) = cx.error.get().cause { Some(it) } else { None };
         match &mut self.retrying {
             Some(retrying) => (retrying.state, retrying.timeout) = (state, timeout),
-            none => *none = Some(Box::new(Retrying { member: self.budget.enrol(), timeout, state })),
+            none => {
+                *none = Some(Box::new(Retrying { member: self.budget.enrol(), timeout, state }))
+            }
         }
         decided
     }

@@ -110,7 +110,8 @@ impl RetryBudget {
         let ledger = Mutex::new(Ledger { recent, debt: Debt::default(), queue: Queue::default() });
         let (is_settled, clock) = (AtomicU64::new(is_own.into()), Stopwatch::default());
         let (members, keyed) = (Arc::default(), Mutex::new(Keyed::default()));
-        let shared = Shared { settings, reserve, is_own, is_settled, members, clock, ledger, keyed };
+        let shared =
+            Shared { settings, reserve, is_own, is_settled, members, clock, ledger, keyed };
         Self { shared: Arc::new(shared) }
     }
 

@@ -36,12 +36,16 @@ const SCHEDULE: Type<Policy> = Type::Table(
 );
 
 const BREAKER: Type<Policy> = Type::Table(
-    |it, table| read_guard(table).map(|new| it.shared_mut().breaker = new.map(CircuitBreakerBuilder::build)),
+    |it, table| {
+        read_guard(table).map(|new| it.shared_mut().breaker = new.map(CircuitBreakerBuilder::build))
+    },
     |it| Some(it.settings().breaker?.settings().write()),
 );
 
 const BREAKERS: Type<Policy> = Type::Table(
-    |it, table| read_guard(table).map(|new| it.shared_mut().breakers = new.map(CircuitBreakers::new)),
+    |it, table| {
+        read_guard(table).map(|new| it.shared_mut().breakers = new.map(CircuitBreakers::new))
+    },
     |it| Some(it.settings().breakers?.settings().write()),
 );
 
@@ -59,12 +63,17 @@ const BUDGET: Type<Policy> = Type::Table(
 );
 
 const BULKHEAD: Type<Policy> = Type::Table(
-    |it, table| read_guard(table).map(|new| it.shared_mut().bulkhead = new.map(BulkheadBuilder::build)),
+    |it, table| {
+        read_guard(table).map(|new| it.shared_mut().bulkhead = new.map(BulkheadBuilder::build))
+    },
     |it| Some(it.settings().bulkhead?.settings().write()),
 );
 
 const RATE_LIMIT: Type<Policy> = Type::Table(
-    |it, table| read_guard(table).map(|new| it.shared_mut().rate_limiter = new.map(RateLimiterBuilder::build)),
+    |it, table| {
+        read_guard(table)
+            .map(|new| it.shared_mut().rate_limiter = new.map(RateLimiterBuilder::build))
+    },
     |it| Some(it.settings().rate_limiter?.settings().write()),
 );
 
@@ -101,7 +110,9 @@ impl Section for Policy {
         policy.is_read = true;
         // The setters know which durations mean no limit.
         let (attempt, idle) = (policy.attempt_timeout, policy.idle_timeout);
-        Ok(policy.attempt_timeout(attempt.unwrap_or_default()).idle_timeout(idle.unwrap_or_default()))
+        Ok(policy
+            .attempt_timeout(attempt.unwrap_or_default())
+            .idle_timeout(idle.unwrap_or_default()))
     }
 
     fn write(&self) -> Result<Value> {

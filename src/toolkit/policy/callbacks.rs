@@ -8,7 +8,7 @@ use super::Layers;
 use crate::base::{Error, Span};
 use crate::breaker::Class;
 use crate::deadline::Effect;
-use crate::engine::{Same, Cx, Layer, Operator, Signal, Stack, StopOnDrop, Stopping, inherit};
+use crate::engine::{Cx, Layer, Operator, Same, Signal, Stack, StopOnDrop, Stopping, inherit};
 use crate::ops::source::Attempt;
 use crate::ops::{AllFailures, Classifier, Rules};
 

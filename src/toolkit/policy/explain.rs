@@ -147,8 +147,11 @@ impl fmt::Display for Explanation {
 }
 
 fn describe_streams(idle: Duration, settings: Settings) -> String {
-    let limits =
-        [("connecting", settings.attempt_timeout), ("silence", Some(idle)), ("each outage", settings.total)];
+    let limits = [
+        ("connecting", settings.attempt_timeout),
+        ("silence", Some(idle)),
+        ("each outage", settings.total),
+    ];
     let describe = |(name, limit): (_, Option<_>)| Some(format!("{name} up to {}", Pretty(limit?)));
     Vec::from_iter(limits.into_iter().filter_map(describe)).join(", ")
 }

@@ -12,7 +12,7 @@ use super::layers::{Action, Call, below};
 use super::limits::Limits;
 use crate::base::{Error, Span};
 use crate::breaker::CircuitBreaker;
-use crate::engine::{Same, Cx, Layer, Operator, Shape, Signal, Stopping};
+use crate::engine::{Cx, Layer, Operator, Same, Shape, Signal, Stopping};
 use crate::observe::{Event, Observer};
 use crate::ops::{Admission, AllFailures, Breaker, ByError, Classifier, Observe};
 

@@ -2,6 +2,7 @@
 
 use std::cell::RefCell;
 use std::fmt::Display;
+use std::mem;
 use std::pin::Pin;
 use std::sync::Arc;
 
@@ -10,11 +11,12 @@ use super::guards::Guards;
 use super::outage::{Connections, Outage};
 use super::{Policy, Shared, Waits};
 use crate::base::{Span, Tick};
-use crate::budget::RetryBudget;
 use crate::breaker::CircuitBreaker;
+use crate::budget::RetryBudget;
 use crate::chain::{Chain, chain};
 use crate::engine::{
-    Same, Limit, LimitKind, Cx, Layer, Many, Operator, Restart, Shape, Signal, Stack, StopOnDrop, Stopping, inherit,
+    Cx, Layer, Limit, LimitKind, Many, Operator, Restart, Same, Shape, Signal, Stack, StopOnDrop,
+    Stopping, inherit,
 };
 use crate::ops::{
     GiveUpEarly, PropagateDeadline, Reset, Retry, RetryDefaults, Rule, Rules, TimeoutConnect,
@@ -70,9 +72,14 @@ struct Feed {
 #[expect(clippy::large_enum_variant, reason = "a call allocates nothing")]
 enum Stage {
     /// A future without guards, which is polled [directly](Layers::poll_directly) while it can be.
-    Direct { began: Option<Tick> },
+    Direct {
+        began: Option<Tick>,
+    },
     Unguarded,
-    Unpolled { shared: Arc<Shared>, key: Option<Box<str>> },
+    Unpolled {
+        shared: Arc<Shared>,
+        key: Option<Box<str>>,
+    },
     Polled(Guards),
 }
 
@@ -105,7 +112,11 @@ impl<F, E: Display> Layers<Rule<F, Waits>, E> {
         let turn = budget.map(|budget| Turn::new(budget, attempt));
         let layer = Self {
             feed: S::MANY.then(|| Box::new(Feed { connect, outage: Outage::new(total) })),
-            each: TimeoutEach::new(if S::MANY { Span::limit(policy.idle_timeout) } else { attempt }),
+            each: TimeoutEach::new(if S::MANY {
+                Span::limit(policy.idle_timeout)
+            } else {
+                attempt
+            }),
             retry: Retry::new(
                 Rule::new(filter, Waits::new(retries, total, policy.schedule.clone())),
                 ((reset, (turn, None)), GiveUpEarly),
@@ -204,18 +215,19 @@ impl<R: ?Sized, E> Layers<R, E> {
 pub(super) enum Replay {
     Pending,
     Failed,
+    Done,
 }
 
-impl<O: Operator> Layer<O> for Option<Replay> {
+impl<O: Operator> Layer<O> for Replay {
     type Values = Same;
     type Err = O::Err;
     type Shape = O::Shape;
 
     fn poll(self: Pin<&mut Self>, inner: Pin<&mut O>, cx: Cx<O::Err>) -> Signal<O::Ok> {
-        match self.get_mut().take() {
-            Some(Replay::Pending) => Signal::Pending,
-            Some(Replay::Failed) => Signal::Failed,
-            None => inner.poll_op(cx),
+        match mem::replace(self.get_mut(), Self::Done) {
+            Self::Pending => Signal::Pending,
+            Self::Failed => Signal::Failed,
+            Self::Done => inner.poll_op(cx),
         }
     }
 
@@ -234,7 +246,7 @@ impl<E: Display> Layers<dyn Rules<E> + '_, E> {
         mut cx: Cx<E>,
     ) -> Signal<T> {
         self.catch_up();
-        below!(call, replay.map(Some));
+        below!(call, replay);
         if let Stage::Unpolled { shared, key } = &self.guards {
             let key = (!callbacks.hook().chooses_key()).then(|| key.as_deref().unwrap_or_default());
             let breaker = key.and_then(|key| shared.breaker_for(key));

@@ -8,7 +8,7 @@ use std::pin::Pin;
 use std::time::Duration;
 
 use crate::base::{Span, Tick};
-use crate::engine::{Same, Cx, Layer, Limit, LimitKind, Operator, Signal, Stopping, Uptime};
+use crate::engine::{Cx, Layer, Limit, LimitKind, Operator, Same, Signal, Stopping, Uptime};
 use crate::ops::expire;
 
 /// The uptime that ends an outage without an item, unless half of the total is shorter.

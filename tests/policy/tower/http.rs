@@ -233,9 +233,9 @@ async fn one_line_in_an_axum_app_bounds_every_call_of_a_handler() {
     };
     let guard = ServiceBuilder::new()
         .layer(HandleErrorLayer::new(|_: Error<Infallible>| async { StatusCode::GATEWAY_TIMEOUT }))
-        .layer(
-            PolicyLayer::new(Policy::new(secs(5)).propagate_deadline(), |_: &Request<Body>| None),
-        );
+        .layer(PolicyLayer::new(Policy::new(secs(5)).propagate_deadline(), |_: &Request<Body>| {
+            None
+        }));
     let app = Router::new().route("/", get(handler)).layer(guard);
 
     let response = app.oneshot(Request::new(Body::empty())).await.unwrap();

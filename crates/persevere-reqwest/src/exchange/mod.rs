@@ -80,11 +80,7 @@ impl Exchange<'_> {
     }
 
     /// Gives the key of the host that the hook has chosen.
-    async fn prepare(
-        &self,
-        hook: &Hook,
-        attempt: Attempt,
-    ) -> Result<String, Failure> {
+    async fn prepare(&self, hook: &Hook, attempt: Attempt) -> Result<String, Failure> {
         self.history().begin(Assessment::NOT_STARTED);
         let request = hook(self.outgoing.copy(), attempt)
             .await

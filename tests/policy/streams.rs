@@ -1,0 +1,166 @@
+//! A stream under a policy.
+
+use std::cell::Cell;
+use std::time::Duration;
+
+use futures::future::join_all;
+use futures::{Stream, StreamExt, stream};
+use persevere::breaker::State;
+use persevere::prelude::*;
+use persevere::schedule::fixed;
+use persevere::{Error, ErrorKind, Policy, StopReason};
+use tokio::time::{Instant, sleep};
+
+use crate::support::*;
+
+fn policy() -> Policy {
+    Policy::new(secs(10)).schedule(fixed(secs(3)))
+}
+
+/// The number of items, the error if there is one, and the time.
+async fn read<T>(
+    feed: impl Stream<Item = Result<T, Error<u16>>>,
+) -> (usize, Option<ErrorKind>, Duration) {
+    let began = Instant::now();
+    let all = tokio::time::timeout(secs(30 * 86_400), feed.collect::<Vec<_>>()).await.unwrap();
+    let error = all.last().and_then(|last| Some(last.as_ref().err()?.kind()));
+    (all.iter().flatten().count(), error, began.elapsed())
+}
+
+async fn play(policy: &Policy, script: &Calls) -> (usize, Option<ErrorKind>, Duration) {
+    read(policy.apply(defer_connect(|| script.connect()), |_| true)).await
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_feed_outlives_the_total_through_any_number_of_short_outages() {
+    let cycle = |script: Calls, _| {
+        script
+            .item_after(secs(1), "a")
+            .fail_after(secs(1), 1)
+            .fail_after(ZERO, 2)
+            .fail_after(ZERO, 3)
+    };
+    let script = (0..100).fold(Calls::new(), cycle).end_after(ZERO);
+    assert_eq!(play(&policy(), &script).await, (100, None, secs(1100)));
+}
+
+#[tokio::test(start_paused = true)]
+async fn an_outage_has_the_total_from_its_start() {
+    let up_for_an_hour = || Calls::new().item_after(ZERO, "a").fail_after(secs(3600), 1);
+    let refused = up_for_an_hour().fail_after(ZERO, 503);
+    assert_eq!(play(&policy(), &refused).await, (1, Some(ErrorKind::Failed), secs(3609)));
+    let hangs = up_for_an_hour().hang();
+    assert_eq!(play(&policy(), &hangs).await, (1, Some(ErrorKind::TotalTimeout), secs(3610)));
+    assert_eq!(play(&policy(), &down()).await, (0, Some(ErrorKind::Failed), secs(9)));
+    assert_eq!(play(&Policy::new(ZERO), &down()).await, (0, Some(ErrorKind::TotalTimeout), ZERO));
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_connection_that_comes_to_nothing_does_not_end_an_outage() {
+    let drops = Calls::new().connect_after(ZERO).fail_after(secs(1), 1);
+    assert_eq!(play(&policy(), &drops).await, (0, Some(ErrorKind::Failed), secs(9)));
+    let mute = Calls::new().connect_after(ZERO).hang();
+    let policy = policy().idle_timeout(secs(6));
+    assert_eq!(play(&policy, &mute).await, (0, Some(ErrorKind::AttemptTimeout), secs(15)));
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_quiet_connection_is_not_cut_and_ends_an_outage() {
+    let quiet = |script: Calls, _| script.connect_after(ZERO).fail_after(secs(30), 1);
+    let script = (0..10).fold(Calls::new(), quiet).item_after(secs(3600), "a").end_after(ZERO);
+    let policy = policy().attempt_timeout(secs(1));
+    assert_eq!(play(&policy, &script).await, (1, None, secs(3930)));
+}
+
+#[tokio::test(start_paused = true)]
+async fn connecting_and_silence_each_have_their_own_limit() {
+    let script = Calls::new()
+        .hang()
+        .connect_after(secs(4))
+        .item_after(secs(1), "a")
+        .item_after(secs(1), "b")
+        .hang()
+        .end_after(ZERO);
+    let policy = policy().total(secs(60)).attempt_timeout(secs(5)).idle_timeout(secs(2));
+    assert_eq!(play(&policy, &script).await, (2, None, secs(19)));
+    assert_eq!(script.starts(), [ZERO, secs(8), secs(19)]);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_slow_consumer_is_neither_a_silence_nor_an_outage() {
+    let script = Calls::new().item_after(secs(1), "a").fail_after(secs(1), 1);
+    let script = script.item_after(secs(1), "b").end_after(ZERO);
+    let feed = policy().idle_timeout(secs(2)).apply(defer_stream(|| script.stream()), |_| true);
+    let slowly = feed.then(async |item| (sleep(secs(100)).await, item).1);
+    assert_eq!(read(slowly).await, (2, None, secs(206)));
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_connection_is_not_told_the_end_of_the_outage_as_its_deadline() {
+    let feed = defer_stream(|| stream::iter([Ok::<_, u16>(persevere::deadline::current())]));
+    let feed = policy().propagate_deadline().apply(feed, |_| true);
+    assert_eq!(feed.collect::<Vec<_>>().await, [Ok(None)]);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_server_that_never_speaks_opens_the_circuit() {
+    let breaker = breaker(2, secs(600));
+    let policy = policy().total(secs(60)).idle_timeout(secs(2)).circuit_breaker(&breaker);
+    let mute = Calls::new().connect_after(secs(1)).hang();
+    assert_eq!(play(&policy, &mute).await, (0, Some(ErrorKind::CircuitOpen), secs(9)));
+    assert_eq!(breaker.state(), State::Open);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_spawned_feed_resumes_from_its_cursor() {
+    let policy = policy().guard(Gate::new("gate", 2, &Log::default()));
+    let connect = |from: u32| async move { Ok(stream::iter([Ok(from), Err(503)])) };
+    let feed = policy.apply(resume_stream(0, connect, |from, item| *from = item + 1), |_| true);
+    let items = tokio::spawn(feed.key("feed").take(3).collect::<Vec<Result<_, Error<u16>>>>());
+    assert_eq!(items.await.unwrap(), [Ok(0), Ok(1), Ok(2)]);
+}
+
+#[tokio::test(start_paused = true)]
+async fn the_budget_ends_a_storm_of_reconnects() {
+    let (policy, script) = (Policy::default(), down());
+    let feed = async || {
+        let mut all =
+            policy.apply(defer_connect(|| script.connect()), |_| true).collect::<Vec<_>>().await;
+        all.pop().unwrap().unwrap_err().stop_reason()
+    };
+    let reasons = join_all((0..1000).map(|_| feed())).await;
+    assert!(script.starts().len() <= 1000 + 100 + 2 * 60, "{}", script.starts().len());
+    assert!(reasons.iter().filter(|it| **it == Some(StopReason::BudgetSpent)).count() > 900);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_crowd_of_feeds_outlives_a_failover_even_if_they_are_quiet_or_time_out_together() {
+    for (first_item, idle) in [(ZERO, secs(5)), (secs(600), Duration::MAX)] {
+        let (policy, began) = (Policy::default().idle_timeout(idle), Instant::now());
+        let feed = async || {
+            let is_first = Cell::new(true);
+            let connect = || {
+                let script = match is_first.take() {
+                    true => Calls::new().item_after(ZERO, "a").fail_after(secs(10), 1),
+                    false if began.elapsed() < secs(30) => down(),
+                    false => Calls::new().item_after(first_item, "b").end_after(ZERO),
+                };
+                script.connect()
+            };
+            read(policy.apply(defer_connect(connect), |_| true)).await
+        };
+        let feeds = join_all((0..1000).map(|_| feed())).await;
+        assert!(feeds.iter().all(|&(items, error, _)| (items, error) == (2, None)), "{idle:?}");
+    }
+}
+
+#[cfg(feature = "serde")]
+#[test]
+fn its_limits_come_from_a_file_and_are_explained() {
+    let line = "total=5m, attempt_timeout=3s, idle_timeout=1m30s";
+    let policy: Policy = line.parse().unwrap();
+    assert_eq!(persevere::config::to_line(&policy).unwrap(), line);
+    let expected = "streams: connecting up to 3s, silence up to 1m30s, each outage up to 5m";
+    assert!(policy.explain().to_string().lines().any(|line| line == expected));
+    assert_eq!("idle_timeout=0".parse::<Policy>().unwrap().settings().idle_timeout, None);
+}
