@@ -5,7 +5,7 @@ use std::time::Duration;
 use fastrand::Rng;
 use futures::future::{LocalBoxFuture, join_all};
 use futures::{FutureExt, StreamExt};
-use persevere::breaker::{CircuitBreaker, Class, Trip};
+use persevere::breaker::{CircuitBreaker, Class};
 use persevere::observe::Event;
 use persevere::prelude::*;
 use persevere::schedule::{Backoff, fixed};

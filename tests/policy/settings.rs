@@ -50,7 +50,7 @@ async fn a_hook_takes_time_from_the_total_and_holds_no_permit() {
     let (bulkhead, seen, script) = (Bulkhead::new(1), RefCell::new(Vec::new()), down());
     let policy = Policy::new(secs(10)).attempt_timeout(secs(2)).schedule(fixed(secs(1)));
     let call = policy.bulkhead(&bulkhead).run(|| script.call()).before_attempt(async |attempt| {
-        seen.borrow_mut().push((attempt.number(), bulkhead.in_flight()));
+        seen.borrow_mut().push((attempt.number(), bulkhead.in_use()));
         sleep(secs(3)).await;
         Ok(())
     });

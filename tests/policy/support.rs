@@ -43,8 +43,13 @@ pub async fn within_a_month(test: impl Future<Output = ()>) {
 pub struct Log(Arc<Mutex<Vec<String>>>);
 
 impl Log {
+    /// Leaves out the wall-clock time at which a circuit opened.
     pub fn push(&self, line: String) {
-        self.0.lock().unwrap().push(line);
+        let is_timeless = |part: &&str| !part.contains("since") && !part.contains("tv_nsec");
+        self.0
+            .lock()
+            .unwrap()
+            .push(Vec::from_iter(line.split(", ").filter(is_timeless)).join(", "));
     }
 
     pub fn take(&self) -> Vec<String> {

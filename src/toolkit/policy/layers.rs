@@ -247,12 +247,15 @@ impl<E: Display> Layers<dyn Rules<E> + '_, E> {
     ) -> Signal<T> {
         self.catch_up();
         below!(call, replay);
-        if let Stage::Unpolled { shared, key } = &self.guards {
+        if let Stage::Unpolled { .. } = self.guards
+            && let Stage::Unpolled { shared, key } =
+                mem::replace(&mut self.guards, Stage::Unguarded)
+        {
             let key = (!callbacks.hook().chooses_key()).then(|| key.as_deref().unwrap_or_default());
             let breaker = key.and_then(|key| shared.breaker_for(key));
             self.retry.settings.0.1.1.clone_from(&breaker);
             let attempt_limit = if S::MANY { Span::FOREVER } else { self.each.limit() };
-            self.guards = Stage::Polled(Guards::new(shared.clone(), breaker, attempt_limit));
+            self.guards = Stage::Polled(Guards::new(shared, breaker, attempt_limit));
         }
         let mut signal = Signal::Pending;
         self.with_stack(call, callbacks, &mut |stack| signal = stack.poll_op(cx.reborrow()));
@@ -284,7 +287,7 @@ impl<E: Display> Layers<dyn Rules<E> + '_, E> {
         action: Action<T, E, S>,
     ) {
         let Self { each, feed, guards, total, propagate, retry } = self;
-        let feed = feed.as_deref_mut().filter(|_| S::MANY);
+        let feed = feed.as_deref_mut();
         let (connect, outage) = feed.map(|feed| (&mut feed.connect, &feed.outage)).unzip();
         let (guards, mut observe) = match guards {
             Stage::Polled(Guards { attempt, observe }) => (Some(attempt), observe.as_mut()),
@@ -295,16 +298,25 @@ impl<E: Display> Layers<dyn Rules<E> + '_, E> {
             *each = TimeoutEach::new(each.limit());
         }
         let mut below_guards = |call: Call<T, E, S>| {
-            below!(call, outage.filter(|_| S::MANY).map(Connections));
-            below!(call, Some(&mut *retry));
-            below!(call, outage.filter(|_| S::MANY));
-            below!(call, (!S::MANY).then_some(&mut *total));
+            let (mut of_stream, mut of_future);
+            let call: Call<T, E, S> = if S::MANY
+                && let Some(outage) = outage
+            {
+                let call = Stack { inner: call, layer: Connections(outage) };
+                of_stream =
+                    Stack { inner: Stack { inner: call, layer: &mut *retry }, layer: outage };
+                Pin::<&mut Stack<_, _>>::new(&mut of_stream)
+            } else {
+                of_future =
+                    Stack { inner: Stack { inner: call, layer: &mut *retry }, layer: &mut *total };
+                Pin::<&mut Stack<_, _>>::new(&mut of_future)
+            };
             below!(call, observe.as_deref_mut());
             below!(call, propagate.is_on.then_some(&mut *propagate));
             action(call);
         };
-        below!(call, connect);
-        below!(call, Some(each));
+        below!(call, connect.filter(|_| S::MANY));
+        below!(call, (each.limit() != Span::FOREVER).then_some(each));
         match guards {
             Some(guards) => guards.with_stack(call, &RefCell::new(callbacks), &mut below_guards),
             None => below_guards(call),
