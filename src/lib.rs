@@ -35,6 +35,7 @@
 //! | Try again after an unwanted value | [`retry_until`](Chain::retry_until), or [`check`](Chain::check) to make it a failure |
 //! | Refresh a token or roll back between attempts | [`before_retry`](Chain::before_retry) |
 //! | Run again after a success | [`repeat`](Chain::repeat) |
+//! | Change or drop values between operators | [`map_value`](Chain::map_value), [`filter_value`](Chain::filter_value), or a [`transform`](Chain::transform) of my own |
 //! | Cut tail latency | [`hedge`](Chain::hedge) |
 //! | Answer something else | [`fallback`](Chain::fallback), [`fallback_stream`](Chain::fallback_stream) |
 //! | Hear of silence and reconnects among the items | [`heartbeat`](Chain::heartbeat), [`connection_events`](Chain::connection_events) |
@@ -83,9 +84,10 @@ pub mod prelude {
     };
 }
 
-/// Names for the operators of a chain, to write functions that take or return one.
+/// Names for the operators of a chain, to write functions that take or return one, and
+/// [`Transform`](op::Transform), to write an operator.
 ///
-/// The traits are sealed: they can be used as bounds, but not implemented.
+/// The other traits are sealed: they can be used as bounds, but not implemented.
 ///
 /// ```
 /// use persevere::{Chain, op::*, prelude::*, schedule::exponential};
@@ -106,7 +108,7 @@ pub mod prelude {
 pub mod op {
     pub use crate::{
         engine::{Fork, FutureOp, Many, NoTotal, One, Restart, SingleAttempt, StreamOp},
-        ops::source::IntoResult,
+        ops::{Action, Alarm, Transform, source::IntoResult},
     };
 }
 

@@ -1,7 +1,7 @@
 use super::Chain;
 use crate::base::Error;
-use crate::engine::{Closure, One, Operator, Stack};
-use crate::ops::{Check, Fallback, FlattenErrors, MapFailure};
+use crate::engine::{Closure, One, Operator, Same, Stack};
+use crate::ops::{Check, Fallback, FlattenErrors, MapFailure, Stateless, Transformed};
 
 /// # Failures
 impl<O: Operator<Ok = T, Err = E, Shape = S>, T, E, S> Chain<O, T, E, S> {
@@ -53,8 +53,8 @@ impl<O: Operator<Ok = T, Err = E, Shape = S>, T, E, S> Chain<O, T, E, S> {
     pub fn check<F: FnMut(&T) -> Result<(), E>>(
         self,
         test: F,
-    ) -> Chain<Stack<O, Check<F>>, T, E, S> {
-        self.layer(Check(Closure(Some(test))))
+    ) -> Chain<Stack<O, Transformed<Check<F>, Same, Stateless>>, T, E, S> {
+        self.layer(Transformed::new(Check(test)))
     }
 }
 

@@ -38,6 +38,7 @@ mod limits;
 mod retry;
 mod streams;
 mod timeouts;
+mod values;
 
 use std::pin::Pin;
 use std::task::{Context, Poll};

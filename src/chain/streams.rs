@@ -5,11 +5,11 @@ use futures_core::Stream;
 
 use super::Chain;
 use crate::base::{Error, Span};
-use crate::engine::{Closure, Many, Operator, SingleAttempt, Stack};
+use crate::engine::{Many, Operator, Same, SingleAttempt, Stack};
 use crate::ops::source::{Item, Items};
 use crate::ops::{
-    Breaker, Check, ConnectionEvent, ConnectionEvents, Fallback, Heartbeat, OnEnd, Repeat,
-    TimeoutConnect, TimeoutFirst,
+    Breaker, ConnectionEvent, ConnectionEvents, FailOnEnd, Fallback, Heartbeat, Repeat, Stateful,
+    Stateless, TimeoutConnect, TimeoutFirst, Transformed,
 };
 
 /// # Streams
@@ -89,8 +89,8 @@ impl<O: Operator<Ok = T, Err = E, Shape = Many>, T, E> Chain<O, T, E, Many> {
     pub fn fail_on_end<F: FnMut() -> E>(
         self,
         make: F,
-    ) -> Chain<Stack<O, Check<OnEnd<F>>>, T, E, Many> {
-        self.layer(Check(Closure(Some(OnEnd(make)))))
+    ) -> Chain<Stack<O, Transformed<FailOnEnd<F>, Same, Stateless>>, T, E, Many> {
+        self.layer(Transformed::new(FailOnEnd(make)))
     }
 
     /// Goes on with the stream that `make` gives, after an error that `filter` matches.
@@ -147,8 +147,9 @@ impl<O: Operator<Ok = T, Err = E, Shape = Many>, T, E> Chain<O, T, E, Many> {
         self,
         silence: Duration,
         make: F,
-    ) -> Chain<Stack<O, Heartbeat<F>>, T, E, Many> {
-        self.layer(Heartbeat::new(Span::of(silence), make))
+    ) -> Chain<Stack<O, Transformed<Heartbeat<F>, Same, Stateful<E>>>, T, E, Many> {
+        let silence = silence.max(Span::TIMER_TICK.duration());
+        self.layer(Transformed::new(Heartbeat { silence, make }))
     }
 
     /// Yields a [`ConnectionEvent`] for each connection that is made or lost, in order with the items.

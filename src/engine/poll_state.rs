@@ -60,6 +60,13 @@ impl PollState<'_, '_> {
         self.now = None;
     }
 
+    /// Runs code of the user's, which may block, so the clock must be read again after it.
+    #[inline]
+    pub(crate) fn call_user<R>(&mut self, call: impl FnOnce() -> R) -> R {
+        self.now = None;
+        call()
+    }
+
     /// Whether `time` has come. If not, the chain is woken when it does.
     #[inline]
     pub(crate) fn has_reached(&mut self, time: Tick) -> bool {

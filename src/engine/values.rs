@@ -47,6 +47,9 @@ impl<T, U> Values<T> for New<U> {
 pub struct Holder(usize);
 
 impl Holder {
+    /// The layer that is deciding what to do with an item. Only one can be at a time.
+    pub(crate) const LATEST: Self = Self(0);
+
     /// A pinned layer is known by its address.
     #[inline]
     pub(crate) fn of<L>(layer: &L) -> Self {

@@ -3,14 +3,12 @@
 mod as_attempt;
 mod budget_account;
 mod cancel_on;
-mod check;
 mod circuit_breaker;
 mod classified_bulkhead;
 mod connection_events;
 mod fallback;
 mod flatten_errors;
 mod guard;
-mod heartbeat;
 mod hedge;
 mod map_failure;
 mod maybe_shared;
@@ -29,15 +27,17 @@ mod timeout_each;
 mod timeout_each_from;
 mod timeout_first;
 mod timeout_total;
+mod transform;
 mod with_summary;
 
 pub use connection_events::ConnectionEvent;
 pub use retry::Verdict;
+pub use transform::{Action, Alarm, Transform};
 pub use with_summary::CallSummary;
 pub(crate) use {
-    as_attempt::*, budget_account::*, cancel_on::*, check::*, circuit_breaker::*,
-    classified_bulkhead::*, connection_events::ConnectionEvents, fallback::*, flatten_errors::*,
-    guard::*, heartbeat::*, hedge::*, map_failure::*, observe::*, propagate_deadline::*, repeat::*,
-    reset::*, retry::*, retry_until::*, stop_on::*, timeout_connect::*, timeout_each::*,
-    timeout_each_from::*, timeout_first::*, timeout_total::*, with_summary::WithSummary,
+    as_attempt::*, budget_account::*, cancel_on::*, circuit_breaker::*, classified_bulkhead::*,
+    connection_events::ConnectionEvents, fallback::*, flatten_errors::*, guard::*, hedge::*,
+    map_failure::*, observe::*, propagate_deadline::*, repeat::*, reset::*, retry::*,
+    retry_until::*, stop_on::*, timeout_connect::*, timeout_each::*, timeout_each_from::*,
+    timeout_first::*, timeout_total::*, transform::*, with_summary::WithSummary,
 };

@@ -19,7 +19,7 @@ impl Reset {
     /// Takes in a poll of the operators above.
     #[cfg_attr(not(debug_assertions), inline(always))]
     pub(super) fn follow<T, E>(&mut self, signal: &Signal<T>, report: &Report, cx: Cx<E>) {
-        if self.on_item && matches!(signal, Signal::Value(_)) {
+        if self.on_item && matches!(signal, Signal::Value(_)) && !report.is_made_up {
             self.uptime = Uptime::Reached;
         } else if self.after != Span::FOREVER {
             self.uptime.follow(self.after, signal, report, cx);

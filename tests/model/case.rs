@@ -173,6 +173,10 @@ pub enum Op {
     Flatten,
     /// Fails a value with this remainder by 3, unless it is a beat, an event or the one that it failed last.
     Check(u32),
+    /// Boxes each value.
+    MapValue,
+    /// Drops the values with this remainder by 3, beats and events too, but not a fallback's.
+    FilterValue(u32),
     Repeat(Waits),
     Cancel(Ms),
     Stop(Ms),
@@ -215,6 +219,10 @@ pub const CONNECTED: u32 = 3_000_000;
 pub const BEAT: u32 = 2_000_000;
 pub const FALLBACK_VALUE: u32 = 1_000_000;
 
+pub fn is_dropped(number: u32, unwanted: u32) -> bool {
+    number % 3 == unwanted && number != FALLBACK_VALUE
+}
+
 impl Op {
     fn random(name: &str, rng: &mut Rng) -> Self {
         let short = pick(rng, &[0, 10, 10, 20, 20, 20, 30, 30, 40, NEVER]);
@@ -233,6 +241,8 @@ impl Op {
             "Map" => Self::Map,
             "Flatten" => Self::Flatten,
             "Check" => Self::Check(rng.u32(..3)),
+            "MapValue" => Self::MapValue,
+            "FilterValue" => Self::FilterValue(rng.u32(..3)),
             "Repeat" => Self::Repeat(Waits::random(rng)),
             "Cancel" => Self::Cancel(long),
             "Stop" => Self::Stop(long),

@@ -20,6 +20,16 @@ impl Item for u32 {
     }
 }
 
+impl<T: Item> Item for Box<T> {
+    fn of(number: u32) -> Self {
+        Self::new(T::of(number))
+    }
+
+    fn number(&self) -> u32 {
+        T::number(self)
+    }
+}
+
 impl<T: Item> Item for ConnectionEvent<T> {
     fn of(number: u32) -> Self {
         Self::Item(T::of(number))

@@ -183,3 +183,29 @@ fn a_guard_composes_with_the_other_operators() {
         Resume: Each Guard Check Retry Repeat Inherit;
     ]);
 }
+
+#[test]
+fn map_value_stands_between_any_two_operators() {
+    check(&stacks![
+        Call: MapValue Each MapValue Breaker MapValue Hedge MapValue Retry MapValue Total Observe;
+        Call: Each MapValue Check Hedge Retry Until MapValue Fallback Repeat Stop;
+        Resume: Connect MapValue Each First MapValue Check Retry Repeat Total Observe;
+        Resume: MapValue Check MapValue Retry MapValue Check Retry Inherit;
+        Resume: Each MapValue Retry FallbackStream Heartbeat MapValue Events MapValue Cancel;
+    ]);
+}
+
+#[test]
+fn filter_value_stands_between_any_two_operators() {
+    check(&stacks![
+        Resume: FilterValue Each Retry Total; Resume: Each FilterValue Retry ResetOnItem Observe;
+        Resume: Each Retry Total FilterValue; Resume: Each Retry FilterValue Inherit;
+        Resume: FilterValue First Breaker Retry; Resume: Each Breaker FilterValue Retry Stop;
+        Resume: FilterValue Check Retry; Resume: Check FilterValue Guard Retry Repeat;
+        Resume: MapValue Retry FilterValue MapValue Check Retry Cancel;
+        Resume: Each Retry FallbackStream FilterValue Repeat Heartbeat;
+        Resume: Each Retry Heartbeat FilterValue Total; Resume: Each Retry Events FilterValue Total;
+        Resume: Each FilterValue Retry Events Stop;
+        Feed: FilterValue Repeat Total; Call: Each Repeat FilterValue Retry Total;
+    ]);
+}

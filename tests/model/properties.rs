@@ -27,11 +27,19 @@ fn no_item_is_lost_or_repeated(
         })
         .collect();
     let log = stage.log.borrow();
-    let in_order: Vec<_> = (0..).take(delivered.len()).collect();
-    assert_eq!(delivered, in_order, "an item was lost or repeated");
-    assert_eq!(log.advanced, delivered, "the cursor (left) has not followed the consumer");
+    let mut handled = [&delivered[..], &log.dropped[..]].concat();
+    handled.sort_unstable();
+    let in_order: Vec<_> = (0..).take(handled.len()).collect();
+    assert!(delivered.is_sorted() && handled == in_order, "an item was lost or repeated");
+    // An item that is used up moves the cursor at once, and a refusal moves it back.
+    let mut advanced = log.advanced.clone();
+    if stage.case.ops.iter().any(|op| matches!(op, Op::MapValue | Op::FilterValue(_))) {
+        advanced.dedup();
+        advanced.truncate(handled.len());
+    }
+    assert_eq!(advanced, handled, "the cursor (left) has not followed the consumer");
     // One item may wait behind an event, but the stream must not end over it.
-    let held = log.read - log.refused - delivered.len();
+    let held = log.read - log.refused - handled.len();
     assert!(held <= usize::from(!is_over), "an item was read and never yielded");
 }
 

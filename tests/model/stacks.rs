@@ -161,6 +161,8 @@ macro_rules! apply {
     (Map, $c:ident, $s:ident, $op:expr) => { apply!(@ $op, (_, Op::Map) => $c.map_failure(map)) };
     (Flatten, $c:ident, $s:ident, $op:expr) => { apply!(@ $op, (_, Op::Flatten) => $c.map_failure(nest).flatten_errors()) };
     (Check, $c:ident, $s:ident, $op:expr) => { apply!(@ $op, (_, Op::Check(unwanted)) => $c.check(check($s, unwanted))) };
+    (MapValue, $c:ident, $s:ident, $op:expr) => { apply!(@ $op, (_, Op::MapValue) => $c.map_value(Box::new)) };
+    (FilterValue, $c:ident, $s:ident, $op:expr) => { apply!(@ $op, (_, Op::FilterValue(unwanted)) => $c.filter_value(keeps($s, unwanted))) };
     (Repeat, $c:ident, $s:ident, $op:expr) => { apply!(@ $op, (_, Op::Repeat(waits)) => $c.repeat(schedule(waits))) };
     (Cancel, $c:ident, $s:ident, $op:expr) => { apply!(@ $op, (_, Op::Cancel(at)) => $c.cancel_on($s.alarm(at))) };
     (Stop, $c:ident, $s:ident, $op:expr) => { apply!(@ $op, (_, Op::Stop(at)) => $c.stop_on($s.alarm(at))) };
@@ -271,11 +273,14 @@ pub fn hook(stage: &Rc<Stage>) -> impl Fn(&Error<u32>, Duration) + use<> {
     }
 }
 
-pub fn fallback(stage: &Rc<Stage>, step: Step) -> impl Fn(&Error<u32>) -> Boxed<Outcome> + use<> {
+pub fn fallback<T: Item>(
+    stage: &Rc<Stage>,
+    step: Step,
+) -> impl Fn(&Error<u32>) -> Boxed<Result<T, u32>> + use<T> {
     let stage = stage.clone();
     move |error| {
         stage.effects.borrow_mut().calls.push(Call::Fallback { kind: error.kind() });
-        Box::pin(stage.answer(step))
+        Box::pin(stage.answer(step).map(|answer| answer.map(T::of)))
     }
 }
 
@@ -290,8 +295,8 @@ pub fn before_retry(
     }
 }
 
-pub fn is_done(wanted: u32) -> impl Fn(&u32) -> bool {
-    move |value| value % 3 == wanted
+pub fn is_done<T: Item>(wanted: u32) -> impl Fn(&T) -> bool {
+    move |value| value.number() % 3 == wanted
 }
 
 pub fn fallback_stream<T: Item>(
@@ -299,7 +304,7 @@ pub fn fallback_stream<T: Item>(
     step: Step,
 ) -> impl Fn(&Error<u32>) -> Items<T> + use<T> {
     let answer = fallback(stage, step);
-    move |error| Box::pin(answer(error).map(|answer| answer.map(T::of)).into_stream())
+    move |error| Box::pin(answer(error).into_stream())
 }
 
 pub fn check<T: Item>(
@@ -314,6 +319,17 @@ pub fn check<T: Item>(
         }
         stage.log.borrow_mut().refused += usize::from(number < FALLBACK_VALUE);
         Err(CHECK_FAILURE)
+    }
+}
+
+pub fn keeps<T: Item>(stage: &Rc<Stage>, unwanted: u32) -> impl Fn(&T) -> bool + use<T> {
+    let stage = stage.clone();
+    move |item| {
+        let is_dropped = crate::case::is_dropped(item.number(), unwanted);
+        if is_dropped && item.number() < FALLBACK_VALUE {
+            stage.log.borrow_mut().dropped.push(item.number());
+        }
+        !is_dropped
     }
 }
 

@@ -44,6 +44,7 @@ pub struct Stage {
 pub struct Log {
     pub read: usize,
     pub refused: usize,
+    pub dropped: Vec<u32>,
     pub advanced: Vec<u32>,
 }
 

@@ -10,4 +10,6 @@ mod sources;
 #[allow(dead_code, unused_imports, reason = "the tests of chains use more of it")]
 mod support;
 mod timeouts;
+mod transform;
 mod uptime;
+mod values;

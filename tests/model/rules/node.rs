@@ -12,7 +12,7 @@ use super::{
 use crate::{
     case::{
         Admission, BEAT, CHECK_FAILURE, CONNECTED, Case, FALLBACK_VALUE, Filter, LOST, Ms, NEVER,
-        Op, Source, Step,
+        Op, Source, Step, is_dropped,
     },
     seen::{Answer, Call, Failure},
 };
@@ -181,6 +181,7 @@ impl Node {
             (State::Limit { .. }, _) => self.limit(world, below, op),
             (State::Lifted, Op::FallbackStream(..)) => Answer::End,
             (State::Lifted, _) => self.above[0].poll(world, below),
+            (_, Op::FilterValue(unwanted)) => self.filter(world, below, unwanted),
             (_, Op::Heartbeat(silence)) => self.heartbeat(world, below, silence),
             (_, Op::Breaker(circuit)) => self.breaker(world, below, circuit.slow_after),
             (_, Op::Guard(answers)) => self.guard(world, below, answers),
@@ -362,6 +363,18 @@ impl Node {
                 Failure { stop: Some(StopReason::NoTimeLeft), ..error(ErrorKind::TotalTimeout) }
             }
         })
+    }
+
+    fn filter(&mut self, world: &mut World, mut below: Below, unwanted: u32) -> Answer {
+        loop {
+            match self.above[0].poll(world, below) {
+                Answer::Value(number) if is_dropped(number, unwanted) => {
+                    world.cursor += u32::from(number < FALLBACK_VALUE);
+                    (world.was_pending, below.consumer_took) = (false, 0);
+                }
+                answer => return answer,
+            }
+        }
     }
 
     fn heartbeat(&mut self, world: &mut World, below: Below, silence: Ms) -> Answer {

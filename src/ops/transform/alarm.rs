@@ -1,0 +1,82 @@
+use std::time::Duration;
+
+use tokio::time::Instant;
+
+use crate::base::{Span, Tick};
+use crate::engine::{Cx, PollState};
+
+/// The one time at which a [`Transform`](super::Transform) wants
+/// [`on_alarm`](super::Transform::on_alarm) to be called. The trait has an example.
+///
+/// Setting it replaces the time before. It goes off only while the chain is polled, and an item
+/// that was being waited for wins a tie.
+#[derive(Debug)]
+pub struct Alarm(Setting);
+
+#[derive(Debug, Clone, Copy)]
+enum Setting {
+    Off,
+    At(Instant),
+    /// Nobody is waiting for the operators above.
+    Paused {
+        left: Span,
+    },
+    Running {
+        due: Tick,
+    },
+}
+
+impl Alarm {
+    pub(super) const OFF: Self = Self(Setting::Off);
+
+    /// Sets it to a time on the clock, or with `None` turns it off.
+    #[inline]
+    pub fn set_at(&mut self, time: impl Into<Option<Instant>>) {
+        self.0 = time.into().map_or(Setting::Off, Setting::At);
+    }
+
+    /// Sets it to go off once the chain has waited this long, in all, for the operators above. The
+    /// consumer's own time does not count, so a slow one cannot make a source look slow.
+    #[inline]
+    pub fn set_after_waiting(&mut self, time: Duration) {
+        self.0 = Setting::Paused { left: Span::of(time) };
+    }
+
+    /// Call on a poll that has found nothing. If it is not due, the chain is woken when it is.
+    #[inline]
+    pub(super) fn is_due<E>(&mut self, mut cx: Cx<E>) -> bool {
+        let due = match self.0 {
+            Setting::Off => return false,
+            Setting::At(time) => {
+                let due = cx.state.anchor().tick_at(time);
+                return cx.is_due(due);
+            }
+            Setting::Paused { left } => cx.state.now().plus(left),
+            Setting::Running { due } => due,
+        };
+        self.0 = Setting::Running { due };
+        cx.is_due(due)
+    }
+
+    /// Asks the clock, since a source that is always ready leaves the timer unarmed.
+    #[inline]
+    pub(super) fn is_past(&self) -> bool {
+        matches!(self.0, Setting::At(time) if time <= Instant::now())
+    }
+
+    /// Leaves out time that the consumer has taken.
+    #[inline]
+    pub(super) fn postpone(&mut self, by: Span) {
+        if let Setting::Running { due } = &mut self.0 {
+            *due = due.plus(by);
+        }
+    }
+
+    /// Call when the consumer gets a value.
+    #[inline]
+    pub(super) fn pause(&mut self, state: &mut PollState) {
+        if let Setting::Running { due } = self.0 {
+            self.0 = Setting::Paused { left: due.since(state.now()) };
+        }
+    }
+}

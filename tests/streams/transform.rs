@@ -1,0 +1,281 @@
+//! Operators that are written from outside.
+
+use std::{mem, rc::Rc};
+
+use fastrand::Rng;
+use futures::TryStreamExt;
+use persevere::op::{Action, Alarm, Transform};
+
+use crate::{
+    support::*,
+    values::{next, refuses_once, three},
+};
+
+/// Gives a `Vec` when it is full, or `within` after its first item.
+struct Batch<T> {
+    max: usize,
+    within: Duration,
+    items: Vec<T>,
+}
+
+fn batch<T>(max: usize, within: Duration) -> Batch<T> {
+    Batch { max, within, items: Vec::new() }
+}
+
+impl<T, E> Transform<T, E> for Batch<T> {
+    type Output = Vec<T>;
+
+    fn on_value(&mut self, item: T, alarm: &mut Alarm) -> Action<Vec<T>, E> {
+        if self.items.is_empty() {
+            alarm.set_after_waiting(self.within);
+        }
+        self.items.push(item);
+        if self.items.len() < self.max {
+            return Action::Hold;
+        }
+        alarm.set_at(None);
+        Action::Emit(mem::take(&mut self.items))
+    }
+
+    fn on_alarm(&mut self, _: &mut Alarm) -> Action<Vec<T>, E> {
+        Transform::<T, E>::flush(self).map_or(Action::Skip, Action::Emit)
+    }
+
+    fn flush(&mut self) -> Option<Vec<T>> {
+        (!self.items.is_empty()).then(|| mem::take(&mut self.items))
+    }
+}
+
+/// Each value or error, with its time in milliseconds.
+async fn timed<T, E>(
+    feed: impl Stream<Item = Result<T, Error<E>>>,
+) -> Vec<(u128, Result<T, ErrorKind>)> {
+    let began = Instant::now();
+    feed.map(|it| (began.elapsed().as_millis(), it.map_err(|error| error.kind()))).collect().await
+}
+
+fn two_items() -> Script {
+    Script::new().item_after(ms(1), 1).item_after(ms(1), 2)
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_batch_comes_when_it_is_full_or_due_and_before_the_end() {
+    let script = two_items().item_after(ms(1), 3).item_after(ms(20), 4).end_after(ms(1));
+    let seen = timed(defer_stream(|| script.stream()).transform(batch(2, ms(10)))).await;
+    assert_eq!(seen, [(2, Ok(vec![1, 2])), (13, Ok(vec![3])), (24, Ok(vec![4]))]);
+}
+
+#[tokio::test(start_paused = true)]
+async fn it_comes_before_an_error_from_above() {
+    let script = two_items().fail_after(ms(1), 503);
+    let feed = defer_stream(|| script.stream()).transform(batch(9, HOUR));
+    let mut feed = pin!(feed.retry_when(is(500), immediate()));
+    assert_eq!(feed.next().await, Some(Ok(vec![1, 2])));
+    assert_eq!(summary(feed.next().await.unwrap()), (Failed, 1, 3, Some(503)));
+}
+
+#[tokio::test(start_paused = true)]
+async fn it_comes_before_a_timeout_or_a_signal_from_below() {
+    let script = two_items().hang();
+    let feed = || defer_stream(|| script.stream()).transform(batch(9, HOUR));
+    let cut = |kind| [(10, Ok(vec![1, 2])), (10, Err(kind))];
+    assert_eq!(timed(feed().timeout_total(ms(10))).await, cut(TotalTimeout));
+    assert_eq!(timed(feed().timeout_each(ms(10))).await, cut(AttemptTimeout));
+    assert_eq!(timed(feed().timeout_first(ms(10))).await, cut(AttemptTimeout));
+    assert_eq!(timed(feed().cancel_on(sleep(ms(10)))).await, cut(Cancelled));
+    assert_eq!(timed(feed().stop_on(sleep(ms(10)))).await, cut(Cancelled));
+
+    let two_deep = feed().transform(batch(9, HOUR)).map_value(|batches| batches.concat());
+    let two_deep = two_deep.timeout_total(ms(10)).timeout_total(ms(10));
+    assert_eq!(timed(two_deep).await, cut(TotalTimeout));
+
+    let carried = async { (persevere::deadline::carry(feed()),) }.timeout_total(ms(10));
+    assert_eq!(timed(carried.propagate_deadline().await.unwrap().0).await, cut(TotalTimeout));
+}
+
+#[tokio::test(start_paused = true)]
+async fn it_spans_a_reconnect_above_it_and_is_cut_short_by_one_below() {
+    let feed = resume_stream(0, three, next).retry_when(always, fixed(ms(10)));
+    let batches: Vec<_> = feed.transform(batch(4, HOUR)).take(2).try_collect().await.unwrap();
+    assert_eq!(batches, [[0, 1, 2, 3], [4, 5, 6, 7]]);
+
+    let feed = resume_stream(0, three, next).transform(batch(2, HOUR));
+    let batches: Vec<_> = feed.retry_when(always, immediate()).take(3).try_collect().await.unwrap();
+    assert_eq!(batches, [vec![0, 1], vec![2], vec![3, 4]]);
+}
+
+#[tokio::test(start_paused = true)]
+async fn all_of_a_refused_batch_is_read_again() {
+    let feed = resume_stream(0, three, next)
+        .retry_when(always, immediate())
+        .transform(batch(4, HOUR))
+        .check(refuses_once(vec![4, 5, 6, 7]))
+        .retry_when(always, immediate());
+    let batches: Vec<_> = feed.take(3).try_collect().await.unwrap();
+    assert_eq!(batches.concat(), Vec::from_iter(0..12));
+}
+
+#[tokio::test(start_paused = true)]
+async fn the_consumers_time_on_a_batch_trips_no_limit_above_even_in_a_spawned_task() {
+    let script = two_items().item_after(ms(15), 3).end_after(ms(1));
+    let task = tokio::spawn(async move {
+        let feed = defer_stream(|| script.stream()).timeout_each(ms(12)).transform(batch(9, ms(5)));
+        feed.and_then(|batch| sleep(HOUR).map(|()| Ok(batch))).try_collect::<Vec<_>>().await
+    });
+    assert_eq!(task.await.unwrap(), Ok(vec![vec![1, 2], vec![3]]));
+}
+
+/// A log of 40 entries whose connections are slow, fail and hang at random.
+fn flaky(rng: &Rc<RefCell<Rng>>, from: u32) -> impl Stream<Item = Result<u32, u16>> + use<> {
+    let rng = rng.clone();
+    stream::iter(from..40).then(move |entry| {
+        let roll = rng.borrow_mut().u64(..20);
+        sleep(ms([0, 0, 3, 10, 50][roll as usize % 5]))
+            .map(move |()| if roll < 3 { Err(503) } else { Ok(entry) })
+    })
+}
+
+#[tokio::test(start_paused = true)]
+async fn no_order_of_operators_around_a_batch_loses_or_repeats_an_item() {
+    fn sometimes<T>(rng: &Rc<RefCell<Rng>>) -> impl Fn(&T) -> Result<(), u16> + use<T> {
+        let rng = rng.clone();
+        move |_| if rng.borrow_mut().u8(..6) == 0 { Err(422) } else { Ok(()) }
+    }
+    macro_rules! op {
+        ($c:ident, $rng:ident, Batch) => {
+            $c.transform(batch(3, ms(25))).map_value(|it: Vec<Vec<u32>>| it.concat())
+        };
+        ($c:ident, $rng:ident, Check) => {
+            $c.check(sometimes(&$rng))
+        };
+        ($c:ident, $rng:ident, Filter) => {
+            $c.filter_value(|it| it != &[7])
+        };
+        ($c:ident, $rng:ident, Each) => {
+            $c.timeout_each(ms(20))
+        };
+        ($c:ident, $rng:ident, Total) => {
+            $c.timeout_total(ms(40)).as_attempt()
+        };
+        ($c:ident, $rng:ident, Retry) => {
+            $c.retry_when(always, fixed(ms(5)))
+        };
+        ($c:ident, $rng:ident, Beat) => {
+            $c.heartbeat(ms(7), Vec::new)
+        };
+    }
+    macro_rules! stacks {
+        ($($($op:ident)*;)*) => {$(
+            for seed in 0..50 {
+                let rng = Rc::new(RefCell::new(Rng::with_seed(seed)));
+                let connect = |from| ready(Ok(flaky(&rng, from)));
+                let chain = resume_stream(0, connect, next).map_value(|entry| vec![entry]);
+                $(let chain = op!(chain, rng, $op);)*
+                let (mut chain, mut seen) = (pin!(chain), Vec::new());
+                // The consumer is sometimes slow, and often drops its `next()`.
+                loop {
+                    match tokio::time::timeout(ms(4), chain.next()).await {
+                        Ok(Some(entries)) => seen.extend(entries.unwrap()),
+                        Ok(None) => break,
+                        Err(_) => continue,
+                    }
+                    sleep(ms(seed % 3 * 30)).await;
+                }
+                let kept = (0..40).filter(|&it| it != 7 || !stringify!($($op)*).contains("Filter"));
+                assert_eq!(seen, Vec::from_iter(kept), "{}, seed {seed}", stringify!($($op)*));
+            }
+        )*};
+    }
+    stacks! {
+        Each Batch Retry; Batch Each Retry; Each Retry Batch Beat; Batch Total Retry;
+        Check Retry Batch; Batch Check Retry; Check Retry Batch Check Retry;
+        Filter Batch Check Retry; Batch Batch Check Retry; Batch Retry Batch Total Check Retry;
+        Batch Check Retry Batch; Each Retry Beat Batch;
+    }
+}
+
+/// Notes each call. It skips all values but zero, and sets one alarm for each start.
+#[derive(Clone)]
+struct Diary<'a>(&'a RefCell<Vec<String>>, Duration);
+
+impl Diary<'_> {
+    fn note(&self, line: impl ToString) {
+        self.0.borrow_mut().push(line.to_string());
+    }
+}
+
+impl Transform<u8, u16> for Diary<'_> {
+    type Output = &'static str;
+
+    fn on_start(&mut self, alarm: &mut Alarm) {
+        self.note("start");
+        alarm.set_at(Instant::now() + self.1);
+    }
+
+    fn on_value(&mut self, value: u8, _: &mut Alarm) -> Action<&'static str, u16> {
+        self.note(value);
+        if value == 0 { Action::Emit("zero") } else { Action::Skip }
+    }
+
+    fn on_alarm(&mut self, _: &mut Alarm) -> Action<&'static str, u16> {
+        Action::Emit("alarm")
+    }
+
+    fn on_end(&mut self) -> Result<(), u16> {
+        self.note("end");
+        Ok(())
+    }
+
+    fn on_failure(&mut self, error: &Error<u16>) {
+        self.note(error);
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn it_is_told_of_each_start_value_failure_and_end_and_a_restart_resets_its_alarm() {
+    let script = two_items().fail_after(ms(1), 503).item_after(ms(20), 3).end_after(ZERO);
+    let lines = RefCell::default();
+    let feed = defer_stream(|| script.stream()).transform(Diary(&lines, ms(10)));
+    assert_eq!(timed(feed.retry_when(always, fixed(ms(5)))).await, [(18, Ok("alarm"))]);
+    let failure = "failed after 1 attempt: 503";
+    assert_eq!(lines.take(), ["start", "1", "2", failure, "start", "3", "end"]);
+}
+
+#[tokio::test(start_paused = true)]
+async fn an_alarm_on_the_clock_goes_off_over_a_source_that_is_always_ready() {
+    let lines = RefCell::default();
+    let feed = defer_stream(|| stream::repeat(Ok(0))).transform(Diary(&lines, ms(10)));
+    let seen: Vec<_> = feed.take(4).then(|it| sleep(ms(6)).map(|()| it.unwrap())).collect().await;
+    assert_eq!(seen, ["zero", "zero", "alarm", "zero"]);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_future_ends_with_the_first_value_that_is_emitted_and_fails_if_there_is_none() {
+    let (lines, script) = (RefCell::default(), Script::new().hang());
+    let call = defer(|| script.call()).transform(Diary(&lines, ms(10)));
+    assert_eq!((call.hedge(ms(4), 1).await, drops(&script)), (Ok("alarm"), vec![10, 10]));
+
+    let call = defer(|| ready(Ok(1))).transform(Diary(&lines, HOUR));
+    assert_eq!(summary(call.await), (NotAccepted, 1, 0, None));
+    assert_eq!(defer(|| ready(1)).transform(batch(9, HOUR)).await, Ok(vec![1]));
+}
+
+#[tokio::test(start_paused = true)]
+async fn an_alarm_that_is_always_due_does_not_spin() {
+    struct Restless;
+    impl Transform<u8, u16> for Restless {
+        type Output = u8;
+
+        fn on_value(&mut self, _: u8, alarm: &mut Alarm) -> Action<u8, u16> {
+            self.on_alarm(alarm)
+        }
+
+        fn on_alarm(&mut self, alarm: &mut Alarm) -> Action<u8, u16> {
+            alarm.set_at(Instant::now());
+            Action::Skip
+        }
+    }
+    let script = two_items().hang();
+    let feed = defer_stream(|| script.stream()).transform(Restless).timeout_total(ms(10));
+    assert_eq!(timed(feed).await, [(10, Err(TotalTimeout))]);
+}
