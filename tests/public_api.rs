@@ -30,14 +30,14 @@ have!([Send + Sync + Unpin + Copy + PartialEq + Schedule]
 have!([Send + Sync + Unpin + Clone + Eq]
     Snapshot, RetryBudgetBuilder, policy::Explanation, policy::Warning, testing::Report);
 have!([Send + Sync + Unpin + Clone]
-    CircuitBreaker, CircuitBreakerBuilder, CircuitBreakers<String>, Event<'_>, Backoff<FromFn>,
-    Preview<Backoff>, testing::Counterexample);
+    CircuitBreaker, CircuitBreakerBuilder, CircuitBreakers<String>, BreakerEvent<'_>, Backoff<FromFn>,
+    testing::Counterexample);
 have!([Send + Sync + Unpin + Clone + Default]
     Policy, RetryBudget, RetryBudgetBuilder, testing::Script<u8, u8>, testing::Timeline);
 have!([Send + Sync + Unpin]
     persevere::deadline::Scoped<()>, Permit<'_>, OwnedPermit, Lent<String>, testing::ScriptCall<u8, u8>, testing::ScriptStream<u8, u8>);
 have!([Send + Sync + Unpin + StdError] Error<io::Error>, testing::ExploreError);
-have!([Send + Sync + Unpin + StdError + Clone + Eq] Error<Rejection>, Interrupted, Rejection);
+have!([Send + Sync + Unpin + StdError + Clone + Eq] Error<persevere::Refusal>, Interrupted);
 have!([Send + Sync + Unpin + Clone] persevere::delivery::PossibleRepeat);
 have!([Send + Sync + Unpin + Clone] persevere::Bulkhead, persevere::RateLimiter);
 have!([Send + Sync + Unpin + Clone + Eq] guard::BulkheadBuilder, guard::RateLimiterBuilder);

@@ -3,7 +3,7 @@ use std::mem;
 
 use super::{Cut, Ending, PollState, Reports};
 use crate::base::{Cause, Elapsed, Error, Tick};
-use crate::observe::{Failure, Outcome};
+use crate::observe::Failure;
 
 /// Where an error stays while its signal travels down the chain.
 ///
@@ -145,14 +145,14 @@ impl<E> ErrorSlot<E> {
     }
 
     /// The error as observers see it.
-    pub(crate) fn view(&mut self) -> Failure<'_> {
+    pub(crate) fn view(&mut self) -> Error<Failure<'_>> {
         let display = self.display;
-        Failure(self.get().as_ref().map_last(|failure| Some(display?(failure))))
+        self.get().as_ref().map_last(|failure| Some(Failure(display?(failure))))
     }
 
     /// The outcome that an operator's last signal stands for.
-    pub(crate) fn outcome(&mut self) -> Outcome<'_> {
-        if self.error.is_some() { Outcome::Failed(self.view()) } else { Outcome::Succeeded }
+    pub(crate) fn view_if_failed(&mut self) -> Option<Error<Failure<'_>>> {
+        self.error.is_some().then(|| self.view())
     }
 
     /// Gives `answer` back, and spares the caller a destructor that has nothing to do.

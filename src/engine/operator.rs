@@ -102,7 +102,7 @@ impl Stop {
         }
     }
 
-    pub(crate) fn outcome(self) -> Outcome<'static> {
+    pub(crate) fn outcome<'a, E>(self) -> Outcome<'a, E> {
         match self {
             Self::TimedOut(deadline) => Outcome::Interrupted(deadline.kind()),
             Self::Aborted(kind) => Outcome::Interrupted(kind),

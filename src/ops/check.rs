@@ -3,6 +3,7 @@ use std::mem;
 use std::pin::Pin;
 use std::time::Duration;
 
+use crate::base::Error;
 use crate::engine::{
     Closure, Cx, Forkable, Layer, NamedObserver, Observers, Operator, Signal, Stop, Stopping,
     inherit, run_in_destructor,
@@ -40,11 +41,11 @@ struct Relay<'a> {
     /// The wait of a `repeat` after that success.
     repeat: Cell<Option<Duration>>,
     /// Once the value is refused, the end of a stream's attempt is this failure.
-    refusal: Option<Failure<'a>>,
+    refusal: Option<Error<Failure<'a>>>,
 }
 
 impl<'a> Relay<'a> {
-    fn new(below: Observers<'a>, refusal: Option<Failure<'a>>) -> Self {
+    fn new(below: Observers<'a>, refusal: Option<Error<Failure<'a>>>) -> Self {
         Self { below, succeeded: Cell::new(None), repeat: Cell::new(None), refusal }
     }
 
@@ -68,7 +69,7 @@ impl Observer for Relay<'_> {
     fn on_event(&self, _: &str, event: &Event<'_>) {
         match (event, &self.refusal) {
             (&Event::AttemptEnded { attempt, .. }, Some(refusal)) => {
-                let outcome = Outcome::Failed(refusal.clone());
+                let outcome = Outcome::Failed(refusal);
                 self.below.emit(&Event::AttemptEnded { attempt, outcome });
             }
             (&Event::AttemptEnded { attempt, outcome: Outcome::Succeeded }, _) => {

@@ -91,12 +91,9 @@ struct Collector<'a, T>(RefCell<&'a mut VecDeque<ConnectionEvent<T>>>);
 impl<T> Observer for Collector<'_, T> {
     fn on_event(&self, _: &str, event: &Event<'_>) {
         let push = |event| self.0.borrow_mut().push_back(event);
-        let lost = |cause: Option<&Failure>, wait| {
-            let text = |failure: &dyn Display| Some(failure.to_string());
-            push(ConnectionEvent::Lost {
-                error: cause.map(|it| it.0.clone().map_last(text)),
-                wait,
-            });
+        let lost = |cause: Option<&crate::Error<Failure>>, wait| {
+            let text = |failure: Failure| Some(failure.to_string());
+            push(ConnectionEvent::Lost { error: cause.map(|it| it.clone().map_last(text)), wait });
         };
         match event {
             Event::AttemptStarted { is_connecting: false, .. } | Event::Connected { .. } => {

@@ -6,7 +6,7 @@ use tokio::time::Instant;
 
 use crate::base::{Cause, Refusal, Span};
 use crate::engine::{
-    Cx, Forkable, Layer, Observers, Operator, Signal, Stop, Stopping, inherit, run_in_destructor,
+    Cx, Forkable, Layer, Observers, Operator, Signal, Stopping, inherit, run_in_destructor,
 };
 use crate::guard::{Guard, Outcome};
 use crate::observe::Event;
@@ -137,12 +137,7 @@ impl<O: Operator, G: Guard<O::Err>> Layer<O> for Asking<'_, G, G::Admit, G::Perm
         let Self { guard, state } = self.get_mut();
         let last_failure = inner.stop(stop);
         if let Some(permit) = state.as_mut().reset(stop.observers) {
-            let outcome = match stop.why {
-                Stop::TimedOut(deadline) => Outcome::Interrupted(deadline.kind()),
-                Stop::Aborted(kind) => Outcome::Interrupted(kind),
-                Stop::Dropped => Outcome::Dropped,
-            };
-            guard.finish(permit, outcome);
+            guard.finish(permit, stop.why.outcome());
         }
         last_failure
     }

@@ -144,7 +144,7 @@ impl<O: Operator<Err = E> + Fork, E> Race<O, E> {
             return true;
         }
         // An attempt that never started must not hide how a real one ended.
-        if error.refusal().is_some() && !is_fatal {
+        if error.kind() == crate::ErrorKind::Refused && !is_fatal {
             error = self.earlier.pop().unwrap_or(error);
         }
         let demands = self.earlier.iter().map(|earlier| earlier.retry_after);

@@ -52,8 +52,10 @@ impl<O: Operator<Err: Display>, N: AsRef<str>, B: Observer> Layer<O> for Observe
 
             // Only to this observer: one further down reports its own items and its own end.
             if !matches!(signal, Signal::Pending) {
-                let event = match run.take_if(|_| signal.is_last::<O::Shape>()) {
-                    Some(run) => run.finished(cx.error.outcome()),
+                let run = run.take_if(|_| signal.is_last::<O::Shape>());
+                let error = run.as_ref().and_then(|_| cx.error.view_if_failed());
+                let event = match run {
+                    Some(run) => run.finished(Outcome::of(error.as_ref())),
                     None => Event::Item {},
                 };
                 observer.on_event(name, &event);

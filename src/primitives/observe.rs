@@ -22,9 +22,10 @@
 //! # }
 //! ```
 
-use std::{fmt, sync::Arc, time::Duration};
+use std::{sync::Arc, time::Duration};
 
-use crate::base::{Error, ErrorKind, Refusal, Rejection, StopReason};
+use crate::base::{Error, ErrorKind, Refusal};
+pub use crate::base::{Failure, Outcome};
 
 /// Receives the events of a chain, with the name given to [`observe`](crate::Chain::observe).
 ///
@@ -77,26 +78,6 @@ impl<O: Observer + ?Sized> Observer for Arc<O> {
 }
 
 /// Something that happened above an [`observe`](crate::Chain::observe).
-///
-/// ```
-/// # use {persevere::{prelude::*, schedule::*}, std::time::Duration};
-/// # fn secs(n: u64) -> Duration { Duration::from_secs(n) }
-/// # #[tokio::main(flavor = "current_thread", start_paused = true)] async fn main() {
-/// use persevere::observe::Event;
-///
-/// let log = std::cell::RefCell::new(Vec::new());
-/// let record = |_: &str, event: &Event| match event {
-///     Event::AttemptStarted { attempt, .. } => log.borrow_mut().push(format!("try {attempt}")),
-///     Event::RetryScheduled { wait, .. } => log.borrow_mut().push(format!("wait {wait:?}")),
-///     _ => {}
-/// };
-///
-/// let call =
-///     defer(|| async { Err::<(), _>(503) }).retry_when(|_| true, fixed(secs(1)).retries(1));
-/// let _ = call.observe("prices", record).await;
-/// assert_eq!(log.take(), ["try 1", "wait 1s", "try 2"]);
-/// # }
-/// ```
 #[derive(Debug, Clone)]
 #[non_exhaustive]
 pub enum Event<'a> {
@@ -125,7 +106,7 @@ pub enum Event<'a> {
         /// The coming wait.
         wait: Duration,
         /// What is being retried.
-        cause: Failure<'a>,
+        cause: Error<Failure<'a>>,
         /// How many retries the retry budget has left, if there is one.
         budget_left: Option<u32>,
     },
@@ -159,7 +140,7 @@ pub enum Event<'a> {
     #[non_exhaustive]
     Rejected {
         /// Which circuit, and for how long.
-        rejection: &'a Rejection,
+        rejection: &'a Refusal,
     },
     /// One more attempt is about to start beside those that are running.
     #[non_exhaustive]
@@ -171,12 +152,12 @@ pub enum Event<'a> {
     #[non_exhaustive]
     FallbackStarted {
         /// The error that it replaces.
-        cause: Failure<'a>,
+        cause: Error<Failure<'a>>,
     },
     /// Everything above the `observe` is over, or was dropped. It is the last event of a run.
     #[non_exhaustive]
     Finished {
-        /// How it ended. A [`Failure`] has the stop reason.
+        /// How it ended. An error has the stop reason.
         outcome: Outcome<'a>,
         /// How often the operation started.
         attempts: u32,
@@ -198,139 +179,4 @@ pub enum Event<'a> {
     /// The running attempt, a stream, has connected.
     #[non_exhaustive]
     Connected {},
-}
-
-/// How an attempt or a run ended.
-///
-/// ```
-/// # use {persevere::prelude::*, std::time::Duration};
-/// # fn secs(n: u64) -> Duration { Duration::from_secs(n) }
-/// # #[tokio::main(flavor = "current_thread", start_paused = true)] async fn main() {
-/// use persevere::{ErrorKind, observe::{Event, Outcome}};
-///
-/// let cut_by = std::cell::Cell::new(None);
-/// let record = |_: &str, event: &Event| {
-///     if let Event::AttemptEnded { outcome: Outcome::Interrupted(kind), .. } = event {
-///         cut_by.set(Some(*kind));
-///     }
-/// };
-///
-/// let _ = tokio::time::sleep(secs(60)).timeout_total(secs(1)).observe("prices", record).await;
-/// assert_eq!(cut_by.get(), Some(ErrorKind::TotalTimeout));
-/// # }
-/// ```
-#[derive(Debug, Clone)]
-#[non_exhaustive]
-pub enum Outcome<'a> {
-    /// It gave a value, or a stream reached its clean end.
-    Succeeded,
-    /// It gave an error.
-    Failed(Failure<'a>),
-    /// A deadline or a cancellation further down the chain cut it short.
-    Interrupted(ErrorKind),
-    /// It was no longer wanted: it lost a hedge, or the chain was dropped.
-    Dropped,
-}
-
-/// A view of an [`Error`], whatever its type parameter. It displays as the error does.
-///
-/// ```
-/// # use persevere::prelude::*;
-/// # #[tokio::main(flavor = "current_thread", start_paused = true)] async fn main() {
-/// use persevere::observe::{Event, Outcome};
-///
-/// let line = std::cell::Cell::new(String::new());
-/// let record = |name: &str, event: &Event| {
-///     if let Event::Finished { outcome: Outcome::Failed(failure), .. } = event {
-///         line.set(format!(
-///             "{name}: {} with {}",
-///             failure.kind(),
-///             failure.last_failure().unwrap()
-///         ));
-///     }
-/// };
-///
-/// let _ = defer(|| async { Err::<(), _>(503) }).observe("prices", record).await;
-/// assert_eq!(line.take(), "prices: failed with 503");
-/// # }
-/// ```
-#[derive(Clone)]
-pub struct Failure<'a>(pub(crate) Error<&'a dyn fmt::Display>);
-
-impl Failure<'_> {
-    /// See [`Error::kind`].
-    pub fn kind(&self) -> ErrorKind {
-        self.0.kind()
-    }
-
-    /// See [`Error::attempts`].
-    pub fn attempts(&self) -> u32 {
-        self.0.attempts()
-    }
-
-    /// See [`Error::stop_reason`].
-    ///
-    /// ```
-    /// # use persevere::{prelude::*, schedule::*};
-    /// # #[tokio::main(flavor = "current_thread", start_paused = true)] async fn main() {
-    /// use persevere::{StopReason, observe::{Event, Outcome}};
-    ///
-    /// let reason = std::cell::Cell::new(None);
-    /// let record = |_: &str, event: &Event| {
-    ///     if let Event::Finished { outcome: Outcome::Failed(failure), .. } = event {
-    ///         reason.set(failure.stop_reason());
-    ///     }
-    /// };
-    ///
-    /// let call = defer(|| async { Err::<(), _>(503) }).retry_when(|_| true, immediate().retries(1));
-    /// let _ = call.observe("prices", record).await;
-    /// assert_eq!(reason.get(), Some(StopReason::ScheduleSpent));
-    /// # }
-    /// ```
-    pub fn stop_reason(&self) -> Option<StopReason> {
-        self.0.stop_reason()
-    }
-
-    /// See [`Error::retry_after`].
-    pub fn retry_after(&self) -> Option<Duration> {
-        self.0.retry_after()
-    }
-
-    /// The operation's latest own error.
-    ///
-    /// It is `None` in events from above a `map_failure` or `flatten_errors`, where the error has
-    /// another type that may not be printable.
-    ///
-    /// ```
-    /// # use persevere::{prelude::*, schedule::*};
-    /// # #[tokio::main(flavor = "current_thread", start_paused = true)] async fn main() {
-    /// use persevere::observe::Event;
-    ///
-    /// let text = std::cell::Cell::new(None);
-    /// let record = |_: &str, event: &Event| {
-    ///     if let Event::RetryScheduled { cause, .. } = event {
-    ///         text.set(cause.last_failure().map(ToString::to_string));
-    ///     }
-    /// };
-    ///
-    /// let call = defer(|| async { Err::<(), _>(503) }).retry_when(|_| true, immediate().retries(1));
-    /// let _ = call.observe("prices", record).await;
-    /// assert_eq!(text.take().as_deref(), Some("503"));
-    /// # }
-    /// ```
-    pub fn last_failure(&self) -> Option<&dyn fmt::Display> {
-        self.0.last_failure
-    }
-}
-
-impl fmt::Display for Failure<'_> {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        self.0.fmt(f)
-    }
-}
-
-impl fmt::Debug for Failure<'_> {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        self.0.as_ref().map_failure(|failure| failure.to_string()).fmt(f)
-    }
 }

@@ -164,9 +164,9 @@ fn finished(name: &str, outcome: &Outcome<'_>, attempts: u32, elapsed_ms: u64) {
 /// assert!(log.contains(r#"circuit opened key="billing" from="closed""#));
 /// # Ok::<(), Box<dyn std::error::Error>>(())
 /// ```
-pub fn breaker(event: &breaker::Event<'_>) {
+pub fn breaker(event: &breaker::BreakerEvent<'_>) {
     match *event {
-        breaker::Event::StateChanged { name: key, from, to, last_failure } => {
+        breaker::BreakerEvent::StateChanged { name: key, from, to, last_failure } => {
             let from = from.label();
             match to {
                 State::Open => {
@@ -176,8 +176,8 @@ pub fn breaker(event: &breaker::Event<'_>) {
                 State::Closed => info!(target: TARGET, key, from, "circuit closed"),
             }
         }
-        breaker::Event::Rejected { name: key, rejection } => {
-            debug!(target: TARGET, key, retry_after_ms = millis(rejection.retry_after()), "call rejected");
+        breaker::BreakerEvent::Rejected { name: key, rejection } => {
+            debug!(target: TARGET, key, retry_after_ms = millis(rejection.retry_after().unwrap_or_default()), "call rejected");
         }
     }
 }

@@ -39,7 +39,7 @@ impl Observer for Log {
             }
             Event::DeadlineSet { kind, remaining, .. } => format!("{kind:?} in {remaining:?}"),
             Event::Rejected { rejection, .. } => {
-                format!("rejected for {:?}", rejection.retry_after())
+                format!("rejected for {:?}", rejection.retry_after().unwrap())
             }
             Event::FallbackStarted { cause, .. } => {
                 format!("falls back, hint {:?}", cause.retry_after())

@@ -5,7 +5,7 @@ use std::sync::{Arc, Barrier};
 use std::thread;
 use std::time::Duration;
 
-use persevere::breaker::{CircuitBreaker, Event, State};
+use persevere::breaker::{BreakerEvent, CircuitBreaker, State};
 use tokio::time::advance;
 
 use crate::support::*;
@@ -13,7 +13,7 @@ use crate::support::*;
 /// Adds a listener that is handed its own breaker.
 fn listen_with_breaker(
     breaker: &CircuitBreaker,
-    listener: impl Fn(&CircuitBreaker, &Event<'_>) + Send + Sync + 'static,
+    listener: impl Fn(&CircuitBreaker, &BreakerEvent<'_>) + Send + Sync + 'static,
 ) -> Log {
     let (log, own) = (Log::default(), breaker.clone());
     breaker.add_listener(move |event| listener(&own, event));
@@ -75,8 +75,8 @@ async fn events_carry_the_cause_and_the_rejection() {
     let heard = log.clone();
     let breaker = touchy().build();
     breaker.add_listener(move |event| match event {
-        Event::StateChanged { last_failure, .. } => heard.push(last_failure.unwrap()),
-        Event::Rejected { rejection, .. } => heard.push(rejection.to_string()),
+        BreakerEvent::StateChanged { last_failure, .. } => heard.push(last_failure.unwrap()),
+        BreakerEvent::Rejected { rejection, .. } => heard.push(rejection.to_string()),
         _ => unreachable!(),
     });
     fail(&breaker, 1);

@@ -5,10 +5,9 @@ use std::panic::{RefUnwindSafe, UnwindSafe};
 use std::time::Duration;
 
 use futures::future::join_all;
+use persevere::Refusal;
 use persevere::RetryBudget;
-use persevere::breaker::{
-    CircuitBreaker, CircuitBreakers, OwnedPermit, Permit, Rejection, State, Trip,
-};
+use persevere::breaker::{CircuitBreaker, CircuitBreakers, OwnedPermit, Permit, State, Trip};
 use tokio::time::{advance, sleep, timeout};
 
 use crate::support::*;
@@ -17,10 +16,10 @@ use crate::support::*;
 async fn the_open_period_follows_virtual_time_to_the_millisecond() {
     let breaker = touchy().open_for(secs(30)).build();
     fail(&breaker, 1);
-    assert_eq!(breaker.try_acquire().unwrap_err().retry_after(), secs(30));
+    assert_eq!(breaker.try_acquire().unwrap_err().retry_after(), Some(secs(30)));
     advance(ms(29_999)).await;
     assert_eq!(breaker.state(), State::Open);
-    assert_eq!(breaker.try_acquire().unwrap_err().retry_after(), ms(1));
+    assert_eq!(breaker.try_acquire().unwrap_err().retry_after(), Some(ms(1)));
     advance(ms(1)).await;
     assert_eq!(breaker.state(), State::HalfOpen);
     succeed(&breaker, 1);
@@ -32,7 +31,7 @@ async fn an_endless_open_period_lasts_until_a_reset() {
     let breaker = touchy().open_for(Duration::MAX).build();
     fail(&breaker, 1);
     advance(secs(100 * 365 * 86_400)).await;
-    assert_eq!(breaker.try_acquire().unwrap_err().retry_after(), Duration::MAX);
+    assert_eq!(breaker.try_acquire().unwrap_err().retry_after(), Some(Duration::MAX));
     breaker.reset();
     assert_eq!(breaker.state(), State::Closed);
 }
@@ -42,7 +41,7 @@ fn a_zero_open_period_still_lets_out_only_the_probes() {
     let breaker = touchy().open_for(Duration::ZERO).build();
     fail(&breaker, 3);
     let _probe = breaker.try_acquire().unwrap();
-    assert_eq!(breaker.try_acquire().unwrap_err().retry_after(), Duration::ZERO);
+    assert_eq!(breaker.try_acquire().unwrap_err().retry_after(), None);
 }
 
 #[tokio::test(start_paused = true)]
@@ -52,7 +51,7 @@ async fn one_probe_runs_and_ninety_nine_are_rejected() {
         let permit = breaker.try_acquire()?;
         sleep(secs(5)).await;
         permit.success();
-        Ok::<_, Rejection>(())
+        Ok::<_, Refusal>(())
     });
     let ran = join_all(calls).await.iter().filter(|call| call.is_ok()).count();
     assert_eq!((ran, breaker.state()), (1, State::Closed));
@@ -80,8 +79,8 @@ async fn any_failed_probe_opens_for_a_whole_period_and_voids_the_successes() {
     breaker.try_acquire().unwrap().failure("still down");
     let rejection = breaker.try_acquire().unwrap_err();
     assert_eq!(
-        (rejection.retry_after(), rejection.failures(), rejection.last_failure()),
-        (secs(60), 2, "still down")
+        (rejection.retry_after(), rejection.reason()),
+        (Some(secs(60)), "it opened after 2 failures; last failure: still down")
     );
     advance(secs(60)).await;
     succeed(&breaker, 2);
@@ -221,6 +220,6 @@ fn guards_cross_threads_and_unwind_boundaries() {
     travels::<CircuitBreakers<String>>();
     travels::<OwnedPermit>();
     travels::<Permit<'static>>();
-    travels::<Rejection>();
+    travels::<Refusal>();
     travels::<RetryBudget>();
 }

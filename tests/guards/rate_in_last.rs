@@ -11,7 +11,7 @@ fn a_success_can_complete_min_calls() {
     assert_eq!(breaker.state(), State::Closed);
     succeed(&breaker, 1);
     let rejection = breaker.try_acquire().unwrap_err();
-    assert_eq!((rejection.failures(), rejection.last_failure()), (4, "boom"));
+    assert_eq!(rejection.reason(), "it opened after 4 failures; last failure: boom");
 }
 
 #[test]

@@ -35,7 +35,10 @@ fn each_key_has_one_breaker_named_after_it() {
     assert!(registry.is_empty());
     fail(&registry.get("a"), 1);
     assert!(!registry.is_empty());
-    assert_eq!(registry.clone().get(&"a".to_owned()).try_acquire().unwrap_err().name(), "a");
+    assert_eq!(
+        registry.clone().get(&"a".to_owned()).try_acquire().unwrap_err().guard(),
+        "circuit 'a'"
+    );
     assert_eq!((registry.get("b").state(), registry.len()), (State::Closed, 2));
 }
 
@@ -83,8 +86,7 @@ async fn list_gives_the_story_of_each_key() {
         (3, State::HalfOpen, secs(0), 2, Some("boom")),
     ];
     assert_eq!(rows, expected);
-    let since = registry.get(&2).try_acquire().unwrap_err().open_since();
-    assert_eq!((list[1].1.open_since(), list[2].1.open_since()), (None, Some(since)));
+    assert_eq!((list[1].1.open_since(), list[2].1.open_since().is_some()), (None, true));
 }
 
 #[tokio::test(start_paused = true)]

@@ -3,7 +3,8 @@
 use std::fmt;
 use std::time::{Duration, SystemTime};
 
-use persevere::breaker::{CircuitBreaker, Rejection, Trip};
+use persevere::Refusal;
+use persevere::breaker::{CircuitBreaker, Trip};
 use tokio::time::advance;
 
 use crate::support::*;
@@ -16,7 +17,15 @@ fn message(breaker: &CircuitBreaker) -> String {
     text.replace(date, &date.replace(|c: char| c.is_ascii_digit(), "#"))
 }
 
-fn rejection_after(cause: impl fmt::Display) -> Rejection {
+fn name(refusal: &Refusal) -> &str {
+    refusal.guard().strip_prefix("circuit '").unwrap().strip_suffix('\'').unwrap()
+}
+
+fn cause(refusal: &Refusal) -> &str {
+    refusal.reason().strip_prefix("it opened after 1 failure; last failure: ").unwrap()
+}
+
+fn rejection_after(cause: impl fmt::Display) -> Refusal {
     let breaker = touchy().name(&cause).build();
     breaker.try_acquire().unwrap().failure(&cause);
     breaker.try_acquire().unwrap_err()
@@ -58,7 +67,9 @@ async fn the_remaining_time_is_rounded_up_and_its_extremes_are_worded() {
 #[test]
 fn open_since_is_the_wall_clock_time_of_the_trip() {
     let before = SystemTime::now();
-    let since = rejection_after("boom").open_since();
+    let breaker = touchy().build();
+    fail(&breaker, 1);
+    let since = breaker.snapshot().open_since().unwrap();
     assert!((before..=SystemTime::now()).contains(&since));
 }
 
@@ -66,7 +77,7 @@ fn open_since_is_the_wall_clock_time_of_the_trip() {
 fn names_and_causes_stay_on_one_line() {
     let rejection = rejection_after("a\r\nERROR forged\t\u{1b}[0m\u{85}\u{2028}é 'q' C:\\dir");
     let escaped = r"a\r\nERROR forged\t\u{1b}[0m\u{85}\u{2028}é 'q' C:\dir";
-    assert_eq!((rejection.name(), rejection.last_failure()), (escaped, escaped));
+    assert_eq!((name(&rejection), cause(&rejection)), (escaped, escaped));
 }
 
 #[test]
@@ -77,7 +88,7 @@ fn names_and_causes_are_cut_to_256_bytes_between_characters() {
         ("🦀".repeat(1_000_000), "🦀".repeat(63) + "…"),
     ] {
         let rejection = rejection_after(text);
-        assert_eq!((rejection.name(), rejection.last_failure()), (&*kept, &*kept));
+        assert_eq!((name(&rejection), cause(&rejection)), (&*kept, &*kept));
     }
 }
 
@@ -93,22 +104,31 @@ fn a_cause_is_stopped_at_the_limit_and_may_fail_to_format() {
             Err(fmt::Error)
         }
     }
-    assert_eq!(rejection_after(Words(2)).last_failure(), "wordword");
-    assert_eq!(rejection_after(Words(u64::MAX)).last_failure().len(), 256);
+    assert_eq!(cause(&rejection_after(Words(2))), "wordword");
+    assert_eq!(cause(&rejection_after(Words(u64::MAX))).len(), 256);
 }
 
 #[test]
 fn rejections_are_two_words_and_share_their_text() {
-    assert!(size_of::<Rejection>() <= 16);
+    assert!(size_of::<Refusal>() <= 16);
     let breaker = touchy().open_for(Duration::MAX).build();
     fail(&breaker, 1);
     let [first, second] = [(); 2].map(|()| breaker.try_acquire().unwrap_err());
     assert_eq!(first, second);
-    assert!(std::ptr::eq(first.last_failure(), second.last_failure()));
+    assert!(std::ptr::eq(first.reason(), second.reason()));
 }
 
 #[test]
 fn text_cannot_reverse_the_rest_of_a_log_line() {
     let rejection = rejection_after("a\u{202e}b\u{2067}c");
-    assert_eq!(rejection.last_failure(), r"a\u{202e}b\u{2067}c");
+    assert_eq!(cause(&rejection), r"a\u{202e}b\u{2067}c");
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_chain_gives_the_refusal_of_its_breaker() {
+    let breaker = touchy().name("billing").build();
+    fail(&breaker, 1);
+    let error = persevere::defer(|| async {}).circuit_breaker(&breaker).await.unwrap_err();
+    assert_eq!(error.kind(), persevere::ErrorKind::CircuitOpen);
+    assert_eq!(error.refusal(), Some(&breaker.try_acquire().unwrap_err()));
 }

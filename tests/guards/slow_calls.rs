@@ -29,7 +29,10 @@ async fn a_slow_probe_of_a_registrys_breaker_opens_it_again_and_says_why() {
     advance(Duration::from_micros(2_500_017)).await;
     probe.success();
     let rejection = breaker.try_acquire().unwrap_err();
-    assert_eq!(rejection.last_failure(), "slow call: took 2.5s, and `slow_after` is 2s");
+    assert_eq!(
+        rejection.reason(),
+        "it opened after 1 failure; last failure: slow call: took 2.5s, and `slow_after` is 2s"
+    );
 }
 
 #[tokio::test(start_paused = true)]

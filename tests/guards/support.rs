@@ -5,7 +5,7 @@ use std::thread;
 use std::time::Duration;
 
 use persevere::RetryBudget;
-use persevere::breaker::{CircuitBreaker, CircuitBreakerBuilder, Event, Trip};
+use persevere::breaker::{BreakerEvent, CircuitBreaker, CircuitBreakerBuilder, Trip};
 
 pub const fn ms(millis: u64) -> Duration {
     Duration::from_millis(millis)
@@ -76,11 +76,13 @@ pub fn without_deadlock(test: impl Future<Output = ()> + Send + 'static) {
 pub struct Log(Arc<Mutex<Vec<String>>>);
 
 impl Log {
-    pub fn listener(&self) -> impl Fn(&Event<'_>) + Send + Sync + use<> {
+    pub fn listener(&self) -> impl Fn(&BreakerEvent<'_>) + Send + Sync + use<> {
         let log = self.clone();
         move |event| {
             let line = match event {
-                Event::StateChanged { from, to, .. } => format!("{} {from}>{to}", event.name()),
+                BreakerEvent::StateChanged { from, to, .. } => {
+                    format!("{} {from}>{to}", event.name())
+                }
                 _ => format!("{} rejected", event.name()),
             };
             log.push(line.trim_start());

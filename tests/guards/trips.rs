@@ -95,7 +95,7 @@ async fn a_rate_waits_for_min_calls_and_a_success_can_complete_them() {
     assert_eq!(breaker.state(), State::Closed);
     succeed(&breaker, 1);
     let rejection = breaker.try_acquire().unwrap_err();
-    assert_eq!((rejection.failures(), rejection.last_failure()), (9, "boom"));
+    assert_eq!(rejection.reason(), "it opened after 9 failures; last failure: boom");
 }
 
 #[tokio::test(start_paused = true)]

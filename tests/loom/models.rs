@@ -5,7 +5,7 @@ use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use crate::base::LOCKS_TAKEN;
-use crate::breaker::{CircuitBreaker, Event, OwnedPermit, State, Trip};
+use crate::breaker::{BreakerEvent, CircuitBreaker, OwnedPermit, State, Trip};
 use crate::budget::RetryBudget;
 
 /// Asserts that the interleavings of `model` end in exactly these outcomes: none that is wrong,
@@ -86,8 +86,8 @@ fn listen(breaker: &CircuitBreaker) -> impl Fn() -> String + use<> {
     let heard = Arc::clone(&log);
     breaker.add_listener(move |event| {
         heard.lock().unwrap().push(match event {
-            Event::StateChanged { to, .. } => to.to_string(),
-            Event::Rejected { .. } => "rejected".to_owned(),
+            BreakerEvent::StateChanged { to, .. } => to.to_string(),
+            BreakerEvent::Rejected { .. } => "rejected".to_owned(),
         });
     });
     move || log.lock().unwrap().join(" ")

@@ -23,7 +23,7 @@ fn waits(schedule: impl Schedule, most: usize) -> Vec<u64> {
         assert_eq!(wait.subsec_nanos() % 1_000_000, 0, "{wait:?}");
         u64::try_from(wait.as_millis()).unwrap()
     };
-    schedule.preview().take(most).map(whole).collect()
+    persevere::schedule::Backoff::new(schedule).preview().take(most).map(whole).collect()
 }
 
 fn at_retry(schedule: impl Schedule, retry: u32) -> Option<Duration> {

@@ -36,8 +36,8 @@ fn a_schedule_of_unknown_type_has_a_preview() {
     let schedule = linear(ms(10)).retries(2);
     let (bare, shared): (&dyn Schedule, &(dyn Schedule + Send + Sync)) = (&schedule, &schedule);
     let boxed: Box<dyn Schedule> = Box::new(schedule);
-    for preview in [bare.preview(), shared.preview(), boxed.preview()] {
-        assert_eq!(preview.collect::<Vec<_>>(), [ms(10), ms(20)]);
+    for schedule in [bare, &shared, &boxed] {
+        assert_eq!(Backoff::new(schedule).preview().collect::<Vec<_>>(), [ms(10), ms(20)]);
     }
 }
 

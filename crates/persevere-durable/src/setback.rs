@@ -1,7 +1,7 @@
 use std::fmt::{self, Display};
 use std::time::{Duration, SystemTime};
 
-use persevere::{Refusal, breaker::Rejection};
+use persevere::Refusal;
 
 use crate::text;
 use crate::time::Time;
@@ -14,7 +14,7 @@ use crate::time::Time;
 /// | [`Setback::retry_after`], [`Setback::retry_at`] | yes | the same, but no sooner than you say |
 /// | [`Setback::fail`] | yes | never |
 /// | [`Setback::defer`] | no | after a fixed interval, until a deadline |
-/// | [`Setback::circuit_open`], or `?` on a breaker's [`Rejection`] or a guard's [`Refusal`] | no, while the job is young | once the breaker admits calls |
+/// | [`Setback::circuit_open`], or `?` on the [`Refusal`] of a breaker or another guard | no, while the job is young | once the breaker admits calls |
 /// | `?` on a chain's [`persevere::Error`] | as a rejection if it is one and no call was made, or else as a retry | not before its `retry_after()` |
 /// | `?` on this crate's [`Error`](crate::Error) | yes | after the schedule's wait |
 ///
@@ -122,7 +122,7 @@ impl Setback {
 
     /// A breaker refused the call before anything was tried, and stays open for `wait`.
     ///
-    /// This is what `?` makes of a [`Rejection`]. Use it where the rejection is inside another
+    /// This is what `?` makes of a [`Refusal`]. Use it where the rejection is inside another
     /// error, such as that of `persevere-reqwest`. It is no attempt
     /// [while the job is young](crate::Scheduler::free_rejections_for). The schedule's jitter adds
     /// to `wait`, as in [`retry_after`](Self::retry_after). When more than 100 jobs are rejected
@@ -143,7 +143,7 @@ impl Display for Setback {
     }
 }
 
-/// For a [`Rejection`], a [`Refusal`], a chain's [`persevere::Error`] and this crate's [`Error`](crate::Error).
+/// For a [`Refusal`], a chain's [`persevere::Error`] and this crate's [`Error`](crate::Error).
 impl<E: sealed::IntoSetback> From<E> for Setback {
     fn from(error: E) -> Self {
         error.into_setback()
@@ -159,12 +159,6 @@ mod sealed {
     )]
     pub trait IntoSetback {
         fn into_setback(self) -> super::Setback;
-    }
-}
-
-impl sealed::IntoSetback for Rejection {
-    fn into_setback(self) -> Setback {
-        Setback::circuit_open(self.retry_after(), self)
     }
 }
 

@@ -176,22 +176,24 @@ impl Metrics {
     /// assert!(recorded.any(|metric| metric.name() == "persevere.breaker.state_changes"));
     /// # Ok::<(), Box<dyn std::error::Error>>(())
     /// ```
-    pub fn breaker_listener(&self) -> impl Fn(&breaker::Event<'_>) + Clone + Send + Sync + use<> {
+    pub fn breaker_listener(
+        &self,
+    ) -> impl Fn(&breaker::BreakerEvent<'_>) + Clone + Send + Sync + use<> {
         let metrics = self.clone();
         move |event| metrics.on_breaker_event(event)
     }
 
-    fn on_breaker_event(&self, event: &breaker::Event<'_>) {
+    fn on_breaker_event(&self, event: &breaker::BreakerEvent<'_>) {
         let Instruments { rejections, state_changes, keys, .. } = &*self.0;
         let state = |attribute, state: breaker::State| KeyValue::new(attribute, state.label());
         match *event {
-            breaker::Event::StateChanged { name, from, to, .. } => {
+            breaker::BreakerEvent::StateChanged { name, from, to, .. } => {
                 state_changes
                     .add(1, &[keys.attribute(name), state("from", from), state("state", to)]);
             }
-            breaker::Event::Rejected { name, rejection, .. } => {
+            breaker::BreakerEvent::Rejected { name, rejection, .. } => {
                 let now =
-                    if rejection.retry_after().is_zero() { State::HalfOpen } else { State::Open };
+                    if rejection.retry_after().is_none() { State::HalfOpen } else { State::Open };
                 rejections.add(1, &[keys.attribute(name), state("state", now)]);
             }
             _ => {}

@@ -92,7 +92,7 @@ impl Error {
         self.0.chain.is_rejected()
     }
 
-    /// Which of the policy's limits refused the call and why, if one did.
+    /// Which breaker or limit refused the call and why, if one did.
     pub fn refusal(&self) -> Option<&persevere::Refusal> {
         self.0.chain.refusal()
     }

@@ -2,7 +2,7 @@
 
 use std::fmt;
 
-use super::{Refusal, Rejection};
+use super::Refusal;
 use crate::base::time::Span;
 
 /// What ended an attempt or a chain.
@@ -120,7 +120,7 @@ impl fmt::Display for StopReason {
 pub(crate) enum Cause {
     Failed,
     Timeout(Deadline),
-    Rejected(Rejection),
+    Rejected(Refusal),
     Refused(Refusal),
     Cancelled,
     NotAccepted,

@@ -3,8 +3,9 @@
 mod cause;
 mod elapsed;
 mod interrupted;
+mod opening;
+mod outcome;
 mod refusal;
-mod rejection;
 
 use std::fmt;
 use std::time::Duration;
@@ -13,9 +14,9 @@ pub(crate) use cause::{Cause, Deadline};
 pub use cause::{ErrorKind, StopReason};
 pub(crate) use elapsed::Elapsed;
 pub use interrupted::Interrupted;
+pub(crate) use opening::Opening;
+pub use outcome::{Failure, Outcome};
 pub use refusal::Refusal;
-pub(crate) use rejection::Opening;
-pub use rejection::Rejection;
 
 /// The error of a [`Chain`](crate::Chain): what ended it, and the operation's own last error `E`.
 ///
@@ -58,7 +59,7 @@ impl<E> Error<E> {
     pub(crate) fn new(cause: Cause, attempts: u32, elapsed: Elapsed, last: Option<E>) -> Self {
         let (stop_reason, retry_after) = match &cause {
             Cause::Timeout(Deadline::Total(_)) => (Some(StopReason::NoTimeLeft), None),
-            Cause::Rejected(rejection) => (None, Some(rejection.retry_after())),
+            Cause::Rejected(rejection) => (None, rejection.retry_after().or(Some(Duration::ZERO))),
             Cause::Refused(refusal) => (None, refusal.retry_after()),
             _ => (None, None),
         };
@@ -114,7 +115,7 @@ impl<E> Error<E> {
         self.is_from_fallback
     }
 
-    /// Which guard refused the call and why, if the kind is [`Refused`](ErrorKind::Refused).
+    /// Which guard refused the call and why, if it [was rejected](Self::is_rejected).
     ///
     /// ```
     /// # use {persevere::prelude::*, std::time::Duration};
@@ -129,7 +130,10 @@ impl<E> Error<E> {
     /// # }
     /// ```
     pub fn refusal(&self) -> Option<&Refusal> {
-        if let Cause::Refused(refusal) = &self.cause { Some(refusal) } else { None }
+        match &self.cause {
+            Cause::Rejected(refusal) | Cause::Refused(refusal) => Some(refusal),
+            _ => None,
+        }
     }
 
     /// How long to wait before calling again, if an open circuit, a guard or a

@@ -2,10 +2,12 @@ use std::fmt;
 use std::sync::Arc;
 use std::time::Duration;
 
+use super::Opening;
 use crate::base::text::one_line;
 use crate::base::time::Span;
 
-/// A [`Guard`](crate::Guard) did not let an attempt start. It says which guard, and why.
+/// A circuit breaker or another [`Guard`](crate::Guard) did not let an attempt start. It says which
+/// guard, and why.
 ///
 /// ```
 /// use persevere::Refusal;
@@ -15,6 +17,7 @@ use crate::base::time::Span;
 /// assert_eq!(refusal.to_string(), "quota refused the call: today's calls are spent");
 /// ```
 #[doc(alias("RateLimiterRejectedException", "BulkheadRejectedException", "Overloaded"))]
+#[doc(alias("BrokenCircuitException", "Rejection"))]
 #[derive(Clone, PartialEq, Eq)]
 pub struct Refusal {
     /// Shared, so that a guard can refuse without allocating.
@@ -27,6 +30,7 @@ struct Text {
     guard: Arc<str>,
     reason: Arc<str>,
     is_for_deadline: bool,
+    opening: Option<Opening>,
 }
 
 impl Refusal {
@@ -34,8 +38,16 @@ impl Refusal {
     ///
     /// `guard` becomes an attribute of metrics, so put what varies, such as a tenant, in `reason`.
     pub fn new(guard: impl fmt::Display, reason: impl fmt::Display) -> Self {
-        let text =
-            Text { guard: one_line(&guard), reason: one_line(&reason), is_for_deadline: false };
+        Self::of(one_line(&guard), one_line(&reason), None)
+    }
+
+    pub(crate) fn of_circuit(name: &str, opening: Opening) -> Self {
+        let guard = if name.is_empty() { "circuit".into() } else { format!("circuit '{name}'") };
+        Self::of(guard.into(), format!("it opened {opening}").into(), Some(opening))
+    }
+
+    fn of(guard: Arc<str>, reason: Arc<str>, opening: Option<Opening>) -> Self {
+        let text = Text { guard, reason, is_for_deadline: false, opening };
         Self { text: Arc::new(text), retry_after: Span::ZERO }
     }
 
@@ -51,41 +63,6 @@ impl Refusal {
     ///
     /// This matters when the deadline was [propagated](crate::deadline) from an outer chain. That
     /// chain then reports a timeout, and not a failure of its operation.
-    ///
-    /// ```
-    /// # use {persevere::prelude::*, std::time::Duration};
-    /// # fn secs(n: u64) -> Duration { Duration::from_secs(n) }
-    /// # #[tokio::main(flavor = "current_thread", start_paused = true)] async fn main() {
-    /// use persevere::{Guard, Refusal, guard::Outcome};
-    /// use tokio::time::Instant;
-    ///
-    /// struct Maintenance { ends: Instant }
-    ///
-    /// impl<E> Guard<E> for Maintenance {
-    ///     type Permit = ();
-    ///     type Admit = futures::future::BoxFuture<'static, Result<(), Refusal>>;
-    ///
-    ///     fn admit(&self, deadline: Option<Instant>) -> Self::Admit {
-    ///         let ends = self.ends;
-    ///         Box::pin(async move {
-    ///             if deadline.is_some_and(|deadline| deadline <= ends) {
-    ///                 let refusal = Refusal::new("maintenance", "it ends after the deadline");
-    ///                 let wait = ends - Instant::now();
-    ///                 return Err(refusal.with_retry_after(wait).because_of_deadline());
-    ///             }
-    ///             tokio::time::sleep_until(ends).await;
-    ///             Ok(())
-    ///         })
-    ///     }
-    ///
-    ///     fn finish(&self, (): (), _: Outcome<'_, E>) {}
-    /// }
-    ///
-    /// let inner = defer(|| async { "ok" }).guard(Maintenance { ends: Instant::now() + secs(60) });
-    /// let outer = async { inner.await }.timeout_total(secs(5)).propagate_deadline();
-    /// assert!(outer.await.unwrap_err().is_timeout());
-    /// # }
-    /// ```
     #[must_use]
     pub fn because_of_deadline(mut self) -> Self {
         Arc::make_mut(&mut self.text).is_for_deadline = true;
@@ -97,7 +74,7 @@ impl Refusal {
         self.text.is_for_deadline
     }
 
-    /// Which guard refused, such as `bulkhead 'search'`.
+    /// Which guard refused, such as `bulkhead 'search'` or `circuit 'billing'`.
     pub fn guard(&self) -> &str {
         &self.text.guard
     }
@@ -108,6 +85,9 @@ impl Refusal {
     }
 
     /// How long to wait before trying again, if the guard knows.
+    ///
+    /// For a circuit it is the time that it was to stay open: [`Duration::MAX`] if that is until it
+    /// is reset, and `None` if it was half-open with all its probes in flight.
     pub fn retry_after(&self) -> Option<Duration> {
         (self.retry_after != Span::ZERO).then(|| self.retry_after.duration())
     }
@@ -115,7 +95,11 @@ impl Refusal {
 
 impl fmt::Display for Refusal {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{} refused the call: {}", self.guard(), self.reason())
+        write!(f, "{} ", self.guard())?;
+        match &self.text.opening {
+            Some(opening) => opening.write(self.retry_after.duration(), f),
+            None => write!(f, "refused the call: {}", self.reason()),
+        }
     }
 }
 

@@ -68,7 +68,7 @@ impl Registration {
 
     fn in_task(deadline: Instant, limit: Span, waker: &Waker) -> Option<Self> {
         let runtime = Handle::try_current().ok()?;
-        if runtime.runtime_flavor() != RuntimeFlavor::MultiThread || !is_same(&runtime, &runtime) {
+        if runtime.runtime_flavor() != RuntimeFlavor::MultiThread {
             return None;
         }
         let class = (limit.timer_ticks().max(1).ilog2() as usize / 2).min(CLASSES - 1);
@@ -107,8 +107,9 @@ impl Drop for Registration {
 }
 
 impl Local {
+    /// A thread can serve several runtimes, and one must not wait for another's timer.
     fn serves(&self, runtime: &Handle) -> bool {
-        is_same(&self.timer.runtime, runtime)
+        self.timer.runtime.id() == runtime.id()
     }
 
     /// Lets go of any other runtime's timers, which keep its handle alive.
@@ -150,18 +151,4 @@ impl SharedTimer {
             waker.wake();
         }
     }
-}
-
-/// A thread can serve several runtimes, and one must not wait for another's timer. Before tokio 1.49
-/// they have no ids, so the trait's method is called, no two are the same, and nothing is shared.
-fn is_same(one: &Handle, other: &Handle) -> bool {
-    #[allow(dead_code, reason = "a newer tokio's own method comes first")]
-    trait WithoutId {
-        fn id(&self) -> f32 {
-            f32::NAN
-        }
-    }
-    impl WithoutId for Handle {}
-
-    one.id() == other.id()
 }

@@ -127,7 +127,8 @@ fn announce_end<E>(
     state: &mut PollState,
     observers: Observers,
 ) {
-    let outcome = match error.outcome() {
+    let error = error.view_if_failed();
+    let outcome = match Outcome::of(error.as_ref()) {
         // It stands for a propagated deadline, so it is told as any cut by that deadline is.
         Outcome::Failed(failure) if state.timed_out_by.is_some() => {
             observers.emit(&Event::DeadlinePassed { kind: failure.kind() });

@@ -2,7 +2,7 @@
 
 use std::{fmt, sync::Arc, time::Duration};
 
-use super::{CircuitBreaker, Event, Trip, listener::Listener};
+use super::{BreakerEvent, CircuitBreaker, Trip, listener::Listener};
 use crate::base::{InvalidSetting, assert_valid, invalid, one_line};
 
 /// The settings of a circuit breaker, from [`CircuitBreaker::builder`].
@@ -99,7 +99,7 @@ impl CircuitBreakerBuilder {
     /// use persevere::breaker::{CircuitBreaker, State, Trip};
     ///
     /// # #[tokio::main(flavor = "current_thread", start_paused = true)]
-    /// # async fn main() -> Result<(), persevere::breaker::Rejection> {
+    /// # async fn main() -> Result<(), persevere::Refusal> {
     /// let breaker = CircuitBreaker::builder(Trip::consecutive(1)).slow_after(Duration::from_secs(2)).build();
     ///
     /// let permit = breaker.try_acquire()?;
@@ -127,9 +127,12 @@ impl CircuitBreakerBuilder {
         self
     }
 
-    /// Adds a listener to every breaker made from these settings. [`Event`] says how it is called.
+    /// Adds a listener to every breaker made from these settings. [`BreakerEvent`] says how it is called.
     #[doc(alias("OnOpened", "OnClosed", "OnHalfOpened"))]
-    pub fn listener(mut self, listener: impl Fn(&Event<'_>) + Send + Sync + 'static) -> Self {
+    pub fn listener(
+        mut self,
+        listener: impl Fn(&BreakerEvent<'_>) + Send + Sync + 'static,
+    ) -> Self {
         self.listeners.push(Listener::new(listener));
         self
     }

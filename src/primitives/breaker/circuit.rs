@@ -13,7 +13,7 @@ use super::{
     event_queue::{EventQueue, QueuedEvent},
     waiting::Waiting,
 };
-use crate::base::{Opening, Rejection, Span, Stopwatch};
+use crate::base::{Opening, Refusal, Span, Stopwatch};
 
 pub(super) struct Circuit {
     phase: Phase,
@@ -21,10 +21,16 @@ pub(super) struct Circuit {
     pub(super) waiting: Waiting,
 }
 
+/// Each refusal is a clone of this one, so that it allocates nothing.
+struct Opened {
+    record: Opening,
+    refusal: Refusal,
+}
+
 enum Phase {
     Closed { counter: FailureCounter, last_failure: Option<Arc<str>> },
-    Open { opening: Arc<Opening>, at: u64 },
-    HalfOpen { opening: Arc<Opening>, at: u64, in_flight: u32, successes: u32 },
+    Open { opening: Arc<Opened>, at: u64 },
+    HalfOpen { opening: Arc<Opened>, at: u64, in_flight: u32, successes: u32 },
 }
 
 impl Phase {
@@ -48,7 +54,7 @@ impl Phase {
         match self {
             Self::Closed { last_failure, .. } => last_failure.clone(),
             Self::Open { opening, .. } | Self::HalfOpen { opening, .. } => {
-                Some(Arc::clone(&opening.last_failure))
+                Some(Arc::clone(&opening.record.last_failure))
             }
         }
     }
@@ -66,13 +72,13 @@ impl Circuit {
         (Self { phase, events: EventQueue::default(), waiting: Waiting::default() }, cx)
     }
 
-    pub(super) fn admit(&mut self, cx: &Context) -> Result<Ticket, Rejection> {
+    pub(super) fn admit(&mut self, cx: &Context) -> Result<Ticket, Refusal> {
         let remaining = self.refresh(cx);
         match &mut self.phase {
             Phase::Closed { .. } => {}
             Phase::HalfOpen { in_flight, .. } if *in_flight < cx.settings.probes => *in_flight += 1,
             Phase::Open { opening, .. } | Phase::HalfOpen { opening, .. } => {
-                return Err(Rejection::new(Arc::clone(opening), Span::of(remaining)));
+                return Err(opening.refusal.clone().with_retry_after(remaining));
             }
         }
         Ok(cx.atomic.ticket())
@@ -98,7 +104,7 @@ impl Circuit {
                 }
             }
             (Phase::HalfOpen { opening, .. }, Some(cause)) => {
-                let failures = opening.failures.saturating_add(1);
+                let failures = opening.record.failures.saturating_add(1);
                 self.open(cx, failures, cause);
             }
             (Phase::HalfOpen { successes, .. }, None) => {
@@ -131,7 +137,7 @@ impl Circuit {
         let (open_since, failures) = match &mut self.phase {
             Phase::Closed { counter, .. } => (None, counter.failures(cx)),
             Phase::Open { opening, .. } | Phase::HalfOpen { opening, .. } => {
-                (Some(opening.since), opening.failures)
+                (Some(opening.record.since), opening.record.failures)
             }
         };
         Snapshot {
@@ -169,14 +175,10 @@ impl Circuit {
     }
 
     fn open(&mut self, cx: &Context, failures: u32, last_failure: Arc<str>) {
-        let opening = Opening {
-            name: Arc::clone(&cx.settings.name),
-            since: SystemTime::now(),
-            failures,
-            last_failure,
-        };
+        let record = Opening { since: SystemTime::now(), failures, last_failure };
+        let refusal = Refusal::of_circuit(&cx.settings.name, record.clone());
         let at = cx.clock.read();
-        self.enter(cx, Phase::Open { opening: Arc::new(opening), at });
+        self.enter(cx, Phase::Open { opening: Arc::new(Opened { record, refusal }), at });
     }
 
     fn enter(&mut self, cx: &Context, next: Phase) {

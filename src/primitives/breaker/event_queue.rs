@@ -2,7 +2,8 @@
 
 use std::{cell::Cell, collections::VecDeque, sync::Arc};
 
-use super::{Event, Rejection, State};
+use super::{BreakerEvent, State};
+use crate::base::Refusal;
 use crate::base::thread_local;
 
 /// An event that has not reached the listeners yet.
@@ -14,25 +15,25 @@ pub(super) enum QueuedEvent {
     },
     /// Rejections in a row share one entry, so that a flood of them takes no room.
     Rejected {
-        rejection: Rejection,
+        rejection: Refusal,
         times: u64,
     },
 }
 
 impl QueuedEvent {
-    pub(super) fn emit(&self, name: &str, deliver: impl Fn(&Event<'_>)) {
+    pub(super) fn emit(&self, name: &str, deliver: impl Fn(&BreakerEvent<'_>)) {
         thread_local! {
             static EMITTING_REJECTION: Cell<bool> = Cell::default();
         }
         match self {
             &Self::Changed { from, to, ref last_failure } => {
                 let last_failure = last_failure.as_deref();
-                deliver(&Event::StateChanged { name, from, to, last_failure });
+                deliver(&BreakerEvent::StateChanged { name, from, to, last_failure });
             }
             // Otherwise a listener that calls through an open circuit would recurse without end.
             Self::Rejected { .. } if EMITTING_REJECTION.with(|flag| flag.replace(true)) => {}
             Self::Rejected { rejection, times } => {
-                (0..*times).for_each(|_| deliver(&Event::Rejected { name, rejection }));
+                (0..*times).for_each(|_| deliver(&BreakerEvent::Rejected { name, rejection }));
                 EMITTING_REJECTION.with(|flag| flag.set(false));
             }
         }
@@ -59,7 +60,7 @@ enum Dispatcher {
 impl EventQueue {
     /// Queues a rejection that would otherwise overtake a state change. Any other is given back for
     /// its own thread to emit, so that a flood of them cannot keep one dispatcher busy for ever.
-    pub(super) fn push_rejection(&mut self, rejection: Rejection) -> Option<QueuedEvent> {
+    pub(super) fn push_rejection(&mut self, rejection: Refusal) -> Option<QueuedEvent> {
         let follows_change = self.dispatcher == Dispatcher::EmittingChange
             || self.queue.iter().any(|event| matches!(event, QueuedEvent::Changed { .. }));
         match self.queue.back_mut() {

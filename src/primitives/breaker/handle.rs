@@ -15,12 +15,13 @@ use std::{
 use tokio::time::Instant;
 
 use super::{
-    CircuitBreakerBuilder, Event, Permit, Rejection, Snapshot, State, Ticket, Trip, Watch,
+    BreakerEvent, CircuitBreakerBuilder, Permit, Snapshot, State, Ticket, Trip, Watch,
     circuit::Circuit,
     context::Context,
     event_queue::QueuedEvent,
     listener::{Listener, Listeners},
 };
+use crate::base::Refusal;
 use crate::base::{Mutex, Span, lock, one_line};
 
 /// Rejects calls to a service that keeps failing. Clones share one circuit.
@@ -83,7 +84,7 @@ impl CircuitBreaker {
     /// # Errors
     /// If the circuit is open, or half-open with all its probes in flight.
     #[inline]
-    pub fn try_acquire(&self) -> Result<Permit<'_>, Rejection> {
+    pub fn try_acquire(&self) -> Result<Permit<'_>, Refusal> {
         let ticket = self.admit()?;
         let started = (self.shared.cx.slow_limit != Span::FOREVER).then(Instant::now);
         Ok(Permit { breaker: self, ticket, started })
@@ -109,16 +110,16 @@ impl CircuitBreaker {
         self.update(Circuit::close);
     }
 
-    /// Adds a listener for the rest of the breaker's life. [`Event`] says how it is called.
+    /// Adds a listener for the rest of the breaker's life. [`BreakerEvent`] says how it is called.
     ///
     /// A listener that owns a clone of its breaker keeps it from ever being freed.
-    pub fn add_listener(&self, listener: impl Fn(&Event<'_>) + Send + Sync + 'static) {
+    pub fn add_listener(&self, listener: impl Fn(&BreakerEvent<'_>) + Send + Sync + 'static) {
         self.shared.listeners.add(Listener::new(listener));
     }
 
     /// Gives a ticket, to be handed to exactly one of `record_success`, `record_failure` and `release`.
     #[inline]
-    pub(crate) fn admit(&self) -> Result<Ticket, Rejection> {
+    pub(crate) fn admit(&self) -> Result<Ticket, Refusal> {
         self.shared.cx.atomic.ticket_if_closed().map_or_else(|| self.admit_locked(), Ok)
     }
 
@@ -214,7 +215,7 @@ impl CircuitBreaker {
     }
 
     #[cold]
-    fn admit_locked(&self) -> Result<Ticket, Rejection> {
+    fn admit_locked(&self) -> Result<Ticket, Refusal> {
         let has_listeners = self.listeners().next().is_some();
         let mut emit_here = None;
         let admission = self.update(|circuit, cx| {

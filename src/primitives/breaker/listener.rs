@@ -5,7 +5,8 @@ use std::{
     sync::{Arc, OnceLock},
 };
 
-use super::{Rejection, State};
+use super::State;
+use crate::base::Refusal;
 
 /// What a breaker reports to its listeners.
 ///
@@ -18,12 +19,12 @@ use super::{Rejection, State};
 /// and a rejection that a listener causes while it handles another is not reported.
 ///
 /// ```
-/// use persevere::breaker::{CircuitBreaker, Event, Trip};
+/// use persevere::breaker::{CircuitBreaker, BreakerEvent, Trip};
 ///
 /// let (log, lines) = std::sync::mpsc::channel();
 /// let breaker = CircuitBreaker::builder(Trip::consecutive(1)).name("billing").build();
 /// breaker.add_listener(move |event| {
-///     if let Event::StateChanged { name, from, to, .. } = event {
+///     if let BreakerEvent::StateChanged { name, from, to, .. } = event {
 ///         let _ = log.send(format!("{name} went from {from} to {to}"));
 ///     }
 /// });
@@ -34,7 +35,7 @@ use super::{Rejection, State};
 /// ```
 #[derive(Clone, Debug)]
 #[non_exhaustive]
-pub enum Event<'a> {
+pub enum BreakerEvent<'a> {
     /// The circuit changed state. No task watches the clock, so the change to half-open is
     /// reported when the breaker is next used or looked at.
     #[non_exhaustive]
@@ -54,11 +55,11 @@ pub enum Event<'a> {
         /// The breaker's name, or its key in a registry.
         name: &'a str,
         /// The error that the caller got.
-        rejection: &'a Rejection,
+        rejection: &'a Refusal,
     },
 }
 
-impl<'a> Event<'a> {
+impl<'a> BreakerEvent<'a> {
     /// The breaker's name, or its key in a registry. Empty if it has neither.
     pub fn name(&self) -> &'a str {
         match self {
@@ -68,18 +69,18 @@ impl<'a> Event<'a> {
 }
 
 #[derive(Clone)]
-pub(super) struct Listener(Arc<dyn Fn(&Event<'_>) + Send + Sync>);
+pub(super) struct Listener(Arc<dyn Fn(&BreakerEvent<'_>) + Send + Sync>);
 
 // A listener's panic never leaves `call`, so a breaker may cross `catch_unwind`.
 impl UnwindSafe for Listener {}
 impl RefUnwindSafe for Listener {}
 
 impl Listener {
-    pub(super) fn new(listener: impl Fn(&Event<'_>) + Send + Sync + 'static) -> Self {
+    pub(super) fn new(listener: impl Fn(&BreakerEvent<'_>) + Send + Sync + 'static) -> Self {
         Self(Arc::new(listener))
     }
 
-    pub(super) fn call(&self, event: &Event<'_>) {
+    pub(super) fn call(&self, event: &BreakerEvent<'_>) {
         // The panic hook has reported it. Unwinding further could lose a probe slot, or later events.
         let _ = catch_unwind(AssertUnwindSafe(|| (self.0)(event)));
     }

@@ -24,7 +24,7 @@
 //!
 //! let rejection = breaker.try_acquire().unwrap_err();
 //! assert!(rejection.to_string().ends_with("after 2 failures; last failure: connection refused"));
-//! # Ok::<(), persevere::breaker::Rejection>(())
+//! # Ok::<(), persevere::Refusal>(())
 //! ```
 
 mod atomic_state;
@@ -48,11 +48,9 @@ pub(crate) use atomic_state::Ticket;
 pub use builder::CircuitBreakerBuilder;
 pub use class::Class;
 pub use handle::CircuitBreaker;
-pub use listener::Event;
+pub use listener::BreakerEvent;
 pub use permit::{OwnedPermit, Permit};
 pub use registry::CircuitBreakers;
 pub use snapshot::{Snapshot, State};
 pub use trip::Trip;
 pub(crate) use watch::Watch;
-
-pub use crate::base::Rejection;

@@ -9,7 +9,7 @@ use std::{
 };
 
 use super::{
-    CircuitBreaker, CircuitBreakerBuilder, Event, Snapshot,
+    BreakerEvent, CircuitBreaker, CircuitBreakerBuilder, Snapshot,
     eviction::{Entry, Queues},
     handle::RegistryShared,
     listener::Listener,
@@ -33,7 +33,7 @@ use crate::base::{one_line, saturate};
 /// for (host, snapshot) in hosts.list() {
 ///     println!("{host}: {} after {} failures", snapshot.state(), snapshot.failures());
 /// }
-/// # Ok::<(), persevere::breaker::Rejection>(())
+/// # Ok::<(), persevere::Refusal>(())
 /// ```
 #[doc(alias = "registry")]
 pub struct CircuitBreakers<K> {
@@ -98,8 +98,8 @@ impl<K> CircuitBreakers<K> {
     }
 
     /// Adds a listener to every breaker, present and future, whatever the settings become. The
-    /// name in each [`Event`] is the key's text.
-    pub fn add_listener(&self, listener: impl Fn(&Event<'_>) + Send + Sync + 'static) {
+    /// name in each [`BreakerEvent`] is the key's text.
+    pub fn add_listener(&self, listener: impl Fn(&BreakerEvent<'_>) + Send + Sync + 'static) {
         self.shared.registry.listeners.add(Listener::new(listener));
     }
 

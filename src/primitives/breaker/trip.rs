@@ -147,7 +147,7 @@ impl Trip {
     ///     breaker.try_acquire()?.failure("connection reset");
     /// }
     /// assert_eq!(breaker.state(), State::Open);
-    /// # Ok::<(), persevere::breaker::Rejection>(())
+    /// # Ok::<(), persevere::Refusal>(())
     /// ```
     ///
     /// # Panics

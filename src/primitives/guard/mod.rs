@@ -35,7 +35,8 @@ pub use bulkhead::{Bulkhead, BulkheadBuilder, BulkheadPermit};
 pub use rate::{RateLimiter, RateLimiterBuilder};
 use tokio::time::Instant;
 
-use crate::base::{Error, ErrorKind, Refusal};
+pub use crate::base::Outcome;
+use crate::base::Refusal;
 
 /// Decides whether and when each attempt may start, and learns how it ended.
 ///
@@ -85,61 +86,6 @@ pub trait Guard<E> {
     /// If the attempt panics, it is called when the chain is dropped.
     fn finish(&self, permit: Self::Permit, outcome: Outcome<'_, E>);
 }
-
-/// How the attempt that held a permit ended.
-///
-/// ```
-/// # use persevere::prelude::*;
-/// # #[tokio::main(flavor = "current_thread", start_paused = true)] async fn main() {
-/// use persevere::{Guard, Refusal, guard::Outcome};
-/// use std::{cell::Cell, future::{Ready, ready}};
-///
-/// /// Refuses all calls after a 401, so that a wrong password does not lock the account.
-/// #[derive(Default)]
-/// struct Login { is_wrong: Cell<bool> }
-///
-/// impl Guard<u16> for Login {
-///     type Permit = ();
-///     type Admit = Ready<Result<(), Refusal>>;
-///
-///     fn admit(&self, _: Option<tokio::time::Instant>) -> Self::Admit {
-///         let refusal = Refusal::new("login", "the password is wrong");
-///         ready(if self.is_wrong.get() { Err(refusal) } else { Ok(()) })
-///     }
-///
-///     fn finish(&self, (): (), outcome: Outcome<'_, u16>) {
-///         if matches!(outcome, Outcome::Failed(error) if error.failure() == Some(&401)) {
-///             self.is_wrong.set(true);
-///         }
-///     }
-/// }
-///
-/// let login = Login::default();
-/// let call = || defer(|| async { Err::<(), _>(401) }).guard(&login);
-/// assert_eq!(call().await.unwrap_err().failure(), Some(&401));
-/// assert!(call().await.unwrap_err().is_rejected());
-/// # }
-/// ```
-#[derive(Debug)]
-#[non_exhaustive]
-pub enum Outcome<'a, E> {
-    /// It gave a value, or a stream reached its clean end.
-    Succeeded,
-    /// It gave an error, passed its `timeout_each`, or was refused by a guard that is written above.
-    Failed(&'a Error<E>),
-    /// A deadline or a cancellation that is written below the guard cut it short.
-    Interrupted(ErrorKind),
-    /// It lost a hedge or panicked, or the chain was dropped.
-    Dropped,
-}
-
-impl<E> Clone for Outcome<'_, E> {
-    fn clone(&self) -> Self {
-        *self
-    }
-}
-
-impl<E> Copy for Outcome<'_, E> {}
 
 macro_rules! forward {
     ($($pointer:ty),*) => {$(

@@ -1,6 +1,6 @@
-use std::{num::NonZeroU32, time::Duration};
+use std::{iter::FusedIterator, num::NonZeroU32, time::Duration};
 
-use super::{Curve, Internal, Preview, Schedule, Spread, Step, jitter::Jitter, random};
+use super::{Curve, Internal, Schedule, Spread, Step, jitter::Jitter, random};
 use crate::base::PackedDuration;
 
 /// A schedule with its limits and jitter. [`fixed`](super::fixed),
@@ -207,12 +207,20 @@ impl<S> Backoff<S> {
     }
 }
 
-impl<S: Schedule + Clone> Backoff<S> {
+impl<S: Schedule> Backoff<S> {
     /// Iterates the waits, as if every attempt failed at once.
     ///
-    /// This is [`Schedule::preview`] with a copy of the schedule in place of a borrow.
-    pub fn preview(&self) -> Preview<Self> {
-        Preview::new(self.clone())
+    /// An unlimited schedule never ends, so `take` what you need. For any other schedule, write
+    /// `Backoff::new(&schedule).preview()`.
+    pub fn preview(&self) -> impl FusedIterator<Item = Duration> + Clone {
+        let mut step = Step::new(1, Duration::ZERO, Duration::ZERO, random::fresh_seed());
+        let next = move || {
+            let wait = self.delay(&step)?;
+            let elapsed = step.elapsed.saturating_add(wait);
+            step = Step::new(step.retry.saturating_add(1), elapsed, wait, step.seed);
+            Some(wait)
+        };
+        std::iter::from_fn(next).fuse()
     }
 }
 

@@ -10,10 +10,10 @@ use super::{Backoff, Curve, Delays, Internal, Schedule, Spread, Step, never};
 /// A [`Backoff`] can be read in the same way, but cannot hold a list.
 ///
 /// ```
-/// use persevere::{config::ScheduleConfig, prelude::*};
+/// use persevere::{config::ScheduleConfig, schedule::Backoff};
 ///
 /// let schedule: ScheduleConfig = "delays=10s, 1m, 1h".parse()?;
-/// assert!(schedule.preview().map(|wait| wait.as_secs()).eq([10, 60, 3600]));
+/// assert!(Backoff::new(schedule).preview().map(|wait| wait.as_secs()).eq([10, 60, 3600]));
 /// # Ok::<(), persevere::config::ConfigError>(())
 /// ```
 #[derive(Debug, Clone, PartialEq)]

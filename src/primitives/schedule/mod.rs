@@ -34,7 +34,6 @@ mod custom;
 mod jitter;
 #[cfg(feature = "serde")]
 pub(crate) mod parts;
-mod preview;
 mod random;
 mod spread;
 mod step;
@@ -45,7 +44,6 @@ pub use backoff::Backoff;
 pub use combine::{And, Or, Then};
 pub use curve::{Curve, decorrelated, exponential, fibonacci, fixed, immediate, linear, never};
 pub use custom::{Delays, FromFn, delays, from_fn};
-pub use preview::Preview;
 pub(crate) use random::fresh_seed;
 pub(crate) use spread::Spread;
 pub use step::Step;
@@ -82,24 +80,6 @@ pub trait Schedule {
     /// The answer should depend on `step` alone: a chain may ask about one retry more than once.
     fn delay(&self, step: &Step) -> Option<Duration>;
 
-    /// Iterates the waits, as if every attempt failed at once.
-    ///
-    /// An unlimited schedule never ends, so `take` what you need. The iterator hides the
-    /// schedule's type, so that a `dyn Schedule` has it too. For one that is `Send`, write
-    /// [`Backoff::new(&schedule).preview()`](Backoff::preview).
-    ///
-    /// ```
-    /// # use std::time::Duration;
-    /// # fn secs(n: u64) -> Duration { Duration::from_secs(n) }
-    /// use persevere::schedule::{Schedule, linear};
-    ///
-    /// let schedule: Box<dyn Schedule> = Box::new(linear(secs(1)));
-    /// assert_eq!(schedule.preview().take(3).collect::<Vec<_>>(), [1, 2, 3].map(secs));
-    /// ```
-    fn preview(&self) -> Preview<Arc<dyn Schedule + '_>> {
-        Preview::new(Arc::new(self))
-    }
-
     /// User code may block, so a chain reads the clock again after it.
     #[doc(hidden)]
     fn runs_user_code(&self, _: Internal) -> bool {
@@ -123,9 +103,9 @@ pub trait Schedule {
     }
 }
 
-/// Implements [`Schedule`] for a pointer to one, with any further methods.
+/// Implements [`Schedule`] for a pointer to one.
 macro_rules! forward {
-    ($pointer:ty $(, $method:item)*) => {
+    ($pointer:ty) => {
         impl<S: Schedule + ?Sized> Schedule for $pointer {
             fn delay(&self, step: &Step) -> Option<Duration> {
                 (**self).delay(step)
@@ -139,21 +119,18 @@ macro_rules! forward {
                 (**self).instant_retries(internal)
             }
 
-            fn spread_of_demand(&self, demand: Duration, step: &Step, internal: Internal) -> Spread {
+            fn spread_of_demand(
+                &self,
+                demand: Duration,
+                step: &Step,
+                internal: Internal,
+            ) -> Spread {
                 (**self).spread_of_demand(demand, step, internal)
             }
-
-            $($method)*
         }
     };
 }
 
 forward!(Box<S>);
 forward!(Arc<S>);
-forward!(
-    &S,
-    // The default would need itself for `&&S`, and so on without end.
-    fn preview(&self) -> Preview<Arc<dyn Schedule + '_>> {
-        (**self).preview()
-    }
-);
+forward!(&S);

@@ -1,7 +1,6 @@
-use std::sync::Arc;
 use std::time::{Duration, SystemTime};
 
-use crate::base::{Cause, Deadline, Elapsed, Error, ErrorKind, Opening, Refusal, Rejection, Span};
+use crate::base::{Cause, Deadline, Elapsed, Error, ErrorKind, Opening, Refusal, Span};
 
 /// Makes an [`Error`] of any kind, so that a filter can be tested without running a chain.
 ///
@@ -70,10 +69,9 @@ impl<E> ErrorBuilder<E> {
                 Cause::Refused(Refusal::new("a guard", "it is a test").with_retry_after(wait))
             }
             ErrorKind::CircuitOpen => {
-                let (name, last_failure) = ("".into(), "it is a test".into());
-                let opening =
-                    Opening { name, since: SystemTime::UNIX_EPOCH, failures: 1, last_failure };
-                Cause::Rejected(Rejection::new(Arc::new(opening), Span::of(wait)))
+                let last_failure = "it is a test".into();
+                let opening = Opening { since: SystemTime::UNIX_EPOCH, failures: 1, last_failure };
+                Cause::Rejected(Refusal::of_circuit("", opening).with_retry_after(wait))
             }
         };
         let error = Error::new(cause, self.attempts, Elapsed::Fixed(elapsed), self.last_failure);

@@ -153,7 +153,10 @@ fn a_list_of_delays_is_a_list_or_text() {
         r#"delays = '[0, "1.5s", "90s"]'"#,
     ] {
         let schedule: ScheduleConfig = toml::from_str(toml).expect(toml);
-        assert!(schedule.preview().eq([ZERO, ms(1500), secs(90)]), "{toml}");
+        assert!(
+            persevere::schedule::Backoff::new(schedule).preview().eq([ZERO, ms(1500), secs(90)]),
+            "{toml}"
+        );
     }
 }
 

@@ -30,7 +30,9 @@ fn open_breaker(open_for: Duration) -> CircuitBreaker {
 /// A scheduler that always meets the same rejection, and that rejection's wait in whole ms.
 fn rejected(w: &World) -> (Scheduler<u32>, String, Duration) {
     let rejection = open_breaker(secs(HOUR)).try_acquire().unwrap_err();
-    let wait = Duration::from_millis(rejection.retry_after().as_nanos().div_ceil(1_000_000) as u64);
+    let wait = Duration::from_millis(
+        rejection.retry_after().unwrap().as_nanos().div_ceil(1_000_000) as u64,
+    );
     let message = rejection.to_string();
     (w.scheduler(move |_| Err(rejection.clone())?), message, wait)
 }

@@ -68,7 +68,7 @@ impl Track {
             }
             Event::Item {} => self.item(),
             Event::RetryScheduled { wait, cause, .. } => {
-                self.end_fallback(|| Ending::of(&Outcome::Failed(cause.clone())));
+                self.end_fallback(|| Ending::of(&Outcome::Failed(cause)));
                 self.wait(*wait);
             }
             Event::RepeatScheduled { wait } => {
