@@ -57,12 +57,11 @@ mod ops;
 mod primitives;
 mod toolkit;
 
-pub use base::{Error, ErrorKind, Interrupted, Refusal, StopReason};
+pub use base::{Error, ErrorKind, Interrupted, Refusal, StopReason, TimeoutKind};
 pub use budget::RetryBudget;
 pub use chain::{
-    Chain, PersevereFutureExt, PersevereStreamExt, defer, defer_connect, defer_connect_with,
-    defer_mut, defer_stream, defer_stream_with, defer_with, resume_stream, resume_stream_with,
-    reuse_stream,
+    Chain, PersevereExt, defer, defer_connect, defer_mut, defer_stream, defer_with, resume_stream,
+    reuse_stream, with_attempt,
 };
 pub use guard::{Bulkhead, Guard, RateLimiter};
 pub use ops::{
@@ -73,13 +72,12 @@ pub use policy::Policy;
 pub use primitives::{breaker, budget, deadline, delivery, guard, observe, schedule};
 pub use toolkit::*;
 
-/// The extension traits, the `defer` family and [`Schedule`](schedule::Schedule).
+/// The extension trait, the `defer` family and [`Schedule`](schedule::Schedule).
 pub mod prelude {
     #[doc(no_inline)]
     pub use crate::{
-        PersevereFutureExt, PersevereStreamExt, defer, defer_connect, defer_connect_with,
-        defer_mut, defer_stream, defer_stream_with, defer_with, resume_stream, resume_stream_with,
-        reuse_stream, schedule::Schedule,
+        PersevereExt, defer, defer_connect, defer_mut, defer_stream, defer_with, resume_stream,
+        reuse_stream, schedule::Schedule, with_attempt,
     };
 }
 

@@ -23,7 +23,7 @@ macro_rules! have {
 }
 
 have!([Send + Sync + Unpin + Copy + Eq + Hash]
-    ErrorKind, StopReason, Verdict, State, Class, Trip, testing::AttemptRecord, testing::Fate);
+    ErrorKind, StopReason, persevere::TimeoutKind, Verdict, State, Class, Trip, testing::AttemptRecord, testing::Fate);
 have!([Send + Sync + Unpin + Copy + Eq] Attempt, Step);
 have!([Send + Sync + Unpin + Copy + PartialEq + Schedule]
     Backoff, Backoff<And>, Backoff<Or>, Backoff<Then>, Backoff<Delays<[std::time::Duration; 2]>>);

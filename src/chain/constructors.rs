@@ -5,7 +5,8 @@ use futures_core::Stream;
 use crate::chain::Chain;
 use crate::engine::{Many, One};
 use crate::ops::source::{
-    Attempt, Connect, Defer, IntoResult, Item, Lend, Lent, Plain, Resume, Reuse, WithAttempt,
+    Attempt, Connect, Defer, IntoResult, Item, Lend, Lent, MakesFuture, MakesStream, Plain, Resume,
+    Reuse, WithAttempt,
 };
 
 /// Begins a chain that calls `make` for the future of each attempt.
@@ -35,13 +36,15 @@ use crate::ops::source::{
 pub fn defer<M, I, F, T, E>(make: M) -> Chain<Defer<Plain<M>, F, One>, T, E>
 where
     M: FnMut() -> I,
-    I: IntoFuture<IntoFuture = F>,
+    I: MakesFuture<Future = F>,
     F: Future<Output: IntoResult<Ok = T, Err = E>>,
 {
     chain!(Defer::new(Plain(make)))
 }
 
 /// [`defer`] with a closure that is told the attempt's number and deadline.
+///
+/// In any other constructor, use [`with_attempt`].
 ///
 /// ```
 /// # use {persevere::{ErrorKind, prelude::*, schedule::*}, std::time::Duration};
@@ -65,10 +68,36 @@ where
 pub fn defer_with<M, I, F, T, E>(make: M) -> Chain<Defer<WithAttempt<M>, F, One>, T, E>
 where
     M: FnMut(Attempt) -> I,
-    I: IntoFuture<IntoFuture = F>,
+    I: MakesFuture<Future = F>,
     F: Future<Output: IntoResult<Ok = T, Err = E>>,
 {
     chain!(Defer::new(WithAttempt(make)))
+}
+
+/// Tells the closure of any constructor the attempt's number and deadline.
+///
+/// Return it from that closure in place of the future or stream, which `make` then gives. Whatever
+/// changes the closure's own variables must come before it.
+///
+/// ```
+/// # use persevere::{prelude::*, schedule::*};
+/// # #[tokio::main(flavor = "current_thread", start_paused = true)] async fn main() {
+/// use futures::{StreamExt, stream};
+///
+/// // Each connection gives one entry and drops. The next one goes to the other replica.
+/// let connect = |from: u64| with_attempt(move |attempt| async move {
+///     let replica = ["west", "east"][attempt.number() as usize % 2];
+///     Ok(stream::iter([Ok((from, replica)), Err("dropped")]))
+/// });
+/// let log = resume_stream(0, connect, |cursor, (entry, _)| *cursor = entry + 1)
+///     .retry_when(|_| true, immediate());
+///
+/// assert_eq!(log.take(2).collect::<Vec<_>>().await, [Ok((0, "east")), Ok((1, "west"))]);
+/// # }
+/// ```
+#[inline]
+pub fn with_attempt<M: FnOnce(Attempt) -> R, R>(make: M) -> WithAttempt<M> {
+    WithAttempt(make)
 }
 
 /// [`defer`] for an operation that needs `&mut` or owned state, which is lent to one attempt at a
@@ -103,7 +132,7 @@ where
 pub fn defer_mut<S, M, I, F, T, E>(state: S, make: M) -> Chain<Defer<Lend<S, M>, F, One>, T, E>
 where
     M: FnMut(Lent<S>) -> I,
-    I: IntoFuture<IntoFuture = F>,
+    I: MakesFuture<Future = F>,
     F: Future<Output: IntoResult<Ok = T, Err = E>>,
 {
     chain!(Defer::new(Lend::new(state, make)))
@@ -127,35 +156,13 @@ where
 /// # }
 /// ```
 #[inline]
-pub fn defer_stream<M, S, T, E>(make: M) -> Chain<Defer<Plain<M>, S, Many>, T, E, Many>
+pub fn defer_stream<M, I, S, T, E>(make: M) -> Chain<Defer<Plain<M>, S, Many>, T, E, Many>
 where
-    M: FnMut() -> S,
+    M: FnMut() -> I,
+    I: MakesStream<Stream = S>,
     S: Stream<Item: IntoResult<Ok = T, Err = E>>,
 {
     chain!(Defer::new(Plain(make)))
-}
-
-/// [`defer_stream`] with a closure that is told the attempt's number and deadline.
-///
-/// ```
-/// # use {persevere::{ErrorKind, prelude::*, schedule::*}, std::time::Duration};
-/// # fn secs(n: u64) -> Duration { Duration::from_secs(n) }
-/// # #[tokio::main(flavor = "current_thread", start_paused = true)] async fn main() {
-/// use futures::{StreamExt, stream};
-///
-/// let items = defer_stream_with(|attempt| stream::iter([Ok(attempt.number()), Err("dropped")]))
-///     .retry_when(|_| true, fixed(secs(1)));
-///
-/// assert_eq!(items.take(3).collect::<Vec<_>>().await, [Ok(1), Ok(2), Ok(3)]);
-/// # }
-/// ```
-#[inline]
-pub fn defer_stream_with<M, S, T, E>(make: M) -> Chain<Defer<WithAttempt<M>, S, Many>, T, E, Many>
-where
-    M: FnMut(Attempt) -> S,
-    S: Stream<Item: IntoResult<Ok = T, Err = E>>,
-{
-    chain!(Defer::new(WithAttempt(make)))
 }
 
 /// [`defer_stream`] for a stream that has to be connected first.
@@ -182,38 +189,11 @@ pub fn defer_connect<M, I, F, S, T, E>(
 ) -> Chain<Defer<Plain<M>, Connect<F, S>, Many>, T, E, Many>
 where
     M: FnMut() -> I,
-    I: IntoFuture<IntoFuture = F>,
+    I: MakesFuture<Future = F>,
     F: Future<Output = Result<S, E>>,
     S: Stream<Item: Item<E, Ok = T>>,
 {
     chain!(Defer::new(Plain(connect)))
-}
-
-/// [`defer_connect`] with a closure that is told the attempt's number and deadline.
-///
-/// ```
-/// # use {persevere::{prelude::*, schedule::*}};
-/// # #[tokio::main(flavor = "current_thread", start_paused = true)] async fn main() {
-/// use futures::{TryStreamExt, stream};
-///
-/// let endpoints = [Err("refused"), Ok(stream::iter([1, 2]))];
-/// let items = defer_connect_with(|attempt| std::future::ready(endpoints[attempt.number() as usize - 1].clone()))
-///     .retry_when(|_| true, immediate().retries(1));
-///
-/// assert_eq!(items.try_collect::<Vec<_>>().await, Ok(vec![1, 2]));
-/// # }
-/// ```
-#[inline]
-pub fn defer_connect_with<M, I, F, S, T, E>(
-    connect: M,
-) -> Chain<Defer<WithAttempt<M>, Connect<F, S>, Many>, T, E, Many>
-where
-    M: FnMut(Attempt) -> I,
-    I: IntoFuture<IntoFuture = F>,
-    F: Future<Output = Result<S, E>>,
-    S: Stream<Item: Item<E, Ok = T>>,
-{
-    chain!(Defer::new(WithAttempt(connect)))
 }
 
 /// [`defer_connect`] that reconnects from the last delivered item.
@@ -244,52 +224,16 @@ pub fn resume_stream<C, M, I, F, S, A, T, E>(
     cursor: C,
     connect: M,
     advance: A,
-) -> Chain<Defer<Resume<C, Plain<M>, A>, Connect<F, S>, Many>, T, E, Many>
+) -> Chain<Defer<Resume<C, M, A>, Connect<F, S>, Many>, T, E, Many>
 where
     C: Clone,
     M: FnMut(C) -> I,
-    I: IntoFuture<IntoFuture = F>,
+    I: MakesFuture<Future = F>,
     F: Future<Output = Result<S, E>>,
     S: Stream<Item: Item<E, Ok = T>>,
     A: FnMut(&mut C, &T),
 {
-    chain!(Defer::new(Resume { cursor, connect: Plain(connect), advance }))
-}
-
-/// [`resume_stream`] with a `connect` that is also told the attempt's number and deadline.
-///
-/// ```
-/// # use {persevere::{prelude::*, schedule::*}, std::time::Duration};
-/// # fn secs(n: u64) -> Duration { Duration::from_secs(n) }
-/// # #[tokio::main(flavor = "current_thread", start_paused = true)] async fn main() {
-/// use futures::{StreamExt, stream};
-///
-/// // Each connection gives one entry and drops. The next one goes to the other replica.
-/// let connect = |from: u64, attempt: persevere::Attempt| async move {
-///     let replica = ["west", "east"][attempt.number() as usize % 2];
-///     Ok(stream::iter([Ok((from, replica)), Err("dropped")]))
-/// };
-/// let log = resume_stream_with(0, connect, |cursor, (entry, _)| *cursor = entry + 1)
-///     .retry_when(|_| true, fixed(secs(1)));
-///
-/// assert_eq!(log.take(2).collect::<Vec<_>>().await, [Ok((0, "east")), Ok((1, "west"))]);
-/// # }
-/// ```
-#[inline]
-pub fn resume_stream_with<C, M, I, F, S, A, T, E>(
-    cursor: C,
-    connect: M,
-    advance: A,
-) -> Chain<Defer<Resume<C, WithAttempt<M>, A>, Connect<F, S>, Many>, T, E, Many>
-where
-    C: Clone,
-    M: FnMut(C, Attempt) -> I,
-    I: IntoFuture<IntoFuture = F>,
-    F: Future<Output = Result<S, E>>,
-    S: Stream<Item: Item<E, Ok = T>>,
-    A: FnMut(&mut C, &T),
-{
-    chain!(Defer::new(Resume { cursor, connect: WithAttempt(connect), advance }))
+    chain!(Defer::new(Resume { cursor, connect, advance }))
 }
 
 /// Begins a chain on a stream that goes on after an `Err` item, as an accept loop does.

@@ -1,6 +1,7 @@
 use super::Chain;
 use crate::base::Error;
 use crate::engine::{Closure, One, Operator, Stack};
+use crate::ops::source::{Answers, MakesFuture};
 use crate::ops::{Check, Fallback, FlattenErrors, MapFailure};
 
 /// # Failures
@@ -111,8 +112,8 @@ impl<O: Operator<Ok = T, Err = E, Shape = One>, T, E> Chain<O, T, E> {
     ) -> Chain<Stack<O, Fallback<P, F, R, E>>, T, E>
     where
         P: FnMut(&Error<E>) -> bool,
-        F: FnMut(&Error<E>) -> I,
-        I: IntoFuture<Output = Result<T, E>, IntoFuture = R>,
+        F: Answers<E, I>,
+        I: MakesFuture<Future = R>,
         R: Future<Output = Result<T, E>>,
     {
         self.layer(Fallback::new(filter, answer))

@@ -44,7 +44,7 @@ use std::task::{Context, Poll};
 use std::{fmt, mem};
 
 pub use constructors::*;
-pub use ext::{PersevereFutureExt, PersevereStreamExt};
+pub use ext::PersevereExt;
 use futures_core::{FusedFuture, FusedStream, Stream};
 use pin_project::pin_project;
 

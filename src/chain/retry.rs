@@ -4,6 +4,7 @@ use super::Chain;
 use crate::base::{Error, Span};
 use crate::budget::RetryBudget;
 use crate::engine::{Closure, FutureShape, Many, NoTotal, Operator, Restart, Stack};
+use crate::ops::source::{Lend, Lends, Lent, Plain};
 use crate::ops::{
     BeforeRetry, BudgetAccount, GiveUpEarly, OnRetry, Retry, RetryDefaults, RetryUntil, Rule,
     Rules, Settings, Verdict,
@@ -192,7 +193,7 @@ where
         self.map_layer(|retry| retry.with(OnRetry(Closure(Some(hook)))))
     }
 
-    /// Awaits `hook` before the wait of each retry, for example to refresh a token or to roll back.
+    /// Awaits `hook` before the wait of each retry, for example to refresh a token.
     /// Several hooks run in order. If one gives an `Err`, the retries end and the chain fails with
     /// that error.
     ///
@@ -223,12 +224,46 @@ where
     pub fn before_retry<F, I, R>(
         self,
         hook: F,
-    ) -> Retrying<O, A, (X, BeforeRetry<F, R, E>), T, E, S>
+    ) -> Retrying<O, A, (X, BeforeRetry<Plain<F>, R, E>), T, E, S>
     where
         F: FnMut(&Error<E>) -> I,
         I: IntoFuture<Output = Result<(), E>, IntoFuture = R>,
         R: Future<Output = Result<(), E>>,
     {
+        self.map_layer(|retry| retry.with(BeforeRetry::new(Closure(Some(Plain(hook))))))
+    }
+
+    /// [`before_retry`](Self::before_retry) for a hook that needs the state of a
+    /// [`defer_mut`](crate::defer_mut), for example to roll back. It waits for the state as an
+    /// attempt does.
+    ///
+    /// ```
+    /// # use persevere::{prelude::*, schedule::*};
+    /// # #[tokio::main(flavor = "current_thread", start_paused = true)] async fn main() {
+    /// let mut rows = Vec::new();
+    /// let insert = defer_mut(&mut rows, |mut rows| async move {
+    ///     rows.push("order");
+    ///     Err::<(), _>("conflict")
+    /// });
+    ///
+    /// let _ = insert
+    ///     .retry_when(|_| true, immediate().retries(2))
+    ///     .before_retry_mut(|mut rows, _error| async move { Ok(rows.clear()) })
+    ///     .await;
+    /// assert_eq!(rows, ["order"]);
+    /// # }
+    /// ```
+    pub fn before_retry_mut<F, I, R>(
+        mut self,
+        hook: F,
+    ) -> Retrying<O, A, (X, BeforeRetry<Lend<O::State, F>, R, E>), T, E, S>
+    where
+        O: Lends,
+        F: FnMut(Lent<O::State>, &Error<E>) -> I,
+        I: IntoFuture<Output = Result<(), E>, IntoFuture = R>,
+        R: Future<Output = Result<(), E>>,
+    {
+        let hook = self.op.lend_to(hook);
         self.map_layer(|retry| retry.with(BeforeRetry::new(Closure(Some(hook)))))
     }
 

@@ -65,7 +65,8 @@ where
         }
         cx.enter();
         if is_new {
-            this.answer.set(R::from_closure(|| this.closures.get().1(cx.error.get())));
+            let make = || this.closures.get().1(cx.error.get());
+            this.answer.set(R::from_closure(make, cx.state, cx.deadline.due));
             if O::Shape::MANY {
                 cx.reports.update(|report| report.connection = Some(Connection::Up));
             }

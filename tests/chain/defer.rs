@@ -40,7 +40,9 @@ async fn with_no_limit_there_is_no_deadline() {
 
 #[tokio::test(start_paused = true)]
 async fn a_stream_is_told_its_total_but_not_its_limit_for_an_item() {
-    let told = defer_stream_with(|attempt| stream::iter([(attempt.number(), attempt.remaining())]));
+    let told = defer_stream(|| {
+        with_attempt(|attempt| stream::iter([(attempt.number(), attempt.remaining())]))
+    });
     assert_eq!(
         told.timeout_each(ms(10)).timeout_total(HOUR).collect::<Vec<_>>().await,
         [Ok((1, Some(HOUR)))]
@@ -78,4 +80,54 @@ async fn connecting_and_the_stream_are_one_attempt() {
 #[test]
 fn an_infallible_stream_keeps_its_size_hint() {
     assert_eq!(stream::iter([1, 2, 3]).infallible().size_hint(), (3, Some(3)));
+}
+
+#[tokio::test(start_paused = true)]
+async fn lent_state_and_the_attempt_come_together_in_a_spawned_task() {
+    let task = tokio::spawn(async {
+        let mut log = Vec::new();
+        let call = defer_mut(&mut log, |mut log| {
+            with_attempt(|attempt| async move {
+                log.push(format!("{} {:?}", attempt.number(), attempt.remaining().unwrap()));
+                std::future::pending::<Result<(), u16>>().await
+            })
+        });
+        let _ = call
+            .timeout_each(ms(30))
+            .retry_when(|_| true, fixed(ms(5)))
+            .before_retry_mut(|mut log, error| {
+                let kind = error.kind();
+                async move {
+                    log.push(format!("undo {kind}"));
+                    Ok(())
+                }
+            })
+            .timeout_total(ms(50))
+            .await;
+        log
+    });
+    assert_eq!(task.await.unwrap(), ["1 30ms", "undo attempt timeout", "2 15ms"]);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_hook_waits_for_state_that_a_task_still_holds_but_not_past_the_total() {
+    for (held, kind, elapsed) in
+        [(ms(40), ErrorKind::Failed, ms(40)), (HOUR, ErrorKind::TotalTimeout, ms(100))]
+    {
+        let call = defer_mut(0u16, |mut count| {
+            tokio::spawn(async move {
+                tokio::time::sleep(held).await;
+                *count += 7;
+            });
+            async { Err::<(), u16>(503) }
+        });
+        let error = call
+            .retry_when(|_| true, fixed(ms(1)))
+            .before_retry_mut(|count, _| async move { Err(*count) })
+            .timeout_total(ms(100))
+            .await
+            .unwrap_err();
+        assert_eq!((error.kind(), error.elapsed(), error.attempts()), (kind, elapsed, 1));
+        assert_eq!(error.failure(), (kind == ErrorKind::Failed).then_some(&7));
+    }
 }

@@ -246,7 +246,7 @@ async fn a_chain_in_between_times_out_by_its_own_limit_if_that_is_nearer() {
     let middle =
         defer(inner).timeout_each(ms(20)).retry_when(Error::is_timeout, fixed(ms(5)).retries(1));
     let middle = middle.fallback(|error| error.kind() == AttemptTimeout, |_| ready(Ok(7)));
-    let outer = PersevereFutureExt::timeout_total(middle, ms(500)).propagate_deadline();
+    let outer = PersevereExt::timeout_total(middle, ms(500)).propagate_deadline();
     assert_eq!((outer.await, starts(&script)), (Ok(7), vec![0, 5]));
 }
 
@@ -304,7 +304,7 @@ async fn a_shared_call_lasts_for_its_most_patient_caller() {
         let call = policy.run(|| script.call()).shared();
         let caller = |total| {
             let total = if total == u64::MAX { Duration::MAX } else { ms(total) };
-            PersevereFutureExt::timeout_total(call.clone(), total).propagate_deadline()
+            PersevereExt::timeout_total(call.clone(), total).propagate_deadline()
         };
         let (a, b) = tokio::join!(caller(first), caller(second));
         let (hurried, patient) = if first < second { (a, b) } else { (b, a) };
@@ -316,8 +316,7 @@ async fn a_shared_call_lasts_for_its_most_patient_caller() {
 async fn a_shared_call_ends_at_the_latest_of_its_callers_deadlines() {
     let script = Script::new().succeed_after(HOUR, 7);
     let call = script.call().timeout_total(HOUR).shared();
-    let caller =
-        |total| PersevereFutureExt::timeout_total(call.clone(), ms(total)).propagate_deadline();
+    let caller = |total| PersevereExt::timeout_total(call.clone(), ms(total)).propagate_deadline();
     let _ = tokio::join!(caller(300), caller(100));
     assert_eq!(drops(&script), [300]);
 }

@@ -44,7 +44,7 @@ async fn caller(mut rng: Rng, server: &Server, policy: Policy) -> Vec<Call> {
         let succeeded = match rng.u8(..3) {
             0 => call.timeout_total(limit).await.is_ok(),
             1 => call.timeout_total_at(Instant::now() + limit).await.is_ok(),
-            _ => PersevereFutureExt::timeout_total(call, limit).propagate_deadline().await.is_ok(),
+            _ => PersevereExt::timeout_total(call, limit).propagate_deadline().await.is_ok(),
         };
         calls.push(Call { began, limit, took: server.began.elapsed() - began, succeeded });
     }

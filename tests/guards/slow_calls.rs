@@ -31,7 +31,7 @@ async fn a_slow_probe_of_a_registrys_breaker_opens_it_again_and_says_why() {
     let rejection = breaker.try_acquire().unwrap_err();
     assert_eq!(
         rejection.reason(),
-        "it opened after 1 failure; last failure: slow call: took 2.5s, and `slow_after` is 2s"
+        "it opened after 2 failures; last failure: slow call: took 2.5s, and `slow_after` is 2s"
     );
 }
 

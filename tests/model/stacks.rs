@@ -127,7 +127,10 @@ macro_rules! source {
         persevere::defer_mut($stage, lent_call)
     };
     (Feed, $stage:expr) => {
-        persevere::defer_stream_with(feeds($stage))
+        persevere::defer_stream({
+            let stage = $stage;
+            move || persevere::with_attempt(feeds(stage.clone()))
+        })
     };
     (Resume, $stage:expr) => {
         persevere::resume_stream(0, connections($stage), advance($stage))

@@ -100,7 +100,7 @@ async fn a_feed_with_everything_can_be_spawned_with_borrowed_arguments() {
         let breaker =
             persevere::breaker::CircuitBreaker::builder(persevere::breaker::Trip::consecutive(9))
                 .build();
-        let feed = resume_stream_with(0, |from, _| connect(&url, from), |from, item| *from = *item)
+        let feed = resume_stream(0, |from| connect(&url, from), |from, item| *from = *item)
             .timeout_connect(HOUR)
             .timeout_each(HOUR)
             .timeout_first(HOUR)

@@ -25,9 +25,13 @@ async fn the_closures_that_connect_can_have_the_attempt() {
         seen.borrow_mut().push((cursor, attempt.number(), attempt.remaining()));
         script.connect()
     };
-    let feed = resume_stream_with(0, connect, |cursor, item| *cursor += item);
+    let feed = resume_stream(
+        0,
+        |from| with_attempt(move |it| connect(from, it)),
+        |cursor, item| *cursor += item,
+    );
     feed.retry_when(always, fixed(ms(10)).retries(2)).timeout_total(ms(100)).count().await;
-    defer_connect_with(|attempt| connect(9, attempt)).count().await;
+    defer_connect(|| with_attempt(|attempt| connect(9, attempt))).count().await;
     assert_eq!(
         seen.take(),
         [(0, 1, Some(ms(100))), (0, 2, Some(ms(90))), (4, 3, Some(ms(80))), (9, 1, None)]
@@ -57,4 +61,37 @@ async fn each_go_at_a_reused_stream_is_one_attempt_whether_it_fails_or_times_out
     let feed = reuse_stream(items).timeout_each(ms(10)).retry_when(always, immediate().retries(2));
     let (times, end) = drain(feed).await;
     assert_eq!((times, summary(end)), (vec![0, 0], (AttemptTimeout, 3, 20, Some(24))));
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_filter_can_tell_which_limit_passed() {
+    use persevere::{TimeoutKind::*, testing::ErrorBuilder};
+
+    // The first attempt never connects, the second gives no item, and the others give one.
+    let connect = |attempt: persevere::Attempt| async move {
+        if attempt.number() == 1 {
+            std::future::pending::<()>().await;
+        }
+        let items = futures::stream::iter((attempt.number() > 2).then_some(1));
+        Ok::<_, u16>(items.chain(futures::stream::pending()))
+    };
+    let mut seen = Vec::new();
+    let note = |error: &Error<u16>| {
+        seen.push((error.timeout().unwrap(), error.elapsed()));
+        true
+    };
+    let feed = defer_connect(|| with_attempt(connect))
+        .timeout_connect(ms(10))
+        .timeout_each(ms(30))
+        .timeout_first(ms(20))
+        .retry_when(note, immediate())
+        .timeout_total(ms(70));
+    let last = feed.collect::<Vec<_>>().await.pop().unwrap().unwrap_err();
+
+    assert_eq!(seen, [(Connect, ms(10)), (FirstItem, ms(30)), (Each, ms(60))]);
+    assert_eq!(last.timeout(), Some(Total));
+    for kind in [Connect, FirstItem, Each, Total] {
+        assert_eq!(ErrorBuilder::<u16>::timed_out(kind).build().timeout(), Some(kind));
+    }
+    assert_eq!(ErrorBuilder::<u16>::new(persevere::ErrorKind::Cancelled).build().timeout(), None);
 }

@@ -1,7 +1,7 @@
 //! Constructors of chains whose attempts are gRPC calls.
 
 use persevere::op::{Fork, FutureOp, Many, NoTotal, Restart, SingleAttempt, StreamOp};
-use persevere::{Attempt, Chain, defer_with, resume_stream_with};
+use persevere::{Attempt, Chain, defer_with, resume_stream, with_attempt};
 use tonic::{IntoRequest, Response, Status, Streaming};
 
 use crate::attempt::{call, copies, messages, send};
@@ -61,7 +61,7 @@ where
 
 /// Begins a chain for a server stream that goes on from a cursor when it reconnects.
 ///
-/// It is [`resume_stream`](persevere::resume_stream) for gRPC. `request` makes each connection's
+/// It is [`resume_stream`] for gRPC. `request` makes each connection's
 /// request from the cursor, and `advance` moves the cursor as each message is delivered. All the
 /// stream operators can follow. For a bidirectional method, `request` makes a new stream of requests.
 ///
@@ -108,19 +108,20 @@ where
 {
     let (client, history) = (client.clone(), History::default());
     let delivered = history.clone();
-    let connect = move |cursor, attempt: Attempt| {
+    let connect = move |cursor| {
         let request = request(cursor).into_request();
-        let opening =
-            send(history.clone(), client.clone(), method.clone(), request, attempt, Shape::Resumed);
-        let opening: BoxFuture<'static, _> = Box::pin(opening);
-        let history = history.clone();
-        async move {
-            let (response, deadlines) = opening.await?;
-            history.stream_opened();
-            Ok(messages(response.into_inner(), deadlines))
-        }
+        let (history, client, method) = (history.clone(), client.clone(), method.clone());
+        with_attempt(move |attempt| {
+            let opening = send(history.clone(), client, method, request, attempt, Shape::Resumed);
+            let opening: BoxFuture<'static, _> = Box::pin(opening);
+            async move {
+                let (response, deadlines) = opening.await?;
+                history.stream_opened();
+                Ok(messages(response.into_inner(), deadlines))
+            }
+        })
     };
-    resume_stream_with(cursor, connect, move |cursor, message: &T| {
+    resume_stream(cursor, connect, move |cursor, message: &T| {
         // A request with a new cursor is a new call, not a retry.
         delivered.clear();
         advance(cursor, message);

@@ -9,7 +9,7 @@ use futures_util::StreamExt;
 use http::{HeaderMap, Request, Response};
 use http_body::Frame;
 use http_body_util::{BodyStream, StreamBody};
-use persevere::{PersevereFutureExt, PersevereStreamExt};
+use persevere::PersevereExt;
 use tokio::time::Instant;
 use tonic::{Status, body::Body};
 use tower_layer::Layer;

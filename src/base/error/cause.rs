@@ -29,7 +29,8 @@ pub enum ErrorKind {
     Failed,
     /// An attempt, or the wait for a stream's item, passed its
     /// [`timeout_each`](crate::Chain::timeout_each), [`timeout_first`](crate::Chain::timeout_first)
-    /// or [`timeout_connect`](crate::Chain::timeout_connect).
+    /// or [`timeout_connect`](crate::Chain::timeout_connect). [`Error::timeout`](crate::Error::timeout)
+    /// tells which.
     AttemptTimeout,
     /// The chain passed its [`timeout_total`](crate::Chain::timeout_total).
     TotalTimeout,
@@ -64,6 +65,20 @@ impl fmt::Display for ErrorKind {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.pad(&self.label().replace('_', " "))
     }
+}
+
+/// Which of a chain's limits has passed, as [`Error::timeout`](crate::Error::timeout) tells.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+pub enum TimeoutKind {
+    /// A stream did not connect within its [`timeout_connect`](crate::Chain::timeout_connect).
+    Connect,
+    /// A stream gave no item within its [`timeout_first`](crate::Chain::timeout_first).
+    FirstItem,
+    /// A stream was idle, or a future's attempt ran, for its [`timeout_each`](crate::Chain::timeout_each).
+    Each,
+    /// The [`timeout_total`](crate::Chain::timeout_total) or an inherited deadline passed.
+    Total,
 }
 
 /// Why a failure was not retried.

@@ -11,7 +11,7 @@ use std::fmt;
 use std::time::Duration;
 
 pub(crate) use cause::{Cause, Deadline};
-pub use cause::{ErrorKind, StopReason};
+pub use cause::{ErrorKind, StopReason, TimeoutKind};
 pub(crate) use elapsed::Elapsed;
 pub use interrupted::Interrupted;
 pub(crate) use opening::Opening;
@@ -102,6 +102,17 @@ impl<E> Error<E> {
     #[doc(alias("TimeoutRejectedException", "TimeoutError"))]
     pub fn is_timeout(&self) -> bool {
         matches!(self.cause, Cause::Timeout(_))
+    }
+
+    /// Which limit passed, if this [is a timeout](Self::is_timeout).
+    pub fn timeout(&self) -> Option<TimeoutKind> {
+        let Cause::Timeout(deadline) = self.cause else { return None };
+        Some(match deadline {
+            Deadline::Connect(_) => TimeoutKind::Connect,
+            Deadline::FirstItem(_) => TimeoutKind::FirstItem,
+            Deadline::Attempt(_) => TimeoutKind::Each,
+            Deadline::Total(_) => TimeoutKind::Total,
+        })
     }
 
     /// Whether a breaker or another guard refused the call before it started.

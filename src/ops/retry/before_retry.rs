@@ -3,13 +3,46 @@
 use std::convert::Infallible;
 use std::mem;
 use std::pin::Pin;
-use std::task::Poll;
+use std::task::{Context, Poll};
 
 use super::Settings;
 use super::decide::Wait;
 use crate::base::Error;
 use crate::deadline::Effect;
 use crate::engine::{Closure, Cx, Forkable, Signal};
+use crate::ops::source::{Lend, Lent, Plain};
+
+/// The user's closure, with or without the state that `defer_mut` lends.
+pub trait Hook<E> {
+    type Output;
+
+    fn poll_ready(&mut self, _: &mut Context<'_>) -> Poll<()> {
+        Poll::Ready(())
+    }
+
+    fn call(&mut self, error: &Error<E>) -> Self::Output;
+}
+
+impl<F: FnMut(&Error<E>) -> I, I, E> Hook<E> for Plain<F> {
+    type Output = I;
+
+    fn call(&mut self, error: &Error<E>) -> I {
+        self.0(error)
+    }
+}
+
+impl<S, F: FnMut(Lent<S>, &Error<E>) -> I, I, E> Hook<E> for Lend<S, F> {
+    type Output = I;
+
+    fn poll_ready(&mut self, cx: &mut Context<'_>) -> Poll<()> {
+        self.poll_returned(cx)
+    }
+
+    fn call(&mut self, error: &Error<E>) -> I {
+        let (hook, state) = self.take();
+        hook(state, error)
+    }
+}
 
 /// A retry that has been decided, and whose wait begins after the hooks.
 pub struct Postponed<E> {
@@ -41,7 +74,7 @@ impl<F, R, E> BeforeRetry<F, R, E> {
 
 impl<F, I, R, E> Settings<E> for BeforeRetry<F, R, E>
 where
-    F: FnMut(&Error<E>) -> I,
+    F: Hook<E, Output = I>,
     I: IntoFuture<IntoFuture = R>,
     R: Future<Output = Result<(), E>>,
 {
@@ -55,11 +88,14 @@ where
         match self.state {
             State::Done => return Signal::End,
             State::Idle if !cx.may_start() => return Signal::Pending,
+            State::Idle if self.hook.get().poll_ready(cx.state.cx).is_pending() => {
+                return Signal::Pending;
+            }
             _ => cx.enter(),
         }
         if let State::Idle = self.state {
             self.state =
-                State::Running(Box::pin(self.hook.get()(error).into_future()), Effect::None);
+                State::Running(Box::pin(self.hook.get().call(error).into_future()), Effect::None);
         }
         let State::Running(hook, effect) = &mut self.state else {
             unreachable!("it was set above")

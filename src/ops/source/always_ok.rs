@@ -7,15 +7,7 @@ use pin_project::pin_project;
 
 use super::Resubscribe;
 
-/// The future or stream that [`infallible`](crate::PersevereFutureExt::infallible) returns.
-///
-/// ```
-/// # use persevere::prelude::*;
-/// # #[tokio::main(flavor = "current_thread", start_paused = true)] async fn main() {
-/// let order: persevere::AlwaysOk<_> = async { 1.cmp(&2) }.infallible();
-/// assert_eq!(order.await, Ok(std::cmp::Ordering::Less));
-/// # }
-/// ```
+/// The future or stream that [`infallible`](crate::PersevereExt::infallible) returns.
 #[pin_project]
 #[derive(Debug, Clone)]
 #[must_use = "futures and streams do nothing until they are polled"]

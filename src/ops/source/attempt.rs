@@ -5,22 +5,8 @@ use tokio::time::Instant;
 use crate::base::Tick;
 use crate::engine::PollState;
 
-/// What [`defer_with`](crate::defer_with) tells the operation about the attempt that is starting.
-///
-/// ```
-/// # use {persevere::{prelude::*, schedule::*}, std::time::Duration};
-/// # fn secs(n: u64) -> Duration { Duration::from_secs(n) }
-/// # #[tokio::main(flavor = "current_thread", start_paused = true)] async fn main() {
-/// // Choose a host by the attempt's number, and tell it how much time it has.
-/// let call = defer_with(|attempt| async move {
-///     let host = if attempt.number() == 1 { "primary" } else { "standby" };
-///     if host == "primary" { Err(503) } else { Ok((host, attempt.remaining())) }
-/// });
-///
-/// let answer = call.retry_when(|_| true, fixed(secs(1))).timeout_total(secs(5)).await;
-/// assert_eq!(answer, Ok(("standby", Some(secs(4)))));
-/// # }
-/// ```
+/// What [`defer_with`](crate::defer_with) and [`with_attempt`](crate::with_attempt) tell the
+/// operation about the attempt that is starting.
 #[doc(alias = "AttemptNumber")]
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub struct Attempt {

@@ -7,8 +7,9 @@ use std::task::{Context, Poll, ready};
 use futures_core::Stream;
 use pin_project::pin_project;
 
-use super::{IntoResult, Item};
-use crate::engine::{Many, One};
+use super::{IntoResult, Item, MakesFuture, MakesStream};
+use crate::base::Tick;
+use crate::engine::{Many, One, PollState};
 
 /// The user's side of one attempt, in a chain of shape `S`.
 pub trait Body<S> {
@@ -31,7 +32,7 @@ pub trait Body<S> {
 pub trait FromClosure<R, S>: Body<S> + Sized {
     /// Takes a closure and gives the slot's `Option`, because a debug build would copy the body for
     /// each call that it passed through.
-    fn from_closure(make: impl FnOnce() -> R) -> Option<Self>;
+    fn from_closure(make: impl FnOnce() -> R, state: &mut PollState, due: Tick) -> Option<Self>;
 }
 
 impl<F: Future<Output: IntoResult>> Body<One> for F {
@@ -46,9 +47,9 @@ impl<F: Future<Output: IntoResult>> Body<One> for F {
     }
 }
 
-impl<R: IntoFuture<IntoFuture = F>, F: Future<Output: IntoResult>> FromClosure<R, One> for F {
-    fn from_closure(make: impl FnOnce() -> R) -> Option<F> {
-        Some(make().into_future())
+impl<R: MakesFuture<Future = F>, F: Future<Output: IntoResult>> FromClosure<R, One> for F {
+    fn from_closure(make: impl FnOnce() -> R, state: &mut PollState, due: Tick) -> Option<F> {
+        Some(R::make(make, state, due))
     }
 }
 
@@ -64,9 +65,9 @@ impl<S: Stream<Item: IntoResult>> Body<Many> for S {
     }
 }
 
-impl<S: Stream<Item: IntoResult>> FromClosure<S, Many> for S {
-    fn from_closure(make: impl FnOnce() -> S) -> Option<S> {
-        Some(make())
+impl<R: MakesStream<Stream = S>, S: Stream<Item: IntoResult>> FromClosure<R, Many> for S {
+    fn from_closure(make: impl FnOnce() -> R, state: &mut PollState, due: Tick) -> Option<S> {
+        Some(R::make(make, state, due))
     }
 }
 
@@ -98,12 +99,12 @@ impl<F: Future<Output = Result<S, E>>, S: Stream<Item: Item<E>>, E> Body<Many> f
     }
 }
 
-impl<R: IntoFuture<IntoFuture = F>, F, S> FromClosure<R, Many> for Connect<F, S>
+impl<R: MakesFuture<Future = F>, F, S> FromClosure<R, Many> for Connect<F, S>
 where
     Self: Body<Many>,
 {
-    fn from_closure(make: impl FnOnce() -> R) -> Option<Self> {
-        Some(Self::Connecting(make().into_future()))
+    fn from_closure(make: impl FnOnce() -> R, state: &mut PollState, due: Tick) -> Option<Self> {
+        Some(Self::Connecting(R::make(make, state, due)))
     }
 }
 
@@ -121,7 +122,7 @@ impl<S: Stream<Item: Item<E>>, E> Body<Many> for Items<S, E> {
 }
 
 impl<S: Stream<Item: Item<E>>, E> FromClosure<S, Many> for Items<S, E> {
-    fn from_closure(make: impl FnOnce() -> S) -> Option<Self> {
+    fn from_closure(make: impl FnOnce() -> S, _: &mut PollState, _: Tick) -> Option<Self> {
         Some(Self(make(), PhantomData))
     }
 }

@@ -37,19 +37,21 @@ pub trait Concurrent {}
 pub struct Plain<F>(pub(crate) F);
 
 impl<F: FnMut() -> R, R, B: FromClosure<R, S>, S> Factory<B, S> for Plain<F> {
-    fn make(&mut self, _: &mut PollState, _: Tick) -> Option<B> {
-        B::from_closure(&mut self.0)
+    fn make(&mut self, state: &mut PollState, deadline: Tick) -> Option<B> {
+        B::from_closure(&mut self.0, state, deadline)
     }
 }
 
 impl<F> Concurrent for Plain<F> {}
 
 /// A closure that is told about its attempt.
+#[must_use = "return it from the closure of a constructor"]
 pub struct WithAttempt<F>(pub(crate) F);
 
 impl<F: FnMut(Attempt) -> R, R, B: FromClosure<R, S>, S> Factory<B, S> for WithAttempt<F> {
     fn make(&mut self, state: &mut PollState, deadline: Tick) -> Option<B> {
-        B::from_closure(|| (self.0)(Attempt::new(state, deadline)))
+        let attempt = Attempt::new(state, deadline);
+        B::from_closure(|| (self.0)(attempt), state, deadline)
     }
 }
 
@@ -72,7 +74,7 @@ pub struct Defer<F, B, S> {
     #[pin]
     body: Option<B>,
     slot: Slot<S>,
-    factory: Closure<F>,
+    pub(super) factory: Closure<F>,
 }
 
 impl<F, B, S> Defer<F, B, S> {

@@ -6,31 +6,14 @@ use std::task::{Context, Poll, Waker};
 use std::{fmt, mem};
 
 use super::body::FromClosure;
-use super::defer::Factory;
+use super::defer::{Defer, Factory};
 use crate::base::Tick;
 use crate::base::lock;
-use crate::engine::{One, PollState};
+use crate::engine::{One, PollState, Stack};
 
 /// The state that [`defer_mut`](crate::defer_mut) lends to an attempt.
 ///
 /// It dereferences to the state, and gives it back when it is dropped.
-///
-/// ```
-/// # use {persevere::{prelude::*, schedule::*}, std::time::Duration};
-/// # fn secs(n: u64) -> Duration { Duration::from_secs(n) }
-/// # #[tokio::main(flavor = "current_thread", start_paused = true)] async fn main() {
-/// use persevere::Lent;
-///
-/// // Each attempt sends one more chunk, and the next goes on from there.
-/// async fn upload(mut chunks: Lent<Vec<&str>>) -> Result<(), &'static str> {
-///     chunks.pop();
-///     if chunks.is_empty() { Ok(()) } else { Err("connection reset") }
-/// }
-///
-/// let call = defer_mut(vec!["a", "b", "c"], upload).retry_when(|_| true, fixed(secs(1)));
-/// assert_eq!(call.with_summary().await.unwrap().1.attempts(), 3);
-/// # }
-/// ```
 pub struct Lent<S> {
     /// `None` only while it is being given back.
     state: Option<S>,
@@ -84,12 +67,8 @@ impl<S, F> Lend<S, F> {
     pub(crate) fn new(state: S, make: F) -> Self {
         Self { loan: Arc::new(Mutex::new(Loan::Available(state))), make }
     }
-}
 
-impl<S, F: FnMut(Lent<S>) -> R, R, B: FromClosure<R, One>> Factory<B, One> for Lend<S, F> {
-    const MAY_WAIT: bool = true;
-
-    fn poll_ready(&mut self, cx: &mut Context<'_>) -> Poll<()> {
+    pub(crate) fn poll_returned(&mut self, cx: &mut Context<'_>) -> Poll<()> {
         match &mut *lock(&self.loan) {
             Loan::Available(_) => Poll::Ready(()),
             Loan::Out { next_attempt } => {
@@ -99,10 +78,56 @@ impl<S, F: FnMut(Lent<S>) -> R, R, B: FromClosure<R, One>> Factory<B, One> for L
         }
     }
 
-    fn make(&mut self, _: &mut PollState, _: Tick) -> Option<B> {
+    /// The closure, and the state to call it with.
+    pub(crate) fn take(&mut self) -> (&mut F, Lent<S>) {
         let Loan::Available(state) = replace(&self.loan, Loan::Out { next_attempt: None }) else {
-            unreachable!("`poll_ready` found the state available, and only this takes it")
+            unreachable!(
+                "`poll_returned` found the state available, and a chain lends it to one at a time"
+            )
         };
-        B::from_closure(|| (self.make)(Lent { state: Some(state), loan: Arc::clone(&self.loan) }))
+        (&mut self.make, Lent { state: Some(state), loan: Arc::clone(&self.loan) })
+    }
+}
+
+impl<S, F: FnMut(Lent<S>) -> R, R, B: FromClosure<R, One>> Factory<B, One> for Lend<S, F> {
+    const MAY_WAIT: bool = true;
+
+    fn poll_ready(&mut self, cx: &mut Context<'_>) -> Poll<()> {
+        self.poll_returned(cx)
+    }
+
+    fn make(&mut self, state: &mut PollState, deadline: Tick) -> Option<B> {
+        let (make, lent) = self.take();
+        B::from_closure(|| make(lent), state, deadline)
+    }
+}
+
+/// A chain that began with `defer_mut`.
+#[diagnostic::on_unimplemented(
+    message = "this chain has no state to lend",
+    note = "begin with `defer_mut(state, ..)`, or use `before_retry`"
+)]
+pub trait Lends {
+    type State;
+
+    /// Lends the same state to another closure too.
+    fn lend_to<H>(&mut self, hook: H) -> Lend<Self::State, H>;
+}
+
+#[diagnostic::do_not_recommend]
+impl<S, F, B> Lends for Defer<Lend<S, F>, B, One> {
+    type State = S;
+
+    fn lend_to<H>(&mut self, hook: H) -> Lend<S, H> {
+        Lend { loan: Arc::clone(&self.factory.get().loan), make: hook }
+    }
+}
+
+#[diagnostic::do_not_recommend]
+impl<O: Lends, L> Lends for Stack<O, L> {
+    type State = O::State;
+
+    fn lend_to<H>(&mut self, hook: H) -> Lend<O::State, H> {
+        self.inner.lend_to(hook)
     }
 }

@@ -1,5 +1,5 @@
+use super::Factory;
 use super::body::FromClosure;
-use super::{Attempt, Factory, Plain, WithAttempt};
 use crate::base::Tick;
 use crate::engine::{Many, PollState};
 
@@ -10,40 +10,15 @@ pub struct Resume<C, F, A> {
     pub(crate) advance: A,
 }
 
-/// The closure that connects, with or without the attempt.
-pub trait ConnectFrom<C> {
-    type Output;
-
-    fn connect(&mut self, cursor: C, attempt: impl FnOnce() -> Attempt) -> Self::Output;
-}
-
-impl<F: FnMut(C) -> R, C, R> ConnectFrom<C> for Plain<F> {
-    type Output = R;
-
-    fn connect(&mut self, cursor: C, _: impl FnOnce() -> Attempt) -> R {
-        self.0(cursor)
-    }
-}
-
-impl<F: FnMut(C, Attempt) -> R, C, R> ConnectFrom<C> for WithAttempt<F> {
-    type Output = R;
-
-    fn connect(&mut self, cursor: C, attempt: impl FnOnce() -> Attempt) -> R {
-        self.0(cursor, attempt())
-    }
-}
-
 impl<C, F, R, A, B> Factory<B, Many> for Resume<C, F, A>
 where
     C: Clone,
-    F: ConnectFrom<C, Output = R>,
+    F: FnMut(C) -> R,
     A: FnMut(&mut C, &B::Ok),
     B: FromClosure<R, Many>,
 {
     fn make(&mut self, state: &mut PollState, deadline: Tick) -> Option<B> {
-        B::from_closure(|| {
-            self.connect.connect(self.cursor.clone(), || Attempt::new(state, deadline))
-        })
+        B::from_closure(|| (self.connect)(self.cursor.clone()), state, deadline)
     }
 
     fn delivered(&mut self, item: &B::Ok) {

@@ -17,7 +17,7 @@ use std::time::{Duration, Instant, SystemTime};
 /// An output or an item that a chain can take as it is.
 ///
 /// A `Result` is split into its value and its failure, and a [`PlainValue`] cannot fail. Any other
-/// type takes [`infallible`](crate::PersevereFutureExt::infallible) first.
+/// type takes [`infallible`](crate::PersevereExt::infallible) first.
 ///
 /// ```
 /// # use {persevere::prelude::*, std::time::Duration};

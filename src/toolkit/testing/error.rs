@@ -1,6 +1,8 @@
 use std::time::{Duration, SystemTime};
 
-use crate::base::{Cause, Deadline, Elapsed, Error, ErrorKind, Opening, Refusal, Span};
+use crate::base::{
+    Cause, Deadline, Elapsed, Error, ErrorKind, Opening, Refusal, Span, TimeoutKind,
+};
 
 /// Makes an [`Error`] of any kind, so that a filter can be tested without running a chain.
 ///
@@ -18,6 +20,7 @@ use crate::base::{Cause, Deadline, Elapsed, Error, ErrorKind, Opening, Refusal, 
 #[must_use = "a builder does nothing until `build` is called"]
 pub struct ErrorBuilder<E> {
     kind: ErrorKind,
+    timeout: TimeoutKind,
     attempts: u32,
     elapsed: Duration,
     retry_after: Option<Duration>,
@@ -28,7 +31,21 @@ impl<E> ErrorBuilder<E> {
     /// Begins the error of a first attempt, with no time elapsed. A rejection has had no attempt.
     pub fn new(kind: ErrorKind) -> Self {
         let attempts = u32::from(!matches!(kind, ErrorKind::CircuitOpen | ErrorKind::Refused));
-        Self { kind, attempts, elapsed: Duration::ZERO, retry_after: None, last_failure: None }
+        Self {
+            kind,
+            timeout: TimeoutKind::Each,
+            attempts,
+            elapsed: Duration::ZERO,
+            retry_after: None,
+            last_failure: None,
+        }
+    }
+
+    /// Begins the error of a first attempt that passed this limit.
+    pub fn timed_out(timeout: TimeoutKind) -> Self {
+        let is_total = timeout == TimeoutKind::Total;
+        let kind = if is_total { ErrorKind::TotalTimeout } else { ErrorKind::AttemptTimeout };
+        Self { timeout, ..Self::new(kind) }
     }
 
     /// Sets the operation's own error. For any kind but `Failed`, it is that of an earlier attempt.
@@ -61,7 +78,11 @@ impl<E> ErrorBuilder<E> {
         let (elapsed, wait) = (Span::of(self.elapsed), self.retry_after.unwrap_or_default());
         let cause = match self.kind {
             ErrorKind::Failed => Cause::Failed,
-            ErrorKind::AttemptTimeout => Cause::Timeout(Deadline::Attempt(elapsed)),
+            ErrorKind::AttemptTimeout => Cause::Timeout(match self.timeout {
+                TimeoutKind::Connect => Deadline::Connect(elapsed),
+                TimeoutKind::FirstItem => Deadline::FirstItem(elapsed),
+                _ => Deadline::Attempt(elapsed),
+            }),
             ErrorKind::TotalTimeout => Cause::Timeout(Deadline::Total(elapsed)),
             ErrorKind::Cancelled => Cause::Cancelled,
             ErrorKind::NotAccepted => Cause::NotAccepted,
