@@ -60,8 +60,8 @@ mod toolkit;
 pub use base::{Error, ErrorKind, Interrupted, Refusal, StopReason, TimeoutKind};
 pub use budget::RetryBudget;
 pub use chain::{
-    Chain, PersevereExt, defer, defer_connect, defer_mut, defer_stream, defer_with, resume_stream,
-    reuse_stream, with_attempt,
+    Chain, PersevereExt, PersevereFnExt, defer, defer_connect, defer_mut, defer_stream, defer_with,
+    resume_stream, reuse_stream, with_attempt,
 };
 pub use guard::{Bulkhead, Guard, RateLimiter};
 pub use ops::{
@@ -72,12 +72,12 @@ pub use policy::Policy;
 pub use primitives::{breaker, budget, deadline, delivery, guard, observe, schedule};
 pub use toolkit::*;
 
-/// The extension trait, the `defer` family and [`Schedule`](schedule::Schedule).
+/// The extension traits, the `defer` family and [`Schedule`](schedule::Schedule).
 pub mod prelude {
     #[doc(no_inline)]
     pub use crate::{
-        PersevereExt, defer, defer_connect, defer_mut, defer_stream, defer_with, resume_stream,
-        reuse_stream, schedule::Schedule, with_attempt,
+        PersevereExt, PersevereFnExt, defer, defer_connect, defer_mut, defer_stream, defer_with,
+        resume_stream, reuse_stream, schedule::Schedule, with_attempt,
     };
 }
 

@@ -2,6 +2,8 @@
 
 use futures_core::Stream;
 
+// Of two bounds that fail alike the compiler reports the last, so the one with the message is last.
+
 use crate::chain::Chain;
 use crate::engine::{Many, One};
 use crate::ops::source::{
@@ -31,13 +33,12 @@ use crate::ops::source::{
 /// If the compiler says "captured variable cannot escape `FnMut` closure body", the future borrows
 /// from the closure. For `&mut` state use [`defer_mut`]; in a `move` closure, clone what each
 /// attempt needs and move the clone into an `async move` block.
-#[doc(alias = "Retryable")]
 #[inline]
 pub fn defer<M, I, F, T, E>(make: M) -> Chain<Defer<Plain<M>, F, One>, T, E>
 where
     M: FnMut() -> I,
-    I: MakesFuture<Future = F>,
     F: Future<Output: IntoResult<Ok = T, Err = E>>,
+    I: MakesFuture<Future = F>,
 {
     chain!(Defer::new(Plain(make)))
 }
@@ -68,8 +69,8 @@ where
 pub fn defer_with<M, I, F, T, E>(make: M) -> Chain<Defer<WithAttempt<M>, F, One>, T, E>
 where
     M: FnMut(Attempt) -> I,
-    I: MakesFuture<Future = F>,
     F: Future<Output: IntoResult<Ok = T, Err = E>>,
+    I: MakesFuture<Future = F>,
 {
     chain!(Defer::new(WithAttempt(make)))
 }
@@ -132,8 +133,8 @@ pub fn with_attempt<M: FnOnce(Attempt) -> R, R>(make: M) -> WithAttempt<M> {
 pub fn defer_mut<S, M, I, F, T, E>(state: S, make: M) -> Chain<Defer<Lend<S, M>, F, One>, T, E>
 where
     M: FnMut(Lent<S>) -> I,
-    I: MakesFuture<Future = F>,
     F: Future<Output: IntoResult<Ok = T, Err = E>>,
+    I: MakesFuture<Future = F>,
 {
     chain!(Defer::new(Lend::new(state, make)))
 }
@@ -159,8 +160,8 @@ where
 pub fn defer_stream<M, I, S, T, E>(make: M) -> Chain<Defer<Plain<M>, S, Many>, T, E, Many>
 where
     M: FnMut() -> I,
-    I: MakesStream<Stream = S>,
     S: Stream<Item: IntoResult<Ok = T, Err = E>>,
+    I: MakesStream<Stream = S>,
 {
     chain!(Defer::new(Plain(make)))
 }
@@ -189,9 +190,9 @@ pub fn defer_connect<M, I, F, S, T, E>(
 ) -> Chain<Defer<Plain<M>, Connect<F, S>, Many>, T, E, Many>
 where
     M: FnMut() -> I,
-    I: MakesFuture<Future = F>,
     F: Future<Output = Result<S, E>>,
     S: Stream<Item: Item<E, Ok = T>>,
+    I: MakesFuture<Future = F>,
 {
     chain!(Defer::new(Plain(connect)))
 }
@@ -228,10 +229,10 @@ pub fn resume_stream<C, M, I, F, S, A, T, E>(
 where
     C: Clone,
     M: FnMut(C) -> I,
-    I: MakesFuture<Future = F>,
     F: Future<Output = Result<S, E>>,
     S: Stream<Item: Item<E, Ok = T>>,
     A: FnMut(&mut C, &T),
+    I: MakesFuture<Future = F>,
 {
     chain!(Defer::new(Resume { cursor, connect, advance }))
 }

@@ -8,9 +8,14 @@ use tokio::time::Instant;
 use crate::base::{Error, Span};
 use crate::chain::Chain;
 use crate::engine::{Many, One, Shape, Stack};
-use crate::ops::source::{AlwaysOk, Body, Defer, Once, Resubscribe, Slot, Template};
+use crate::ops::source::{
+    AlwaysOk, Defer, Gives, IntoResult, MakesFuture, Once, Plain, Resubscribe, Slot, Template,
+};
 use crate::ops::{Retry, RetryDefaults, Rule, TimeoutEach, TimeoutFirst, TimeoutTotal, Verdict};
 use crate::schedule::Schedule;
+
+// The output is a parameter `R` because, with a bound on `Self::Value`, the compiler answers a
+// missing `.infallible()` with advice to borrow the future.
 
 type Retried<B, S, R, E> =
     Stack<Defer<Template<B>, B, S>, Retry<R, E, <S as RetryDefaults<E>>::Settings>>;
@@ -43,10 +48,6 @@ macro_rules! once {
 /// assert_eq!(items.collect::<Vec<_>>().await, [Ok(1), Ok(2), Err(ErrorKind::AttemptTimeout)]);
 /// # }
 /// ```
-#[diagnostic::on_unimplemented(
-    message = "`{Self}` is neither a future nor a stream",
-    note = "to retry a closure or an `async fn`, begin with `defer(|| call())`"
-)]
 pub trait PersevereExt<S: Shape>: Sized {
     /// Begins a chain with no operator, so that any can come first.
     ///
@@ -60,57 +61,62 @@ pub trait PersevereExt<S: Shape>: Sized {
     /// # }
     /// ```
     #[inline]
-    fn into_chain<T, E>(self) -> Chain<Once<Self, S>, T, E, S>
+    fn into_chain<R, T, E>(self) -> Chain<Once<Self, S>, T, E, S>
     where
-        Self: Body<S, Ok = T, Err = E>,
+        Self: Gives<S, Value = R>,
+        R: IntoResult<Ok = T, Err = E>,
     {
         chain!(Once { body: Some(self), slot: Slot::EMPTY, original: None })
     }
 
     /// Begins a chain with [`Chain::timeout_each`].
     #[inline]
-    fn timeout_each<T, E>(
+    fn timeout_each<R, T, E>(
         self,
         limit: impl Into<Option<Duration>>,
     ) -> Chain<Stack<Once<Self, S>, TimeoutEach>, T, E, S>
     where
-        Self: Body<S, Ok = T, Err = E>,
+        Self: Gives<S, Value = R>,
+        R: IntoResult<Ok = T, Err = E>,
     {
         once!(self, TimeoutEach::new(Span::limit(limit.into())))
     }
 
     /// Begins a chain with [`Chain::timeout_first`].
     #[inline]
-    fn timeout_first<T, E>(
+    fn timeout_first<R, T, E>(
         self,
         limit: impl Into<Option<Duration>>,
     ) -> Chain<Stack<Once<Self, Many>, TimeoutFirst>, T, E, Many>
     where
-        Self: Body<Many, Ok = T, Err = E>,
+        Self: Stream<Item = R>,
+        R: IntoResult<Ok = T, Err = E>,
     {
         once!(self, TimeoutFirst::new(Span::limit(limit.into())))
     }
 
     /// Begins a chain with [`Chain::timeout_total`].
     #[inline]
-    fn timeout_total<T, E>(
+    fn timeout_total<R, T, E>(
         self,
         limit: impl Into<Option<Duration>>,
     ) -> Chain<Stack<Once<Self, S>, TimeoutTotal>, T, E, S>
     where
-        Self: Body<S, Ok = T, Err = E>,
+        Self: Gives<S, Value = R>,
+        R: IntoResult<Ok = T, Err = E>,
     {
         once!(self, TimeoutTotal::new(Span::limit(limit.into())))
     }
 
     /// Begins a chain with [`Chain::timeout_total_at`].
     #[inline]
-    fn timeout_total_at<T, E>(
+    fn timeout_total_at<R, T, E>(
         self,
         deadline: impl Into<Option<Instant>>,
     ) -> Chain<Stack<Once<Self, S>, TimeoutTotal<Option<Instant>>>, T, E, S>
     where
-        Self: Body<S, Ok = T, Err = E>,
+        Self: Gives<S, Value = R>,
+        R: IntoResult<Ok = T, Err = E>,
     {
         once!(self, TimeoutTotal::new(deadline.into()))
     }
@@ -119,13 +125,14 @@ pub trait PersevereExt<S: Shape>: Sized {
     /// cannot start again, and begin with [`defer`](crate::defer) or
     /// [`defer_stream`](crate::defer_stream) instead.
     #[inline]
-    fn retry_when<F, V, W, T, E>(
+    fn retry_when<F, V, W, R, T, E>(
         self,
         filter: F,
         schedule: W,
     ) -> Chain<Retried<Self, S, Rule<F, W>, E>, T, E, S>
     where
-        Self: Resubscribe + Body<S, Ok = T, Err = E>,
+        Self: Resubscribe + Gives<S, Value = R>,
+        R: IntoResult<Ok = T, Err = E>,
         S: RetryDefaults<E>,
         F: FnMut(&Error<E>) -> V,
         V: Into<Verdict>,
@@ -134,7 +141,7 @@ pub trait PersevereExt<S: Shape>: Sized {
         chain!(Defer::new(Template(self))).retry_when(filter, schedule)
     }
 
-    /// Wraps the output or each item in `Ok`, for a type that a chain [cannot split](crate::op::IntoResult) by itself.
+    /// Wraps the output or each item in `Ok`, for a type that a chain [cannot split](IntoResult) by itself.
     ///
     /// ```
     /// # use {persevere::{ErrorKind, prelude::*, schedule::*}, std::time::Duration};
@@ -153,3 +160,35 @@ pub trait PersevereExt<S: Shape>: Sized {
 impl<F: Future> PersevereExt<One> for F {}
 
 impl<S: Stream> PersevereExt<Many> for S {}
+
+/// Lets a closure or an `async fn` with no arguments be retried directly, as in backon.
+///
+/// ```
+/// # use persevere::{prelude::*, schedule::immediate};
+/// # #[tokio::main(flavor = "current_thread", start_paused = true)] async fn main() {
+/// let mut answers = [Err("busy"), Ok(7)].into_iter();
+/// let call = || std::future::ready(answers.next().unwrap());
+/// assert_eq!(call.retry_when(|_| true, immediate()).await, Ok(7));
+/// # }
+/// ```
+#[doc(alias = "Retryable")]
+pub trait PersevereFnExt<I>: FnMut() -> I + Sized {
+    /// [`defer`](crate::defer), followed by [`Chain::retry_when`].
+    #[inline]
+    fn retry_when<F, V, W, B, T, E>(
+        self,
+        filter: F,
+        schedule: W,
+    ) -> Chain<Stack<Defer<Plain<Self>, B, One>, Retry<Rule<F, W>, E>>, T, E>
+    where
+        F: FnMut(&Error<E>) -> V,
+        V: Into<Verdict>,
+        W: Schedule,
+        B: Future<Output: IntoResult<Ok = T, Err = E>>,
+        I: MakesFuture<Future = B>,
+    {
+        crate::defer(self).retry_when(filter, schedule)
+    }
+}
+
+impl<M: FnMut() -> I, I> PersevereFnExt<I> for M {}

@@ -113,8 +113,8 @@ impl<O: Operator<Ok = T, Err = E, Shape = One>, T, E> Chain<O, T, E> {
     where
         P: FnMut(&Error<E>) -> bool,
         F: Answers<E, I>,
-        I: MakesFuture<Future = R>,
         R: Future<Output = Result<T, E>>,
+        I: MakesFuture<Future = R>,
     {
         self.layer(Fallback::new(filter, answer))
     }

@@ -253,13 +253,13 @@ where
     /// assert_eq!(rows, ["order"]);
     /// # }
     /// ```
-    pub fn before_retry_mut<F, I, R>(
+    pub fn before_retry_mut<L, F, I, R>(
         mut self,
         hook: F,
-    ) -> Retrying<O, A, (X, BeforeRetry<Lend<O::State, F>, R, E>), T, E, S>
+    ) -> Retrying<O, A, (X, BeforeRetry<Lend<L, F>, R, E>), T, E, S>
     where
-        O: Lends,
-        F: FnMut(Lent<O::State>, &Error<E>) -> I,
+        O: Lends<State = L>,
+        F: FnMut(Lent<L>, &Error<E>) -> I,
         I: IntoFuture<Output = Result<(), E>, IntoFuture = R>,
         R: Future<Output = Result<(), E>>,
     {

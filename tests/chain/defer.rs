@@ -131,3 +131,20 @@ async fn a_hook_waits_for_state_that_a_task_still_holds_but_not_past_the_total()
         assert_eq!(error.failure(), (kind == ErrorKind::Failed).then_some(&7));
     }
 }
+
+#[tokio::test(start_paused = true)]
+async fn a_closure_or_an_async_fn_is_retried_without_defer() {
+    async fn refused() -> Result<(), u16> {
+        Err(503)
+    }
+    let task = tokio::spawn(async {
+        let key = String::from("price");
+        (|| async { Err::<(), _>(key.len()) })
+            .retry_when(|error| error.failure() == Some(&5), fixed(ms(10)).retries(2))
+            .await
+    });
+    let error = task.await.unwrap().unwrap_err();
+    assert_eq!((error.attempts(), error.elapsed()), (3, ms(20)));
+    let error = refused.retry_when(|_| true, fixed(ms(10)).retries(1)).await.unwrap_err();
+    assert_eq!((error.attempts(), error.failure()), (2, Some(&503)));
+}

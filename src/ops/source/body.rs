@@ -35,33 +35,47 @@ pub trait FromClosure<R, S>: Body<S> + Sized {
     fn from_closure(make: impl FnOnce() -> R, state: &mut PollState, due: Tick) -> Option<Self>;
 }
 
-impl<F: Future<Output: IntoResult>> Body<One> for F {
-    type Ok = <F::Output as IntoResult>::Ok;
-    type Err = <F::Output as IntoResult>::Err;
+/// A future if `S` is `One`, and a stream if it is `Many`.
+pub trait Gives<S> {
+    type Value;
+
+    fn poll_value(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Option<Self::Value>>;
+}
+
+impl<F: Future> Gives<One> for F {
+    type Value = F::Output;
+
+    #[inline(always)]
+    fn poll_value(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Option<F::Output>> {
+        Poll::Ready(Some(ready!(self.poll(cx))))
+    }
+}
+
+impl<S: Stream> Gives<Many> for S {
+    type Value = S::Item;
+
+    #[inline(always)]
+    fn poll_value(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Option<S::Item>> {
+        self.poll_next(cx)
+    }
+}
+
+impl<B: Gives<S, Value: IntoResult>, S> Body<S> for B {
+    type Ok = <B::Value as IntoResult>::Ok;
+    type Err = <B::Value as IntoResult>::Err;
 
     fn poll_body(
         self: Pin<&mut Self>,
         cx: &mut Context<'_>,
     ) -> Poll<Option<Result<Self::Ok, Self::Err>>> {
-        Poll::Ready(Some(ready!(self.poll(cx)).into_result()))
+        let Some(value) = ready!(self.poll_value(cx)) else { return Poll::Ready(None) };
+        Poll::Ready(Some(value.into_result()))
     }
 }
 
 impl<R: MakesFuture<Future = F>, F: Future<Output: IntoResult>> FromClosure<R, One> for F {
     fn from_closure(make: impl FnOnce() -> R, state: &mut PollState, due: Tick) -> Option<F> {
         Some(R::make(make, state, due))
-    }
-}
-
-impl<S: Stream<Item: IntoResult>> Body<Many> for S {
-    type Ok = <S::Item as IntoResult>::Ok;
-    type Err = <S::Item as IntoResult>::Err;
-
-    fn poll_body(
-        self: Pin<&mut Self>,
-        cx: &mut Context<'_>,
-    ) -> Poll<Option<Result<Self::Ok, Self::Err>>> {
-        self.poll_next(cx).map(|item| item.map(IntoResult::into_result))
     }
 }
 

@@ -18,10 +18,10 @@ pub trait MakesFuture: Sized {
 }
 
 #[diagnostic::do_not_recommend]
-impl<I: IntoFuture> MakesFuture for I {
-    type Future = I::IntoFuture;
+impl<I: IntoFuture<IntoFuture = F>, F> MakesFuture for I {
+    type Future = F;
 
-    fn make(make: impl FnOnce() -> I, _: &mut PollState, _: Tick) -> I::IntoFuture {
+    fn make(make: impl FnOnce() -> I, _: &mut PollState, _: Tick) -> F {
         make().into_future()
     }
 }

@@ -14,7 +14,7 @@ mod value;
 
 pub use always_ok::AlwaysOk;
 pub use attempt::Attempt;
-pub(crate) use body::{Body, Connect, FromClosure, Items};
+pub(crate) use body::{Connect, FromClosure, Gives, Items};
 pub(crate) use defer::*;
 pub use lend::Lent;
 pub(crate) use lend::{Lend, Lends};

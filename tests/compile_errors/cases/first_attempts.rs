@@ -10,8 +10,7 @@ async fn connect() -> Result<futures::stream::Empty<u8>, u16> {
 
 fn main() {
     let _ = defer_stream(|| connect());
-    let _ = (|| call()).retry_when(|_| true, immediate());
-    let _ = call.retry_when(|_| true, immediate());
+    let _ = (|| futures::stream::empty::<u8>()).retry_when(|_| true, immediate());
     let _ = defer(call).fallback(|_| true, 0u8);
     let _ = defer(call).fallback(|_| true, |_| 0u8);
     let _ = defer(call).fallback(|_| true, |_| Ok::<u8, u16>(0));
