@@ -1,7 +1,7 @@
 //! Constructors of chains whose attempts are gRPC calls.
 
 use persevere::op::{Fork, FutureOp, Many, NoTotal, Restart, SingleAttempt, StreamOp};
-use persevere::{Attempt, Chain, defer_with, resume_stream, with_attempt};
+use persevere::{Chain, defer_with, resume_stream, with_attempt};
 use tonic::{IntoRequest, Response, Status, Streaming};
 
 use crate::attempt::{call, copies, messages, send};
