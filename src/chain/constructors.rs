@@ -234,7 +234,7 @@ where
     A: FnMut(&mut C, &T),
     I: MakesFuture<Future = F>,
 {
-    chain!(Defer::new(Resume { cursor, connect, advance }))
+    chain!(Defer::new(Resume { cursor, connect, advance, marks: Vec::new() }))
 }
 
 /// Begins a chain on a stream that goes on after an `Err` item, as an accept loop does.
