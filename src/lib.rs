@@ -58,12 +58,11 @@ mod ops;
 mod primitives;
 mod toolkit;
 
-pub use base::{Error, ErrorKind, Interrupted, Refusal, StopReason};
+pub use base::{Error, ErrorKind, Interrupted, Refusal, StopReason, TimeoutKind};
 pub use budget::RetryBudget;
 pub use chain::{
-    Chain, PersevereFutureExt, PersevereStreamExt, defer, defer_connect, defer_connect_with,
-    defer_mut, defer_stream, defer_stream_with, defer_with, resume_stream, resume_stream_with,
-    reuse_stream,
+    Chain, PersevereExt, PersevereFnExt, defer, defer_connect, defer_mut, defer_stream, defer_with,
+    resume_stream, reuse_stream, with_attempt,
 };
 pub use guard::{Bulkhead, Guard, RateLimiter};
 pub use ops::{
@@ -78,9 +77,8 @@ pub use toolkit::*;
 pub mod prelude {
     #[doc(no_inline)]
     pub use crate::{
-        PersevereFutureExt, PersevereStreamExt, defer, defer_connect, defer_connect_with,
-        defer_mut, defer_stream, defer_stream_with, defer_with, resume_stream, resume_stream_with,
-        reuse_stream, schedule::Schedule,
+        PersevereExt, PersevereFnExt, defer, defer_connect, defer_mut, defer_stream, defer_with,
+        resume_stream, reuse_stream, schedule::Schedule, with_attempt,
     };
 }
 

@@ -1,6 +1,7 @@
 use super::Chain;
 use crate::base::Error;
 use crate::engine::{Closure, One, Operator, Same, Stack};
+use crate::ops::source::{Answers, MakesFuture};
 use crate::ops::{Check, Fallback, FlattenErrors, MapFailure, Stateless, Transformed};
 
 /// # Failures
@@ -111,9 +112,9 @@ impl<O: Operator<Ok = T, Err = E, Shape = One>, T, E> Chain<O, T, E> {
     ) -> Chain<Stack<O, Fallback<P, F, R, E>>, T, E>
     where
         P: FnMut(&Error<E>) -> bool,
-        F: FnMut(&Error<E>) -> I,
-        I: IntoFuture<Output = Result<T, E>, IntoFuture = R>,
+        F: Answers<E, I>,
         R: Future<Output = Result<T, E>>,
+        I: MakesFuture<Future = R>,
     {
         self.layer(Fallback::new(filter, answer))
     }

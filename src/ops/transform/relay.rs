@@ -1,6 +1,7 @@
 use std::cell::Cell;
 use std::time::Duration;
 
+use crate::base::Error;
 use crate::engine::{Cx, NamedObserver, Observers, Stop, Stopping, run_in_destructor};
 use crate::observe::{Event, Failure, Observer, Outcome};
 
@@ -11,12 +12,12 @@ pub(super) struct Relay<'a> {
     /// The wait of a `repeat` after that success.
     repeat: Cell<Option<Duration>>,
     /// Once the value is refused, the end of a stream's attempt is this failure.
-    refusal: Option<Failure<'a>>,
+    refusal: Option<Error<Failure<'a>>>,
 }
 
 impl<'a> Relay<'a> {
     #[inline]
-    pub(super) fn new(below: Observers<'a>, refusal: Option<Failure<'a>>) -> Self {
+    pub(super) fn new(below: Observers<'a>, refusal: Option<Error<Failure<'a>>>) -> Self {
         Self { below, succeeded: Cell::new(None), repeat: Cell::new(None), refusal }
     }
 
@@ -51,7 +52,7 @@ impl Observer for Relay<'_> {
     fn on_event(&self, _: &str, event: &Event<'_>) {
         match (event, &self.refusal) {
             (&Event::AttemptEnded { attempt, .. }, Some(refusal)) => {
-                let outcome = Outcome::Failed(refusal.clone());
+                let outcome = Outcome::Failed(refusal);
                 self.below.emit(&Event::AttemptEnded { attempt, outcome });
             }
             (&Event::AttemptEnded { attempt, outcome: Outcome::Succeeded }, _) => {
