@@ -22,7 +22,7 @@ mod stacks;
 mod stage;
 
 use drive::check;
-use persevere::PersevereFutureExt;
+use persevere::PersevereExt;
 use stacks::stacks;
 
 #[test]
