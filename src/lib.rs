@@ -35,6 +35,7 @@
 //! | Try again after an unwanted value | [`retry_until`](Chain::retry_until), or [`check`](Chain::check) to make it a failure |
 //! | Refresh a token or roll back between attempts | [`before_retry`](Chain::before_retry) |
 //! | Run again after a success | [`repeat`](Chain::repeat) |
+//! | Change or drop values between operators | [`map_value`](Chain::map_value), [`filter_value`](Chain::filter_value), or a [`transform`](Chain::transform) of my own |
 //! | Cut tail latency | [`hedge`](Chain::hedge) |
 //! | Answer something else | [`fallback`](Chain::fallback), [`fallback_stream`](Chain::fallback_stream) |
 //! | Hear of silence and reconnects among the items | [`heartbeat`](Chain::heartbeat), [`connection_events`](Chain::connection_events) |
@@ -57,12 +58,11 @@ mod ops;
 mod primitives;
 mod toolkit;
 
-pub use base::{Error, ErrorKind, Interrupted, Refusal, StopReason};
+pub use base::{Error, ErrorKind, Interrupted, Refusal, StopReason, TimeoutKind};
 pub use budget::RetryBudget;
 pub use chain::{
-    Chain, PersevereFutureExt, PersevereStreamExt, defer, defer_connect, defer_connect_with,
-    defer_mut, defer_stream, defer_stream_with, defer_with, resume_stream, resume_stream_with,
-    reuse_stream,
+    Chain, PersevereExt, PersevereFnExt, defer, defer_connect, defer_mut, defer_stream, defer_with,
+    resume_stream, reuse_stream, with_attempt,
 };
 pub use guard::{Bulkhead, Guard, RateLimiter};
 pub use ops::{
@@ -77,15 +77,15 @@ pub use toolkit::*;
 pub mod prelude {
     #[doc(no_inline)]
     pub use crate::{
-        PersevereFutureExt, PersevereStreamExt, defer, defer_connect, defer_connect_with,
-        defer_mut, defer_stream, defer_stream_with, defer_with, resume_stream, resume_stream_with,
-        reuse_stream, schedule::Schedule,
+        PersevereExt, PersevereFnExt, defer, defer_connect, defer_mut, defer_stream, defer_with,
+        resume_stream, reuse_stream, schedule::Schedule, with_attempt,
     };
 }
 
-/// Names for the operators of a chain, to write functions that take or return one.
+/// Names for the operators of a chain, to write functions that take or return one, and
+/// [`Transform`](op::Transform), to write an operator.
 ///
-/// The traits are sealed: they can be used as bounds, but not implemented.
+/// The other traits are sealed: they can be used as bounds, but not implemented.
 ///
 /// ```
 /// use persevere::{Chain, op::*, prelude::*, schedule::exponential};
@@ -106,7 +106,7 @@ pub mod prelude {
 pub mod op {
     pub use crate::{
         engine::{Fork, FutureOp, Many, NoTotal, One, Restart, SingleAttempt, StreamOp},
-        ops::source::IntoResult,
+        ops::{Action, Alarm, Transform, source::IntoResult},
     };
 }
 

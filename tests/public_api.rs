@@ -23,21 +23,21 @@ macro_rules! have {
 }
 
 have!([Send + Sync + Unpin + Copy + Eq + Hash]
-    ErrorKind, StopReason, Verdict, State, Class, Trip, testing::AttemptRecord, testing::Fate);
+    ErrorKind, StopReason, persevere::TimeoutKind, Verdict, State, Class, Trip, testing::AttemptRecord, testing::Fate);
 have!([Send + Sync + Unpin + Copy + Eq] Attempt, Step);
 have!([Send + Sync + Unpin + Copy + PartialEq + Schedule]
     Backoff, Backoff<And>, Backoff<Or>, Backoff<Then>, Backoff<Delays<[std::time::Duration; 2]>>);
 have!([Send + Sync + Unpin + Clone + Eq]
     Snapshot, RetryBudgetBuilder, policy::Explanation, policy::Warning, testing::Report);
 have!([Send + Sync + Unpin + Clone]
-    CircuitBreaker, CircuitBreakerBuilder, CircuitBreakers<String>, Event<'_>, Backoff<FromFn>,
-    Preview<Backoff>, testing::Counterexample);
+    CircuitBreaker, CircuitBreakerBuilder, CircuitBreakers<String>, BreakerEvent<'_>, Backoff<FromFn>,
+    testing::Counterexample);
 have!([Send + Sync + Unpin + Clone + Default]
     Policy, RetryBudget, RetryBudgetBuilder, testing::Script<u8, u8>, testing::Timeline);
 have!([Send + Sync + Unpin]
     persevere::deadline::Scoped<()>, Permit<'_>, OwnedPermit, Lent<String>, testing::ScriptCall<u8, u8>, testing::ScriptStream<u8, u8>);
 have!([Send + Sync + Unpin + StdError] Error<io::Error>, testing::ExploreError);
-have!([Send + Sync + Unpin + StdError + Clone + Eq] Error<Rejection>, Interrupted, Rejection);
+have!([Send + Sync + Unpin + StdError + Clone + Eq] Error<persevere::Refusal>, Interrupted);
 have!([Send + Sync + Unpin + Clone] persevere::delivery::PossibleRepeat);
 have!([Send + Sync + Unpin + Clone] persevere::Bulkhead, persevere::RateLimiter);
 have!([Send + Sync + Unpin + Clone + Eq] guard::BulkheadBuilder, guard::RateLimiterBuilder);
@@ -45,7 +45,8 @@ have!([Send + Sync + Unpin] guard::BulkheadPermit);
 have!([Send + Sync + Unpin + Copy] guard::Outcome<'_, io::Error>);
 have!([Send + Sync + Unpin + StdError + Clone + Eq] persevere::Refusal);
 have!([Send + Sync + Unpin + Clone + Eq] persevere::ConnectionEvent<u8>);
-have!([Send + Sync + Unpin] testing::ScriptConnect<u8, u8>);
+have!([Send + Sync + Unpin] testing::ScriptConnect<u8, u8>, persevere::op::Alarm);
+have!([Send + Sync + Unpin + Copy + Eq] persevere::op::Action<u8, u8>);
 have!([Send + Sync + Unpin + Copy + Eq + Display] persevere::CallSummary);
 have!([Send + Sync + Unpin + Clone] testing::ErrorBuilder<u8>);
 have!([Clone] observe::Event<'_>, observe::Outcome<'_>);

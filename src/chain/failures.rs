@@ -1,7 +1,8 @@
 use super::Chain;
 use crate::base::Error;
-use crate::engine::{Closure, One, Operator, Stack};
-use crate::ops::{Check, Fallback, FlattenErrors, MapFailure};
+use crate::engine::{Closure, One, Operator, Same, Stack};
+use crate::ops::source::{Answers, MakesFuture};
+use crate::ops::{Check, Fallback, FlattenErrors, MapFailure, Stateless, Transformed};
 
 /// # Failures
 impl<O: Operator<Ok = T, Err = E, Shape = S>, T, E, S> Chain<O, T, E, S> {
@@ -53,8 +54,8 @@ impl<O: Operator<Ok = T, Err = E, Shape = S>, T, E, S> Chain<O, T, E, S> {
     pub fn check<F: FnMut(&T) -> Result<(), E>>(
         self,
         test: F,
-    ) -> Chain<Stack<O, Check<F>>, T, E, S> {
-        self.layer(Check(Closure(Some(test))))
+    ) -> Chain<Stack<O, Transformed<Check<F>, Same, Stateless>>, T, E, S> {
+        self.layer(Transformed::new(Check(test)))
     }
 }
 
@@ -111,9 +112,9 @@ impl<O: Operator<Ok = T, Err = E, Shape = One>, T, E> Chain<O, T, E> {
     ) -> Chain<Stack<O, Fallback<P, F, R, E>>, T, E>
     where
         P: FnMut(&Error<E>) -> bool,
-        F: FnMut(&Error<E>) -> I,
-        I: IntoFuture<Output = Result<T, E>, IntoFuture = R>,
+        F: Answers<E, I>,
         R: Future<Output = Result<T, E>>,
+        I: MakesFuture<Future = R>,
     {
         self.layer(Fallback::new(filter, answer))
     }

@@ -38,13 +38,14 @@ mod limits;
 mod retry;
 mod streams;
 mod timeouts;
+mod values;
 
 use std::pin::Pin;
 use std::task::{Context, Poll};
 use std::{fmt, mem};
 
 pub use constructors::*;
-pub use ext::{PersevereFutureExt, PersevereStreamExt};
+pub use ext::{PersevereExt, PersevereFnExt};
 use futures_core::{FusedFuture, FusedStream, Stream};
 use pin_project::pin_project;
 

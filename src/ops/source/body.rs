@@ -7,8 +7,9 @@ use std::task::{Context, Poll, ready};
 use futures_core::Stream;
 use pin_project::pin_project;
 
-use super::{IntoResult, Item};
-use crate::engine::{Many, One};
+use super::{IntoResult, Item, MakesFuture, MakesStream};
+use crate::base::Tick;
+use crate::engine::{Many, One, PollState};
 
 /// The user's side of one attempt, in a chain of shape `S`.
 pub trait Body<S> {
@@ -31,42 +32,56 @@ pub trait Body<S> {
 pub trait FromClosure<R, S>: Body<S> + Sized {
     /// Takes a closure and gives the slot's `Option`, because a debug build would copy the body for
     /// each call that it passed through.
-    fn from_closure(make: impl FnOnce() -> R) -> Option<Self>;
+    fn from_closure(make: impl FnOnce() -> R, state: &mut PollState, due: Tick) -> Option<Self>;
 }
 
-impl<F: Future<Output: IntoResult>> Body<One> for F {
-    type Ok = <F::Output as IntoResult>::Ok;
-    type Err = <F::Output as IntoResult>::Err;
+/// A future if `S` is `One`, and a stream if it is `Many`.
+pub trait Gives<S> {
+    type Value;
+
+    fn poll_value(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Option<Self::Value>>;
+}
+
+impl<F: Future> Gives<One> for F {
+    type Value = F::Output;
+
+    #[inline(always)]
+    fn poll_value(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Option<F::Output>> {
+        Poll::Ready(Some(ready!(self.poll(cx))))
+    }
+}
+
+impl<S: Stream> Gives<Many> for S {
+    type Value = S::Item;
+
+    #[inline(always)]
+    fn poll_value(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Option<S::Item>> {
+        self.poll_next(cx)
+    }
+}
+
+impl<B: Gives<S, Value: IntoResult>, S> Body<S> for B {
+    type Ok = <B::Value as IntoResult>::Ok;
+    type Err = <B::Value as IntoResult>::Err;
 
     fn poll_body(
         self: Pin<&mut Self>,
         cx: &mut Context<'_>,
     ) -> Poll<Option<Result<Self::Ok, Self::Err>>> {
-        Poll::Ready(Some(ready!(self.poll(cx)).into_result()))
+        let Some(value) = ready!(self.poll_value(cx)) else { return Poll::Ready(None) };
+        Poll::Ready(Some(value.into_result()))
     }
 }
 
-impl<R: IntoFuture<IntoFuture = F>, F: Future<Output: IntoResult>> FromClosure<R, One> for F {
-    fn from_closure(make: impl FnOnce() -> R) -> Option<F> {
-        Some(make().into_future())
+impl<R: MakesFuture<Future = F>, F: Future<Output: IntoResult>> FromClosure<R, One> for F {
+    fn from_closure(make: impl FnOnce() -> R, state: &mut PollState, due: Tick) -> Option<F> {
+        Some(R::make(make, state, due))
     }
 }
 
-impl<S: Stream<Item: IntoResult>> Body<Many> for S {
-    type Ok = <S::Item as IntoResult>::Ok;
-    type Err = <S::Item as IntoResult>::Err;
-
-    fn poll_body(
-        self: Pin<&mut Self>,
-        cx: &mut Context<'_>,
-    ) -> Poll<Option<Result<Self::Ok, Self::Err>>> {
-        self.poll_next(cx).map(|item| item.map(IntoResult::into_result))
-    }
-}
-
-impl<S: Stream<Item: IntoResult>> FromClosure<S, Many> for S {
-    fn from_closure(make: impl FnOnce() -> S) -> Option<S> {
-        Some(make())
+impl<R: MakesStream<Stream = S>, S: Stream<Item: IntoResult>> FromClosure<R, Many> for S {
+    fn from_closure(make: impl FnOnce() -> R, state: &mut PollState, due: Tick) -> Option<S> {
+        Some(R::make(make, state, due))
     }
 }
 
@@ -98,12 +113,12 @@ impl<F: Future<Output = Result<S, E>>, S: Stream<Item: Item<E>>, E> Body<Many> f
     }
 }
 
-impl<R: IntoFuture<IntoFuture = F>, F, S> FromClosure<R, Many> for Connect<F, S>
+impl<R: MakesFuture<Future = F>, F, S> FromClosure<R, Many> for Connect<F, S>
 where
     Self: Body<Many>,
 {
-    fn from_closure(make: impl FnOnce() -> R) -> Option<Self> {
-        Some(Self::Connecting(make().into_future()))
+    fn from_closure(make: impl FnOnce() -> R, state: &mut PollState, due: Tick) -> Option<Self> {
+        Some(Self::Connecting(R::make(make, state, due)))
     }
 }
 
@@ -121,7 +136,7 @@ impl<S: Stream<Item: Item<E>>, E> Body<Many> for Items<S, E> {
 }
 
 impl<S: Stream<Item: Item<E>>, E> FromClosure<S, Many> for Items<S, E> {
-    fn from_closure(make: impl FnOnce() -> S) -> Option<Self> {
+    fn from_closure(make: impl FnOnce() -> S, _: &mut PollState, _: Tick) -> Option<Self> {
         Some(Self(make(), PhantomData))
     }
 }
