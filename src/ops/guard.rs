@@ -102,8 +102,11 @@ fn announce_wait(since: Option<Instant>, observers: Observers) {
 #[cold]
 fn refuse<T, E>(refusal: Refusal, mut cx: Cx<E>) -> Signal<T> {
     if refusal.is_for_deadline() {
-        // Called for its note on an inherited deadline. A timer would end the wait on a whole tick.
-        cx.fits(Span::limit(refusal.retry_after()).in_whole_millis());
+        // A timer would end the wait on a whole tick. A guard that names none needs all that is left.
+        let wait = refusal.retry_after().map(|wait| Span::of(wait).in_whole_millis());
+        let left = cx.state.or_inherited(cx.deadline.due).since(cx.state.now());
+        // Called for its note on an inherited deadline.
+        cx.fits(wait.unwrap_or(left));
     }
     cx.emit(|_| Event::Refused { refusal: &refusal });
     cx.interrupt(Cause::Refused(refusal), None)
