@@ -234,6 +234,16 @@ fn forgotten_keys_and_breakers_are_freed() {
 }
 
 #[test]
+fn a_reset_forgets_its_own_key_and_leaves_the_order_of_eviction() {
+    let registry = registry_of(20_000);
+    (0..20_000).for_each(|key| fail(&registry.get(&key), key % 2));
+    assert!((6..20_000).all(|key| registry.reset(&key)) && registry.reset(&0));
+    assert_eq!(keys(&registry), [1, 2, 3, 4, 5]);
+    visit(&registry, 20_000..39_996);
+    assert_eq!(keys(&registry)[..5], [1, 3, 4, 5, 20_000]);
+}
+
+#[test]
 fn the_limit_may_be_anything_but_zero() {
     assert_eq!(panic_message(|| registry_of(0)), "`limit` must be at least 1");
     for (limit, kept) in [(1, 1), (u32::MAX, 5)] {

@@ -1,10 +1,10 @@
-//! Choosing which breaker a full registry forgets, in constant time on average.
+//! Choosing which breaker a full registry forgets, in logarithmic time on average.
 
 use std::{
-    collections::VecDeque,
+    collections::BTreeMap,
     sync::{
         Arc,
-        atomic::{AtomicBool, Ordering},
+        atomic::{AtomicBool, AtomicU64, Ordering},
     },
     time::Duration,
 };
@@ -23,11 +23,13 @@ pub(super) struct Entry<K> {
     pub(super) breaker: CircuitBreaker,
     /// Looked up since eviction last skipped it.
     referenced: AtomicBool,
+    /// Its key in the queue that it is in. It changes only under the registry's write lock.
+    place: AtomicU64,
 }
 
 impl<K> Entry<K> {
     pub(super) fn new(key: K, breaker: CircuitBreaker) -> Self {
-        Self { key, breaker, referenced: AtomicBool::new(false) }
+        Self { key, breaker, referenced: AtomicBool::new(false), place: AtomicU64::new(0) }
     }
 
     pub(super) fn look_up(&self) -> CircuitBreaker {
@@ -45,28 +47,31 @@ impl<K> Entry<K> {
 
 /// Every entry is in one of two queues, by its state when it was last looked at.
 pub(super) struct Queues<K> {
-    closed: VecDeque<Arc<Entry<K>>>,
-    tripped: VecDeque<Arc<Entry<K>>>,
+    closed: BTreeMap<u64, Arc<Entry<K>>>,
+    tripped: BTreeMap<u64, Arc<Entry<K>>>,
+    last_place: u64,
 }
 
 impl<K> Queues<K> {
     pub(super) fn new() -> Self {
-        Self { closed: VecDeque::new(), tripped: VecDeque::new() }
+        Self { closed: BTreeMap::new(), tripped: BTreeMap::new(), last_place: 0 }
     }
 
     pub(super) fn push(&mut self, entry: Arc<Entry<K>>) {
         let queue = if entry.breaker.is_closed() { &mut self.closed } else { &mut self.tripped };
-        queue.push_back(entry);
+        self.last_place += 1;
+        entry.place.store(self.last_place, Ordering::Relaxed);
+        queue.insert(self.last_place, entry);
     }
 
-    pub(super) fn remove(&mut self, entry: &Arc<Entry<K>>) {
+    pub(super) fn remove(&mut self, entry: &Entry<K>) {
         for queue in [&mut self.closed, &mut self.tripped] {
-            queue.retain(|other| !Arc::ptr_eq(other, entry));
+            queue.remove(&entry.place.load(Ordering::Relaxed));
         }
     }
 
     pub(super) fn iter(&self) -> impl Iterator<Item = &Arc<Entry<K>>> {
-        self.tripped.iter().chain(&self.closed)
+        self.tripped.values().chain(self.closed.values())
     }
 
     pub(super) fn evict(&mut self, any_recovered: &AtomicBool) -> Option<Arc<Entry<K>>> {
@@ -75,17 +80,17 @@ impl<K> Queues<K> {
             .or_else(|| {
                 if any_recovered.swap(false, Ordering::AcqRel) {
                     std::mem::take(&mut self.tripped)
-                        .into_iter()
+                        .into_values()
                         .for_each(|entry| self.push(entry));
                 }
                 self.evict_closed()
             })
-            .or_else(|| self.tripped.pop_front())
+            .or_else(|| self.tripped.pop_first().map(|(_, entry)| entry))
     }
 
     /// Evicts the next tripped entry if it is abandoned, and otherwise queues it again.
     fn review_one_tripped(&mut self) -> Option<Arc<Entry<K>>> {
-        let entry = self.tripped.pop_front()?;
+        let (_, entry) = self.tripped.pop_first()?;
         if entry.breaker.unprobed_for() >= ABANDONED_AFTER && !entry.take_second_chance() {
             return Some(entry);
         }
@@ -95,12 +100,12 @@ impl<K> Queues<K> {
 
     fn evict_closed(&mut self) -> Option<Arc<Entry<K>>> {
         let mut skipped = 0;
-        while let Some(entry) = self.closed.pop_front() {
+        while let Some((_, entry)) = self.closed.pop_first() {
             if !entry.breaker.is_closed() {
-                self.tripped.push_back(entry);
+                self.push(entry);
             } else if skipped < MAX_SKIPPED && entry.take_second_chance() {
                 skipped += 1;
-                self.closed.push_back(entry);
+                self.push(entry);
             } else {
                 return Some(entry);
             }
