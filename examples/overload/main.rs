@@ -4,9 +4,12 @@
 //! with no limit, with a fixed bulkhead that suits the full capacity, and with an adaptive one that
 //! is told nothing. Every run gives the same figures.
 //!
-//! Run it with `cargo run --example overload`.
+//! Run it with `cargo run --example overload`. `cargo run --release --example overload survey`
+//! takes some minutes to compare the limits on 200 workloads that are drawn at random.
 
 mod server;
+mod survey;
+mod workload;
 
 use std::rc::Rc;
 use std::time::Duration;
@@ -29,17 +32,15 @@ enum Limit {
 
 impl Limit {
     fn bulkhead(self) -> Bulkhead {
-        let settings = match self {
-            Self::None => Bulkhead::builder(u32::MAX),
-            Self::Fixed => Bulkhead::builder(40),
-            Self::Adaptive => Bulkhead::builder(10).adaptive(1..=1000),
-        };
-        // Without this bound, every call would reach the server with its time nearly spent.
-        settings.max_wait(Duration::from_millis(20)).build()
+        match self {
+            Self::None => Bulkhead::new(u32::MAX),
+            Self::Fixed => Bulkhead::new(40),
+            Self::Adaptive => Bulkhead::builder(10).adaptive(1..=1000).build(),
+        }
     }
 }
 
-/// The latencies of the calls that succeeded in time, in one phase.
+/// How long the server took over each call that succeeded in time, in one phase.
 #[derive(Default)]
 struct Successes(Vec<Duration>);
 
@@ -54,9 +55,13 @@ impl Successes {
 }
 
 async fn call(server: Rc<Server>, bulkhead: Bulkhead) -> Option<(usize, Duration)> {
-    let began = Instant::now();
-    defer(|| server.request()).bulkhead(&bulkhead).timeout_total(DEADLINE).await.ok()?;
-    Some((server.phase_at(Instant::now())?, began.elapsed()))
+    let request = || async {
+        let sent = Instant::now();
+        server.request().await;
+        sent.elapsed()
+    };
+    let latency = defer(request).bulkhead(&bulkhead).timeout_total(DEADLINE).await.ok()?;
+    Some((server.phase_at(Instant::now())?, latency))
 }
 
 #[tokio::main(flavor = "current_thread", start_paused = true)]
@@ -84,6 +89,9 @@ async fn simulate(limit: Limit, seed: u64) -> [Successes; 3] {
 }
 
 fn main() {
+    if std::env::args().any(|argument| argument == "survey") {
+        return survey::print();
+    }
     println!("Calls that succeed within {DEADLINE:?}, as a share of what the server can answer\n");
     println!(
         "{:10}{:>10}{:>11}{:>11}{:>12}{:>12}",
@@ -122,6 +130,6 @@ fn no_limit_fails_throughout_and_a_fixed_one_when_the_capacity_halves() {
         [0, 1, 2].map(|phase| phases[phase].share_of_capacity(phase))
     };
     assert!(shares(Limit::None).iter().all(|&share| share < 0.05));
-    let [before, halved, _] = shares(Limit::Fixed);
-    assert!(before > 0.95 && halved < 0.5, "{before}, {halved}");
+    let [before, halved, after] = shares(Limit::Fixed);
+    assert!(before > 0.95 && halved < 0.5 && after > 0.9, "{before}, {halved}, {after}");
 }

@@ -15,6 +15,8 @@ use crate::ops::{Classified, Guarded, GuardedBy};
 impl<O: Operator<Ok = T, Err = E, Shape = S>, T, E, S> Chain<O, T, E, S> {
     /// Starts only with a permit from `bulkhead`, which allows a limited number at once.
     ///
+    /// A call is refused if the wait would leave it too little time to finish before its deadline.
+    ///
     /// ```
     /// # use {persevere::prelude::*, std::time::Duration, tokio::time::{Instant, sleep}};
     /// # fn secs(n: u64) -> Duration { Duration::from_secs(n) }
@@ -34,7 +36,7 @@ impl<O: Operator<Ok = T, Err = E, Shape = S>, T, E, S> Chain<O, T, E, S> {
 
     /// Starts only in a slot of `limiter`, which spaces the starts evenly.
     ///
-    /// If the slot would not come before the deadline, the call is refused at once, and
+    /// If the slot would leave too little time before the deadline, the call is refused at once, and
     /// [`retry_after`](crate::Error::retry_after) has the wait.
     ///
     /// ```

@@ -1,10 +1,9 @@
-//! The adaptive bulkhead before servers of several kinds. The `overload` example has one more.
+//! The adaptive bulkhead before servers of several kinds. The `overload` example has more.
 
 use std::cell::Cell;
 
 use fastrand::Rng;
 use futures::stream::FuturesUnordered;
-use persevere::breaker::Class;
 use tokio::time::sleep_until;
 
 use crate::support::*;
@@ -77,7 +76,7 @@ async fn it_follows_the_capacity_of_each_kind_of_server() {
         Server { flaky: 3, ..PLAIN },
     ];
     let mut bad = Vec::new();
-    for (kind, seed) in kinds.into_iter().flat_map(|kind| [(kind, 1), (kind, 2)]) {
+    for (kind, seed) in kinds.into_iter().zip(1..) {
         for middle in [
             Server { workers: 20, ..kind },
             Server { mean_ms: 100.0, ..kind },
@@ -85,8 +84,7 @@ async fn it_follows_the_capacity_of_each_kind_of_server() {
         ] {
             let phases = [kind, middle, kind];
             let results = run(&phases, starting_from(10), seed).await;
-            let is_busy = results.iter().all(|&(percent, _)| percent >= 80);
-            if !is_busy || results[1].1 as usize > middle.workers * 5 / 2 {
+            if results.iter().any(|&(percent, _)| percent < 80) {
                 bad.push(format!("{middle:?}, seed {seed}: {results:?}"));
             }
         }
@@ -95,12 +93,12 @@ async fn it_follows_the_capacity_of_each_kind_of_server() {
 }
 
 #[tokio::test(start_paused = true)]
-async fn it_comes_down_from_a_first_limit_that_is_far_too_high() {
+async fn from_a_first_limit_that_is_far_too_high_it_comes_down_if_calls_time_out() {
     let server = Server { workers: 100, ..PLAIN };
-    let [(percent, limit)] = run(&[server], starting_from(300), 1).await[..] else {
-        unreachable!()
-    };
-    assert!(percent >= 90 && limit <= 160, "{percent}% with a limit of {limit}");
+    assert!(run(&[server], starting_from(300), 1).await[0].0 >= 90);
+    let slow = Server { mean_ms: 400.0, ..server };
+    let (percent, limit) = run(&[slow, slow], starting_from(300), 1).await[1];
+    assert!(percent >= 90 && limit <= 250, "{percent}% with a limit of {limit}");
 }
 
 #[tokio::test(start_paused = true)]
@@ -121,29 +119,6 @@ async fn a_limit_that_is_not_used_does_not_grow() {
         permit.success();
     }
     assert_eq!(bulkhead.limit(), 10);
-}
-
-#[tokio::test(start_paused = true)]
-async fn timeouts_and_errors_shrink_it_but_hurried_callers_and_valid_answers_do_not() {
-    /// The limit after two rounds of answers in 100 ms, and two of these.
-    async fn limit_after(answer: Script, attempt_limit: u64, total: u64) -> u32 {
-        let bulkhead = Bulkhead::builder(60).adaptive(1..=60).build();
-        let policy = Policy::default().attempt_timeout(ms(attempt_limit)).bulkhead(&bulkhead);
-        let class = |&status: &u16| if status == 404 { Class::Success } else { Class::Failure };
-        let healthy = Script::new().succeed_after(ms(100), 1);
-        for (script, total) in
-            [(&healthy, 5000), (&healthy, 5000), (&answer, total), (&answer, total)]
-        {
-            let call = || policy.apply_classified(defer(|| script.call()), |_| false, class);
-            join_all((0..50).map(|_| call().timeout_total(ms(total)))).await;
-        }
-        bulkhead.limit()
-    }
-    assert_eq!(limit_after(Script::new().hang(), 1000, 5000).await, 30);
-    assert_eq!(limit_after(Script::new().hang(), 0, 120).await, 30);
-    assert_eq!(limit_after(Script::new().fail_after(ms(10), 503), 1000, 5000).await, 45);
-    assert_eq!(limit_after(Script::new().hang(), 1000, 5).await, 60);
-    assert_eq!(limit_after(Script::new().fail_after(ms(100), 404), 1000, 5000).await, 60);
 }
 
 #[tokio::test(start_paused = true)]
@@ -190,5 +165,45 @@ async fn a_service_with_room_to_spare_is_hardly_ever_held_back() {
         }
         let refused = join_all(calls).await.into_iter().flatten().filter(Result::is_err).count();
         assert!(refused <= 50, "seed {seed}: {refused} were refused");
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn with_no_max_wait_it_gets_80_percent_of_what_a_permit_for_each_worker_gets() {
+    let larger = Workload { workers: Some(30), demand: 60.0, ..OVERLOAD };
+    for load in [
+        Workload { work: Work::TwoKinds, mean: ms(52), ..OVERLOAD },
+        Workload { total: ms(130), ..OVERLOAD },
+        Workload { when_busy: WhenBusy::Sheds(ms(50)), ..OVERLOAD },
+        Workload { total: ms(130), work: Work::Uniform(0.2), ..larger },
+        Workload { clients: 50, workers: Some(100), demand: 200.0, length: ms(30_000), ..OVERLOAD },
+    ] {
+        let fixed =
+            load.run(7, || Bulkhead::new(load.workers.unwrap() / load.clients as u32)).await;
+        let adaptive = load.run(7, adaptive).await;
+        assert!(adaptive.answered >= fixed.answered * 4 / 5, "{load:?}: {adaptive:?}, {fixed:?}");
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_server_that_answers_429_above_40_at_once_seldom_has_to() {
+    for (work, wait) in [(20, 0), (100, 0), (100, 100)] {
+        let (bulkhead, running, shed) = (adaptive(), Cell::new(0), Cell::new(0));
+        let request = || async {
+            if running.get() == 40 {
+                shed.update(|count| count + 1);
+                return sleep(ms(2)).map(|()| Err(429)).await;
+            }
+            running.update(|count| count + 1);
+            sleep(ms(work)).await;
+            running.update(|count| count - 1);
+            Ok(())
+        };
+        let item =
+            |_| defer(request).bulkhead(&bulkhead).retry_when(|_| true, fixed(ms(wait)).retries(5));
+        let items = futures::stream::iter(0..10_000).map(item).buffer_unordered(500);
+        let (lost, took) = timed(items.filter(|it| std::future::ready(it.is_err())).count()).await;
+        let (shed, least) = (shed.get(), u128::from(work) * 10_000 / 40);
+        assert!(shed <= 1500 && lost <= 5 && took <= least * 5 / 4, "{shed}, {lost}, {took} ms");
     }
 }

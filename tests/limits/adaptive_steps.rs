@@ -1,187 +1,100 @@
-//! The exact step that an adaptive bulkhead takes after each window of attempts.
+//! The exact step that an adaptive bulkhead takes after each round of attempts.
 
-use End::*;
-use persevere::{Guard, guard::Outcome};
-use tokio::time::sleep_until;
+use persevere::breaker::Class;
+use tokio::time::advance;
 
 use crate::support::*;
 
-#[derive(Clone, Copy)]
-enum End {
-    Answered,
-    Overloaded,
-    TimedOut,
-    OutOfTotal,
-    Dropped,
+fn starting_from(limit: u32) -> Bulkhead {
+    Bulkhead::builder(limit).adaptive(1..=10_000).build()
 }
 
-/// Starts all the attempts at once, and ends each group of them after its milliseconds. Gives the new
-/// limit. Fifty or more attempts make exactly one window.
-async fn mixed(bulkhead: &Bulkhead, groups: &[(u32, u64, End)]) -> u32 {
-    let hang = || defer(pending::<Result<(), u16>>);
-    let timeout = hang().timeout_each(ms(0)).await.unwrap_err();
-    let total = hang().timeout_total(ms(0)).await.unwrap_err();
-    // The window before has left one attempt to skip: its own last.
-    bulkhead.try_acquire().unwrap().success();
-
-    let began = Instant::now();
-    let start =
-        |&(count, ..): &(u32, u64, End)| Vec::from_iter((0..count).map(|_| bulkhead.try_acquire()));
-    for (permits, &(_, latency, end)) in
-        Vec::from_iter(groups.iter().map(start)).into_iter().zip(groups)
-    {
-        sleep_until(began + ms(latency)).await;
-        for permit in permits.into_iter().map(Result::unwrap) {
-            match end {
-                Answered => permit.success(),
-                Overloaded => permit.overloaded(),
-                TimedOut => bulkhead.finish(permit, Outcome::Failed(&timeout)),
-                OutOfTotal => bulkhead.finish(permit, Outcome::Failed(&total)),
-                Dropped => bulkhead.finish(permit, Outcome::<u16>::Dropped),
-            }
-        }
-    }
+/// The limit after `count` attempts at once, of which `lost` fail and the others take `millis`.
+async fn round(bulkhead: &Bulkhead, count: u32, millis: u64, lost: u32) -> u32 {
+    advance(ms(1)).await;
+    let mut permits = Vec::from_iter((0..count).map(|_| bulkhead.try_acquire().unwrap()));
+    advance(ms(millis)).await;
+    permits.drain(..lost as usize).for_each(|permit| permit.overloaded());
+    permits.into_iter().for_each(|permit| permit.success());
     bulkhead.limit()
 }
 
-/// The limit after each of these windows, which use the whole limit and are answered in so many milliseconds.
-async fn limits<const N: usize>(bulkhead: &Bulkhead, latencies: [u64; N]) -> [u32; N] {
+/// The limits after rounds that use all of it, each with its latency and its losses.
+async fn limits<const N: usize>(bulkhead: &Bulkhead, rounds: [(u64, u32); N]) -> [u32; N] {
     let mut limits = [0; N];
-    for (limit, latency) in limits.iter_mut().zip(latencies) {
-        *limit = mixed(bulkhead, &[(bulkhead.limit(), latency, Answered)]).await;
+    for (limit, (millis, lost)) in limits.iter_mut().zip(rounds) {
+        *limit = round(bulkhead, bulkhead.limit(), millis, lost).await;
     }
     limits
 }
 
-/// One that is past the attempts that it leaves out at first, but for the one that `mixed` makes.
-fn warmed_up(limit: u32) -> Bulkhead {
-    let bulkhead = Bulkhead::builder(limit).adaptive(1..=1000).build();
-    (1..50).for_each(|_| bulkhead.try_acquire().unwrap().success());
-    bulkhead
-}
-
-/// A limit of 200, just after a probe has found a baseline of one second.
-async fn settled() -> Bulkhead {
-    let bulkhead = warmed_up(200);
-    assert_eq!(limits(&bulkhead, [1000, 1000]).await, [100, 200]);
-    bulkhead
-}
-
-async fn step(groups: &[(u32, u64, End)]) -> u32 {
-    mixed(&settled().await, groups).await
+#[tokio::test(start_paused = true)]
+async fn it_doubles_at_first_while_more_than_half_is_in_use() {
+    assert_eq!(limits(&starting_from(50), [(100, 0); 3]).await, [100, 200, 400]);
+    assert_eq!(round(&starting_from(100), 50, 100, 0).await, 100);
+    assert_eq!(round(&starting_from(100), 51, 100, 0).await, 200);
 }
 
 #[tokio::test(start_paused = true)]
-async fn it_steers_to_one_and_a_half_times_the_baseline_and_rounds_strong_growth_up() {
-    let mut steps = Vec::new();
-    for latency in [875, 1000, 1170, 1400, 1500, 1625, 2000, 3500] {
-        steps.push(step(&[(200, latency, Answered)]).await);
+async fn more_than_one_loss_in_ten_cuts_it_and_cuts_in_a_row_grow() {
+    assert_eq!(round(&starting_from(100), 100, 100, 10).await, 200);
+    assert_eq!(round(&starting_from(100), 100, 100, 11).await, 90);
+    assert_eq!(limits(&starting_from(1000), [(100, 200); 4]).await, [900, 720, 432, 216]);
+}
+
+#[tokio::test(start_paused = true)]
+async fn after_a_cut_it_rises_in_small_steps_that_grow() {
+    let rounds = [(100, 200), (100, 0), (100, 0), (100, 0)];
+    assert_eq!(limits(&starting_from(1000), rounds).await, [900, 918, 942, 974]);
+}
+
+#[tokio::test(start_paused = true)]
+async fn after_an_outage_it_doubles_up_to_half_of_where_it_was() {
+    let bulkhead = starting_from(100);
+    (0..100).for_each(|_| bulkhead.try_acquire().unwrap().overloaded());
+    assert_eq!(bulkhead.limit(), 1);
+    assert_eq!(limits(&bulkhead, [(100, 0); 8]).await, [1, 2, 4, 8, 16, 32, 50, 55]);
+}
+
+#[tokio::test(start_paused = true)]
+async fn growth_that_mostly_made_calls_slower_is_taken_back() {
+    for (latency, limit) in [(1400, 400), (1600, 113), (2000, 90), (3900, 90), (4100, 400)] {
+        let steps = limits(&starting_from(100), [(1000, 0), (latency, 0)]).await;
+        assert_eq!(steps, [200, limit], "{latency} ms");
     }
-    assert_eq!(steps, [300, 300, 257, 214, 200, 185, 150, 100]);
+    let with_room = starting_from(100);
+    round(&with_room, 99, 1000, 0).await;
+    assert_eq!(round(&with_room, 199, 2000, 0).await, 200);
 }
 
 #[tokio::test(start_paused = true)]
-async fn a_cut_starts_from_what_is_in_use_and_takes_half_of_the_limit_at_most() {
-    assert_eq!(step(&[(160, 1625, Answered)]).await, 185);
-    assert_eq!(step(&[(160, 2000, Answered)]).await, 120);
-    assert_eq!(step(&[(160, 10, Overloaded)]).await, 144);
-    assert_eq!(step(&[(160, 3500, Answered)]).await, 100);
-}
-
-#[tokio::test(start_paused = true)]
-async fn latency_does_not_move_a_limit_of_which_less_than_half_is_used() {
-    assert_eq!(step(&[(99, 1000, Answered)]).await, 200);
-    assert_eq!(step(&[(99, 3500, Answered)]).await, 200);
-    assert_eq!(step(&[(100, 1000, Answered)]).await, 300);
-}
-
-#[tokio::test(start_paused = true)]
-async fn a_cut_that_does_not_help_is_followed_by_a_probe_for_a_new_baseline() {
-    assert_eq!(limits(&settled().await, [2000; 4]).await, [150, 75, 150, 225]);
-    assert_eq!(limits(&settled().await, [2000, 1500, 2500]).await, [150, 150, 90]);
-}
-
-#[tokio::test(start_paused = true)]
-async fn a_probe_goes_on_while_latency_halves_with_the_limit() {
-    let steps = limits(&warmed_up(400), [4000, 2000, 1125, 750, 1125]).await;
-    assert_eq!(steps, [200, 100, 50, 100, 100]);
-}
-
-#[tokio::test(start_paused = true)]
-async fn every_twentieth_window_is_followed_by_a_probe_once_callers_are_held_back() {
-    let bulkhead = settled().await;
-    assert_eq!(limits(&bulkhead, [1500; 19]).await, [200; 19]);
-    assert_eq!(limits(&bulkhead, [1500]).await, [100]);
-
-    let bulkhead = settled().await;
-    for _ in 0..25 {
-        assert_eq!(mixed(&bulkhead, &[(199, 1500, Answered)]).await, 200);
+async fn timeouts_and_errors_cut_it_but_hurried_callers_and_valid_answers_do_not() {
+    /// The limit after 50 answers in 100 ms, and then 50 of these.
+    async fn limit_after(answer: Script, attempt_limit: u64, total: u64) -> u32 {
+        let bulkhead = Bulkhead::builder(60).adaptive(1..=60).build();
+        let policy = Policy::default().attempt_timeout(ms(attempt_limit)).bulkhead(&bulkhead);
+        let class = |&status: &u16| if status == 404 { Class::Success } else { Class::Failure };
+        for (script, total) in [(&Script::new().succeed_after(ms(100), 1), 5000), (&answer, total)]
+        {
+            let call = || policy.apply_classified(defer(|| script.call()), |_| false, class);
+            join_all((0..50).map(|_| call().timeout_total(ms(total)))).await;
+        }
+        bulkhead.limit()
     }
-    assert_eq!(limits(&bulkhead, [1500]).await, [100]);
+    assert_eq!(limit_after(Script::new().hang(), 1000, 5000).await, 54);
+    assert_eq!(limit_after(Script::new().hang(), 1000, 120).await, 54);
+    assert_eq!(limit_after(Script::new().fail_after(ms(10), 503), 1000, 5000).await, 54);
+    assert_eq!(limit_after(Script::new().hang(), 1000, 90).await, 60);
+    assert_eq!(limit_after(Script::new().fail_after(ms(100), 404), 1000, 5000).await, 60);
 }
 
 #[tokio::test(start_paused = true)]
-async fn a_faster_service_is_probed_at_once_and_a_much_faster_one_halves_the_gap_to_the_baseline() {
-    assert_eq!(step(&[(200, 825, Answered)]).await, 100);
-    // With a permit to spare there is no probe, and the limit stands at 1.5 times the baseline.
-    for (latency, baseline) in [(750, 1000), (500, 750)] {
-        let bulkhead = settled().await;
-        assert_eq!(mixed(&bulkhead, &[(199, latency, Answered)]).await, 300);
-        assert_eq!(mixed(&bulkhead, &[(299, baseline * 3 / 2, Answered)]).await, 300);
-    }
-}
-
-#[tokio::test(start_paused = true)]
-async fn more_than_one_overload_in_ten_cuts_a_tenth_or_as_much_as_latency_asks() {
-    for end in [Overloaded, TimedOut] {
-        assert_eq!(step(&[(20, 10, end), (180, 1000, Answered)]).await, 300);
-        assert_eq!(step(&[(21, 10, end), (179, 1000, Answered)]).await, 180);
-        assert_eq!(step(&[(21, 10, end), (179, 2000, Answered)]).await, 150);
-    }
-}
-
-#[tokio::test(start_paused = true)]
-async fn cut_attempts_take_a_tenth_if_they_are_most_and_half_if_they_are_all() {
-    for end in [Dropped, OutOfTotal] {
-        assert_eq!(step(&[(100, 501, end), (100, 1000, Answered)]).await, 300);
-        assert_eq!(step(&[(101, 501, end), (99, 1000, Answered)]).await, 180);
-        assert_eq!(step(&[(200, 501, end)]).await, 100);
-        assert_eq!(step(&[(200, 500, end)]).await, 200, "these callers were in a hurry");
-    }
-}
-
-#[tokio::test(start_paused = true)]
-async fn an_unanswered_attempt_adds_to_the_latency_only_if_it_was_slow_and_not_refused() {
-    for end in [TimedOut, Dropped] {
-        assert_eq!(step(&[(20, 1250, end), (180, 1500, Answered)]).await, 200);
-        assert_eq!(step(&[(180, 1500, Answered), (20, 3000, end)]).await, 182);
-    }
-    assert_eq!(step(&[(180, 1500, Answered), (20, 3000, Overloaded)]).await, 200);
-}
-
-#[tokio::test(start_paused = true)]
-async fn no_attempt_weighs_more_than_four_usual_ones_unless_those_took_no_time() {
-    assert_eq!(step(&[(175, 1000, Answered), (25, 3_600_000, Answered)]).await, 218);
-    assert_eq!(limits(&warmed_up(200), [0, 0, 0, 1000]).await, [100, 200, 300, 150]);
-}
-
-#[tokio::test(start_paused = true)]
-async fn a_window_with_no_answer_sets_no_baseline() {
-    let bulkhead = warmed_up(200);
-    assert_eq!(mixed(&bulkhead, &[(200, 10, Overloaded)]).await, 180);
-    assert_eq!(mixed(&bulkhead, &[(179, 1000, Answered)]).await, 270);
-}
-
-#[tokio::test(start_paused = true)]
-async fn a_window_is_fifty_attempts_after_those_that_were_running_when_it_began() {
-    let bulkhead = Bulkhead::builder(100).adaptive(1..=100).build();
-    let _running = [(); 9].map(|()| bulkhead.try_acquire().unwrap());
-    let overloads_until_cut = || {
-        let limit = bulkhead.limit();
-        (1..1000).find(|_| {
-            bulkhead.try_acquire().unwrap().overloaded();
-            bulkhead.limit() < limit
-        })
-    };
-    assert_eq!([(); 2].map(|()| overloads_until_cut()), [Some(50 + 50), Some(10 + 50)]);
+async fn time_in_its_own_queue_is_not_held_against_the_service() {
+    let bulkhead = Bulkhead::builder(20).adaptive(1..=20).build();
+    let held = [(); 20].map(|()| bulkhead.try_acquire().unwrap());
+    let call = || defer(|| sleep(ms(800))).bulkhead(&bulkhead).timeout_total(SECOND);
+    let calls = join_all((0..20).map(|_| call()));
+    let (results, ()) = tokio::join!(calls, sleep(ms(300)).map(|()| drop(held)));
+    assert!(results.into_iter().all(|it| it.is_err_and(|error| error.attempts() == 1)));
+    assert_eq!(bulkhead.limit(), 20);
 }

@@ -19,11 +19,8 @@ async fn the_wait_counts_towards_the_total_only_and_the_closure_has_not_run() {
     let results = join_all([(); 4].map(|()| chain())).await;
     let endings =
         results.into_iter().map(|it| it.map_err(|error| (error.kind(), error.attempts())));
-    assert_eq!(
-        Vec::from_iter(endings),
-        [Ok(1), Ok(1), Err((TotalTimeout, 1)), Err((TotalTimeout, 0))]
-    );
-    assert_eq!((starts(&script), breaker.state()), (vec![0, 40, 80], State::Closed));
+    assert_eq!(Vec::from_iter(endings), [Ok(1), Ok(1), Err((Refused, 0)), Err((Refused, 0))]);
+    assert_eq!((starts(&script), breaker.state()), (vec![0, 40], State::Closed));
     assert_eq!((bulkhead.in_use(), bulkhead.waiting()), (0, 0));
 }
 

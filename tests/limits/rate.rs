@@ -131,11 +131,11 @@ async fn a_waiter_that_is_not_polled_blocks_nobody_and_later_takes_a_slot_of_its
 }
 
 #[tokio::test(start_paused = true)]
-async fn one_that_leaves_with_its_slot_unused_gives_it_back() {
+async fn one_that_leaves_after_its_slot_has_come_has_not_spent_it() {
     let limiter = busy();
     let stuck = queued(&limiter, 1);
     sleep(ms(120)).await;
-    assert_eq!((limiter.waiting(), limiter.next_wait()), (0, ms(80)));
+    assert_eq!((limiter.waiting(), limiter.next_wait()), (1, ms(80)));
     drop(stuck);
     assert_eq!(limiter.next_wait(), ms(0));
 }
@@ -229,13 +229,82 @@ async fn after_a_stall_at_a_high_rate_25_ms_of_slots_start_together() {
 }
 
 #[tokio::test(start_paused = true)]
-async fn a_leaver_wakes_only_the_front_of_a_long_queue_until_a_sixteenth_has_left() {
+async fn a_leaver_wakes_only_the_front_of_a_long_queue() {
     let limiter = busy();
-    let mut queue = Vec::from_iter((0..1700).map(|_| tokio_test::task::spawn(limiter.acquire())));
+    let mut queue = Vec::from_iter((0..1000).map(|_| tokio_test::task::spawn(limiter.acquire())));
     assert!(queue.iter_mut().all(|waiter| waiter.poll().is_pending()));
-    let mut woken_after = |leavers| {
-        queue.drain(..leavers);
-        queue.iter().skip(32).filter(|waiter| waiter.is_woken()).count()
-    };
-    assert_eq!([99, 1].map(&mut woken_after), [0, 1600 - 32]);
+    queue.drain(..100);
+    assert_eq!(queue.iter().filter(|waiter| waiter.is_woken()).count(), 32);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_long_run_of_waiters_that_are_not_polled_costs_only_their_own_slots() {
+    let limiter = busy();
+    let _stuck = queued(&limiter, 100);
+    assert_eq!(waits(&limiter, 3).await, [10_100, 10_200, 10_300]);
+    assert_eq!(waits(&limiter, 1).await, [100]);
+}
+
+#[tokio::test(start_paused = true)]
+async fn looping_callers_keep_the_rate_after_a_stall_in_whatever_order_they_are_polled() {
+    let orders: [fn(&mut [usize], &mut Rng); 3] =
+        [|_, _| (), |order, _| order.reverse(), |order, rng| rng.shuffle(order)];
+    for (arrange, rate) in orders.into_iter().flat_map(|it| [(it, 100), (it, 10_000)]) {
+        let (limiter, mut rng) = (RateLimiter::new(rate, SECOND), Rng::with_seed(1));
+        let starts = std::cell::Cell::new(0);
+        let caller = || async {
+            loop {
+                limiter.acquire().await.unwrap();
+                starts.update(|count| count + 1);
+            }
+        };
+        let mut callers = Vec::from_iter((0..200).map(|_| tokio_test::task::spawn(caller())));
+        assert!(callers.iter_mut().all(|caller| caller.poll().is_pending()));
+        advance(ms(100)).await;
+        let mut counts = Vec::new();
+        for _ in 0..=600 {
+            while let mut woken = Vec::from_iter((0..200).filter(|&it| callers[it].is_woken()))
+                && !woken.is_empty()
+            {
+                arrange(&mut woken, &mut rng);
+                let unconstrained = std::future::poll_fn(|_| {
+                    woken.iter().for_each(|&it| assert!(callers[it].poll().is_pending()));
+                    std::task::Poll::Ready(())
+                });
+                tokio::task::unconstrained(unconstrained).await;
+            }
+            counts.push(starts.get());
+            advance(ms(1)).await;
+        }
+        assert!(counts[0] <= 1 + rate / 40, "{} started together at {rate}", counts[0]);
+        assert_eq!(counts[600] - counts[100], rate / 2);
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn after_a_stall_a_queue_drains_at_the_rate_with_a_few_polls_for_each_waiter() {
+    for waiters in [1000, 10_000] {
+        let limiter = RateLimiter::new(10_000, SECOND);
+        let polls = std::sync::Arc::new(std::sync::atomic::AtomicU64::new(0));
+        let tasks = Vec::from_iter((0..waiters).map(|_| {
+            let (limiter, polls) = (limiter.clone(), polls.clone());
+            tokio::spawn(async move {
+                let mut acquire = pin!(limiter.acquire());
+                let counted = std::future::poll_fn(|cx| {
+                    polls.fetch_add(1, std::sync::atomic::Ordering::Relaxed);
+                    acquire.as_mut().poll(cx)
+                });
+                counted.await.unwrap();
+            })
+        }));
+        while u64::from(limiter.waiting()) < waiters - 1 {
+            tokio::task::yield_now().await;
+        }
+        advance(ms(100)).await;
+        let took =
+            timed(futures::stream::iter(tasks).for_each(|it| it.map(Result::unwrap))).await.1;
+        let polls = polls.load(std::sync::atomic::Ordering::Relaxed);
+        assert_eq!(took, u128::from(waiters / 10 - 25));
+        assert!(polls <= 4 * waiters, "{polls} polls for {waiters}");
+    }
 }

@@ -4,6 +4,8 @@ pub use futures::{FutureExt, StreamExt, future::join_all, poll};
 pub use persevere::{Bulkhead, Error, ErrorKind::*, Policy, RateLimiter, prelude::*, schedule::*};
 pub use tokio::time::{Instant, sleep};
 
+pub use crate::workload::{WhenBusy, Work, Workload};
+
 pub type Script = persevere::testing::Script<u8, u16>;
 
 pub const fn ms(millis: u64) -> Duration {
@@ -21,6 +23,45 @@ pub fn starts(script: &Script) -> Vec<u128> {
 pub async fn timed<T>(work: impl Future<Output = T>) -> (T, u128) {
     let began = Instant::now();
     (work.await, began.elapsed().as_millis())
+}
+
+pub fn adaptive() -> Bulkhead {
+    Bulkhead::builder(20).adaptive(2..=500).build()
+}
+
+/// Twice what ten workers can do, in calls of 100 ms with a total of a second.
+pub const OVERLOAD: Workload = Workload {
+    workers: Some(10),
+    when_busy: WhenBusy::Queues,
+    work: Work::Even,
+    mean: ms(100),
+    flaky: 0.0,
+    demand: 20.0,
+    total: SECOND,
+    clients: 1,
+    length: ms(20_000),
+};
+
+/// Starts `call` once in each `interval` for `seconds`, and gives when each began and how it ended.
+pub async fn steadily<F: Future + 'static>(
+    interval: Duration,
+    seconds: u32,
+    mut call: impl FnMut(Duration) -> F,
+) -> Vec<(Duration, F::Output)> {
+    let run = async {
+        let (began, mut calls) = (Instant::now(), Vec::new());
+        for at in (0..).map(|nth| interval * nth).take_while(|&at| at < seconds * SECOND) {
+            tokio::time::sleep_until(began + at).await;
+            calls.push(tokio::task::spawn_local(call(at).map(move |result| (at, result))));
+        }
+        futures::stream::iter(calls).then(|call| call.map(Result::unwrap)).collect().await
+    };
+    tokio::task::LocalSet::new().run_until(run).await
+}
+
+/// How many of the calls that began from `second` on failed.
+pub fn failures_from<T, E>(second: u32, calls: &[(Duration, Result<T, E>)]) -> usize {
+    calls.iter().filter(|(at, result)| *at >= second * SECOND && result.is_err()).count()
 }
 
 #[track_caller]

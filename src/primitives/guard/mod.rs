@@ -26,12 +26,16 @@
 //! ```
 
 mod alarm;
+mod both;
 mod bulkhead;
+mod durations;
 mod rate;
 
 use std::sync::Arc;
 
+pub(crate) use both::AdmitToBoth;
 pub use bulkhead::{Bulkhead, BulkheadBuilder, BulkheadPermit};
+use durations::End;
 pub use rate::{RateLimiter, RateLimiterBuilder};
 use tokio::time::Instant;
 
@@ -131,6 +135,23 @@ pub enum Outcome<'a, E> {
     Interrupted(ErrorKind),
     /// It lost a hedge or panicked, or the chain was dropped.
     Dropped,
+}
+
+impl<E> Outcome<'_, E> {
+    fn end(self) -> End {
+        match self {
+            Self::Succeeded => End::Answered,
+            Self::Failed(error) => match error.kind() {
+                ErrorKind::Failed | ErrorKind::AttemptTimeout => End::Overloaded,
+                ErrorKind::TotalTimeout => End::OutOfTime,
+                _ => End::Abandoned,
+            },
+            Self::Interrupted(ErrorKind::TotalTimeout | ErrorKind::AttemptTimeout) => {
+                End::OutOfTime
+            }
+            Self::Interrupted(_) | Self::Dropped => End::Abandoned,
+        }
+    }
 }
 
 impl<E> Clone for Outcome<'_, E> {

@@ -2,24 +2,46 @@
 
 use std::pin::Pin;
 
+use tokio::time::Instant;
+
 use crate::engine::{Cx, Layer, One, Operator, Signal, Stack, Stopping};
-use crate::guard::{Bulkhead, Guard, RateLimiter};
+use crate::guard::{AdmitToBoth, Bulkhead, BulkheadPermit, Guard, Outcome, RateLimiter};
 use crate::ops::{Asking, Classified, Classifier, GuardState, TimeoutEach};
 
 pub(super) type Call<'a, T, E> = Pin<&'a mut (dyn Operator<Ok = T, Err = E, Shape = One> + 'a)>;
 
-pub(super) struct Limits {
-    rate_limit: Option<WithState<RateLimiter>>,
-    bulkhead: Option<WithState<Bulkhead>>,
+pub(super) enum Limits {
+    Rate(RateLimiter, StateOf<RateLimiter>),
+    Bulkhead(Bulkhead, StateOf<Bulkhead>),
+    Both(RateLimiter, Bulkhead, GuardState<AdmitToBoth, (Slot, BulkheadPermit)>),
 }
 
-type WithState<G> = (G, GuardState<<G as Guard<()>>::Admit, <G as Guard<()>>::Permit>);
+type StateOf<G> = GuardState<<G as Guard<()>>::Admit, <G as Guard<()>>::Permit>;
+type Slot = <RateLimiter as Guard<()>>::Permit;
+
+struct Both<'a, C>(&'a RateLimiter, Classified<&'a Bulkhead, C>);
+
+impl<C: Classifier<E> + Clone, E> Guard<E> for Both<'_, C> {
+    type Permit = (Slot, BulkheadPermit);
+    type Admit = AdmitToBoth;
+
+    fn admit(&self, deadline: Option<Instant>) -> AdmitToBoth {
+        AdmitToBoth::new(self.0, self.1.bulkhead, deadline)
+    }
+
+    fn finish(&self, (slot, permit): Self::Permit, outcome: Outcome<'_, E>) {
+        self.0.finish(slot, outcome);
+        self.1.finish(permit, outcome);
+    }
+}
 
 impl Limits {
     pub(super) fn new(limiter: Option<RateLimiter>, bulkhead: Option<Bulkhead>) -> Option<Self> {
-        (limiter.is_some() || bulkhead.is_some()).then(|| Self {
-            rate_limit: limiter.map(|it| (it, GuardState::Idle)),
-            bulkhead: bulkhead.map(|it| (it, GuardState::Idle)),
+        Some(match (limiter, bulkhead) {
+            (None, None) => return None,
+            (Some(limiter), None) => Self::Rate(limiter, GuardState::Idle),
+            (None, Some(bulkhead)) => Self::Bulkhead(bulkhead, GuardState::Idle),
+            (Some(limiter), Some(bulkhead)) => Self::Both(limiter, bulkhead, GuardState::Idle),
         })
     }
 
@@ -40,14 +62,22 @@ impl Limits {
         timeout: &mut TimeoutEach,
         classifier: impl Classifier<E> + Clone,
     ) -> impl Operator<Ok = T, Err = E> + Unpin {
-        let rate_limit = (self.rate_limit.as_mut())
-            .map(|(limiter, state)| Asking { guard: &*limiter, state: Pin::new(state) });
-        let bulkhead = self.bulkhead.as_mut().map(|(bulkhead, state)| Asking {
-            guard: Classified { bulkhead: &*bulkhead, classifier },
-            state: Pin::new(state),
-        });
-        let stack = Stack { inner: call, layer: timeout };
-        Stack { inner: Stack { inner: stack, layer: rate_limit }, layer: bulkhead }
+        let (mut rate, mut permits, mut both) = (None, None, None);
+        match self {
+            Self::Rate(limiter, state) => {
+                rate = Some(Asking { guard: &*limiter, state: Pin::new(state) });
+            }
+            Self::Bulkhead(bulkhead, state) => {
+                let guard = Classified { bulkhead: &*bulkhead, classifier };
+                permits = Some(Asking { guard, state: Pin::new(state) });
+            }
+            Self::Both(limiter, bulkhead, state) => {
+                let guard = Both(limiter, Classified { bulkhead, classifier });
+                both = Some(Asking { guard, state: Pin::new(state) });
+            }
+        }
+        let stack = Stack { inner: Stack { inner: call, layer: timeout }, layer: rate };
+        Stack { inner: Stack { inner: stack, layer: permits }, layer: both }
     }
 }
 

@@ -219,7 +219,7 @@ impl Policy {
     ///
     /// // The second call waits for 3 s, which leaves it too little time.
     /// let (first, second) = tokio::join!(call(), call());
-    /// assert!(first.is_ok() && second.unwrap_err().is_timeout());
+    /// assert!(first.is_ok() && second.unwrap_err().is_rejected());
     /// # }
     /// ```
     pub fn bulkhead(mut self, bulkhead: &Bulkhead) -> Self {

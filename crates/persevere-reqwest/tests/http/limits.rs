@@ -23,7 +23,7 @@ fn a_write_that_a_limit_refuses_was_never_sent() {
 #[test]
 fn an_adaptive_bulkhead_shrinks_for_overload_answers_only() {
     on_a_held_clock(async {
-        for (status, limit) in [(404, 10), (503, 5), (429, 5)] {
+        for (status, limit) in [(404, 10), (503, 1), (429, 1)] {
             let server = Server::start([reply(status, "")]);
             let bulkhead = Bulkhead::builder(10).adaptive(1..=20).build();
             let (policy, client) = (policy().no_retry().bulkhead(&bulkhead), http());

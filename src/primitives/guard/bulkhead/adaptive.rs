@@ -1,177 +1,193 @@
 //! Finds a bulkhead's limit from how its attempts end.
 //!
-//! A service that has more calls than it can work on queues them, so its latency rises with the
-//! limit. The limit is steered to where latency is `TOLERANCE` times the baseline, which is the
-//! latency with no queue. The service is then busy, and its queue short. Constant load hides the
-//! baseline, so now and then a probe halves the limit for a moment.
+//! As in TCP, the limit rises while it is in use and falls on losses, in steps that grow while
+//! their direction stays. Two checks keep that from going wrong, and both ask what a change of the
+//! limit has done. Growth that only made calls slower is taken back. Losses that half the limit did
+//! not cure count as usual. No latency is too high in itself, so a slow service is not held back.
 
 use std::mem;
 use std::time::Duration;
 
-const TOLERANCE: f64 = 1.5;
-/// The bounds of the factor by which one window changes the limit.
-const FASTEST_CUT: f64 = 0.5;
-const FASTEST_GROWTH: f64 = TOLERANCE;
-/// A gentle cut: refusals come back at once, so even a small excess fills a window with them.
-const OVERLOAD_CUT: f64 = 0.9;
-/// A window is overloaded if more than one attempt in this many says so.
-const OVERLOAD_ONE_IN: u32 = 10;
-/// Fewer would be too noisy to act on.
-const MIN_SAMPLES: u32 = 50;
-/// No attempt weighs more than this many usual ones, so that a rare slow one decides nothing.
-const LONGEST_SAMPLE: f64 = 4.0;
-const WINDOWS_BETWEEN_PROBES: u32 = 20;
+use super::losses::{FEWEST, Losses, UsualLosses};
+use super::round::{Level, Round, Start};
+use crate::guard::durations::End;
 
-/// What the end of one attempt says of the service.
-#[derive(Clone, Copy, PartialEq)]
-pub(super) enum Sample {
-    Answered,
-    /// It said that it is overloaded. How quickly it did so means nothing.
-    Overloaded,
-    TimedOut,
-    /// A total or its caller cut it, so it would have taken at least this long.
-    Cut,
+/// Each cut in a row is twice the one before, up to a half.
+const FIRST_CUT: f64 = 0.1;
+/// Each rise in a row is `ACCELERATION` times the one before, up to a doubling.
+const FIRST_RISE: f64 = 0.02;
+const ACCELERATION: f64 = 1.3;
+/// Latencies are compared over growth of about this factor.
+const STRIDE: f64 = 1.5;
+/// A smaller change of a logarithm, about a tenth, is not acted on.
+const SLIGHT: f64 = 0.1;
+
+pub(super) struct Attempt {
+    pub(super) start: Start,
+    pub(super) waited: Duration,
+    pub(super) took: Duration,
+    pub(super) end: End,
 }
 
 pub(super) struct Controller {
-    min: u32,
-    max: u32,
-    window: Window,
-    baseline: Option<f64>,
-    /// The mean latency of the window before.
-    latest: Option<f64>,
-    phase: Phase,
-    windows_until_probe: u32,
+    min: f64,
+    max: f64,
+    /// Not rounded, so that small steps add up.
+    limit: f64,
+    trend: Trend,
+    /// Up to here the limit doubles, like TCP's slow start.
+    threshold: f64,
+    round: Round,
+    /// The first round since the latest cut.
+    after_cut: u64,
+    /// What growth is compared with.
+    reference: Option<Level>,
+    usual_losses: UsualLosses,
+    /// A moving average of the answers' latencies, in seconds.
+    latency: Option<f64>,
 }
 
-/// The attempts that have ended under the present limit.
-#[derive(Default)]
-struct Window {
-    /// How many of the next to end are left out, because they started under the limit before.
-    /// Counting only those that started later would favour the quick ones.
-    to_skip: u32,
-    samples: u32,
-    overloads: u32,
-    cuts: u32,
-    timed: u32,
-    total_latency: f64,
-    most_in_use: u32,
-}
-
-#[derive(Clone, Copy, PartialEq)]
-enum Phase {
-    Steady,
-    /// The limit has just been cut for high latency.
-    Cut,
-    /// The limit has been halved from where attempts took `before`, to see the baseline.
-    Probing {
-        before: f64,
+/// With the share by which the limit changes.
+#[derive(Clone, Copy)]
+enum Trend {
+    Rising(f64),
+    Falling(f64),
+    /// A rise by this `step` has been taken back, `from` a level at which calls were slow.
+    TakenBack {
+        from: Level,
+        step: f64,
     },
 }
 
 impl Controller {
-    pub(super) fn new(min: u32, max: u32) -> Self {
-        // The first probe comes early, since the first limit is only a guess.
-        let window = Window { to_skip: MIN_SAMPLES, ..Window::default() };
+    pub(super) fn new(limit: u32, min: u32, max: u32) -> Self {
         Self {
-            min,
-            max,
-            window,
-            baseline: None,
-            latest: None,
-            phase: Phase::Steady,
-            windows_until_probe: 1,
+            min: min.into(),
+            max: max.into(),
+            limit: limit.into(),
+            trend: Trend::Rising(1.0),
+            threshold: 0.0,
+            round: Round::default(),
+            after_cut: 0,
+            reference: None,
+            usual_losses: UsualLosses::default(),
+            latency: None,
         }
     }
 
-    /// Gives the next limit if this sample completes a window.
-    pub(super) fn record(
-        &mut self,
-        sample: Sample,
-        latency: Duration,
-        in_use: u32,
-        limit: u32,
-    ) -> Option<u32> {
-        let (window, latency) = (&mut self.window, latency.as_secs_f64());
-        let lasted = |times: f64| self.baseline.map(|baseline| latency > baseline * times);
-        // A hurried caller says nothing of the service.
-        if window.to_skip > 0 || (sample == Sample::Cut && lasted(0.5) == Some(false)) {
-            window.to_skip = window.to_skip.saturating_sub(1);
-            return None;
-        }
-        window.samples += 1;
-        window.overloads += u32::from(matches!(sample, Sample::Overloaded | Sample::TimedOut));
-        window.cuts += u32::from(sample == Sample::Cut);
-        window.most_in_use = window.most_in_use.max(in_use);
-        if sample == Sample::Answered
-            || (sample != Sample::Overloaded && lasted(TOLERANCE) == Some(true))
-        {
-            let usual = self.latest.filter(|&usual| usual > 0.0).unwrap_or(latency);
-            window.timed += 1;
-            window.total_latency += latency.min(usual * LONGEST_SAMPLE);
-        }
-        if window.samples < window.most_in_use.max(MIN_SAMPLES) {
-            return None;
-        }
-        let window = mem::replace(window, Window { to_skip: in_use, ..Window::default() });
-        let next = self.next_limit(&window, limit.into()).round() as u32;
-        Some(next.max(limit / 2).clamp(self.min, self.max))
+    pub(super) fn round(&self) -> u64 {
+        self.round.number
     }
 
-    fn next_limit(&mut self, window: &Window, limit: f64) -> f64 {
-        let in_use = f64::from(window.most_in_use).min(limit);
-        let latency = window.total_latency / f64::from(window.timed.max(1));
-        let phase = mem::replace(&mut self.phase, Phase::Steady);
-        if window.timed > 0 {
-            self.latest = Some(latency);
-            self.baseline.get_or_insert(latency);
+    /// Gives the next limit if this attempt ends a round.
+    pub(super) fn record(&mut self, attempt: &Attempt, in_use: u32) -> Option<u32> {
+        let is_loss = self.judge(attempt)?;
+        // The cut has answered for the attempts that were running then.
+        if attempt.start.round < self.after_cut {
+            return None;
         }
-        if window.cuts == window.samples {
-            return (in_use * FASTEST_CUT).floor();
-        }
-        if window.overloads > window.samples / OVERLOAD_ONE_IN || window.cuts > window.samples / 2 {
-            return (in_use * self.factor(latency).min(OVERLOAD_CUT)).floor();
-        }
-        if let Phase::Probing { before } = phase {
-            self.baseline = Some(latency);
-            // While latency halves with the limit, the service still has a queue.
-            return if latency < before * 0.6 { self.probe(in_use, latency) } else { limit * 2.0 };
-        }
+        self.round.add(attempt.start, (!is_loss).then_some(attempt.took), in_use);
 
-        // A service that is faster than its baseline may be faster still with a shorter queue.
-        let baseline = self.baseline.unwrap_or(latency);
-        let is_stale = latency < baseline * 0.85;
-        self.windows_until_probe =
-            if is_stale { 0 } else { self.windows_until_probe.saturating_sub(1) };
-        let factor = self.factor(latency);
-        if latency < baseline * 0.7 {
-            self.baseline = Some(baseline.midpoint(latency));
+        let limit = self.limit.round();
+        let size = self.round.most_in_use.min(limit);
+        if self.usual_losses.are_exceeded(self.round.losses, size) {
+            let losses = self.next_round().losses;
+            self.after_cut = self.round.number;
+            self.fall(losses);
+        } else {
+            let fewest = if self.limit < self.threshold { 0.0 } else { FEWEST };
+            let level = self.round.level(size.max(fewest), limit)?;
+            let round = self.next_round();
+            self.rise(level, round.losses);
         }
-        match phase {
-            // A limit that is hardly used causes no latency, and has not been shown to be safe.
-            _ if in_use * 2.0 < limit => limit,
-            // The cut has not helped, so the service may be slower for a reason of its own.
-            Phase::Cut if factor < 0.9 => self.probe(in_use, latency),
-            _ if factor < 0.9 => {
-                self.phase = Phase::Cut;
-                in_use * factor
+        self.limit = self.limit.clamp(self.min, self.max);
+        Some(self.limit.round() as u32)
+    }
+
+    /// Whether the attempt is a loss. `None` if it says nothing of the service.
+    fn judge(&mut self, attempt: &Attempt) -> Option<bool> {
+        let took = attempt.took.as_secs_f64();
+        match attempt.end {
+            End::Answered => {
+                let latency = self.latency.get_or_insert(took);
+                *latency += (took - *latency) / FEWEST;
+                Some(false)
             }
-            // Only if callers are being held back anyway.
-            _ if self.windows_until_probe == 0 && in_use == limit => self.probe(in_use, latency),
-            // Rounding must not keep a small limit from growing.
-            _ if factor > 1.25 => (limit * factor).ceil(),
-            _ => limit * factor,
+            End::Overloaded => Some(true),
+            // Unless its caller was in a hurry, or the queue had used up much of its time.
+            End::OutOfTime => {
+                (Some(took) > self.latency && attempt.waited <= attempt.took / 4).then_some(true)
+            }
+            End::Abandoned => None,
         }
     }
 
-    fn factor(&self, latency: f64) -> f64 {
-        let ratio = self.baseline.filter(|_| latency > 0.0).map(|baseline| baseline / latency);
-        ratio.map_or(FASTEST_GROWTH, |ratio| (ratio * TOLERANCE).clamp(FASTEST_CUT, FASTEST_GROWTH))
+    fn next_round(&mut self) -> Round {
+        let next = self.round.next();
+        mem::replace(&mut self.round, next)
     }
 
-    fn probe(&mut self, in_use: f64, before: f64) -> f64 {
-        (self.phase, self.windows_until_probe) =
-            (Phase::Probing { before }, WINDOWS_BETWEEN_PROBES);
-        in_use / 2.0
+    fn fall(&mut self, losses: Losses) {
+        self.reference = None;
+        if let Some(before) = self.usual_losses.after_overload(losses, self.limit.round(), self.min)
+        {
+            self.threshold = self.threshold.max(before);
+            self.trend = Trend::Rising(FIRST_RISE);
+            return;
+        }
+        let step = match self.trend {
+            Trend::Falling(step) => (step * 2.0).min(0.5),
+            Trend::Rising(_) | Trend::TakenBack { .. } => {
+                self.threshold = self.limit / 2.0;
+                FIRST_CUT
+            }
+        };
+        self.trend = Trend::Falling(step);
+        self.limit *= 1.0 - step;
+    }
+
+    fn rise(&mut self, level: Level, losses: Losses) {
+        let limit = self.limit.round();
+        self.usual_losses.after_calm_round(losses, limit);
+        let step = match self.trend {
+            Trend::Rising(step) => step,
+            // Calls are no quicker for it, so it was the service that had changed.
+            Trend::TakenBack { from, step } if !level.is_quicker_than(from) => {
+                self.threshold = from.in_use;
+                step
+            }
+            Trend::Falling(_) | Trend::TakenBack { .. } => FIRST_RISE,
+        };
+        self.trend = Trend::Rising((step * ACCELERATION).min(1.0));
+        if level.in_use * 2.0 <= limit {
+            // A limit that is hardly used has not been shown to be safe.
+            self.reference = None;
+        } else if let Some(useful) = self.useful_part(level) {
+            // Calls that have all fitted the limit go on fitting it.
+            if level.is_full || self.reference.is_some_and(|before| before.is_full) {
+                self.limit = useful * (1.0 - FIRST_CUT);
+                (self.reference, self.threshold) = (None, 0.0);
+                self.trend = Trend::TakenBack { from: level, step };
+            }
+        } else {
+            self.limit = (self.limit * (1.0 + step)).max(self.threshold.min(self.limit * 2.0));
+        }
+    }
+
+    /// If more attempts at once have mostly made each slower, how many would get as much done.
+    fn useful_part(&mut self, level: Level) -> Option<f64> {
+        let before = *self.reference.get_or_insert(level);
+        // Both are logarithms. They are equal if the service did no more than before.
+        let (more, slower) = (level.load - before.load, level.latency - before.latency);
+        let noise = 3.0 * (level.variance + before.variance).sqrt();
+        // Growth cannot slow calls by twice its own factor.
+        let has_other_cause = more < -SLIGHT || slower > more + 2f64.ln() + noise;
+        if !has_other_cause && slower > (more / 2.0).max(SLIGHT).max(noise) {
+            return Some(before.in_use.max(level.in_use / slower.exp()));
+        }
+        if has_other_cause || (more >= STRIDE.ln() && slower < more / 2.0) {
+            self.reference = Some(level);
+        }
+        None
     }
 }

@@ -4,6 +4,7 @@ use std::{fmt, mem};
 
 use tokio::time::Instant;
 
+use super::queue::{Standing, Time};
 use super::semaphore::Joined;
 use super::{Bulkhead, BulkheadPermit, Refusal};
 use crate::guard::alarm::Alarm;
@@ -14,15 +15,16 @@ pub struct Admit(State);
 
 enum State {
     Ready(BulkheadPermit),
-    Arriving(Bulkhead),
+    Arriving(Bulkhead, Option<Instant>),
     Waiting(Box<Waiter>),
     Done,
 }
 
 struct Waiter {
     bulkhead: Bulkhead,
-    /// `None` once it has taken its permit.
+    /// `None` once it has its answer.
     ticket: Option<u64>,
+    asked: Instant,
     gives_up_at: Option<Instant>,
     alarm: Alarm,
 }
@@ -33,8 +35,8 @@ impl Admit {
         Self(State::Ready(permit))
     }
 
-    pub(super) fn waiting(bulkhead: &Bulkhead) -> Self {
-        Self(State::Arriving(bulkhead.clone()))
+    pub(super) fn waiting(bulkhead: &Bulkhead, deadline: Option<Instant>) -> Self {
+        Self(State::Arriving(bulkhead.clone(), deadline))
     }
 
     fn poll_queue(
@@ -44,18 +46,21 @@ impl Admit {
     ) -> Poll<Result<BulkheadPermit, Refusal>> {
         let mut waiter = match state {
             State::Waiting(waiter) => waiter,
-            State::Arriving(bulkhead) => {
+            State::Arriving(bulkhead, deadline) => {
                 let (shared, longest_wait) = (&bulkhead.shared, bulkhead.settings().longest_wait());
                 if longest_wait.is_zero() {
                     return Poll::Ready(bulkhead.try_acquire());
                 }
-                let ticket = match shared.semaphore.join(cx.waker(), shared.settings.max_queue) {
-                    Joined::Admitted => return Poll::Ready(Ok(BulkheadPermit::new(bulkhead))),
+                let asked = Instant::now();
+                let time = deadline.map(|deadline| Time { asked, deadline });
+                let ticket = match shared.semaphore.join(cx.waker(), time, &shared.settings) {
+                    Joined::Admitted => return Poll::Ready(Ok(bulkhead.permit_after_wait(asked))),
                     Joined::Full => return Poll::Ready(Err(shared.queue_full.clone())),
+                    Joined::TooLate => return Poll::Ready(Err(shared.too_little_time.clone())),
                     Joined::Waiting { ticket } => Some(ticket),
                 };
-                let gives_up_at = Instant::now().checked_add(longest_wait);
-                Box::new(Waiter { bulkhead, ticket, gives_up_at, alarm: Alarm::default() })
+                let gives_up_at = asked.checked_add(longest_wait);
+                Box::new(Waiter { bulkhead, ticket, asked, gives_up_at, alarm: Alarm::default() })
             }
             State::Ready(_) | State::Done => {
                 panic!("a bulkhead's wait was polled after it finished")
@@ -84,11 +89,17 @@ impl Future for Admit {
 impl Waiter {
     fn poll(&mut self, cx: &mut Context<'_>) -> Poll<Result<BulkheadPermit, Refusal>> {
         let shared = &self.bulkhead.shared;
-        if self.ticket.take_if(|ticket| shared.semaphore.is_served(*ticket, cx.waker())).is_some() {
-            return Poll::Ready(Ok(BulkheadPermit::new(self.bulkhead.clone())));
-        }
-        ready!(self.alarm.poll_until(self.gives_up_at, cx));
-        Poll::Ready(Err(shared.waited_too_long.clone()))
+        let ticket = self.ticket.expect("a waiter is dropped once it has its answer");
+        let answer = match shared.semaphore.poll(ticket, cx.waker()) {
+            Standing::Served => Ok(self.bulkhead.permit_after_wait(self.asked)),
+            Standing::Refused => Err(shared.too_little_time.clone()),
+            Standing::Waiting { .. } => {
+                ready!(self.alarm.poll_until(self.gives_up_at, cx));
+                return Poll::Ready(Err(shared.waited_too_long.clone()));
+            }
+        };
+        self.ticket = None;
+        Poll::Ready(answer)
     }
 }
 

@@ -59,29 +59,27 @@ impl BulkheadBuilder {
 
     /// Refuses a caller who has waited this long. With zero, nobody waits.
     ///
-    /// By default a caller waits until its deadline. Under lasting overload, every call then starts
-    /// with almost no time left, so set this to a small part of the deadline.
+    /// By default a caller waits for as long as its deadline leaves it time to finish.
     pub fn max_wait(self, wait: Duration) -> Self {
         Self { max_wait: Some(wait).filter(|&wait| wait < Duration::MAX), ..self }
     }
 
     /// Lets the bulkhead find its limit by itself, within `bounds`. It starts from the builder's.
     ///
-    /// The limit grows while it is in use and latency stays low. It shrinks when latency rises,
-    /// and when more than a tenth of the attempts pass their `timeout_each` or fail. Use
+    /// The limit grows while it is in use, unless that only makes calls slower. It shrinks when
+    /// more than a tenth of the attempts time out or fail, unless that does not help. Use
     /// [`classify`](crate::Chain::classify) to say which errors are no sign of overload.
     ///
     /// ```
     /// use persevere::Bulkhead;
-    /// use std::time::Duration;
     ///
-    /// let search = Bulkhead::builder(20).adaptive(2..=500).max_wait(Duration::from_millis(100)).build();
+    /// let search = Bulkhead::builder(20).adaptive(2..=500).build();
     /// assert_eq!(search.limit(), 20);
     /// ```
     ///
     /// # Panics
     /// If `bounds` begin at zero, or do not hold the limit to start from.
-    #[doc(alias = "aimd", alias = "gradient")]
+    #[doc(alias = "aimd")]
     #[track_caller]
     pub fn adaptive(self, bounds: RangeInclusive<u32>) -> Self {
         Self { bounds: Some(bounds.into_inner()), ..self }.checked()
@@ -96,6 +94,10 @@ impl BulkheadBuilder {
     #[must_use]
     pub fn build(self) -> Bulkhead {
         Bulkhead::with_settings(self)
+    }
+
+    pub(super) fn highest_limit(&self) -> u32 {
+        self.bounds.map_or(self.limit, |(_, max)| max)
     }
 
     /// The longest that a caller waits.

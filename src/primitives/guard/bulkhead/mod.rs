@@ -1,19 +1,25 @@
 mod adaptive;
 mod admit;
 mod builder;
+mod losses;
+mod queue;
+mod round;
 mod semaphore;
 
 use std::fmt;
 use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
 
-use adaptive::{Controller, Sample};
+use adaptive::{Attempt, Controller};
 use admit::Admit;
 pub use builder::BulkheadBuilder;
+use round::Start;
 use semaphore::Semaphore;
 use tokio::time::Instant;
 
+use super::durations::End;
 use super::{Guard, Outcome, Refusal, title};
-use crate::base::{ErrorKind, Mutex, lock};
+use crate::base::{AtomicU64, Mutex, Span, lock};
 
 /// Lets a limited number of attempts run at once. Clones share the limit and the queue.
 ///
@@ -40,15 +46,18 @@ pub struct Bulkhead {
 struct Shared {
     semaphore: Semaphore,
     controller: Option<Mutex<Controller>>,
+    /// The controller's round, where an attempt can read it with no lock.
+    round: AtomicU64,
     settings: BulkheadBuilder,
     /// Made once, so that refusing is cheap just when there is most of it.
     no_permit: Refusal,
     queue_full: Refusal,
     waited_too_long: Refusal,
+    too_little_time: Refusal,
 }
 
 impl Bulkhead {
-    /// Allows `limit` attempts at once. Other callers wait until their deadlines.
+    /// Allows `limit` attempts at once. Others wait, if their deadlines leave them time to finish.
     ///
     /// # Panics
     /// If `limit` is zero.
@@ -70,13 +79,18 @@ impl Bulkhead {
         let refusal = |reason: &str| Refusal::new(title("bulkhead", &settings.name), reason);
         let shared = Shared {
             semaphore: Semaphore::new(settings.limit),
-            controller: settings.bounds.map(|(min, max)| Mutex::new(Controller::new(min, max))),
+            controller: settings
+                .bounds
+                .map(|(min, max)| Mutex::new(Controller::new(settings.limit, min, max))),
+            round: AtomicU64::new(0),
             no_permit: refusal("every permit is in use"),
             queue_full: refusal(&format!("its queue of {} is full", settings.max_queue)),
             waited_too_long: refusal(&format!(
                 "no permit came within {:?}",
                 settings.longest_wait()
             )),
+            too_little_time: refusal("the wait leaves too little time before the deadline")
+                .because_of_deadline(),
             settings,
         };
         Self { shared: Arc::new(shared) }
@@ -90,9 +104,9 @@ impl Bulkhead {
     /// # Cancel safety
     /// Dropping the future gives up its place in the queue, and loses no permit.
     pub async fn acquire(&self) -> Result<BulkheadPermit, Refusal> {
-        match self.take() {
+        match self.take(None) {
             Some(permit) => Ok(permit),
-            None => Admit::waiting(self).await,
+            None => self.queue(None).await,
         }
     }
 
@@ -102,7 +116,7 @@ impl Bulkhead {
     /// If every permit is in use, or others are waiting for one.
     #[inline]
     pub fn try_acquire(&self) -> Result<BulkheadPermit, Refusal> {
-        self.take().ok_or_else(|| self.shared.no_permit.clone())
+        self.take(None).ok_or_else(|| self.shared.no_permit.clone())
     }
 
     /// How many attempts may run at once now. An [adaptive](BulkheadBuilder::adaptive) one changes it.
@@ -124,9 +138,51 @@ impl Bulkhead {
         &self.shared.settings
     }
 
+    /// Timing an attempt costs more than its permit does, so it is done only where it is of use:
+    /// for a limit that adapts, and where callers with deadlines may soon have to wait.
     #[inline]
-    fn take(&self) -> Option<BulkheadPermit> {
-        self.shared.semaphore.try_take().then(|| BulkheadPermit::new(self.clone()))
+    pub(super) fn take(&self, deadline: Option<Instant>) -> Option<BulkheadPermit> {
+        let Shared { semaphore, controller, .. } = &*self.shared;
+        semaphore.try_take().then(|| {
+            let is_timed = controller.is_some() || (deadline.is_some() && self.is_busy());
+            let timing = is_timed.then(|| self.timing(None));
+            BulkheadPermit { bulkhead: self.clone(), timing }
+        })
+    }
+
+    pub(super) fn queue(&self, deadline: Option<Instant>) -> Admit {
+        Admit::waiting(self, deadline)
+    }
+
+    /// For a permit that the semaphore has counted.
+    fn permit_after_wait(&self, asked: Instant) -> BulkheadPermit {
+        BulkheadPermit { bulkhead: self.clone(), timing: None }.after_wait(asked)
+    }
+
+    fn timing(&self, asked: Option<Instant>) -> Timing {
+        let started = Instant::now();
+        let waited = asked.map_or(Span::ZERO, |asked| Span::between(asked, started));
+        let start = Start { round: self.shared.round.load(Relaxed), in_use: self.in_use() };
+        Timing { started, waited, start }
+    }
+
+    fn learn(&self, Timing { started, waited, start }: Timing, end: End) {
+        let (Shared { semaphore, controller, .. }, now) = (&*self.shared, Instant::now());
+        let took = now.duration_since(started);
+        if controller.is_none() || waited != Span::ZERO || self.is_busy() {
+            semaphore.record(took, end, now);
+        }
+        let Some(mut controller) = controller.as_ref().map(lock) else { return };
+        let attempt = Attempt { start, waited: waited.duration(), took, end };
+        if let Some(limit) = controller.record(&attempt, self.in_use()) {
+            semaphore.set_limit(limit);
+            self.shared.round.store(controller.round(), Relaxed);
+        }
+    }
+
+    #[inline]
+    fn is_busy(&self) -> bool {
+        self.in_use() > self.limit() / 2
     }
 }
 
@@ -135,22 +191,13 @@ impl<E> Guard<E> for Bulkhead {
     type Admit = Admit;
 
     #[inline]
-    fn admit(&self, _: Option<Instant>) -> Admit {
-        self.take().map_or_else(|| Admit::waiting(self), Admit::ready)
+    fn admit(&self, deadline: Option<Instant>) -> Admit {
+        self.take(deadline).map_or_else(|| self.queue(deadline), Admit::ready)
     }
 
     #[inline]
     fn finish(&self, permit: BulkheadPermit, outcome: Outcome<'_, E>) {
-        permit.record(match outcome {
-            Outcome::Succeeded => Sample::Answered,
-            Outcome::Failed(error) => match error.kind() {
-                ErrorKind::Failed => Sample::Overloaded,
-                ErrorKind::AttemptTimeout => Sample::TimedOut,
-                ErrorKind::TotalTimeout => Sample::Cut,
-                _ => return,
-            },
-            Outcome::Interrupted(_) | Outcome::Dropped => Sample::Cut,
-        });
+        permit.record(outcome.end());
     }
 }
 
@@ -189,38 +236,37 @@ impl fmt::Debug for Bulkhead {
 #[must_use = "the permit is given back when it is dropped"]
 pub struct BulkheadPermit {
     bulkhead: Bulkhead,
-    /// `None` unless the limit adapts.
-    started: Option<Instant>,
+    timing: Option<Timing>,
+}
+
+#[derive(Debug, Clone, Copy)]
+struct Timing {
+    started: Instant,
+    waited: Span,
+    start: Start,
 }
 
 impl BulkheadPermit {
-    /// For a permit that the semaphore has counted.
-    #[inline]
-    fn new(bulkhead: Bulkhead) -> Self {
-        Self { started: bulkhead.shared.controller.is_some().then(Instant::now), bulkhead }
-    }
-
     /// The service answered. The time since the permit was acquired is its latency.
     pub fn success(self) {
-        self.record(Sample::Answered);
+        self.record(End::Answered);
     }
 
     /// The service said that it is overloaded, or did not answer in time.
     pub fn overloaded(self) {
-        self.record(Sample::Overloaded);
+        self.record(End::Overloaded);
+    }
+
+    /// Times the attempt from now, after a wait since it was `asked` for.
+    pub(super) fn after_wait(mut self, asked: Instant) -> Self {
+        self.timing = Some(self.bulkhead.timing(Some(asked)));
+        self
     }
 
     #[inline]
-    fn record(self, sample: Sample) {
-        let Shared { semaphore, controller, .. } = &*self.bulkhead.shared;
-        let (Some(controller), Some(started)) = (controller, self.started) else { return };
-        let (latency, mut controller) = (started.elapsed(), lock(controller));
-        if let Some(limit) =
-            controller.record(sample, latency, semaphore.in_use(), semaphore.limit())
-        {
-            semaphore.set_limit(limit);
-            drop(controller);
-            semaphore.serve_waiters();
+    fn record(self, end: End) {
+        if let Some(timing) = self.timing {
+            self.bulkhead.learn(timing, end);
         }
     }
 }

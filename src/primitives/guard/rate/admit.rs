@@ -1,11 +1,22 @@
 use std::pin::Pin;
+use std::sync::Arc;
 use std::task::{Context, Poll, ready};
+use std::time::Duration;
 use std::{fmt, mem};
 
 use tokio::time::Instant;
 
-use super::{RateLimiter, Refusal};
+use super::queue::Ticket;
+use super::shared::{Shared, wait};
+use crate::base::Refusal;
 use crate::guard::alarm::Alarm;
+
+/// What an attempt holds of a rate limiter.
+#[derive(Debug, Default)]
+pub struct Slot {
+    /// `None` unless it had to wait. Only a queue needs to know how long attempts take.
+    pub(super) started: Option<Instant>,
+}
 
 /// The wait for a rate limiter's slot.
 #[must_use = "dropping it leaves the queue"]
@@ -17,73 +28,100 @@ enum State {
     Done,
 }
 
-struct Waiter {
-    limiter: RateLimiter,
-    /// `None` once it has taken its slot.
-    ticket: Option<u64>,
+pub(crate) struct Waiter {
+    shared: Arc<Shared>,
+    ticket: Ticket,
+    joined: u64,
     alarm: Alarm,
+}
+
+impl Slot {
+    pub(crate) fn after_wait() -> Self {
+        Self { started: Some(Instant::now()) }
+    }
 }
 
 impl Admit {
     #[inline]
-    pub(super) fn new(limiter: &RateLimiter, deadline: Option<Instant>) -> Self {
-        let now = limiter.shared.clock.read();
-        Self(match limiter.shared.slots.take(now) {
+    pub(super) fn new(shared: &Arc<Shared>, deadline: Option<Instant>) -> Self {
+        let now = shared.clock.read();
+        Self(match shared.slots.take(now) {
             Ok(()) => State::Ready(Ok(())),
-            Err(slot) => Self::join(limiter, now, slot, deadline),
+            Err(slot) => Self::join(shared, now, slot, deadline),
         })
     }
 
     #[cold]
-    fn join(limiter: &RateLimiter, now: u64, slot: u64, deadline: Option<Instant>) -> State {
-        // The first check spares the lock, and the second sees who has come in between.
-        let joined = limiter.check_wait(now, slot, deadline).and_then(|()| {
-            limiter.shared.slots.with_queue(|queue| match queue.take(now) {
-                Ok(()) => Ok(None),
-                Err(slot) => limiter.check_wait(now, slot, deadline).map(|()| Some(queue.join())),
-            })
-        });
-        let Ok(ticket @ Some(_)) = joined else { return State::Ready(joined.map(drop)) };
-        let (limiter, alarm) = (limiter.clone(), Alarm::default());
-        State::Waiting(Box::new(Waiter { limiter, ticket, alarm }))
+    fn join(shared: &Arc<Shared>, now: u64, slot: u64, deadline: Option<Instant>) -> State {
+        // This check spares the lock. The one in `join` sees who has come in between.
+        shared
+            .check_max_wait(wait(now, slot), shared.settings.max_wait)
+            .and_then(|()| Waiter::join(shared, now, deadline))
+            .map_or_else(|refusal| State::Ready(Err(refusal)), |it| State::Waiting(Box::new(it)))
     }
 }
 
 impl Future for Admit {
-    type Output = Result<(), Refusal>;
+    type Output = Result<Slot, Refusal>;
 
     #[inline]
     fn poll(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Self::Output> {
         if let State::Waiting(waiter) = &mut self.0 {
-            ready!(waiter.poll(cx));
+            ready!(waiter.poll(cx, || Some(())));
         }
         Poll::Ready(match mem::replace(&mut self.0, State::Done) {
-            State::Ready(result) => result,
-            State::Waiting(_) => Ok(()),
+            State::Ready(result) => result.map(|()| Slot::default()),
+            State::Waiting(_) => Ok(Slot::after_wait()),
             State::Done => panic!("a rate limiter's wait was polled after it finished"),
         })
     }
 }
 
 impl Waiter {
-    fn poll(&mut self, cx: &mut Context<'_>) -> Poll<()> {
-        let shared = &self.limiter.shared;
-        while let Some(ticket) = self.ticket {
+    pub(super) fn join(
+        shared: &Arc<Shared>,
+        now: u64,
+        deadline: Option<Instant>,
+    ) -> Result<Self, Refusal> {
+        let ticket = shared.slots.with_queue(now, |queue| {
+            let wait = wait(now, queue.next_slot());
+            shared.check_max_wait(wait, shared.settings.max_wait)?;
+            shared.check_deadline(wait, deadline, queue.len() == 0).map(|()| queue.join())
+        })?;
+        Ok(Self { shared: Arc::clone(shared), ticket, joined: now, alarm: Alarm::default() })
+    }
+
+    /// Waits for the slot, and calls `start` under the limiter's lock. If that gives nothing, the
+    /// start is put off: poll again when the caller is ready, and it goes before all who came later.
+    pub(crate) fn poll<T>(
+        &mut self,
+        cx: &mut Context<'_>,
+        mut start: impl FnMut() -> Option<T>,
+    ) -> Poll<Option<T>> {
+        let Self { shared, ticket, alarm, .. } = self;
+        loop {
             let now = shared.clock.read();
-            let due = shared.slots.with_queue(|queue| queue.poll(ticket, now, cx.waker()));
-            match due {
-                Some(due) => ready!(self.alarm.poll_until(shared.clock.instant_of(due), cx)),
-                None => self.ticket = None,
+            match shared.slots.with_queue(now, |it| it.poll(ticket, now, cx.waker(), &mut start)) {
+                Ok(started) => return Poll::Ready(started),
+                Err(due) => ready!(alarm.poll_until(shared.clock.instant_of(due), cx)),
             }
         }
-        Poll::Ready(())
+    }
+
+    /// Refuses a start that was put off and would now come over `extra` after the `max_wait`.
+    pub(crate) fn check_again(&self, extra: Duration) -> Result<(), Refusal> {
+        let Self { shared, ticket, joined, .. } = self;
+        let now = shared.clock.read();
+        let slot = shared.slots.with_queue(now, |queue| queue.slot_of(*ticket));
+        let rest = |most: Duration| most.saturating_add(extra).saturating_sub(wait(*joined, now));
+        shared.check_max_wait(wait(now, slot), shared.settings.max_wait.map(rest))
     }
 }
 
 impl Drop for Waiter {
     fn drop(&mut self) {
-        if let Some(ticket) = self.ticket {
-            self.limiter.shared.slots.with_queue(|queue| queue.leave(ticket));
+        if !self.ticket.has_started() {
+            self.shared.slots.with_queue(self.joined, |queue| queue.leave(self.ticket));
         }
     }
 }

@@ -2,10 +2,9 @@ use std::fmt::Display;
 use std::sync::Arc;
 use std::time::Duration;
 
-use super::RateLimiter;
 use crate::base::{InvalidSetting, assert_valid, invalid, one_line};
 
-/// The settings of a [`RateLimiter`], from [`RateLimiter::builder`].
+/// The settings of a [`RateLimiter`](crate::RateLimiter), from its [`builder`](crate::RateLimiter::builder).
 ///
 /// ```
 /// # use std::time::Duration;
@@ -69,12 +68,6 @@ impl RateLimiterBuilder {
     /// Names the rate limiter in its refusals. The text is kept on one line, and cut to 256 bytes.
     pub fn name(self, name: impl Display) -> Self {
         Self { name: one_line(&name), ..self }
-    }
-
-    /// Makes the rate limiter. It reads no clock and needs no runtime.
-    #[must_use]
-    pub fn build(self) -> RateLimiter {
-        RateLimiter::with_settings(self)
     }
 
     /// The time between two slots, in whole nanoseconds.

@@ -1,19 +1,23 @@
 mod admit;
 mod builder;
 mod queue;
+mod shared;
 mod slots;
+mod spacing;
 
 use std::fmt;
 use std::sync::Arc;
 use std::time::Duration;
 
 use admit::Admit;
+pub(crate) use admit::Slot;
+pub(super) use admit::Waiter;
 pub use builder::RateLimiterBuilder;
-use slots::{Slots, Spacing};
+use shared::{Shared, wait};
 use tokio::time::Instant;
 
-use super::{Guard, Outcome, Refusal, title};
-use crate::base::{Span, Stopwatch, saturate};
+use super::{Guard, Outcome, Refusal};
+use crate::base::saturate;
 
 /// Spaces the starts of attempts evenly. Clones share the rate and the queue.
 ///
@@ -40,14 +44,12 @@ pub struct RateLimiter {
     shared: Arc<Shared>,
 }
 
-struct Shared {
-    slots: Slots,
-    clock: Stopwatch,
-    settings: RateLimiterBuilder,
-    /// Made once, so that refusing is cheap just when there is most of it.
-    no_slot: Refusal,
-    past_max_wait: Refusal,
-    past_deadline: Refusal,
+impl RateLimiterBuilder {
+    /// Makes the rate limiter. It reads no clock and needs no runtime.
+    #[must_use]
+    pub fn build(self) -> RateLimiter {
+        RateLimiter { shared: Arc::new(Shared::new(self)) }
+    }
 }
 
 impl RateLimiter {
@@ -69,26 +71,6 @@ impl RateLimiter {
         RateLimiterBuilder::new(calls, period)
     }
 
-    fn with_settings(settings: RateLimiterBuilder) -> Self {
-        let RateLimiterBuilder { calls, period, burst, max_wait, ref name } = settings;
-        let refusal = |why: &str| {
-            Refusal::new(title("rate limiter", name), format!("{why}, at {calls} in {period:?}"))
-        };
-        let no_slot = refusal("no slot is free");
-        let shared = Shared {
-            slots: Slots::new(Spacing::new(Span::of(settings.interval()).nanos(), burst)),
-            clock: Stopwatch::default(),
-            past_max_wait: match max_wait.filter(|wait| !wait.is_zero()) {
-                Some(wait) => refusal(&format!("no slot is free within {wait:?}")),
-                None => no_slot.clone(),
-            },
-            past_deadline: refusal("no slot is free before the deadline").because_of_deadline(),
-            no_slot,
-            settings,
-        };
-        Self { shared: Arc::new(shared) }
-    }
-
     /// Waits for a slot.
     ///
     /// # Errors
@@ -96,10 +78,9 @@ impl RateLimiter {
     /// refusal's `retry_after` has the wait.
     ///
     /// # Cancel safety
-    /// Dropping a future that is still waiting spends no slot, and those behind it move up. A slot that
-    /// it was given just before is returned only if no later one has been given.
+    /// Dropping a future that is still waiting spends no slot, and those behind it move up.
     pub async fn acquire(&self) -> Result<(), Refusal> {
-        Admit::new(self, None).await
+        Admit::new(&self.shared, None).await.map(drop)
     }
 
     /// Takes a slot without waiting.
@@ -127,44 +108,38 @@ impl RateLimiter {
         &self.shared.settings
     }
 
+    /// Takes a slot together with what `start` gives, or neither, if nobody is waiting.
+    #[inline]
+    pub(super) fn take_with<T>(&self, start: impl FnOnce() -> Option<T>) -> Option<T> {
+        let (slots, now) = (&self.shared.slots, self.shared.clock.read());
+        slots.is_free(now).then(start)?.filter(|_| slots.take(now).is_ok())
+    }
+
+    pub(super) fn join(&self, deadline: Option<Instant>) -> Result<Waiter, Refusal> {
+        Waiter::join(&self.shared, self.shared.clock.read(), deadline)
+    }
+
     fn state(&self) -> (u32, Duration) {
-        let now = self.shared.clock.read();
-        self.shared.slots.with_queue(|queue| {
-            queue.serve(now);
-            (saturate(queue.len()), wait(now, queue.next_free_slot()))
-        })
+        let (slots, now) = (&self.shared.slots, self.shared.clock.read());
+        slots.with_queue(now, |queue| (saturate(queue.len()), wait(now, queue.next_slot())))
     }
-
-    fn check_wait(&self, now: u64, slot: u64, deadline: Option<Instant>) -> Result<(), Refusal> {
-        let (Shared { clock, settings, .. }, wait) = (&*self.shared, wait(now, slot));
-        // A timer ends the wait only at a whole millisecond, and nothing starts at a deadline.
-        let starts = clock.instant_of(now.saturating_add(Span::of(wait).in_whole_millis().nanos()));
-        let refusal = if settings.max_wait.is_some_and(|most| wait > most) {
-            &self.shared.past_max_wait
-        } else if deadline.is_some_and(|deadline| starts.is_none_or(|starts| starts >= deadline)) {
-            &self.shared.past_deadline
-        } else {
-            return Ok(());
-        };
-        Err(refusal.clone().with_retry_after(wait))
-    }
-}
-
-fn wait(now: u64, slot: u64) -> Duration {
-    Duration::from_nanos(slot.saturating_sub(now))
 }
 
 impl<E> Guard<E> for RateLimiter {
-    type Permit = ();
+    type Permit = Slot;
     type Admit = Admit;
 
     #[inline]
     fn admit(&self, deadline: Option<Instant>) -> Admit {
-        Admit::new(self, deadline)
+        Admit::new(&self.shared, deadline)
     }
 
     #[inline]
-    fn finish(&self, (): (), _: Outcome<'_, E>) {}
+    fn finish(&self, slot: Slot, outcome: Outcome<'_, E>) {
+        if let Some(started) = slot.started {
+            self.shared.record(started, outcome.end());
+        }
+    }
 }
 
 impl fmt::Debug for RateLimiter {

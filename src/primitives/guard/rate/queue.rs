@@ -1,51 +1,62 @@
 //! The callers who wait for a slot. Times are nanoseconds on the limiter's clock.
 //!
-//! No slot is reserved. The first in the queue has the next one, so a leaver spends none. Each
-//! waiter has a timer of its own, and whoever is polled hands out all the slots that have come. So
-//! a waiter that is not polled holds up nobody.
+//! There is one rule: a caller takes a slot when it is polled and enough slots have come for all
+//! who are ahead of it too. Nothing is handed out before that. So a leaver spends nothing, a waiter
+//! that is not polled holds up nobody, and the order of the polls does not matter.
 
 use std::collections::BTreeMap;
 use std::task::Waker;
 
-use super::slots::Spacing;
+use super::spacing::Spacing;
 use crate::base::Span;
 
-/// How late a timer and a busy runtime can usually make a waiter.
-const GRACE: u64 = 25 * Span::TIMER_TICK.nanos();
-
-/// How many waiters at the front always have their exact times. Any of them can serve the queue.
+/// How many waiters at the front know their exact places. The others can only overestimate theirs,
+/// which spares a leaver from telling them all.
 const FRONT: usize = 32;
 
-pub(crate) struct Queue {
+pub(super) struct Queue {
     spacing: Spacing,
-    /// When the next call would start if there were no burst: the theoretical arrival time of GCRA.
+    /// Counts every slot that has been taken.
     tat: u64,
-    /// The same for the calls that have really started, which a served waiter has not.
+    /// Leaves out the slots whose callers have put off their starts. It is never above `tat`.
     started_tat: u64,
-    next_ticket: u64,
-    waiting: BTreeMap<u64, Waiter>,
-    /// The slots of waiters who have not been polled since they got them.
-    served: BTreeMap<u64, u64>,
-    leavers: usize,
-    catch_up: Option<CatchUp>,
+    /// Until then a caller who comes back for more still counts as part of the queue.
+    busy_until: u64,
+    last_ticket: u64,
+    waiters: BTreeMap<u64, Waiter>,
     /// To be woken or dropped outside the lock, since either can run a waiter's destructor.
     pub(super) to_wake: Vec<Waker>,
     pub(super) to_drop: Option<Waker>,
 }
 
+/// A caller's place in the order of arrival, which it keeps even while it is out of the queue.
+#[derive(Clone, Copy)]
+pub(super) struct Ticket {
+    number: u64,
+    stage: Stage,
+    has_slept: bool,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+enum Stage {
+    Waiting,
+    /// It has taken a slot but could not start, so it still has to keep its distance from other starts.
+    PutOff,
+    Started,
+}
+
 struct Waiter {
+    stage: Stage,
     /// `None` once it has been woken.
     waker: Option<Waker>,
-    /// When its slot is expected.
+    /// What its timer is set to.
     due: u64,
 }
 
-/// A timer has woken a waiter `late`. Those who come right after may have the slots that passed
-/// meanwhile, or one caller alone could never exceed the rate of the timer.
-#[derive(Clone, Copy)]
-struct CatchUp {
-    late: u64,
-    until: u64,
+impl Ticket {
+    pub(super) fn has_started(self) -> bool {
+        self.stage == Stage::Started
+    }
 }
 
 impl Queue {
@@ -54,132 +65,143 @@ impl Queue {
             spacing,
             tat: 0,
             started_tat: 0,
-            next_ticket: 0,
-            waiting: BTreeMap::new(),
-            served: BTreeMap::new(),
-            leavers: 0,
-            catch_up: None,
+            busy_until: 0,
+            last_ticket: 0,
+            waiters: BTreeMap::new(),
             to_wake: Vec::new(),
             to_drop: None,
         }
     }
 
-    /// Takes the theoretical arrival time over from the path that has no lock.
+    /// Takes the `tat` over from the path that has no lock.
     pub(super) fn resume(&mut self, tat: u64) {
         if tat != self.tat {
             (self.tat, self.started_tat) = (tat, tat);
         }
     }
 
-    /// The theoretical arrival time, if the path that has no lock can have it back.
-    pub(super) fn idle_tat(&self) -> Option<u64> {
-        (self.waiting.is_empty() && self.catch_up.is_none()).then_some(self.tat)
+    /// The `tat`, if the path that has no lock can have it back.
+    pub(super) fn idle_tat(&self, now: u64) -> Option<u64> {
+        (self.waiters.is_empty() && now >= self.busy_until).then_some(self.tat)
     }
 
-    pub(crate) fn len(&self) -> usize {
-        self.waiting.len()
+    pub(super) fn len(&self) -> u64 {
+        self.waiters.len() as u64
     }
 
     /// The slot of a caller who came now.
-    pub(crate) fn next_free_slot(&self) -> u64 {
-        self.spacing.slot(self.tat, self.waiting.len())
+    pub(super) fn next_slot(&self) -> u64 {
+        self.spacing.slot(self.tat, self.len())
     }
 
-    /// Takes a slot if one has come and nobody is waiting, or else gives the caller's slot.
-    pub(crate) fn take(&mut self, now: u64) -> Result<(), u64> {
-        self.serve(now);
-        let slot = self.next_free_slot();
+    pub(super) fn slot_of(&self, ticket: Ticket) -> u64 {
+        self.spacing.slot(self.tat_for(ticket.stage), self.ahead_of(ticket.number))
+    }
+
+    /// Takes a slot for a newcomer, or else says when that comes.
+    pub(super) fn take(&mut self, now: u64) -> Result<(), u64> {
+        let slot = self.next_slot();
         if slot > now {
             return Err(slot);
         }
-        let late = self.catch_up.map_or(0, |it| it.late);
-        self.tat = self.spacing.after_call(self.tat, now.saturating_sub(late));
-        self.started_tat = self.tat;
+        let mut ticket = self.next_ticket();
+        self.spend(&mut ticket, now, Stage::Started);
         Ok(())
     }
 
-    /// Joins at the end, after `take` has failed.
-    pub(crate) fn join(&mut self) -> u64 {
-        self.next_ticket += 1;
-        self.waiting.insert(self.next_ticket, Waiter { waker: None, due: self.next_free_slot() });
-        self.next_ticket
+    pub(super) fn join(&mut self) -> Ticket {
+        let ticket = self.next_ticket();
+        let waiter = Waiter { stage: ticket.stage, waker: None, due: self.next_slot() };
+        self.waiters.insert(ticket.number, waiter);
+        ticket
     }
 
-    /// `None` if the waiter may start, or else when to poll again.
-    pub(crate) fn poll(&mut self, ticket: u64, now: u64, waker: &Waker) -> Option<u64> {
-        self.to_drop = self.waiting.get_mut(&ticket).and_then(|waiter| waiter.waker.take());
-        self.serve(now);
-        if let Some(slot) = self.served.remove(&ticket) {
-            if self.start(slot, now) {
-                return None;
+    /// Takes the waiter's slot, or else says when to poll again. If `start` then gives nothing,
+    /// the start is put off until a later poll.
+    pub(super) fn poll<T>(
+        &mut self,
+        ticket: &mut Ticket,
+        now: u64,
+        waker: &Waker,
+        start: impl FnOnce() -> Option<T>,
+    ) -> Result<Option<T>, u64> {
+        self.remove(*ticket);
+        let due = self.slot_of(*ticket);
+        if due > now {
+            ticket.has_slept = true;
+            let waiter = Waiter { stage: ticket.stage, waker: Some(waker.clone()), due };
+            self.waiters.insert(ticket.number, waiter);
+            return Err(due);
+        }
+        let started = start();
+        self.spend(ticket, now, if started.is_some() { Stage::Started } else { Stage::PutOff });
+        Ok(started)
+    }
+
+    pub(super) fn leave(&mut self, ticket: Ticket) {
+        self.remove(ticket);
+        // With others waiting, a whole queue could otherwise be turned away on the same slot.
+        if ticket.stage == Stage::PutOff && self.waiters.is_empty() {
+            self.tat = self.tat.saturating_sub(self.spacing.interval).max(self.started_tat);
+        }
+        self.move_up();
+    }
+
+    fn next_ticket(&mut self) -> Ticket {
+        self.last_ticket += 1;
+        Ticket { number: self.last_ticket, stage: Stage::Waiting, has_slept: false }
+    }
+
+    fn remove(&mut self, ticket: Ticket) {
+        self.to_drop = self.waiters.remove(&ticket.number).and_then(|waiter| waiter.waker);
+    }
+
+    fn tat_for(&self, stage: Stage) -> u64 {
+        if stage == Stage::PutOff { self.started_tat } else { self.tat }
+    }
+
+    fn ahead_of(&self, number: u64) -> u64 {
+        let mut ahead = self.waiters.range(..number);
+        let in_front = ahead.by_ref().take(FRONT).count() as u64;
+        ahead.next().map_or(in_front, |(next, _)| (in_front + number - next).min(self.len()))
+    }
+
+    fn spend(&mut self, ticket: &mut Ticket, now: u64, next: Stage) {
+        let tat = self.tat_for(ticket.stage);
+        let first = self.waiters.first_key_value();
+        let is_queued = ticket.has_slept || first.is_some_and(|(&it, _)| it < ticket.number);
+        let time = if is_queued || now < self.busy_until {
+            self.spacing.start_in_queue(tat, now)
+        } else {
+            now
+        };
+        let after = self.spacing.after_call(tat, time);
+        self.tat = self.tat.max(after);
+        if next == Stage::Started {
+            self.started_tat = after;
+        }
+        if is_queued && after <= now {
+            self.busy_until = now + Span::TIMER_TICK.nanos();
+        }
+        if time > tat {
+            // The slots of those ahead have lapsed. Each has its place back when it is polled.
+            while let Some(ahead) =
+                self.waiters.first_entry().filter(|it| *it.key() < ticket.number)
+            {
+                self.to_wake.extend(ahead.remove().waker);
             }
-            self.waiting.insert(ticket, Waiter { waker: None, due: now });
         }
-        // A late waiter has pushed the slots back.
-        if self.waiting[&ticket].due <= now {
-            self.move_up(usize::MAX);
-        }
-        let waiter = self.waiting.get_mut(&ticket).expect("it is either served or waiting");
-        waiter.waker = Some(waker.clone());
-        Some(waiter.due)
+        (ticket.stage, ticket.has_slept) = (next, false);
+        self.move_up();
     }
 
-    /// Whether a served waiter may start now. One that is very late must not bunch up with others.
-    fn start(&mut self, slot: u64, now: u64) -> bool {
-        let late = now.saturating_sub(slot);
-        if (1..=GRACE).contains(&late) {
-            let late = late.max(self.catch_up.map_or(0, |it| it.late));
-            self.catch_up = Some(CatchUp { late, until: now + Span::TIMER_TICK.nanos() });
-        }
-        // At high rates several may start together, or a busy runtime would bring them to a halt.
-        let horizon = now + GRACE.saturating_sub(self.spacing.interval);
-        if late > GRACE && self.spacing.slot(self.started_tat, 0) > horizon {
-            return false;
-        }
-        self.started_tat =
-            self.spacing.after_call(self.started_tat, if late > GRACE { now } else { slot });
-        self.tat = self.tat.max(self.started_tat);
-        true
-    }
-
-    pub(crate) fn leave(&mut self, ticket: u64) {
-        self.to_drop = self.waiting.remove(&ticket).and_then(|waiter| waiter.waker);
-        // A slot can be given back only while it is the latest.
-        let before = self.tat.saturating_sub(self.spacing.interval);
-        if self.served.remove(&ticket) == Some(self.spacing.slot(before, 0)) {
-            self.tat = before.max(self.started_tat);
-        }
-        // Waiters get their new times as they near the front. In case none there is polled, all get
-        // them too, but only so often that a leaver's cost does not grow with the queue.
-        self.leavers += 1;
-        self.move_up(if self.leavers * 16 >= self.waiting.len() { usize::MAX } else { FRONT });
-    }
-
-    /// Hands out the slots that have come.
-    pub(crate) fn serve(&mut self, now: u64) {
-        self.catch_up.take_if(|it| now >= it.until);
-        while let slot = self.spacing.slot(self.tat, 0)
-            && slot <= now
-            && let Some((ticket, waiter)) = self.waiting.pop_first()
-        {
-            self.tat = self.spacing.after_call(self.tat, slot);
-            self.served.insert(ticket, slot);
-            self.to_wake.extend(waiter.waker);
-        }
-        if self.leavers > 0 {
-            self.move_up(FRONT);
-        }
-    }
-
-    /// Corrects the times of the first `count` waiters, and wakes those whose timers are too late.
-    fn move_up(&mut self, count: usize) {
-        if count >= self.waiting.len() {
-            self.leavers = 0;
-        }
-        for (place, waiter) in self.waiting.values_mut().take(count).enumerate() {
-            let due = self.spacing.slot(self.tat, place);
-            self.to_wake.extend(waiter.waker.take_if(|_| due < waiter.due));
-            waiter.due = due;
+    /// Wakes those at the front whose timers are set too late.
+    fn move_up(&mut self) {
+        let (tat, started_tat) = (self.tat, self.started_tat);
+        for (ahead, waiter) in (0..).zip(self.waiters.values_mut().take(FRONT)) {
+            let tat = if waiter.stage == Stage::PutOff { started_tat } else { tat };
+            let is_late = self.spacing.slot(tat, ahead) < waiter.due;
+            self.to_wake.extend(waiter.waker.take_if(|_| is_late));
         }
     }
 }

@@ -1,0 +1,92 @@
+//! An adaptive bulkhead does not hold back a service that has room for every call.
+
+use fastrand::Rng;
+
+use crate::support::*;
+
+/// A call that takes `millis`, or fails at once or after them.
+fn call(
+    bulkhead: &Bulkhead,
+    millis: u64,
+    answer: Result<(), u16>,
+    total: Duration,
+) -> impl Future<Output = Result<(), Error<u16>>> + use<> {
+    defer(move || sleep(ms(millis)).map(move |()| answer)).bulkhead(bulkhead).timeout_total(total)
+}
+
+#[tokio::test(start_paused = true)]
+async fn it_recovers_at_once_from_quick_errors_slow_ones_and_a_hang() {
+    for fails_after in [1, 100, 60_000] {
+        let bulkhead = adaptive();
+        let calls = steadily(ms(10), 20, |at| match at.as_secs() {
+            5..10 => call(&bulkhead, fails_after, Err(503), SECOND),
+            _ => call(&bulkhead, 100, Ok(()), SECOND),
+        });
+        assert_eq!(failures_from(12, &calls.await), 0, "errors after {fails_after} ms");
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn it_grows_to_a_load_far_above_its_first_limit_before_any_call_runs_out_of_time() {
+    let bulkhead = adaptive();
+    let calls = steadily(ms(2), 10, |_| call(&bulkhead, 100, Ok(()), SECOND)).await;
+    assert_eq!(failures_from(0, &calls), 0);
+}
+
+#[tokio::test(start_paused = true)]
+async fn it_follows_a_latency_that_rises_for_good() {
+    for (interval, before, after) in [(10, 20, 200), (2, 20, 200), (5, 100, 180), (5, 50, 800)] {
+        let bulkhead = adaptive();
+        let calls = steadily(ms(interval), 20, |at| {
+            call(&bulkhead, if at < 5 * SECOND { before } else { after }, Ok(()), SECOND)
+        });
+        // The slowest calls cannot wait for the limit to grow to eight times what it was.
+        let (calls, from) = (calls.await, if after < 500 { 0 } else { 14 });
+        assert_eq!(failures_from(from, &calls), 0, "{before} to {after} ms, every {interval} ms");
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn slow_and_rare_calls_are_not_refused_for_long_after_an_outage() {
+    for fails_after in [10, 5000, 600_000] {
+        let bulkhead = Bulkhead::builder(20).adaptive(2..=500).max_wait(ms(100)).build();
+        let calls = steadily(ms(500), 1200, |at| match at.as_secs() {
+            120..420 => call(&bulkhead, fails_after, Err(503), 30 * SECOND),
+            _ => call(&bulkhead, 5000, Ok(()), 30 * SECOND),
+        });
+        assert_eq!(failures_from(420 + 30 * 5, &calls.await), 0, "errors after {fails_after} ms");
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn real_calls_that_fit_the_limit_are_not_refused_after_quick_health_checks() {
+    for interval in [100, 25, 16] {
+        let bulkhead = Bulkhead::builder(20).adaptive(2..=500).max_wait(ms(0)).build();
+        steadily(ms(100), 180, |_| call(&bulkhead, 1, Ok(()), SECOND)).await;
+        let calls = steadily(ms(interval), 30, |_| call(&bulkhead, 300, Ok(()), SECOND)).await;
+        assert_eq!(failures_from(0, &calls), 0, "every {interval} ms");
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn errors_that_have_nothing_to_do_with_the_load_turn_nobody_away() {
+    for percent in [3, 12, 20, 30] {
+        let (bulkhead, mut rng) = (adaptive(), Rng::with_seed(7));
+        let calls = steadily(ms(5), 30, |_| {
+            call(&bulkhead, 100, if rng.u8(..100) < percent { Err(500) } else { Ok(()) }, SECOND)
+        });
+        let is_ours = |(at, result): &(_, Result<_, Error<_>>)| {
+            *at >= 10 * SECOND && result.as_ref().is_err_and(|error| error.kind() != Failed)
+        };
+        assert_eq!(calls.await.into_iter().filter(is_ours).count(), 0, "{percent}% errors");
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn streams_that_their_consumers_drop_early_do_not_lower_it() {
+    let bulkhead = adaptive();
+    let ticks = || futures::stream::repeat(()).then(|()| sleep(ms(10)).map(Ok::<_, u16>));
+    let feed = |nth: usize| defer_stream(ticks).bulkhead(&bulkhead).take(1 + nth % 9).count();
+    let feeds = futures::stream::iter(0..500).map(feed).buffer_unordered(30);
+    assert_eq!(feeds.map(|_| bulkhead.limit()).fold(20, async |a, b| a.min(b)).await, 20);
+}

@@ -1,0 +1,130 @@
+//! A queue starts no call that has too little time left to finish.
+
+use fastrand::Rng;
+
+use crate::support::*;
+
+/// Ten permits' worth of the three quarters of a run that are counted.
+const CAPACITY: u32 = 1500;
+
+#[tokio::test(start_paused = true)]
+async fn an_overloaded_bulkhead_serves_its_capacity_and_refuses_most_of_the_rest_at_once() {
+    for work in [Work::Even, Work::Uniform(0.5), Work::Exponential, Work::HeavyTailed] {
+        for demand in [20.0, 100.0] {
+            let tally = Workload { work, demand, ..OVERLOAD }.run(7, || Bulkhead::new(10)).await;
+            let context = format!("{work:?} at {demand}: {tally:?}");
+            assert!(tally.answered >= CAPACITY * 9 / 10 && tally.cut <= CAPACITY / 30, "{context}");
+            assert!(tally.refused_at_once >= (tally.calls - tally.answered) * 3 / 4, "{context}");
+        }
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn it_follows_a_service_that_becomes_slower_and_faster_again() {
+    let bulkhead = Bulkhead::new(10);
+    let calls = steadily(ms(5), 30, |at| {
+        let work = ms(if (10..20).contains(&at.as_secs()) { 400 } else { 100 });
+        defer(move || sleep(work)).bulkhead(&bulkhead).timeout_total(SECOND)
+    });
+    let calls = calls.await;
+    for (from, capacity) in [(3, 600), (13, 150), (23, 600)] {
+        let is_in = |at: &Duration| (from..from + 6).contains(&at.as_secs());
+        let answered = calls.iter().filter(|(at, result)| is_in(at) && result.is_ok()).count();
+        assert!(answered >= capacity * 9 / 10, "{answered} from second {from}");
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_caller_with_no_deadline_is_never_refused_among_hurried_ones() {
+    let bulkhead = Bulkhead::new(10);
+    let calls = steadily(ms(2), 5, |at| {
+        let total = if at.as_millis() % 20 == 0 { Duration::MAX } else { SECOND };
+        defer(|| sleep(ms(100))).bulkhead(&bulkhead).timeout_total(total)
+    });
+    let (patient, hurried): (Vec<_>, _) =
+        calls.await.into_iter().partition(|(at, _)| at.as_millis() % 20 == 0);
+    assert_eq!((patient.len(), failures_from(0, &patient)), (250, 0));
+    assert!(failures_from(0, &hurried) > 1000);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_batch_runs_every_call_that_fits_and_starts_no_other() {
+    let bulkhead = Bulkhead::builder(10).name("db").build();
+    let call = || defer(|| sleep(ms(100))).bulkhead(&bulkhead).timeout_total(ms(1050));
+    // At first it knows nothing of the calls. The second time it can tell from the start.
+    for refused_after in [ms(1000), ms(0)] {
+        let results = join_all((0..120).map(|_| call())).await;
+        assert!(results[..100].iter().all(Result::is_ok));
+        assert!(results[100..].iter().all(|it| it.as_ref().is_err_and(|it| it.attempts() == 0)));
+        let error = results[119].as_ref().unwrap_err();
+        assert_eq!(
+            (error.elapsed(), error.refusal().unwrap().is_for_deadline()),
+            (refused_after, true)
+        );
+        assert_eq!(
+            error.to_string(),
+            "bulkhead 'db' refused the call: the wait leaves too little time before the deadline"
+        );
+    }
+    assert_eq!((bulkhead.in_use(), bulkhead.waiting()), (0, 0));
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_few_slow_calls_do_not_turn_away_a_batch_of_quick_ones() {
+    let bulkhead = Bulkhead::new(2);
+    let call = |work| defer(move || sleep(ms(work))).bulkhead(&bulkhead).timeout_total(SECOND);
+    let results = join_all([10, 900].into_iter().chain([10; 90]).map(call)).await;
+    assert!(results.iter().all(Result::is_ok));
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_free_permit_is_never_refused_and_a_quiet_time_wipes_the_record() {
+    let bulkhead = Bulkhead::new(1);
+    let call =
+        |work, total| defer(move || sleep(ms(work))).bulkhead(&bulkhead).timeout_total(ms(total));
+    call(2000, 5000).await.unwrap();
+    let (first, second) = tokio::join!(call(2000, 100), call(10, 1000));
+    assert_eq!((first.unwrap_err().attempts(), second.unwrap_err().kind()), (1, Refused));
+    sleep(6 * SECOND).await;
+    assert_eq!(tokio::join!(call(10, 100), call(10, 100)), (Ok(()), Ok(())));
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_refusal_for_a_propagated_deadline_is_the_outer_chains_timeout() {
+    let bulkhead = Bulkhead::new(1);
+    let inner = || defer(|| sleep(ms(60))).bulkhead(&bulkhead).timeout_total(60 * SECOND);
+    let outer = || defer(inner).timeout_total(ms(100)).propagate_deadline();
+    let error = tokio::join!(outer(), outer()).1.unwrap_err();
+    assert_eq!((error.kind(), error.elapsed()), (TotalTimeout, ms(60)));
+    assert_eq!(error.last_failure().unwrap().kind(), Refused);
+}
+
+#[tokio::test(start_paused = true)]
+async fn an_overloaded_rate_limiter_serves_its_rate() {
+    for work in [Work::Even, Work::Uniform(0.5), Work::HeavyTailed] {
+        for interval in [ms(5), ms(1)] {
+            let (limiter, mut rng) = (RateLimiter::new(100, SECOND), Rng::with_seed(7));
+            let calls = steadily(interval, 10, |_| {
+                let work = ms(100).mul_f64(work.draw(&mut rng));
+                defer(move || sleep(work)).rate_limit(&limiter).timeout_total(SECOND)
+            });
+            let calls = calls.await;
+            let answered = calls.iter().filter(|(at, it)| *at >= 3 * SECOND && it.is_ok()).count();
+            assert!(answered >= 630, "{work:?}, one in {interval:?}: {answered} of 700");
+        }
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn slow_calls_do_not_shut_quick_ones_out_of_a_rate_limiter() {
+    let limiter = RateLimiter::new(10, SECOND);
+    let call =
+        |work, total| defer(move || sleep(ms(work))).rate_limit(&limiter).timeout_total(ms(total));
+    assert_eq!(tokio::join!(call(3000, 9000), call(3000, 9000)), (Ok(()), Ok(())));
+    let (first, slow, quick) = tokio::join!(call(10, 500), call(3000, 3050), call(10, 500));
+    assert_eq!((first, quick), (Ok(()), Ok(())));
+    assert_eq!(
+        slow.unwrap_err().refusal().unwrap().reason(),
+        "the next slot leaves too little time before the deadline, at 10 in 1s"
+    );
+}
