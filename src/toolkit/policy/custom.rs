@@ -7,11 +7,12 @@ use std::sync::Arc;
 
 use tokio::time::Instant;
 
-use super::layers::{Action, Call, below};
+use super::layers::{Action, Call};
+use super::limits::ask;
 use crate::base::Refusal;
 use crate::engine::Shape;
 use crate::guard::{Guard, Outcome};
-use crate::ops::{Asking, GuardState};
+use crate::ops::GuardState;
 
 type Permit = Box<dyn Any + Send>;
 type Admit = Pin<Box<dyn Future<Output = Result<Permit, Refusal>> + Send>>;
@@ -78,6 +79,5 @@ pub(super) fn with_stack<T, E: Display, S: Shape>(
     action: Action<T, E, S>,
 ) {
     let [Custom(guard, state), rest @ ..] = guards else { return action(call) };
-    below!(call, Some(Asking { guard: Erased(&**guard), state: Pin::new(state) }));
-    with_stack(rest, call, action);
+    ask(Erased(&**guard), state, call, &mut |call| with_stack(rest, call, action));
 }
