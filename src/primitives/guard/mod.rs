@@ -40,7 +40,7 @@ pub use rate::{RateLimiter, RateLimiterBuilder};
 use tokio::time::Instant;
 
 pub use crate::base::Outcome;
-use crate::base::Refusal;
+use crate::base::{ErrorKind, Refusal};
 
 /// Decides whether and when each attempt may start, and learns how it ended.
 ///

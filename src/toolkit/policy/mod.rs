@@ -90,6 +90,10 @@ const DEFAULT_TOTAL: Duration = Duration::from_secs(60);
 ///     .observe(name, observer)
 /// ```
 ///
+/// It differs in three ways. It [uses its budget more
+/// carefully](crate::manual::guards#the-budget-of-a-policy). It does not wait for a retry that an open
+/// circuit would reject. With both limits, a call waits for the rate first, and holds no permit meanwhile.
+///
 /// On a [stream](crate::manual::configuration#streams), the total bounds each outage, and the attempt
 /// timeout bounds connecting.
 ///
