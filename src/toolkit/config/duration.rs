@@ -6,7 +6,7 @@ use jiff::{SignedDuration, Span, SpanRelativeTo};
 
 use super::{
     ConfigError, Result, Value,
-    scalar::{self, is_blank, means_no_limit, unquoted, with_decimal_point},
+    scalar::{self, is_blank, means_no_limit, unquoted},
     value::{MAX_ENTRIES, too_many_entries},
 };
 use crate::policy::Pretty;
@@ -14,24 +14,13 @@ use crate::policy::Pretty;
 /// A chain treats much longer durations as "no limit", which a user must ask for by name.
 const MAX_DURATION: Duration = Duration::from_secs(500 * 365 * 86_400);
 const TOO_LONG: &str = "more than 500 years; for no limit write \"forever\"";
+const MALFORMED: &str =
+    "write a duration such as \"500ms\", \"1m30s\" or \"1d 12h\", of at most 500 years";
 const MAX_BYTES: usize = 128;
 const EXPECTED: &str = "a duration such as \"500ms\", \"1m30s\" or \"PT30S\"";
 
 /// The endings of a field's name that give its unit, as in `total_ms`.
-pub(super) const UNITS: [&str; 12] = [
-    "ms",
-    "millis",
-    "milliseconds",
-    "s",
-    "sec",
-    "secs",
-    "seconds",
-    "min",
-    "mins",
-    "minutes",
-    "hours",
-    "days",
-];
+pub(super) const UNITS: [&str; 5] = ["ms", "secs", "minutes", "hours", "days"];
 
 /// Reads a duration, or with a `unit` from the field's name a number of those.
 pub(super) fn read(value: &Value, unit: Option<&str>) -> Result<Duration> {
@@ -48,11 +37,13 @@ pub(super) fn read(value: &Value, unit: Option<&str>) -> Result<Duration> {
     let number = typed.parse::<f64>().ok().filter(|_| !typed.contains(char::is_alphabetic));
     let text = match (number, unit) {
         (Some(0.0), _) => return Ok(Duration::ZERO),
-        _ if typed.starts_with(['-', '−']) => {
+        _ if typed.starts_with('-') => {
             return Err(refuse("a duration cannot be negative"));
         }
         // A computed number has more decimals than jiff reads: 0.1 × 3 is 0.30000000000000004.
         (Some(number), Some(unit)) => {
+            // jiff takes a fraction only of hours and smaller units.
+            let (number, unit) = if unit == "days" { (number * 24.0, "h") } else { (number, unit) };
             format!("{}{unit}", format!("{number:.9}").parse().unwrap_or(number))
         }
         (Some(_), None) => {
@@ -66,7 +57,7 @@ pub(super) fn read(value: &Value, unit: Option<&str>) -> Result<Duration> {
         (None, None) if may_be_months(&typed) => {
             return Err(refuse("`M` is ambiguous; write `m` for minutes, or a month in days"));
         }
-        (None, None) => typed.to_ascii_lowercase().replace('μ', "µ"),
+        (None, None) => typed.to_ascii_lowercase(),
     };
     match parse(&text) {
         // Zero has a meaning of its own, such as "no deadline".
@@ -74,7 +65,7 @@ pub(super) fn read(value: &Value, unit: Option<&str>) -> Result<Duration> {
             Err(refuse("too short to tell from zero; write 0, or at least a nanosecond"))
         }
         Ok(duration) if duration <= MAX_DURATION => Ok(duration),
-        Err(problem) if unit.is_none() => Err(refuse(&problem)),
+        Err(problem) if unit.is_none() => Err(refuse(problem)),
         // A number in a known unit can fail only by its size.
         Ok(_) | Err(_) => Err(refuse(TOO_LONG)),
     }
@@ -88,38 +79,34 @@ fn may_be_months(text: &str) -> bool {
     !text.starts_with(['p', 'P']) && units.contains(&"M") && !units.iter().any(is_clock)
 }
 
-fn parse(text: &str) -> Result<Duration, String> {
-    let text = &if text.starts_with('.') { format!("0{text}") } else { text.to_owned() };
+fn parse(text: &str) -> Result<Duration, &'static str> {
     let signed = match (text.parse::<SignedDuration>(), text.parse::<Span>()) {
         (Ok(duration), _) => duration,
         (_, Ok(span)) => span
             .to_duration(SpanRelativeTo::days_are_24_hours())
             .map_err(|_| "months and years have no fixed length; write days, such as \"30d\"")?,
-        _ => fractional_days(text).ok_or_else(|| why_not(text))?,
+        _ => return Err(MALFORMED),
     };
-    signed.try_into().map_err(|_| "a duration cannot be negative".to_owned())
+    signed.try_into().map_err(|_| "a duration cannot be negative")
 }
 
-/// jiff takes a fraction only of hours and smaller units.
-fn fractional_days(text: &str) -> Option<SignedDuration> {
-    let days = ["days", "day", "d"].iter().find_map(|unit| text.strip_suffix(unit))?;
-    days.trim_end().parse::<f64>().ok()?;
-    format!("{days}h").parse::<SignedDuration>().ok()?.checked_mul(24)
-}
-
-fn why_not(text: &str) -> String {
-    // If it reads well with its first number made small, that number is too large.
+/// Turns a decimal comma into a point, unless it may just as well group thousands.
+fn with_decimal_point(text: &str, value: &Value) -> Result<String> {
     let is_digit = |character: char| character.is_ascii_digit();
-    let (before, number) = text.split_at(text.find(is_digit).unwrap_or_default());
-    let made_small = format!("{before}1{}", number.trim_start_matches(is_digit));
-    match made_small.parse::<Span>().ok().filter(|_| number.starts_with(is_digit)) {
-        // The one unit whose count overflows before 500 years.
-        Some(span) if span.get_nanoseconds() == 1 => {
-            "too many nanoseconds; write a larger unit".to_owned()
+    for (comma, _) in text.match_indices(',') {
+        let (before, after) = (&text[..comma], &text[comma + 1..]);
+        let whole = &before[before.trim_end_matches(is_digit).len()..];
+        let fraction = &after[..after.len() - after.trim_start_matches(is_digit).len()];
+        if whole.is_empty() || fraction.is_empty() {
+            continue;
         }
-        Some(_) => TOO_LONG.to_owned(),
-        None => format!("write {EXPECTED}"),
+        if fraction.len() == 3 && !whole.starts_with('0') {
+            let problem = "the comma is ambiguous; write a point for a fraction, and nothing between thousands";
+            return Err(ConfigError::about(value, problem));
+        }
+        return Ok(format!("{before}.{after}"));
     }
+    Ok(text.to_owned())
 }
 
 /// Reads a list of durations, or text that has them between commas.
@@ -127,12 +114,11 @@ pub(super) fn read_list(value: &Value, unit: Option<&str>) -> Result<Vec<Duratio
     let items = match value {
         Value::List(items) => items.clone(),
         Value::Text(text) => {
-            let text = unquoted(text).trim_start_matches('[').trim_end_matches(']');
             // Every other decimal comma leaves a bare number, which is refused.
             let zero_comma = |pair: &[&str]| {
                 pair[0].trim_matches(is_blank) == "0" && pair[1].starts_with(char::is_numeric)
             };
-            let items: Vec<_> = text.split([',', ';']).collect();
+            let items: Vec<_> = unquoted(text).split(',').collect();
             if unit.is_none() && items.windows(2).any(zero_comma) {
                 let problem = "the comma after 0 is ambiguous; write \"0s,\" or a decimal point";
                 return Err(ConfigError::about(value, problem));

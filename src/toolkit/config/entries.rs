@@ -94,7 +94,12 @@ impl Entry {
     fn new<S>(key: String, value: Value, fields: &[Field<S>]) -> Result<Option<Self>> {
         let Some((&(name, ref ty), rest)) = find_field(&key, fields) else {
             let names: Vec<_> = fields.iter().map(|&(name, _)| name).collect();
-            let problem = format!("unknown field; the fields are {}", names.join(", "));
+            let is_misspelt_unit =
+                |(name, ty): &Field<S>| ty.takes_unit() && folded(&key).starts_with(&folded(name));
+            let mut problem = format!("unknown field; the fields are {}", names.join(", "));
+            if fields.iter().any(is_misspelt_unit) {
+                problem += &format!("; a duration's name may end in _{}", UNITS.join(", _"));
+            }
             // The value may be a secret that was meant for something else.
             return Err(ConfigError::new(problem).under(&key));
         };
@@ -139,15 +144,12 @@ fn find_field<'f, 'k, S>(key: &'k str, fields: &'f [Field<S>]) -> Option<(&'f Fi
     }
     let with_unit = |unit: &'static str| {
         let field = named(folded(key).strip_suffix(unit)?).filter(|(_, ty)| ty.takes_unit())?;
-        // `max_delays` is a typing mistake, and not `max_delay_s`.
-        (unit != "s" || key.to_ascii_lowercase().ends_with("_s"))
-            .then_some((field, Rest::Unit(unit)))
+        Some((field, Rest::Unit(unit)))
     };
     named(&folded(key))
         .map(|field| (field, Rest::Nothing))
         .or_else(|| UNITS.into_iter().find_map(with_unit))
         // The name of an environment variable cannot have a dot.
-        .or_else(|| key.split_once("__").and_then(in_table))
         .or_else(|| {
             key.match_indices(['_', '-']).find_map(|(at, _)| in_table((&key[..at], &key[at + 1..])))
         })

@@ -58,19 +58,6 @@ use crate::{
 type Result<T, E = ConfigError> = std::result::Result<T, E>;
 
 /// Settings that [`to_line`] can write. The trait is sealed.
-///
-/// ```
-/// # use {persevere::schedule::*, std::time::Duration};
-/// # fn secs(n: u64) -> Duration { Duration::from_secs(n) }
-/// use persevere::config::{ConfigError, Settings, to_line};
-///
-/// fn variable(name: &str, settings: &impl Settings) -> Result<String, ConfigError> {
-///     Ok(format!("{name}='{}'", to_line(settings)?))
-/// }
-///
-/// assert_eq!(variable("WAITS", &fixed(secs(2)))?, "WAITS='shape=fixed, delay=2s'");
-/// # Ok::<(), Box<dyn std::error::Error>>(())
-/// ```
 #[expect(private_bounds, reason = "this is what seals it")]
 pub trait Settings: Section {}
 

@@ -2,7 +2,7 @@
 
 use super::{ConfigError, Result, Value};
 
-const NO_LIMIT: [&str; 5] = ["forever", "unlimited", "infinite", "infinity", "inf"];
+const NO_LIMIT: [&str; 2] = ["forever", "unlimited"];
 const OFF: [&str; 3] = ["none", "off", "false"];
 
 /// White space, and the invisible marks that editors leave.
@@ -52,8 +52,8 @@ pub(super) fn switch(value: &Value) -> Result<bool> {
         return Ok(*is_on);
     }
     match text(value, EXPECTED)?.to_ascii_lowercase().as_str() {
-        "true" | "on" | "yes" | "1" => Ok(true),
-        "false" | "off" | "no" | "0" | "none" => Ok(false),
+        "true" => Ok(true),
+        "false" => Ok(false),
         _ => Err(mismatch(value, EXPECTED)),
     }
 }
@@ -76,25 +76,6 @@ pub(super) fn text(value: &Value, expected: &str) -> Result<String> {
     }
 }
 
-/// Turns a decimal comma into a point, unless it may just as well group thousands.
-pub(super) fn with_decimal_point(text: &str, value: &Value) -> Result<String> {
-    let is_digit = |character: char| character.is_ascii_digit();
-    for (comma, _) in text.match_indices(',') {
-        let (before, after) = (&text[..comma], &text[comma + 1..]);
-        let whole = &before[before.trim_end_matches(is_digit).len()..];
-        let fraction = &after[..after.len() - after.trim_start_matches(is_digit).len()];
-        if whole.is_empty() || fraction.is_empty() {
-            continue;
-        }
-        if fraction.len() == 3 && !whole.starts_with('0') {
-            let problem = "the comma is ambiguous; write a point for a fraction, and nothing between thousands";
-            return Err(ConfigError::about(value, problem));
-        }
-        return Ok(format!("{before}.{after}"));
-    }
-    Ok(text.to_owned())
-}
-
 /// The index of the one of `words` that `value` is, in any case.
 pub(super) fn one_of(value: &Value, words: &[&str]) -> Result<usize> {
     let expected = format!("one of {}", words.join(", "));
@@ -104,48 +85,31 @@ pub(super) fn one_of(value: &Value, words: &[&str]) -> Result<usize> {
 
 /// `text` as a finite number from 0 to `max`.
 fn number(text: &str, max: f64, value: &Value, expected: &str) -> Result<f64> {
-    let number = with_decimal_point(text.trim_matches(is_blank), value)?.parse::<f64>().ok();
+    let number = text.trim_matches(is_blank).parse::<f64>().ok();
     // `abs` is for a negative zero.
     let number = number.filter(|number| (0.0..=max).contains(number)).map(f64::abs);
     number.ok_or_else(|| mismatch(value, expected))
 }
 
-fn whole_number(text: &str, value: &Value, expected: &str) -> Result<u32> {
-    // In much of the world `1.000` is a thousand.
-    let may_be_grouped = text.split_once('.').is_some_and(|(_, fraction)| fraction.len() == 3);
-    match number(text, u32::MAX.into(), value, expected)? {
-        number if number.fract() == 0.0 && !may_be_grouped => Ok(number as u32),
-        _ => Err(mismatch(value, expected)),
-    }
-}
-
 pub(super) fn count(value: &Value) -> Result<u32> {
     const EXPECTED: &str = "a whole number from 0 to 4294967295";
-    whole_number(&text(value, EXPECTED)?, value, EXPECTED)
+    text(value, EXPECTED)?.parse().map_err(|_| mismatch(value, EXPECTED))
 }
 
-pub(super) fn retries(value: &Value) -> Result<u32> {
-    const EXPECTED: &str = "a whole number from 0 to 4294967295, or \"unlimited\"";
-    let text = text(value, EXPECTED)?;
-    if means_no_limit(&text) { Ok(u32::MAX) } else { whole_number(&text, value, EXPECTED) }
-}
-
-/// The retries that a number of attempts leaves after the first.
-pub(super) fn retries_of_attempts(value: &Value) -> Result<u32> {
-    const EXPECTED: &str = "a whole number from 1 to 4294967295, or \"unlimited\"";
-    let text = text(value, EXPECTED)?;
+/// A count that may be unlimited, without its first `least`.
+pub(super) fn count_beyond(least: u32, value: &Value) -> Result<u32> {
+    let expected = format!("a whole number from {least} to 4294967295, or \"unlimited\"");
+    let text = text(value, &expected)?;
     if means_no_limit(&text) {
         return Ok(u32::MAX);
     }
-    let problem = "the first attempt counts too; write 1 for no retry, or \"unlimited\"";
-    let attempts = whole_number(&text, value, EXPECTED)?;
-    attempts.checked_sub(1).ok_or_else(|| ConfigError::about(value, problem))
+    let count = text.parse::<u32>().ok().and_then(|count| count.checked_sub(least));
+    count.ok_or_else(|| mismatch(value, &expected))
 }
 
 pub(super) fn percent(value: &Value) -> Result<u32> {
-    const EXPECTED: &str = "a whole percentage, such as 20 or \"20%\"";
-    let text = text(value, EXPECTED)?;
-    whole_number(text.strip_suffix('%').unwrap_or(&text), value, EXPECTED)
+    const EXPECTED: &str = "a whole percentage without the sign, such as 20";
+    text(value, EXPECTED)?.parse().map_err(|_| mismatch(value, EXPECTED))
 }
 
 pub(super) fn factor(value: &Value) -> Result<f64> {

@@ -15,7 +15,7 @@ fn a_rate_means_the_same_however_it_is_typed() {
         "rateLimit = 100 / 60s",
         "RATE_LIMIT='100 Per Minute'",
         "rate-limit=100/PT1M",
-        "rate_limit.calls=100 rate_limit.period_s=60",
+        "rate_limit.calls=100 rate_limit.period_secs=60",
         "rate_limit_calls=100 RATE_LIMIT_PERIOD=1m rate_limit_max_wait=forever",
         expected,
     ] {

@@ -21,25 +21,18 @@ fn assert_refused(settings: serde_json::Value, expected: &str) {
 #[test]
 fn a_bad_duration_is_refused_with_its_fix() {
     const TOO_LONG: &str = r#"more than 500 years; for no limit write "forever""#;
-    const MALFORMED: &str = r#"write a duration such as "500ms", "1m30s" or "PT30S""#;
+    const MALFORMED: &str =
+        r#"write a duration such as "500ms", "1m30s" or "1d 12h", of at most 500 years"#;
     for (values, problem) in [
         (&["30"][..], r#"a bare number is ambiguous; write "30s" or "30ms""#),
         (&["", "  ", "''"], "the value is empty; write a duration"),
-        (&["-5s", "-5", "−5s", "-PT5S", "5s ago"], "a duration cannot be negative"),
+        (&["-5s", "-5", "-PT5S", "5s ago"], "a duration cannot be negative"),
         (&["1M", "5 M", "1d 5M"], "`M` is ambiguous; write `m` for minutes, or a month in days"),
         (&["1mo", "P1M", "1y"], "months and years have no fixed length; write days"),
         (&["1,500ms", "1,000,000ms"], "the comma is ambiguous; write a point for a fraction"),
-        (
-            &[
-                "182501d",
-                "9999999999999s",
-                "1h 9999999999999s",
-                "99999999999999999999999999s",
-                "PT99999999999999999999H",
-            ],
-            TOO_LONG,
-        ),
-        (&["10000000000000000000ns"], "too many nanoseconds; write a larger unit"),
+        (&["182501d", "9999999999999s", "1h 9999999999999s"], TOO_LONG),
+        (&["99999999999999999999999999s", "PT99999999999999999999H"], MALFORMED),
+        (&["10000000000000000000ns", ".5s", "1.5d", "5μs", "−5s", "inf", "infinite"], MALFORMED),
         (&["0.0000001ms", "0.0001us"], "too short to tell from zero"),
         (&["soon", "5 parsecs", "1:30", "1s 1s", "NaN", "1 500ms", "５s", "1e3s"], MALFORMED),
         (&[",5s", "5,s"], MALFORMED),
@@ -201,5 +194,27 @@ fn a_key_that_is_too_long_for_any_field_is_refused_unread() {
             assert!(line.contains("unknown field") && line.len() < 400, "{line}");
             assert!(in_json.contains("unknown field") && in_json.len() < 400, "{in_json}");
         }
+    }
+}
+
+#[test]
+fn a_spelling_that_the_manual_does_not_show_is_refused_with_one_that_it_does() {
+    const UNITS: &str = "a duration's name may end in _ms, _secs, _minutes, _hours, _days";
+    for (line, field, fix) in [
+        ("total_s=5", "total_s", UNITS),
+        ("total_millis=5", "total_millis", UNITS),
+        ("fixed_total=5s", "fixed_total", "the fields are total,"),
+        ("schedule=fixed schedule.delaySeconds=5", "schedule.delaySeconds", UNITS),
+        ("retries=infinity", "retries", r#"or "unlimited""#),
+        ("propagate_deadline=yes", "propagate_deadline", "write true or false"),
+        ("propagate_deadline=0", "propagate_deadline", "write true or false"),
+        ("budget=20%", "budget.percent", "without the sign, such as 20"),
+        ("schedule='exponential delay=1s factor=1,5'", "schedule.factor", "such as 2 or 1.5"),
+        ("schedule.delays='1s; 2s'", "schedule.delays[0]", "write a duration such as"),
+        ("schedule.delays=[1s, 2s]", "schedule.delays[0]", "write a duration such as"),
+    ] {
+        let error = line.parse::<Policy>().expect_err(line);
+        assert_eq!(error.field(), field, "{error}");
+        assert!(error.to_string().contains(fix), "{error}");
     }
 }

@@ -74,7 +74,10 @@ fn max_attempts_counts_the_first_attempt_too() {
     }
     assert_eq!(read("max_attempts=1"), "total=1m, retries=0");
     assert_eq!(read("max_attempts=unlimited"), "total=1m");
-    assert!(refusal("max_attempts=0").starts_with(r#"`max_attempts` = "0": the first attempt"#));
+    assert!(
+        refusal("max_attempts=0")
+            .starts_with(r#"`max_attempts` = "0": write a whole number from 1 to"#)
+    );
     assert_eq!(
         refusal("retries=2 max_attempts=3"),
         r#"`max_attempts` = "3": `retries` is also set to "2"; keep one of the two"#
@@ -127,11 +130,11 @@ fn a_schedule_that_was_read_has_the_warnings_of_one_in_code() {
 fn propagate_deadline_is_a_switch_that_is_written_only_when_it_is_on() {
     let written =
         |text: &str| text.parse::<Policy>().and_then(|it| persevere::config::to_line(&it));
-    for on in ["true", "TRUE", " yes", "on", "1", "'true'"] {
+    for on in ["true", "TRUE", "'true'"] {
         let line = written(&format!("total=5s propagateDeadline={on}")).unwrap();
         assert_eq!(line, "total=5s, propagate_deadline=true");
     }
-    for off in ["false", "No", "off", "0"] {
+    for off in ["false", "False"] {
         assert_eq!(written(&format!("total=5s propagate_deadline={off}")).unwrap(), "total=5s");
     }
     let error = written("propagate_deadline=5s").unwrap_err();
