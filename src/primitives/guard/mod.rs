@@ -26,17 +26,21 @@
 //! ```
 
 mod alarm;
+mod both;
 mod bulkhead;
+mod durations;
 mod rate;
 
 use std::sync::Arc;
 
+pub(crate) use both::AdmitToBoth;
 pub use bulkhead::{Bulkhead, BulkheadBuilder, BulkheadPermit};
+use durations::End;
 pub use rate::{RateLimiter, RateLimiterBuilder};
 use tokio::time::Instant;
 
 pub use crate::base::Outcome;
-use crate::base::Refusal;
+use crate::base::{ErrorKind, Refusal};
 
 /// Decides whether and when each attempt may start, and learns how it ended.
 ///
@@ -85,6 +89,23 @@ pub trait Guard<E> {
     ///
     /// If the attempt panics, it is called when the chain is dropped.
     fn finish(&self, permit: Self::Permit, outcome: Outcome<'_, E>);
+}
+
+impl<E> Outcome<'_, E> {
+    fn end(self) -> End {
+        match self {
+            Self::Succeeded => End::Answered,
+            Self::Failed(error) => match error.kind() {
+                ErrorKind::Failed | ErrorKind::AttemptTimeout => End::Overloaded,
+                ErrorKind::TotalTimeout => End::OutOfTime,
+                _ => End::Abandoned,
+            },
+            Self::Interrupted(ErrorKind::TotalTimeout | ErrorKind::AttemptTimeout) => {
+                End::OutOfTime
+            }
+            Self::Interrupted(_) | Self::Dropped => End::Abandoned,
+        }
+    }
 }
 
 macro_rules! forward {
