@@ -14,7 +14,7 @@ use std::{
 use callers::{Call, crowd};
 use persevere::{
     Bulkhead, Policy, RateLimiter, RetryBudget,
-    breaker::{CircuitBreaker, Event, State, Trip},
+    breaker::{BreakerEvent, CircuitBreaker, State, Trip},
     schedule::exponential,
 };
 use server::{PHASE, Phase, Server};
@@ -39,7 +39,7 @@ impl Run {
         let (server, changes) = (Server::new(seed), Arc::new(Mutex::new(Vec::new())));
         let (began, heard) = (server.began, changes.clone());
         let breaker = CircuitBreaker::builder(trip).open_for(OPEN_FOR).listener(move |event| {
-            if let Event::StateChanged { to, .. } = event {
+            if let BreakerEvent::StateChanged { to, .. } = event {
                 heard.lock().unwrap().push((began.elapsed(), *to));
             }
         });

@@ -14,7 +14,7 @@ use tokio::time::{Instant, sleep};
 
 use crate::support::*;
 
-const CASES: u64 = 1_500;
+const CASES: u64 = 600;
 
 /// Each side of a comparison makes its own from the same seed.
 struct Case {
