@@ -118,5 +118,5 @@ fn one_off_keys() {
             start.elapsed() / STEP
         );
     }
-    assert_eq!((registry.len(), registry.get("down").state()), (10_000, State::Open));
+    assert_eq!((registry.list().len(), registry.get("down").state()), (10_000, State::Open));
 }

@@ -35,7 +35,7 @@ have!([Send + Sync + Unpin + Clone]
 have!([Send + Sync + Unpin + Clone + Default]
     Policy, RetryBudget, RetryBudgetBuilder, testing::Script<u8, u8>, testing::Timeline);
 have!([Send + Sync + Unpin]
-    persevere::deadline::Scoped<()>, Permit<'_>, OwnedPermit, Lent<String>, testing::ScriptCall<u8, u8>, testing::ScriptStream<u8, u8>);
+    persevere::deadline::Scoped<()>, Permit<'_>, Lent<String>, testing::ScriptCall<u8, u8>, testing::ScriptStream<u8, u8>);
 have!([Send + Sync + Unpin + StdError] Error<io::Error>, testing::ExploreError);
 have!([Send + Sync + Unpin + StdError + Clone + Eq] Error<persevere::Refusal>, Interrupted);
 have!([Send + Sync + Unpin + Clone] persevere::delivery::PossibleRepeat);

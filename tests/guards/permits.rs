@@ -7,7 +7,7 @@ use std::time::Duration;
 use futures::future::join_all;
 use persevere::Refusal;
 use persevere::RetryBudget;
-use persevere::breaker::{CircuitBreaker, CircuitBreakers, OwnedPermit, Permit, State, Trip};
+use persevere::breaker::{CircuitBreaker, CircuitBreakers, Permit, State, Trip};
 use tokio::time::{advance, sleep, timeout};
 
 use crate::support::*;
@@ -93,7 +93,6 @@ async fn a_probe_frees_its_slot_however_it_is_dropped() {
     let acquire = || breaker.try_acquire().expect("the slot should be free");
 
     drop(acquire());
-    drop(acquire().into_owned());
     let cancelled = timeout(ms(5), async {
         let _permit = acquire();
         sleep(secs(1)).await;
@@ -110,16 +109,11 @@ async fn a_probe_frees_its_slot_however_it_is_dropped() {
 }
 
 #[tokio::test(start_paused = true)]
-async fn an_owned_permit_holds_its_slot_and_records_from_a_task() {
+async fn a_permit_holds_its_slot_and_records_from_another_thread() {
     let breaker = half_open(1).await;
-    let permit = breaker.try_acquire().unwrap().into_owned();
+    let permit = breaker.try_acquire().unwrap();
     assert!(breaker.try_acquire().is_err());
-    tokio::spawn(async move { permit.failure("no") }).await.unwrap();
-    assert_eq!(breaker.state(), State::Open);
-
-    advance(secs(60)).await;
-    let permit = breaker.try_acquire().unwrap().into_owned();
-    tokio::spawn(async move { permit.success() }).await.unwrap();
+    std::thread::scope(|scope| drop(scope.spawn(|| permit.success())));
     assert_eq!(breaker.state(), State::Closed);
 }
 
@@ -218,7 +212,6 @@ fn guards_cross_threads_and_unwind_boundaries() {
     fn travels<T: Send + Sync + UnwindSafe + RefUnwindSafe + fmt::Debug + 'static>() {}
     travels::<CircuitBreaker>();
     travels::<CircuitBreakers<String>>();
-    travels::<OwnedPermit>();
     travels::<Permit<'static>>();
     travels::<Refusal>();
     travels::<RetryBudget>();

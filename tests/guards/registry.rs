@@ -32,14 +32,14 @@ fn keys(registry: &CircuitBreakers<u32>) -> Vec<u32> {
 #[test]
 fn each_key_has_one_breaker_named_after_it() {
     let registry = CircuitBreakers::<String>::new(touchy().name("unused"));
-    assert!(registry.is_empty());
+    assert!(registry.list().is_empty());
     fail(&registry.get("a"), 1);
-    assert!(!registry.is_empty());
+    assert!(!registry.list().is_empty());
     assert_eq!(
         registry.clone().get(&"a".to_owned()).try_acquire().unwrap_err().guard(),
         "circuit 'a'"
     );
-    assert_eq!((registry.get("b").state(), registry.len()), (State::Closed, 2));
+    assert_eq!((registry.get("b").state(), registry.list().len()), (State::Closed, 2));
 }
 
 #[test]
@@ -93,7 +93,7 @@ async fn list_gives_the_story_of_each_key() {
 async fn a_breaker_keeps_its_settings_until_it_is_reset() {
     let registry = registry_of(10);
     visit(&registry, 0..1);
-    registry.set_settings(registry.settings().open_for(secs(5)));
+    registry.set_settings(touchy().open_for(secs(5)));
     let open_period = |key| {
         fail(&registry.get(&key), 1);
         registry.get(&key).snapshot().retry_after()
@@ -122,7 +122,9 @@ fn a_listener_may_use_the_registry() {
     without_deadlock(async {
         let registry = registry_of(10);
         let own = registry.clone();
-        registry.add_listener(move |_| visit(&own, 100 + own.list().len() as u32..101 + own.len()));
+        registry.add_listener(move |_| {
+            visit(&own, 100 + own.list().len() as u32..101 + own.list().len() as u32)
+        });
         trip(&registry, 0..1);
         advance(secs(60)).await;
         registry.list();
@@ -138,7 +140,7 @@ async fn open_and_half_open_breakers_survive_a_flood_of_one_off_keys() {
     advance(secs(60)).await;
     trip(&registry, 1..2);
     visit(&registry, 2..100_002);
-    assert_eq!((registry.len(), keys(&registry).len()), (1000, 1000));
+    assert_eq!((registry.list().len(), keys(&registry).len()), (1000, 1000));
     assert_eq!([0, 1].map(|key| registry.get(&key).state()), [State::HalfOpen, State::Open]);
 }
 
@@ -158,7 +160,7 @@ fn closed_breakers_in_use_outlast_one_off_keys() {
 fn the_limit_holds_even_if_every_breaker_is_held() {
     let registry = registry_of(100);
     let held: Vec<_> = (0..1000).map(|key| registry.get(&key)).collect();
-    assert_eq!((held.len(), registry.len()), (1000, 100));
+    assert_eq!((held.len(), registry.list().len()), (1000, 100));
 }
 
 #[test]
@@ -175,10 +177,10 @@ async fn when_all_are_open_a_flood_costs_only_one_of_them() {
     visit(&registry, 100..10_000);
     let open =
         registry.list().iter().filter(|(_, snapshot)| snapshot.state() == State::Open).count();
-    assert_eq!((open, registry.len()), (99, 100));
+    assert_eq!((open, registry.list().len()), (99, 100));
 
     trip(&registry, 10_000..20_000);
-    assert_eq!((registry.get(&19_999).state(), registry.len()), (State::Open, 100));
+    assert_eq!((registry.get(&19_999).state(), registry.list().len()), (State::Open, 100));
 }
 
 #[tokio::test(start_paused = true)]
@@ -199,7 +201,8 @@ async fn keys_that_tripped_and_never_came_back_make_room_after_an_hour() {
     let registry = registry_of(10);
     trip(&registry, 0..9);
     advance(secs(60)).await;
-    let _probe = registry.get(&0).try_acquire().unwrap().into_owned();
+    let probed = registry.get(&0);
+    let _probe = probed.try_acquire().unwrap();
 
     advance(secs(3599)).await;
     visit(&registry, 100..200);
@@ -251,6 +254,6 @@ fn the_limit_may_be_anything_but_zero() {
     for (limit, kept) in [(1, 1), (u32::MAX, 5)] {
         let registry = registry_of(limit);
         trip(&registry, 0..5);
-        assert_eq!(registry.len(), kept);
+        assert_eq!(registry.list().len(), kept);
     }
 }

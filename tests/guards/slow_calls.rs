@@ -10,13 +10,12 @@ use crate::support::*;
 #[tokio::test(start_paused = true)]
 async fn a_success_is_slow_from_exactly_the_limit() {
     for (took, state) in [(1999, State::Closed), (2000, State::Open)] {
-        let [borrowed, owned] = [(); 2].map(|()| touchy().slow_after(secs(2)).build());
+        let breaker = touchy().slow_after(secs(2)).build();
         advance(secs(9)).await;
-        let permits = (borrowed.try_acquire().unwrap(), owned.try_acquire().unwrap());
+        let permit = breaker.try_acquire().unwrap();
         advance(ms(took)).await;
-        permits.0.success();
-        permits.1.into_owned().success();
-        assert_eq!([borrowed.state(), owned.state()], [state; 2], "{took} ms");
+        permit.success();
+        assert_eq!(breaker.state(), state, "{took} ms");
     }
 }
 

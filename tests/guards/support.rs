@@ -80,10 +80,11 @@ impl Log {
         let log = self.clone();
         move |event| {
             let line = match event {
-                BreakerEvent::StateChanged { from, to, .. } => {
-                    format!("{} {from}>{to}", event.name())
+                BreakerEvent::StateChanged { name, from, to, .. } => {
+                    format!("{name} {from}>{to}")
                 }
-                _ => format!("{} rejected", event.name()),
+                BreakerEvent::Rejected { name, .. } => format!("{name} rejected"),
+                _ => panic!("unknown event {event:?}"),
             };
             log.push(line.trim_start());
         }

@@ -5,7 +5,7 @@ use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use crate::base::LOCKS_TAKEN;
-use crate::breaker::{BreakerEvent, CircuitBreaker, OwnedPermit, State, Trip};
+use crate::breaker::{BreakerEvent, CircuitBreaker, Permit, State, Trip};
 use crate::budget::RetryBudget;
 
 /// Asserts that the interleavings of `model` end in exactly these outcomes: none that is wrong,
@@ -50,11 +50,12 @@ impl Race {
     }
 }
 
-fn acquire(breaker: &CircuitBreaker) -> Option<OwnedPermit> {
-    breaker.try_acquire().ok().map(|permit| permit.into_owned())
+fn acquire(breaker: &CircuitBreaker) -> Option<Permit<'static>> {
+    // Loom's threads cannot borrow.
+    Box::leak(Box::new(breaker.clone())).try_acquire().ok()
 }
 
-fn permit(breaker: &CircuitBreaker) -> OwnedPermit {
+fn permit(breaker: &CircuitBreaker) -> Permit<'static> {
     acquire(breaker).unwrap()
 }
 

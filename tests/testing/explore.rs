@@ -37,6 +37,14 @@ fn three_attempts() -> Explorer<'static, Build, u8, u16, Output> {
     explorer(fixed(ms(50)).retries(2))
 }
 
+pub fn script_of(found: &Counterexample) -> String {
+    found.to_string().split_once("let script = ").unwrap().1.strip_suffix(';').unwrap().to_owned()
+}
+
+fn is_sample(report: &Report) -> bool {
+    report.to_string().contains("only a sample")
+}
+
 #[track_caller]
 fn counterexample(result: Result<Report, ExploreError>) -> Counterexample {
     match result {
@@ -102,11 +110,11 @@ async fn the_counterexample_is_the_shortest_and_its_script_plays_it_again() {
     // The search first meets 503, 503, 503, which takes 130 ms.
     let found = counterexample(three_attempts().never_longer_than(ms(129)).explore().await);
 
-    assert_eq!((found.attempts(), found.elapsed()), (2, ms(150)));
-    assert_eq!(found.property(), "never longer than 129ms");
-    assert_says(&found.timeline().to_string(), &["timed out; wait 50ms", "failed: 404"]);
+    let facts = ["\"never longer than 129ms\": it took 150ms", "after 2 attempts"];
+    assert_says(&found.to_string(), &facts);
+    assert_says(&found.to_string(), &["timed out; wait 50ms", "failed: 404"]);
     let code = "Script::new()\n    .hang()\n    .fail_after(Duration::from_millis(0), 404)";
-    assert_eq!(found.script(), code);
+    assert_eq!(script_of(&found), code);
 
     let script = Script::new().hang().fail_after(Duration::from_millis(0), 404);
     let chain = defer(|| script.call()).timeout_each(ms(100));
@@ -118,7 +126,7 @@ async fn the_counterexample_is_the_shortest_and_its_script_plays_it_again() {
 async fn of_equally_short_counterexamples_the_first_is_kept() {
     let found = counterexample(three_attempts().at_most_attempts(2).explore().await);
     let step = "\n    .fail_after(Duration::from_millis(10), 503)";
-    assert_eq!(found.script(), format!("Script::new(){}", step.repeat(3)));
+    assert_eq!(script_of(&found), format!("Script::new(){}", step.repeat(3)));
 }
 
 #[tokio::test(start_paused = true)]
@@ -127,7 +135,10 @@ async fn a_script_keeps_a_latency_that_is_no_whole_millisecond() {
     let explorer = explorer.succeed_after([Duration::from_micros(1500)], 7);
     let found =
         counterexample(explorer.always("instant", |run| run.elapsed() == ms(0)).explore().await);
-    assert_eq!(found.script(), "Script::new()\n    .succeed_after(Duration::new(0, 1500000), 7)");
+    assert_eq!(
+        script_of(&found),
+        "Script::new()\n    .succeed_after(Duration::new(0, 1500000), 7)"
+    );
 }
 
 #[tokio::test(start_paused = true)]
@@ -136,12 +147,12 @@ async fn a_depth_that_cuts_the_search_is_reported() {
         run.output().is_ok() || run.error_of(run.attempts().len() - 1) == Some(&404)
     });
     let report = report.explore().await.unwrap();
-    assert_eq!((report.cut_short(), report.is_exhaustive(), report.is_sample()), (8, false, false));
+    assert_eq!((report.is_exhaustive(), is_sample(&report)), (false, false));
     assert_says(&report.to_string(), &["not exhaustive: depth 3 cut 8 runs short"]);
 
     assert!(three_attempts().depth(3).explore().await.unwrap().is_exhaustive());
     let one_more = explorer(fixed(ms(50))).depth(3).at_most_attempts(3).explore().await;
-    assert_eq!(counterexample(one_more).attempts(), 4);
+    assert_says(&counterexample(one_more).to_string(), &["attempt 4"]);
 }
 
 #[tokio::test(start_paused = true)]
@@ -150,8 +161,7 @@ async fn unseeded_jitter_makes_a_sample_and_seeded_jitter_does_not() {
     let narrow = || fixed(ms(50)).jitter(0.02).retries(1);
     for _ in 0..20 {
         let report = explorer(narrow()).explore().await.unwrap();
-        assert!(report.is_sample() && !report.is_exhaustive());
-        assert_says(&report.to_string(), &["only a sample"]);
+        assert!(is_sample(&report) && !report.is_exhaustive());
         assert!(explorer(narrow().seed(1)).explore().await.unwrap().is_exhaustive());
     }
 }
@@ -162,7 +172,7 @@ async fn jitter_is_seen_in_an_observed_wait_that_the_total_always_cuts() {
         let chain = defer(move || script.call()).retry_when(|_| true, fixed(secs(9)).jitter(0.5));
         chain.timeout_total(secs(1)).observe("call", timeline)
     });
-    assert!(explorer.fail_after([ms(0)], 503).explore().await.unwrap().is_sample());
+    assert!(is_sample(&explorer.fail_after([ms(0)], 503).explore().await.unwrap()));
 }
 
 #[tokio::test(start_paused = true)]
@@ -177,7 +187,7 @@ async fn state_that_moves_a_start_makes_a_sample_although_the_busiest_run_repeat
         let _ = script.call().await;
     });
     let report = explorer.fail_after([ms(0)], 503).succeed_after([ms(0)], 7).explore().await;
-    assert!(report.unwrap().is_sample());
+    assert!(is_sample(&report.unwrap()));
 }
 
 #[tokio::test(start_paused = true)]

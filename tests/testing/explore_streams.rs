@@ -34,7 +34,7 @@ async fn a_silence_that_is_too_long_gives_a_script_that_repeats_it() {
         "{error}"
     );
     assert_eq!(
-        found.script(),
+        crate::explore::script_of(found),
         "Script::new()
     .connect_after(Duration::from_millis(10))
     .item_after(Duration::from_millis(10), 1)
@@ -72,6 +72,6 @@ async fn a_feed_that_never_ends_is_cut_at_the_depth_and_a_retried_error_is_found
         })
         .behaviours(Script::new().item_after(ms(0), 1).fail_after(ms(1), 404))
     };
-    assert_eq!(explorer().explore().await.unwrap().cut_short(), 1);
+    assert!(explorer().explore().await.unwrap().to_string().contains("cut 1 run short"));
     assert!(explorer().never_retries(404).explore().await.is_err());
 }

@@ -1,13 +1,14 @@
 use std::convert::Infallible;
-use std::time::Duration;
+use std::ops::Deref;
 use std::{fmt, io};
 
-use super::{Error, ErrorKind, Refusal, StopReason};
+use super::Error;
 
 /// A deadline, a guard or a cancellation ended a chain, rather than the operation's own error.
 ///
 /// It is an [`Error`] without the type parameter, so that the operation's error type can hold it.
-/// [`Error::into_inner`] makes one.
+/// [`Error::into_inner`] makes one. It dereferences to that error, whose kind is never
+/// [`Failed`](crate::ErrorKind::Failed).
 ///
 /// ```
 /// use persevere::{Error, ErrorKind, Interrupted, prelude::*};
@@ -36,49 +37,17 @@ impl Interrupted {
         Self(Box::new(error.map_failure(|failure| failure.to_string())))
     }
 
-    /// What ended the chain. It is never [`Failed`](ErrorKind::Failed).
-    pub fn kind(&self) -> ErrorKind {
-        self.0.kind()
-    }
-
-    /// How often the operation really started.
-    pub fn attempts(&self) -> u32 {
-        self.0.attempts()
-    }
-
-    /// The time from the chain's first poll to its end.
-    pub fn elapsed(&self) -> Duration {
-        self.0.elapsed()
-    }
-
-    /// See [`Error::stop_reason`].
-    pub fn stop_reason(&self) -> Option<StopReason> {
-        self.0.stop_reason()
-    }
-
-    /// Whether one of the chain's own deadlines passed.
-    pub fn is_timeout(&self) -> bool {
-        self.0.is_timeout()
-    }
-
-    /// Whether a guard refused the call before it started.
-    pub fn is_rejected(&self) -> bool {
-        self.0.is_rejected()
-    }
-
-    /// See [`Error::refusal`].
-    pub fn refusal(&self) -> Option<&Refusal> {
-        self.0.refusal()
-    }
-
-    /// See [`Error::retry_after`].
-    pub fn retry_after(&self) -> Option<Duration> {
-        self.0.retry_after()
-    }
-
     /// The text of the operation's latest own error.
     pub fn last_failure(&self) -> Option<&str> {
         self.0.last_failure().map(String::as_str)
+    }
+}
+
+impl Deref for Interrupted {
+    type Target = Error<String>;
+
+    fn deref(&self) -> &Error<String> {
+        &self.0
     }
 }
 

@@ -63,13 +63,12 @@ impl Refusal {
     ///
     /// This matters when the deadline was [propagated](crate::deadline) from an outer chain. That
     /// chain then reports a timeout, and not a failure of its operation.
-    #[must_use]
-    pub fn because_of_deadline(mut self) -> Self {
+    pub(crate) fn because_of_deadline(mut self) -> Self {
         Arc::make_mut(&mut self.text).is_for_deadline = true;
         self
     }
 
-    /// Whether the guard said [`because_of_deadline`](Self::because_of_deadline).
+    /// Whether a limit refused the call only because its wait would not end before the deadline.
     pub fn is_for_deadline(&self) -> bool {
         self.text.is_for_deadline
     }

@@ -59,15 +59,6 @@ pub enum BreakerEvent<'a> {
     },
 }
 
-impl<'a> BreakerEvent<'a> {
-    /// The breaker's name, or its key in a registry. Empty if it has neither.
-    pub fn name(&self) -> &'a str {
-        match self {
-            Self::StateChanged { name, .. } | Self::Rejected { name, .. } => name,
-        }
-    }
-}
-
 #[derive(Clone)]
 pub(super) struct Listener(Arc<dyn Fn(&BreakerEvent<'_>) + Send + Sync>);
 

@@ -49,7 +49,7 @@ pub use builder::CircuitBreakerBuilder;
 pub use class::Class;
 pub use handle::CircuitBreaker;
 pub use listener::BreakerEvent;
-pub use permit::{OwnedPermit, Permit};
+pub use permit::Permit;
 pub use registry::CircuitBreakers;
 pub use snapshot::{Snapshot, State};
 pub use trip::Trip;

@@ -56,22 +56,6 @@ impl Permit<'_> {
         self.breaker.record_failure(self.into_ticket(), &cause);
     }
 
-    /// Stops borrowing the breaker, so that the permit can be stored or moved into a task.
-    ///
-    /// ```
-    /// use persevere::breaker::{CircuitBreaker, State, Trip};
-    ///
-    /// let breaker = CircuitBreaker::builder(Trip::consecutive(1)).build();
-    /// let permit = breaker.try_acquire()?.into_owned();
-    /// std::thread::spawn(move || permit.failure("connection refused")).join().unwrap();
-    /// assert_eq!(breaker.state(), State::Open);
-    /// # Ok::<(), Box<dyn std::error::Error>>(())
-    /// ```
-    pub fn into_owned(self) -> OwnedPermit {
-        let started = self.started;
-        OwnedPermit { breaker: self.breaker.clone(), started, ticket: Some(self.into_ticket()) }
-    }
-
     /// Takes the ticket without releasing it.
     #[inline]
     fn into_ticket(self) -> Ticket {
@@ -90,65 +74,5 @@ impl fmt::Debug for Permit<'_> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let Self { breaker, ticket, .. } = self;
         f.debug_struct("Permit").field("breaker", breaker).field("ticket", ticket).finish()
-    }
-}
-
-/// A [`Permit`] that borrows nothing, from [`Permit::into_owned`].
-///
-/// ```
-/// use persevere::breaker::{CircuitBreaker, OwnedPermit, State, Trip};
-///
-/// /// A request that has been sent, and whose answer comes later.
-/// struct InFlight { id: u64, permit: OwnedPermit }
-///
-/// let breaker = CircuitBreaker::builder(Trip::consecutive(1)).build();
-/// let request = InFlight { id: 7, permit: breaker.try_acquire()?.into_owned() };
-///
-/// request.permit.failure(format!("request {} got no answer", request.id));
-/// assert_eq!(breaker.state(), State::Open);
-/// # Ok::<(), Box<dyn std::error::Error>>(())
-/// ```
-#[must_use = "a permit that is dropped records nothing"]
-pub struct OwnedPermit {
-    breaker: CircuitBreaker,
-    /// `None` once a result is recorded.
-    ticket: Option<Ticket>,
-    started: Option<Instant>,
-}
-
-impl OwnedPermit {
-    /// As [`Permit::success`].
-    pub fn success(mut self) {
-        if let Some(permit) = self.take() {
-            permit.success();
-        }
-    }
-
-    /// As [`Permit::failure`].
-    pub fn failure(mut self, cause: impl Display) {
-        if let Some(permit) = self.take() {
-            permit.failure(cause);
-        }
-    }
-
-    fn take(&mut self) -> Option<Permit<'_>> {
-        self.ticket.take().map(|ticket| Permit {
-            breaker: &self.breaker,
-            ticket,
-            started: self.started,
-        })
-    }
-}
-
-impl Drop for OwnedPermit {
-    fn drop(&mut self) {
-        drop(self.take());
-    }
-}
-
-impl fmt::Debug for OwnedPermit {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let Self { breaker, ticket, .. } = self;
-        f.debug_struct("OwnedPermit").field("breaker", breaker).field("ticket", ticket).finish()
     }
 }

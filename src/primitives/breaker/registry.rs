@@ -69,11 +69,6 @@ impl<K> CircuitBreakers<K> {
         Self { shared: Arc::new(Shared { limit, registry: Arc::default(), table }) }
     }
 
-    /// The settings that the next new breaker takes.
-    pub fn settings(&self) -> CircuitBreakerBuilder {
-        self.read().settings.clone()
-    }
-
     /// Replaces the settings for new breakers. Existing ones keep theirs until they are [`reset`](Self::reset).
     ///
     /// ```
@@ -101,16 +96,6 @@ impl<K> CircuitBreakers<K> {
     /// name in each [`BreakerEvent`] is the key's text.
     pub fn add_listener(&self, listener: impl Fn(&BreakerEvent<'_>) + Send + Sync + 'static) {
         self.shared.registry.listeners.add(Listener::new(listener));
-    }
-
-    /// How many keys have a breaker.
-    pub fn len(&self) -> u32 {
-        saturate(self.read().by_key.len())
-    }
-
-    /// Whether no key has a breaker.
-    pub fn is_empty(&self) -> bool {
-        self.len() == 0
     }
 
     fn read(&self) -> RwLockReadGuard<'_, Table<K>> {
@@ -201,10 +186,13 @@ impl<K> Clone for CircuitBreakers<K> {
 
 impl<K> fmt::Debug for CircuitBreakers<K> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let table = self.read();
+        let (settings, len) = (table.settings.clone(), table.by_key.len());
+        drop(table);
         f.debug_struct("CircuitBreakers")
-            .field("settings", &self.settings())
+            .field("settings", &settings)
             .field("limit", &self.shared.limit)
-            .field("len", &self.len())
+            .field("len", &len)
             .finish_non_exhaustive()
     }
 }

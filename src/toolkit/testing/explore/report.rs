@@ -6,7 +6,7 @@ use std::{
 };
 
 use super::{Run, run::Unfinished};
-use crate::testing::{Timeline, counted};
+use crate::testing::counted;
 
 /// The figures of an exploration in which every property held.
 ///
@@ -61,20 +61,12 @@ impl Report {
         self.most_attempts
     }
 
-    /// How many runs were stopped because they went on past the [`depth`](super::Explorer::depth).
-    pub fn cut_short(&self) -> u32 {
-        self.cut_short
-    }
-
-    /// Whether the same behaviours were seen to give different times, as unseeded jitter does.
-    ///
-    /// Runs that begin alike are compared, and the busiest is repeated 32 times. A random wait that
-    /// a deadline cuts every time shows only if the chain observes the timeline.
-    pub fn is_sample(&self) -> bool {
-        self.is_sample
-    }
-
     /// Whether the properties are proved for these behaviours: nothing was cut short or random.
+    ///
+    /// A run is cut short if it goes on past the [`depth`](super::Explorer::depth). To find what is
+    /// random, as unseeded jitter is, runs that begin alike are compared, and the busiest is repeated
+    /// 32 times. A random wait that a deadline cuts every time shows only if the chain observes the
+    /// timeline.
     pub fn is_exhaustive(&self) -> bool {
         self.cut_short == 0 && !self.is_sample
     }
@@ -186,6 +178,9 @@ impl std::error::Error for ExploreError {}
 
 /// A run that breaks a property. No such run has fewer attempts.
 ///
+/// It displays as the property, a timeline, and Rust code for the [`Script`](crate::testing::Script)
+/// that repeats the run. Values and errors are written there as `Debug` prints them.
+///
 /// ```
 /// # use {persevere::{prelude::*, schedule::*}, std::time::Duration};
 /// # fn secs(n: u64) -> Duration { Duration::from_secs(n) }
@@ -209,62 +204,26 @@ impl std::error::Error for ExploreError {}
 /// ```
 #[derive(Debug, Clone)]
 pub struct Counterexample {
-    property: String,
-    finding: String,
-    elapsed: Duration,
     pub(super) attempts: u32,
-    timeline: Timeline,
-    script: String,
+    text: String,
 }
 
 impl Counterexample {
-    /// The property that it breaks, such as `never longer than 8s`.
-    pub fn property(&self) -> &str {
-        &self.property
-    }
-
-    /// How long it ran.
-    pub fn elapsed(&self) -> Duration {
-        self.elapsed
-    }
-
-    /// How many attempts it started.
-    pub fn attempts(&self) -> u32 {
-        self.attempts
-    }
-
-    /// The timeline of the run.
-    pub fn timeline(&self) -> &Timeline {
-        &self.timeline
-    }
-
-    /// Rust code for the [`Script`](crate::testing::Script) that repeats it, to paste into a test.
-    ///
-    /// Values and errors are written as `Debug` prints them.
-    pub fn script(&self) -> &str {
-        &self.script
-    }
-
     pub(super) fn new<T: Clone + Debug, E: Clone + Debug, R>(
         property: String,
         finding: String,
         run: &Run<T, E, R>,
     ) -> Self {
-        let (elapsed, attempts) = (run.elapsed, run.attempt_count());
-        Self {
-            property,
-            finding,
-            elapsed,
-            attempts,
-            timeline: run.timeline(),
-            script: run.script(),
-        }
+        let (timeline, script) = (run.timeline(), run.script());
+        let text = format!(
+            "a run breaks \"{property}\": {finding}\n\n{timeline}\n\nlet script = {script};"
+        );
+        Self { attempts: run.attempt_count(), text }
     }
 }
 
 impl Display for Counterexample {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let Self { property, finding, timeline, script, .. } = self;
-        write!(f, "a run breaks \"{property}\": {finding}\n\n{timeline}\n\nlet script = {script};")
+        f.write_str(&self.text)
     }
 }

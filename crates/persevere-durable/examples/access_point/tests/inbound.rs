@@ -46,7 +46,7 @@ async fn the_backend_is_behind_a_single_breaker() {
     }
 
     assert_eq!(rig.peers.backend.mind().calls.len(), 2);
-    assert_eq!((rig.gateway.breakers.len(), rig.failures("backend")), (1, 2));
+    assert_eq!((rig.gateway.breakers.list().len(), rig.failures("backend")), (1, 2));
 }
 
 #[tokio::test]
