@@ -104,22 +104,7 @@ impl<O: Operator<Ok = T, Err = E, Shape = One>, T, E> Chain<O, T, E> {
 impl<O: Operator<Ok = T, Err = E, Shape = S>, T, E: Display, S> Chain<Stack<O, Breaker>, T, E, S> {
     /// Tells the [`circuit_breaker`](Self::circuit_breaker) directly above which of the
     /// operation's errors count against it. The caller gets the error whatever its class.
-    ///
-    /// ```
-    /// # use persevere::{prelude::*, schedule::*};
-    /// # #[tokio::main(flavor = "current_thread", start_paused = true)] async fn main() {
-    /// use persevere::breaker::{CircuitBreaker, Class, State, Trip};
-    ///
-    /// let breaker = CircuitBreaker::builder(Trip::consecutive(1)).build();
-    /// let result = defer(|| async { Err::<(), _>(404) })
-    ///     .circuit_breaker(&breaker)
-    ///     .classify(|&status| if status == 404 { Class::Success } else { Class::Failure })
-    ///     .await;
-    ///
-    /// assert_eq!(result.unwrap_err().into_failure(), Ok(404));
-    /// assert_eq!(breaker.state(), State::Closed);
-    /// # }
-    /// ```
+    /// [`Class`] has an example.
     #[doc(alias = "ShouldHandle")]
     pub fn classify<C: FnMut(&E) -> Class>(
         self,

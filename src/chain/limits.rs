@@ -60,37 +60,9 @@ impl<O: Operator<Ok = T, Err = E, Shape = S>, T, E, S> Chain<O, T, E, S> {
         self.guard(limiter.clone())
     }
 
-    /// Starts only with a permit from a [`Guard`] of your own.
+    /// Starts only with a permit from a [`Guard`] of your own. That trait has an example.
     ///
     /// The guard may be given by value, by reference or in an `Arc`.
-    ///
-    /// ```
-    /// # use persevere::prelude::*;
-    /// # #[tokio::main(flavor = "current_thread", start_paused = true)] async fn main() {
-    /// use persevere::{Guard, Refusal, guard::Outcome};
-    /// use std::future::{Ready, ready};
-    /// use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
-    ///
-    /// /// Allows a fixed number of attempts.
-    /// struct Quota(AtomicU32);
-    ///
-    /// impl<E> Guard<E> for Quota {
-    ///     type Permit = ();
-    ///     type Admit = Ready<Result<(), Refusal>>;
-    ///
-    ///     fn admit(&self, _: Option<tokio::time::Instant>) -> Self::Admit {
-    ///         let taken = self.0.fetch_update(Relaxed, Relaxed, |left| left.checked_sub(1));
-    ///         ready(taken.map(drop).map_err(|_| Refusal::new("quota", "it is spent")))
-    ///     }
-    ///
-    ///     fn finish(&self, (): (), _: Outcome<'_, E>) {}
-    /// }
-    ///
-    /// let quota = Quota(AtomicU32::new(1));
-    /// assert_eq!(defer(|| async { "ok" }).guard(&quota).await, Ok("ok"));
-    /// assert!(defer(|| async { "ok" }).guard(&quota).await.unwrap_err().is_rejected());
-    /// # }
-    /// ```
     #[inline]
     pub fn guard<G, A, P>(self, guard: G) -> Chain<Stack<O, Guarded<G, A, P>>, T, E, S>
     where

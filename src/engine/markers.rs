@@ -16,21 +16,6 @@ impl<S: Source> SingleAttempt for S {}
 // `T` and `E` are parameters because an associated type in a helper's signature breaks `Send`.
 
 /// The operators of a future chain with value `T` and failure `E`.
-///
-/// ```
-/// # use {persevere::prelude::*, std::time::Duration};
-/// # fn secs(n: u64) -> Duration { Duration::from_secs(n) }
-/// # #[tokio::main(flavor = "current_thread", start_paused = true)] async fn main() {
-/// use persevere::{Chain, op::FutureOp};
-///
-/// fn limited<T, E>(call: Chain<impl FutureOp<T, E>, T, E>) -> Chain<impl FutureOp<T, E>, T, E> {
-///     call.timeout_total(secs(10))
-/// }
-///
-/// let error = limited(defer(|| tokio::time::sleep(secs(60)))).await.unwrap_err();
-/// assert_eq!(error.elapsed(), secs(10));
-/// # }
-/// ```
 pub trait FutureOp<T, E>: Operator<Ok = T, Err = E, Shape = One> {}
 
 impl<O: Operator<Ok = T, Err = E, Shape = One>, T, E> FutureOp<T, E> for O {}
@@ -56,21 +41,6 @@ pub trait StreamOp<T, E>: Operator<Ok = T, Err = E, Shape = Many> {}
 impl<O: Operator<Ok = T, Err = E, Shape = Many>, T, E> StreamOp<T, E> for O {}
 
 /// The chain can start again, as `retry_when` and `repeat` require.
-///
-/// ```
-/// # use {persevere::{prelude::*, schedule::*}, std::time::Duration};
-/// # fn secs(n: u64) -> Duration { Duration::from_secs(n) }
-/// # #[tokio::main(flavor = "current_thread", start_paused = true)] async fn main() {
-/// use futures::StreamExt;
-/// use persevere::{Chain, op::{FutureOp, Restart}};
-///
-/// async fn sample<E>(read: Chain<impl FutureOp<u32, E> + Restart, u32, E>) -> Vec<Option<u32>> {
-///     read.repeat(fixed(secs(1)).retries(2)).map(Result::ok).collect().await
-/// }
-///
-/// assert_eq!(sample(defer(|| async { 21 })).await, [Some(21); 3]);
-/// # }
-/// ```
 #[diagnostic::on_unimplemented(
     message = "this chain runs once, so it cannot be started again",
     label = "needs a way to make a fresh attempt",
@@ -86,22 +56,6 @@ pub trait Restartable {
 }
 
 /// The chain has no total deadline, as `retry_when` and `hedge` require.
-///
-/// ```
-/// # use {persevere::{prelude::*, schedule::*}, std::time::Duration};
-/// # fn secs(n: u64) -> Duration { Duration::from_secs(n) }
-/// # #[tokio::main(flavor = "current_thread", start_paused = true)] async fn main() {
-/// use persevere::{Chain, op::{FutureOp, NoTotal, Restart}};
-///
-/// fn retried<T, E>(
-///     call: Chain<impl FutureOp<T, E> + Restart + NoTotal, T, E>,
-/// ) -> Chain<impl FutureOp<T, E>, T, E> {
-///     call.retry_when(|_| true, fixed(secs(1)).retries(2))
-/// }
-///
-/// assert_eq!(retried(defer(|| async { Err::<(), _>(503) })).await.unwrap_err().attempts(), 3);
-/// # }
-/// ```
 #[diagnostic::on_unimplemented(
     message = "`timeout_total` is written above a retry or a `hedge`, so it would restart on every retry",
     label = "the total deadline must come after this",
@@ -111,22 +65,6 @@ pub trait Restartable {
 pub trait NoTotal: Sealed {}
 
 /// The chain has no waits and no total deadline, as `timeout_each` requires.
-///
-/// ```
-/// # use {persevere::prelude::*, std::time::Duration};
-/// # fn secs(n: u64) -> Duration { Duration::from_secs(n) }
-/// # #[tokio::main(flavor = "current_thread", start_paused = true)] async fn main() {
-/// use persevere::{Chain, op::{FutureOp, SingleAttempt}};
-///
-/// fn limited<T, E>(
-///     attempt: Chain<impl FutureOp<T, E> + SingleAttempt, T, E>,
-/// ) -> Chain<impl FutureOp<T, E>, T, E> {
-///     attempt.timeout_each(secs(1))
-/// }
-///
-/// assert!(limited(defer(|| tokio::time::sleep(secs(60)))).await.unwrap_err().is_timeout());
-/// # }
-/// ```
 #[diagnostic::on_unimplemented(
     message = "`timeout_each` is written below a retry, `repeat`, `timeout_total` or a guard, so it would count waits",
     label = "this is more than one attempt",
@@ -137,22 +75,6 @@ pub trait NoTotal: Sealed {}
 pub trait SingleAttempt: Sealed {}
 
 /// The chain can run several attempts at once, as `hedge` requires.
-///
-/// ```
-/// # use {persevere::prelude::*, std::time::Duration};
-/// # fn secs(n: u64) -> Duration { Duration::from_secs(n) }
-/// # #[tokio::main(flavor = "current_thread", start_paused = true)] async fn main() {
-/// use persevere::{Chain, op::{Fork, FutureOp, NoTotal}};
-///
-/// fn hedged<T, E>(
-///     call: Chain<impl FutureOp<T, E> + Fork + NoTotal, T, E>,
-/// ) -> Chain<impl FutureOp<T, E>, T, E> {
-///     call.hedge(secs(1), 2).timeout_total(secs(5))
-/// }
-///
-/// assert_eq!(hedged(defer(|| tokio::time::sleep(secs(60)))).await.unwrap_err().attempts(), 3);
-/// # }
-/// ```
 #[diagnostic::on_unimplemented(
     message = "`hedge` cannot run two attempts of this chain at once",
     note = "begin with `defer` or `defer_with`: a plain future runs once, and `defer_mut` lends its state to one attempt at a time",

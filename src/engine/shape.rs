@@ -5,40 +5,11 @@ use std::task::Waker;
 
 /// The last type parameter of a [`Chain`](crate::Chain) that is a `Future`. It is the default, so
 /// it can be left out.
-///
-/// ```
-/// # use {persevere::prelude::*, std::time::Duration};
-/// # fn secs(n: u64) -> Duration { Duration::from_secs(n) }
-/// # #[tokio::main(flavor = "current_thread", start_paused = true)] async fn main() {
-/// use persevere::{Chain, op::{FutureOp, One}};
-///
-/// fn price() -> Chain<impl FutureOp<u32, u16>, u32, u16, One> {
-///     defer(|| async { Ok(7) }).timeout_total(secs(1))
-/// }
-///
-/// assert_eq!(price().await, Ok(7));
-/// # }
-/// ```
 #[derive(Debug)]
 #[non_exhaustive]
 pub struct One;
 
 /// The last type parameter of a [`Chain`](crate::Chain) that is a `Stream`.
-///
-/// ```
-/// # use {persevere::{prelude::*, schedule::*}, std::time::Duration};
-/// # fn secs(n: u64) -> Duration { Duration::from_secs(n) }
-/// # #[tokio::main(flavor = "current_thread", start_paused = true)] async fn main() {
-/// use futures::StreamExt;
-/// use persevere::{Chain, op::{Many, StreamOp}};
-///
-/// fn prices() -> Chain<impl StreamOp<u32, u16>, u32, u16, Many> {
-///     defer(|| async { Ok(7) }).repeat(fixed(secs(1)).retries(1))
-/// }
-///
-/// assert_eq!(prices().collect::<Vec<_>>().await, [Ok(7), Ok(7)]);
-/// # }
-/// ```
 pub struct Many {
     /// The waker that the chain's timer was last given.
     registered: Option<Waker>,

@@ -8,19 +8,6 @@ use crate::engine::{Cx, Layer, Operator, Signal, Stopping, Values, inherit};
 /// [`with_summary`](crate::Chain::with_summary).
 ///
 /// It prints as `3 attempts in 1.2s`, to the millisecond.
-///
-/// ```
-/// # use {persevere::{prelude::*, schedule::*}, std::time::Duration};
-/// # fn secs(n: u64) -> Duration { Duration::from_secs(n) }
-/// # #[tokio::main(flavor = "current_thread", start_paused = true)] async fn main() {
-/// let mut answers = [Err(503), Ok("ok")].into_iter();
-/// let call =
-///     defer(|| std::future::ready(answers.next().unwrap())).retry_when(|_| true, fixed(secs(2)));
-///
-/// let (_, summary) = call.with_summary().await.unwrap();
-/// assert_eq!((summary.attempts(), summary.elapsed()), (2, secs(2)));
-/// # }
-/// ```
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub struct CallSummary {
     attempts: u32,

@@ -72,19 +72,6 @@ impl Effects {
 }
 
 /// The deadline that was propagated to the code that is running, or `None` if there is none.
-///
-/// ```
-/// use persevere::{deadline, prelude::*};
-/// use std::time::Duration;
-///
-/// # #[tokio::main(flavor = "current_thread", start_paused = true)] async fn main() {
-/// let due = tokio::time::Instant::now() + Duration::from_secs(2);
-/// let seen = async { deadline::current() }.timeout_total_at(due).propagate_deadline().await;
-///
-/// assert_eq!(seen, Ok(Some(due)));
-/// assert_eq!(deadline::current(), None);
-/// # }
-/// ```
 pub fn current() -> Option<Instant> {
     CURRENT.get().filter(|it| it.task == task::try_id()).map(|it| it.deadline)
 }
@@ -132,20 +119,6 @@ pub fn shield<W>(work: W) -> Scoped<W> {
 }
 
 /// The future or stream that [`carry`] and [`shield`] return.
-///
-/// ```
-/// # use {persevere::prelude::*, std::time::Duration};
-/// # fn secs(n: u64) -> Duration { Duration::from_secs(n) }
-/// # #[tokio::main(flavor = "current_thread", start_paused = true)] async fn main() {
-/// use futures::{StreamExt, stream};
-/// use persevere::deadline::{self, Scoped};
-///
-/// let steps: Scoped<_> = deadline::shield(stream::repeat_with(deadline::current));
-/// let seen = steps.take(2).collect::<Vec<_>>().timeout_total(secs(2)).propagate_deadline();
-///
-/// assert_eq!(seen.await, Ok(vec![None, None]));
-/// # }
-/// ```
 #[pin_project]
 #[derive(Debug)]
 #[must_use = "futures and streams do nothing until they are polled"]

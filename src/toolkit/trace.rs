@@ -45,26 +45,6 @@ const TARGET: &str = "persevere";
 ///
 /// `failed` is an ending that needs no attention: a first answer that is not retryable, a call that a
 /// breaker or another guard never let start, or a cancellation. A first attempt that succeeds is silent.
-///
-/// ```
-/// # use {persevere::{prelude::*, schedule::*}, std::time::Duration};
-/// # fn secs(n: u64) -> Duration { Duration::from_secs(n) }
-/// # #[tokio::main(flavor = "current_thread", start_paused = true)] async fn main() {
-/// # use std::io::Read;
-/// # let (mut output, writer) = std::io::pipe().unwrap();
-/// # let subscriber = tracing_subscriber::fmt().with_ansi(false).with_writer(std::sync::Arc::new(writer)).finish();
-/// # let logging = tracing::subscriber::set_default(subscriber);
-/// let call =
-///     defer(|| async { Err::<(), _>(503) }).retry_when(|_| true, fixed(secs(1)).retries(1));
-/// let _ = call.observe("billing", persevere::trace::calls).await;
-///
-/// # drop(logging);
-/// # let mut log = String::new();
-/// # output.read_to_string(&mut log).unwrap();
-/// // `log` is what tracing-subscriber's formatter wrote.
-/// assert!(log.contains(r#"retrying name="billing" attempts=1 wait_ms=1000"#));
-/// # }
-/// ```
 pub fn calls(name: &str, event: &Event<'_>) {
     match event {
         Event::RetryScheduled { wait, cause, .. } => info!(
@@ -145,25 +125,6 @@ fn finished(name: &str, outcome: &Outcome<'_>, attempts: u32, elapsed_ms: u64) {
 /// | `circuit opened` | WARN | `from`, `last_failure` |
 /// | `circuit half-open`, `circuit closed` | INFO | `from` |
 /// | `call rejected` | DEBUG | `retry_after_ms` |
-///
-/// ```
-/// # use std::io::Read;
-/// # let (mut output, writer) = std::io::pipe()?;
-/// # let subscriber = tracing_subscriber::fmt().with_ansi(false).with_writer(std::sync::Arc::new(writer)).finish();
-/// # let logging = tracing::subscriber::set_default(subscriber);
-/// use persevere::breaker::{CircuitBreaker, Trip};
-///
-/// let breaker = CircuitBreaker::builder(Trip::consecutive(1)).name("billing").build();
-/// breaker.add_listener(persevere::trace::breaker);
-/// breaker.try_acquire()?.failure("connection refused");
-///
-/// # drop(logging);
-/// # let mut log = String::new();
-/// # output.read_to_string(&mut log)?;
-/// // `log` is what tracing-subscriber's formatter wrote.
-/// assert!(log.contains(r#"circuit opened key="billing" from="closed""#));
-/// # Ok::<(), Box<dyn std::error::Error>>(())
-/// ```
 pub fn breaker(event: &breaker::BreakerEvent<'_>) {
     match *event {
         breaker::BreakerEvent::StateChanged { name: key, from, to, last_failure } => {

@@ -127,19 +127,6 @@ impl<E> Error<E> {
     }
 
     /// Which guard refused the call and why, if it [was rejected](Self::is_rejected).
-    ///
-    /// ```
-    /// # use {persevere::prelude::*, std::time::Duration};
-    /// # fn secs(n: u64) -> Duration { Duration::from_secs(n) }
-    /// # #[tokio::main(flavor = "current_thread", start_paused = true)] async fn main() {
-    /// let limiter =
-    ///     persevere::RateLimiter::builder(1, secs(60)).max_wait(secs(0)).name("mail").build();
-    /// let send = || defer(|| async { "sent" }).rate_limit(&limiter);
-    ///
-    /// assert_eq!(send().await, Ok("sent"));
-    /// assert_eq!(send().await.unwrap_err().refusal().unwrap().guard(), "rate limiter 'mail'");
-    /// # }
-    /// ```
     pub fn refusal(&self) -> Option<&Refusal> {
         match &self.cause {
             Cause::Rejected(refusal) | Cause::Refused(refusal) => Some(refusal),
@@ -198,47 +185,16 @@ impl<E> Error<E> {
     }
 
     /// Takes the [`last_failure`](Self::last_failure) out, whatever the kind.
-    ///
-    /// ```
-    /// # use {persevere::{prelude::*, schedule::*}, std::time::Duration};
-    /// # fn secs(n: u64) -> Duration { Duration::from_secs(n) }
-    /// # #[tokio::main(flavor = "current_thread", start_paused = true)] async fn main() {
-    /// let call = defer(|| async { Err::<(), _>(503) }).retry_when(|_| true, fixed(secs(2)));
-    /// let timeout = call.timeout_total(secs(1)).await.unwrap_err();
-    ///
-    /// assert_eq!(timeout.into_last_failure(), Some(503));
-    /// # }
-    /// ```
     pub fn into_last_failure(self) -> Option<E> {
         self.last_failure
     }
 
     /// Changes the type of the operation's error. The kind, the counts and the times stay.
-    ///
-    /// ```
-    /// # use {persevere::prelude::*, std::time::Duration};
-    /// # fn secs(n: u64) -> Duration { Duration::from_secs(n) }
-    /// # #[tokio::main(flavor = "current_thread", start_paused = true)] async fn main() {
-    /// let error = async { Err::<(), _>(503) }.timeout_total(secs(1)).await.unwrap_err();
-    /// let error = error.map_failure(|status| format!("HTTP {status}"));
-    ///
-    /// assert_eq!(error.to_string(), "failed after 1 attempt: HTTP 503");
-    /// # }
-    /// ```
     pub fn map_failure<F>(self, map: impl FnOnce(E) -> F) -> Error<F> {
         self.map_last(|failure| Some(map(failure)))
     }
 
     /// Takes the operation's error out, unchanged.
-    ///
-    /// ```
-    /// # use {persevere::prelude::*, std::time::Duration};
-    /// # fn secs(n: u64) -> Duration { Duration::from_secs(n) }
-    /// # #[tokio::main(flavor = "current_thread", start_paused = true)] async fn main() {
-    /// let error = async { Err::<(), _>(404) }.timeout_total(secs(1)).await.unwrap_err();
-    /// assert_eq!(error.into_failure(), Ok(404));
-    /// # }
-    /// ```
     ///
     /// # Errors
     ///

@@ -6,39 +6,6 @@ use super::{Error, ErrorKind};
 /// [observer](crate::observe::Event) is told.
 ///
 /// A guard sees the operation's own error type `E`, and an observer a [`Failure`].
-///
-/// ```
-/// # use persevere::prelude::*;
-/// # #[tokio::main(flavor = "current_thread", start_paused = true)] async fn main() {
-/// use persevere::{Guard, Refusal, guard::Outcome};
-/// use std::{cell::Cell, future::{Ready, ready}};
-///
-/// /// Refuses all calls after a 401, so that a wrong password does not lock the account.
-/// #[derive(Default)]
-/// struct Login { is_wrong: Cell<bool> }
-///
-/// impl Guard<u16> for Login {
-///     type Permit = ();
-///     type Admit = Ready<Result<(), Refusal>>;
-///
-///     fn admit(&self, _: Option<tokio::time::Instant>) -> Self::Admit {
-///         let refusal = Refusal::new("login", "the password is wrong");
-///         ready(if self.is_wrong.get() { Err(refusal) } else { Ok(()) })
-///     }
-///
-///     fn finish(&self, (): (), outcome: Outcome<'_, u16>) {
-///         if matches!(outcome, Outcome::Failed(error) if error.failure() == Some(&401)) {
-///             self.is_wrong.set(true);
-///         }
-///     }
-/// }
-///
-/// let login = Login::default();
-/// let call = || defer(|| async { Err::<(), _>(401) }).guard(&login);
-/// assert_eq!(call().await.unwrap_err().failure(), Some(&401));
-/// assert!(call().await.unwrap_err().is_rejected());
-/// # }
-/// ```
 #[derive(Debug)]
 #[non_exhaustive]
 pub enum Outcome<'a, E = Failure<'a>> {

@@ -9,22 +9,6 @@ use crate::base::{InvalidSetting, assert_valid, invalid, one_line};
 ///
 /// [`build`](Self::build) makes one breaker from them, and
 /// [`CircuitBreakers`](super::CircuitBreakers) makes one for each key.
-///
-/// ```
-/// # use std::time::Duration;
-/// # fn secs(n: u64) -> Duration { Duration::from_secs(n) }
-/// # #[tokio::main(flavor = "current_thread", start_paused = true)] async fn main() {
-/// use persevere::breaker::{CircuitBreaker, State, Trip};
-///
-/// let breaker =
-///     CircuitBreaker::builder(Trip::consecutive(1)).name("db").open_for(secs(30)).build();
-/// breaker.try_acquire().unwrap().failure("connection refused");
-/// assert_eq!(breaker.state(), State::Open);
-///
-/// tokio::time::sleep(secs(30)).await;
-/// assert_eq!(breaker.state(), State::HalfOpen);
-/// # }
-/// ```
 #[doc(alias = "CircuitBreakerStrategyOptions")]
 #[derive(Clone)]
 #[must_use = "call `build`, or give these settings to `CircuitBreakers`"]

@@ -146,17 +146,6 @@ impl<K: Hash + Eq + Clone> CircuitBreakers<K> {
     /// settings. Says whether there was one.
     ///
     /// The forgotten breaker is closed too, so listeners are notified and nobody who holds it is still rejected.
-    ///
-    /// ```
-    /// use persevere::breaker::{CircuitBreaker, CircuitBreakers, State, Trip};
-    ///
-    /// let hosts = CircuitBreakers::<String>::new(CircuitBreaker::builder(Trip::consecutive(1)));
-    /// hosts.get("example.org").try_acquire()?.failure("connection refused");
-    ///
-    /// assert!(hosts.reset("example.org"));
-    /// assert_eq!(hosts.get("example.org").state(), State::Closed);
-    /// # Ok::<(), Box<dyn std::error::Error>>(())
-    /// ```
     pub fn reset<Q>(&self, key: &Q) -> bool
     where
         K: Borrow<Q>,

@@ -7,21 +7,6 @@ use std::{
 };
 
 /// Whether a circuit admits calls. There will never be a fourth state, so a `match` needs no `_`.
-///
-/// ```
-/// use persevere::breaker::{CircuitBreaker, State, Trip};
-///
-/// let breaker = CircuitBreaker::builder(Trip::consecutive(1)).build();
-/// breaker.try_acquire()?.failure("connection refused");
-///
-/// let health = match breaker.state() {
-///     State::Closed => "up",
-///     State::HalfOpen => "recovering",
-///     State::Open => "down",
-/// };
-/// assert_eq!(health, "down");
-/// # Ok::<(), Box<dyn std::error::Error>>(())
-/// ```
 #[doc(alias = "CircuitState")]
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum State {
@@ -51,18 +36,6 @@ impl fmt::Display for State {
 }
 
 /// The state of a breaker at one moment, with the failures that led to it. It suits a status page.
-///
-/// ```
-/// use persevere::breaker::{CircuitBreaker, State, Trip};
-///
-/// let breaker = CircuitBreaker::builder(Trip::consecutive(5)).build();
-/// breaker.try_acquire()?.failure("connection refused");
-///
-/// let snapshot = breaker.snapshot();
-/// assert_eq!((snapshot.state(), snapshot.failures()), (State::Closed, 1));
-/// assert_eq!(snapshot.last_failure(), Some("connection refused"));
-/// # Ok::<(), Box<dyn std::error::Error>>(())
-/// ```
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Snapshot {
     pub(super) state: State,

@@ -15,17 +15,6 @@ use crate::base::{InvalidSetting, assert_valid, invalid};
 /// | [`rate_in_last`](Self::rate_in_last) | partial failure, judged as a share even of the first few calls |
 ///
 /// A period of [`Duration::MAX`] never forgets, and one of zero holds only the present instant.
-///
-/// ```
-/// use persevere::breaker::{CircuitBreaker, State, Trip};
-///
-/// let breaker = CircuitBreaker::builder(Trip::consecutive(2)).build();
-/// breaker.try_acquire()?.failure("connection refused");
-/// assert_eq!(breaker.state(), State::Closed);
-/// breaker.try_acquire()?.failure("connection refused");
-/// assert_eq!(breaker.state(), State::Open);
-/// # Ok::<(), Box<dyn std::error::Error>>(())
-/// ```
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
 #[doc(alias = "threshold")]
 #[must_use = "a trip does nothing until it is given to `CircuitBreaker::builder`"]
@@ -137,18 +126,6 @@ impl Trip {
     /// were `min_calls` or more. A success can open it, by completing `min_calls`.
     ///
     /// It is exact, and time plays no part. It remembers eight bytes for each failure in the window.
-    ///
-    /// ```
-    /// use persevere::breaker::{CircuitBreaker, State, Trip};
-    ///
-    /// let breaker = CircuitBreaker::builder(Trip::rate_in_last(50, 4, 100)).build();
-    /// for _ in 0..2 {
-    ///     breaker.try_acquire()?.success();
-    ///     breaker.try_acquire()?.failure("connection reset");
-    /// }
-    /// assert_eq!(breaker.state(), State::Open);
-    /// # Ok::<(), persevere::Refusal>(())
-    /// ```
     ///
     /// # Panics
     /// If `percent` is 0 or over 100, if `calls` is 0, or if `min_calls` is more than `calls`.

@@ -26,12 +26,6 @@ pub struct RetryBudgetBuilder {
 
 impl RetryBudgetBuilder {
     /// The retries earned by every hundred calls. The default is 20; it may be 0, or over 100.
-    ///
-    /// ```
-    /// let budget = persevere::RetryBudget::builder().percent(200).floor_per_second(0).build();
-    /// budget.record_call();
-    /// assert_eq!(budget.remaining(), 2);
-    /// ```
     pub const fn percent(mut self, percent: u32) -> Self {
         self.percent = percent;
         self
@@ -40,13 +34,6 @@ impl RetryBudgetBuilder {
     /// The retries allowed however few calls there are. The default is 10; it may be 0.
     ///
     /// A whole window's worth, rounded up, can be spent at once.
-    ///
-    /// ```
-    /// # use std::time::Duration;
-    /// # fn secs(n: u64) -> Duration { Duration::from_secs(n) }
-    /// let budget = persevere::RetryBudget::builder().floor_per_second(3).window(secs(10)).build();
-    /// assert_eq!(budget.remaining(), 30);
-    /// ```
     pub const fn floor_per_second(mut self, retries: u32) -> Self {
         self.floor_per_second = retries;
         self

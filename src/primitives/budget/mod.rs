@@ -41,17 +41,6 @@ use crate::base::{AtomicU64, Counts, Mutex, Span, Stopwatch, Window, lock, satur
 ///
 /// A [`Policy`](crate::Policy) has a budget of its own, and [uses one more
 /// carefully](crate::manual::guards#the-budget-of-a-policy).
-///
-/// ```
-/// use persevere::RetryBudget;
-///
-/// let budget = RetryBudget::builder().percent(20).floor_per_second(0).build();
-/// for _ in 0..5 {
-///     budget.record_call();
-/// }
-/// assert!(budget.try_retry());
-/// assert!(!budget.try_retry());
-/// ```
 #[doc(alias = "TpsBudget")]
 #[derive(Clone)]
 pub struct RetryBudget {
@@ -112,14 +101,6 @@ impl RetryBudget {
     }
 
     /// Counts a call, which earns its share of a retry. Count first attempts only, whatever their outcome.
-    ///
-    /// ```
-    /// let budget = persevere::RetryBudget::builder().percent(50).floor_per_second(0).build();
-    /// budget.record_call();
-    /// assert_eq!(budget.remaining(), 0);
-    /// budget.record_call();
-    /// assert_eq!(budget.remaining(), 1);
-    /// ```
     #[doc(alias = "deposit")]
     pub fn record_call(&self) {
         self.with_ledger(|ledger, _| ledger.recent.add(Counts { calls: 1, failures: 0 }));

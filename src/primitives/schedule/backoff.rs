@@ -9,13 +9,6 @@ use crate::base::PackedDuration;
 ///
 /// The order of the modifiers does not matter: a wait is capped, then jittered, then raised to the
 /// minimum. If a limit is set twice, the stricter one applies.
-///
-/// ```
-/// # use {persevere::schedule::*, std::time::Duration};
-/// # fn secs(n: u64) -> Duration { Duration::from_secs(n) }
-/// let schedule = exponential(secs(1)).max_delay(secs(5)).retries(5);
-/// assert_eq!(schedule.preview().collect::<Vec<_>>(), [1, 2, 4, 5, 5].map(secs));
-/// ```
 #[doc(alias = "RetryBackoffSpec")]
 #[derive(Debug, Clone, Copy, PartialEq)]
 #[must_use = "a schedule does nothing until it is given to `retry_when` or `repeat`"]

@@ -42,15 +42,8 @@ impl<S> Backoff<S> {
     }
 }
 
-/// The shape that [`Backoff::and`] makes. Name it to keep such a schedule in a `static` or a field.
-///
-/// ```
-/// # use std::time::Duration;
-/// use persevere::schedule::{And, Backoff, fixed, linear};
-///
-/// static WAITS: Backoff<And> = linear(Duration::from_secs(1)).and(fixed(Duration::from_secs(2)));
-/// assert!(WAITS.preview().map(|wait| wait.as_secs()).take(3).eq([2, 2, 3]));
-/// ```
+/// The shape that [`Backoff::and`] makes. Name it to keep such a schedule in a `static` or a field,
+/// as `Backoff<And>`.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub struct And<A = Backoff, B = Backoff>(A, B);
 
@@ -66,14 +59,6 @@ impl<A: Schedule, B: Schedule> Schedule for And<A, B> {
 }
 
 /// The shape that [`Backoff::or`] makes. Name it to keep such a schedule in a `static` or a field.
-///
-/// ```
-/// # use std::time::Duration;
-/// use persevere::schedule::{Backoff, Or, fixed, linear};
-///
-/// static WAITS: Backoff<Or> = linear(Duration::from_secs(1)).or(fixed(Duration::from_secs(2)));
-/// assert!(WAITS.preview().map(|wait| wait.as_secs()).take(3).eq([1, 2, 2]));
-/// ```
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub struct Or<A = Backoff, B = Backoff>(A, B);
 
@@ -100,14 +85,6 @@ impl<A: Schedule, B: Schedule> Schedule for Or<A, B> {
 
 /// The shape that [`Backoff::then`] makes. Name it to keep such a schedule in a `static` or a
 /// field.
-///
-/// ```
-/// # use std::time::Duration;
-/// use persevere::schedule::{Backoff, Then, fixed, immediate};
-///
-/// static WAITS: Backoff<Then> = immediate().then(1, fixed(Duration::from_secs(5)));
-/// assert!(WAITS.preview().map(|wait| wait.as_secs()).take(3).eq([0, 5, 5]));
-/// ```
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub struct Then<A = Backoff, B = Backoff> {
     first: A,

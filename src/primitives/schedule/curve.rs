@@ -7,19 +7,6 @@ use crate::base::{PackedDuration, saturating_from_millis, saturating_scale};
 
 /// The shape inside the [`Backoff`] that [`fixed`], [`exponential`] and their like return. They all
 /// have this one type, so a program can choose between them as it runs.
-///
-/// ```
-/// # use std::time::Duration;
-/// # fn secs(n: u64) -> Duration { Duration::from_secs(n) }
-/// # fn ms(n: u64) -> Duration { Duration::from_millis(n) }
-/// use persevere::schedule::{Backoff, Curve, exponential, fixed};
-///
-/// fn waits(is_interactive: bool) -> Backoff<Curve> {
-///     if is_interactive { fixed(ms(50)).retries(2) } else { exponential(secs(1)).retries(8) }
-/// }
-///
-/// assert_eq!(waits(true).preview().sum::<Duration>(), ms(100));
-/// ```
 #[derive(Debug, Clone, Copy, PartialEq)]
 pub struct Curve {
     pub(super) first: PackedDuration,

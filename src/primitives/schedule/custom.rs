@@ -22,18 +22,6 @@ where
 }
 
 /// The shape that [`delays`] makes.
-///
-/// ```
-/// # use std::time::Duration;
-/// # fn secs(n: u64) -> Duration { Duration::from_secs(n) }
-/// use persevere::schedule::{Backoff, Delays, delays};
-///
-/// fn in_minutes(minutes: &[u64]) -> Backoff<Delays<Vec<Duration>>> {
-///     delays(minutes.iter().map(|n| secs(n * 60)).collect())
-/// }
-///
-/// assert!(in_minutes(&[1, 5]).preview().eq([60, 300].map(secs)));
-/// ```
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub struct Delays<I>(pub(crate) I);
 

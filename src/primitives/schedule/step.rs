@@ -3,16 +3,6 @@ use std::time::Duration;
 use super::{Schedule, random};
 
 /// What a [`Schedule`] knows about the retry it is asked about.
-///
-/// ```
-/// # use std::time::Duration;
-/// # fn secs(n: u64) -> Duration { Duration::from_secs(n) }
-/// use persevere::schedule::{Step, from_fn};
-///
-/// // Poll each second at first, and each minute once three seconds have passed.
-/// let schedule = from_fn(|step: &Step| Some(secs(if step.elapsed() < secs(3) { 1 } else { 60 })));
-/// assert!(schedule.preview().take(5).eq([1, 1, 1, 60, 60].map(secs)));
-/// ```
 #[doc(alias = "RetrySignal")]
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub struct Step {

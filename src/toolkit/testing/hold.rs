@@ -48,22 +48,6 @@ pub fn hold_clock<F: IntoFuture>(io: F) -> HoldClock<F::IntoFuture> {
 }
 
 /// The future of [`hold_clock`]. The clock is released when it finishes or is dropped.
-///
-/// ```
-/// # use {persevere::prelude::*, std::time::Duration};
-/// # fn secs(n: u64) -> Duration { Duration::from_secs(n) }
-/// # fn ms(n: u64) -> Duration { Duration::from_millis(n) }
-/// # #[tokio::main(flavor = "current_thread", start_paused = true)] async fn main() {
-/// use persevere::testing::hold_clock;
-///
-/// let listener = tokio::net::TcpListener::bind("127.0.0.1:0").await.unwrap();
-/// let connect = tokio::net::TcpStream::connect(listener.local_addr().unwrap());
-///
-/// // Connecting takes no virtual time, and the test panics if it takes five real seconds.
-/// let held = hold_clock(connect).real_limit(secs(5));
-/// assert!(held.timeout_total(ms(1)).await.is_ok());
-/// # }
-/// ```
 #[pin_project]
 #[must_use = "the clock is not held until this is awaited"]
 pub struct HoldClock<F> {

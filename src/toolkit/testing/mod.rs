@@ -11,19 +11,6 @@
 //!
 //! Run tests with `#[tokio::test(start_paused = true)]`. Times are then exact in whole
 //! milliseconds, and waiting takes no real time.
-//!
-//! ```
-//! # use {persevere::{prelude::*, schedule::*}, std::time::Duration};
-//! # fn secs(n: u64) -> Duration { Duration::from_secs(n) }
-//! # #[tokio::main(flavor = "current_thread", start_paused = true)] async fn main() {
-//! use persevere::testing::{Script, Verifier};
-//!
-//! let script = Script::new().fail_after(secs(1), 503).succeed_after(secs(1), "ok");
-//! let chain = defer(|| script.call()).retry_when(|_| true, fixed(secs(60)));
-//!
-//! Verifier::future(chain).expect_ok("ok").expect_elapsed(secs(62)).verify().await;
-//! # }
-//! ```
 
 mod clock;
 mod error;

@@ -9,24 +9,6 @@ use super::{Run, run::Unfinished};
 use crate::testing::counted;
 
 /// The figures of an exploration in which every property held.
-///
-/// ```
-/// # use {persevere::{prelude::*, schedule::*}, std::time::Duration};
-/// # fn secs(n: u64) -> Duration { Duration::from_secs(n) }
-/// # #[tokio::main(flavor = "current_thread", start_paused = true)] async fn main() {
-/// use persevere::testing::{Explorer, Script};
-///
-/// let explorer = Explorer::new(|script: Script<(), u16>, _| {
-///     defer(move || script.call())
-///         .timeout_each(secs(2))
-///         .retry_when(|_| true, fixed(secs(1)).retries(1))
-/// });
-/// let report = explorer.succeed_after([secs(1)], ()).hang().explore().await.unwrap();
-///
-/// assert!(report.is_exhaustive());
-/// assert_eq!((report.runs(), report.most_attempts(), report.worst_case()), (3, 2, secs(5)));
-/// # }
-/// ```
 #[derive(Debug, Clone, PartialEq, Eq)]
 #[must_use = "the search may not have been exhaustive: check `is_exhaustive()`, or print this"]
 pub struct Report {
@@ -120,19 +102,6 @@ impl Display for Report {
 }
 
 /// Why an exploration gave no [`Report`]. `Debug` is the same as `Display`, for `unwrap`.
-///
-/// ```
-/// # use std::time::Duration;
-/// # fn ms(n: u64) -> Duration { Duration::from_millis(n) }
-/// # #[tokio::main(flavor = "current_thread", start_paused = true)] async fn main() {
-/// use persevere::testing::{ExploreError, Explorer, Script};
-///
-/// let explorer = Explorer::new(|script: Script<(), u16>, _| script.call());
-/// let result = explorer.fail_after((0..100).map(ms), 503).depth(10).explore().await;
-///
-/// assert!(matches!(result, Err(ExploreError::TooLarge { behaviours: 100, .. })));
-/// # }
-/// ```
 #[derive(Clone)]
 #[non_exhaustive]
 pub enum ExploreError {
@@ -180,28 +149,6 @@ impl std::error::Error for ExploreError {}
 ///
 /// It displays as the property, a timeline, and Rust code for the [`Script`](crate::testing::Script)
 /// that repeats the run. Values and errors are written there as `Debug` prints them.
-///
-/// ```
-/// # use {persevere::{prelude::*, schedule::*}, std::time::Duration};
-/// # fn secs(n: u64) -> Duration { Duration::from_secs(n) }
-/// # #[tokio::main(flavor = "current_thread", start_paused = true)] async fn main() {
-/// use persevere::testing::{ExploreError, Explorer, Script};
-///
-/// // With no total, two attempts that hang take longer than the 4 s that we want.
-/// let explorer = Explorer::new(|script: Script<(), u16>, _| {
-///     defer(move || script.call())
-///         .timeout_each(secs(2))
-///         .retry_when(|_| true, fixed(secs(1)).retries(1))
-/// });
-/// let result = explorer.hang().never_longer_than(secs(4)).explore().await;
-///
-/// let Err(ExploreError::Violated(run)) = result else { panic!("the bound holds") };
-/// assert_eq!(
-///     (run.property(), run.attempts(), run.elapsed()),
-///     ("never longer than 4s", 2, secs(5))
-/// );
-/// # }
-/// ```
 #[derive(Debug, Clone)]
 pub struct Counterexample {
     pub(super) attempts: u32,

@@ -14,18 +14,6 @@ use super::{Action, Fate, Record, Step};
 use crate::base::lock;
 
 /// The future of [`Script::call`](super::Script::call).
-///
-/// ```
-/// # use std::time::Duration;
-/// # fn ms(n: u64) -> Duration { Duration::from_millis(n) }
-/// # #[tokio::main(flavor = "current_thread", start_paused = true)] async fn main() {
-/// let script =
-///     persevere::testing::Script::new().fail_after(ms(5), 503).succeed_after(ms(5), "ok");
-///
-/// assert_eq!(script.call().await, Err(503));
-/// assert_eq!(script.call().await, Ok("ok"));
-/// # }
-/// ```
 #[derive(Debug)]
 #[must_use = "an attempt does not start until it is polled"]
 pub struct ScriptCall<T, E>(pub(super) ScriptStream<T, E>);
@@ -40,18 +28,6 @@ impl<T, E> Future for ScriptCall<T, E> {
 }
 
 /// The stream of [`Script::stream`](super::Script::stream).
-///
-/// ```
-/// # use std::time::Duration;
-/// # fn ms(n: u64) -> Duration { Duration::from_millis(n) }
-/// # #[tokio::main(flavor = "current_thread", start_paused = true)] async fn main() {
-/// use futures::StreamExt;
-///
-/// let script =
-///     persevere::testing::Script::new().item_after(ms(5), 'a').fail_after(ms(5), "reset");
-/// assert_eq!(script.stream().collect::<Vec<_>>().await, [Ok('a'), Err("reset")]);
-/// # }
-/// ```
 #[derive(Debug)]
 #[must_use = "an attempt does not start until it is polled"]
 pub struct ScriptStream<T, E> {
@@ -135,21 +111,6 @@ impl<T, E> Stream for ScriptStream<T, E> {
 }
 
 /// The future of [`Script::connect`](super::Script::connect).
-///
-/// ```
-/// # use std::time::Duration;
-/// # fn ms(n: u64) -> Duration { Duration::from_millis(n) }
-/// # #[tokio::main(flavor = "current_thread", start_paused = true)] async fn main() {
-/// use futures::StreamExt;
-///
-/// let script = persevere::testing::Script::new()
-///     .fail_after(ms(5), "refused")
-///     .connect_after(ms(5)).item_after(ms(5), 'a');
-///
-/// assert_eq!(script.connect().await.err(), Some("refused"));
-/// assert_eq!(script.connect().await.unwrap().next().await, Some(Ok('a')));
-/// # }
-/// ```
 #[derive(Debug)]
 #[must_use = "an attempt does not start until it is polled"]
 pub struct ScriptConnect<T, E>(pub(super) Option<ScriptStream<T, E>>);

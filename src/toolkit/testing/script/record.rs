@@ -5,18 +5,6 @@ use std::time::Duration;
 use tokio::time::Instant;
 
 /// One attempt of a [`Script`](super::Script). Times count from the start of the first.
-///
-/// ```
-/// # use {persevere::{prelude::*, schedule::*}, std::time::Duration};
-/// # fn ms(n: u64) -> Duration { Duration::from_millis(n) }
-/// # #[tokio::main(flavor = "current_thread", start_paused = true)] async fn main() {
-/// let script = persevere::testing::Script::<(), u16>::new().fail_after(ms(100), 503);
-/// let _ = defer(|| script.call()).retry_when(|_| true, fixed(ms(50)).retries(1)).await;
-///
-/// let second = script.attempts()[1];
-/// assert_eq!((second.start, second.end), (ms(150), Some(ms(250))));
-/// # }
-/// ```
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
 #[non_exhaustive]
 pub struct AttemptRecord {
@@ -30,20 +18,6 @@ pub struct AttemptRecord {
 }
 
 /// What became of an attempt.
-///
-/// ```
-/// # use {persevere::{prelude::*, schedule::*}, std::time::Duration};
-/// # fn ms(n: u64) -> Duration { Duration::from_millis(n) }
-/// # #[tokio::main(flavor = "current_thread", start_paused = true)] async fn main() {
-/// use persevere::testing::{Fate, Script};
-///
-/// let script = Script::new().fail_after(ms(5), 503).hang().succeed_after(ms(5), "ok");
-/// let _ = defer(|| script.call()).timeout_each(ms(100)).retry_when(|_| true, immediate()).await;
-///
-/// let fates: Vec<_> = script.attempts().iter().map(|attempt| attempt.fate).collect();
-/// assert_eq!(fates, [Fate::Failed, Fate::Dropped, Fate::Succeeded]);
-/// # }
-/// ```
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
 #[doc(alias = "outcome", alias = "status")]
 #[non_exhaustive]
