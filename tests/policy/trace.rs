@@ -181,7 +181,7 @@ mod loading {
             let _ = breaker.parse::<CircuitBreakerBuilder>().unwrap();
             let _ = budget.parse::<RetryBudgetBuilder>().unwrap();
         };
-        let sound = || load("exponential delay=1s retries=99", "failures=1 slow_after=1h", "10%");
+        let sound = || load("exponential delay=1s retries=99", "failures=1 slow_after=1h", "10");
         let unsound = || load("linear delay=0", "failures=5 period=0", "window=0");
         assert_eq!(logged_by(sound).await, [""; 0]);
         assert_eq!(logged_by(unsound).await.len(), 3);
