@@ -16,9 +16,11 @@ async fn retries_of_two_crowds(
     policy: Policy,
     wrap: impl FnOnce(Policy) -> HttpPolicy,
 ) -> [usize; 2] {
-    let (count, mut waits) = watch::channel(0);
+    let (count, mut failures) = watch::channel(0);
     let observer = move |_: &str, event: &Event<'_>| {
-        count.send_modify(|it| *it += usize::from(matches!(event, Event::RetryScheduled { .. })));
+        count.send_modify(|it| {
+            *it += usize::from(matches!(event, Event::AttemptEnded { attempt: 1, .. }))
+        });
     };
     let policy = wrap(policy.schedule(fixed(secs(1)).retries(1)).observe("test", observer));
     let (client, mut retries) = (http(), [0; 2]);
@@ -33,7 +35,7 @@ async fn retries_of_two_crowds(
                 request.send_with(&policy).cancel_on(async move { cancelled.changed().await }),
             );
         }
-        waits.wait_for(|&count| count == CROWD * (crowd + 1)).await.unwrap();
+        failures.wait_for(|&count| count == CROWD * (crowd + 1)).await.unwrap();
         advance(secs(1)).await;
         for _ in 0..CROWD {
             tokio::task::yield_now().await;
