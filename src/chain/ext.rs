@@ -9,7 +9,7 @@ use crate::base::{Error, Span};
 use crate::chain::Chain;
 use crate::engine::{Many, One, Shape, Stack};
 use crate::ops::source::{
-    AlwaysOk, Defer, Gives, IntoResult, MakesFuture, Once, Plain, Resubscribe, Slot, Template,
+    AlwaysOk, Defer, Gives, IntoResult, MakesFuture, Once, Plain, Slot, StartsAgain, Template,
 };
 use crate::ops::{Retry, RetryDefaults, Rule, TimeoutEach, TimeoutFirst, TimeoutTotal, Verdict};
 use crate::schedule::Schedule;
@@ -30,7 +30,7 @@ macro_rules! once {
     };
 }
 
-/// Begins a chain on any future or stream. It runs once, unless it implements [`Resubscribe`].
+/// Begins a chain on any future or stream. It runs once, unless it implements [`Resubscribe`](crate::Resubscribe).
 ///
 /// The compiler infers `S`, which is [`One`] for a future and [`Many`] for a stream.
 ///
@@ -121,17 +121,17 @@ pub trait PersevereExt<S: Shape>: Sized {
         once!(self, TimeoutTotal::new(deadline.into()))
     }
 
-    /// Begins a chain with [`Chain::retry_when`], on a type that implements [`Resubscribe`]. Most
+    /// Begins a chain with [`Chain::retry_when`], on a type that implements [`Resubscribe`](crate::Resubscribe). Most
     /// cannot start again, and begin with [`defer`](crate::defer) or
     /// [`defer_stream`](crate::defer_stream) instead.
     #[inline]
-    fn retry_when<F, V, W, R, T, E>(
+    fn retry_when<F, V, W, R, T, E, Why>(
         self,
         filter: F,
         schedule: W,
     ) -> Chain<Retried<Self, S, Rule<F, W>, E>, T, E, S>
     where
-        Self: Resubscribe + Gives<S, Value = R>,
+        Self: Gives<S, Value = R> + StartsAgain<R, Why>,
         R: IntoResult<Ok = T, Err = E>,
         S: RetryDefaults<E>,
         F: FnMut(&Error<E>) -> V,

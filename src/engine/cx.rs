@@ -1,9 +1,8 @@
-use std::task::{Context, Waker};
+use std::task::Context;
 
 use super::list::{List, Node};
 use super::{
-    ErrorSlot, Limit, Limits, Observers, PollState, Propagation, Reports, Shutdowns, Signal, Stop,
-    Stopping,
+    ErrorSlot, Limit, Limits, Observers, PollState, Reports, Requests, Signal, Stop, Stopping,
 };
 use crate::base::{Cause, Span, Tick};
 use crate::budget::RetryBudget;
@@ -26,17 +25,11 @@ pub struct Cx<'a, 'b, 'c, E> {
     pub(crate) began: Tick,
     /// Which round of the nearest `repeat` is running. Each round is a call of its own.
     pub(crate) round: u32,
-    /// Whether a `timeout_first` stands in for `timeout_each`.
-    pub(crate) awaits_first_item: bool,
     /// How long the consumer has just spent on a beat or an event. Only a total counts that.
     pub(crate) consumer_took: Span,
-    /// What attempts are polled with in place of the task's waker, for a breaker's sake.
-    pub(crate) waker: Option<&'a Waker>,
-    /// Set if attempts make their deadline visible to what they poll.
-    pub(crate) propagation: Option<&'a Propagation>,
     /// The budgets that have already counted this call.
     pub(crate) budgets: List<'a, &'a RetryBudget>,
-    pub(crate) shutdowns: Shutdowns<'a>,
+    pub(crate) requests: Requests<'a>,
     pub(crate) observers: Observers<'a>,
     pub(crate) reports: Reports<'a>,
 }
@@ -52,12 +45,9 @@ impl<'a, 'b, 'c, E> Cx<'a, 'b, 'c, E> {
             cutoff: Tick::NEVER,
             began: Tick::ORIGIN,
             round: 0,
-            awaits_first_item: false,
             consumer_took: Span::ZERO,
-            waker: None,
-            propagation: None,
             budgets: List::EMPTY,
-            shutdowns: List::EMPTY,
+            requests: List::EMPTY,
             observers: List::EMPTY,
             reports: List::EMPTY,
         }
@@ -89,12 +79,9 @@ impl<'a, 'b, 'c, E> Cx<'a, 'b, 'c, E> {
             cutoff: self.cutoff,
             began: self.began,
             round: self.round,
-            awaits_first_item: self.awaits_first_item,
             consumer_took: self.consumer_took,
-            waker: self.waker,
-            propagation: self.propagation,
             budgets: self.budgets,
-            shutdowns: self.shutdowns,
+            requests: self.requests,
             observers: self.observers,
             reports: self.reports,
         }
@@ -108,7 +95,15 @@ impl<'a, 'b, 'c, E> Cx<'a, 'b, 'c, E> {
     /// Calls `poll` with the task's context for an attempt, a hook or a fallback.
     #[cfg_attr(not(debug_assertions), inline(always))]
     pub(crate) fn poll_attempt<R>(&mut self, poll: impl FnOnce(&mut Context<'_>) -> R) -> R {
-        poll(&mut Context::from_waker(self.waker.unwrap_or(self.state.cx.waker())))
+        poll(&mut Context::from_waker(self.requests.waker(self.state.waker())))
+    }
+
+    /// [`PollState::call_user`] for code that needs the context.
+    #[cfg_attr(not(debug_assertions), inline(always))]
+    pub(crate) fn call_user<R>(&mut self, call: impl FnOnce(&mut Self) -> R) -> R {
+        let answer = call(self);
+        self.state.user_code_ran();
+        answer
     }
 
     /// Whether nothing may follow the error in the slot: the call was cancelled, or the error stands
@@ -122,7 +117,9 @@ impl<'a, 'b, 'c, E> Cx<'a, 'b, 'c, E> {
             || matches!(self.error.get().cause, Cause::Cancelled)
     }
 
-    pub(crate) fn stopping(&self, why: Stop) -> Stopping<'a> {
+    /// What to stop an operator with, which runs the user's destructors.
+    pub(crate) fn stopping(&mut self, why: Stop) -> Stopping<'a> {
+        self.state.user_code_ran();
         Stopping { why, observers: self.observers }
     }
 
@@ -144,8 +141,7 @@ impl<'a, 'b, 'c, E> Cx<'a, 'b, 'c, E> {
     #[cfg_attr(not(debug_assertions), inline(always))]
     pub(crate) fn emit<'e>(&'e mut self, event: impl FnOnce(&'e mut ErrorSlot<E>) -> Event<'e>) {
         if !self.observers.is_empty() {
-            self.observers.emit(&event(self.error));
-            self.state.user_code_ran();
+            self.state.emit(self.observers, &event(self.error));
         }
     }
 

@@ -74,7 +74,8 @@ impl<O: Operator<Ok = T, Err = E, Shape = Many>, T, E> StreamOp<T, E> for O {}
 #[diagnostic::on_unimplemented(
     message = "this chain runs once, so it cannot be started again",
     label = "needs a way to make a fresh attempt",
-    note = "begin with `defer(|| make_the_future())` or `defer_stream(|| make_the_stream())`",
+    note = "if there is a `.map`, `.map_ok` or `.and_then` between two operators, write `.map_value` in its place",
+    note = "if it begins with a plain future or stream, begin with `defer(|| make_the_future())` or `defer_stream(|| make_the_stream())`",
     note = "if the chain has a `cancel_on`, `stop_on`, `heartbeat` or `connection_events`, move it below `retry_when`, `repeat` and `hedge`"
 )]
 pub trait Restart: Restartable {}
@@ -131,7 +132,7 @@ pub trait NoTotal: Sealed {}
     message = "`timeout_each` is written below a retry, `repeat`, `timeout_total` or a guard, so it would count waits",
     label = "this is more than one attempt",
     note = "move `timeout_each` above them, or use `timeout_total` to limit the whole",
-    note = "on a stream the order is `timeout_connect`, `timeout_each`, `timeout_first`, and later `heartbeat`",
+    note = "on a stream it also goes above `timeout_first` and `heartbeat`",
     note = "if all of the above is one attempt of an outer retry, write `.as_attempt()` first"
 )]
 pub trait SingleAttempt: Sealed {}

@@ -14,8 +14,8 @@ mod operator;
 mod poll_state;
 mod propagation;
 mod report;
+mod request;
 mod shape;
-mod shutdown;
 mod spin_guard;
 mod stack;
 mod stop_on_drop;
@@ -27,6 +27,6 @@ pub use markers::{Fork, FutureOp, NoTotal, Restart, SingleAttempt, StreamOp};
 pub use shape::{Many, One};
 pub(crate) use {
     cx::*, driver::*, error_slot::*, fork::*, limit::*, markers::*, observers::*, operator::*,
-    poll_state::*, propagation::*, report::*, shape::*, shutdown::*, stack::*, stop_on_drop::*,
+    poll_state::*, propagation::*, report::*, request::*, shape::*, stack::*, stop_on_drop::*,
     uptime::*, values::*,
 };

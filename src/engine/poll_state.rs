@@ -1,13 +1,14 @@
 use std::pin::Pin;
-use std::task::Context;
+use std::task::{Context, Waker};
 
 use super::timer::runtime_has_passed;
-use super::{Driver, Inherited};
+use super::{Driver, Inherited, Observers};
 use crate::base::{Anchor, Span, Tick};
+use crate::observe::Event;
 
 /// What all the operators of a chain share during one poll: the task, the clock and the timer.
 pub struct PollState<'a, 'b> {
-    pub(crate) cx: &'a mut Context<'b>,
+    pub(super) cx: &'a mut Context<'b>,
     pub(super) driver: Pin<&'a mut Driver>,
     /// The latest reading of the clock, until user code runs: that may block.
     pub(super) now: Option<Tick>,
@@ -54,17 +55,33 @@ impl PollState<'_, '_> {
         }
     }
 
-    /// Call after anything of the user's has run: a closure, a poll, a destructor.
     #[inline]
-    pub(crate) fn user_code_ran(&mut self) {
+    pub(super) fn user_code_ran(&mut self) {
         self.now = None;
     }
 
     /// Runs code of the user's, which may block, so the clock must be read again after it.
     #[inline]
     pub(crate) fn call_user<R>(&mut self, call: impl FnOnce() -> R) -> R {
-        self.now = None;
+        self.user_code_ran();
         call()
+    }
+
+    /// [`call_user`](Self::call_user) for a poll. Operators get the task's context only so.
+    #[inline]
+    pub(crate) fn poll_user<R>(&mut self, poll: impl FnOnce(&mut Context<'_>) -> R) -> R {
+        self.user_code_ran();
+        poll(self.cx)
+    }
+
+    #[inline]
+    pub(crate) fn emit(&mut self, observers: Observers, event: &Event<'_>) {
+        self.call_user(|| observers.emit(event));
+    }
+
+    #[inline]
+    pub(crate) fn waker(&self) -> &Waker {
+        self.cx.waker()
     }
 
     /// Whether `time` has come. If not, the chain is woken when it does.

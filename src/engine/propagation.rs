@@ -136,21 +136,23 @@ impl<E> Cx<'_, '_, '_, E> {
         fits
     }
 
-    /// Call before the operation's code runs, and [`leave`](Self::leave) after.
+    /// Runs the operation's code, a hook or a fallback under the deadline that is propagated, and
+    /// adds what that deadline has done to the attempt's `effect`.
     #[cfg_attr(not(debug_assertions), inline(always))]
-    pub(crate) fn enter(&mut self) {
-        if let Some(propagation) = self.propagation {
+    pub(crate) fn run_attempt<R>(
+        &mut self,
+        effect: &mut Effect,
+        run: impl FnOnce(&mut Self) -> R,
+    ) -> R {
+        let propagation = self.requests.propagation();
+        if let Some(propagation) = propagation {
             self.state.publish(self.deadline.due, propagation);
         }
-    }
-
-    /// Adds what a propagated deadline has done since to the attempt's `effect`.
-    #[cfg_attr(not(debug_assertions), inline(always))]
-    pub(crate) fn leave(&mut self, effect: &mut Effect) {
-        if self.propagation.is_some() || self.state.inherited.is_some() {
-            self.state.withdraw(self.propagation, effect);
+        let answer = self.call_user(run);
+        if propagation.is_some() || self.state.inherited.is_some() {
+            self.state.withdraw(propagation, effect);
         }
-        self.state.user_code_ran();
+        answer
     }
 
     /// [`fail`](Self::fail), but with the timeout of a propagated deadline if that is the cause.

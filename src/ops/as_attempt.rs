@@ -2,7 +2,8 @@ use std::pin::Pin;
 
 use crate::base::{Cause, Deadline};
 use crate::engine::{
-    Cx, Forkable, Layer, NoTotal, Operator, Same, Signal, SingleAttempt, Stack, Stopping, inherit,
+    Cx, Forkable, Layer, NoTotal, Operator, Request, Same, Shape, Signal, SingleAttempt, Stack,
+    Stopping, inherit,
 };
 
 pub struct AsAttempt;
@@ -19,7 +20,9 @@ impl<O: Operator> Layer<O> for AsAttempt {
     type Shape = O::Shape;
 
     fn poll(self: Pin<&mut Self>, inner: Pin<&mut O>, mut cx: Cx<O::Err>) -> Signal<O::Ok> {
-        let signal = inner.poll_op(Cx { awaits_first_item: false, ..cx.reborrow() });
+        let request = cx.requests.prepend(Request::AwaitsFirstItem(false));
+        let requests = if O::Shape::MANY { request.list() } else { cx.requests };
+        let signal = inner.poll_op(Cx { requests, ..cx.reborrow() });
         if let Signal::Failed = signal
             && !cx.error_is_final()
             && let error = cx.error.get()

@@ -28,8 +28,7 @@ impl<O: Operator, C: Future> Layer<O> for CancelOn<C> {
 
     fn poll(self: Pin<&mut Self>, mut inner: Pin<&mut O>, mut cx: Cx<O::Err>) -> Signal<O::Ok> {
         // The signal goes first, or a stream that is always ready could never be cancelled.
-        let is_cancelled = has_come(self.project().0, cx.state.cx);
-        cx.state.user_code_ran();
+        let is_cancelled = cx.state.poll_user(|task| has_come(self.project().0, task));
         while !is_cancelled || (O::Shape::MANY && inner.as_mut().drain()) {
             let signal = inner.as_mut().poll_op(cx.reborrow());
             if !is_cancelled || !matches!(signal, Signal::Pending) {

@@ -54,8 +54,8 @@ where
         if is_new {
             let signal = inner.poll_op(cx.reborrow());
             let Signal::Failed = signal else { return signal };
-            cx.state.user_code_ran();
-            if cx.error_is_final() || !this.closures.get().0(cx.error.get()) {
+            if cx.error_is_final() || !cx.state.call_user(|| this.closures.get().0(cx.error.get()))
+            {
                 return Signal::Failed;
             }
             if !cx.may_start() {
@@ -63,19 +63,20 @@ where
                 return Signal::Pending;
             }
             cx.emit(|error| Event::FallbackStarted { cause: error.view() });
+            *this.effect = Effect::None;
         }
-        cx.enter();
-        if is_new {
-            let make = || this.closures.get().1(cx.error.get());
-            this.answer.set(R::from_closure(make, cx.state, cx.deadline.due));
-            if O::Shape::MANY {
-                cx.reports.update(|report| report.connection = Some(Connection::Up));
+        let polled = cx.run_attempt(this.effect, |cx| {
+            if is_new {
+                let make = || this.closures.get().1(cx.error.get());
+                this.answer.set(R::from_closure(make, cx.state, cx.deadline.due));
+                if O::Shape::MANY {
+                    cx.reports.update(|report| report.connection = Some(Connection::Up));
+                }
+                *this.last_failure = cx.error.recover(cx.reports);
             }
-            (*this.last_failure, *this.effect) = (cx.error.recover(cx.reports), Effect::None);
-        }
-        let answer = this.answer.as_mut().as_pin_mut().expect("it was made above");
-        let polled = cx.poll_attempt(|task| answer.poll_body(task));
-        cx.leave(this.effect);
+            let answer = this.answer.as_mut().as_pin_mut().expect("it was made above");
+            cx.poll_attempt(|task| answer.poll_body(task))
+        });
         let result = match polled {
             Poll::Pending if O::Shape::MANY => return Signal::Pending,
             Poll::Pending => return cx.running(),

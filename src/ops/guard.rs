@@ -65,8 +65,7 @@ impl<A: Future<Output = Result<P, Refusal>>, P> GuardState<A, P> {
         let StateProjection::Admitting { admit, since } = self.as_mut().project() else {
             unreachable!("it was set above")
         };
-        let polled = admit.poll(cx.state.cx);
-        cx.state.user_code_ran();
+        let polled = cx.state.poll_user(|task| admit.poll(task));
         let Poll::Ready(answer) = polled else {
             since.get_or_insert_with(Instant::now);
             return Some(Signal::Pending);
@@ -125,11 +124,8 @@ impl<O: Operator, G: Guard<O::Err>> Layer<O> for Asking<'_, G, G::Admit, G::Perm
             && let Some(permit) = state.as_mut().reset(cx.observers)
         {
             let failed = matches!(signal, Signal::Failed);
-            guard.finish(
-                permit,
-                if failed { Outcome::Failed(cx.error.get()) } else { Outcome::Succeeded },
-            );
-            cx.state.user_code_ran();
+            let outcome = if failed { Outcome::Failed(cx.error.get()) } else { Outcome::Succeeded };
+            cx.state.call_user(|| guard.finish(permit, outcome));
         }
         signal
     }

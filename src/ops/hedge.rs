@@ -226,12 +226,12 @@ impl<O: Operator<Err = E, Shape = One> + Fork, E, F: Fatal<E>> Layer<O> for Hedg
                         let stop = cx.stopping(Stop::Dropped);
                         race.with_attempt(inner.as_mut(), index, |attempt| attempt.stop(stop));
                         race.remove(index);
-                        cx.state.user_code_ran();
                     }
                     Signal::Pending => index += 1,
-                    Signal::Failed if race.note_failure(index, &mut this.fatal, cx.error) => {
-                        cx.state.user_code_ran()
-                    }
+                    Signal::Failed
+                        if cx
+                            .state
+                            .call_user(|| race.note_failure(index, &mut this.fatal, cx.error)) => {}
                     Signal::Failed => break Signal::Failed,
                     won => {
                         race.remove(index);
@@ -258,7 +258,6 @@ impl<O: Operator<Err = E, Shape = One> + Fork, E, F: Fatal<E>> Layer<O> for Hedg
         if let Some(race) = this.race.take() {
             race.stop(inner, cx.stopping(Stop::Dropped));
             cx.reports.update(|report| report.race_ended = true);
-            cx.state.user_code_ran();
         }
         last
     }

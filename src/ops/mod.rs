@@ -10,6 +10,7 @@ mod fallback;
 mod flatten_errors;
 mod guard;
 mod hedge;
+mod hook;
 mod map_failure;
 mod maybe_shared;
 mod observe;
@@ -37,7 +38,7 @@ pub use with_summary::CallSummary;
 pub(crate) use {
     as_attempt::*, budget_account::*, cancel_on::*, circuit_breaker::*, classified_bulkhead::*,
     connection_events::ConnectionEvents, fallback::*, flatten_errors::*, guard::*, hedge::*,
-    map_failure::*, observe::*, propagate_deadline::*, repeat::*, reset::*, retry::*,
+    hook::*, map_failure::*, observe::*, propagate_deadline::*, repeat::*, reset::*, retry::*,
     retry_until::*, stop_on::*, timeout_connect::*, timeout_each::*, timeout_each_from::*,
     timeout_first::*, timeout_total::*, transform::*, with_summary::WithSummary,
 };

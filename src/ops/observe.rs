@@ -61,8 +61,7 @@ impl<O: Operator<Err: Display>, N: AsRef<str>, B: Observer> Layer<O> for Observe
                     Some(run) => run.finished(Outcome::of(error.as_ref())),
                     None => Event::Item {},
                 };
-                observer.on_event(name, &event);
-                cx.state.user_code_ran();
+                cx.state.call_user(|| observer.on_event(name, &event));
             }
             signal
         })

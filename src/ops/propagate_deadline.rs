@@ -1,6 +1,8 @@
 use std::pin::Pin;
 
-use crate::engine::{Cx, Forkable, Layer, Operator, Propagation, Same, Signal, Stopping, inherit};
+use crate::engine::{
+    Cx, Forkable, Layer, Operator, Propagation, Request, Same, Signal, Stopping, inherit,
+};
 
 /// Only the source knows an attempt's nearest deadline, so this asks it to do the work.
 pub struct PropagateDeadline {
@@ -17,7 +19,8 @@ impl<O: Operator> Layer<O> for PropagateDeadline {
     #[cfg_attr(not(debug_assertions), inline(always))]
     fn poll(self: Pin<&mut Self>, inner: Pin<&mut O>, cx: Cx<O::Err>) -> Signal<O::Ok> {
         let own = Propagation::new(None);
-        inner.poll_op(Cx { propagation: self.is_on.then_some(&own).or(cx.propagation), ..cx })
+        let request = cx.requests.prepend(Request::Propagate(&own));
+        inner.poll_op(Cx { requests: if self.is_on { request.list() } else { cx.requests }, ..cx })
     }
 
     fn stop(self: Pin<&mut Self>, inner: Pin<&mut O>, stop: Stopping) -> Option<O::Err> {

@@ -1,7 +1,7 @@
 use std::cell::Cell;
 use std::mem;
 use std::pin::Pin;
-use std::task::{Poll, ready};
+use std::task::{Context, Poll, ready};
 use std::time::Duration;
 
 use tokio::task::coop;
@@ -78,7 +78,8 @@ impl<S: Schedule> Repeat<S> {
                 if !over || !cx.may_start() {
                     return Poll::Pending;
                 }
-                ready!(coop::poll_proceed(cx.state.cx)).made_progress();
+                ready!(coop::poll_proceed(&mut Context::from_waker(cx.state.waker())))
+                    .made_progress();
                 self.round = None;
                 began
             }

@@ -33,7 +33,6 @@ impl<F, S: Schedule> RetryUntil<F, S> {
 
     /// Begins the wait after a value that was not accepted.
     fn begin_wait<E>(&mut self, began: Tick, mut cx: Cx<E>) -> Result<(), StopReason> {
-        cx.state.user_code_ran();
         let wait =
             self.waits.next_wait(&self.schedule, Duration::ZERO, began, cx.cutoff, cx.state)?;
         if !cx.fits(wait) {
@@ -63,9 +62,10 @@ impl<O: Operator, F: FnMut(&O::Ok) -> bool, S: Schedule> Layer<O> for RetryUntil
             this.waiting_until = None;
             match inner.as_mut().poll_op(cx.reborrow()) {
                 Signal::Pending => break,
-                Signal::Value(value) if !(this.is_done)(&value) => drop(value),
+                Signal::Value(value) if !cx.state.call_user(|| (this.is_done)(&value)) => {
+                    drop(value)
+                }
                 last => {
-                    cx.state.user_code_ran();
                     this.become_idle();
                     return last;
                 }

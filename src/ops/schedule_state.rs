@@ -29,9 +29,6 @@ impl ScheduleState {
                 Span::ZERO
             } else {
                 let elapsed = state.now().since(began);
-                if schedule.runs_user_code(Internal) {
-                    state.user_code_ran();
-                }
                 self.ask(schedule, at_least, elapsed, cutoff, state)?
             };
         Ok(self.previous)
@@ -48,8 +45,8 @@ impl ScheduleState {
     ) -> Result<Span, StopReason> {
         self.waits += 1;
         let step = self.step(state.now().since(began));
-        let allows = |wait| schedule.delay(&step.waiting_exactly(wait)).is_some();
-        state.user_code_ran();
+        let mut allows =
+            |wait| state.call_user(|| schedule.delay(&step.waiting_exactly(wait)).is_some());
         if allows(wait) {
             self.previous = Span::of(wait);
             Ok(self.previous)
@@ -78,16 +75,14 @@ impl ScheduleState {
     ) -> Result<Span, StopReason> {
         let step = self.step(elapsed);
         let demanding = step.waiting_at_least(at_least);
-        match schedule.delay(&demanding) {
+        match consult(schedule, state, || schedule.delay(&demanding)) {
             Some(wait) if wait > at_least || at_least.is_zero() => Ok(Span::of(wait)),
             Some(_) => {
                 // Finite even with no deadline, so that the addition cannot make a wait endless.
                 let time_left = Duration::from_nanos(cutoff.since(state.now()).nanos());
-                let wait = demanding.spread_wait(schedule, time_left);
-                if schedule.runs_user_code(Internal) {
-                    state.user_code_ran();
-                }
-                Ok(Span::of(wait))
+                Ok(Span::of(consult(schedule, state, || {
+                    demanding.spread_wait(schedule, time_left)
+                })))
             }
             None if !at_least.is_zero() && schedule.delay(&step).is_some() => {
                 Err(StopReason::NoTimeLeft)
@@ -95,6 +90,12 @@ impl ScheduleState {
             None => Err(StopReason::ScheduleSpent),
         }
     }
+}
+
+/// The library's own schedules cannot block, so they cost no new reading of the clock.
+#[inline]
+fn consult<R>(schedule: &impl Schedule, state: &mut PollState, ask: impl FnOnce() -> R) -> R {
+    if schedule.runs_user_code(Internal) { state.call_user(ask) } else { ask() }
 }
 
 /// A schedule that has just set a wait, and where the call stands in it.
@@ -108,8 +109,7 @@ impl Cursor<'_> {
     #[cold]
     pub(super) fn allows(&self, wait: Span, began: Tick, state: &mut PollState) -> bool {
         let step = self.state.step(state.now().since(began));
-        state.user_code_ran();
-        self.schedule.delay(&step.waiting_exactly(wait.duration())).is_some()
+        state.call_user(|| self.schedule.delay(&step.waiting_exactly(wait.duration()))).is_some()
     }
 
     /// When the schedule would be spent, if the call retried now and each attempt failed at once.
@@ -117,10 +117,10 @@ impl Cursor<'_> {
     pub(super) fn ends(mut self, began: Tick, cutoff: Tick, state: &mut PollState) -> Tick {
         const MOST_STEPS: u32 = 100;
         let mut time = state.now();
-        state.user_code_ran();
         for _ in 0..MOST_STEPS {
             self.state.waits += 1;
-            let Some(wait) = self.schedule.delay(&self.state.step(time.since(began))) else {
+            let step = self.state.step(time.since(began));
+            let Some(wait) = state.call_user(|| self.schedule.delay(&step)) else {
                 return time;
             };
             self.state.previous = Span::of(wait);

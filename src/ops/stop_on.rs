@@ -6,7 +6,7 @@ use pin_project::pin_project;
 
 use super::cancel_on::has_come;
 use crate::base::{Cause, ErrorKind};
-use crate::engine::{Cx, Layer, Operator, Same, Shape, Shutdown, Signal, Stop, Stopping, inherit};
+use crate::engine::{Cx, Layer, Operator, Request, Same, Shape, Signal, Stop, Stopping, inherit};
 
 /// The signal, until it has come.
 #[pin_project]
@@ -24,19 +24,18 @@ impl<O: Operator, C: Future> Layer<O> for StopOn<C> {
         let awaited = RefCell::new(self.project().0);
         let has_come = |task: &mut Context<'_>| has_come(awaited.borrow_mut().as_mut(), task);
         // A connection never finishes, so it is only drained once the signal has come.
-        while !(has_come(cx.state.cx) && O::runs_streams()) || inner.as_mut().drain() {
-            cx.state.user_code_ran();
-            let shutdown = Shutdown { has_come: &has_come, must_wait: Cell::new(false) };
-            let (shutdown, report) =
-                (cx.shutdowns.prepend(shutdown), cx.reports.prepend(Cell::default()));
-            let above = Cx { shutdowns: shutdown.list(), reports: report.list(), ..cx.reborrow() };
+        while !(cx.state.poll_user(has_come) && O::runs_streams()) || inner.as_mut().drain() {
+            let must_wait = &Cell::new(false);
+            let request = cx.requests.prepend(Request::Shutdown { has_come: &has_come, must_wait });
+            let report = cx.reports.prepend(Cell::default());
+            let above = Cx { requests: request.list(), reports: report.list(), ..cx.reborrow() };
             let signal = inner.as_mut().poll_op(above);
             if !matches!(signal, Signal::Pending) || awaited.borrow().is_some() {
                 return signal;
             }
             // What was running may have been dropped later in the same poll. Another poll tells.
             let report = report.value.get();
-            if !O::runs_streams() && shutdown.value.must_wait.get() {
+            if !O::runs_streams() && must_wait.get() {
                 if report.cut.is_none() && !report.race_ended {
                     return signal;
                 }

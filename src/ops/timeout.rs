@@ -12,8 +12,8 @@ pub(super) fn announce<E>(due: Tick, kind: ErrorKind, cx: Cx<E>) -> Tick {
     #[cold]
     #[inline(never)]
     fn emit(due: Tick, kind: ErrorKind, state: &mut PollState, observers: Observers) {
-        observers.emit(&Event::DeadlineSet { kind, remaining: due.since(state.now()).duration() });
-        state.user_code_ran();
+        let remaining = due.since(state.now()).duration();
+        state.emit(observers, &Event::DeadlineSet { kind, remaining });
     }
     if !cx.observers.is_empty() && due != Tick::NEVER {
         emit(due, kind, cx.state, cx.observers);

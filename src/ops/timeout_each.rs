@@ -98,7 +98,7 @@ impl<O: Operator> Layer<O> for TimeoutEach {
 
     #[cfg_attr(not(debug_assertions), inline(always))]
     fn poll(self: Pin<&mut Self>, inner: Pin<&mut O>, cx: Cx<O::Err>) -> Signal<O::Ok> {
-        if O::Shape::MANY && cx.awaits_first_item {
+        if O::Shape::MANY && cx.requests.awaits_first_item() {
             return inner.poll_op(cx);
         }
         self.get_mut().poll_as(LimitKind::Each, inner, cx)

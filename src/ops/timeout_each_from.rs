@@ -41,8 +41,8 @@ impl<S: Schedule> TimeoutEachFrom<S> {
             None => (1, Span::ZERO),
         };
         let elapsed = cx.state.now().since(cx.began).duration();
-        let next = schedule.delay(&Step::new(number, elapsed, previous.duration(), fresh_seed()));
-        cx.state.user_code_ran();
+        let step = Step::new(number, elapsed, previous.duration(), fresh_seed());
+        let next = cx.state.call_user(|| schedule.delay(&step));
         let limit = next.map(Span::of).or(latest.map(|it| it.limit)).unwrap_or(Span::FOREVER);
         given.insert(Given { limit, number, round, attempts }).limit
     }

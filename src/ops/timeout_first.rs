@@ -2,15 +2,27 @@ use std::pin::Pin;
 
 use super::TimeoutEach;
 use crate::base::Span;
-use crate::engine::{Cx, Layer, LimitKind, Many, Operator, Same, Signal, Stopping, inherit};
+use crate::engine::{
+    Cx, Layer, LimitKind, Many, Operator, Request, Same, Signal, SingleAttempt, Stack, Stopping,
+    inherit,
+};
 
 pub struct TimeoutFirst {
     limit: TimeoutEach,
     has_item: bool,
 }
 
-// Not `SingleAttempt`: it could not replace a `timeout_each` below it.
 inherit!(TimeoutFirst[]: Restart, NoTotal);
+
+/// Nothing implements it: it only gives a timeout below a `timeout_first` this message.
+#[diagnostic::on_unimplemented(
+    message = "`timeout_first` is written above another timeout, and it can only stand in for one above it",
+    label = "this ends with `timeout_first`",
+    note = "swap the two: write `.timeout_each(..).timeout_first(..)`, with any `timeout_connect` before them"
+)]
+pub trait TimeoutFirstComesLast {}
+
+impl<O: TimeoutFirstComesLast> SingleAttempt for Stack<O, TimeoutFirst> {}
 
 impl TimeoutFirst {
     pub(crate) fn new(limit: Span) -> Self {
@@ -28,7 +40,8 @@ impl<O: Operator<Shape = Many>> Layer<O> for TimeoutFirst {
         let signal = if self.has_item {
             inner.poll_op(cx)
         } else {
-            self.limit.poll_as(LimitKind::FirstItem, inner, Cx { awaits_first_item: true, ..cx })
+            let request = cx.requests.prepend(Request::AwaitsFirstItem(true));
+            self.limit.poll_as(LimitKind::FirstItem, inner, Cx { requests: request.list(), ..cx })
         };
         if !matches!(signal, Signal::Pending) {
             self.has_item = matches!(signal, Signal::Value(_)) && !self.limit.is_running();

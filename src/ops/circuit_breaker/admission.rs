@@ -110,9 +110,8 @@ impl Admission {
         if !cx.may_start() {
             return Some(Signal::Pending);
         }
-        let admission = self.breaker.admit();
-        // The breaker may have called its listeners.
-        cx.state.user_code_ran();
+        // The breaker may call its listeners.
+        let admission = cx.state.call_user(|| self.breaker.admit());
         (self.ticket, self.call) = (admission.as_ref().ok().copied(), None);
         let Err(rejection) = admission else {
             self.watch.get_or_insert_with(Watch::take);

@@ -13,7 +13,7 @@ use health::Health;
 use crate::base::{Cause, Error, ErrorKind};
 use crate::breaker::Class;
 use crate::engine::{
-    Closure, Cx, Forkable, Layer, Operator, Same, Shape, Signal, Stop, Stopping, inherit,
+    Closure, Cx, Forkable, Layer, Operator, Request, Same, Shape, Signal, Stop, Stopping, inherit,
 };
 
 /// A policy only lends it the admission.
@@ -95,20 +95,21 @@ where
                 health.reset();
                 let stop = cx.stopping(Stop::Aborted(ErrorKind::CircuitOpen));
                 cx.error.get().last_failure = inner.as_mut().stop(stop);
-                cx.state.user_code_ran();
             }
             return signal;
         }
         let report = cx.reports.prepend(Cell::default());
-        let waker = admission.resume(cx.consumer_took, cx.state).or(cx.waker);
-        let signal = inner.poll_op(Cx { reports: report.list(), waker, ..cx.reborrow() });
-        cx.poll_attempt(|task| admission.forward_to(task.waker()));
+        let waker = admission.resume(cx.consumer_took, cx.state);
+        let request = waker.map(|waker| cx.requests.prepend(Request::Waker(waker)));
+        let requests = request.as_ref().map_or(cx.requests, |node| node.list());
+        let signal = inner.poll_op(Cx { reports: report.list(), requests, ..cx.reborrow() });
+        admission.forward_to(cx.requests.waker(cx.state.waker()));
         admission.follow(&report.value.get(), cx.began, cx.state);
-        admission.watch_circuit(matches!(signal, Signal::Pending).then(|| cx.state.cx.waker()));
+        admission.watch_circuit(matches!(signal, Signal::Pending).then(|| cx.state.waker()));
         if O::Shape::MANY {
             health.follow(&signal, &report.value.get(), admission, cx.reborrow());
         }
-        match signal {
+        cx.call_user(|cx| match signal {
             Signal::Pending | Signal::Value(_) if !signal.is_last::<O::Shape>() => {}
             Signal::Failed
                 if O::Shape::MANY
@@ -119,11 +120,10 @@ where
             }
             Signal::Failed => admission.record_error(cx.error.get(), classifier.get(), cx.state),
             _ => admission.record_success(|| cx.state.now()),
-        }
+        });
         if signal.is_last::<O::Shape>() {
             health.reset();
         }
-        cx.state.user_code_ran();
         signal
     }
 

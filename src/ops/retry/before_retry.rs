@@ -8,8 +8,8 @@ use std::task::{Context, Poll};
 use super::Settings;
 use super::decide::Wait;
 use crate::base::Error;
-use crate::deadline::Effect;
 use crate::engine::{Closure, Cx, Forkable, Signal};
+use crate::ops::HookRun;
 use crate::ops::source::{Lend, Lent, Plain};
 
 /// The user's closure, with or without the state that `defer_mut` lends.
@@ -52,23 +52,16 @@ pub struct Postponed<E> {
 
 pub struct BeforeRetry<F, R, E> {
     hook: Closure<F>,
-    state: State<R>,
+    run: HookRun<R>,
     /// Of several hooks, the first holds it.
     postponed: Option<Postponed<E>>,
-}
-
-enum State<R> {
-    Idle,
-    /// Boxed, so that a call that needs no retry has no room to pay for.
-    Running(Pin<Box<R>>, Effect),
-    Done,
 }
 
 impl<F, R, E> Unpin for BeforeRetry<F, R, E> {}
 
 impl<F, R, E> BeforeRetry<F, R, E> {
     pub(crate) fn new(hook: Closure<F>) -> Self {
-        Self { hook, state: State::Idle, postponed: None }
+        Self { hook, run: HookRun::Idle, postponed: None }
     }
 }
 
@@ -85,31 +78,21 @@ where
     }
 
     fn poll_hooks(&mut self, error: &Error<E>, mut cx: Cx<E>) -> Signal<Infallible> {
-        match self.state {
-            State::Done => return Signal::End,
-            State::Idle if !cx.may_start() => return Signal::Pending,
-            State::Idle if self.hook.get().poll_ready(cx.state.cx).is_pending() => {
-                return Signal::Pending;
-            }
-            _ => cx.enter(),
+        let hook = self.hook.get();
+        if matches!(self.run, HookRun::Idle)
+            && cx.state.poll_user(|task| hook.poll_ready(task)).is_pending()
+        {
+            return Signal::Pending;
         }
-        if let State::Idle = self.state {
-            self.state =
-                State::Running(Box::pin(self.hook.get().call(error).into_future()), Effect::None);
+        match self.run.poll(cx, |_| hook.call(error).into_future()) {
+            Signal::Pending => Signal::Pending,
+            Signal::Failed => Signal::Failed,
+            Signal::Value(()) | Signal::End => Signal::End,
         }
-        let State::Running(hook, effect) = &mut self.state else {
-            unreachable!("it was set above")
-        };
-        let polled = cx.poll_attempt(|task| hook.as_mut().poll(task));
-        cx.leave(effect);
-        let Poll::Ready(result) = polled else { return cx.running() };
-        let effect = *effect;
-        self.state = State::Done;
-        result.map_or_else(|failure| cx.fail_after(effect, failure), |()| Signal::End)
     }
 
     fn reset_hooks(&mut self) {
-        self.state = State::Idle;
+        self.run = HookRun::Idle;
     }
 }
 

@@ -113,8 +113,7 @@ fn check_fit<E>(wait: Option<Span>, cx: &mut Cx<E>) -> Result<(), StopReason> {
 /// Replaces the error with the rejection that the retry would have met after its wait.
 #[cold]
 fn reject_now<E>(breaker: &CircuitBreaker, cx: &mut Cx<E>) {
-    let admission = breaker.admit();
-    cx.state.user_code_ran();
+    let admission = cx.state.call_user(|| breaker.admit());
     match admission {
         // It was reset in between.
         Ok(ticket) => breaker.release(ticket),

@@ -71,7 +71,7 @@ impl<F: FnMut(&Error<E>) -> V, V: Into<Verdict>, S: Schedule, E> Rules<E> for Ru
         state: &mut PollState,
     ) -> Option<Result<Span, StopReason>> {
         let (filter, schedule) = self.closures.get();
-        let verdict = filter(error).into();
+        let verdict = state.call_user(|| filter(error).into());
         wait_after(verdict, schedule, &mut self.waits, error, timing, state)
     }
 
@@ -95,7 +95,6 @@ fn wait_after<E>(
     timing: Option<&Timing>,
     state: &mut PollState,
 ) -> Option<Result<Span, StopReason>> {
-    state.user_code_ran();
     match verdict {
         Verdict::Pass => {
             timing.inspect(|timing| timing.passed.update(|passed| passed + 1));

@@ -146,8 +146,7 @@ pub struct OnRetry<F>(pub(crate) Closure<F>);
 
 impl<F: FnMut(&Error<E>, Duration), E> Settings<E> for OnRetry<F> {
     fn before_wait(&mut self, error: &Error<E>, wait: Span, state: &mut PollState) {
-        self.0.get()(error, wait.duration());
-        state.user_code_ran();
+        state.call_user(|| self.0.get()(error, wait.duration()));
     }
 }
 

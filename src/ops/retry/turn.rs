@@ -163,7 +163,7 @@ impl Turn {
                 Some(seen) => State::Paid { at: since, seen },
                 None => {
                     let schedule_ends = rules.cursor_of(rule).ends(began, cx.cutoff, cx.state);
-                    let place = self.budget.join_queue(cx.state.cx.waker());
+                    let place = self.budget.join_queue(cx.state.waker());
                     State::Queued(Queued { place, rule, since, schedule_ends, seen: None })
                 }
             };
@@ -202,7 +202,7 @@ impl Queued {
         if cx.is_stopping() {
             return Poll::Pending;
         }
-        let (standing, news) = self.place.poll(cx.state.cx.waker());
+        let (standing, news) = self.place.poll(cx.state.waker());
         let Standing::Waiting { look_again_in } = standing else { return Poll::Ready(Some(news)) };
         let now = cx.state.now();
         // The retries of others stand in for those that this call was not allowed to make.

@@ -90,20 +90,17 @@ impl<F: Factory<B, S>, B: Body<S>, S: Shape> Operator for Defer<F, B, S> {
 
     #[cfg_attr(not(debug_assertions), inline(always))]
     fn poll_op(self: Pin<&mut Self>, mut cx: Cx<B::Err>) -> Signal<B::Ok> {
-        let mut this = self.project();
+        let this = self.project();
         if !this.slot.is_running() {
-            let factory = this.factory.get();
-            let waits = F::MAY_WAIT && factory.poll_ready(cx.state.cx).is_pending();
+            let task = &mut Context::from_waker(cx.state.waker());
+            let waits = F::MAY_WAIT && this.factory.get().poll_ready(task).is_pending();
             if !cx.may_start() || waits {
                 return Signal::Pending;
             }
-            this.slot.start(B::CONNECTS, cx.reborrow());
-            cx.enter();
-            set(this.body.as_mut(), || factory.make(cx.state, cx.deadline.due));
-        } else {
-            cx.enter();
         }
-        this.slot.poll(this.body, cx)
+        this.slot.poll(this.body, cx, |body, cx| {
+            set(body, || this.factory.get().make(cx.state, cx.deadline.due))
+        })
     }
 
     fn stop(self: Pin<&mut Self>, stop: Stopping) -> Option<B::Err> {

@@ -7,6 +7,7 @@ use pin_project::pin_project;
 
 use super::body::Body;
 use super::slot::{Slot, set};
+use crate::base::Error;
 use crate::engine::{
     Cx, Forkable, Operator, Restart, Restartable, Shape, Signal, Source, Stopping,
 };
@@ -45,13 +46,29 @@ use crate::engine::{
 #[diagnostic::on_unimplemented(
     message = "this future or stream runs once, so it cannot be started again",
     label = "needs a way to make a fresh attempt",
-    note = "begin with `defer(|| make_the_future())` or `defer_stream(|| make_the_stream())`"
+    note = "begin with `defer(|| make_the_future())` or `defer_stream(|| make_the_stream())`",
+    note = "but if this is a chain with a `.map` on it, write `.map_value` in its place"
 )]
 pub trait Resubscribe {
     /// Makes a future or stream that does the same work from the start.
     #[must_use]
     fn resubscribe(&self) -> Self;
 }
+
+/// [`Resubscribe`], with a message of its own for what gives `R`, the results of a chain.
+///
+/// The compiler shows it only if two impls match and both fail. `Why` keeps them apart.
+#[diagnostic::on_unimplemented(
+    message = "`.map`, `.map_ok`, `.and_then` and their like end a chain, so what they return cannot be retried",
+    label = "this is no longer a chain",
+    note = "between two operators, write `.map_value(..)` to change a value, `.check(..)` to fail one, or `.filter_value(..)` to drop an item",
+    note = "async work on each value goes inside the closure that begins the chain, or after its last operator"
+)]
+pub trait StartsAgain<R, Why>: Resubscribe {}
+
+impl<B: Resubscribe, R> StartsAgain<R, ()> for B {}
+#[diagnostic::do_not_recommend]
+impl<B: Resubscribe + Source, T, E> StartsAgain<Result<T, Error<E>>, Error<E>> for B {}
 
 #[pin_project]
 pub struct Once<B, S> {
@@ -75,18 +92,15 @@ impl<B: Body<S>, S: Shape> Operator for Once<B, S> {
 
     #[cfg_attr(not(debug_assertions), inline(always))]
     fn poll_op(self: Pin<&mut Self>, mut cx: Cx<B::Err>) -> Signal<B::Ok> {
-        let mut this = self.project();
-        if !this.slot.is_running() {
-            if !cx.may_start() {
-                return Signal::Pending;
-            }
-            this.slot.start(false, cx.reborrow());
-            if let Some(original) = this.original {
-                set(this.body.as_mut(), || Some((original.resubscribe)(&original.body)));
-            }
+        let this = self.project();
+        if !this.slot.is_running() && !cx.may_start() {
+            return Signal::Pending;
         }
-        cx.enter();
-        this.slot.poll(this.body, cx)
+        this.slot.poll(this.body, cx, |body, _| {
+            if let Some(original) = this.original {
+                set(body, || Some((original.resubscribe)(&original.body)));
+            }
+        })
     }
 
     fn stop(self: Pin<&mut Self>, stop: Stopping) -> Option<B::Err> {

@@ -31,15 +31,11 @@ impl<S: Stream<Item: IntoResult>> Operator for Reuse<S> {
     fn poll_op(self: Pin<&mut Self>, mut cx: Cx<Self::Err>) -> Signal<Self::Ok> {
         let mut this = self.project();
         let Some(stream) = this.stream.as_mut().as_pin_mut() else { return Signal::End };
-        if !this.slot.is_running() {
-            if !cx.may_start() {
-                return Signal::Pending;
-            }
-            this.slot.start(false, cx.reborrow());
+        if !this.slot.is_running() && !cx.may_start() {
+            return Signal::Pending;
         }
-        cx.enter();
         // The attempt is only a borrow, so its end drops nothing.
-        let signal = this.slot.poll(pin!(Some(stream)), cx);
+        let signal = this.slot.poll(pin!(Some(stream)), cx, |_, _| {});
         if let Signal::End = signal {
             this.stream.set(None);
         }

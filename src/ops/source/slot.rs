@@ -33,7 +33,7 @@ impl<S: Shape> Slot<S> {
     }
 
     #[cfg_attr(not(debug_assertions), inline(always))]
-    pub(crate) fn start<E>(&mut self, is_connecting: bool, cx: Cx<E>) {
+    fn start<E>(&mut self, is_connecting: bool, cx: Cx<E>) {
         let number = NonZeroU32::MIN.saturating_add(*cx.state.attempts());
         (self.number, self.is_connecting, self.effect) = (Some(number), S::MANY, Effect::None);
         *cx.state.attempts() = number.get();
@@ -62,29 +62,41 @@ impl<S: Shape> Slot<S> {
         });
     }
 
+    /// Polls the running attempt. If there is none, it starts one, whose body `make` puts in place.
     #[cfg_attr(not(debug_assertions), inline(always))]
     pub(crate) fn poll<B: Body<S>>(
         &mut self,
         mut body: Pin<&mut Option<B>>,
         mut cx: Cx<B::Err>,
+        make: impl FnOnce(Pin<&mut Option<B>>, &mut Cx<B::Err>),
     ) -> Signal<B::Ok> {
-        let Some(mut running) = body.as_mut().as_pin_mut() else {
-            unreachable!("a source makes a body")
-        };
-        let mut poll = || {
-            if S::MANY && (B::CONNECTS || !cx.reports.is_empty()) && self.is_connecting {
-                ready!(cx.poll_attempt(|task| running.as_mut().poll_connect(task)))?;
-                self.is_connecting = false;
-                cx.state.user_code_ran();
-                cx.reports.update(|report| report.connection = Some(Connection::Up));
-                if B::CONNECTS {
-                    cx.emit(|_| Event::Connected {});
+        let is_new = !self.is_running();
+        if is_new {
+            self.start(B::CONNECTS, cx.reborrow());
+        }
+        let polled = cx.run_attempt(
+            &mut self.effect,
+            #[cfg_attr(not(debug_assertions), inline(always))]
+            |cx| {
+                if is_new {
+                    make(body.as_mut(), cx);
                 }
-            }
-            cx.poll_attempt(|task| running.as_mut().poll_body(task))
-        };
-        let polled = poll();
-        cx.leave(&mut self.effect);
+                let Some(mut running) = body.as_mut().as_pin_mut() else {
+                    unreachable!("a source makes a body")
+                };
+                if S::MANY && (B::CONNECTS || !cx.reports.is_empty()) && self.is_connecting {
+                    ready!(cx.call_user(|cx| {
+                        cx.poll_attempt(|task| running.as_mut().poll_connect(task))
+                    }))?;
+                    self.is_connecting = false;
+                    cx.reports.update(|report| report.connection = Some(Connection::Up));
+                    if B::CONNECTS {
+                        cx.emit(|_| Event::Connected {});
+                    }
+                }
+                cx.poll_attempt(|task| running.as_mut().poll_body(task))
+            },
+        );
         let signal = match polled {
             Poll::Pending if S::MANY => return Signal::Pending,
             Poll::Pending => return cx.running(),
@@ -116,8 +128,7 @@ impl<S: Shape> Slot<S> {
 
 #[inline(never)]
 fn announce_start(attempt: u32, is_connecting: bool, state: &mut PollState, observers: Observers) {
-    observers.emit(&Event::AttemptStarted { attempt, is_connecting });
-    state.user_code_ran();
+    state.emit(observers, &Event::AttemptStarted { attempt, is_connecting });
 }
 
 #[inline(never)]
@@ -136,8 +147,7 @@ fn announce_end<E>(
         }
         outcome => outcome,
     };
-    observers.emit(&Event::AttemptEnded { attempt, outcome });
-    state.user_code_ran();
+    state.emit(observers, &Event::AttemptEnded { attempt, outcome });
 }
 
 /// `Pin::set` in two frames, so that a debug build's copies of a large body, while making it and

@@ -4,10 +4,12 @@ mod alarm;
 mod builtin;
 mod layer;
 mod relay;
+mod state;
 
 pub use alarm::Alarm;
 pub(crate) use builtin::*;
-pub(crate) use layer::{Stateful, Stateless, Transformed};
+pub(crate) use layer::Transformed;
+pub(crate) use state::{Stateful, Stateless};
 
 use crate::base::Error;
 

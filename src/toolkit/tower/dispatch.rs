@@ -77,7 +77,8 @@ where
     type Shape = One;
 
     fn poll_op(self: Pin<&mut Self>, mut cx: Cx<E>) -> Signal<T> {
-        let mut this = self.project();
+        let this = self.project();
+        let mut readiness = Ok(());
         if !this.slot.is_running() {
             if this.requests.first.is_none() && this.requests.spare.is_none() {
                 return cx.interrupt(Cause::Cancelled, None);
@@ -86,13 +87,13 @@ where
                 return Signal::Pending;
             }
             // A check that passes is the beginning of its attempt, so the clock is not read again.
-            let Poll::Ready(readiness) = this.service.poll_ready(cx.state.cx) else {
-                cx.state.user_code_ran();
-                *this.is_queued = true;
-                return Signal::Pending;
-            };
-            cx.enter();
-            let answer = match readiness {
+            let polled = this.service.poll_ready(&mut Context::from_waker(cx.state.waker()));
+            *this.is_queued = polled.is_pending();
+            let Poll::Ready(answer) = polled else { return cx.state.call_user(|| Signal::Pending) };
+            readiness = answer;
+        }
+        this.slot.poll(this.answer, cx, |mut answer, _| {
+            answer.set(Some(match readiness {
                 Ok(()) => {
                     let request = this.requests.next().expect("there was a request a moment ago");
                     Answer::Coming(this.service.call(request))
@@ -102,14 +103,8 @@ where
                     *this.service = this.service.clone();
                     Answer::Broken(Some(error))
                 }
-            };
-            *this.is_queued = false;
-            this.answer.set(Some(answer));
-            this.slot.start(false, cx.reborrow());
-        } else {
-            cx.enter();
-        }
-        this.slot.poll(this.answer, cx)
+            }));
+        })
     }
 
     fn stop(self: Pin<&mut Self>, stop: Stopping) -> Option<E> {

@@ -1,0 +1,122 @@
+//! What the layer keeps for a machine from one poll to the next.
+
+use std::time::Duration;
+
+use super::Alarm;
+use crate::base::{Error, Span, Tick};
+use crate::engine::Cx;
+
+/// After this many actions in a row that emit nothing, other tasks and the timer get a turn.
+const SKIPS_IN_A_TURN: u8 = 128;
+
+/// So many turns on a clock that stands still mean paused time, which moves only for a real wait.
+const STILL_TURNS: u16 = 8192;
+
+pub trait Keep<E> {
+    fn get(&mut self) -> Option<&mut Stateful<E>>;
+
+    fn is_ahead(&self) -> bool;
+}
+
+/// For a machine that answers each value at once and sets no alarm.
+#[derive(Default)]
+pub struct Stateless;
+
+impl<E> Keep<E> for Stateless {
+    #[inline]
+    fn get(&mut self) -> Option<&mut Stateful<E>> {
+        None
+    }
+
+    #[inline]
+    fn is_ahead(&self) -> bool {
+        false
+    }
+}
+
+pub struct Stateful<E> {
+    pub(super) phase: Phase<E>,
+    pub(super) alarm: Alarm,
+    /// Whether the machine has held an item since it last had nothing to flush.
+    pub(super) may_hold: bool,
+    pub(super) still_turns: u16,
+}
+
+pub(super) enum Phase<E> {
+    Idle,
+    Running,
+    /// The latest poll of the operators above found nothing.
+    Waiting,
+    /// After such a poll, the consumer has had a value from the alarm.
+    Ahead {
+        since: Tick,
+    },
+    /// An operator below will end the stream once the machine is flushed.
+    Draining,
+    /// This follows once the machine is flushed. `None` is a clean end.
+    Ending(Option<Box<Error<E>>>),
+}
+
+impl<E> Default for Stateful<E> {
+    #[inline]
+    fn default() -> Self {
+        Self { phase: Phase::Idle, alarm: Alarm::OFF, may_hold: false, still_turns: 0 }
+    }
+}
+
+impl<E> Keep<E> for Stateful<E> {
+    #[inline]
+    fn get(&mut self) -> Option<&mut Self> {
+        Some(self)
+    }
+
+    #[inline]
+    fn is_ahead(&self) -> bool {
+        matches!(self.phase, Phase::Ahead { .. })
+    }
+}
+
+impl<E> Stateful<E> {
+    /// Keeps the error in the slot, if any, for after a flushed value.
+    pub(super) fn postpone_end(&mut self, cx: Cx<E>) {
+        let error = cx.error.is_set().then(|| Box::new(cx.error.take()));
+        let is_timeout = error.as_ref().is_some_and(|error| error.is_timeout());
+        // The value must not make uptime of the silence.
+        cx.reports.update(|report| report.recovered_from_timeout |= is_timeout);
+        cx.error.clear_earlier();
+        (self.phase, self.may_hold) = (Phase::Ending(error), true);
+    }
+}
+
+/// The actions of one poll that have emitted nothing.
+pub(super) struct Turn {
+    skips: u8,
+    midway: Tick,
+}
+
+impl Turn {
+    pub(super) const NEW: Self = Self { skips: 0, midway: Tick::NEVER };
+
+    /// Whether the operators above must wait for the next poll, which has been arranged.
+    #[inline]
+    pub(super) fn is_over(&self) -> bool {
+        self.skips == SKIPS_IN_A_TURN
+    }
+
+    pub(super) fn skip<E>(&mut self, still_turns: &mut u16, cx: Cx<E>) {
+        // To the operators above, the chain has now yielded an item, so a total asks the clock.
+        cx.state.note_item();
+        cx.reports.update(|report| report.is_made_up = false);
+        self.skips += 1;
+        if self.skips == SKIPS_IN_A_TURN / 2 {
+            self.midway = cx.state.now();
+        } else if self.is_over() {
+            let now = cx.state.now();
+            *still_turns = if now == self.midway { still_turns.saturating_add(1) } else { 0 };
+            let wait = Duration::from_millis(still_turns.saturating_sub(STILL_TURNS).into());
+            if wait.is_zero() || cx.state.has_reached(now.plus(Span::of(wait))) {
+                cx.requests.waker(cx.state.waker()).wake_by_ref();
+            }
+        }
+    }
+}
