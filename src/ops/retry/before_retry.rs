@@ -77,7 +77,7 @@ where
         Some(&mut self.postponed)
     }
 
-    fn poll_hooks(&mut self, error: &Error<E>, mut cx: Cx<E>) -> Signal<Infallible> {
+    fn poll_hooks(&mut self, error: &Error<E>, cx: Cx<E>) -> Signal<Infallible> {
         let hook = self.hook.get();
         if matches!(self.run, HookRun::Idle)
             && cx.state.poll_user(|task| hook.poll_ready(task)).is_pending()

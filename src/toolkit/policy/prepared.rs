@@ -123,9 +123,8 @@ where
             this.state = State::Preparing(Box::pin((this.prepare)(attempt)), Effect::None);
         }
         if let State::Preparing(preparing, effect) = &mut this.state {
-            cx.enter();
-            let polled = preparing.as_mut().poll(cx.state.cx);
-            cx.leave(effect);
+            let polled =
+                cx.run_attempt(effect, |cx| cx.poll_attempt(|task| preparing.as_mut().poll(task)));
             let effect = *effect;
             match polled {
                 Poll::Pending => return cx.running(),
