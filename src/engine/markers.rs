@@ -129,10 +129,10 @@ pub trait NoTotal: Sealed {}
 /// # }
 /// ```
 #[diagnostic::on_unimplemented(
-    message = "`timeout_each` is written below a retry, `repeat`, `timeout_total` or a guard, so it would count waits",
-    label = "this is more than one attempt",
+    message = "`timeout_each` is written below a retry, `repeat`, `timeout_total` or a guard, so it would count waits, or below `timeout_first`",
+    label = "this is more than one attempt, or has `timeout_first`",
     note = "move `timeout_each` above them, or use `timeout_total` to limit the whole",
-    note = "on a stream it also goes above `timeout_first` and `heartbeat`",
+    note = "on a stream, write `.timeout_connect(..).timeout_each(..).timeout_first(..)` in that order, and `heartbeat` later",
     note = "if all of the above is one attempt of an outer retry, write `.as_attempt()` first"
 )]
 pub trait SingleAttempt: Sealed {}

@@ -3,8 +3,7 @@ use std::pin::Pin;
 use super::TimeoutEach;
 use crate::base::Span;
 use crate::engine::{
-    Cx, Layer, LimitKind, Many, Operator, Request, Same, Signal, SingleAttempt, Stack, Stopping,
-    inherit,
+    Cx, Layer, LimitKind, Many, Operator, Request, Same, Signal, Stopping, inherit,
 };
 
 pub struct TimeoutFirst {
@@ -12,17 +11,8 @@ pub struct TimeoutFirst {
     has_item: bool,
 }
 
+// Not `SingleAttempt`: it could not replace a `timeout_each` below it.
 inherit!(TimeoutFirst[]: Restart, NoTotal);
-
-/// Nothing implements it: it only gives a timeout below a `timeout_first` this message.
-#[diagnostic::on_unimplemented(
-    message = "`timeout_first` is written above another timeout, and it can only stand in for one above it",
-    label = "this ends with `timeout_first`",
-    note = "swap the two: write `.timeout_each(..).timeout_first(..)`, with any `timeout_connect` before them"
-)]
-pub trait TimeoutFirstComesLast {}
-
-impl<O: TimeoutFirstComesLast> SingleAttempt for Stack<O, TimeoutFirst> {}
 
 impl TimeoutFirst {
     pub(crate) fn new(limit: Span) -> Self {

@@ -43,12 +43,6 @@ use crate::engine::{
 /// assert_eq!(error.attempts(), 3);
 /// # }
 /// ```
-#[diagnostic::on_unimplemented(
-    message = "this future or stream runs once, so it cannot be started again",
-    label = "needs a way to make a fresh attempt",
-    note = "begin with `defer(|| make_the_future())` or `defer_stream(|| make_the_stream())`",
-    note = "but if this is a chain with a `.map` on it, write `.map_value` in its place"
-)]
 pub trait Resubscribe {
     /// Makes a future or stream that does the same work from the start.
     #[must_use]
@@ -66,9 +60,26 @@ pub trait Resubscribe {
 )]
 pub trait StartsAgain<R, Why>: Resubscribe {}
 
-impl<B: Resubscribe, R> StartsAgain<R, ()> for B {}
+impl<B, R> StartsAgain<R, ()> for B
+where
+    (B,): IsTemplate,
+    B: Resubscribe,
+{
+}
 #[diagnostic::do_not_recommend]
 impl<B: Resubscribe + Source, T, E> StartsAgain<Result<T, Error<E>>, Error<E>> for B {}
+
+/// [`Resubscribe`] again. The compiler shows a nested bound's message only if it is on another type.
+#[diagnostic::on_unimplemented(
+    message = "this future or stream runs once, so it cannot be started again",
+    label = "needs a way to make a fresh attempt",
+    note = "begin with `defer(|| make_the_future())` or `defer_stream(|| make_the_stream())`",
+    note = "but if this is a chain with a `.map` on it, write `.map_value` in its place"
+)]
+pub trait IsTemplate {}
+
+#[diagnostic::do_not_recommend]
+impl<B: Resubscribe> IsTemplate for (B,) {}
 
 #[pin_project]
 pub struct Once<B, S> {
