@@ -1,5 +1,6 @@
 //! Constructors that begin a chain from a future or stream that already exists.
 
+use std::marker::PhantomData;
 use std::time::Duration;
 
 use futures_core::Stream;
@@ -17,8 +18,7 @@ use crate::schedule::Schedule;
 // The output is a parameter `R` because, with a bound on `Self::Value`, the compiler answers a
 // missing `.infallible()` with advice to borrow the future.
 
-type Retried<B, S, R, E> =
-    Stack<Defer<Template<B>, B, S>, Retry<R, E, <S as RetryDefaults<E>>::Settings>>;
+type Retried<M, B, S, R, E> = Stack<Defer<M, B, S>, Retry<R, E, <S as RetryDefaults<E>>::Settings>>;
 
 /// A chain of one attempt and one layer, built in a single frame for the reason that `chain!` gives.
 macro_rules! once {
@@ -129,16 +129,16 @@ pub trait PersevereExt<S: Shape>: Sized {
         self,
         filter: F,
         schedule: W,
-    ) -> Chain<Retried<Self, S, Rule<F, W>, E>, T, E, S>
+    ) -> Chain<Retried<Template<Self, R, Why>, Self, S, Rule<F, W>, E>, T, E, S>
     where
-        Self: Gives<S, Value = R> + StartsAgain<R, Why>,
-        R: IntoResult<Ok = T, Err = E>,
+        Self: Gives<S, Value = R>,
+        R: IntoResult<Ok = T, Err = E> + StartsAgain<Self, Why>,
         S: RetryDefaults<E>,
         F: FnMut(&Error<E>) -> V,
         V: Into<Verdict>,
         W: Schedule,
     {
-        chain!(Defer::new(Template(self))).retry_when(filter, schedule)
+        chain!(Defer::new(Template(self, PhantomData))).retry_when(filter, schedule)
     }
 
     /// Wraps the output or each item in `Ok`, for a type that a chain [cannot split](IntoResult) by itself.

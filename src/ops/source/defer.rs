@@ -1,5 +1,6 @@
 //! The source that makes a fresh future or stream for each attempt.
 
+use std::marker::PhantomData;
 use std::mem;
 use std::pin::Pin;
 use std::task::{Context, Poll};
@@ -8,7 +9,7 @@ use pin_project::pin_project;
 
 use super::body::{Body, FromClosure};
 use super::slot::{Slot, set};
-use super::{Attempt, Resubscribe};
+use super::{Attempt, StartsAgain};
 use crate::base::Tick;
 use crate::engine::{
     Closure, Cx, Forkable, Operator, PollState, Progress, Restart, Restartable, Shape, Signal,
@@ -58,15 +59,15 @@ impl<F: FnMut(Attempt) -> R, R, B: FromClosure<R, S>, S> Factory<B, S> for WithA
 impl<F> Concurrent for WithAttempt<F> {}
 
 /// A future or stream that is never polled itself, and resubscribed for each attempt.
-pub struct Template<R>(pub(crate) R);
+pub struct Template<B, R, Why>(pub(crate) B, pub(crate) PhantomData<fn() -> (R, Why)>);
 
-impl<B: Body<S> + Resubscribe, S> Factory<B, S> for Template<B> {
+impl<B: Body<S>, S, R: StartsAgain<B, Why>, Why> Factory<B, S> for Template<B, R, Why> {
     fn make(&mut self, _: &mut PollState, _: Tick) -> Option<B> {
-        Some(self.0.resubscribe())
+        Some(R::resubscribe(&self.0))
     }
 }
 
-impl<R> Concurrent for Template<R> {}
+impl<B, R, Why> Concurrent for Template<B, R, Why> {}
 
 #[pin_project]
 pub struct Defer<F, B, S> {

@@ -43,43 +43,43 @@ use crate::engine::{
 /// assert_eq!(error.attempts(), 3);
 /// # }
 /// ```
-pub trait Resubscribe {
-    /// Makes a future or stream that does the same work from the start.
-    #[must_use]
-    fn resubscribe(&self) -> Self;
-}
-
-/// [`Resubscribe`], with a message of its own for what gives `R`, the results of a chain.
-///
-/// The compiler shows it only if two impls match and both fail. `Why` keeps them apart.
-#[diagnostic::on_unimplemented(
-    message = "`.map`, `.map_ok`, `.and_then` and their like end a chain, so what they return cannot be retried",
-    label = "this is no longer a chain",
-    note = "between two operators, write `.map_value(..)` to change a value, `.check(..)` to fail one, or `.filter_value(..)` to drop an item",
-    note = "async work on each value goes inside the closure that begins the chain, or after its last operator"
-)]
-pub trait StartsAgain<R, Why>: Resubscribe {}
-
-impl<B, R> StartsAgain<R, ()> for B
-where
-    (B,): IsTemplate,
-    B: Resubscribe,
-{
-}
-#[diagnostic::do_not_recommend]
-impl<B: Resubscribe + Source, T, E> StartsAgain<Result<T, Error<E>>, Error<E>> for B {}
-
-/// [`Resubscribe`] again. The compiler shows a nested bound's message only if it is on another type.
 #[diagnostic::on_unimplemented(
     message = "this future or stream runs once, so it cannot be started again",
     label = "needs a way to make a fresh attempt",
     note = "begin with `defer(|| make_the_future())` or `defer_stream(|| make_the_stream())`",
     note = "but if this is a chain with a `.map` on it, write `.map_value` in its place"
 )]
-pub trait IsTemplate {}
+pub trait Resubscribe {
+    /// Makes a future or stream that does the same work from the start.
+    #[must_use]
+    fn resubscribe(&self) -> Self;
+}
+
+/// `B: Resubscribe`, asked of the values that `B` gives, so that a chain's results get this message.
+///
+/// The compiler shows it only if both impls match and fail. `Why` keeps them apart.
+#[diagnostic::on_unimplemented(
+    message = "`.map`, `.map_ok`, `.and_then` and their like end a chain, so what they return cannot be retried",
+    label = "this is no longer a chain",
+    note = "between two operators, write `.map_value(..)` to change a value, `.check(..)` to fail one, or `.filter_value(..)` to drop an item",
+    note = "async work on each value goes inside the closure that begins the chain, or after its last operator"
+)]
+pub trait StartsAgain<B, Why> {
+    fn resubscribe(template: &B) -> B;
+}
+
+impl<B: Resubscribe, R> StartsAgain<B, ()> for R {
+    fn resubscribe(template: &B) -> B {
+        template.resubscribe()
+    }
+}
 
 #[diagnostic::do_not_recommend]
-impl<B: Resubscribe> IsTemplate for (B,) {}
+impl<B: Resubscribe + Source, T, E> StartsAgain<B, Error<E>> for Result<T, Error<E>> {
+    fn resubscribe(template: &B) -> B {
+        template.resubscribe()
+    }
+}
 
 #[pin_project]
 pub struct Once<B, S> {
