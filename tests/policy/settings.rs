@@ -31,7 +31,7 @@ async fn a_key_has_its_own_breaker_and_calls_without_one_share_another() {
     );
 
     policy.clone().circuit_breaker(&own).run(|| script.call()).await.unwrap_err();
-    assert_eq!((own.state(), hosts.len()), (State::Open, 1));
+    assert_eq!((own.state(), hosts.list().len()), (State::Open, 1));
     policy.run(|| script.call()).await.unwrap_err();
     assert_eq!(states(&hosts), [("".into(), State::Open), ("a".into(), State::Open)]);
 }

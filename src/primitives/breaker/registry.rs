@@ -69,6 +69,11 @@ impl<K> CircuitBreakers<K> {
         Self { shared: Arc::new(Shared { limit, registry: Arc::default(), table }) }
     }
 
+    /// The settings that the next new breaker takes.
+    pub(crate) fn settings(&self) -> CircuitBreakerBuilder {
+        self.read().settings.clone()
+    }
+
     /// Replaces the settings for new breakers. Existing ones keep theirs until they are [`reset`](Self::reset).
     ///
     /// ```

@@ -4,14 +4,14 @@
 
 use std::fmt::Display;
 
-use super::callbacks::{BeforeAttempt, Callbacks, Choice, Hook, State};
+use super::callbacks::{BeforeAttempt, Callbacks, Choice, Hook};
 use super::{Layers, Policy, WithPolicy};
 use crate::base::Error;
 use crate::breaker::Class;
 use crate::chain::{Chain, into_op};
 use crate::engine::{NoTotal, One, Operator, Restart, Shape, SingleAttempt};
 use crate::ops::source::{Attempt, Defer, IntoResult, Plain};
-use crate::ops::{AllFailures, ByError, Classifier, Verdict};
+use crate::ops::{AllFailures, ByError, Classifier, HookRun, Verdict};
 
 /// A chain whose last operator is a policy, with its filter, its classifier and its hook.
 type Applied<O, F, C, H, T, E, S> = Chain<WithPolicy<O, F, C, H, E>, T, E, S>;
@@ -185,7 +185,7 @@ where
         R: Future<Output = Result<K, E>>,
     {
         self.op.inner.inner.layer.expect_hook();
-        let hook = BeforeAttempt { hook, state: State::Idle };
+        let hook = BeforeAttempt { hook, run: HookRun::Idle };
         self.map_layer(|it| Callbacks { classifier: it.classifier, hook })
     }
 }

@@ -2,15 +2,13 @@
 
 use std::fmt::Display;
 use std::pin::Pin;
-use std::task::Poll;
 
 use super::Layers;
 use crate::base::{Error, Span};
 use crate::breaker::Class;
-use crate::deadline::Effect;
 use crate::engine::{Cx, Layer, Operator, Same, Signal, Stack, StopOnDrop, Stopping, inherit};
 use crate::ops::source::Attempt;
-use crate::ops::{AllFailures, Classifier, Rules};
+use crate::ops::{AllFailures, Classifier, HookRun, Rules};
 
 pub struct Callbacks<C, H> {
     pub(super) classifier: C,
@@ -129,13 +127,7 @@ impl Choice for String {
 
 pub struct BeforeAttempt<F, R> {
     pub(super) hook: F,
-    pub(super) state: State<R>,
-}
-
-pub(super) enum State<R> {
-    Idle,
-    Running(Pin<Box<R>>, Effect),
-    Done,
+    pub(super) run: HookRun<R>,
 }
 
 impl<F, R, K: Choice, E> Hook<E> for BeforeAttempt<F, R>
@@ -147,29 +139,20 @@ where
         K::IS_KEY
     }
 
-    fn poll(&mut self, attempt_limit: Span, mut cx: Cx<E>) -> Signal<String> {
-        match self.state {
-            State::Done => return Signal::End,
-            State::Idle if !cx.may_start() => return Signal::Pending,
-            _ => cx.enter(),
-        }
-        if let State::Idle = self.state {
+    fn poll(&mut self, attempt_limit: Span, cx: Cx<E>) -> Signal<String> {
+        let signal = self.run.poll(cx, |cx| {
             let deadline = cx.deadline.due.min(cx.state.now().plus(attempt_limit));
-            let running = (self.hook)(Attempt::upcoming(cx.state, deadline));
-            self.state = State::Running(Box::pin(running), Effect::None);
+            (self.hook)(Attempt::upcoming(cx.state, deadline))
+        });
+        match signal {
+            Signal::Value(choice) => choice.into_signal(),
+            Signal::Pending => Signal::Pending,
+            Signal::Failed => Signal::Failed,
+            Signal::End => Signal::End,
         }
-        let State::Running(hook, effect) = &mut self.state else {
-            unreachable!("it was set above")
-        };
-        let polled = cx.poll_attempt(|task| hook.as_mut().poll(task));
-        cx.leave(effect);
-        let Poll::Ready(result) = polled else { return cx.running() };
-        let effect = *effect;
-        self.state = State::Done;
-        result.map_or_else(|failure| cx.fail_after(effect, failure), K::into_signal)
     }
 
     fn reset(&mut self) {
-        self.state = State::Idle;
+        self.run = HookRun::Idle;
     }
 }
