@@ -112,8 +112,9 @@ fn compare_calls(title: &str, work: Work, schedule: impl Fn() -> Backoff, waker:
     let mut tower = peers::tower_stack();
     let chain = calls("persevere", waker, || ours(work, schedule()));
     let policy = Policy::new(TOTAL).attempt_timeout(ATTEMPT).retries(RETRIES);
-    let policy = if work.failures == 0 { policy } else { policy.schedule(schedule()) };
-    let run = calls("Policy::run, with its budget", waker, || under(black_box(&policy), work));
+    // A budget would rightly stop a stream of calls that each fail twice.
+    let policy = if work.failures == 0 { policy } else { policy.schedule(schedule()).no_budget() };
+    let run = calls("Policy::run", waker, || under(black_box(&policy), work));
     let mut peers = vec![
         calls("hand-written loop", waker, || peers::by_hand(work)),
         calls("tower", waker, || tower::Service::call(&mut tower, work)),

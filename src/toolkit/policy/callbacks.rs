@@ -3,7 +3,7 @@
 use std::fmt::Display;
 use std::pin::Pin;
 
-use super::Layers;
+use super::layers::{Layers, erase};
 use crate::base::{Error, Span};
 use crate::breaker::Class;
 use crate::engine::{Cx, Layer, Operator, Same, Signal, Stack, StopOnDrop, Stopping, inherit};
@@ -66,7 +66,7 @@ where
             match layers.poll_directly(stack.inner.as_mut(), cx.reborrow()) {
                 Ok(signal) => signal,
                 Err(replay) => {
-                    let (call, cx) = (stack.inner, cx.reborrow());
+                    let (call, cx) = (erase(stack.inner), cx.reborrow());
                     Layers::<dyn Rules<E>, E>::poll(layers, call, replay, self.get_mut(), cx)
                 }
             }
@@ -79,7 +79,12 @@ where
         stop: Stopping,
     ) -> Option<E> {
         let stack = inner.project().inner.project();
-        Layers::<dyn Rules<E>, E>::stop(stack.layer.get_mut(), stack.inner, self.get_mut(), stop)
+        Layers::<dyn Rules<E>, E>::stop(
+            stack.layer.get_mut(),
+            erase(stack.inner),
+            self.get_mut(),
+            stop,
+        )
     }
 }
 

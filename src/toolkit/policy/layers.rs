@@ -31,6 +31,12 @@ pub(crate) type WithPolicy<O, F, C, H, E> =
 /// A call with some of the layers below it.
 pub(super) type Call<'a, T, E, S> = Pin<&'a mut (dyn Operator<Ok = T, Err = E, Shape = S> + 'a)>;
 
+/// Out of line, or each codegen unit that needs the vtable would compile the call again.
+#[inline(never)]
+pub(super) fn erase<O: Operator>(call: Pin<&mut O>) -> Call<'_, O::Ok, O::Err, O::Shape> {
+    call
+}
+
 /// What is done with a finished stack: a poll or a stop.
 pub(super) type Action<'a, T, E, S> = &'a mut dyn FnMut(Call<T, E, S>);
 
@@ -331,10 +337,21 @@ impl<O: Operator<Err = E>, R: Rules<E>, E: Display> Layer<O> for Layers<R, E> {
     type Shape = O::Shape;
 
     fn poll(self: Pin<&mut Self>, inner: Pin<&mut O>, cx: Cx<E>) -> Signal<O::Ok> {
-        Layers::<dyn Rules<E>, E>::poll(self.get_mut(), inner, None, &mut Callbacks::default(), cx)
+        Layers::<dyn Rules<E>, E>::poll(
+            self.get_mut(),
+            erase(inner),
+            None,
+            &mut Callbacks::default(),
+            cx,
+        )
     }
 
     fn stop(self: Pin<&mut Self>, inner: Pin<&mut O>, stop: Stopping) -> Option<E> {
-        Layers::<dyn Rules<E>, E>::stop(self.get_mut(), inner, &mut Callbacks::default(), stop)
+        Layers::<dyn Rules<E>, E>::stop(
+            self.get_mut(),
+            erase(inner),
+            &mut Callbacks::default(),
+            stop,
+        )
     }
 }
