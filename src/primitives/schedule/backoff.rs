@@ -203,9 +203,9 @@ impl<S> Backoff<S> {
 impl<S: Schedule> Backoff<S> {
     /// Iterates the waits, as if every attempt failed at once.
     ///
-    /// An unlimited schedule never ends, so `take` what you need. For any other schedule, write
-    /// `Backoff::new(&schedule).preview()`.
-    pub fn preview(&self) -> impl FusedIterator<Item = Duration> + Clone {
+    /// An unlimited schedule never ends, so `take` what you need. For any other schedule, or to
+    /// keep one that is not `Copy`, write `Backoff::new(&schedule).preview()`.
+    pub fn preview(self) -> impl FusedIterator<Item = Duration> {
         let mut step = Step::new(1, Duration::ZERO, Duration::ZERO, random::fresh_seed());
         let next = move || {
             let wait = self.delay(&step)?;
