@@ -94,6 +94,35 @@ async fn it_comes_before_a_timeout_or_a_signal_from_below() {
 }
 
 #[tokio::test(start_paused = true)]
+async fn it_comes_before_the_failure_of_an_alarm_below() {
+    struct Fuse;
+    impl<T> Transform<T, u16> for Fuse {
+        type Output = T;
+
+        fn on_start(&mut self, alarm: &mut Alarm) {
+            alarm.set_after_waiting(ms(10));
+        }
+
+        fn on_value(&mut self, value: T, _: &mut Alarm) -> Action<T, u16> {
+            Action::Emit(value)
+        }
+
+        fn on_alarm(&mut self, _: &mut Alarm) -> Action<T, u16> {
+            Action::Fail(408)
+        }
+    }
+    let script = two_items().hang();
+    let feed = defer_stream(|| script.stream()).transform(batch(9, HOUR)).transform(Fuse);
+    let seen = timed(feed.retry_when(is(408), immediate().retries(1))).await;
+    assert_eq!(seen, [(10, Ok(vec![1, 2])), (20, Ok(vec![1, 2])), (20, Err(Failed))]);
+
+    // Its time is that of the waits, however long the consumer takes between them.
+    let feed = defer_stream(|| stream::repeat(ms(3)).then(sleep).map(Ok)).transform(Fuse);
+    let items = feed.then(|item| sleep(HOUR).map(move |()| item.is_ok()));
+    assert_eq!(items.collect::<Vec<_>>().await, [true, true, true, false]);
+}
+
+#[tokio::test(start_paused = true)]
 async fn it_spans_a_reconnect_above_it_and_is_cut_short_by_one_below() {
     let feed = resume_stream(0, three, next).retry_when(always, fixed(ms(10)));
     let batches: Vec<_> = feed.transform(batch(4, HOUR)).take(2).try_collect().await.unwrap();

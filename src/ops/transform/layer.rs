@@ -72,7 +72,7 @@ impl<O: Operator, M: Transform<O::Ok, O::Err>, V: Values<O::Ok>> Run<'_, O, M, V
         let mut turn = Turn::NEW;
         loop {
             let relay = Relay::new(cx.observers, None);
-            let is_past = !matches!(self.state.phase, Phase::Waiting) && self.state.alarm.is_past();
+            let is_past = self.state.is_alarm_past();
             let mut signal = Signal::Pending;
             if !is_past && !turn.is_over() {
                 if let Phase::Ahead { since } = self.state.phase {
@@ -86,10 +86,14 @@ impl<O: Operator, M: Transform<O::Ok, O::Err>, V: Values<O::Ok>> Run<'_, O, M, V
                 cx.consumer_took = Span::ZERO;
             }
             let has_ended = signal.is_last::<O::Shape>();
+            let may_drain = O::Shape::MANY && matches!(signal, Signal::Pending);
             let action = match signal {
                 Signal::Value(value) => {
                     self.note(Progress::Item(&value, Some(Holder::LATEST)));
                     cx.state.call_user(|| self.machine.on_value(value, &mut self.state.alarm))
+                }
+                Signal::Pending if self.state.failure.is_some() => {
+                    self.state.failure.take().map_or(Action::Skip, |failure| Action::Fail(*failure))
                 }
                 Signal::Pending if is_past || self.state.alarm.is_due(cx.reborrow()) => {
                     if !is_past {
@@ -115,6 +119,10 @@ impl<O: Operator, M: Transform<O::Ok, O::Err>, V: Values<O::Ok>> Run<'_, O, M, V
                 Action::Emit(value) => {
                     self.emit(has_ended, cx);
                     return Some(Signal::Value(value));
+                }
+                Action::Fail(failure) if may_drain && self.inner.as_mut().drain() => {
+                    self.state.failure = Some(Box::new(failure));
+                    None
                 }
                 Action::Fail(failure) => Some(failure),
                 Action::Hold | Action::Skip => {

@@ -79,10 +79,10 @@ pub trait Transform<T, E> {
     fn on_failure(&mut self, _error: &Error<E>) {}
 
     /// Gives up a value that it holds. It is called until it gives `None`, and those values are
-    /// yielded before a stream ends or fails, or a timeout or a signal below ends it.
+    /// yielded before a stream ends or fails, or an operator below ends it.
     ///
-    /// If a [`check`](crate::Chain::check) or another transform below fails, they are dropped, and a
-    /// [`resume_stream`](crate::resume_stream) reads their items again.
+    /// If an operator below refuses one of its values, the rest are dropped with the connection, and
+    /// a [`resume_stream`](crate::resume_stream) reads their items again.
     fn flush(&mut self) -> Option<Self::Output> {
         None
     }

@@ -40,6 +40,8 @@ pub struct Stateful<E> {
     /// Whether the machine has held an item since it last had nothing to flush.
     pub(super) may_hold: bool,
     pub(super) still_turns: u16,
+    /// What the alarm has failed with, until the operators above have given up what they hold.
+    pub(super) failure: Option<Box<E>>,
 }
 
 pub(super) enum Phase<E> {
@@ -60,7 +62,13 @@ pub(super) enum Phase<E> {
 impl<E> Default for Stateful<E> {
     #[inline]
     fn default() -> Self {
-        Self { phase: Phase::Idle, alarm: Alarm::OFF, may_hold: false, still_turns: 0 }
+        Self {
+            phase: Phase::Idle,
+            alarm: Alarm::OFF,
+            may_hold: false,
+            still_turns: 0,
+            failure: None,
+        }
     }
 }
 
@@ -77,6 +85,12 @@ impl<E> Keep<E> for Stateful<E> {
 }
 
 impl<E> Stateful<E> {
+    /// Whether the alarm goes before the next item. One that is being waited for may have come in time.
+    #[inline]
+    pub(super) fn is_alarm_past(&self) -> bool {
+        !matches!(self.phase, Phase::Waiting) && self.failure.is_none() && self.alarm.is_past()
+    }
+
     /// Keeps the error in the slot, if any, for after a flushed value.
     pub(super) fn postpone_end(&mut self, cx: Cx<E>) {
         let error = cx.error.is_set().then(|| Box::new(cx.error.take()));
