@@ -39,6 +39,7 @@ pub(crate) use {
     as_attempt::*, budget_account::*, cancel_on::*, circuit_breaker::*, classified_bulkhead::*,
     connection_events::ConnectionEvents, fallback::*, flatten_errors::*, guard::*, hedge::*,
     hook::*, map_failure::*, observe::*, propagate_deadline::*, repeat::*, reset::*, retry::*,
-    retry_until::*, stop_on::*, timeout_connect::*, timeout_each::*, timeout_each_from::*,
-    timeout_first::*, timeout_total::*, transform::*, with_summary::WithSummary,
+    retry_until::*, stop_on::*, timeout::expire, timeout_connect::*, timeout_each::*,
+    timeout_each_from::*, timeout_first::*, timeout_total::*, transform::*,
+    with_summary::WithSummary,
 };

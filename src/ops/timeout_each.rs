@@ -19,6 +19,15 @@ impl TimeoutEach {
         Self { limit, due: None }
     }
 
+    #[inline]
+    pub(crate) fn limit(&self) -> Span {
+        self.limit
+    }
+
+    pub(crate) fn start_at(&mut self, time: Tick) {
+        self.due = Some(time.plus(self.limit));
+    }
+
     pub(super) fn is_running(&self) -> bool {
         self.due.is_some()
     }

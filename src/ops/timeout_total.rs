@@ -46,6 +46,17 @@ impl Setting for Option<Instant> {
     }
 }
 
+impl TimeoutTotal {
+    #[inline]
+    pub(crate) fn limit(&self) -> Span {
+        self.setting
+    }
+
+    pub(crate) fn start_at(&mut self, time: Tick) {
+        self.due = Some(time.plus(self.setting));
+    }
+}
+
 impl<L: Setting> TimeoutTotal<L> {
     #[inline]
     pub(crate) fn new(setting: L) -> Self {

@@ -1,106 +1,138 @@
-//! The layers that a policy puts below a call.
+//! The one stack of layers that a policy puts below a call.
 
 use std::cell::RefCell;
 use std::fmt::Display;
+use std::mem;
 use std::pin::Pin;
+use std::sync::Arc;
 
-use super::limits::{Call, Limited, Limits};
-use super::{ObserverList, Policy, Waits};
-use crate::base::{Error, Span};
+use super::callbacks::{Callbacks, DynCallbacks};
+use super::guards::Guards;
+use super::outage::{Connections, Outage};
+use super::{Policy, Shared, Waits};
+use crate::base::{Span, Tick};
 use crate::breaker::CircuitBreaker;
+use crate::budget::RetryBudget;
 use crate::chain::{Chain, chain};
 use crate::engine::{
-    Cx, FutureOp, Layer, One, Operator, Restart, Same, Signal, Stack, StopOnDrop, Stopping, inherit,
+    Cx, Layer, Limit, LimitKind, Many, Operator, Restart, Same, Shape, Signal, Stack, StopOnDrop,
+    Stopping, inherit,
 };
-use crate::guard::{Bulkhead, RateLimiter};
 use crate::ops::{
-    Admission, Breaker, ByError, Classifier, GiveUpEarly, Observe, PropagateDeadline, Retry, Rule,
-    Rules, TimeoutEach, TimeoutTotal, Turn,
+    GiveUpEarly, PropagateDeadline, Reset, Retry, RetryDefaults, Rule, Rules, TimeoutConnect,
+    TimeoutEach, TimeoutTotal, Turn,
 };
 
-/// The operator `O` under a policy, with filter `F` and classifier `C`.
-pub(crate) type WithPolicy<O, F, C, E> = StopOnDrop<Stack<O, PolicyLayers<Rule<F, Waits>, C, E>>>;
+/// The operator `O` under a policy, with filter `F`, classifier `C` and hook `H`. The last two lie
+/// outside the destructor, so that a setting can change their types.
+pub(crate) type WithPolicy<O, F, C, H, E> =
+    Stack<StopOnDrop<Stack<O, Layers<Rule<F, Waits>, E>>>, Callbacks<C, H>>;
+
+/// A call with some of the layers below it.
+pub(super) type Call<'a, T, E, S> = Pin<&'a mut (dyn Operator<Ok = T, Err = E, Shape = S> + 'a)>;
+
+/// What is done with a finished stack: a poll or a stop.
+pub(super) type Action<'a, T, E, S> = &'a mut dyn FnMut(Call<T, E, S>);
+
+/// Puts a layer below `$call`, if there is one. A macro, because the stack is a local variable.
+macro_rules! below {
+    ($call:ident, $layer:expr) => {
+        let mut stack;
+        let $call: Call<_, _, _> = match $layer {
+            Some(layer) => {
+                stack = $crate::engine::Stack { inner: $call, layer };
+                std::pin::Pin::<&mut $crate::engine::Stack<_, _>>::new(&mut stack)
+            }
+            None => $call,
+        };
+    };
+}
+pub(super) use below;
 
 /// The layers side by side. They are stacked only for the length of a poll, with a `dyn` call,
 /// filter and classifier, so that call sites share their code and a large future is not moved for
 /// each layer.
-pub struct PolicyLayers<R, C, E> {
-    classifier: C,
-    layers: Layers<R, E>,
-}
-
-struct Layers<R: ?Sized, E> {
-    /// Until the first poll, which makes their layers in place. A chain is moved while it is built,
-    /// and layers that are still `None` need not be copied.
-    handles: Option<Handles>,
-    attempt_timeout: TimeoutEach,
-    limits: Option<Limits>,
-    breaker: Option<Admission>,
+pub struct Layers<R: ?Sized, E> {
+    /// The limit on a future's attempt, or on a stream's silence.
+    each: TimeoutEach,
+    feed: Option<Box<Feed>>,
+    guards: Stage,
     total: TimeoutTotal,
-    observe: Option<Observe<&'static str, ObserverList>>,
     propagate: PropagateDeadline,
     retry: Retry<R, E, RetrySettings>,
 }
 
-/// What the calls of a policy share.
-struct Handles {
-    rate_limiter: Option<RateLimiter>,
-    bulkhead: Option<Bulkhead>,
-    breaker: Option<CircuitBreaker>,
-    observers: ObserverList,
+/// What only a stream needs.
+struct Feed {
+    connect: TimeoutConnect,
+    outage: Outage,
 }
 
-impl Handles {
-    #[inline(never)]
-    fn of(policy: &Policy) -> Option<Self> {
-        let Policy { rate_limiter, bulkhead, breaker, observers, .. } = policy;
-        let has_guard = rate_limiter.is_some() || bulkhead.is_some() || breaker.is_some();
-        (has_guard || !observers.is_empty()).then(|| Self {
-            rate_limiter: rate_limiter.clone(),
-            bulkhead: bulkhead.clone(),
-            breaker: breaker.clone(),
-            observers: observers.clone(),
-        })
-    }
+/// A chain is moved while it is built, so the guards' large state is made in place by the first poll.
+#[expect(clippy::large_enum_variant, reason = "a call allocates nothing")]
+enum Stage {
+    /// A future without guards, which is polled [directly](Layers::poll_directly) while it can be.
+    Direct {
+        began: Option<Tick>,
+    },
+    Unguarded,
+    Unpolled {
+        shared: Arc<Shared>,
+        key: Option<Box<str>>,
+    },
+    Polled(Guards),
 }
 
-type RetrySettings = ((Option<Turn>, Option<CircuitBreaker>), GiveUpEarly);
+type RetrySettings = ((Option<Box<Reset>>, (Option<Turn>, Option<CircuitBreaker>)), GiveUpEarly);
 
-inherit!(PolicyLayers[R, C, E]: Restart);
+inherit!(Layers[R, E]: Restart);
 
-impl<R, C, E> Unpin for PolicyLayers<R, C, E> {}
+impl<R: ?Sized, E> Unpin for Layers<R, E> {}
 
-impl<F, C: Classifier<E>, E: Display> PolicyLayers<Rule<F, Waits>, C, E> {
+impl<F, E: Display> Layers<Rule<F, Waits>, E> {
+    /// Puts `inner` under `policy`.
     #[cfg_attr(not(debug_assertions), inline(always))]
-    pub(crate) fn new(policy: &Policy, retries: u32, filter: F, classifier: C) -> Self {
-        let (attempt_timeout, total) = time_limits(policy);
-        // Before the rule, which would otherwise wait in memory, to be dropped on a panic.
-        let handles = Handles::of(policy);
-        let turn = turn_of(policy, retries, attempt_timeout);
-        let rule = Rule::new(filter, Waits::new(retries, total, policy.schedule.clone()));
-        let layers = Layers {
-            handles,
-            attempt_timeout: TimeoutEach::new(attempt_timeout),
-            limits: None,
-            breaker: None,
-            retry: Retry::new(rule, ((turn, None), GiveUpEarly)),
-            total: TimeoutTotal::new(total),
-            observe: None,
-            propagate: PropagateDeadline { is_on: policy.propagates_deadline },
-        };
-        Self { classifier, layers }
-    }
-
-    #[cfg_attr(not(debug_assertions), inline(always))]
-    pub(crate) fn wrap<O: FutureOp<T, E> + Restart, T>(
-        self,
+    pub(crate) fn wrap<O, C, T, S: Shape>(
+        policy: &Policy,
+        retries: u32,
         mut inner: O,
-    ) -> Chain<WithPolicy<O, F, C, E>, T, E>
+        filter: F,
+        classifier: C,
+    ) -> Chain<WithPolicy<O, F, C, (), E>, T, E, S>
     where
-        Rule<F, Waits>: Rules<E>,
+        O: Operator<Ok = T, Err = E, Shape = S> + Restart,
+        WithPolicy<O, F, C, (), E>: Operator<Ok = T, Err = E>,
     {
         inner.expect_restarts();
-        chain!(StopOnDrop { inner: Stack { inner, layer: self }, on_drop: None })
+        let (attempt, total) = time_limits(policy);
+        let budget = budget_of(policy, retries);
+        let shared = policy.shared.clone();
+        let reset = S::MANY.then(|| Box::new(<Many as RetryDefaults<E>>::SETTINGS));
+        let connect = TimeoutConnect::new(attempt);
+        let turn = budget.map(|budget| Turn::new(budget, attempt));
+        let layer = Self {
+            feed: S::MANY.then(|| Box::new(Feed { connect, outage: Outage::new(total) })),
+            each: TimeoutEach::new(if S::MANY {
+                Span::limit(policy.idle_timeout)
+            } else {
+                attempt
+            }),
+            retry: Retry::new(
+                Rule::new(filter, Waits::new(retries, total, policy.schedule.clone())),
+                ((reset, (turn, None)), GiveUpEarly),
+            ),
+            total: TimeoutTotal::new(total),
+            propagate: PropagateDeadline { is_on: policy.propagates_deadline },
+            guards: match shared {
+                Some(shared) => Stage::Unpolled { shared, key: None },
+                None if S::MANY || policy.propagates_deadline => Stage::Unguarded,
+                None => Stage::Direct { began: None },
+            },
+        };
+        chain!(Stack {
+            inner: StopOnDrop { inner: Stack { inner, layer }, on_drop: None },
+            layer: Callbacks { classifier, hook: () },
+        })
     }
 }
 
@@ -111,85 +143,198 @@ fn time_limits(policy: &Policy) -> (Span, Span) {
 
 /// A call that cannot retry has no part in the policy's own budget.
 #[inline(never)]
-fn turn_of(policy: &Policy, retries: u32, attempt_limit: Span) -> Option<Turn> {
+fn budget_of(policy: &Policy, retries: u32) -> Option<RetryBudget> {
     let budget = if retries > 0 { policy.budget.get() } else { policy.budget.given() };
-    budget.map(|budget| Turn::new(budget.clone(), attempt_limit))
+    budget.cloned()
+}
+
+impl<R: ?Sized, E> Layers<R, E> {
+    pub(crate) fn set_key(&mut self, new: &str) {
+        if let ((_, (Some(turn), _)), _) = &mut self.retry.settings {
+            turn.budget = turn.budget.for_key(new);
+        }
+        if let Stage::Unpolled { shared, key } = &mut self.guards {
+            *key = shared.breakers.is_some().then(|| new.into());
+        }
+    }
+
+    /// A hook runs among the guards.
+    pub(super) fn expect_hook(&mut self) {
+        if let Stage::Unguarded | Stage::Direct { .. } = self.guards {
+            self.guards = Stage::Unpolled { shared: Arc::default(), key: None };
+        }
+    }
+
+    /// Polls a first attempt with the context that the stack would give it, at a fraction of the
+    /// cost. Once it fails or is due, the stack must take over from the signal in `Err`, if any.
+    #[cfg_attr(not(debug_assertions), inline(always))]
+    pub(super) fn poll_directly<O: Operator<Err = E>>(
+        &mut self,
+        call: Pin<&mut O>,
+        mut cx: Cx<E>,
+    ) -> Result<Signal<O::Ok>, Option<Replay>> {
+        let Stage::Direct { began } = &mut self.guards else { return Err(None) };
+        if O::Shape::MANY || !cx.observers.is_empty() || !cx.reports.is_empty() {
+            return Err(None);
+        }
+        let start = *began.get_or_insert_with(|| cx.state.now());
+        let limit = |kind, length| Limit { kind, length, due: start.plus(length) };
+        let total = cx.limits.prepend(limit(LimitKind::Total, self.total.limit()));
+        let each = total.list().prepend(limit(LimitKind::Each, self.each.limit()));
+        let ((_, (turn, _)), _) = &self.retry.settings;
+        let counted = turn.as_ref().map(|turn| cx.budgets.prepend(&turn.budget));
+        let budgets = counted.as_ref().map_or(cx.budgets, |node| node.list());
+        match call.poll_op(Cx { budgets, ..cx.within(&total).within(&each) }) {
+            Signal::Pending if cx.state.has_reached(each.value.due.min(total.value.due)) => {
+                Err(Some(Replay::Pending))
+            }
+            Signal::Pending => Ok(Signal::Pending),
+            Signal::Failed => Err(Some(Replay::Failed)),
+            answer => {
+                *began = None;
+                turn.iter().for_each(|turn| turn.answered_unpaid(&cx));
+                Ok(answer)
+            }
+        }
+    }
+
+    /// Starts the layers as if they had been polled all along.
+    fn catch_up(&mut self) {
+        if let Stage::Direct { began: Some(began) } = self.guards {
+            self.each.start_at(began);
+            self.retry.start_at(began);
+            self.total.start_at(began);
+        }
+        if let Stage::Direct { .. } = self.guards {
+            self.guards = Stage::Unguarded;
+        }
+    }
+}
+
+/// A layer that gives the signal of a direct poll, in place of polling the call again.
+pub(super) enum Replay {
+    Pending,
+    Failed,
+    Done,
+}
+
+impl<O: Operator> Layer<O> for Replay {
+    type Values = Same;
+    type Err = O::Err;
+    type Shape = O::Shape;
+
+    fn poll(self: Pin<&mut Self>, inner: Pin<&mut O>, cx: Cx<O::Err>) -> Signal<O::Ok> {
+        match mem::replace(self.get_mut(), Self::Done) {
+            Self::Pending => Signal::Pending,
+            Self::Failed => Signal::Failed,
+            Self::Done => inner.poll_op(cx),
+        }
+    }
+
+    fn stop(self: Pin<&mut Self>, inner: Pin<&mut O>, stop: Stopping) -> Option<O::Err> {
+        inner.stop(stop)
+    }
 }
 
 impl<E: Display> Layers<dyn Rules<E> + '_, E> {
     #[inline(never)]
-    fn install_handles(&mut self) {
-        let Some(Handles { rate_limiter, bulkhead, breaker, observers }) = self.handles.take()
-        else {
-            return;
-        };
-        self.limits = Limits::new(rate_limiter, bulkhead);
-        self.retry.settings.0.1 = breaker.clone();
-        self.breaker = breaker.map(Admission::new);
-        // Each of the observers has a name of its own.
-        self.observe = (!observers.is_empty()).then(|| Observe::new("", observers));
-    }
-
-    /// The breaker and the bulkhead take turns at the classifier.
-    #[cfg_attr(not(debug_assertions), inline(always))]
-    fn stack<T>(
+    pub(super) fn poll<T, S: Shape>(
         &mut self,
-        call: Call<'_, T, E>,
-        classifier: &RefCell<&mut dyn Classifier<E>>,
-    ) -> impl Operator<Ok = T, Err = E> + Unpin {
-        let classifier = ByError(move |error: &Error<E>| classifier.borrow_mut().classify(error));
-        let (timeout, limits) = (&mut self.attempt_timeout, self.limits.as_mut());
-        let stack = Stack {
-            inner: call,
-            layer: Limited { timeout, limits, classifier: classifier.clone() },
-        };
-        let breaker = self.breaker.as_mut().map(|admission| Breaker::new(admission, classifier));
-        let stack = Stack { inner: stack, layer: breaker };
-        let stack = Stack { inner: stack, layer: &mut self.retry };
-        let stack = Stack { inner: stack, layer: &mut self.total };
-        let stack = Stack { inner: stack, layer: &mut self.observe };
-        Stack { inner: stack, layer: &mut self.propagate }
-    }
-
-    #[inline(never)]
-    fn poll<T>(
-        &mut self,
-        call: Call<T, E>,
-        classifier: &mut dyn Classifier<E>,
-        cx: Cx<E>,
+        call: Call<T, E, S>,
+        replay: Option<Replay>,
+        callbacks: &mut dyn DynCallbacks<E>,
+        mut cx: Cx<E>,
     ) -> Signal<T> {
-        if self.handles.is_some() {
-            self.install_handles();
+        self.catch_up();
+        below!(call, replay);
+        if let Stage::Unpolled { .. } = self.guards
+            && let Stage::Unpolled { shared, key } =
+                mem::replace(&mut self.guards, Stage::Unguarded)
+        {
+            let key = (!callbacks.hook().chooses_key()).then(|| key.as_deref().unwrap_or_default());
+            let breaker = key.and_then(|key| shared.breaker_for(key));
+            self.retry.settings.0.1.1.clone_from(&breaker);
+            let attempt_limit = if S::MANY { Span::FOREVER } else { self.each.limit() };
+            self.guards = Stage::Polled(Guards::new(shared, breaker, attempt_limit));
         }
-        Pin::new(&mut self.stack(call, &RefCell::new(classifier))).poll_op(cx)
+        let mut signal = Signal::Pending;
+        self.with_stack(call, callbacks, &mut |stack| signal = stack.poll_op(cx.reborrow()));
+        if self.feed.as_ref().is_some_and(|feed| feed.outage.take_answer())
+            && let ((_, (Some(turn), _)), _) = &mut self.retry.settings
+        {
+            turn.answered(&mut cx);
+        }
+        signal
     }
 
     #[inline(never)]
-    fn stop<T>(
+    pub(super) fn stop<T, S: Shape>(
         &mut self,
-        call: Call<T, E>,
-        classifier: &mut dyn Classifier<E>,
+        call: Call<T, E, S>,
+        callbacks: &mut dyn DynCallbacks<E>,
         stop: Stopping,
     ) -> Option<E> {
-        Pin::new(&mut self.stack(call, &RefCell::new(classifier))).stop(stop)
+        self.catch_up();
+        let mut last_failure = None;
+        self.with_stack(call, callbacks, &mut |stack| last_failure = stack.stop(stop));
+        last_failure
+    }
+
+    fn with_stack<T, S: Shape>(
+        &mut self,
+        call: Call<T, E, S>,
+        callbacks: &mut dyn DynCallbacks<E>,
+        action: Action<T, E, S>,
+    ) {
+        let Self { each, feed, guards, total, propagate, retry } = self;
+        let feed = feed.as_deref_mut();
+        let (connect, outage) = feed.map(|feed| (&mut feed.connect, &feed.outage)).unzip();
+        let (guards, mut observe) = match guards {
+            Stage::Polled(Guards { attempt, observe }) => (Some(attempt), observe.as_mut()),
+            _ => (None, None),
+        };
+        // The time that it takes to connect is no silence.
+        if connect.as_ref().is_some_and(|connect| !connect.is_connected()) {
+            *each = TimeoutEach::new(each.limit());
+        }
+        let mut below_guards = |call: Call<T, E, S>| {
+            let (mut of_stream, mut of_future);
+            let call: Call<T, E, S> = if S::MANY
+                && let Some(outage) = outage
+            {
+                let call = Stack { inner: call, layer: Connections(outage) };
+                of_stream =
+                    Stack { inner: Stack { inner: call, layer: &mut *retry }, layer: outage };
+                Pin::<&mut Stack<_, _>>::new(&mut of_stream)
+            } else {
+                of_future =
+                    Stack { inner: Stack { inner: call, layer: &mut *retry }, layer: &mut *total };
+                Pin::<&mut Stack<_, _>>::new(&mut of_future)
+            };
+            below!(call, observe.as_deref_mut());
+            below!(call, propagate.is_on.then_some(&mut *propagate));
+            action(call);
+        };
+        below!(call, connect.filter(|_| S::MANY));
+        below!(call, (each.limit() != Span::FOREVER).then_some(each));
+        match guards {
+            Some(guards) => guards.with_stack(call, &RefCell::new(callbacks), &mut below_guards),
+            None => below_guards(call),
+        }
     }
 }
 
-impl<O, R: Rules<E>, C: Classifier<E>, E: Display> Layer<O> for PolicyLayers<R, C, E>
-where
-    O: Operator<Err = E, Shape = One>,
-{
+/// Only a destructor comes this way, and a drop needs no callback.
+impl<O: Operator<Err = E>, R: Rules<E>, E: Display> Layer<O> for Layers<R, E> {
     type Values = Same;
     type Err = E;
-    type Shape = One;
+    type Shape = O::Shape;
 
-    fn poll(self: Pin<&mut Self>, inner: Pin<&mut O>, mut cx: Cx<E>) -> Signal<O::Ok> {
-        let Self { classifier, layers } = self.get_mut();
-        Layers::<dyn Rules<E>, E>::poll(layers, inner, classifier, cx.reborrow())
+    fn poll(self: Pin<&mut Self>, inner: Pin<&mut O>, cx: Cx<E>) -> Signal<O::Ok> {
+        Layers::<dyn Rules<E>, E>::poll(self.get_mut(), inner, None, &mut Callbacks::default(), cx)
     }
 
     fn stop(self: Pin<&mut Self>, inner: Pin<&mut O>, stop: Stopping) -> Option<E> {
-        let Self { classifier, layers } = self.get_mut();
-        Layers::<dyn Rules<E>, E>::stop(layers, inner, classifier, stop)
+        Layers::<dyn Rules<E>, E>::stop(self.get_mut(), inner, &mut Callbacks::default(), stop)
     }
 }
