@@ -134,6 +134,18 @@ async fn it_spans_a_reconnect_above_it_and_is_cut_short_by_one_below() {
 }
 
 #[tokio::test(start_paused = true)]
+async fn the_cursor_follows_a_filter_a_map_and_a_batch_on_both_sides_of_a_policy() {
+    let feed = resume_stream(0, three, next)
+        .filter_value(|&item| item != 3)
+        .map_value(|item| item * 10)
+        .check(refuses_once(10))
+        .transform(batch(2, HOUR));
+    let feed = persevere::Policy::new(HOUR).apply(feed, always).transform(batch(2, HOUR));
+    let batches: Vec<_> = feed.take(2).try_collect().await.unwrap();
+    assert_eq!(batches, [[vec![0], vec![10, 20]], [vec![40, 50], vec![60]]]);
+}
+
+#[tokio::test(start_paused = true)]
 async fn all_of_a_refused_batch_is_read_again() {
     let feed = resume_stream(0, three, next)
         .retry_when(always, immediate())
