@@ -1,5 +1,6 @@
 //! Constructors that begin a chain from a future or stream that already exists.
 
+use std::marker::PhantomData;
 use std::time::Duration;
 
 use futures_core::Stream;
@@ -9,7 +10,7 @@ use crate::base::{Error, Span};
 use crate::chain::Chain;
 use crate::engine::{Many, One, Shape, Stack};
 use crate::ops::source::{
-    AlwaysOk, Defer, Gives, IntoResult, MakesFuture, Once, Plain, Resubscribe, Slot, Template,
+    AlwaysOk, Defer, Gives, IntoResult, MakesFuture, Once, Plain, Slot, StartsAgain, Template,
 };
 use crate::ops::{Retry, RetryDefaults, Rule, TimeoutEach, TimeoutFirst, TimeoutTotal, Verdict};
 use crate::schedule::Schedule;
@@ -17,8 +18,7 @@ use crate::schedule::Schedule;
 // The output is a parameter `R` because, with a bound on `Self::Value`, the compiler answers a
 // missing `.infallible()` with advice to borrow the future.
 
-type Retried<B, S, R, E> =
-    Stack<Defer<Template<B>, B, S>, Retry<R, E, <S as RetryDefaults<E>>::Settings>>;
+type Retried<M, B, S, R, E> = Stack<Defer<M, B, S>, Retry<R, E, <S as RetryDefaults<E>>::Settings>>;
 
 /// A chain of one attempt and one layer, built in a single frame for the reason that `chain!` gives.
 macro_rules! once {
@@ -30,7 +30,7 @@ macro_rules! once {
     };
 }
 
-/// Begins a chain on any future or stream. It runs once, unless it implements [`Resubscribe`].
+/// Begins a chain on any future or stream. It runs once, unless it implements [`Resubscribe`](crate::Resubscribe).
 ///
 /// The compiler infers `S`, which is [`One`] for a future and [`Many`] for a stream.
 ///
@@ -121,24 +121,24 @@ pub trait PersevereExt<S: Shape>: Sized {
         once!(self, TimeoutTotal::new(deadline.into()))
     }
 
-    /// Begins a chain with [`Chain::retry_when`], on a type that implements [`Resubscribe`]. Most
+    /// Begins a chain with [`Chain::retry_when`], on a type that implements [`Resubscribe`](crate::Resubscribe). Most
     /// cannot start again, and begin with [`defer`](crate::defer) or
     /// [`defer_stream`](crate::defer_stream) instead.
     #[inline]
-    fn retry_when<F, V, W, R, T, E>(
+    fn retry_when<F, V, W, R, T, E, Why>(
         self,
         filter: F,
         schedule: W,
-    ) -> Chain<Retried<Self, S, Rule<F, W>, E>, T, E, S>
+    ) -> Chain<Retried<Template<Self, R, Why>, Self, S, Rule<F, W>, E>, T, E, S>
     where
-        Self: Resubscribe + Gives<S, Value = R>,
-        R: IntoResult<Ok = T, Err = E>,
+        Self: Gives<S, Value = R>,
+        R: IntoResult<Ok = T, Err = E> + StartsAgain<Self, Why>,
         S: RetryDefaults<E>,
         F: FnMut(&Error<E>) -> V,
         V: Into<Verdict>,
         W: Schedule,
     {
-        chain!(Defer::new(Template(self))).retry_when(filter, schedule)
+        chain!(Defer::new(Template(self, PhantomData))).retry_when(filter, schedule)
     }
 
     /// Wraps the output or each item in `Ok`, for a type that a chain [cannot split](IntoResult) by itself.

@@ -174,7 +174,7 @@ impl<O: Operator<Ok = T>, T, E, S> Chain<O, T, E, S> {
 
 impl<O: Operator<Ok = T>, L, T, E, S> Chain<Stack<O, L>, T, E, S> {
     #[inline]
-    fn map_layer<M: Layer<O, Values = Same>>(
+    pub(crate) fn map_layer<M: Layer<O, Values = Same>>(
         self,
         map: impl FnOnce(L) -> M,
     ) -> Chain<Stack<O, M>, T, M::Err, M::Shape> {

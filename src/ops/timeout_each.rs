@@ -19,6 +19,15 @@ impl TimeoutEach {
         Self { limit, due: None }
     }
 
+    #[inline]
+    pub(crate) fn limit(&self) -> Span {
+        self.limit
+    }
+
+    pub(crate) fn start_at(&mut self, time: Tick) {
+        self.due = Some(time.plus(self.limit));
+    }
+
     pub(super) fn is_running(&self) -> bool {
         self.due.is_some()
     }
@@ -98,7 +107,7 @@ impl<O: Operator> Layer<O> for TimeoutEach {
 
     #[cfg_attr(not(debug_assertions), inline(always))]
     fn poll(self: Pin<&mut Self>, inner: Pin<&mut O>, cx: Cx<O::Err>) -> Signal<O::Ok> {
-        if O::Shape::MANY && cx.awaits_first_item {
+        if O::Shape::MANY && cx.requests.awaits_first_item() {
             return inner.poll_op(cx);
         }
         self.get_mut().poll_as(LimitKind::Each, inner, cx)

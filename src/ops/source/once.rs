@@ -7,6 +7,7 @@ use pin_project::pin_project;
 
 use super::body::Body;
 use super::slot::{Slot, set};
+use crate::base::Error;
 use crate::engine::{
     Cx, Forkable, Operator, Restart, Restartable, Shape, Signal, Source, Stopping,
 };
@@ -45,12 +46,39 @@ use crate::engine::{
 #[diagnostic::on_unimplemented(
     message = "this future or stream runs once, so it cannot be started again",
     label = "needs a way to make a fresh attempt",
-    note = "begin with `defer(|| make_the_future())` or `defer_stream(|| make_the_stream())`"
+    note = "begin with `defer(|| make_the_future())` or `defer_stream(|| make_the_stream())`",
+    note = "but if this is a chain with a `.map` on it, write `.map_value` in its place"
 )]
 pub trait Resubscribe {
     /// Makes a future or stream that does the same work from the start.
     #[must_use]
     fn resubscribe(&self) -> Self;
+}
+
+/// `B: Resubscribe`, asked of the values that `B` gives, so that a chain's results get this message.
+///
+/// The compiler shows it only if both impls match and fail. `Why` keeps them apart.
+#[diagnostic::on_unimplemented(
+    message = "`.map`, `.map_ok`, `.and_then` and their like end a chain, so what they return cannot be retried",
+    label = "this is no longer a chain",
+    note = "between two operators, write `.map_value(..)` to change a value, `.check(..)` to fail one, or `.filter_value(..)` to drop an item",
+    note = "async work on each value goes inside the closure that begins the chain, or after its last operator"
+)]
+pub trait StartsAgain<B, Why> {
+    fn resubscribe(template: &B) -> B;
+}
+
+impl<B: Resubscribe, R> StartsAgain<B, ()> for R {
+    fn resubscribe(template: &B) -> B {
+        template.resubscribe()
+    }
+}
+
+#[diagnostic::do_not_recommend]
+impl<B: Resubscribe + Source, T, E> StartsAgain<B, Error<E>> for Result<T, Error<E>> {
+    fn resubscribe(template: &B) -> B {
+        template.resubscribe()
+    }
 }
 
 #[pin_project]
@@ -75,18 +103,15 @@ impl<B: Body<S>, S: Shape> Operator for Once<B, S> {
 
     #[cfg_attr(not(debug_assertions), inline(always))]
     fn poll_op(self: Pin<&mut Self>, mut cx: Cx<B::Err>) -> Signal<B::Ok> {
-        let mut this = self.project();
-        if !this.slot.is_running() {
-            if !cx.may_start() {
-                return Signal::Pending;
-            }
-            this.slot.start(false, cx.reborrow());
-            if let Some(original) = this.original {
-                set(this.body.as_mut(), || Some((original.resubscribe)(&original.body)));
-            }
+        let this = self.project();
+        if !this.slot.is_running() && !cx.may_start() {
+            return Signal::Pending;
         }
-        cx.enter();
-        this.slot.poll(this.body, cx)
+        this.slot.poll(this.body, cx, |body, _| {
+            if let Some(original) = this.original {
+                set(body, || Some((original.resubscribe)(&original.body)));
+            }
+        })
     }
 
     fn stop(self: Pin<&mut Self>, stop: Stopping) -> Option<B::Err> {

@@ -1,14 +1,13 @@
-//! A policy's attempt timeout with its limits on load. These are out of line, since most have none.
+//! A policy's limits on load.
 
 use std::pin::Pin;
 
 use tokio::time::Instant;
 
-use crate::engine::{Cx, Layer, One, Operator, Same, Signal, Stack, Stopping};
+use super::layers::{Action, Call, below};
+use crate::engine::Shape;
 use crate::guard::{AdmitToBoth, Bulkhead, BulkheadPermit, Guard, Outcome, RateLimiter};
-use crate::ops::{Asking, Classified, Classifier, GuardState, TimeoutEach};
-
-pub(super) type Call<'a, T, E> = Pin<&'a mut (dyn Operator<Ok = T, Err = E, Shape = One> + 'a)>;
+use crate::ops::{Asking, Classified, Classifier, GuardState};
 
 pub(super) enum Limits {
     Rate(RateLimiter, StateOf<RateLimiter>),
@@ -45,63 +44,31 @@ impl Limits {
         })
     }
 
-    #[inline(never)]
-    fn poll<T, E>(
+    pub(super) fn with_stack<T, E, S: Shape>(
         &mut self,
-        call: Call<T, E>,
-        timeout: &mut TimeoutEach,
+        call: Call<T, E, S>,
         classifier: impl Classifier<E> + Clone,
-        cx: Cx<E>,
-    ) -> Signal<T> {
-        Pin::new(&mut self.stack(call, timeout, classifier)).poll_op(cx)
-    }
-
-    fn stack<T, E>(
-        &mut self,
-        call: Call<T, E>,
-        timeout: &mut TimeoutEach,
-        classifier: impl Classifier<E> + Clone,
-    ) -> impl Operator<Ok = T, Err = E> + Unpin {
-        let (mut rate, mut permits, mut both) = (None, None, None);
+        action: Action<T, E, S>,
+    ) {
         match self {
-            Self::Rate(limiter, state) => {
-                rate = Some(Asking { guard: &*limiter, state: Pin::new(state) });
-            }
+            Self::Rate(limiter, state) => ask(&*limiter, state, call, action),
             Self::Bulkhead(bulkhead, state) => {
-                let guard = Classified { bulkhead: &*bulkhead, classifier };
-                permits = Some(Asking { guard, state: Pin::new(state) });
+                ask(Classified { bulkhead: &*bulkhead, classifier }, state, call, action);
             }
             Self::Both(limiter, bulkhead, state) => {
-                let guard = Both(limiter, Classified { bulkhead, classifier });
-                both = Some(Asking { guard, state: Pin::new(state) });
+                ask(Both(limiter, Classified { bulkhead, classifier }), state, call, action);
             }
         }
-        let stack = Stack { inner: Stack { inner: call, layer: timeout }, layer: rate };
-        Stack { inner: Stack { inner: stack, layer: permits }, layer: both }
     }
 }
 
-pub(super) struct Limited<'a, C> {
-    pub(super) timeout: &'a mut TimeoutEach,
-    pub(super) limits: Option<&'a mut Limits>,
-    pub(super) classifier: C,
-}
-
-impl<T, E, C: Classifier<E> + Clone + Unpin> Layer<Call<'_, T, E>> for Limited<'_, C> {
-    type Values = Same;
-    type Err = E;
-    type Shape = One;
-
-    #[cfg_attr(not(debug_assertions), inline(always))]
-    fn poll(self: Pin<&mut Self>, call: Pin<&mut Call<T, E>>, mut cx: Cx<E>) -> Signal<T> {
-        let Self { timeout, limits, classifier } = self.get_mut();
-        let Some(limits) = limits else { return Pin::new(timeout).poll(call, cx) };
-        limits.poll(call.get_mut().as_mut(), timeout, classifier.clone(), cx.reborrow())
-    }
-
-    fn stop(self: Pin<&mut Self>, call: Pin<&mut Call<T, E>>, stop: Stopping) -> Option<E> {
-        let Self { timeout, limits, classifier } = self.get_mut();
-        let Some(limits) = limits else { return Pin::new(timeout).stop(call, stop) };
-        Pin::new(&mut limits.stack(call.get_mut().as_mut(), timeout, classifier.clone())).stop(stop)
-    }
+/// Puts `guard` below `call`.
+pub(super) fn ask<G: Guard<E, Admit: Unpin>, T, E, S: Shape>(
+    guard: G,
+    state: &mut GuardState<G::Admit, G::Permit>,
+    call: Call<T, E, S>,
+    action: Action<T, E, S>,
+) {
+    below!(call, Some(Asking { guard, state: Pin::new(state) }));
+    action(call);
 }
