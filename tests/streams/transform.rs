@@ -94,6 +94,35 @@ async fn it_comes_before_a_timeout_or_a_signal_from_below() {
 }
 
 #[tokio::test(start_paused = true)]
+async fn it_comes_before_the_failure_of_an_alarm_below() {
+    struct Fuse;
+    impl<T> Transform<T, u16> for Fuse {
+        type Output = T;
+
+        fn on_start(&mut self, alarm: &mut Alarm) {
+            alarm.set_after_waiting(ms(10));
+        }
+
+        fn on_value(&mut self, value: T, _: &mut Alarm) -> Action<T, u16> {
+            Action::Emit(value)
+        }
+
+        fn on_alarm(&mut self, _: &mut Alarm) -> Action<T, u16> {
+            Action::Fail(408)
+        }
+    }
+    let script = two_items().hang();
+    let feed = defer_stream(|| script.stream()).transform(batch(9, HOUR)).transform(Fuse);
+    let seen = timed(feed.retry_when(is(408), immediate().retries(1))).await;
+    assert_eq!(seen, [(10, Ok(vec![1, 2])), (20, Ok(vec![1, 2])), (20, Err(Failed))]);
+
+    // Its time is that of the waits, however long the consumer takes between them.
+    let feed = defer_stream(|| stream::repeat(ms(3)).then(sleep).map(Ok)).transform(Fuse);
+    let items = feed.then(|item| sleep(HOUR).map(move |()| item.is_ok()));
+    assert_eq!(items.collect::<Vec<_>>().await, [true, true, true, false]);
+}
+
+#[tokio::test(start_paused = true)]
 async fn it_spans_a_reconnect_above_it_and_is_cut_short_by_one_below() {
     let feed = resume_stream(0, three, next).retry_when(always, fixed(ms(10)));
     let batches: Vec<_> = feed.transform(batch(4, HOUR)).take(2).try_collect().await.unwrap();
@@ -102,6 +131,18 @@ async fn it_spans_a_reconnect_above_it_and_is_cut_short_by_one_below() {
     let feed = resume_stream(0, three, next).transform(batch(2, HOUR));
     let batches: Vec<_> = feed.retry_when(always, immediate()).take(3).try_collect().await.unwrap();
     assert_eq!(batches, [vec![0, 1], vec![2], vec![3, 4]]);
+}
+
+#[tokio::test(start_paused = true)]
+async fn the_cursor_follows_a_filter_a_map_and_a_batch_on_both_sides_of_a_policy() {
+    let feed = resume_stream(0, three, next)
+        .filter_value(|&item| item != 3)
+        .map_value(|item| item * 10)
+        .check(refuses_once(10))
+        .transform(batch(2, HOUR));
+    let feed = persevere::Policy::new(HOUR).apply(feed, always).transform(batch(2, HOUR));
+    let batches: Vec<_> = feed.take(2).try_collect().await.unwrap();
+    assert_eq!(batches, [[vec![0], vec![10, 20]], [vec![40, 50], vec![60]]]);
 }
 
 #[tokio::test(start_paused = true)]
