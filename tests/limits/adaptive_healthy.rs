@@ -41,7 +41,7 @@ async fn it_follows_a_latency_that_rises_for_good() {
             call(&bulkhead, if at < 5 * SECOND { before } else { after }, Ok(()), SECOND)
         });
         // The slowest calls cannot wait for the limit to grow to eight times what it was.
-        let (calls, from) = (calls.await, if after < 500 { 0 } else { 14 });
+        let (calls, from) = (calls.await, if after < 500 { 0 } else { 10 });
         assert_eq!(failures_from(from, &calls), 0, "{before} to {after} ms, every {interval} ms");
     }
 }
@@ -70,15 +70,18 @@ async fn real_calls_that_fit_the_limit_are_not_refused_after_quick_health_checks
 
 #[tokio::test(start_paused = true)]
 async fn errors_that_have_nothing_to_do_with_the_load_turn_nobody_away() {
-    for percent in [3, 12, 20, 30] {
+    let cases = [(3, 100), (12, 100), (20, 100), (30, 100), (70, 100), (90, 100), (20, 2), (80, 2)];
+    for (percent, fails_after) in cases {
         let (bulkhead, mut rng) = (adaptive(), Rng::with_seed(7));
-        let calls = steadily(ms(5), 30, |_| {
-            call(&bulkhead, 100, if rng.u8(..100) < percent { Err(500) } else { Ok(()) }, SECOND)
+        let calls = steadily(ms(5), 20, |_| match rng.u8(..100) < percent {
+            true => call(&bulkhead, fails_after, Err(500), SECOND),
+            false => call(&bulkhead, 100, Ok(()), SECOND),
         });
         let is_ours = |(at, result): &(_, Result<_, Error<_>>)| {
             *at >= 10 * SECOND && result.as_ref().is_err_and(|error| error.kind() != Failed)
         };
-        assert_eq!(calls.await.into_iter().filter(is_ours).count(), 0, "{percent}% errors");
+        let turned_away = calls.await.into_iter().filter(is_ours).count();
+        assert_eq!(turned_away, 0, "{percent}% errors after {fails_after} ms");
     }
 }
 

@@ -18,8 +18,10 @@ const FORGOTTEN_AFTER: Duration = Duration::from_secs(5);
 #[derive(Clone, Copy, PartialEq)]
 pub(super) enum End {
     Answered,
-    /// An error that is a sign of overload, or the attempt's own timeout.
+    /// An error that may be a sign of overload.
     Overloaded,
+    /// It passed its own timeout.
+    TimedOut,
     /// A total cut it short.
     OutOfTime,
     /// For a reason that says nothing of the service.
@@ -77,7 +79,7 @@ impl Durations {
         newer.sum += nanos;
         newer.squares += nanos * nanos;
         newer.longest = newer.longest.max(nanos);
-        if matches!(end, End::Answered | End::Overloaded) {
+        if matches!(end, End::Answered | End::Overloaded | End::TimedOut) {
             newer.shortest = Some(newer.shortest.map_or(took, |shortest| shortest.min(took)));
         }
     }

@@ -142,7 +142,8 @@ impl<E> Outcome<'_, E> {
         match self {
             Self::Succeeded => End::Answered,
             Self::Failed(error) => match error.kind() {
-                ErrorKind::Failed | ErrorKind::AttemptTimeout => End::Overloaded,
+                ErrorKind::Failed => End::Overloaded,
+                ErrorKind::AttemptTimeout => End::TimedOut,
                 ErrorKind::TotalTimeout => End::OutOfTime,
                 _ => End::Abandoned,
             },

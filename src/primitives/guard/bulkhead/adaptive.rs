@@ -84,13 +84,16 @@ impl Controller {
         let is_loss = self.judge(attempt)?;
         // The cut has answered for the attempts that were running then.
         if attempt.start.round < self.after_cut {
+            // Errors can come sooner than answers, and would look like all that there is.
+            self.round.losses.ended += f64::from(!is_loss && self.round.losses.errors > 0.0);
             return None;
         }
-        self.round.add(attempt.start, (!is_loss).then_some(attempt.took), in_use);
+        self.round.add(attempt.start, attempt.took, attempt.end, in_use);
 
         let limit = self.limit.round();
         let size = self.round.most_in_use.min(limit);
-        if self.usual_losses.are_exceeded(self.round.losses, size) {
+        let is_falling = matches!(self.trend, Trend::Falling(_));
+        if self.usual_losses.are_exceeded(self.round.losses, size, is_falling) {
             let losses = self.next_round().losses;
             self.after_cut = self.round.number;
             self.fall(losses);
@@ -113,7 +116,7 @@ impl Controller {
                 *latency += (took - *latency) / FEWEST;
                 Some(false)
             }
-            End::Overloaded => Some(true),
+            End::Overloaded | End::TimedOut => Some(true),
             // Unless its caller was in a hurry, or the queue had used up much of its time.
             End::OutOfTime => {
                 (Some(took) > self.latency && attempt.waited <= attempt.took / 4).then_some(true)
@@ -129,10 +132,15 @@ impl Controller {
 
     fn fall(&mut self, losses: Losses) {
         self.reference = None;
+        if self.limit.round() <= self.min && self.usual_losses.persist_at_lowest(losses) {
+            self.trend = Trend::Rising(1.0);
+            return;
+        }
         if let Some(before) = self.usual_losses.after_overload(losses, self.limit.round(), self.min)
         {
             self.threshold = self.threshold.max(before);
-            self.trend = Trend::Rising(FIRST_RISE);
+            // Overshooting costs more where calls time out than where they are turned away.
+            self.trend = Trend::Rising(if losses.errors < losses.lost { FIRST_RISE } else { 1.0 });
             return;
         }
         let step = match self.trend {
@@ -148,12 +156,12 @@ impl Controller {
 
     fn rise(&mut self, level: Level, losses: Losses) {
         let limit = self.limit.round();
-        self.usual_losses.after_calm_round(losses, limit);
+        self.usual_losses.after_calm_round(losses, limit, self.min);
         let step = match self.trend {
             Trend::Rising(step) => step,
             // Calls are no quicker for it, so it was the service that had changed.
             Trend::TakenBack { from, step } if !level.is_quicker_than(from) => {
-                self.threshold = from.in_use;
+                self.limit = self.limit.max(from.in_use);
                 step
             }
             Trend::Falling(_) | Trend::TakenBack { .. } => FIRST_RISE,

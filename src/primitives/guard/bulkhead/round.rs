@@ -4,6 +4,7 @@ use std::time::Duration;
 
 use super::losses::Losses;
 use crate::base::Span;
+use crate::guard::durations::End;
 
 /// How things stood when an attempt started.
 #[derive(Debug, Clone, Copy)]
@@ -54,9 +55,10 @@ impl Round {
         Self { number: self.number + 1, ..Self::default() }
     }
 
-    /// `latency` is `None` for a loss.
-    pub(super) fn add(&mut self, start: Start, latency: Option<Duration>, in_use: u32) {
-        self.losses += Losses { ended: 1.0, lost: latency.is_none().into() };
+    pub(super) fn add(&mut self, start: Start, took: Duration, end: End, in_use: u32) {
+        let latency = (end == End::Answered).then_some(took);
+        let errors = (end == End::Overloaded).into();
+        self.losses += Losses { ended: 1.0, lost: latency.is_none().into(), errors };
         self.most_in_use = self.most_in_use.max(in_use.into());
         self.own += f64::from(start.round == self.number);
         // Until one of its own has ended, answers only show the limit before. From then on all
