@@ -55,7 +55,7 @@ pub struct Workload {
 pub struct Tally {
     pub calls: u32,
     pub answered: u32,
-    /// Those that a bulkhead refused as they came.
+    /// Those that a bulkhead refused within a timer tick of their coming.
     pub refused_at_once: u32,
     /// Those that started, and were cut short by their total.
     pub cut: u32,
@@ -68,7 +68,8 @@ impl Tally {
             Ok(()) => self.answered += 1,
             Err(error) if error.is_timeout() => self.cut += error.attempts(),
             Err(error) => {
-                self.refused_at_once += u32::from(error.is_rejected() && error.elapsed().is_zero());
+                self.refused_at_once +=
+                    u32::from(error.is_rejected() && error.elapsed() <= Duration::from_millis(1));
             }
         }
     }

@@ -52,7 +52,7 @@ async fn a_batch_runs_every_call_that_fits_and_starts_no_other() {
     let bulkhead = Bulkhead::builder(10).name("db").build();
     let call = || defer(|| sleep(ms(100))).bulkhead(&bulkhead).timeout_total(ms(1050));
     // At first it knows nothing of the calls. The second time it can tell from the start.
-    for refused_after in [ms(1000), ms(0)] {
+    for refused_after in [ms(1000), ms(1)] {
         let results = join_all((0..120).map(|_| call())).await;
         assert!(results[..100].iter().all(Result::is_ok));
         assert!(results[100..].iter().all(|it| it.as_ref().is_err_and(|it| it.attempts() == 0)));
@@ -127,4 +127,53 @@ async fn slow_calls_do_not_shut_quick_ones_out_of_a_rate_limiter() {
         slow.unwrap_err().refusal().unwrap().reason(),
         "the next slot leaves too little time before the deadline, at 10 in 1s"
     );
+}
+
+/// Calls again at once until it is let in, and gives how often it was refused.
+async fn refusals_before_success(call: impl AsyncFn() -> Result<u8, Error<u16>>) -> u32 {
+    for refusals in 0..10_000 {
+        match call().await {
+            Ok(_) => return refusals,
+            Err(error) => assert!(error.refusal().unwrap().is_for_deadline()),
+        }
+    }
+    panic!("time stands still");
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_loop_that_a_bulkhead_refuses_lets_time_pass() {
+    let bulkhead = Bulkhead::new(1);
+    let call = |work, total| {
+        defer(move || sleep(ms(work)).map(|()| Ok(1))).bulkhead(&bulkhead).timeout_total(ms(total))
+    };
+    call(100, 1000).await.unwrap();
+    let mut slow = pin!(call(100, 1000));
+    assert!(poll!(&mut slow).is_pending());
+    let hurried = refusals_before_success(async || call(10, 50).await);
+    assert_eq!(tokio::join!(biased; slow, hurried), (Ok(1), 100));
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_loop_that_a_rate_limiter_refuses_lets_time_pass() {
+    for in_policy in [false, true] {
+        let (limiter, work) = (RateLimiter::new(1, SECOND), || async { Ok(1) });
+        let policy = Policy::new(ms(100)).no_retry();
+        let policy = policy.rate_limit(&limiter).bulkhead(&Bulkhead::new(1));
+        limiter.try_acquire().unwrap();
+        let refusals = refusals_before_success(async || match in_policy {
+            true => policy.run(work).await,
+            false => defer(work).rate_limit(&limiter).timeout_total(ms(100)).await,
+        });
+        // First those that come at once, and then one in each millisecond until the slot is in reach.
+        assert_eq!(timed(refusals).await, (128 + 901, 1000));
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_rate_limiter_below_a_bulkhead_leaves_it_idle_and_keeps_the_rate() {
+    let limiter = RateLimiter::new(5, SECOND);
+    let (bulkhead, began) = (Bulkhead::builder(2).max_wait(SECOND).build(), Instant::now());
+    let work = || sleep(ms(10)).map(|()| began.elapsed());
+    let ends = join_all((0..14).map(|_| defer(work).bulkhead(&bulkhead).rate_limit(&limiter)));
+    assert_eq!(ends.await, (0..14).map(|nth| Ok(ms(200 * nth + 10))).collect::<Vec<_>>());
 }

@@ -9,6 +9,13 @@ use crate::base::Span;
 #[derive(Default)]
 pub(super) struct Alarm(Option<Pin<Box<Sleep>>>);
 
+/// Waits for the timer's next tick, before a refusal that no setting has asked for.
+///
+/// A caller who tries again at once would otherwise never yield, and a paused clock never advance.
+pub(super) fn next_tick() -> Sleep {
+    sleep_until(Instant::now() + Span::TIMER_TICK.duration())
+}
+
 impl Alarm {
     /// Ready once `time` has come. `None` never comes.
     pub(super) fn poll_until(&mut self, time: Option<Instant>, cx: &mut Context<'_>) -> Poll<()> {

@@ -11,8 +11,9 @@ use std::task::{Context, Poll};
 
 use tokio::time::Instant;
 
+use super::alarm::next_tick;
 use super::bulkhead::{Bulkhead, BulkheadPermit};
-use super::rate::{RateLimiter, Slot, Waiter};
+use super::rate::{RateLimiter, Refused, Slot, Waiter};
 use crate::base::Refusal;
 
 type Answer = Result<(Slot, BulkheadPermit), Refusal>;
@@ -34,7 +35,11 @@ impl AdmitToBoth {
         }
         match limiter.join(deadline) {
             Ok(waiter) => Self::Waiting(Box::pin(wait(waiter, bulkhead.clone(), deadline))),
-            Err(refusal) => Self::Ready(ready(Err(refusal))),
+            Err(Refused::Now(refusal)) => Self::Ready(ready(Err(refusal))),
+            Err(Refused::NextTick(refusal)) => Self::Waiting(Box::pin(async {
+                next_tick().await;
+                Err(refusal)
+            })),
         }
     }
 }

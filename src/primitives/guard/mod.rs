@@ -19,7 +19,7 @@
 //! let (limiter, bulkhead) = (RateLimiter::new(1, secs(1)), Bulkhead::new(2));
 //! let began = Instant::now();
 //! let work = || async { sleep(secs(10)).await; began.elapsed().as_secs() };
-//! let call = || defer(work).rate_limit(&limiter).bulkhead(&bulkhead);
+//! let call = || defer(work).bulkhead(&bulkhead).rate_limit(&limiter);
 //!
 //! assert_eq!(tokio::join!(call(), call(), call()), (Ok(10), Ok(11), Ok(20)));
 //! # }

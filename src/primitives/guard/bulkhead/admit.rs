@@ -2,12 +2,12 @@ use std::pin::Pin;
 use std::task::{Context, Poll, ready};
 use std::{fmt, mem};
 
-use tokio::time::Instant;
+use tokio::time::{Instant, Sleep};
 
 use super::queue::{Standing, Time};
 use super::semaphore::Joined;
 use super::{Bulkhead, BulkheadPermit, Refusal};
-use crate::guard::alarm::Alarm;
+use crate::guard::alarm::{Alarm, next_tick};
 
 /// The wait for a bulkhead's permit.
 #[must_use = "it joins the queue when it is first polled"]
@@ -17,6 +17,7 @@ enum State {
     Ready(BulkheadPermit),
     Arriving(Bulkhead, Option<Instant>),
     Waiting(Box<Waiter>),
+    TooLate(Bulkhead, Pin<Box<Sleep>>),
     Done,
 }
 
@@ -46,6 +47,13 @@ impl Admit {
     ) -> Poll<Result<BulkheadPermit, Refusal>> {
         let mut waiter = match state {
             State::Waiting(waiter) => waiter,
+            State::TooLate(bulkhead, mut tick) => {
+                if tick.as_mut().poll(cx).is_ready() {
+                    return Poll::Ready(Err(bulkhead.shared.too_little_time.clone()));
+                }
+                self.0 = State::TooLate(bulkhead, tick);
+                return Poll::Pending;
+            }
             State::Arriving(bulkhead, deadline) => {
                 let (shared, longest_wait) = (&bulkhead.shared, bulkhead.settings().longest_wait());
                 if longest_wait.is_zero() {
@@ -56,7 +64,10 @@ impl Admit {
                 let ticket = match shared.semaphore.join(cx.waker(), time, &shared.settings) {
                     Joined::Admitted => return Poll::Ready(Ok(bulkhead.permit_after_wait(asked))),
                     Joined::Full => return Poll::Ready(Err(shared.queue_full.clone())),
-                    Joined::TooLate => return Poll::Ready(Err(shared.too_little_time.clone())),
+                    Joined::TooLate => {
+                        return self
+                            .poll_queue(State::TooLate(bulkhead, Box::pin(next_tick())), cx);
+                    }
                     Joined::Waiting { ticket } => Some(ticket),
                 };
                 let gives_up_at = asked.checked_add(longest_wait);

@@ -4,12 +4,12 @@ use std::task::{Context, Poll, ready};
 use std::time::Duration;
 use std::{fmt, mem};
 
-use tokio::time::Instant;
+use tokio::time::{Instant, Sleep};
 
 use super::queue::Ticket;
 use super::shared::{Shared, wait};
 use crate::base::Refusal;
-use crate::guard::alarm::Alarm;
+use crate::guard::alarm::{Alarm, next_tick};
 
 /// What an attempt holds of a rate limiter.
 #[derive(Debug, Default)]
@@ -25,7 +25,14 @@ pub struct Admit(State);
 enum State {
     Ready(Result<(), Refusal>),
     Waiting(Box<Waiter>),
+    HeldBack(Refusal, Pin<Box<Sleep>>),
     Done,
+}
+
+/// Why a caller is not let into the queue, and when it is told.
+pub(crate) enum Refused {
+    Now(Refusal),
+    NextTick(Refusal),
 }
 
 pub(crate) struct Waiter {
@@ -54,10 +61,12 @@ impl Admit {
     #[cold]
     fn join(shared: &Arc<Shared>, now: u64, slot: u64, deadline: Option<Instant>) -> State {
         // This check spares the lock. The one in `join` sees who has come in between.
-        shared
-            .check_max_wait(wait(now, slot), shared.settings.max_wait)
-            .and_then(|()| Waiter::join(shared, now, deadline))
-            .map_or_else(|refusal| State::Ready(Err(refusal)), |it| State::Waiting(Box::new(it)))
+        let checked = shared.check_max_wait(wait(now, slot), shared.settings.max_wait);
+        match checked.map_err(Refused::Now).and_then(|()| Waiter::join(shared, now, deadline)) {
+            Ok(waiter) => State::Waiting(Box::new(waiter)),
+            Err(Refused::Now(refusal)) => State::Ready(Err(refusal)),
+            Err(Refused::NextTick(refusal)) => State::HeldBack(refusal, Box::pin(next_tick())),
+        }
     }
 }
 
@@ -66,12 +75,15 @@ impl Future for Admit {
 
     #[inline]
     fn poll(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Self::Output> {
-        if let State::Waiting(waiter) = &mut self.0 {
-            ready!(waiter.poll(cx, || Some(())));
+        match &mut self.0 {
+            State::Waiting(waiter) => _ = ready!(waiter.poll(cx, || Some(()))),
+            State::HeldBack(_, tick) => ready!(tick.as_mut().poll(cx)),
+            State::Ready(_) | State::Done => {}
         }
         Poll::Ready(match mem::replace(&mut self.0, State::Done) {
             State::Ready(result) => result.map(|()| Slot::default()),
             State::Waiting(_) => Ok(Slot::after_wait()),
+            State::HeldBack(refusal, _) => Err(refusal),
             State::Done => panic!("a rate limiter's wait was polled after it finished"),
         })
     }
@@ -82,11 +94,16 @@ impl Waiter {
         shared: &Arc<Shared>,
         now: u64,
         deadline: Option<Instant>,
-    ) -> Result<Self, Refusal> {
+    ) -> Result<Self, Refused> {
         let ticket = shared.slots.with_queue(now, |queue| {
-            let wait = wait(now, queue.next_slot());
-            shared.check_max_wait(wait, shared.settings.max_wait)?;
-            shared.check_deadline(wait, deadline, queue.len() == 0).map(|()| queue.join())
+            let slot = queue.next_slot();
+            let wait = wait(now, slot);
+            shared.check_max_wait(wait, shared.settings.max_wait).map_err(Refused::Now)?;
+            match shared.check_deadline(wait, deadline, queue.len() == 0) {
+                Ok(()) => Ok(queue.join()),
+                Err(refusal) if shared.is_refused_often(slot) => Err(Refused::NextTick(refusal)),
+                Err(refusal) => Err(Refused::Now(refusal)),
+            }
         })?;
         Ok(Self { shared: Arc::clone(shared), ticket, joined: now, alarm: Alarm::default() })
     }

@@ -11,7 +11,7 @@ use std::time::Duration;
 
 use admit::Admit;
 pub(crate) use admit::Slot;
-pub(super) use admit::Waiter;
+pub(super) use admit::{Refused, Waiter};
 pub use builder::RateLimiterBuilder;
 use shared::{Shared, wait};
 use tokio::time::Instant;
@@ -115,7 +115,7 @@ impl RateLimiter {
         slots.is_free(now).then(start)?.filter(|_| slots.take(now).is_ok())
     }
 
-    pub(super) fn join(&self, deadline: Option<Instant>) -> Result<Waiter, Refusal> {
+    pub(super) fn join(&self, deadline: Option<Instant>) -> Result<Waiter, Refused> {
         Waiter::join(&self.shared, self.shared.clock.read(), deadline)
     }
 

@@ -11,6 +11,9 @@ use crate::base::{Mutex, Refusal, Span, Stopwatch, lock};
 use crate::guard::durations::{Durations, End};
 use crate::guard::title;
 
+/// How many callers in a row are refused one slot at once. More may be a loop that never yields.
+const REFUSED_AT_ONCE: u32 = 128;
+
 pub(super) struct Shared {
     pub(super) slots: Slots,
     pub(super) clock: Stopwatch,
@@ -28,6 +31,8 @@ struct Load {
     durations: Durations,
     /// Set from a wait that did not fit its deadline until the queue is gone.
     is_overloaded: bool,
+    /// The latest slot that came too late for a caller, and for how many it has.
+    refused: (u64, u32),
 }
 
 impl Shared {
@@ -40,7 +45,11 @@ impl Shared {
         Self {
             slots: Slots::new(Spacing::new(Span::of(interval).nanos(), burst)),
             clock: Stopwatch::default(),
-            load: Mutex::new(Load { durations: Durations::new(interval), is_overloaded: false }),
+            load: Mutex::new(Load {
+                durations: Durations::new(interval),
+                is_overloaded: false,
+                refused: (0, 0),
+            }),
             past_max_wait: match max_wait.filter(|wait| !wait.is_zero()) {
                 Some(wait) => refusal(&format!("no slot is free within {wait:?}")),
                 None => no_slot.clone(),
@@ -89,6 +98,13 @@ impl Shared {
         };
         load.is_overloaded = true;
         Err(refusal.clone().with_retry_after(wait))
+    }
+
+    /// Counts a caller for whom `slot` comes too late, and says whether to hold its refusal back.
+    pub(super) fn is_refused_often(&self, slot: u64) -> bool {
+        let (latest, count) = &mut lock(&self.load).refused;
+        (*latest, *count) = (slot, if *latest == slot { count.saturating_add(1) } else { 1 });
+        *count > REFUSED_AT_ONCE
     }
 
     #[cold]
