@@ -9,6 +9,7 @@ use crate::ops::{Classified, Guarded, GuardedBy};
 /// Each of these is asked before everything above it starts, so write it below `timeout_each` and
 /// above a breaker or a retry. Its wait then counts only towards a total, each retry and each hedge
 /// asks again, and nothing is held during a retry's wait. On a stream it is asked for each connection.
+/// With both, write `rate_limit` below `bulkhead`, so that the wait for a slot holds no permit.
 ///
 /// A refusal is a [`Refused`](crate::ErrorKind::Refused) error. It is not counted as an attempt, nor
 /// by a breaker.

@@ -47,7 +47,7 @@ impl Refusal {
     }
 
     /// Marks a refusal whose only reason is that the wait in [`retry_after`](Self::retry_after)
-    /// would not end before the deadline.
+    /// would not end before the deadline. With no `retry_after`, the time that is left is not enough.
     ///
     /// This matters when the deadline was [propagated](crate::deadline) from an outer chain. That
     /// chain then reports a timeout, and not a failure of its operation.

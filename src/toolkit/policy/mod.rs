@@ -73,13 +73,15 @@ const DEFAULT_TOTAL: Duration = Duration::from_secs(60);
 ///
 /// ```text
 /// call.timeout_each(attempt_timeout)
-///     .rate_limit(&limiter)
 ///     .bulkhead(&bulkhead)
+///     .rate_limit(&limiter)
 ///     .circuit_breaker(&breaker)
 ///     .retry_when(filter, schedule).budget(&budget).give_up_early()
 ///     .timeout_total(total)
 ///     .observe(name, observer)
 /// ```
+///
+/// Unlike the chain, it keeps to the rate even with calls that have waited for the bulkhead.
 ///
 /// It works on futures only. A stream's chain takes its own operators.
 ///
