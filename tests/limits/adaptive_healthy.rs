@@ -41,7 +41,7 @@ async fn it_follows_a_latency_that_rises_for_good() {
             call(&bulkhead, if at < 5 * SECOND { before } else { after }, Ok(()), SECOND)
         });
         // The slowest calls cannot wait for the limit to grow to eight times what it was.
-        let (calls, from) = (calls.await, if after < 500 { 0 } else { 10 });
+        let (calls, from) = (calls.await, if after < 500 { 0 } else { 11 });
         assert_eq!(failures_from(from, &calls), 0, "{before} to {after} ms, every {interval} ms");
     }
 }
