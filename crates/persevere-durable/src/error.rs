@@ -11,6 +11,8 @@ pub struct Error {
     source: Option<BoxError>,
     /// A newer worker may have saved it, so `?` defers the job.
     pub(crate) is_unreadable_progress: bool,
+    /// The database refused, but may not do so on another connection.
+    pub(crate) is_bad_connection: bool,
 }
 
 /// The kinds of [`Error`].
@@ -36,7 +38,13 @@ pub enum ErrorKind {
 
 impl Error {
     pub(crate) fn new(kind: ErrorKind, message: impl Into<String>) -> Self {
-        Self { kind, message: message.into(), source: None, is_unreadable_progress: false }
+        Self {
+            kind,
+            message: message.into(),
+            source: None,
+            is_unreadable_progress: false,
+            is_bad_connection: false,
+        }
     }
 
     pub(crate) fn invalid(message: impl Into<String>) -> Self {
@@ -56,6 +64,10 @@ impl Error {
 
     pub(crate) fn of_unreadable_progress(self) -> Self {
         Self { is_unreadable_progress: true, ..self }
+    }
+
+    pub(crate) fn of_bad_connection(self) -> Self {
+        Self { is_bad_connection: true, ..self }
     }
 
     pub(crate) fn is_unavailable(&self) -> bool {

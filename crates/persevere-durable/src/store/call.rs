@@ -1,5 +1,6 @@
 //! A database call, and its retries on a new connection.
 
+use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
 use std::time::Duration;
 
 use persevere::prelude::*;
@@ -13,6 +14,9 @@ use crate::error::{Error, ErrorKind, Result};
 
 const RECONNECT: Backoff =
     exponential(Duration::from_millis(20)).max_delay(Duration::from_secs(2)).jitter(0.5);
+
+/// After this many, the fault is taken to be the database's.
+const MAX_BAD_CONNECTIONS: u32 = 4;
 
 /// One try of a database call.
 #[derive(Clone, Copy)]
@@ -79,8 +83,14 @@ impl Store {
                 Err(no_answer(format_args!("no reply in {:.1?}", limits.time)))
             })
         };
+        let bad_connections = AtomicU32::new(0);
+        let may_pass = |error: &Error| {
+            error.is_unavailable()
+                || (error.is_bad_connection
+                    && bad_connections.fetch_add(1, Relaxed) < MAX_BAD_CONNECTIONS)
+        };
         let should_retry = |error: &persevere::Error<Error>| {
-            (timeout.keep_trying)() && error.failed_with(Error::is_unavailable)
+            (timeout.keep_trying)() && error.failed_with(may_pass)
         };
         // A long outage is logged at growing intervals.
         let log = |error: &persevere::Error<Error>, wait| match error.attempts().is_power_of_two() {

@@ -45,6 +45,8 @@ pub(crate) enum Fault {
     /// The server's session has other prepared statements than the connection believes.
     #[cfg_attr(not(feature = "postgres"), allow(dead_code))]
     WrongSession,
+    /// Waiting does not help, but another connection may.
+    BadConnection,
     Permanent,
 }
 
@@ -61,6 +63,7 @@ impl Dialect {
     pub(super) fn error_on_opening(&self, error: sqlx::Error) -> Error {
         match self.fault(&error) {
             Fault::Transient | Fault::WrongSession => self.unavailable(error),
+            Fault::BadConnection => self.refused(error).of_bad_connection(),
             Fault::NoAccess | Fault::Permanent => self.refused(error),
         }
     }

@@ -17,6 +17,8 @@ pub enum Prepare {
     EachTime,
     /// The same, in a transaction of its own if the connection is in none.
     EachTimeInTransaction,
+    /// The same if the connection leads to a pooler, and otherwise once.
+    OnceIfDirect,
 }
 
 /// A connection to either database.
@@ -53,6 +55,7 @@ where
         Arg::Text(text) => query.bind(text),
         Arg::Flag(flag) => query.bind(flag),
     });
-    let rows = query.persistent(prepare == Prepare::Once).fetch_all(connection).await?;
+    let is_named = matches!(prepare, Prepare::Once | Prepare::OnceIfDirect);
+    let rows = query.persistent(is_named).fetch_all(connection).await?;
     Ok(rows.into_iter().map(Row::new).collect())
 }

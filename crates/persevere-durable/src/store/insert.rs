@@ -96,7 +96,9 @@ impl NewRow<'_> {
         let limit = InsertLimit::LockWait(CALL_TIMEOUT * 5 / 6);
         let (sql, args) = self.statement(driver.dialect(), Some(limit));
         let behind_pooler = store.backend.behind_pooler.load(Relaxed);
-        let prepare = if behind_pooler { Prepare::EachTimeInTransaction } else { Prepare::Once };
+        // The user's connection may go through a pooler although the store's own do not.
+        let prepare =
+            if behind_pooler { Prepare::EachTimeInTransaction } else { Prepare::OnceIfDirect };
         let insert = session::fetch(store, driver, store.manual_now(), sql, &args, prepare);
         let rows = tokio::time::timeout(CALL_TIMEOUT, insert).await;
         let mut rows =

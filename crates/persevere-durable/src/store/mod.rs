@@ -10,6 +10,7 @@ mod row;
 // Connections.
 mod own_pool;
 mod pool;
+mod users_pool;
 
 // The store, and a call on it.
 mod backend;

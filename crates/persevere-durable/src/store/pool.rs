@@ -1,10 +1,9 @@
-//! Borrowing connections, and doing so from a user's sqlx pool.
+//! Borrowing connections from a pool.
 
 use std::time::Duration;
 
 use futures_util::future::BoxFuture;
-use sqlx::pool::{Pool, PoolConnection};
-use sqlx::{Connection, Database};
+use sqlx::Connection;
 
 use super::driver::Driver;
 
@@ -33,42 +32,4 @@ pub(super) const PING_TIMEOUT: Duration = Duration::from_secs(2);
 
 pub(super) async fn answers(connection: &mut impl Connection) -> bool {
     matches!(tokio::time::timeout(PING_TIMEOUT, connection.ping()).await, Ok(Ok(())))
-}
-
-impl<DB: Database<Connection: Driver>> ConnectionPool for Pool<DB> {
-    fn acquire(&self) -> BoxFuture<'_, sqlx::Result<Box<dyn PooledConnection>>> {
-        Box::pin(async { Ok(Box::new(Some(Pool::acquire(self).await?)) as _) })
-    }
-
-    fn check_idle(&self) {
-        for connection in (0..self.num_idle()).map_while(|_| self.try_acquire()) {
-            Some(connection).release();
-        }
-    }
-
-    fn close(&self) -> BoxFuture<'_, ()> {
-        Box::pin(Pool::close(self))
-    }
-}
-
-impl<DB: Database<Connection: Driver>> PooledConnection for Option<PoolConnection<DB>> {
-    fn driver(&mut self) -> &mut dyn Driver {
-        &mut **self.as_mut().expect("a connection leaves only as its session ends")
-    }
-
-    // sqlx pings a returned connection with no time limit, so a silent one would keep its place in
-    // the pool for ever. Only one that has just answered is left to that.
-    fn release(&mut self) {
-        if let Some(mut connection) = self.take_if(|connection| !connection.dialect().embedded) {
-            tokio::spawn(async move {
-                if !answers(&mut *connection).await {
-                    drop(connection.detach());
-                }
-            });
-        }
-    }
-
-    fn discard(&mut self) {
-        self.iter_mut().for_each(PoolConnection::close_on_drop);
-    }
 }

@@ -17,6 +17,7 @@ use super::limits::{InsertLimit, ServerLimits};
 use super::own_pool::OwnPool;
 use super::pool::ConnectionPool;
 use super::row::{Arg, Row};
+use super::users_pool::UsersPool;
 use crate::error::{Error, ErrorKind, Result};
 
 static DIALECT: Dialect = Dialect {
@@ -73,7 +74,9 @@ fn classify(error: &dyn DatabaseError) -> Fault {
     const SHUTDOWN_OR_CANCELLED: &str = "57";
     const SYSTEM: &str = "58";
     const NOT_SUPPORTED: &str = "0A000";
+    const IN_TRANSACTION: &str = "25001";
     const READ_ONLY_AFTER_FAILOVER: &str = "25006";
+    const IN_FAILED_TRANSACTION: &str = "25P02";
     const IDLE_TOO_LONG: &str = "25P03";
     const TRANSACTION_TIMEOUT: &str = "25P04";
     const NO_SUCH_STATEMENT: &str = "26000";
@@ -90,6 +93,8 @@ fn classify(error: &dyn DatabaseError) -> Fault {
         | (_, READ_ONLY_AFTER_FAILOVER | IDLE_TOO_LONG | TRANSACTION_TIMEOUT)
         | (_, OBJECT_IN_USE | LOCK_TIMEOUT | SNAPSHOT_TOO_OLD | INTERNAL) => Fault::Transient,
         (_, NO_SUCH_STATEMENT | STATEMENT_EXISTS) => Fault::WrongSession,
+        // A user's pool can lend a connection that was left in a transaction.
+        (_, IN_TRANSACTION | IN_FAILED_TRANSACTION) => Fault::BadConnection,
         // A column has changed under a prepared statement, and a new connection prepares it anew.
         (_, NOT_SUPPORTED) if error.routine() == Some("RevalidateCachedQuery") => Fault::Transient,
         // The session has ended. A pooler may report a failed login this way, on a statement.
@@ -110,6 +115,11 @@ impl Driver for PgConnection {
         prepare: Prepare,
     ) -> BoxFuture<'a, sqlx::Result<Vec<Row>>> {
         Box::pin(async move {
+            let prepare = match prepare {
+                Prepare::OnceIfDirect if is_direct(self).await? => Prepare::Once,
+                Prepare::OnceIfDirect => Prepare::EachTimeInTransaction,
+                prepare => prepare,
+            };
             if prepare != Prepare::EachTimeInTransaction || is_in_transaction(self).await? {
                 return driver::fetch::<Postgres>(self, sql, args, prepare).await;
             }
@@ -122,6 +132,15 @@ impl Driver for PgConnection {
     fn script(&mut self, sql: String) -> BoxFuture<'_, sqlx::Result<()>> {
         self.execute(AssertSqlSafe(sql)).map_ok(drop).boxed()
     }
+}
+
+/// A connection that has named statements can keep them, so only one without any has to ask.
+async fn is_direct(connection: &mut PgConnection) -> sqlx::Result<bool> {
+    if connection.cached_statements_size() > 0 {
+        return Ok(true);
+    }
+    let server = connection.fetch_one(DESCRIBE_SERVER).await?;
+    Ok(!sqlx::Row::try_get::<bool, _>(&server, "behind_pooler")?)
 }
 
 /// sqlx does not know of a transaction that a plain `BEGIN` began, and we must not commit that one.
@@ -148,7 +167,7 @@ impl Store {
     /// # Errors
     /// As for [`open`](Self::open).
     pub async fn from_postgres_pool(pool: PgPool) -> Result<Self> {
-        Self::on_postgres(Arc::new(pool)).await
+        Self::on_postgres(Arc::new(UsersPool::new(pool))).await
     }
 
     async fn on_postgres(pool: Arc<dyn ConnectionPool>) -> Result<Self> {

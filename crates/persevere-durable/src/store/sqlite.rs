@@ -13,6 +13,7 @@ use super::driver::{self, Driver, Prepare};
 use super::handle::Store;
 use super::own_pool::OwnPool;
 use super::row::{Arg, Row};
+use super::users_pool::UsersPool;
 use crate::error::{Error, ErrorKind, Result};
 
 static DIALECT: Dialect = Dialect {
@@ -38,6 +39,10 @@ static DIALECT: Dialect = Dialect {
 };
 
 fn classify(error: &dyn DatabaseError) -> Fault {
+    // A user's pool can lend a connection that was left in a transaction. This has no code of its own.
+    if error.message().contains("transaction within a transaction") {
+        return Fault::BadConnection;
+    }
     error.code().and_then(|code| code.parse().ok()).map_or(Fault::Permanent, classify_code)
 }
 
@@ -53,6 +58,8 @@ fn classify_code(code: u32) -> Fault {
     const CANNOT_OPEN: u8 = 14;
     const LOCKING_PROTOCOL: u8 = 15;
     const SCHEMA_CHANGED: u8 = 17;
+    // SQLite opens a file read-only if opening it to write fails, as for want of a descriptor.
+    const READ_ONLY: u32 = 8;
     // A reader that may not write has to wait for a writer to repair or set up the file.
     const NEEDS_RECOVERY: u32 = 264;
     const CANNOT_LOCK: u32 = 520;
@@ -70,6 +77,7 @@ fn classify_code(code: u32) -> Fault {
         (CANNOT_OPEN, _) | (_, NEEDS_RECOVERY | CANNOT_LOCK | NEEDS_ROLLBACK | CANNOT_INIT) => {
             Fault::NoAccess
         }
+        (_, READ_ONLY) => Fault::BadConnection,
         _ => Fault::Permanent,
     }
 }
@@ -104,7 +112,7 @@ impl Store {
     /// # Errors
     /// As for [`open`](Self::open).
     pub async fn from_sqlite_pool(pool: SqlitePool) -> Result<Self> {
-        Self::on_sqlite(Backend::new(&DIALECT, Arc::new(pool))).await
+        Self::on_sqlite(Backend::new(&DIALECT, Arc::new(UsersPool::new(pool)))).await
     }
 
     async fn on_sqlite(backend: Backend) -> Result<Self> {
@@ -199,8 +207,10 @@ mod tests {
             (Fault::Transient, [517, 778, 516, 7, 17].as_slice()),
             // CANTOPEN, CANTOPEN_NOTEMPDIR and READONLY_RECOVERY
             (Fault::NoAccess, &[14, 270, 264]),
-            // ERROR, READONLY, READONLY_DBMOVED, CORRUPT, IOERR_CORRUPTFS and NOTADB
-            (Fault::Permanent, &[1, 8, 1032, 11, 8458, 26]),
+            // READONLY
+            (Fault::BadConnection, &[8]),
+            // ERROR, READONLY_DBMOVED, CORRUPT, IOERR_CORRUPTFS and NOTADB
+            (Fault::Permanent, &[1, 1032, 11, 8458, 26]),
         ];
         for (fault, codes) in faults {
             assert!(codes.iter().all(|&code| classify_code(code) == fault), "{fault:?}");

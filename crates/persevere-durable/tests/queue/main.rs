@@ -70,6 +70,7 @@ mod server;
 mod silence;
 mod spread;
 mod stalls;
+mod users_pool;
 
 /// Without this, CI would stay green if `.ci/postgres` stopped passing the flag.
 #[test]

@@ -12,6 +12,7 @@ on_store! { pgbouncer:
     a_crowd_enqueues_while_the_scheduler_runs,
     a_users_pool_works_with_or_without_a_statement_cache,
     enqueue_in_works_outside_a_transaction_and_commits_none_of_the_users,
+    enqueue_in_works_through_the_pooler_when_the_store_connects_directly,
 }
 
 on_store! { postgres: a_direct_connection_keeps_its_statements_prepared }
@@ -67,6 +68,28 @@ async fn enqueue_in_works_outside_a_transaction_and_commits_none_of_the_users(w:
     assert_eq!(w.count(Status::Waiting).await, 80);
 }
 
+async fn enqueue_in_works_through_the_pooler_when_the_store_connects_directly(w: &World) {
+    let direct = Store::from_postgres_pool(PgPool::connect_lazy_with(
+        Database::server()
+            .unwrap()
+            .parse::<PgConnectOptions>()
+            .unwrap()
+            .database(w.database.name().unwrap()),
+    ));
+    let queue = direct.await.unwrap().queue::<u32>("jobs").unwrap();
+    let clients = stream::iter(0..8).for_each_concurrent(None, async |_| {
+        let mut connection = PgConnection::connect_with(&options(w)).await.unwrap();
+        for _ in 0..5 {
+            let mut transaction = connection.begin().await.unwrap();
+            queue.job(&1).enqueue_in(&mut transaction).await.unwrap();
+            transaction.commit().await.unwrap();
+        }
+    });
+    clients.await;
+
+    assert_eq!(w.count(Status::Waiting).await, 40);
+}
+
 async fn pool_of_one(w: &World) -> (Queue<u32>, PgPool) {
     let pool = PgPoolOptions::new().max_connections(1).connect_lazy(&w.database.url).unwrap();
     (Store::from_postgres_pool(pool.clone()).await.unwrap().queue("jobs").unwrap(), pool)
@@ -80,6 +103,10 @@ async fn a_direct_connection_keeps_its_statements_prepared(w: &World) {
 
     let sql = "SELECT 1 FROM pg_prepared_statements WHERE statement LIKE '%persevere_enqueue%'";
     assert_eq!(pool.fetch_all(sql).await.unwrap().len(), 1);
+
+    let mut connection = PgConnection::connect(&w.database.url).await.unwrap();
+    queue.job(&1).enqueue_in(&mut connection).await.unwrap();
+    assert_eq!(connection.fetch_all(sql).await.unwrap().len(), 1);
 }
 
 /// As when a pooler is put in front of the server while the program runs.
