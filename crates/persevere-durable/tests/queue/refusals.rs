@@ -95,6 +95,30 @@ async fn a_scheduler_outlives_a_database_that_takes_no_connections() {
 
 #[tokio::test]
 #[ignore = "needs PostgreSQL: run it under .ci/postgres"]
+async fn a_scheduler_behind_pgbouncer_outlives_that_too() {
+    run(Database::pgbouncer().await, async |w: &World| {
+        let name = w.database.name().unwrap();
+        let queue = w.store.queue::<u32>("jobs").unwrap();
+        let worker = Worker::start(w.listen(Scheduler::new(&queue, |_| async { Ok(()) })));
+        on_server(&format!("ALTER DATABASE {name} ALLOW_CONNECTIONS false")).await;
+        on_server(&format!(
+            "SELECT pg_terminate_backend(pid) FROM pg_stat_activity WHERE datname = '{name}'"
+        ))
+        .await;
+        tokio::time::sleep(secs(3) / 2).await;
+        on_server(&format!("ALTER DATABASE {name} ALLOW_CONNECTIONS true")).await;
+
+        // pgbouncer waits 15 s before it tries the server again.
+        eventually(async || queue.job(&1).id("a").enqueue().await.is_ok()).await;
+        eventually(async || w.heard.all().len() == 1).await;
+        worker.stop().await;
+        assert_eq!(w.standing("a").await, (Status::Done, 1));
+    })
+    .await;
+}
+
+#[tokio::test]
+#[ignore = "needs PostgreSQL: run it under .ci/postgres"]
 async fn a_scheduler_outlives_a_password_that_is_being_rotated() {
     let database = Database::postgres_database().await;
     let role = database.name().unwrap().to_owned();
