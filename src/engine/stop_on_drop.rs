@@ -5,8 +5,8 @@ use std::thread;
 use pin_project::{pin_project, pinned_drop};
 
 use super::{
-    Cx, Forkable, NoTotal, Operator, Restart, Restartable, Sealed, Signal, SingleAttempt, Stop,
-    Stopping,
+    Cx, Forkable, NoTotal, Operator, Progress, Restart, Restartable, Sealed, Signal, SingleAttempt,
+    Stop, Stopping,
 };
 
 /// Stops an operator that is dropped while it runs, so that its observers learn of the end.
@@ -16,6 +16,22 @@ pub struct StopOnDrop<O> {
     pub(crate) inner: O,
     /// `None` while idle. A destructor cannot ask for `O: Operator`, so it gets the function.
     pub(crate) on_drop: Option<fn(Pin<&mut O>)>,
+}
+
+impl<O: Operator> StopOnDrop<O> {
+    #[cfg_attr(not(debug_assertions), inline(always))]
+    pub(crate) fn poll_with(
+        self: Pin<&mut Self>,
+        poll: impl FnOnce(Pin<&mut O>) -> Signal<O::Ok>,
+    ) -> Signal<O::Ok> {
+        let this = self.project();
+        *this.on_drop = Some(|inner| drop(inner.stop(Stopping::from_outside(Stop::Dropped))));
+        let signal = poll(this.inner);
+        if signal.is_last::<O::Shape>() {
+            *this.on_drop = None;
+        }
+        signal
+    }
 }
 
 impl<O: Operator> Operator for StopOnDrop<O> {
@@ -29,13 +45,7 @@ impl<O: Operator> Operator for StopOnDrop<O> {
 
     #[cfg_attr(not(debug_assertions), inline(always))]
     fn poll_op(self: Pin<&mut Self>, cx: Cx<O::Err>) -> Signal<O::Ok> {
-        let this = self.project();
-        *this.on_drop = Some(|inner| drop(inner.stop(Stopping::from_outside(Stop::Dropped))));
-        let signal = this.inner.poll_op(cx);
-        if signal.is_last::<O::Shape>() {
-            *this.on_drop = None;
-        }
-        signal
+        self.poll_with(|inner| inner.poll_op(cx))
     }
 
     fn stop(self: Pin<&mut Self>, stop: Stopping) -> Option<O::Err> {
@@ -46,13 +56,13 @@ impl<O: Operator> Operator for StopOnDrop<O> {
     }
 
     #[inline]
-    fn delivered(self: Pin<&mut Self>, item: &O::Ok) {
-        self.project().inner.delivered(item);
+    fn note(self: Pin<&mut Self>, progress: Progress<O::Ok>) {
+        self.project().inner.note(progress);
     }
 
     #[inline]
-    fn holds_item(&self) -> bool {
-        self.inner.holds_item()
+    fn drain(self: Pin<&mut Self>) -> bool {
+        self.project().inner.drain()
     }
 }
 

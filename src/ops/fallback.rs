@@ -8,7 +8,7 @@ use super::source::FromClosure;
 use crate::base::Error;
 use crate::deadline::Effect;
 use crate::engine::{
-    Closure, Connection, Cx, Forkable, Layer, Operator, Shape, Signal, Stopping, inherit,
+    Closure, Connection, Cx, Forkable, Layer, Operator, Same, Shape, Signal, Stopping, inherit,
 };
 use crate::observe::Event;
 
@@ -41,6 +41,7 @@ where
     F: FnMut(&Error<E>) -> I,
     R: FromClosure<I, O::Shape, Ok = O::Ok, Err = E>,
 {
+    type Values = Same;
     type Err = E;
     type Shape = O::Shape;
 
@@ -53,8 +54,8 @@ where
         if is_new {
             let signal = inner.poll_op(cx.reborrow());
             let Signal::Failed = signal else { return signal };
-            cx.state.user_code_ran();
-            if cx.error_is_final() || !this.closures.get().0(cx.error.get()) {
+            if cx.error_is_final() || !cx.state.call_user(|| this.closures.get().0(cx.error.get()))
+            {
                 return Signal::Failed;
             }
             if !cx.may_start() {
@@ -62,18 +63,20 @@ where
                 return Signal::Pending;
             }
             cx.emit(|error| Event::FallbackStarted { cause: error.view() });
+            *this.effect = Effect::None;
         }
-        cx.enter();
-        if is_new {
-            this.answer.set(R::from_closure(|| this.closures.get().1(cx.error.get())));
-            if O::Shape::MANY {
-                cx.reports.update(|report| report.connection = Some(Connection::Up));
+        let polled = cx.run_attempt(this.effect, |cx| {
+            if is_new {
+                let make = || this.closures.get().1(cx.error.get());
+                this.answer.set(R::from_closure(make, cx.state, cx.deadline.due));
+                if O::Shape::MANY {
+                    cx.reports.update(|report| report.connection = Some(Connection::Up));
+                }
+                *this.last_failure = cx.error.recover(cx.reports);
             }
-            (*this.last_failure, *this.effect) = (cx.error.recover(cx.reports), Effect::None);
-        }
-        let answer = this.answer.as_mut().as_pin_mut().expect("it was made above");
-        let polled = cx.poll_attempt(|task| answer.poll_body(task));
-        cx.leave(this.effect);
+            let answer = this.answer.as_mut().as_pin_mut().expect("it was made above");
+            cx.poll_attempt(|task| answer.poll_body(task))
+        });
         let result = match polled {
             Poll::Pending if O::Shape::MANY => return Signal::Pending,
             Poll::Pending => return cx.running(),

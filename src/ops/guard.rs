@@ -6,7 +6,7 @@ use tokio::time::Instant;
 
 use crate::base::{Cause, Refusal, Span};
 use crate::engine::{
-    Cx, Forkable, Layer, Observers, Operator, Signal, Stop, Stopping, inherit, run_in_destructor,
+    Cx, Forkable, Layer, Observers, Operator, Same, Signal, Stopping, inherit, run_in_destructor,
 };
 use crate::guard::{Guard, Outcome};
 use crate::observe::Event;
@@ -65,8 +65,7 @@ impl<A: Future<Output = Result<P, Refusal>>, P> GuardState<A, P> {
         let StateProjection::Admitting { admit, since } = self.as_mut().project() else {
             unreachable!("it was set above")
         };
-        let polled = admit.poll(cx.state.cx);
-        cx.state.user_code_ran();
+        let polled = cx.state.poll_user(|task| admit.poll(task));
         let Poll::Ready(answer) = polled else {
             since.get_or_insert_with(Instant::now);
             return Some(Signal::Pending);
@@ -113,6 +112,7 @@ fn refuse<T, E>(refusal: Refusal, mut cx: Cx<E>) -> Signal<T> {
 }
 
 impl<O: Operator, G: Guard<O::Err>> Layer<O> for Asking<'_, G, G::Admit, G::Permit> {
+    type Values = Same;
     type Err = O::Err;
     type Shape = O::Shape;
 
@@ -127,11 +127,8 @@ impl<O: Operator, G: Guard<O::Err>> Layer<O> for Asking<'_, G, G::Admit, G::Perm
             && let Some(permit) = state.as_mut().reset(cx.observers)
         {
             let failed = matches!(signal, Signal::Failed);
-            guard.finish(
-                permit,
-                if failed { Outcome::Failed(cx.error.get()) } else { Outcome::Succeeded },
-            );
-            cx.state.user_code_ran();
+            let outcome = if failed { Outcome::Failed(cx.error.get()) } else { Outcome::Succeeded };
+            cx.state.call_user(|| guard.finish(permit, outcome));
         }
         signal
     }
@@ -140,12 +137,7 @@ impl<O: Operator, G: Guard<O::Err>> Layer<O> for Asking<'_, G, G::Admit, G::Perm
         let Self { guard, state } = self.get_mut();
         let last_failure = inner.stop(stop);
         if let Some(permit) = state.as_mut().reset(stop.observers) {
-            let outcome = match stop.why {
-                Stop::TimedOut(deadline) => Outcome::Interrupted(deadline.kind()),
-                Stop::Aborted(kind) => Outcome::Interrupted(kind),
-                Stop::Dropped => Outcome::Dropped,
-            };
-            guard.finish(permit, outcome);
+            guard.finish(permit, stop.why.outcome());
         }
         last_failure
     }
@@ -171,6 +163,7 @@ impl<O: Operator, G, A, P> Layer<O> for Guarded<G, A, P>
 where
     G: Guard<O::Err, Admit = A, Permit = P>,
 {
+    type Values = Same;
     type Err = O::Err;
     type Shape = O::Shape;
 

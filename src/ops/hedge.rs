@@ -5,7 +5,8 @@ use std::pin::Pin;
 use super::BudgetAccount;
 use crate::base::{Error, Span, Tick};
 use crate::engine::{
-    Closure, Cx, ErrorSlot, Fork, Forkable, Layer, One, Operator, Signal, Stop, Stopping, inherit,
+    Closure, Cx, ErrorSlot, Fork, Forkable, Layer, One, Operator, Same, Signal, Stop, Stopping,
+    inherit,
 };
 use crate::observe::Event;
 
@@ -144,7 +145,7 @@ impl<O: Operator<Err = E> + Fork, E> Race<O, E> {
             return true;
         }
         // An attempt that never started must not hide how a real one ended.
-        if error.refusal().is_some() && !is_fatal {
+        if error.kind() == crate::ErrorKind::Refused && !is_fatal {
             error = self.earlier.pop().unwrap_or(error);
         }
         let demands = self.earlier.iter().map(|earlier| earlier.retry_after);
@@ -190,6 +191,7 @@ impl<O: Operator<Err = E> + Fork, E> Race<O, E> {
 }
 
 impl<O: Operator<Err = E, Shape = One> + Fork, E, F: Fatal<E>> Layer<O> for Hedge<O, E, F> {
+    type Values = Same;
     type Err = E;
     type Shape = One;
 
@@ -224,12 +226,12 @@ impl<O: Operator<Err = E, Shape = One> + Fork, E, F: Fatal<E>> Layer<O> for Hedg
                         let stop = cx.stopping(Stop::Dropped);
                         race.with_attempt(inner.as_mut(), index, |attempt| attempt.stop(stop));
                         race.remove(index);
-                        cx.state.user_code_ran();
                     }
                     Signal::Pending => index += 1,
-                    Signal::Failed if race.note_failure(index, &mut this.fatal, cx.error) => {
-                        cx.state.user_code_ran()
-                    }
+                    Signal::Failed
+                        if cx
+                            .state
+                            .call_user(|| race.note_failure(index, &mut this.fatal, cx.error)) => {}
                     Signal::Failed => break Signal::Failed,
                     won => {
                         race.remove(index);
@@ -256,7 +258,6 @@ impl<O: Operator<Err = E, Shape = One> + Fork, E, F: Fatal<E>> Layer<O> for Hedg
         if let Some(race) = this.race.take() {
             race.stop(inner, cx.stopping(Stop::Dropped));
             cx.reports.update(|report| report.race_ended = true);
-            cx.state.user_code_ran();
         }
         last
     }

@@ -1,13 +1,16 @@
 use std::mem;
 use std::pin::Pin;
 
-use crate::engine::{Closure, Cx, ErrorSlot, Forkable, Layer, Operator, Signal, Stopping, inherit};
+use crate::engine::{
+    Closure, Cx, ErrorSlot, Forkable, Layer, Operator, Same, Signal, Stopping, inherit,
+};
 
 pub struct MapFailure<F>(pub(crate) Closure<F>);
 
 inherit!(MapFailure[F]: Restart, NoTotal, SingleAttempt);
 
 impl<O: Operator, F: FnMut(O::Err) -> E, E> Layer<O> for MapFailure<F> {
+    type Values = Same;
     type Err = E;
     type Shape = O::Shape;
 
@@ -15,9 +18,10 @@ impl<O: Operator, F: FnMut(O::Err) -> E, E> Layer<O> for MapFailure<F> {
         let mut unmapped = ErrorSlot::new();
         let signal = inner.poll_op(cx.with_slot(&mut unmapped));
         if !unmapped.is_empty() {
-            cx.state.user_code_ran();
             let map = self.0.get();
-            cx.error.convert_from(unmapped, |error| error.map_failure(&mut *map));
+            cx.state.call_user(|| {
+                cx.error.convert_from(unmapped, |error| error.map_failure(&mut *map))
+            });
         }
         signal
     }

@@ -5,7 +5,9 @@ use std::pin::Pin;
 use tokio::time::Instant;
 
 use super::maybe_shared::MaybeShared;
-use crate::engine::{Cx, Forkable, Layer, NamedObserver, Operator, Signal, Stopping, inherit};
+use crate::engine::{
+    Cx, Forkable, Layer, NamedObserver, Operator, Same, Signal, Stopping, inherit,
+};
 use crate::observe::{Event, Observer, Outcome};
 
 /// It belongs in a [`StopOnDrop`](crate::engine::StopOnDrop), to report a chain that is dropped.
@@ -37,6 +39,7 @@ impl<N, B> Observe<N, B> {
 }
 
 impl<O: Operator<Err: Display>, N: AsRef<str>, B: Observer> Layer<O> for Observe<N, B> {
+    type Values = Same;
     type Err = O::Err;
     type Shape = O::Shape;
 
@@ -52,12 +55,13 @@ impl<O: Operator<Err: Display>, N: AsRef<str>, B: Observer> Layer<O> for Observe
 
             // Only to this observer: one further down reports its own items and its own end.
             if !matches!(signal, Signal::Pending) {
-                let event = match run.take_if(|_| signal.is_last::<O::Shape>()) {
-                    Some(run) => run.finished(cx.error.outcome()),
+                let run = run.take_if(|_| signal.is_last::<O::Shape>());
+                let error = run.as_ref().and_then(|_| cx.error.view_if_failed());
+                let event = match run {
+                    Some(run) => run.finished(Outcome::of(error.as_ref())),
                     None => Event::Item {},
                 };
-                observer.on_event(name, &event);
-                cx.state.user_code_ran();
+                cx.state.call_user(|| observer.on_event(name, &event));
             }
             signal
         })

@@ -1,7 +1,7 @@
 use std::cell::Cell;
 use std::mem;
 use std::pin::Pin;
-use std::task::{Poll, ready};
+use std::task::{Context, Poll, ready};
 use std::time::Duration;
 
 use tokio::task::coop;
@@ -10,7 +10,8 @@ use super::reset::Reset;
 use super::schedule_state::ScheduleState;
 use crate::base::{Deadline, Span, Tick};
 use crate::engine::{
-    Connection, Cx, Layer, Many, NoTotal, Operator, Shape, Signal, Stack, Stop, Stopping, inherit,
+    Connection, Cx, Layer, Many, NoTotal, Operator, Same, Shape, Signal, Stack, Stop, Stopping,
+    inherit,
 };
 use crate::observe::Event;
 use crate::schedule::Schedule;
@@ -77,7 +78,8 @@ impl<S: Schedule> Repeat<S> {
                 if !over || !cx.may_start() {
                     return Poll::Pending;
                 }
-                ready!(coop::poll_proceed(cx.state.cx)).made_progress();
+                ready!(coop::poll_proceed(&mut Context::from_waker(cx.state.waker())))
+                    .made_progress();
                 self.round = None;
                 began
             }
@@ -122,6 +124,7 @@ impl<S: Schedule> Repeat<S> {
 }
 
 impl<O: Operator, S: Schedule> Layer<O> for Repeat<S> {
+    type Values = Same;
     type Err = O::Err;
     type Shape = Many;
 

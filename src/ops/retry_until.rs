@@ -3,7 +3,7 @@ use std::time::Duration;
 
 use super::schedule_state::ScheduleState;
 use crate::base::{Cause, StopReason, Tick};
-use crate::engine::{Cx, Layer, Operator, Signal, Stopping, inherit};
+use crate::engine::{Cx, Layer, Operator, Same, Signal, Stopping, inherit};
 use crate::observe::Event;
 use crate::schedule::Schedule;
 
@@ -33,7 +33,6 @@ impl<F, S: Schedule> RetryUntil<F, S> {
 
     /// Begins the wait after a value that was not accepted.
     fn begin_wait<E>(&mut self, began: Tick, mut cx: Cx<E>) -> Result<(), StopReason> {
-        cx.state.user_code_ran();
         let wait =
             self.waits.next_wait(&self.schedule, Duration::ZERO, began, cx.cutoff, cx.state)?;
         if !cx.fits(wait) {
@@ -52,6 +51,7 @@ impl<F, S: Schedule> RetryUntil<F, S> {
 }
 
 impl<O: Operator, F: FnMut(&O::Ok) -> bool, S: Schedule> Layer<O> for RetryUntil<F, S> {
+    type Values = Same;
     type Err = O::Err;
     type Shape = O::Shape;
 
@@ -62,9 +62,10 @@ impl<O: Operator, F: FnMut(&O::Ok) -> bool, S: Schedule> Layer<O> for RetryUntil
             this.waiting_until = None;
             match inner.as_mut().poll_op(cx.reborrow()) {
                 Signal::Pending => break,
-                Signal::Value(value) if !(this.is_done)(&value) => drop(value),
+                Signal::Value(value) if !cx.state.call_user(|| (this.is_done)(&value)) => {
+                    drop(value)
+                }
                 last => {
-                    cx.state.user_code_ran();
                     this.become_idle();
                     return last;
                 }

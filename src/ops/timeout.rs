@@ -12,8 +12,8 @@ pub(super) fn announce<E>(due: Tick, kind: ErrorKind, cx: Cx<E>) -> Tick {
     #[cold]
     #[inline(never)]
     fn emit(due: Tick, kind: ErrorKind, state: &mut PollState, observers: Observers) {
-        observers.emit(&Event::DeadlineSet { kind, remaining: due.since(state.now()).duration() });
-        state.user_code_ran();
+        let remaining = due.since(state.now()).duration();
+        state.emit(observers, &Event::DeadlineSet { kind, remaining });
     }
     if !cx.observers.is_empty() && due != Tick::NEVER {
         emit(due, kind, cx.state, cx.observers);
@@ -23,7 +23,7 @@ pub(super) fn announce<E>(due: Tick, kind: ErrorKind, cx: Cx<E>) -> Tick {
 
 /// Ends `inner` for a deadline that has passed.
 #[cfg_attr(not(debug_assertions), inline(always))]
-pub(super) fn expire<O: Operator>(
+pub(crate) fn expire<O: Operator>(
     inner: Pin<&mut O>,
     deadline: Deadline,
     mut cx: Cx<O::Err>,

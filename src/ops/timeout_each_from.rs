@@ -3,7 +3,7 @@ use std::pin::Pin;
 
 use super::TimeoutEach;
 use crate::base::Span;
-use crate::engine::{Closure, Cx, Forkable, Layer, Operator, Signal, Stopping, inherit};
+use crate::engine::{Closure, Cx, Forkable, Layer, Operator, Same, Signal, Stopping, inherit};
 use crate::schedule::{Schedule, Step, fresh_seed};
 
 pub struct TimeoutEachFrom<S> {
@@ -41,14 +41,15 @@ impl<S: Schedule> TimeoutEachFrom<S> {
             None => (1, Span::ZERO),
         };
         let elapsed = cx.state.now().since(cx.began).duration();
-        let next = schedule.delay(&Step::new(number, elapsed, previous.duration(), fresh_seed()));
-        cx.state.user_code_ran();
+        let step = Step::new(number, elapsed, previous.duration(), fresh_seed());
+        let next = cx.state.call_user(|| schedule.delay(&step));
         let limit = next.map(Span::of).or(latest.map(|it| it.limit)).unwrap_or(Span::FOREVER);
         given.insert(Given { limit, number, round, attempts }).limit
     }
 }
 
 impl<O: Operator, S: Schedule> Layer<O> for TimeoutEachFrom<S> {
+    type Values = Same;
     type Err = O::Err;
     type Shape = O::Shape;
 

@@ -2,7 +2,9 @@ use std::pin::Pin;
 
 use super::TimeoutEach;
 use crate::base::Span;
-use crate::engine::{Cx, Layer, LimitKind, Many, Operator, Signal, Stopping, inherit};
+use crate::engine::{
+    Cx, Layer, LimitKind, Many, Operator, Request, Same, Signal, Stopping, inherit,
+};
 
 pub struct TimeoutFirst {
     limit: TimeoutEach,
@@ -19,6 +21,7 @@ impl TimeoutFirst {
 }
 
 impl<O: Operator<Shape = Many>> Layer<O> for TimeoutFirst {
+    type Values = Same;
     type Err = O::Err;
     type Shape = Many;
 
@@ -27,10 +30,11 @@ impl<O: Operator<Shape = Many>> Layer<O> for TimeoutFirst {
         let signal = if self.has_item {
             inner.poll_op(cx)
         } else {
-            self.limit.poll_as(LimitKind::FirstItem, inner, Cx { awaits_first_item: true, ..cx })
+            let request = cx.requests.prepend(Request::AwaitsFirstItem(true));
+            self.limit.poll_as(LimitKind::FirstItem, inner, Cx { requests: request.list(), ..cx })
         };
         if !matches!(signal, Signal::Pending) {
-            self.has_item = matches!(signal, Signal::Value(_));
+            self.has_item = matches!(signal, Signal::Value(_)) && !self.limit.is_running();
         }
         signal
     }

@@ -40,11 +40,11 @@ async fn caller(mut rng: Rng, server: &Server, policy: Policy) -> Vec<Call> {
         }
         let limit = ms(rng.choice([5, 10, 100, 500, 5000, 30_000]).unwrap());
         let not_before = Cell::default();
-        let call = policy.apply_classified(defer(|| server.request(&not_before)), verdict, class);
+        let call = policy.apply(defer(|| server.request(&not_before)), verdict).classify(class);
         let succeeded = match rng.u8(..3) {
             0 => call.timeout_total(limit).await.is_ok(),
             1 => call.timeout_total_at(Instant::now() + limit).await.is_ok(),
-            _ => PersevereFutureExt::timeout_total(call, limit).propagate_deadline().await.is_ok(),
+            _ => PersevereExt::timeout_total(call, limit).propagate_deadline().await.is_ok(),
         };
         calls.push(Call { began, limit, took: server.began.elapsed() - began, succeeded });
     }

@@ -76,7 +76,7 @@ async fn timeouts_and_errors_cut_it_but_hurried_callers_and_valid_answers_do_not
         let class = |&status: &u16| if status == 404 { Class::Success } else { Class::Failure };
         for (script, total) in [(&Script::new().succeed_after(ms(100), 1), 5000), (&answer, total)]
         {
-            let call = || policy.apply_classified(defer(|| script.call()), |_| false, class);
+            let call = || policy.apply(defer(|| script.call()), |_| false).classify(class);
             join_all((0..50).map(|_| call().timeout_total(ms(total)))).await;
         }
         bulkhead.limit()

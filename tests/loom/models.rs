@@ -5,7 +5,7 @@ use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use crate::base::LOCKS_TAKEN;
-use crate::breaker::{CircuitBreaker, Event, OwnedPermit, State, Trip};
+use crate::breaker::{BreakerEvent, CircuitBreaker, Permit, State, Trip};
 use crate::budget::RetryBudget;
 
 /// Asserts that the interleavings of `model` end in exactly these outcomes: none that is wrong,
@@ -50,11 +50,12 @@ impl Race {
     }
 }
 
-fn acquire(breaker: &CircuitBreaker) -> Option<OwnedPermit> {
-    breaker.try_acquire().ok().map(|permit| permit.into_owned())
+fn acquire(breaker: &CircuitBreaker) -> Option<Permit<'static>> {
+    // Loom's threads cannot borrow.
+    Box::leak(Box::new(breaker.clone())).try_acquire().ok()
 }
 
-fn permit(breaker: &CircuitBreaker) -> OwnedPermit {
+fn permit(breaker: &CircuitBreaker) -> Permit<'static> {
     acquire(breaker).unwrap()
 }
 
@@ -86,8 +87,8 @@ fn listen(breaker: &CircuitBreaker) -> impl Fn() -> String + use<> {
     let heard = Arc::clone(&log);
     breaker.add_listener(move |event| {
         heard.lock().unwrap().push(match event {
-            Event::StateChanged { to, .. } => to.to_string(),
-            Event::Rejected { .. } => "rejected".to_owned(),
+            BreakerEvent::StateChanged { to, .. } => to.to_string(),
+            BreakerEvent::Rejected { .. } => "rejected".to_owned(),
         });
     });
     move || log.lock().unwrap().join(" ")

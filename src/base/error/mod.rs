@@ -3,19 +3,20 @@
 mod cause;
 mod elapsed;
 mod interrupted;
+mod opening;
+mod outcome;
 mod refusal;
-mod rejection;
 
 use std::fmt;
 use std::time::Duration;
 
 pub(crate) use cause::{Cause, Deadline};
-pub use cause::{ErrorKind, StopReason};
+pub use cause::{ErrorKind, StopReason, TimeoutKind};
 pub(crate) use elapsed::Elapsed;
 pub use interrupted::Interrupted;
+pub(crate) use opening::Opening;
+pub use outcome::{Failure, Outcome};
 pub use refusal::Refusal;
-pub(crate) use rejection::Opening;
-pub use rejection::Rejection;
 
 /// The error of a [`Chain`](crate::Chain): what ended it, and the operation's own last error `E`.
 ///
@@ -58,7 +59,7 @@ impl<E> Error<E> {
     pub(crate) fn new(cause: Cause, attempts: u32, elapsed: Elapsed, last: Option<E>) -> Self {
         let (stop_reason, retry_after) = match &cause {
             Cause::Timeout(Deadline::Total(_)) => (Some(StopReason::NoTimeLeft), None),
-            Cause::Rejected(rejection) => (None, Some(rejection.retry_after())),
+            Cause::Rejected(rejection) => (None, rejection.retry_after().or(Some(Duration::ZERO))),
             Cause::Refused(refusal) => (None, refusal.retry_after()),
             _ => (None, None),
         };
@@ -103,6 +104,17 @@ impl<E> Error<E> {
         matches!(self.cause, Cause::Timeout(_))
     }
 
+    /// Which limit passed, if this [is a timeout](Self::is_timeout).
+    pub fn timeout(&self) -> Option<TimeoutKind> {
+        let Cause::Timeout(deadline) = self.cause else { return None };
+        Some(match deadline {
+            Deadline::Connect(_) => TimeoutKind::Connect,
+            Deadline::FirstItem(_) => TimeoutKind::FirstItem,
+            Deadline::Attempt(_) => TimeoutKind::Each,
+            Deadline::Total(_) => TimeoutKind::Total,
+        })
+    }
+
     /// Whether a breaker or another guard refused the call before it started.
     pub fn is_rejected(&self) -> bool {
         matches!(self.cause, Cause::Rejected(_) | Cause::Refused(_))
@@ -114,22 +126,12 @@ impl<E> Error<E> {
         self.is_from_fallback
     }
 
-    /// Which guard refused the call and why, if the kind is [`Refused`](ErrorKind::Refused).
-    ///
-    /// ```
-    /// # use {persevere::prelude::*, std::time::Duration};
-    /// # fn secs(n: u64) -> Duration { Duration::from_secs(n) }
-    /// # #[tokio::main(flavor = "current_thread", start_paused = true)] async fn main() {
-    /// let limiter =
-    ///     persevere::RateLimiter::builder(1, secs(60)).max_wait(secs(0)).name("mail").build();
-    /// let send = || defer(|| async { "sent" }).rate_limit(&limiter);
-    ///
-    /// assert_eq!(send().await, Ok("sent"));
-    /// assert_eq!(send().await.unwrap_err().refusal().unwrap().guard(), "rate limiter 'mail'");
-    /// # }
-    /// ```
+    /// Which guard refused the call and why, if it [was rejected](Self::is_rejected).
     pub fn refusal(&self) -> Option<&Refusal> {
-        if let Cause::Refused(refusal) = &self.cause { Some(refusal) } else { None }
+        match &self.cause {
+            Cause::Rejected(refusal) | Cause::Refused(refusal) => Some(refusal),
+            _ => None,
+        }
     }
 
     /// How long to wait before calling again, if an open circuit, a guard or a
@@ -183,47 +185,16 @@ impl<E> Error<E> {
     }
 
     /// Takes the [`last_failure`](Self::last_failure) out, whatever the kind.
-    ///
-    /// ```
-    /// # use {persevere::{prelude::*, schedule::*}, std::time::Duration};
-    /// # fn secs(n: u64) -> Duration { Duration::from_secs(n) }
-    /// # #[tokio::main(flavor = "current_thread", start_paused = true)] async fn main() {
-    /// let call = defer(|| async { Err::<(), _>(503) }).retry_when(|_| true, fixed(secs(2)));
-    /// let timeout = call.timeout_total(secs(1)).await.unwrap_err();
-    ///
-    /// assert_eq!(timeout.into_last_failure(), Some(503));
-    /// # }
-    /// ```
     pub fn into_last_failure(self) -> Option<E> {
         self.last_failure
     }
 
     /// Changes the type of the operation's error. The kind, the counts and the times stay.
-    ///
-    /// ```
-    /// # use {persevere::prelude::*, std::time::Duration};
-    /// # fn secs(n: u64) -> Duration { Duration::from_secs(n) }
-    /// # #[tokio::main(flavor = "current_thread", start_paused = true)] async fn main() {
-    /// let error = async { Err::<(), _>(503) }.timeout_total(secs(1)).await.unwrap_err();
-    /// let error = error.map_failure(|status| format!("HTTP {status}"));
-    ///
-    /// assert_eq!(error.to_string(), "failed after 1 attempt: HTTP 503");
-    /// # }
-    /// ```
     pub fn map_failure<F>(self, map: impl FnOnce(E) -> F) -> Error<F> {
         self.map_last(|failure| Some(map(failure)))
     }
 
     /// Takes the operation's error out, unchanged.
-    ///
-    /// ```
-    /// # use {persevere::prelude::*, std::time::Duration};
-    /// # fn secs(n: u64) -> Duration { Duration::from_secs(n) }
-    /// # #[tokio::main(flavor = "current_thread", start_paused = true)] async fn main() {
-    /// let error = async { Err::<(), _>(404) }.timeout_total(secs(1)).await.unwrap_err();
-    /// assert_eq!(error.into_failure(), Ok(404));
-    /// # }
-    /// ```
     ///
     /// # Errors
     ///

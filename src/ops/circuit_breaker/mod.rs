@@ -13,15 +13,14 @@ use health::Health;
 use crate::base::{Cause, Error, ErrorKind};
 use crate::breaker::Class;
 use crate::engine::{
-    Closure, Cx, Forkable, Layer, Operator, Shape, Signal, Stop, Stopping, inherit,
+    Closure, Cx, Forkable, Layer, Operator, Request, Same, Shape, Signal, Stop, Stopping, inherit,
 };
 
-/// A policy only lends it the admission.
-pub struct Breaker<C = AllFailures, A = Admission> {
+pub struct Breaker<C = AllFailures, A = Admission, H = Health> {
     admission: A,
     classifier: Closure<C>,
     /// Only for streams.
-    pub(crate) health: Health,
+    pub(crate) health: H,
 }
 
 inherit!(Breaker[C]: Restart, NoTotal, SingleAttempt);
@@ -58,29 +57,38 @@ impl<F: FnMut(&Error<E>) -> Class, E> Classifier<E> for ByError<F> {
     }
 }
 
-impl<C, A> Breaker<C, A> {
+impl<C> Breaker<C> {
     #[inline]
-    pub(crate) fn new(admission: A, classifier: C) -> Self {
+    pub(crate) fn new(admission: Admission, classifier: C) -> Self {
         Self { admission, classifier: Closure(Some(classifier)), health: Health::NEW }
     }
 
     #[inline]
-    pub(crate) fn with_classifier<K>(self, classifier: K) -> Breaker<K, A> {
+    pub(crate) fn with_classifier<K>(self, classifier: K) -> Breaker<K> {
         Breaker { health: self.health, ..Breaker::new(self.admission, classifier) }
+    }
+
+    /// The same layer for the length of a poll, with a classifier that a policy lends it.
+    pub(crate) fn lend<K>(&mut self, classifier: K) -> Breaker<K, &mut Admission, &mut Health> {
+        let Self { admission, health, .. } = self;
+        Breaker { admission, classifier: Closure(Some(classifier)), health }
     }
 }
 
-impl<O, C: Classifier<O::Err>, A: BorrowMut<Admission> + Unpin> Layer<O> for Breaker<C, A>
+impl<O, C: Classifier<O::Err>, A, H> Layer<O> for Breaker<C, A, H>
 where
+    A: BorrowMut<Admission> + Unpin,
+    H: BorrowMut<Health> + Unpin,
     O: Operator<Err: Display>,
 {
+    type Values = Same;
     type Err = O::Err;
     type Shape = O::Shape;
 
     #[cfg_attr(not(debug_assertions), inline(always))]
     fn poll(self: Pin<&mut Self>, mut inner: Pin<&mut O>, mut cx: Cx<O::Err>) -> Signal<O::Ok> {
         let Self { admission, classifier, health } = self.get_mut();
-        let admission = admission.borrow_mut();
+        let (admission, health): (_, &mut Health) = (admission.borrow_mut(), health.borrow_mut());
         if O::Shape::MANY && health.is_judged() {
             let signal = inner.poll_op(cx);
             if signal.is_last::<O::Shape>() {
@@ -94,20 +102,21 @@ where
                 health.reset();
                 let stop = cx.stopping(Stop::Aborted(ErrorKind::CircuitOpen));
                 cx.error.get().last_failure = inner.as_mut().stop(stop);
-                cx.state.user_code_ran();
             }
             return signal;
         }
         let report = cx.reports.prepend(Cell::default());
-        let waker = admission.resume(cx.consumer_took, cx.state).or(cx.waker);
-        let signal = inner.poll_op(Cx { reports: report.list(), waker, ..cx.reborrow() });
-        cx.poll_attempt(|task| admission.forward_to(task.waker()));
+        let waker = admission.resume(cx.consumer_took, cx.state);
+        let request = waker.map(|waker| cx.requests.prepend(Request::Waker(waker)));
+        let requests = request.as_ref().map_or(cx.requests, |node| node.list());
+        let signal = inner.poll_op(Cx { reports: report.list(), requests, ..cx.reborrow() });
+        admission.forward_to(cx.requests.waker(cx.state.waker()));
         admission.follow(&report.value.get(), cx.began, cx.state);
-        admission.watch_circuit(matches!(signal, Signal::Pending).then(|| cx.state.cx.waker()));
+        admission.watch_circuit(matches!(signal, Signal::Pending).then(|| cx.state.waker()));
         if O::Shape::MANY {
             health.follow(&signal, &report.value.get(), admission, cx.reborrow());
         }
-        match signal {
+        cx.call_user(|cx| match signal {
             Signal::Pending | Signal::Value(_) if !signal.is_last::<O::Shape>() => {}
             Signal::Failed
                 if O::Shape::MANY
@@ -118,17 +127,17 @@ where
             }
             Signal::Failed => admission.record_error(cx.error.get(), classifier.get(), cx.state),
             _ => admission.record_success(|| cx.state.now()),
-        }
+        });
         if signal.is_last::<O::Shape>() {
             health.reset();
         }
-        cx.state.user_code_ran();
         signal
     }
 
     fn stop(self: Pin<&mut Self>, inner: Pin<&mut O>, stop: Stopping) -> Option<O::Err> {
         let Self { admission, classifier, health } = self.get_mut();
-        let (admission, last_failure) = (admission.borrow_mut(), inner.stop(stop));
+        let (admission, health): (_, &mut Health) = (admission.borrow_mut(), health.borrow_mut());
+        let last_failure = inner.stop(stop);
         admission.watch_circuit(None);
         let was_well = health.is_well(admission);
         health.reset();

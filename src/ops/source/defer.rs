@@ -1,5 +1,6 @@
 //! The source that makes a fresh future or stream for each attempt.
 
+use std::marker::PhantomData;
 use std::mem;
 use std::pin::Pin;
 use std::task::{Context, Poll};
@@ -8,11 +9,11 @@ use pin_project::pin_project;
 
 use super::body::{Body, FromClosure};
 use super::slot::{Slot, set};
-use super::{Attempt, Resubscribe};
+use super::{Attempt, StartsAgain};
 use crate::base::Tick;
 use crate::engine::{
-    Closure, Cx, Forkable, Operator, PollState, Restart, Restartable, Shape, Signal, Source,
-    Stopping,
+    Closure, Cx, Forkable, Operator, PollState, Progress, Restart, Restartable, Shape, Signal,
+    Source, Stopping,
 };
 
 /// A way to make attempts.
@@ -27,7 +28,7 @@ pub trait Factory<B: Body<S>, S> {
 
     fn make(&mut self, state: &mut PollState, deadline: Tick) -> Option<B>;
 
-    fn delivered(&mut self, _: &B::Ok) {}
+    fn note(&mut self, _: Progress<B::Ok>) {}
 }
 
 /// A factory whose attempts may run at the same time.
@@ -37,34 +38,36 @@ pub trait Concurrent {}
 pub struct Plain<F>(pub(crate) F);
 
 impl<F: FnMut() -> R, R, B: FromClosure<R, S>, S> Factory<B, S> for Plain<F> {
-    fn make(&mut self, _: &mut PollState, _: Tick) -> Option<B> {
-        B::from_closure(&mut self.0)
+    fn make(&mut self, state: &mut PollState, deadline: Tick) -> Option<B> {
+        B::from_closure(&mut self.0, state, deadline)
     }
 }
 
 impl<F> Concurrent for Plain<F> {}
 
 /// A closure that is told about its attempt.
+#[must_use = "return it from the closure of a constructor"]
 pub struct WithAttempt<F>(pub(crate) F);
 
 impl<F: FnMut(Attempt) -> R, R, B: FromClosure<R, S>, S> Factory<B, S> for WithAttempt<F> {
     fn make(&mut self, state: &mut PollState, deadline: Tick) -> Option<B> {
-        B::from_closure(|| (self.0)(Attempt::new(state, deadline)))
+        let attempt = Attempt::new(state, deadline);
+        B::from_closure(|| (self.0)(attempt), state, deadline)
     }
 }
 
 impl<F> Concurrent for WithAttempt<F> {}
 
 /// A future or stream that is never polled itself, and resubscribed for each attempt.
-pub struct Template<R>(pub(crate) R);
+pub struct Template<B, R, Why>(pub(crate) B, pub(crate) PhantomData<fn() -> (R, Why)>);
 
-impl<B: Body<S> + Resubscribe, S> Factory<B, S> for Template<B> {
+impl<B: Body<S>, S, R: StartsAgain<B, Why>, Why> Factory<B, S> for Template<B, R, Why> {
     fn make(&mut self, _: &mut PollState, _: Tick) -> Option<B> {
-        Some(self.0.resubscribe())
+        Some(R::resubscribe(&self.0))
     }
 }
 
-impl<R> Concurrent for Template<R> {}
+impl<B, R, Why> Concurrent for Template<B, R, Why> {}
 
 #[pin_project]
 pub struct Defer<F, B, S> {
@@ -72,7 +75,7 @@ pub struct Defer<F, B, S> {
     #[pin]
     body: Option<B>,
     slot: Slot<S>,
-    factory: Closure<F>,
+    pub(super) factory: Closure<F>,
 }
 
 impl<F, B, S> Defer<F, B, S> {
@@ -88,20 +91,17 @@ impl<F: Factory<B, S>, B: Body<S>, S: Shape> Operator for Defer<F, B, S> {
 
     #[cfg_attr(not(debug_assertions), inline(always))]
     fn poll_op(self: Pin<&mut Self>, mut cx: Cx<B::Err>) -> Signal<B::Ok> {
-        let mut this = self.project();
+        let this = self.project();
         if !this.slot.is_running() {
-            let factory = this.factory.get();
-            let waits = F::MAY_WAIT && factory.poll_ready(cx.state.cx).is_pending();
+            let task = &mut Context::from_waker(cx.state.waker());
+            let waits = F::MAY_WAIT && this.factory.get().poll_ready(task).is_pending();
             if !cx.may_start() || waits {
                 return Signal::Pending;
             }
-            this.slot.start(B::CONNECTS, cx.reborrow());
-            cx.enter();
-            set(this.body.as_mut(), || factory.make(cx.state, cx.deadline.due));
-        } else {
-            cx.enter();
         }
-        this.slot.poll(this.body, cx)
+        this.slot.poll(this.body, cx, |body, cx| {
+            set(body, || this.factory.get().make(cx.state, cx.deadline.due))
+        })
     }
 
     fn stop(self: Pin<&mut Self>, stop: Stopping) -> Option<B::Err> {
@@ -111,9 +111,9 @@ impl<F: Factory<B, S>, B: Body<S>, S: Shape> Operator for Defer<F, B, S> {
     }
 
     #[inline]
-    fn delivered(self: Pin<&mut Self>, item: &B::Ok) {
+    fn note(self: Pin<&mut Self>, progress: Progress<B::Ok>) {
         if S::MANY {
-            self.project().factory.get().delivered(item);
+            self.project().factory.get().note(progress);
         }
     }
 }

@@ -1,52 +1,45 @@
+use super::Factory;
 use super::body::FromClosure;
-use super::{Attempt, Factory, Plain, WithAttempt};
 use crate::base::Tick;
-use crate::engine::{Many, PollState};
+use crate::engine::{Holder, Many, PollState, Progress};
 
 /// Connects from a cursor that follows the delivered items.
 pub struct Resume<C, F, A> {
     pub(crate) cursor: C,
     pub(crate) connect: F,
     pub(crate) advance: A,
-}
-
-/// The closure that connects, with or without the attempt.
-pub trait ConnectFrom<C> {
-    type Output;
-
-    fn connect(&mut self, cursor: C, attempt: impl FnOnce() -> Attempt) -> Self::Output;
-}
-
-impl<F: FnMut(C) -> R, C, R> ConnectFrom<C> for Plain<F> {
-    type Output = R;
-
-    fn connect(&mut self, cursor: C, _: impl FnOnce() -> Attempt) -> R {
-        self.0(cursor)
-    }
-}
-
-impl<F: FnMut(C, Attempt) -> R, C, R> ConnectFrom<C> for WithAttempt<F> {
-    type Output = R;
-
-    fn connect(&mut self, cursor: C, attempt: impl FnOnce() -> Attempt) -> R {
-        self.0(cursor, attempt())
-    }
+    /// Where the cursor was before the first of the items that each holder has.
+    pub(crate) marks: Vec<(Holder, C)>,
 }
 
 impl<C, F, R, A, B> Factory<B, Many> for Resume<C, F, A>
 where
     C: Clone,
-    F: ConnectFrom<C, Output = R>,
+    F: FnMut(C) -> R,
     A: FnMut(&mut C, &B::Ok),
     B: FromClosure<R, Many>,
 {
     fn make(&mut self, state: &mut PollState, deadline: Tick) -> Option<B> {
-        B::from_closure(|| {
-            self.connect.connect(self.cursor.clone(), || Attempt::new(state, deadline))
-        })
+        B::from_closure(|| (self.connect)(self.cursor.clone()), state, deadline)
     }
 
-    fn delivered(&mut self, item: &B::Ok) {
-        (self.advance)(&mut self.cursor, item);
+    #[inline]
+    fn note(&mut self, progress: Progress<B::Ok>) {
+        let Self { cursor, advance, marks, .. } = self;
+        let find = |marks: &[(Holder, C)], holder| marks.iter().position(|mark| mark.0 == holder);
+        let mut take = |holder| find(marks, holder).map(|index| marks.swap_remove(index).1);
+        match progress {
+            Progress::Item(item, to) => {
+                if let Some(to) = to.filter(|&to| find(marks, to).is_none()) {
+                    marks.push((to, cursor.clone()));
+                }
+                advance(cursor, item);
+            }
+            Progress::Passed(holder, to) => {
+                let mark = take(holder);
+                marks.extend(to.filter(|&to| find(marks, to).is_none()).zip(mark));
+            }
+            Progress::Lost(holder) => take(holder).into_iter().for_each(|mark| *cursor = mark),
+        }
     }
 }

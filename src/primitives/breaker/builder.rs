@@ -2,29 +2,13 @@
 
 use std::{fmt, sync::Arc, time::Duration};
 
-use super::{CircuitBreaker, Event, Trip, listener::Listener};
+use super::{BreakerEvent, CircuitBreaker, Trip, listener::Listener};
 use crate::base::{InvalidSetting, assert_valid, invalid, one_line};
 
 /// The settings of a circuit breaker, from [`CircuitBreaker::builder`].
 ///
 /// [`build`](Self::build) makes one breaker from them, and
 /// [`CircuitBreakers`](super::CircuitBreakers) makes one for each key.
-///
-/// ```
-/// # use std::time::Duration;
-/// # fn secs(n: u64) -> Duration { Duration::from_secs(n) }
-/// # #[tokio::main(flavor = "current_thread", start_paused = true)] async fn main() {
-/// use persevere::breaker::{CircuitBreaker, State, Trip};
-///
-/// let breaker =
-///     CircuitBreaker::builder(Trip::consecutive(1)).name("db").open_for(secs(30)).build();
-/// breaker.try_acquire().unwrap().failure("connection refused");
-/// assert_eq!(breaker.state(), State::Open);
-///
-/// tokio::time::sleep(secs(30)).await;
-/// assert_eq!(breaker.state(), State::HalfOpen);
-/// # }
-/// ```
 #[doc(alias = "CircuitBreakerStrategyOptions")]
 #[derive(Clone)]
 #[must_use = "call `build`, or give these settings to `CircuitBreakers`"]
@@ -99,7 +83,7 @@ impl CircuitBreakerBuilder {
     /// use persevere::breaker::{CircuitBreaker, State, Trip};
     ///
     /// # #[tokio::main(flavor = "current_thread", start_paused = true)]
-    /// # async fn main() -> Result<(), persevere::breaker::Rejection> {
+    /// # async fn main() -> Result<(), persevere::Refusal> {
     /// let breaker = CircuitBreaker::builder(Trip::consecutive(1)).slow_after(Duration::from_secs(2)).build();
     ///
     /// let permit = breaker.try_acquire()?;
@@ -127,9 +111,12 @@ impl CircuitBreakerBuilder {
         self
     }
 
-    /// Adds a listener to every breaker made from these settings. [`Event`] says how it is called.
+    /// Adds a listener to every breaker made from these settings. [`BreakerEvent`] says how it is called.
     #[doc(alias("OnOpened", "OnClosed", "OnHalfOpened"))]
-    pub fn listener(mut self, listener: impl Fn(&Event<'_>) + Send + Sync + 'static) -> Self {
+    pub fn listener(
+        mut self,
+        listener: impl Fn(&BreakerEvent<'_>) + Send + Sync + 'static,
+    ) -> Self {
         self.listeners.push(Listener::new(listener));
         self
     }

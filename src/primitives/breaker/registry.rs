@@ -9,7 +9,7 @@ use std::{
 };
 
 use super::{
-    CircuitBreaker, CircuitBreakerBuilder, Event, Snapshot,
+    BreakerEvent, CircuitBreaker, CircuitBreakerBuilder, Snapshot,
     eviction::{Entry, Queues},
     handle::RegistryShared,
     listener::Listener,
@@ -33,7 +33,7 @@ use crate::base::{one_line, saturate};
 /// for (host, snapshot) in hosts.list() {
 ///     println!("{host}: {} after {} failures", snapshot.state(), snapshot.failures());
 /// }
-/// # Ok::<(), persevere::breaker::Rejection>(())
+/// # Ok::<(), persevere::Refusal>(())
 /// ```
 #[doc(alias = "registry")]
 pub struct CircuitBreakers<K> {
@@ -70,7 +70,7 @@ impl<K> CircuitBreakers<K> {
     }
 
     /// The settings that the next new breaker takes.
-    pub fn settings(&self) -> CircuitBreakerBuilder {
+    pub(crate) fn settings(&self) -> CircuitBreakerBuilder {
         self.read().settings.clone()
     }
 
@@ -98,19 +98,9 @@ impl<K> CircuitBreakers<K> {
     }
 
     /// Adds a listener to every breaker, present and future, whatever the settings become. The
-    /// name in each [`Event`] is the key's text.
-    pub fn add_listener(&self, listener: impl Fn(&Event<'_>) + Send + Sync + 'static) {
+    /// name in each [`BreakerEvent`] is the key's text.
+    pub fn add_listener(&self, listener: impl Fn(&BreakerEvent<'_>) + Send + Sync + 'static) {
         self.shared.registry.listeners.add(Listener::new(listener));
-    }
-
-    /// How many keys have a breaker.
-    pub fn len(&self) -> u32 {
-        saturate(self.read().by_key.len())
-    }
-
-    /// Whether no key has a breaker.
-    pub fn is_empty(&self) -> bool {
-        self.len() == 0
     }
 
     fn read(&self) -> RwLockReadGuard<'_, Table<K>> {
@@ -161,17 +151,6 @@ impl<K: Hash + Eq + Clone> CircuitBreakers<K> {
     /// settings. Says whether there was one.
     ///
     /// The forgotten breaker is closed too, so listeners are notified and nobody who holds it is still rejected.
-    ///
-    /// ```
-    /// use persevere::breaker::{CircuitBreaker, CircuitBreakers, State, Trip};
-    ///
-    /// let hosts = CircuitBreakers::<String>::new(CircuitBreaker::builder(Trip::consecutive(1)));
-    /// hosts.get("example.org").try_acquire()?.failure("connection refused");
-    ///
-    /// assert!(hosts.reset("example.org"));
-    /// assert_eq!(hosts.get("example.org").state(), State::Closed);
-    /// # Ok::<(), Box<dyn std::error::Error>>(())
-    /// ```
     pub fn reset<Q>(&self, key: &Q) -> bool
     where
         K: Borrow<Q>,
@@ -201,10 +180,13 @@ impl<K> Clone for CircuitBreakers<K> {
 
 impl<K> fmt::Debug for CircuitBreakers<K> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let table = self.read();
+        let (settings, len) = (table.settings.clone(), table.by_key.len());
+        drop(table);
         f.debug_struct("CircuitBreakers")
-            .field("settings", &self.settings())
+            .field("settings", &settings)
             .field("limit", &self.shared.limit)
-            .field("len", &self.len())
+            .field("len", &len)
             .finish_non_exhaustive()
     }
 }

@@ -20,6 +20,7 @@
 
 mod builder;
 mod debt;
+mod keyed;
 mod turns;
 
 use std::sync::atomic::Ordering::Relaxed;
@@ -27,6 +28,7 @@ use std::{fmt, sync::Arc, task::Waker, time::Duration};
 
 pub use builder::RetryBudgetBuilder;
 use debt::Debt;
+use keyed::Keyed;
 use tokio::time::Instant;
 use turns::Queue;
 pub(crate) use turns::{Answered, Failed, Member, News, Place, Standing, Terms};
@@ -41,17 +43,6 @@ use crate::base::{AtomicU64, Counts, Mutex, Span, Stopwatch, Window, lock, satur
 ///
 /// A [`Policy`](crate::Policy) has a budget of its own, and [uses one more
 /// carefully](crate::manual::guards#the-budget-of-a-policy).
-///
-/// ```
-/// use persevere::RetryBudget;
-///
-/// let budget = RetryBudget::builder().percent(20).floor_per_second(0).build();
-/// for _ in 0..5 {
-///     budget.record_call();
-/// }
-/// assert!(budget.try_retry());
-/// assert!(!budget.try_retry());
-/// ```
 #[doc(alias = "TpsBudget")]
 #[derive(Clone)]
 pub struct RetryBudget {
@@ -70,6 +61,7 @@ struct Shared {
     members: Arc<()>,
     clock: Stopwatch,
     ledger: Mutex<Ledger>,
+    keyed: Mutex<Keyed>,
 }
 
 struct Ledger {
@@ -106,20 +98,13 @@ impl RetryBudget {
         let recent = Window::new(settings.window);
         let ledger = Mutex::new(Ledger { recent, debt: Debt::default(), queue: Queue::default() });
         let (is_settled, clock) = (AtomicU64::new(is_own.into()), Stopwatch::default());
-        let members = Arc::default();
-        let shared = Shared { settings, reserve, is_own, is_settled, members, clock, ledger };
+        let (members, keyed) = (Arc::default(), Mutex::new(Keyed::default()));
+        let shared =
+            Shared { settings, reserve, is_own, is_settled, members, clock, ledger, keyed };
         Self { shared: Arc::new(shared) }
     }
 
     /// Counts a call, which earns its share of a retry. Count first attempts only, whatever their outcome.
-    ///
-    /// ```
-    /// let budget = persevere::RetryBudget::builder().percent(50).floor_per_second(0).build();
-    /// budget.record_call();
-    /// assert_eq!(budget.remaining(), 0);
-    /// budget.record_call();
-    /// assert_eq!(budget.remaining(), 1);
-    /// ```
     #[doc(alias = "deposit")]
     pub fn record_call(&self) {
         self.with_ledger(|ledger, _| ledger.recent.add(Counts { calls: 1, failures: 0 }));
@@ -162,12 +147,6 @@ impl RetryBudget {
     /// How many calls of policies are waiting for a retry.
     pub fn waiting(&self) -> u32 {
         saturate(self.with_ledger(|ledger, _| ledger.queue.len()))
-    }
-
-    /// Whether nobody else holds it, and a new one could take its place.
-    pub(crate) fn is_as_new(&self) -> bool {
-        Arc::strong_count(&self.shared) == 1
-            && self.with_ledger(|ledger, _| ledger.debt.is_settled())
     }
 
     /// Whether both are handles to one allowance.

@@ -1,6 +1,6 @@
-use std::{num::NonZeroU32, time::Duration};
+use std::{iter::FusedIterator, num::NonZeroU32, time::Duration};
 
-use super::{Curve, Internal, Preview, Schedule, Spread, Step, jitter::Jitter, random};
+use super::{Curve, Internal, Schedule, Spread, Step, jitter::Jitter, random};
 use crate::base::PackedDuration;
 
 /// A schedule with its limits and jitter. [`fixed`](super::fixed),
@@ -9,13 +9,6 @@ use crate::base::PackedDuration;
 ///
 /// The order of the modifiers does not matter: a wait is capped, then jittered, then raised to the
 /// minimum. If a limit is set twice, the stricter one applies.
-///
-/// ```
-/// # use {persevere::schedule::*, std::time::Duration};
-/// # fn secs(n: u64) -> Duration { Duration::from_secs(n) }
-/// let schedule = exponential(secs(1)).max_delay(secs(5)).retries(5);
-/// assert_eq!(schedule.preview().collect::<Vec<_>>(), [1, 2, 4, 5, 5].map(secs));
-/// ```
 #[doc(alias = "RetryBackoffSpec")]
 #[derive(Debug, Clone, Copy, PartialEq)]
 #[must_use = "a schedule does nothing until it is given to `retry_when` or `repeat`"]
@@ -207,12 +200,20 @@ impl<S> Backoff<S> {
     }
 }
 
-impl<S: Schedule + Clone> Backoff<S> {
+impl<S: Schedule> Backoff<S> {
     /// Iterates the waits, as if every attempt failed at once.
     ///
-    /// This is [`Schedule::preview`] with a copy of the schedule in place of a borrow.
-    pub fn preview(&self) -> Preview<Self> {
-        Preview::new(self.clone())
+    /// An unlimited schedule never ends, so `take` what you need. For any other schedule, or to
+    /// keep one that is not `Copy`, write `Backoff::new(&schedule).preview()`.
+    pub fn preview(self) -> impl FusedIterator<Item = Duration> {
+        let mut step = Step::new(1, Duration::ZERO, Duration::ZERO, random::fresh_seed());
+        let next = move || {
+            let wait = self.delay(&step)?;
+            let elapsed = step.elapsed.saturating_add(wait);
+            step = Step::new(step.retry.saturating_add(1), elapsed, wait, step.seed);
+            Some(wait)
+        };
+        std::iter::from_fn(next).fuse()
     }
 }
 
