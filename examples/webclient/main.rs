@@ -92,9 +92,10 @@ fn narrate(began: Instant, event: &Event) {
         Event::AttemptStarted { attempt, .. } => format!("attempt {attempt} starts"),
         Event::AttemptEnded { attempt, outcome, .. } => match outcome {
             Outcome::Succeeded => format!("attempt {attempt} succeeds"),
-            Outcome::Failed(failure) => {
-                format!("attempt {attempt} fails: {}", failure.last_failure().unwrap_or(failure))
-            }
+            Outcome::Failed(error) => match error.last_failure() {
+                Some(failure) => format!("attempt {attempt} fails: {failure}"),
+                None => format!("attempt {attempt} fails: {error}"),
+            },
             Outcome::Interrupted(kind) => format!("attempt {attempt} is dropped: {kind:?}"),
             _ => return,
         },
