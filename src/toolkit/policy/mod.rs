@@ -81,8 +81,8 @@ const DEFAULT_TOTAL: Duration = Duration::from_secs(60);
 ///
 /// ```text
 /// call.timeout_each(attempt_timeout)
-///     .rate_limit(&limiter)
 ///     .bulkhead(&bulkhead)
+///     .rate_limit(&limiter)
 ///     .guard(guard)
 ///     .circuit_breaker(&breaker)
 ///     .retry_when(filter, schedule).budget(&budget).give_up_early()
@@ -92,7 +92,7 @@ const DEFAULT_TOTAL: Duration = Duration::from_secs(60);
 ///
 /// It differs in three ways. It [uses its budget more
 /// carefully](crate::manual::guards#the-budget-of-a-policy). It does not wait for a retry that an open
-/// circuit would reject. With both limits, a call waits for the rate first, and holds no permit meanwhile.
+/// circuit would reject. With both limits, it keeps to the rate even after a wait for the bulkhead.
 ///
 /// On a [stream](crate::manual::configuration#streams), the total bounds each outage, and the attempt
 /// timeout bounds connecting.
