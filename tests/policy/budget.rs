@@ -167,3 +167,12 @@ async fn each_key_has_a_budget_which_a_flood_of_keys_does_not_refill() {
     assert!(memory.bytes_max < 100_000, "{memory:?}");
     assert_eq!((of("down"), of("up"), left(&policy).0), (0, 100, 100));
 }
+
+#[tokio::test(start_paused = true)]
+async fn a_second_key_replaces_the_first() {
+    let policy = Policy::default().schedule(immediate()).retries(1);
+    policy.run(down).key("a").key("b").await.unwrap_err();
+    policy.run(down).key("a").key("").await.unwrap_err();
+    let of = |key| policy.settings().budget_for(key).unwrap().remaining();
+    assert_eq!(["a", "b", ""].map(of), [100, 99, 99]);
+}

@@ -214,6 +214,7 @@ async fn with_no_total_and_instant_connections_a_policy_on_a_stream_is_its_chain
                 .guard(&case.gates[0])
                 .circuit_breaker(&case.breaker)
                 .retry_when(filter, case.schedule)
+                .reset_after(secs(10))
                 .give_up_early()
                 .boxed_local()
         };

@@ -7,7 +7,7 @@ use futures::future::join_all;
 use futures::{Stream, StreamExt, stream};
 use persevere::breaker::State;
 use persevere::prelude::*;
-use persevere::schedule::fixed;
+use persevere::schedule::{exponential, fixed};
 use persevere::{Error, ErrorKind, Policy, StopReason};
 use tokio::time::{Instant, sleep};
 
@@ -93,6 +93,50 @@ async fn a_slow_consumer_is_neither_a_silence_nor_an_outage() {
     let feed = policy().idle_timeout(secs(2)).apply(defer_stream(|| script.stream()), |_| true);
     let slowly = feed.then(async |item| (sleep(secs(100)).await, item).1);
     assert_eq!(read(slowly).await, (2, None, secs(206)));
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_reconnect_that_waits_for_the_consumer_is_no_outage() {
+    async fn slowly<T>(item: T) -> T {
+        (sleep(secs(100)).await, item).1
+    }
+    let flaky = || down().fail_after(ZERO, 503).connect_after(secs(1)).end_after(ZERO);
+    let script = flaky();
+    let feed = policy().apply(defer_connect(|| script.connect()), |_| true);
+    assert_eq!(read(feed.connection_events().then(slowly)).await.1, None);
+
+    let script = flaky();
+    let feed = policy().apply(defer_connect(|| script.connect()), |_| true);
+    let merged = stream::select(feed, stream::iter([Ok("other")]));
+    assert_eq!(read(merged.then(slowly)).await, (1, None, secs(104)));
+
+    // The waits themselves still count.
+    let script = down();
+    let feed = policy().apply(defer_connect(|| script.connect()), |_| true);
+    assert_eq!(read(feed.connection_events().then(slowly)).await.1, Some(ErrorKind::Failed));
+    assert_eq!(script.starts(), [0, 100, 200, 300].map(secs));
+}
+
+#[tokio::test(start_paused = true)]
+async fn the_uptime_that_ends_an_outage_starts_the_schedule_again() {
+    let policy = Policy::default().schedule(exponential(secs(1))).retries(5);
+    let drops_after = |up| {
+        let cycle = |script: Calls, _| script.item_after(ZERO, "a").fail_after(secs(up), 1);
+        (0..100).fold(Calls::new(), cycle).end_after(ZERO)
+    };
+    assert_eq!(play(&policy, &drops_after(10)).await, (100, None, secs(1100)));
+    assert_eq!(play(&policy, &drops_after(9)).await, (6, Some(ErrorKind::Failed), secs(85)));
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_crowd_of_quiet_feeds_is_back_within_a_short_total() {
+    let (policy, began) = (Policy::new(secs(10)), Instant::now());
+    let connect = || match began.elapsed() < secs(5) {
+        true => down().connect(),
+        false => Calls::new().item_after(secs(600), "a").end_after(ZERO).connect(),
+    };
+    let feeds = (0..1000).map(|_| read(policy.apply(defer_connect(connect), |_| true)));
+    assert!(join_all(feeds).await.iter().all(|&(items, error, _)| (items, error) == (1, None)));
 }
 
 #[tokio::test(start_paused = true)]

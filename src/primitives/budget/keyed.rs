@@ -20,6 +20,9 @@ pub(super) struct Keyed {
 impl RetryBudget {
     /// The budget for `key`. One that the user has given is the same for all.
     pub(crate) fn for_key(&self, key: &str) -> Self {
+        if let Some(shared) = self.shared.owner.upgrade() {
+            return Self { shared }.for_key(key);
+        }
         if !self.shared.is_own || key.is_empty() {
             return self.clone();
         }
@@ -30,7 +33,13 @@ impl RetryBudget {
             *sweep_at = (budgets.len() * 2).max(FEW_KEYS);
             budgets.shrink_to(*sweep_at);
         }
-        budgets.entry(hash).or_insert_with(Self::of_a_policy).clone()
+        let new = || {
+            let mut budget = Self::of_a_policy();
+            Arc::get_mut(&mut budget.shared).expect("it is new").owner =
+                Arc::downgrade(&self.shared);
+            budget
+        };
+        budgets.entry(hash).or_insert_with(new).clone()
     }
 
     /// Whether nobody else holds it, and a new one could take its place.

@@ -24,7 +24,7 @@ mod keyed;
 mod turns;
 
 use std::sync::atomic::Ordering::Relaxed;
-use std::{fmt, sync::Arc, task::Waker, time::Duration};
+use std::{fmt, sync::Arc, sync::Weak, task::Waker, time::Duration};
 
 pub use builder::RetryBudgetBuilder;
 use debt::Debt;
@@ -62,6 +62,8 @@ struct Shared {
     clock: Stopwatch,
     ledger: Mutex<Ledger>,
     keyed: Mutex<Keyed>,
+    /// The budget that keeps this one for a key.
+    owner: Weak<Shared>,
 }
 
 struct Ledger {
@@ -98,9 +100,9 @@ impl RetryBudget {
         let recent = Window::new(settings.window);
         let ledger = Mutex::new(Ledger { recent, debt: Debt::default(), queue: Queue::default() });
         let (is_settled, clock) = (AtomicU64::new(is_own.into()), Stopwatch::default());
-        let (members, keyed) = (Arc::default(), Mutex::new(Keyed::default()));
+        let (members, keyed, owner) = (Arc::default(), Mutex::new(Keyed::default()), Weak::new());
         let shared =
-            Shared { settings, reserve, is_own, is_settled, members, clock, ledger, keyed };
+            Shared { settings, reserve, is_own, is_settled, members, clock, ledger, keyed, owner };
         Self { shared: Arc::new(shared) }
     }
 

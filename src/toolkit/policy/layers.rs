@@ -15,12 +15,12 @@ use crate::breaker::CircuitBreaker;
 use crate::budget::RetryBudget;
 use crate::chain::{Chain, chain};
 use crate::engine::{
-    Cx, Layer, Limit, LimitKind, Many, Operator, Restart, Same, Shape, Signal, Stack, StopOnDrop,
+    Cx, Layer, Limit, LimitKind, Operator, Restart, Same, Shape, Signal, Stack, StopOnDrop,
     Stopping, inherit,
 };
 use crate::ops::{
-    GiveUpEarly, PropagateDeadline, Reset, Retry, RetryDefaults, Rule, Rules, TimeoutConnect,
-    TimeoutEach, TimeoutTotal, Turn,
+    GiveUpEarly, PropagateDeadline, Reset, Retry, Rule, Rules, TimeoutConnect, TimeoutEach,
+    TimeoutTotal, Turn,
 };
 
 /// The operator `O` under a policy, with filter `F`, classifier `C` and hook `H`. The last two lie
@@ -113,7 +113,7 @@ impl<F, E: Display> Layers<Rule<F, Waits>, E> {
         let (attempt, total) = time_limits(policy);
         let budget = budget_of(policy, retries);
         let shared = policy.shared.clone();
-        let reset = S::MANY.then(|| Box::new(<Many as RetryDefaults<E>>::SETTINGS));
+        let reset = S::MANY.then(|| Box::new(Reset::after(Outage::uptime_needed(total))));
         let connect = TimeoutConnect::new(attempt);
         let turn = budget.map(|budget| Turn::new(budget, attempt));
         let layer = Self {

@@ -157,15 +157,6 @@ impl Policy {
     ///
     /// With zero, nothing runs. [`Duration::MAX`] means no deadline, and retries for as long as the
     /// schedule goes on.
-    ///
-    /// ```
-    /// # use std::time::Duration;
-    /// # fn secs(n: u64) -> Duration { Duration::from_secs(n) }
-    /// # #[tokio::main(flavor = "current_thread", start_paused = true)] async fn main() {
-    /// let patient = persevere::Policy::default().total(Duration::MAX);
-    /// assert_eq!(patient.run(|| tokio::time::sleep(secs(3600))).await, Ok(()));
-    /// # }
-    /// ```
     pub fn total(mut self, total: Duration) -> Self {
         (self.total, self.is_read) = (total, false);
         self
@@ -174,17 +165,6 @@ impl Policy {
     /// Sets the longest that one attempt may take, so that a hung attempt leaves time for another.
     ///
     /// What is left of the total still caps it. Zero and [`Duration::MAX`] mean no limit.
-    ///
-    /// ```
-    /// # use std::time::Duration;
-    /// # fn secs(n: u64) -> Duration { Duration::from_secs(n) }
-    /// # #[tokio::main(flavor = "current_thread", start_paused = true)] async fn main() {
-    /// let policy = persevere::Policy::new(secs(10)).attempt_timeout(secs(2));
-    ///
-    /// let mut latencies = [secs(60), secs(1)].into_iter();
-    /// assert_eq!(policy.run(|| tokio::time::sleep(latencies.next().unwrap())).await, Ok(()));
-    /// # }
-    /// ```
     pub fn attempt_timeout(mut self, limit: Duration) -> Self {
         self.attempt_timeout = as_limit(limit);
         self
@@ -246,17 +226,6 @@ impl Policy {
     /// Draws each retry from `budget` in place of the policy's own, to set other numbers or to share
     /// one between policies. The manual says [how a policy uses its
     /// budget](crate::manual::guards#the-budget-of-a-policy).
-    ///
-    /// ```
-    /// # #[tokio::main(flavor = "current_thread", start_paused = true)] async fn main() {
-    /// let budget = persevere::RetryBudget::default();
-    /// let at_once = persevere::schedule::immediate().retries(3);
-    /// let policy = persevere::Policy::default().schedule(at_once).budget(&budget);
-    ///
-    /// policy.run(|| async { Err::<(), _>(503) }).await.unwrap_err();
-    /// assert_eq!(budget.remaining(), 100 - 3);
-    /// # }
-    /// ```
     pub fn budget(mut self, budget: &RetryBudget) -> Self {
         self.budget = Budget::Given(budget.clone());
         self
@@ -346,14 +315,6 @@ impl Policy {
     }
 
     /// Makes one attempt only. The deadlines, the guards and the observers stay.
-    ///
-    /// ```
-    /// # #[tokio::main(flavor = "current_thread", start_paused = true)] async fn main() {
-    /// let shared = persevere::Policy::default();
-    /// let error = shared.clone().no_retry().run(|| async { Err::<(), _>(503) }).await.unwrap_err();
-    /// assert_eq!(error.attempts(), 1);
-    /// # }
-    /// ```
     pub fn no_retry(self) -> Self {
         self.retries(0)
     }

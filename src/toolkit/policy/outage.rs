@@ -11,16 +11,16 @@ use crate::base::{Span, Tick};
 use crate::engine::{Cx, Layer, Limit, LimitKind, Operator, Same, Signal, Stopping, Uptime};
 use crate::ops::expire;
 
-/// The uptime that ends an outage without an item, unless half of the total is shorter.
-const QUIET_BUT_UP: Span = Span::of(Duration::from_secs(10));
-
 /// A connection that lasts this long is an answer for the budget, so quiet feeds soon let others go.
-const ANSWERED_AFTER: Span = Span::of(Duration::from_secs(1));
+/// A crowd needs a dozen such rounds, so under a short total it is a sixtieth of that.
+const ANSWERED_AFTER: Duration = Duration::from_secs(1);
 
 pub(super) struct Outage {
     limit: Span,
     phase: Cell<Phase>,
     is_answered: Cell<bool>,
+    /// When the retry's wait ends, as of the latest poll.
+    wait_ends_at: Cell<Option<Tick>>,
 }
 
 #[derive(Clone, Copy)]
@@ -44,7 +44,13 @@ enum Phase {
 
 impl Outage {
     pub(super) fn new(limit: Span) -> Self {
-        Self { limit, phase: Cell::new(Phase::Idle), is_answered: Cell::new(false) }
+        let (is_answered, wait_ends_at) = Default::default();
+        Self { limit, phase: Cell::new(Phase::Idle), is_answered, wait_ends_at }
+    }
+
+    /// The uptime that ends an outage without an item, and starts the schedule again.
+    pub(super) fn uptime_needed(limit: Span) -> Span {
+        Span::of(Duration::from_secs(10)).min(limit.half())
     }
 
     /// Whether a connection has just shown that the callee answers.
@@ -64,9 +70,14 @@ impl<O: Operator> Layer<O> for &Outage {
     type Shape = O::Shape;
 
     fn poll(self: Pin<&mut Self>, mut inner: Pin<&mut O>, mut cx: Cx<O::Err>) -> Signal<O::Ok> {
-        let Outage { limit: length, phase, .. } = *self;
-        if let Phase::Idle = phase.get() {
-            phase.set(Phase::Down { due: cx.state.now().plus(*length) });
+        let Outage { limit: length, phase, wait_ends_at, .. } = *self;
+        match (phase.get(), wait_ends_at.get()) {
+            (Phase::Idle, _) => phase.set(Phase::Down { due: cx.state.now().plus(*length) }),
+            // A reconnect that is due waits for the consumer, which says nothing of the callee.
+            (Phase::Down { due }, Some(end)) => {
+                phase.set(Phase::Down { due: due.plus(cx.state.now().since(end)) });
+            }
+            _ => {}
         }
         loop {
             let due = match phase.get() {
@@ -75,8 +86,11 @@ impl<O: Operator> Layer<O> for &Outage {
             };
             // It is no `deadline`, which an attempt would pass on to its server.
             let limit = cx.limits.prepend(Limit { kind: LimitKind::Total, length: *length, due });
-            let above = Cx { limits: limit.list(), cutoff: cx.cutoff.min(due), ..cx.reborrow() };
-            let signal = match (inner.as_mut().poll_op(above), phase.get()) {
+            let report = cx.reports.prepend(Cell::default());
+            let (limits, reports, cutoff) = (limit.list(), report.list(), cx.cutoff.min(due));
+            let signal = inner.as_mut().poll_op(Cx { limits, reports, cutoff, ..cx.reborrow() });
+            wait_ends_at.set(report.value.get().wait_ends_at.map(|end| end.max(cx.state.now())));
+            let signal = match (signal, phase.get()) {
                 (Signal::Pending, Phase::Lost { .. }) => continue,
                 (Signal::Pending, Phase::Down { due }) if cx.is_due(due) => {
                     expire(inner, limit.value.deadline(), cx)
@@ -104,7 +118,7 @@ impl<O: Operator> Layer<O> for Connections<'_> {
     type Shape = O::Shape;
 
     fn poll(self: Pin<&mut Self>, inner: Pin<&mut O>, mut cx: Cx<O::Err>) -> Signal<O::Ok> {
-        let outage @ Outage { limit, phase, is_answered } = self.0;
+        let outage @ Outage { limit, phase, is_answered, .. } = self.0;
         let (due, mut uptime, answers_at) = match phase.get() {
             Phase::Down { due } => (due, Uptime::Down, None),
             Phase::Up { due, uptime, answers_at } => (due, uptime, Some(answers_at)),
@@ -121,8 +135,7 @@ impl<O: Operator> Layer<O> for Connections<'_> {
         };
         let report = cx.reports.prepend(Cell::default());
         let signal = inner.poll_op(Cx { reports: report.list(), ..cx.reborrow() });
-        let needed = QUIET_BUT_UP.min(limit.half());
-        uptime.follow(needed, &signal, &report.value.get(), cx.reborrow());
+        uptime.follow(Outage::uptime_needed(*limit), &signal, &report.value.get(), cx.reborrow());
         match signal {
             Signal::Failed if uptime == Uptime::Reached => {
                 return outage.lose(cx.state.now().plus(*limit));
@@ -133,7 +146,8 @@ impl<O: Operator> Layer<O> for Connections<'_> {
                 phase.set(Phase::Over);
             }
             Signal::Pending if uptime != Uptime::Down => {
-                let at = answers_at.unwrap_or_else(|| cx.state.now().plus(ANSWERED_AFTER));
+                let after = Span::of(ANSWERED_AFTER.min(limit.duration() / 60));
+                let at = answers_at.unwrap_or_else(|| cx.state.now().plus(after));
                 is_answered.set(cx.state.has_reached(at));
                 let answers_at = if is_answered.get() { Tick::NEVER } else { at };
                 phase.set(Phase::Up { due, uptime, answers_at });

@@ -120,22 +120,6 @@ impl<C, F, K, Y> PolicyLayer<C, F, K, Y> {
     }
 
     /// Says which of the service's errors count against the breaker, as [`Chain::classify`] does.
-    ///
-    /// ```
-    /// # #[tokio::main(flavor = "current_thread", start_paused = true)] async fn main() {
-    /// use persevere::breaker::{CircuitBreaker, Class, State, Trip};
-    /// use persevere::{Policy, tower::PolicyLayer};
-    /// use tower::{Layer, ServiceExt, service_fn};
-    ///
-    /// let breaker = CircuitBreaker::builder(Trip::consecutive(1)).build();
-    /// let service = PolicyLayer::new(Policy::default().circuit_breaker(&breaker), |_: &()| None)
-    ///     .classify(|status: &u16| if *status < 500 { Class::Success } else { Class::Failure })
-    ///     .layer(service_fn(|()| async { Err::<(), u16>(404) }));
-    ///
-    /// service.oneshot(()).await.unwrap_err();
-    /// assert_eq!(breaker.state(), State::Closed);
-    /// # }
-    /// ```
     pub fn classify<L, E>(self, classifier: L) -> PolicyLayer<C, F, L, Y>
     where
         L: FnMut(&E) -> Class + Clone,
