@@ -35,6 +35,7 @@ pub(super) struct AttemptGuards {
 type Lent<'a, 'b, E> = &'a RefCell<&'b mut dyn DynCallbacks<E>>;
 
 impl Guards {
+    #[inline]
     pub(super) fn new(
         shared: Arc<Shared>,
         breaker: Option<CircuitBreaker>,

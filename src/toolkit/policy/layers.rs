@@ -83,7 +83,7 @@ enum Stage {
     },
     Unguarded,
     Unpolled {
-        shared: Arc<Shared>,
+        shared: Option<Arc<Shared>>,
         key: Option<Box<str>>,
     },
     Polled(Guards),
@@ -130,7 +130,7 @@ impl<F, E: Display> Layers<Rule<F, Waits>, E> {
             total: TimeoutTotal::new(total),
             propagate: PropagateDeadline { is_on: policy.propagates_deadline },
             guards: match shared {
-                Some(shared) => Stage::Unpolled { shared, key: None },
+                Some(_) => Stage::Unpolled { shared, key: None },
                 None if S::MANY || policy.propagates_deadline => Stage::Unguarded,
                 None => Stage::Direct { began: None },
             },
@@ -159,7 +159,7 @@ impl<R: ?Sized, E> Layers<R, E> {
         if let ((_, (Some(turn), _)), _) = &mut self.retry.settings {
             turn.budget = turn.budget.for_key(new);
         }
-        if let Stage::Unpolled { shared, key } = &mut self.guards {
+        if let Stage::Unpolled { shared: Some(shared), key } = &mut self.guards {
             *key = shared.breakers.is_some().then(|| new.into());
         }
     }
@@ -167,7 +167,7 @@ impl<R: ?Sized, E> Layers<R, E> {
     /// A hook runs among the guards.
     pub(super) fn expect_hook(&mut self) {
         if let Stage::Unguarded | Stage::Direct { .. } = self.guards {
-            self.guards = Stage::Unpolled { shared: Arc::default(), key: None };
+            self.guards = Stage::Unpolled { shared: None, key: None };
         }
     }
 
@@ -253,10 +253,8 @@ impl<E: Display> Layers<dyn Rules<E> + '_, E> {
     ) -> Signal<T> {
         self.catch_up();
         below!(call, replay);
-        if let Stage::Unpolled { .. } = self.guards
-            && let Stage::Unpolled { shared, key } =
-                mem::replace(&mut self.guards, Stage::Unguarded)
-        {
+        if let Stage::Unpolled { shared, key } = &mut self.guards {
+            let shared = shared.take().unwrap_or_default();
             let key = (!callbacks.hook().chooses_key()).then(|| key.as_deref().unwrap_or_default());
             let breaker = key.and_then(|key| shared.breaker_for(key));
             self.retry.settings.0.1.1.clone_from(&breaker);
