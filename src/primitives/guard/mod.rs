@@ -29,106 +29,12 @@ mod alarm;
 mod both;
 mod bulkhead;
 mod durations;
+mod interface;
 mod rate;
-
-use std::sync::Arc;
 
 pub(crate) use both::AdmitToBoth;
 pub use bulkhead::{Bulkhead, BulkheadBuilder, BulkheadPermit};
-use durations::End;
+pub use interface::Guard;
 pub use rate::{RateLimiter, RateLimiterBuilder};
-use tokio::time::Instant;
 
 pub use crate::base::Outcome;
-use crate::base::{ErrorKind, Refusal};
-
-/// Decides whether and when each attempt may start, and learns how it ended.
-///
-/// `E` is the operation's error type. A guard that does not look at it implements `Guard<E>` for
-/// every `E`.
-///
-/// ```
-/// use persevere::{ErrorKind, Guard, Refusal, guard::Outcome, prelude::*};
-/// use std::future::{Ready, ready};
-/// use tokio::time::Instant;
-///
-/// /// Refuses the calls that nothing would ever end.
-/// struct NeedsDeadline;
-///
-/// impl<E> Guard<E> for NeedsDeadline {
-///     type Permit = ();
-///     type Admit = Ready<Result<(), Refusal>>;
-///
-///     fn admit(&self, deadline: Option<Instant>) -> Self::Admit {
-///         ready(deadline.map(drop).ok_or_else(|| Refusal::new("gateway", "it has no deadline")))
-///     }
-///
-///     fn finish(&self, (): (), _: Outcome<'_, E>) {}
-/// }
-///
-/// # #[tokio::main(flavor = "current_thread")] async fn main() {
-/// let error = defer(|| async { "ok" }).guard(NeedsDeadline).await.unwrap_err();
-/// assert_eq!((error.kind(), error.attempts()), (ErrorKind::Refused, 0));
-/// # }
-/// ```
-#[diagnostic::on_unimplemented(message = "`{Self}` is not a guard for calls that fail with `{E}`")]
-pub trait Guard<E> {
-    /// What an admitted attempt holds until it ends.
-    type Permit;
-
-    /// The wait for a permit. For an `async` block, use `Pin<Box<dyn Future<..> + Send>>`.
-    type Admit: Future<Output = Result<Self::Permit, Refusal>>;
-
-    /// Asks for one attempt. `deadline` is the nearest that is written below the guard, or inherited.
-    ///
-    /// The chain drops the future if that deadline passes or the call is given up, so a guard need
-    /// not watch the time. It can use `deadline` to refuse a wait that it knows to be too long.
-    fn admit(&self, deadline: Option<Instant>) -> Self::Admit;
-
-    /// Takes a permit back. It is called exactly once for each, after its attempt has been dropped.
-    ///
-    /// If the attempt panics, it is called when the chain is dropped.
-    fn finish(&self, permit: Self::Permit, outcome: Outcome<'_, E>);
-}
-
-impl<E> Outcome<'_, E> {
-    fn end(self) -> End {
-        match self {
-            Self::Succeeded => End::Answered,
-            Self::Failed(error) => match error.kind() {
-                ErrorKind::Failed => End::Overloaded,
-                ErrorKind::AttemptTimeout => End::TimedOut,
-                ErrorKind::TotalTimeout => End::OutOfTime,
-                _ => End::Abandoned,
-            },
-            Self::Interrupted(ErrorKind::TotalTimeout | ErrorKind::AttemptTimeout) => {
-                End::OutOfTime
-            }
-            Self::Interrupted(_) | Self::Dropped => End::Abandoned,
-        }
-    }
-}
-
-macro_rules! forward {
-    ($($pointer:ty),*) => {$(
-        impl<G: Guard<E> + ?Sized, E> Guard<E> for $pointer {
-            type Permit = G::Permit;
-            type Admit = G::Admit;
-
-            fn admit(&self, deadline: Option<Instant>) -> G::Admit {
-                (**self).admit(deadline)
-            }
-
-            fn finish(&self, permit: G::Permit, outcome: Outcome<'_, E>) {
-                (**self).finish(permit, outcome);
-            }
-        }
-    )*};
-}
-
-forward!(&G, Arc<G>);
-
-/// What a limit is called in its refusals: `bulkhead`, or `bulkhead 'search'`.
-fn title(kind: &str, name: &str) -> String {
-    if name.is_empty() { kind.to_owned() } else { format!("{kind} '{name}'") }
-}

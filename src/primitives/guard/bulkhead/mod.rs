@@ -18,8 +18,8 @@ use semaphore::Semaphore;
 use tokio::time::Instant;
 
 use super::durations::End;
-use super::{Guard, Outcome, Refusal, title};
-use crate::base::{AtomicU64, Mutex, Span, lock};
+use super::interface::{Guard, title};
+use crate::base::{AtomicU64, Mutex, Outcome, Refusal, Span, lock};
 
 /// Lets a limited number of attempts run at once. Clones share the limit and the queue.
 ///

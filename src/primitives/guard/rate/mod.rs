@@ -16,8 +16,8 @@ pub use builder::RateLimiterBuilder;
 use shared::{Shared, wait};
 use tokio::time::Instant;
 
-use super::{Guard, Outcome, Refusal};
-use crate::base::saturate;
+use super::interface::Guard;
+use crate::base::{Outcome, Refusal, saturate};
 
 /// Spaces the starts of attempts evenly. Clones share the rate and the queue.
 ///

@@ -9,7 +9,7 @@ use super::slots::Slots;
 use super::spacing::Spacing;
 use crate::base::{Mutex, Refusal, Span, Stopwatch, lock};
 use crate::guard::durations::{Durations, End};
-use crate::guard::title;
+use crate::guard::interface::title;
 
 /// How many callers in a row are refused one slot at once. More may be a loop that never yields.
 const REFUSED_AT_ONCE: u32 = 128;
