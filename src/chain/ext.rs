@@ -20,6 +20,16 @@ use crate::schedule::Schedule;
 
 type Retried<M, B, S, R, E> = Stack<Defer<M, B, S>, Retry<R, E, <S as RetryDefaults<E>>::Settings>>;
 
+/// `Many: Is<S>` settles the shape of a type that is both a future and a stream.
+#[diagnostic::on_unimplemented(
+    message = "`timeout_first` is for streams, and this is a future",
+    note = "write `timeout_each` or `timeout_total`"
+)]
+pub trait Is<S> {}
+
+#[diagnostic::do_not_recommend]
+impl Is<Many> for Many {}
+
 /// A chain of one attempt and one layer, built in a single frame for the reason that `chain!` gives.
 macro_rules! once {
     ($body:expr, $layer:expr) => {
@@ -32,7 +42,8 @@ macro_rules! once {
 
 /// Begins a chain on any future or stream. It runs once, unless it implements [`Resubscribe`](crate::Resubscribe).
 ///
-/// The compiler infers `S`, which is [`One`] for a future and [`Many`] for a stream.
+/// The compiler infers `S`, which is [`One`] for a future and [`Many`] for a stream. For a type that is
+/// both, write it: `PersevereExt::<One>::into_chain(timer)`.
 ///
 /// ```
 /// # use {persevere::{ErrorKind, prelude::*}, std::time::Duration};
@@ -89,6 +100,7 @@ pub trait PersevereExt<S: Shape>: Sized {
         limit: impl Into<Option<Duration>>,
     ) -> Chain<Stack<Once<Self, Many>, TimeoutFirst>, T, E, Many>
     where
+        Many: Is<S>,
         Self: Stream<Item = R>,
         R: IntoResult<Ok = T, Err = E>,
     {

@@ -81,3 +81,29 @@ async fn timeout_first_does_not_replace_an_item_limit_above_as_attempt() {
         (vec![], "attempt deadline of 20ms passed after 1 attempt".into())
     );
 }
+
+#[tokio::test(start_paused = true)]
+async fn timeout_first_takes_a_type_that_is_a_future_too_as_a_stream() {
+    use std::pin::Pin;
+    use std::task::{Context, Poll};
+
+    struct Both;
+
+    impl Future for Both {
+        type Output = ();
+
+        fn poll(self: Pin<&mut Self>, _: &mut Context<'_>) -> Poll<()> {
+            Poll::Ready(())
+        }
+    }
+
+    impl futures::Stream for Both {
+        type Item = u8;
+
+        fn poll_next(self: Pin<&mut Self>, _: &mut Context<'_>) -> Poll<Option<u8>> {
+            Poll::Ready(Some(7))
+        }
+    }
+
+    assert_eq!(Both.timeout_first(ms(1)).take(2).collect::<Vec<_>>().await, [Ok(7), Ok(7)]);
+}

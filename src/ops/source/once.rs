@@ -62,7 +62,8 @@ pub trait Resubscribe {
     message = "`.map`, `.map_ok`, `.and_then` and their like end a chain, so what they return cannot be retried",
     label = "this is no longer a chain",
     note = "between two operators, write `.map_value(..)` to change a value, `.check(..)` to fail one, or `.filter_value(..)` to drop an item",
-    note = "async work on each value goes inside the closure that begins the chain, or after its last operator"
+    note = "async work on each value goes inside the closure that begins the chain, or after its last operator",
+    note = "if this is instead a call to an `async fn` that returns a chain's result, begin with `defer(|| the_call())`"
 )]
 pub trait StartsAgain<B, Why> {
     fn resubscribe(template: &B) -> B;
