@@ -1,18 +1,28 @@
 use std::cell::Cell;
 
 use super::TimeAllowed;
-use super::list::List;
+use super::list::{List, Node};
 use crate::base::{Deadline, Tick};
 
-/// One report for each operator below that has asked for one.
-pub type Reports<'a> = List<'a, Cell<Report>>;
+/// One report for each operator below that has asked for one. Most stay blank, which costs less.
+pub type Reports<'a> = List<'a, Cell<Option<Report>>>;
+
+/// An operator's own place in the [`Reports`].
+pub(crate) type Reported<'a> = Node<'a, Cell<Option<Report>>>;
+
+impl Reported<'_> {
+    #[inline]
+    pub(crate) fn get(&self) -> Report {
+        self.value.get().unwrap_or_default()
+    }
+}
 
 impl Reports<'_> {
     pub(crate) fn update(self, mut write: impl FnMut(&mut Report)) {
         for cell in self.iter() {
-            let mut report = cell.get();
+            let mut report = cell.get().unwrap_or_default();
             write(&mut report);
-            cell.set(report);
+            cell.set(Some(report));
         }
     }
 }

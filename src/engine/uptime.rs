@@ -1,6 +1,6 @@
 //! The one measure of a healthy connection, which schedules and breakers share.
 
-use super::{Connection, Cx, PollState, Report, Signal};
+use super::{Connection, Cx, PollState, Report, Reported, Signal};
 use crate::base::{Span, Tick};
 
 /// More items than a greeting has. A connection that gives so many is busy, and need never be silent.
@@ -28,6 +28,7 @@ pub enum Uptime {
 }
 
 #[derive(Clone, Copy, PartialEq)]
+#[repr(Rust, packed)]
 pub struct Age {
     /// When the connection is old enough, if all of its time counts.
     enough_at: Tick,
@@ -52,20 +53,24 @@ impl Uptime {
         &mut self,
         needed: Span,
         signal: &Signal<T>,
-        report: &Report,
+        report: &Reported,
         cx: Cx<E>,
     ) {
-        let has_changed = report.connection.is_some() || report.recovered_from.is_some();
-        let is_item = matches!(signal, Signal::Value(_)) && !report.is_made_up;
-        let silence = match (*self, signal) {
-            (Self::Reached, _) => return,
-            (Self::Paused { left, .. }, _) if is_item && !has_changed && left != Span::ZERO => {
+        match (&*self, signal, report.value.get().is_none()) {
+            (Self::Reached, ..) => return,
+            (&Self::Paused { left, .. }, Signal::Value(_), true) if left != Span::ZERO => {
                 return self.count_item(cx.state);
             }
-            (_, Signal::Failed) if cx.error.get().is_timeout() => Silence::TimedOut,
+            _ => {}
+        }
+        let report = &report.get();
+        let has_changed = report.connection.is_some() || report.recovered_from.is_some();
+        let is_item = matches!(signal, Signal::Value(_)) && !report.is_made_up;
+        let silence = match signal {
+            Signal::Failed if cx.error.get().is_timeout() => Silence::TimedOut,
             _ if report.recovered_from_timeout => Silence::TimedOut,
-            (_, Signal::Pending) if !has_changed => Silence::GoesOn,
-            (_, Signal::Value(_)) if !has_changed && !is_item => Silence::Interrupted,
+            Signal::Pending if !has_changed => Silence::GoesOn,
+            Signal::Value(_) if !has_changed && !is_item => Silence::Interrupted,
             _ => Silence::Ended,
         };
         *self = self.next(silence, cx.consumer_took, cx.state).with(report, needed, cx.state);

@@ -210,11 +210,11 @@ impl<O: Operator<Err = E, Shape = One> + Fork, E, F: Fatal<E>> Layer<O> for Hedg
             let above = Cx { budgets, reports: report.list(), ..cx.reborrow() };
             let poll = |attempt: Pin<&mut O>| attempt.poll_op(above);
             if let Some(signal) = race.with_attempt(inner.as_mut(), index, poll) {
-                if report.value.get().failed {
+                if report.get().failed {
                     race.failed_last = Some(index);
                 }
                 race.earlier.extend(cx.error.earlier.take().into_iter().flatten());
-                let has_started = report.value.get().started > 0;
+                let has_started = report.get().started > 0;
                 race.has_started |= has_started;
                 let is_left_out = mem::take(&mut is_new) && !has_started;
                 if let Some(budget) = budget.filter(|_| is_left_out) {

@@ -153,9 +153,8 @@ impl<O: Operator, S: Schedule> Layer<O> for Repeat<S> {
                 ..cx.reborrow()
             };
             let signal = inner.as_mut().poll_op(above);
-            let report = report.value.get();
             this.reset.follow(&signal, &report, cx.reborrow());
-            let overall = overall.saturating_add(report.started);
+            let overall = overall.saturating_add(report.get().started);
             round.attempts = mem::replace(cx.state.attempts(), overall);
             round.nested = *cx.state.nested_attempts();
             *cx.state.nested_attempts() = nested_before.saturating_add(round.nested);

@@ -3,7 +3,7 @@
 use std::mem;
 
 use crate::base::Span;
-use crate::engine::{Cx, Report, Signal, Uptime};
+use crate::engine::{Cx, Reported, Signal, Uptime};
 
 pub struct Reset {
     pub(crate) after: Span,
@@ -18,8 +18,8 @@ impl Reset {
 
     /// Takes in a poll of the operators above.
     #[cfg_attr(not(debug_assertions), inline(always))]
-    pub(super) fn follow<T, E>(&mut self, signal: &Signal<T>, report: &Report, cx: Cx<E>) {
-        if self.on_item && matches!(signal, Signal::Value(_)) && !report.is_made_up {
+    pub(super) fn follow<T, E>(&mut self, signal: &Signal<T>, report: &Reported, cx: Cx<E>) {
+        if self.on_item && matches!(signal, Signal::Value(_)) && !report.get().is_made_up {
             self.uptime = Uptime::Reached;
         } else if self.after != Span::FOREVER {
             self.uptime.follow(self.after, signal, report, cx);

@@ -34,7 +34,7 @@ impl<O: Operator, C: Future> Layer<O> for StopOn<C> {
                 return signal;
             }
             // What was running may have been dropped later in the same poll. Another poll tells.
-            let report = report.value.get();
+            let report = report.get();
             if !O::runs_streams() && must_wait.get() {
                 if report.cut.is_none() && !report.race_ended {
                     return signal;

@@ -40,7 +40,7 @@ impl TimeoutConnect {
         let report = cx.reports.prepend(Cell::default());
         let (limits, reports, cutoff) = (limit.list(), report.list(), cx.cutoff.min(due));
         let signal = inner.as_mut().poll_op(Cx { limits, reports, cutoff, ..cx.reborrow() });
-        if report.value.get().connection == Some(Connection::Up) {
+        if report.get().connection == Some(Connection::Up) {
             self.phase = Phase::Connected;
             return signal;
         }

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use super::Admission;
 use crate::base::Span;
-use crate::engine::{Cx, Report, Signal, Uptime};
+use crate::engine::{Cx, Reported, Signal, Uptime};
 
 /// The uptime that makes a connection a success without an item.
 const QUIET_BUT_UP: Span = Span::of(Duration::from_secs(10));
@@ -41,14 +41,14 @@ impl Health {
     pub(super) fn follow<T, E>(
         &mut self,
         signal: &Signal<T>,
-        report: &Report,
+        reported: &Reported,
         admission: &mut Admission,
         mut cx: Cx<E>,
     ) {
-        let before = self.uptime;
+        let (before, report) = (self.uptime, reported.get());
         let is_item = matches!(signal, Signal::Value(_)) && !report.is_made_up;
         let needed = self.healthy_after.unwrap_or(QUIET_BUT_UP);
-        self.uptime.follow(needed, signal, report, cx.reborrow());
+        self.uptime.follow(needed, signal, reported, cx.reborrow());
         if self.uptime != Uptime::Down {
             admission.note_connected(cx.state);
         }

@@ -111,10 +111,10 @@ where
         let requests = request.as_ref().map_or(cx.requests, |node| node.list());
         let signal = inner.poll_op(Cx { reports: report.list(), requests, ..cx.reborrow() });
         admission.forward_to(cx.requests.waker(cx.state.waker()));
-        admission.follow(&report.value.get(), cx.began, cx.state);
+        admission.follow(&report.get(), cx.began, cx.state);
         admission.watch_circuit(matches!(signal, Signal::Pending).then(|| cx.state.waker()));
         if O::Shape::MANY {
-            health.follow(&signal, &report.value.get(), admission, cx.reborrow());
+            health.follow(&signal, &report, admission, cx.reborrow());
         }
         cx.call_user(|cx| match signal {
             Signal::Pending | Signal::Value(_) if !signal.is_last::<O::Shape>() => {}

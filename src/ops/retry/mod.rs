@@ -237,7 +237,7 @@ impl<O: Operator<Err = E>, A: Rules<E> + ?Sized, E, X: Settings<E>> Layer<O> for
             if O::Shape::MANY
                 && let Some(reset) = settings.reset()
             {
-                reset.follow(&signal, &report.value.get(), cx.reborrow());
+                reset.follow(&signal, &report, cx.reborrow());
                 // Only now, so that the connection's own time counts towards no `within`.
                 if matches!(signal, Signal::Failed) && reset.take() {
                     rules.reset();

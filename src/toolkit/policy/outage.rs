@@ -122,7 +122,7 @@ impl<O: Operator> Layer<O> for Connections<'_> {
         let report = cx.reports.prepend(Cell::default());
         let signal = inner.poll_op(Cx { reports: report.list(), ..cx.reborrow() });
         let needed = QUIET_BUT_UP.min(limit.half());
-        uptime.follow(needed, &signal, &report.value.get(), cx.reborrow());
+        uptime.follow(needed, &signal, &report, cx.reborrow());
         match signal {
             Signal::Failed if uptime == Uptime::Reached => {
                 return outage.lose(cx.state.now().plus(*limit));
