@@ -1,6 +1,6 @@
 use super::Chain;
 use crate::engine::{Many, New, Operator, Stack};
-use crate::ops::{FilterValue, MapValue, Stateful, Stateless, Transform, Transformed};
+use crate::ops::{FilterValue, MapValue, Skipping, Stateful, Stateless, Transform, Transformed};
 
 /// # Values
 impl<O: Operator<Ok = T, Err = E, Shape = S>, T, E, S> Chain<O, T, E, S> {
@@ -64,7 +64,7 @@ impl<O: Operator<Ok = T, Err = E, Shape = Many>, T, E> Chain<O, T, E, Many> {
     pub fn filter_value<F: FnMut(&T) -> bool>(
         self,
         test: F,
-    ) -> Chain<Stack<O, Transformed<FilterValue<F>, New<T>, Stateful<E>>>, T, E, Many> {
-        self.transform(FilterValue(test))
+    ) -> Chain<Stack<O, Transformed<FilterValue<F>, New<T>, Skipping>>, T, E, Many> {
+        self.layer(Transformed::new(FilterValue(test)))
     }
 }

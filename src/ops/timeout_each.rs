@@ -6,6 +6,9 @@ use crate::engine::{
     Cx, Forkable, Layer, Limit, LimitKind, Operator, Same, Shape, Signal, Stopping, inherit,
 };
 
+/// The limit has passed, and the operators above are giving up what they hold.
+const DRAINING: Option<Tick> = Some(Tick::ORIGIN);
+
 pub struct TimeoutEach {
     limit: Span,
     due: Option<Tick>,
@@ -53,7 +56,7 @@ impl TimeoutEach {
         mut inner: Pin<&mut O>,
         mut cx: Cx<O::Err>,
     ) -> Signal<O::Ok> {
-        if cx.consumer_took != Span::ZERO && self.limit != Span::ZERO {
+        if cx.consumer_took != Span::ZERO && self.limit != Span::ZERO && self.due != DRAINING {
             self.due = self.due.map(|due| due.plus(cx.consumer_took));
         }
         // A stream's limit begins only once a poll finds nothing, but a zero limit runs nothing.
@@ -68,7 +71,6 @@ impl TimeoutEach {
             due
         };
         let limit = cx.limits.prepend(Limit { kind, length: self.limit, due });
-        let mut is_draining = false;
         let signal = loop {
             // Each item moves a stream's limit, so it is no deadline of the whole attempt.
             let within = if O::Shape::MANY {
@@ -82,7 +84,7 @@ impl TimeoutEach {
                 Signal::Pending if self.limit == Span::FOREVER => return signal,
                 Signal::Pending => {}
                 // It comes too late to lift the limit.
-                Signal::Value(_) if is_draining => return signal,
+                Signal::Value(_) if O::Shape::MANY && self.due == DRAINING => return signal,
                 _ => break signal,
             }
             let due = self.due(cx.reborrow());
@@ -90,10 +92,10 @@ impl TimeoutEach {
                 cx.reports.update(|report| report.limits_silence = true);
                 return signal;
             }
-            is_draining = O::Shape::MANY && inner.as_mut().drain();
-            if !is_draining {
+            if !(O::Shape::MANY && inner.as_mut().drain()) {
                 break timeout::expire(inner, limit.value.deadline(), cx.reborrow());
             }
+            self.due = DRAINING;
         };
         self.due = None;
         signal

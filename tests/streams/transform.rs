@@ -320,3 +320,43 @@ async fn an_alarm_that_is_always_due_does_not_spin() {
     let feed = defer_stream(|| script.stream()).transform(Restless).timeout_total(ms(10));
     assert_eq!(timed(feed).await, [(10, Err(TotalTimeout))]);
 }
+
+/// Gives each number with the suffixes `a`, `b` and `c`, one at a time. It never answers `Hold`.
+#[derive(Default)]
+struct Parts(Vec<String>, Duration);
+
+impl Transform<u32, u16> for Parts {
+    type Output = String;
+
+    fn on_value(&mut self, item: u32, alarm: &mut Alarm) -> Action<String, u16> {
+        self.0.extend(['a', 'b', 'c'].map(|part| format!("{item}{part}")));
+        self.on_alarm(alarm)
+    }
+
+    fn on_alarm(&mut self, alarm: &mut Alarm) -> Action<String, u16> {
+        alarm.set_at((self.0.len() > 1).then(|| Instant::now() + self.1));
+        self.flush().map_or(Action::Skip, Action::Emit)
+    }
+
+    fn flush(&mut self) -> Option<String> {
+        (!self.0.is_empty()).then(|| self.0.remove(0))
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn what_is_kept_beside_an_emitted_value_is_flushed_and_never_repeated() {
+    let feed = resume_stream(0, three, next).transform(Parts::default());
+    let feed = feed.check(refuses_once("1a".to_owned())).retry_when(always, immediate());
+    let parts: Vec<_> = feed.take(7).try_collect().await.unwrap();
+    assert_eq!(parts, ["0a", "0b", "0c", "1a", "1b", "1c", "2a"]);
+
+    let one = || stream::iter([Ok(7)]).chain(stream::pending());
+    let feed = || defer_stream(one).transform(Parts(Vec::new(), HOUR));
+    let cut = |kind| {
+        let part = |time, part: &str| (time, Ok(part.to_owned()));
+        [part(0, "7a"), part(10, "7b"), part(10, "7c"), (10, Err(kind))]
+    };
+    assert_eq!(timed(feed().timeout_total(ms(10))).await, cut(TotalTimeout));
+    assert_eq!(timed(feed().cancel_on(sleep(ms(10)))).await, cut(Cancelled));
+    assert_eq!(timed(feed().timeout_each(ms(10))).await, cut(AttemptTimeout));
+}

@@ -94,6 +94,13 @@ async fn a_flood_of_filtered_items_starves_no_limit_on_paused_time() {
     assert_eq!(summary(end).0, TotalTimeout);
 }
 
+#[tokio::test(start_paused = true)]
+async fn nor_does_one_that_takes_two_filters_to_drop() {
+    let rare = defer_stream(|| stream::iter(0..3_000_000)).filter_value(|item| item % 200 == 0);
+    let (_, end) = drain(rare.filter_value(|_| false).timeout_total(ms(5))).await;
+    assert_eq!(summary(end), (TotalTimeout, 1, 5, None));
+}
+
 #[tokio::test]
 async fn nor_a_limit_a_signal_or_another_task_on_the_real_clock() {
     let flood = || defer_stream(|| stream::repeat(1));

@@ -5,7 +5,7 @@ use std::mem;
 use std::pin::Pin;
 
 use super::relay::Relay;
-use super::state::{Keep, Phase, Stateful, Stateless, Turn};
+use super::state::{Keep, Phase, Skipping, Stateful, Stateless, Turn};
 use super::{Action, Alarm, Transform};
 use crate::base::{Cause, Span};
 use crate::engine::{
@@ -25,6 +25,7 @@ inherit!(Transformed[M, V, K]: NoTotal);
 /// All but a heartbeat: a limit or a reset below it would take a beat for an item.
 trait Transparent {}
 impl<M, V> Transparent for Transformed<M, V, Stateless> {}
+impl<M, V> Transparent for Transformed<M, V, Skipping> {}
 impl<M, U, E> Transparent for Transformed<M, New<U>, Stateful<E>> {}
 
 #[diagnostic::do_not_recommend]
@@ -64,6 +65,35 @@ impl<O: Operator, M: Transform<O::Ok, O::Err>, V: Values<O::Ok>> Run<'_, O, M, V
         }
     }
 
+    #[cfg_attr(not(debug_assertions), inline(always))]
+    fn poll(mut self, mut cx: Cx<O::Err>) -> Signal<M::Output> {
+        let mut is_over = false;
+        match &mut self.state.phase {
+            Phase::Idle => {
+                self.state.phase = Phase::Running;
+                cx.state.call_user(|| self.machine.on_start(&mut self.state.alarm));
+            }
+            Phase::Ending(error) => {
+                error.take().into_iter().for_each(|error| cx.error.set(*error));
+                is_over = true;
+            }
+            Phase::Draining => {
+                if let Some(value) = cx.state.call_user(|| self.machine.flush()) {
+                    return Signal::Value(value);
+                }
+                (self.state.phase, self.state.may_hold) = (Phase::Waiting, false);
+                // Nothing above was polled, so nothing would wake a stream that goes on.
+                cx.state.waker().wake_by_ref();
+                return Signal::Pending;
+            }
+            _ => {}
+        }
+        if !is_over && let Some(signal) = self.feed(cx.reborrow()) {
+            return signal;
+        }
+        self.end(cx)
+    }
+
     /// Feeds the machine until it emits or has to wait. `None` means that the operators above are
     /// done, with their error in the slot if they have failed.
     #[cfg_attr(not(debug_assertions), inline(always))]
@@ -99,7 +129,7 @@ impl<O: Operator, M: Transform<O::Ok, O::Err>, V: Values<O::Ok>> Run<'_, O, M, V
                     if !is_past {
                         self.state.phase = Phase::Ahead { since: cx.state.now() };
                     }
-                    cx.reports.update(|report| report.is_made_up = !self.state.may_hold);
+                    cx.reports.update(|report| report.is_made_up = !self.state.has_held);
                     self.state.alarm = Alarm::OFF;
                     cx.state.call_user(|| self.machine.on_alarm(&mut self.state.alarm))
                 }
@@ -115,6 +145,8 @@ impl<O: Operator, M: Transform<O::Ok, O::Err>, V: Values<O::Ok>> Run<'_, O, M, V
                 }
                 Signal::End => Action::Skip,
             };
+            // One that emits may keep a part of the item, as a splitter of lines does.
+            self.state.may_hold |= V::ARE_NEW;
             let failure = match action {
                 Action::Emit(value) => {
                     self.emit(has_ended, cx);
@@ -128,12 +160,12 @@ impl<O: Operator, M: Transform<O::Ok, O::Err>, V: Values<O::Ok>> Run<'_, O, M, V
                 Action::Hold | Action::Skip => {
                     let to = matches!(action, Action::Hold).then_some(self.holder);
                     self.note(Progress::Passed(Holder::LATEST, to));
-                    self.state.may_hold |= to.is_some();
+                    self.state.has_held |= to.is_some();
                     has_ended.then(|| cx.state.call_user(|| self.machine.on_end()).err()).flatten()
                 }
             };
             if let Some(failure) = failure {
-                relay.refuse(failure, cx, &mut |stop| drop(self.inner.as_mut().stop(stop)));
+                relay.refuse(failure, cx, |stop| drop(self.inner.as_mut().stop(stop)));
                 self.note(Progress::Lost(Holder::LATEST));
                 return None;
             } else if has_ended {
@@ -141,7 +173,7 @@ impl<O: Operator, M: Transform<O::Ok, O::Err>, V: Values<O::Ok>> Run<'_, O, M, V
             } else if turn.is_over() {
                 return Some(Signal::Pending);
             }
-            turn.skip(&mut self.state.still_turns, cx.reborrow());
+            self.state.still_turns = turn.skip(self.state.still_turns, cx.reborrow());
         }
     }
 
@@ -150,7 +182,6 @@ impl<O: Operator, M: Transform<O::Ok, O::Err>, V: Values<O::Ok>> Run<'_, O, M, V
         if O::Shape::MANY {
             self.note(Progress::Passed(Holder::LATEST, Some(self.holder)));
             self.state.alarm.pause(cx.state);
-            self.state.still_turns = 0;
             return;
         }
         if !has_ended {
@@ -160,7 +191,7 @@ impl<O: Operator, M: Transform<O::Ok, O::Err>, V: Values<O::Ok>> Run<'_, O, M, V
     }
 
     /// Gives the next value that the machine holds, or else the end or the error.
-    #[inline]
+    #[cfg_attr(not(debug_assertions), inline(always))]
     fn end(&mut self, mut cx: Cx<O::Err>) -> Signal<M::Output> {
         let is_failed = cx.error.is_set();
         let may_yield = O::Shape::MANY || !is_failed;
@@ -180,7 +211,7 @@ impl<O: Operator, M: Transform<O::Ok, O::Err>, V: Values<O::Ok>> Run<'_, O, M, V
     }
 
     /// Drops what the machine still holds, so that a restart cannot repeat it.
-    #[inline]
+    #[cfg_attr(not(debug_assertions), inline(always))]
     fn become_idle(&mut self) {
         if mem::take(self.state).may_hold {
             while self.machine.flush().is_some() {}
@@ -201,49 +232,27 @@ where
     type Shape = O::Shape;
 
     #[cfg_attr(not(debug_assertions), inline(always))]
-    fn poll(self: Pin<&mut Self>, inner: Pin<&mut O>, mut cx: Cx<O::Err>) -> Signal<V::Ok> {
+    fn poll(self: Pin<&mut Self>, inner: Pin<&mut O>, cx: Cx<O::Err>) -> Signal<V::Ok> {
         let (holder, this) = (Holder::of(&*self), self.get_mut());
-        let mut spare = Stateful { phase: Phase::Running, ..Stateful::default() };
-        let (machine, state) = (this.machine.get(), this.state.get().unwrap_or(&mut spare));
-        let mut is_over = false;
-        match &mut state.phase {
-            Phase::Idle => {
-                state.phase = Phase::Running;
-                cx.state.call_user(|| machine.on_start(&mut state.alarm));
-            }
-            Phase::Ending(error) => {
-                error.take().into_iter().for_each(|error| cx.error.set(*error));
-                is_over = true;
-            }
-            Phase::Draining => {
-                if let Some(value) = cx.state.call_user(|| machine.flush()) {
-                    return Signal::Value(value);
-                }
-                (state.phase, state.may_hold) = (Phase::Waiting, false);
-                // Nothing above was polled, so nothing would wake a stream that goes on.
-                cx.state.waker().wake_by_ref();
-                return Signal::Pending;
-            }
-            _ => {}
-        }
-        let mut run = Run { inner, machine, state, holder, values: PhantomData::<V> };
-        if !is_over && let Some(signal) = run.feed(cx.reborrow()) {
-            return signal;
-        }
-        run.end(cx)
+        let machine = this.machine.get();
+        this.state.with(
+            #[cfg_attr(not(debug_assertions), inline(always))]
+            |state| Run { inner, machine, state, holder, values: PhantomData::<V> }.poll(cx),
+        )
     }
 
     fn stop(self: Pin<&mut Self>, mut inner: Pin<&mut O>, stop: Stopping) -> Option<O::Err> {
-        let (holder, this, mut spare) = (Holder::of(&*self), self.get_mut(), Stateful::default());
-        let (state, mut last_failure) =
-            (this.state.get().unwrap_or(&mut spare), inner.as_mut().stop(stop));
-        if let Phase::Ending(Some(error)) = &mut state.phase {
-            last_failure = error.last_failure.take();
-        }
-        // A fork that is stopped by its destructor has no machine.
-        if let Closure(Some(machine)) = &mut this.machine {
-            Run { inner, machine, state, holder, values: PhantomData::<V> }.become_idle();
-        }
+        let (holder, this) = (Holder::of(&*self), self.get_mut());
+        let mut last_failure = inner.as_mut().stop(stop);
+        this.state.with(|state| {
+            if let Phase::Ending(Some(error)) = &mut state.phase {
+                last_failure = error.last_failure.take();
+            }
+            // A fork that is stopped by its destructor has no machine.
+            if let Closure(Some(machine)) = &mut this.machine {
+                Run { inner, machine, state, holder, values: PhantomData::<V> }.become_idle();
+            }
+        });
         last_failure
     }
 
@@ -254,11 +263,13 @@ where
 
     #[inline]
     fn drain(self: Pin<&mut Self>) -> bool {
-        let Some(state) = self.get_mut().state.get().filter(|it| it.may_hold) else { return false };
-        if !matches!(state.phase, Phase::Ending(_)) {
-            state.phase = Phase::Draining;
-        }
-        true
+        self.get_mut().state.with(|state| {
+            let holds = O::Shape::MANY && state.may_hold;
+            if holds && !matches!(state.phase, Phase::Ending(_)) {
+                state.phase = Phase::Draining;
+            }
+            holds
+        })
     }
 }
 

@@ -9,7 +9,7 @@ mod state;
 pub use alarm::Alarm;
 pub(crate) use builtin::*;
 pub(crate) use layer::Transformed;
-pub(crate) use state::{Stateful, Stateless};
+pub(crate) use state::{Skipping, Stateful, Stateless};
 
 use crate::base::Error;
 
@@ -81,8 +81,10 @@ pub trait Transform<T, E> {
     /// Gives up a value that it holds. It is called until it gives `None`, and those values are
     /// yielded before a stream ends or fails, or an operator below ends it.
     ///
-    /// If an operator below refuses one of its values, the rest are dropped with the connection, and
-    /// a [`resume_stream`](crate::resume_stream) reads their items again.
+    /// If an operator below refuses one of its values, the rest are dropped with the connection. A
+    /// [`resume_stream`](crate::resume_stream) then reads again the items that came after the last
+    /// value that was delivered, so an operator that makes several values of the same items belongs
+    /// below any `check`.
     fn flush(&mut self) -> Option<Self::Output> {
         None
     }

@@ -12,12 +12,12 @@ pub(super) struct Relay<'a> {
     /// The wait of a `repeat` after that success.
     repeat: Cell<Option<Duration>>,
     /// Once the value is refused, the end of a stream's attempt is this failure.
-    refusal: Option<Error<Failure<'a>>>,
+    refusal: Option<&'a Error<Failure<'a>>>,
 }
 
 impl<'a> Relay<'a> {
     #[inline]
-    pub(super) fn new(below: Observers<'a>, refusal: Option<Error<Failure<'a>>>) -> Self {
+    pub(super) fn new(below: Observers<'a>, refusal: Option<&'a Error<Failure<'a>>>) -> Self {
         Self { below, succeeded: Cell::new(None), repeat: Cell::new(None), refusal }
     }
 
@@ -29,9 +29,11 @@ impl<'a> Relay<'a> {
     }
 
     /// Fails with `failure`, which observers see as the end of the attempt. `stop` stops that.
-    pub(super) fn refuse<E>(&self, failure: E, mut cx: Cx<E>, stop: &mut dyn FnMut(Stopping)) {
+    #[cfg_attr(not(debug_assertions), inline(always))]
+    pub(super) fn refuse<E>(&self, failure: E, mut cx: Cx<E>, stop: impl FnOnce(Stopping)) {
         cx.fail::<()>(failure);
-        let refusal = Relay::new(cx.observers, (!cx.observers.is_empty()).then(|| cx.error.view()));
+        let error = (!cx.observers.is_empty()).then(|| cx.error.view());
+        let refusal = Relay::new(cx.observers, error.as_ref());
         if let Some(attempt) = self.succeeded.take() {
             refusal.on_event("", &Event::AttemptEnded { attempt, outcome: Outcome::Dropped });
         }
@@ -50,7 +52,7 @@ impl<'a> Relay<'a> {
 
 impl Observer for Relay<'_> {
     fn on_event(&self, _: &str, event: &Event<'_>) {
-        match (event, &self.refusal) {
+        match (event, self.refusal) {
             (&Event::AttemptEnded { attempt, .. }, Some(refusal)) => {
                 let outcome = Outcome::Failed(refusal);
                 self.below.emit(&Event::AttemptEnded { attempt, outcome });

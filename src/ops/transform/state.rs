@@ -1,5 +1,6 @@
 //! What the layer keeps for a machine from one poll to the next.
 
+use std::mem::ManuallyDrop;
 use std::time::Duration;
 
 use super::Alarm;
@@ -13,20 +14,7 @@ const SKIPS_IN_A_TURN: u8 = 128;
 const STILL_TURNS: u16 = 8192;
 
 pub trait Keep<E> {
-    fn get(&mut self) -> Option<&mut Stateful<E>>;
-
-    fn is_ahead(&self) -> bool;
-}
-
-/// For a machine that answers each value at once and sets no alarm.
-#[derive(Default)]
-pub struct Stateless;
-
-impl<E> Keep<E> for Stateless {
-    #[inline]
-    fn get(&mut self) -> Option<&mut Stateful<E>> {
-        None
-    }
+    fn with<R>(&mut self, run: impl FnOnce(&mut Stateful<E>) -> R) -> R;
 
     #[inline]
     fn is_ahead(&self) -> bool {
@@ -34,11 +22,40 @@ impl<E> Keep<E> for Stateless {
     }
 }
 
+/// For a machine that answers each value at once, skips none and sets no alarm.
+#[derive(Default)]
+pub struct Stateless;
+
+impl<E> Keep<E> for Stateless {
+    #[cfg_attr(not(debug_assertions), inline(always))]
+    fn with<R>(&mut self, run: impl FnOnce(&mut Stateful<E>) -> R) -> R {
+        Skipping(0).with(run)
+    }
+}
+
+/// For one that may skip. It keeps only the count of still turns.
+#[derive(Default)]
+pub struct Skipping(u16);
+
+impl<E> Keep<E> for Skipping {
+    #[cfg_attr(not(debug_assertions), inline(always))]
+    fn with<R>(&mut self, run: impl FnOnce(&mut Stateful<E>) -> R) -> R {
+        // Such a machine never puts a box in it. With no destructor, the compiler folds it away.
+        let mut state = ManuallyDrop::new(Stateful::default());
+        (state.phase, state.still_turns) = (Phase::Running, self.0);
+        let answer = run(&mut state);
+        self.0 = state.still_turns;
+        answer
+    }
+}
+
 pub struct Stateful<E> {
     pub(super) phase: Phase<E>,
     pub(super) alarm: Alarm,
-    /// Whether the machine has held an item since it last had nothing to flush.
+    /// Whether the machine has had a value or an alarm since it last had nothing to flush.
     pub(super) may_hold: bool,
+    /// Whether it has answered with `Hold`, so that what its alarm emits is no mere beat.
+    pub(super) has_held: bool,
     pub(super) still_turns: u16,
     /// What the alarm has failed with, until the operators above have given up what they hold.
     pub(super) failure: Option<Box<E>>,
@@ -66,6 +83,7 @@ impl<E> Default for Stateful<E> {
             phase: Phase::Idle,
             alarm: Alarm::OFF,
             may_hold: false,
+            has_held: false,
             still_turns: 0,
             failure: None,
         }
@@ -73,9 +91,9 @@ impl<E> Default for Stateful<E> {
 }
 
 impl<E> Keep<E> for Stateful<E> {
-    #[inline]
-    fn get(&mut self) -> Option<&mut Self> {
-        Some(self)
+    #[cfg_attr(not(debug_assertions), inline(always))]
+    fn with<R>(&mut self, run: impl FnOnce(&mut Self) -> R) -> R {
+        run(self)
     }
 
     #[inline]
@@ -117,7 +135,9 @@ impl Turn {
         self.skips == SKIPS_IN_A_TURN
     }
 
-    pub(super) fn skip<E>(&mut self, still_turns: &mut u16, cx: Cx<E>) {
+    /// Gives the new count of still turns.
+    #[inline]
+    pub(super) fn skip<E>(&mut self, mut still_turns: u16, cx: Cx<E>) -> u16 {
         // To the operators above, the chain has now yielded an item, so a total asks the clock.
         cx.state.note_item();
         cx.reports.update(|report| report.is_made_up = false);
@@ -126,11 +146,12 @@ impl Turn {
             self.midway = cx.state.now();
         } else if self.is_over() {
             let now = cx.state.now();
-            *still_turns = if now == self.midway { still_turns.saturating_add(1) } else { 0 };
+            still_turns = if now == self.midway { still_turns.saturating_add(1) } else { 0 };
             let wait = Duration::from_millis(still_turns.saturating_sub(STILL_TURNS).into());
             if wait.is_zero() || cx.state.has_reached(now.plus(Span::of(wait))) {
                 cx.requests.waker(cx.state.waker()).wake_by_ref();
             }
         }
+        still_turns
     }
 }
