@@ -17,8 +17,8 @@ impl<O: Operator<Ok = T, Err = E, Shape = Many>, T, E> Chain<O, T, E, Many> {
     /// Limits the connecting of each attempt, and nothing after it. Write it first.
     ///
     /// It fails with [`AttemptTimeout`](crate::ErrorKind::AttemptTimeout). Only
-    /// [`defer_connect`](crate::defer_connect), [`resume_stream`](crate::resume_stream) and their
-    /// `_with` forms have a connecting phase. `None` is no limit, and zero runs nothing.
+    /// [`defer_connect`](crate::defer_connect) and [`resume_stream`](crate::resume_stream) have a
+    /// connecting phase. `None` is no limit, and zero runs nothing.
     ///
     /// ```
     /// # use {persevere::prelude::*, std::time::Duration};
@@ -157,25 +157,7 @@ impl<O: Operator<Ok = T, Err = E, Shape = Many>, T, E> Chain<O, T, E, Many> {
     /// Write it below any retry or `repeat`. The chain's last error is still an `Err`, with no
     /// `Lost` before it. The time that the consumer spends on an event counts towards no limit but
     /// a total, and an item that was read with the event is yielded before the stream ends.
-    ///
-    /// ```
-    /// # use {persevere::{prelude::*, schedule::*}, std::time::Duration};
-    /// # #[tokio::main(flavor = "current_thread", start_paused = true)] async fn main() {
-    /// use futures::{StreamExt, stream};
-    /// use persevere::ConnectionEvent;
-    ///
-    /// let feed = defer_stream(|| stream::iter([Ok(7), Err("reset")]))
-    ///     .retry_when(|_| true, fixed(Duration::from_secs(1)))
-    ///     .connection_events();
-    ///
-    /// let lines = feed.take(4).map(|event| match event.unwrap() {
-    ///     ConnectionEvent::Item(item) => format!("item {item}"),
-    ///     ConnectionEvent::Lost { wait, .. } => format!("back in {wait:?}"),
-    ///     _ => "connected".to_owned(),
-    /// });
-    /// assert_eq!(lines.collect::<Vec<_>>().await, ["connected", "item 7", "back in 1s", "connected"]);
-    /// # }
-    /// ```
+    /// The type has an example.
     pub fn connection_events(
         self,
     ) -> Chain<Stack<O, ConnectionEvents<T, E>>, ConnectionEvent<T>, E, Many>

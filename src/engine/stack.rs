@@ -135,6 +135,7 @@ impl<O: Operator + ?Sized> Operator for Pin<&mut O> {
     }
 }
 
+/// This and the next are for a policy's layers, which neither make items nor hold them.
 impl<O: Operator, L: Layer<O, Values = Same> + Unpin + ?Sized> Layer<O> for &mut L {
     type Values = Same;
     type Err = L::Err;
@@ -147,10 +148,6 @@ impl<O: Operator, L: Layer<O, Values = Same> + Unpin + ?Sized> Layer<O> for &mut
 
     fn stop(self: Pin<&mut Self>, inner: Pin<&mut O>, stop: Stopping) -> Option<L::Err> {
         Pin::new(&mut **self.get_mut()).stop(inner, stop)
-    }
-
-    fn made_item(&self) -> bool {
-        (**self).made_item()
     }
 }
 
@@ -172,9 +169,5 @@ impl<O: Operator, L: Layer<O, Values = Same, Err = O::Err>> Layer<O> for Option<
             Some(layer) => layer.stop(inner, stop),
             None => inner.stop(stop),
         }
-    }
-
-    fn made_item(&self) -> bool {
-        self.as_ref().is_some_and(L::made_item)
     }
 }

@@ -56,11 +56,12 @@ impl Uptime {
         report: &Reported,
         cx: Cx<E>,
     ) {
-        match (&*self, signal, report.value.get().is_none()) {
-            (Self::Reached, ..) => return,
-            (&Self::Paused { left, .. }, Signal::Value(_), true) if left != Span::ZERO => {
+        let is_plain_item = matches!(signal, Signal::Value(_)) && report.value.get().is_none();
+        match *self {
+            Self::Paused { left, .. } if is_plain_item && left != Span::ZERO => {
                 return self.count_item(cx.state);
             }
+            Self::Reached => return,
             _ => {}
         }
         let report = &report.get();
