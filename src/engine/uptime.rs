@@ -27,6 +27,7 @@ pub enum Uptime {
     Reached,
 }
 
+/// Packed, so that the tag of an [`Uptime`] fits beside it.
 #[derive(Clone, Copy, PartialEq)]
 #[repr(Rust, packed)]
 pub struct Age {
