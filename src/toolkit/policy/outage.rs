@@ -89,7 +89,7 @@ impl<O: Operator> Layer<O> for &Outage {
             let report = cx.reports.prepend(Cell::default());
             let (limits, reports, cutoff) = (limit.list(), report.list(), cx.cutoff.min(due));
             let signal = inner.as_mut().poll_op(Cx { limits, reports, cutoff, ..cx.reborrow() });
-            wait_ends_at.set(report.value.get().wait_ends_at.map(|end| end.max(cx.state.now())));
+            wait_ends_at.set(report.get().wait_ends_at.map(|end| end.max(cx.state.now())));
             let signal = match (signal, phase.get()) {
                 (Signal::Pending, Phase::Lost { .. }) => continue,
                 (Signal::Pending, Phase::Down { due }) if cx.is_due(due) => {
@@ -135,7 +135,7 @@ impl<O: Operator> Layer<O> for Connections<'_> {
         };
         let report = cx.reports.prepend(Cell::default());
         let signal = inner.poll_op(Cx { reports: report.list(), ..cx.reborrow() });
-        uptime.follow(Outage::uptime_needed(*limit), &signal, &report.value.get(), cx.reborrow());
+        uptime.follow(Outage::uptime_needed(*limit), &signal, &report, cx.reborrow());
         match signal {
             Signal::Failed if uptime == Uptime::Reached => {
                 return outage.lose(cx.state.now().plus(*limit));
