@@ -15,7 +15,11 @@ pub struct TimeoutConnect {
 #[derive(Clone, Copy)]
 enum Phase {
     Idle,
-    Connecting { due: Tick },
+    Connecting {
+        due: Tick,
+    },
+    /// The limit has passed, and the operators above are giving up what they hold.
+    Draining,
     Connected,
 }
 
@@ -39,16 +43,23 @@ impl TimeoutConnect {
         let limit = cx.limits.prepend(Limit { kind: LimitKind::Connect, length: self.limit, due });
         let report = cx.reports.prepend(Cell::default());
         let (limits, reports, cutoff) = (limit.list(), report.list(), cx.cutoff.min(due));
-        let signal = inner.as_mut().poll_op(Cx { limits, reports, cutoff, ..cx.reborrow() });
-        if report.get().connection == Some(Connection::Up) {
-            self.phase = Phase::Connected;
-            return signal;
+        loop {
+            let signal = inner.as_mut().poll_op(Cx { limits, reports, cutoff, ..cx.reborrow() });
+            if !matches!(self.phase, Phase::Draining) {
+                if report.get().connection == Some(Connection::Up) {
+                    self.phase = Phase::Connected;
+                    return signal;
+                }
+                self.phase = Phase::Connecting { due };
+            }
+            if !matches!(signal, Signal::Pending) || !cx.is_due(due) {
+                return signal;
+            }
+            if !inner.as_mut().drain() {
+                return timeout::expire(inner, limit.value.deadline(), cx);
+            }
+            self.phase = Phase::Draining;
         }
-        self.phase = Phase::Connecting { due };
-        if matches!(signal, Signal::Pending) && cx.is_due(due) {
-            return timeout::expire(inner, limit.value.deadline(), cx);
-        }
-        signal
     }
 }
 
@@ -65,6 +76,7 @@ impl<O: Operator> Layer<O> for TimeoutConnect {
                 Some(timeout::announce(due, ErrorKind::AttemptTimeout, cx.reborrow()))
             }
             Phase::Connecting { due } => Some(due.plus(cx.consumer_took)),
+            Phase::Draining => Some(Tick::ORIGIN),
             Phase::Connected => None,
         };
         let signal = match due {

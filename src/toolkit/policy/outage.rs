@@ -36,6 +36,8 @@ enum Phase {
         answers_at: Tick,
     },
     Over,
+    /// The limit has passed, and the operators above are giving up what they hold.
+    Draining,
     /// A connection has failed. The error waits in its slot until the retry is polled again, under `due`.
     Lost {
         due: Tick,
@@ -82,6 +84,7 @@ impl<O: Operator> Layer<O> for &Outage {
         loop {
             let due = match phase.get() {
                 Phase::Down { due } | Phase::Lost { due } => due,
+                Phase::Draining => Tick::ORIGIN,
                 _ => Tick::NEVER,
             };
             // It is no `deadline`, which an attempt would pass on to its server.
@@ -92,7 +95,11 @@ impl<O: Operator> Layer<O> for &Outage {
             wait_ends_at.set(report.get().wait_ends_at.map(|end| end.max(cx.state.now())));
             let signal = match (signal, phase.get()) {
                 (Signal::Pending, Phase::Lost { .. }) => continue,
-                (Signal::Pending, Phase::Down { due }) if cx.is_due(due) => {
+                (Signal::Pending, Phase::Down { .. } | Phase::Draining) if cx.is_due(due) => {
+                    if inner.as_mut().drain() {
+                        phase.set(Phase::Draining);
+                        continue;
+                    }
                     expire(inner, limit.value.deadline(), cx)
                 }
                 (signal, _) => signal,
@@ -126,6 +133,7 @@ impl<O: Operator> Layer<O> for Connections<'_> {
                 phase.set(Phase::Down { due });
                 return Signal::Failed;
             }
+            Phase::Draining => return inner.poll_op(cx),
             Phase::Idle | Phase::Over => {
                 return match inner.poll_op(cx.reborrow()) {
                     Signal::Failed => outage.lose(cx.state.now().plus(*limit)),
