@@ -36,6 +36,7 @@
 //! | Refresh a token or roll back between attempts | [`before_retry`](Chain::before_retry) |
 //! | Run again after a success | [`repeat`](Chain::repeat) |
 //! | Change or drop values between operators | [`map_value`](Chain::map_value), [`filter_value`](Chain::filter_value), or a [`transform`](Chain::transform) of my own |
+//! | Gather items, or thin them out | [`batch`](Chain::batch), [`debounce`](Chain::debounce), [`sample`](Chain::sample) |
 //! | Cut tail latency | [`hedge`](Chain::hedge) |
 //! | Answer something else | [`fallback`](Chain::fallback), [`fallback_stream`](Chain::fallback_stream) |
 //! | Hear of silence and reconnects among the items | [`heartbeat`](Chain::heartbeat), [`connection_events`](Chain::connection_events) |

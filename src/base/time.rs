@@ -67,6 +67,11 @@ impl Span {
         Self(self.0.saturating_sub(other.0))
     }
 
+    /// What is left over after whole `period`s; zero if they have no length.
+    pub(crate) fn modulo(self, period: Self) -> Self {
+        Self(self.0.checked_rem(period.0).unwrap_or(0))
+    }
+
     pub(crate) const fn half(self) -> Self {
         Self(self.0 / 2)
     }

@@ -12,7 +12,10 @@ use crate::engine::{Many, One, Shape, Stack};
 use crate::ops::source::{
     AlwaysOk, Defer, Gives, IntoResult, MakesFuture, Once, Plain, Slot, StartsAgain, Template,
 };
-use crate::ops::{Retry, RetryDefaults, Rule, TimeoutEach, TimeoutFirst, TimeoutTotal, Verdict};
+use crate::ops::{
+    Batch, Debounce, Holding, Retry, RetryDefaults, Rule, Sample, TimeoutEach, TimeoutFirst,
+    TimeoutTotal, Verdict,
+};
 use crate::schedule::Schedule;
 
 // The output is a parameter `R` because, with a bound on `Self::Value`, the compiler answers a
@@ -22,8 +25,8 @@ type Retried<M, B, S, R, E> = Stack<Defer<M, B, S>, Retry<R, E, <S as RetryDefau
 
 /// `Many: Is<S>` settles the shape of a type that is both a future and a stream.
 #[diagnostic::on_unimplemented(
-    message = "`timeout_first` is for streams, and this is a future",
-    note = "write `timeout_each` or `timeout_total`"
+    message = "this operator is for streams, and this is a future",
+    note = "in place of `timeout_first`, write `timeout_each` or `timeout_total`"
 )]
 pub trait Is<S> {}
 
@@ -131,6 +134,50 @@ pub trait PersevereExt<S: Shape>: Sized {
         R: IntoResult<Ok = T, Err = E>,
     {
         once!(self, TimeoutTotal::new(deadline.into()))
+    }
+
+    /// Begins a chain with [`Chain::batch`].
+    #[inline]
+    #[track_caller]
+    fn batch<R, T, E>(
+        self,
+        max: usize,
+        within: Duration,
+    ) -> Chain<Stack<Once<Self, Many>, Holding<Batch<T>, Vec<T>, E>>, Vec<T>, E, Many>
+    where
+        Many: Is<S>,
+        Self: Stream<Item = R>,
+        R: IntoResult<Ok = T, Err = E>,
+    {
+        once!(self, Holding::new(Batch::new(max, within)))
+    }
+
+    /// Begins a chain with [`Chain::debounce`].
+    #[inline]
+    fn debounce<R, T, E>(
+        self,
+        quiet: Duration,
+    ) -> Chain<Stack<Once<Self, Many>, Holding<Debounce<T>, T, E>>, T, E, Many>
+    where
+        Many: Is<S>,
+        Self: Stream<Item = R>,
+        R: IntoResult<Ok = T, Err = E>,
+    {
+        once!(self, Holding::new(Debounce::new(quiet)))
+    }
+
+    /// Begins a chain with [`Chain::sample`].
+    #[inline]
+    fn sample<R, T, E>(
+        self,
+        period: Duration,
+    ) -> Chain<Stack<Once<Self, Many>, Holding<Sample<T>, T, E>>, T, E, Many>
+    where
+        Many: Is<S>,
+        Self: Stream<Item = R>,
+        R: IntoResult<Ok = T, Err = E>,
+    {
+        once!(self, Holding::new(Sample::new(period)))
     }
 
     /// Begins a chain with [`Chain::retry_when`], on a type that implements [`Resubscribe`](crate::Resubscribe). Most

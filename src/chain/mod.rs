@@ -35,6 +35,7 @@ mod ext;
 mod failures;
 mod guards;
 mod limits;
+mod pacing;
 mod retry;
 mod streams;
 mod timeouts;

@@ -4,6 +4,8 @@ mod breaker;
 mod connection_events;
 mod fallback_stream;
 mod heartbeat;
+mod pacing;
+mod rxjs_pipelines;
 mod rxjs_traces;
 mod sources;
 #[path = "../chain/support.rs"]

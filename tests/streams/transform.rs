@@ -1,6 +1,6 @@
-//! Operators that are written from outside.
+//! The rules of `Transform`, shown by `batch` and by operators that are written from outside.
 
-use std::{mem, rc::Rc};
+use std::rc::Rc;
 
 use fastrand::Rng;
 use futures::TryStreamExt;
@@ -11,43 +11,8 @@ use crate::{
     values::{next, refuses_once, three},
 };
 
-/// Gives a `Vec` when it is full, or `within` after its first item.
-struct Batch<T> {
-    max: usize,
-    within: Duration,
-    items: Vec<T>,
-}
-
-fn batch<T>(max: usize, within: Duration) -> Batch<T> {
-    Batch { max, within, items: Vec::new() }
-}
-
-impl<T, E> Transform<T, E> for Batch<T> {
-    type Output = Vec<T>;
-
-    fn on_value(&mut self, item: T, alarm: &mut Alarm) -> Action<Vec<T>, E> {
-        if self.items.is_empty() {
-            alarm.set_after_waiting(self.within);
-        }
-        self.items.push(item);
-        if self.items.len() < self.max {
-            return Action::Hold;
-        }
-        alarm.set_at(None);
-        Action::Emit(mem::take(&mut self.items))
-    }
-
-    fn on_alarm(&mut self, _: &mut Alarm) -> Action<Vec<T>, E> {
-        Transform::<T, E>::flush(self).map_or(Action::Skip, Action::Emit)
-    }
-
-    fn flush(&mut self) -> Option<Vec<T>> {
-        (!self.items.is_empty()).then(|| mem::take(&mut self.items))
-    }
-}
-
 /// Each value or error, with its time in milliseconds.
-async fn timed<T, E>(
+pub async fn timed<T, E>(
     feed: impl Stream<Item = Result<T, Error<E>>>,
 ) -> Vec<(u128, Result<T, ErrorKind>)> {
     let began = Instant::now();
@@ -61,14 +26,14 @@ fn two_items() -> Script {
 #[tokio::test(start_paused = true)]
 async fn a_batch_comes_when_it_is_full_or_due_and_before_the_end() {
     let script = two_items().item_after(ms(1), 3).item_after(ms(20), 4).end_after(ms(1));
-    let seen = timed(defer_stream(|| script.stream()).transform(batch(2, ms(10)))).await;
+    let seen = timed(defer_stream(|| script.stream()).batch(2, ms(10))).await;
     assert_eq!(seen, [(2, Ok(vec![1, 2])), (13, Ok(vec![3])), (24, Ok(vec![4]))]);
 }
 
 #[tokio::test(start_paused = true)]
 async fn it_comes_before_an_error_from_above() {
     let script = two_items().fail_after(ms(1), 503);
-    let feed = defer_stream(|| script.stream()).transform(batch(9, HOUR));
+    let feed = defer_stream(|| script.stream()).batch(9, HOUR);
     let mut feed = pin!(feed.retry_when(is(500), immediate()));
     assert_eq!(feed.next().await, Some(Ok(vec![1, 2])));
     assert_eq!(summary(feed.next().await.unwrap()), (Failed, 1, 3, Some(503)));
@@ -77,7 +42,7 @@ async fn it_comes_before_an_error_from_above() {
 #[tokio::test(start_paused = true)]
 async fn it_comes_before_a_timeout_or_a_signal_from_below() {
     let script = two_items().hang();
-    let feed = || defer_stream(|| script.stream()).transform(batch(9, HOUR));
+    let feed = || defer_stream(|| script.stream()).batch(9, HOUR);
     let cut = |kind| [(10, Ok(vec![1, 2])), (10, Err(kind))];
     assert_eq!(timed(feed().timeout_total(ms(10))).await, cut(TotalTimeout));
     assert_eq!(timed(feed().timeout_each(ms(10))).await, cut(AttemptTimeout));
@@ -85,7 +50,7 @@ async fn it_comes_before_a_timeout_or_a_signal_from_below() {
     assert_eq!(timed(feed().cancel_on(sleep(ms(10)))).await, cut(Cancelled));
     assert_eq!(timed(feed().stop_on(sleep(ms(10)))).await, cut(Cancelled));
 
-    let two_deep = feed().transform(batch(9, HOUR)).map_value(|batches| batches.concat());
+    let two_deep = feed().batch(9, HOUR).map_value(|batches| batches.concat());
     let two_deep = two_deep.timeout_total(ms(10)).timeout_total(ms(10));
     assert_eq!(timed(two_deep).await, cut(TotalTimeout));
 
@@ -112,7 +77,7 @@ async fn it_comes_before_the_failure_of_an_alarm_below() {
         }
     }
     let script = two_items().hang();
-    let feed = defer_stream(|| script.stream()).transform(batch(9, HOUR)).transform(Fuse);
+    let feed = defer_stream(|| script.stream()).batch(9, HOUR).transform(Fuse);
     let seen = timed(feed.retry_when(is(408), immediate().retries(1))).await;
     assert_eq!(seen, [(10, Ok(vec![1, 2])), (20, Ok(vec![1, 2])), (20, Err(Failed))]);
 
@@ -125,10 +90,10 @@ async fn it_comes_before_the_failure_of_an_alarm_below() {
 #[tokio::test(start_paused = true)]
 async fn it_spans_a_reconnect_above_it_and_is_cut_short_by_one_below() {
     let feed = resume_stream(0, three, next).retry_when(always, fixed(ms(10)));
-    let batches: Vec<_> = feed.transform(batch(4, HOUR)).take(2).try_collect().await.unwrap();
+    let batches: Vec<_> = feed.batch(4, HOUR).take(2).try_collect().await.unwrap();
     assert_eq!(batches, [[0, 1, 2, 3], [4, 5, 6, 7]]);
 
-    let feed = resume_stream(0, three, next).transform(batch(2, HOUR));
+    let feed = resume_stream(0, three, next).batch(2, HOUR);
     let batches: Vec<_> = feed.retry_when(always, immediate()).take(3).try_collect().await.unwrap();
     assert_eq!(batches, [vec![0, 1], vec![2], vec![3, 4]]);
 }
@@ -139,8 +104,8 @@ async fn the_cursor_follows_a_filter_a_map_and_a_batch_on_both_sides_of_a_policy
         .filter_value(|&item| item != 3)
         .map_value(|item| item * 10)
         .check(refuses_once(10))
-        .transform(batch(2, HOUR));
-    let feed = persevere::Policy::new(HOUR).apply(feed, always).transform(batch(2, HOUR));
+        .batch(2, HOUR);
+    let feed = persevere::Policy::new(HOUR).apply(feed, always).batch(2, HOUR);
     let batches: Vec<_> = feed.take(2).try_collect().await.unwrap();
     assert_eq!(batches, [[vec![0], vec![10, 20]], [vec![40, 50], vec![60]]]);
 }
@@ -149,7 +114,7 @@ async fn the_cursor_follows_a_filter_a_map_and_a_batch_on_both_sides_of_a_policy
 async fn all_of_a_refused_batch_is_read_again() {
     let feed = resume_stream(0, three, next)
         .retry_when(always, immediate())
-        .transform(batch(4, HOUR))
+        .batch(4, HOUR)
         .check(refuses_once(vec![4, 5, 6, 7]))
         .retry_when(always, immediate());
     let batches: Vec<_> = feed.take(3).try_collect().await.unwrap();
@@ -160,7 +125,7 @@ async fn all_of_a_refused_batch_is_read_again() {
 async fn the_consumers_time_on_a_batch_trips_no_limit_above_even_in_a_spawned_task() {
     let script = two_items().item_after(ms(15), 3).end_after(ms(1));
     let task = tokio::spawn(async move {
-        let feed = defer_stream(|| script.stream()).timeout_each(ms(12)).transform(batch(9, ms(5)));
+        let feed = defer_stream(|| script.stream()).timeout_each(ms(12)).batch(9, ms(5));
         feed.and_then(|batch| sleep(HOUR).map(|()| Ok(batch))).try_collect::<Vec<_>>().await
     });
     assert_eq!(task.await.unwrap(), Ok(vec![vec![1, 2], vec![3]]));
@@ -184,7 +149,7 @@ async fn no_order_of_operators_around_a_batch_loses_or_repeats_an_item() {
     }
     macro_rules! op {
         ($c:ident, $rng:ident, Batch) => {
-            $c.transform(batch(3, ms(25))).map_value(|it: Vec<Vec<u32>>| it.concat())
+            $c.batch(3, ms(25)).map_value(|it: Vec<Vec<u32>>| it.concat())
         };
         ($c:ident, $rng:ident, Check) => {
             $c.check(sometimes(&$rng))
@@ -290,6 +255,22 @@ async fn an_alarm_on_the_clock_goes_off_over_a_source_that_is_always_ready() {
     assert_eq!(seen, ["zero", "zero", "alarm", "zero"]);
 }
 
+/// Emits nothing but what it is made to flush.
+struct Keeps(Option<u8>);
+
+impl<E> Transform<u8, E> for Keeps {
+    type Output = u8;
+
+    fn on_value(&mut self, value: u8, _: &mut Alarm) -> Action<u8, E> {
+        self.0 = Some(value);
+        Action::Hold
+    }
+
+    fn flush(&mut self) -> Option<u8> {
+        self.0.take()
+    }
+}
+
 #[tokio::test(start_paused = true)]
 async fn a_future_ends_with_the_first_value_that_is_emitted_and_fails_if_there_is_none() {
     let (lines, script) = (RefCell::default(), Script::new().hang());
@@ -298,7 +279,7 @@ async fn a_future_ends_with_the_first_value_that_is_emitted_and_fails_if_there_i
 
     let call = defer(|| ready(Ok(1))).transform(Diary(&lines, HOUR));
     assert_eq!(summary(call.await), (NotAccepted, 1, 0, None));
-    assert_eq!(defer(|| ready(1)).transform(batch(9, HOUR)).await, Ok(vec![1]));
+    assert_eq!(defer(|| ready(1)).transform(Keeps(None)).await, Ok(1));
 }
 
 #[tokio::test(start_paused = true)]

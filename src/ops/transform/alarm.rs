@@ -8,8 +8,8 @@ use crate::engine::{Cx, PollState};
 /// The one time at which a [`Transform`](super::Transform) wants
 /// [`on_alarm`](super::Transform::on_alarm) to be called. The trait has an example.
 ///
-/// Setting it replaces the time before. It goes off only while the chain is polled, and an item
-/// that was being waited for wins a tie.
+/// Setting it replaces the time before. It goes off only while the chain is polled, and items
+/// that were being waited for win a tie.
 #[derive(Debug)]
 pub struct Alarm(Setting);
 
@@ -42,9 +42,12 @@ impl Alarm {
         self.0 = Setting::Paused { left: Span::of(time) };
     }
 
-    /// Call on a poll that has found nothing. If it is not due, the chain is woken when it is.
+    /// Call on a poll that has found nothing, or that `gives_way` to other tasks. If it is not due,
+    /// the chain is woken when it is.
     #[inline]
-    pub(super) fn is_due<E>(&mut self, mut cx: Cx<E>) -> bool {
+    pub(super) fn is_due<E>(&mut self, gives_way: bool, mut cx: Cx<E>) -> bool {
+        // Not even a wait of zero is over before the operators above have been asked again.
+        let is_too_soon = gives_way && matches!(self.0, Setting::Paused { .. });
         let due = match self.0 {
             Setting::Off => return false,
             Setting::At(time) => {
@@ -55,7 +58,7 @@ impl Alarm {
             Setting::Running { due } => due,
         };
         self.0 = Setting::Running { due };
-        cx.is_due(due)
+        cx.is_due(due) && !is_too_soon
     }
 
     /// Asks the clock, since a source that is always ready leaves the timer unarmed.

@@ -20,6 +20,9 @@ pub struct Transformed<M, V, K> {
     values: PhantomData<fn() -> V>,
 }
 
+/// The layer of a machine that may hold items, and makes `U`s of them.
+pub(crate) type Holding<M, U, E> = Transformed<M, New<U>, Stateful<E>>;
+
 inherit!(Transformed[M, V, K]: NoTotal);
 
 /// All but a heartbeat: a limit or a reset below it would take a beat for an item.
@@ -100,9 +103,10 @@ impl<O: Operator, M: Transform<O::Ok, O::Err>, V: Values<O::Ok>> Run<'_, O, M, V
     fn feed(&mut self, mut cx: Cx<O::Err>) -> Option<Signal<M::Output>> {
         self.state.alarm.postpone(cx.consumer_took);
         let mut turn = Turn::NEW;
+        let is_tie = self.state.is_tie();
         loop {
             let relay = Relay::new(cx.observers, None);
-            let is_past = self.state.is_alarm_past();
+            let is_past = !is_tie && self.state.is_alarm_past();
             let mut signal = Signal::Pending;
             if !is_past && !turn.is_over() {
                 if let Phase::Ahead { since } = self.state.phase {
@@ -125,7 +129,9 @@ impl<O: Operator, M: Transform<O::Ok, O::Err>, V: Values<O::Ok>> Run<'_, O, M, V
                 Signal::Pending if self.state.failure.is_some() => {
                     self.state.failure.take().map_or(Action::Skip, |failure| Action::Fail(*failure))
                 }
-                Signal::Pending if is_past || self.state.alarm.is_due(cx.reborrow()) => {
+                Signal::Pending
+                    if is_past || self.state.alarm.is_due(turn.is_over(), cx.reborrow()) =>
+                {
                     if !is_past {
                         self.state.phase = Phase::Ahead { since: cx.state.now() };
                     }

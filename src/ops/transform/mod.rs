@@ -1,14 +1,20 @@
 //! The public trait for operators, and those that are written with it.
 
 mod alarm;
+mod batch;
 mod builtin;
+mod debounce;
 mod layer;
 mod relay;
+mod sample;
 mod state;
 
 pub use alarm::Alarm;
+pub(crate) use batch::Batch;
 pub(crate) use builtin::*;
-pub(crate) use layer::Transformed;
+pub(crate) use debounce::Debounce;
+pub(crate) use layer::{Holding, Transformed};
+pub(crate) use sample::Sample;
 pub(crate) use state::{Skipping, Stateful, Stateless};
 
 use crate::base::Error;

@@ -109,6 +109,12 @@ impl<E> Stateful<E> {
         !matches!(self.phase, Phase::Waiting) && self.failure.is_none() && self.alarm.is_past()
     }
 
+    /// Whether the alarm's time came during a wait. The items that are ready then go first, for a turn.
+    #[inline]
+    pub(super) fn is_tie(&self) -> bool {
+        matches!(self.phase, Phase::Waiting) && self.alarm.is_past()
+    }
+
     /// Keeps the error in the slot, if any, for after a flushed value.
     pub(super) fn postpone_end(&mut self, cx: Cx<E>) {
         let error = cx.error.is_set().then(|| Box::new(cx.error.take()));
