@@ -6,6 +6,7 @@ mod explore_streams;
 mod hold_clock;
 mod pictures;
 mod script;
+mod seed;
 mod support;
 mod timeline;
 mod verifier;

@@ -173,9 +173,10 @@ impl<S> Backoff<S> {
         self.jitter(1.0)
     }
 
-    /// Makes the random draws of what is written before it the same in every call, for tests.
+    /// Makes the random draws of what is written before it the same in every call.
     ///
-    /// Calls that share a seed retry in step, which defeats jitter in production.
+    /// Calls that share a seed retry in step, which defeats jitter. To make a test repeat while
+    /// each call draws its own waits, use `testing::seed` instead.
     ///
     /// ```
     /// # use {persevere::schedule::fixed, std::time::Duration};

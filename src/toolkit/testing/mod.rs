@@ -5,6 +5,7 @@
 //! | Stand in for the operation, and see when it was started and dropped | [`Script`] |
 //! | Check the results and times of one run | [`Verifier`] |
 //! | Check a bound against every order of answers | [`Explorer`] |
+//! | Make jitter repeat | [`seed`] |
 //! | Test a filter without a chain | [`ErrorBuilder`] |
 //! | Draw a run | [`Timeline`] |
 //! | Use real sockets on the paused clock | [`hold_clock`] |
@@ -16,6 +17,7 @@ mod clock;
 mod error;
 mod explore;
 mod hold;
+mod jitter;
 mod script;
 mod timeline;
 mod verifier;
@@ -24,6 +26,7 @@ mod watchdog;
 pub use error::ErrorBuilder;
 pub use explore::{Counterexample, ExploreError, Explorer, Report, Run, around};
 pub use hold::{HoldClock, hold_clock};
+pub use jitter::seed;
 pub use script::{AttemptRecord, Fate, Script, ScriptCall, ScriptConnect, ScriptStream};
 pub use timeline::Timeline;
 pub use verifier::Verifier;

@@ -5,7 +5,7 @@ use std::hash::{DefaultHasher, Hash, Hasher};
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::time::Duration;
 
-use persevere::schedule::Step;
+use persevere::schedule::{Step, test_seed};
 
 use super::{Lease, Phase, Run, State};
 use crate::setback::Kind;
@@ -164,7 +164,11 @@ impl Change {
         let job = &self.job;
         // Each job has its own seed, so jobs that failed together do not retry together.
         let mut seed = DefaultHasher::new();
-        (job.seq, job.deadlines_from().millis(), salt).hash(&mut seed);
+        match test_seed() {
+            // The time of day would keep a seeded test from repeating.
+            Some(test) => (job.seq, job.run.number, test, salt).hash(&mut seed),
+            None => (job.seq, job.deadlines_from().millis(), salt).hash(&mut seed),
+        }
         let elapsed = self.now - job.run.first_attempt_at.unwrap_or(self.now);
         Step::new(retry, elapsed, job.run.last_wait, seed.finish())
     }

@@ -120,3 +120,24 @@ async fn a_panicking_schedule_leaves_a_free_rejection_exact(w: &World) {
     assert_eq!(w.standing("a").await, (Status::Waiting, 0));
     assert_eq!(w.summary("a").await.due_at, Some(at(DEMAND)));
 }
+
+#[cfg(feature = "sqlite")]
+#[tokio::test]
+async fn a_seeded_test_repeats_its_waits_at_any_time_of_day() {
+    let waits = async |seed, start| {
+        persevere::testing::seed(seed);
+        let w = World::new(crate::database::Database::sqlite().await).await;
+        w.clock.set(at(start));
+        w.add("a").await;
+        w.add("b").await;
+        busy(&w).run_due().await.unwrap();
+        let due = [w.summary("a").await.due_at, w.summary("b").await.due_at];
+        w.store.close().await;
+        w.database.remove().await;
+        due.map(|due| due.unwrap().duration_since(at(start)).unwrap())
+    };
+    let first = waits(1, 0).await;
+    assert_ne!(first[0], first[1]);
+    assert_eq!(waits(1, HOUR).await, first);
+    assert_ne!(waits(2, 0).await, first);
+}

@@ -1,0 +1,119 @@
+//! Jitter that repeats.
+
+use std::{collections::BTreeSet, thread, time::Duration};
+
+use persevere::{
+    Policy, Verdict,
+    breaker::{CircuitBreaker, Trip},
+    prelude::*,
+    schedule::{decorrelated, fixed, from_fn},
+    testing::seed,
+};
+use tokio::{runtime::Builder, time::sleep};
+
+use crate::support::*;
+
+type Starts = Vec<Duration>;
+
+/// The starts of the attempts of one call of each kind that draws.
+async fn every_kind_of_draw() -> Vec<Starts> {
+    let scripts = [(); 6].map(|()| Script::new().fail_after(ms(0), 503));
+    let [policy, demand, shape, own, polls, _] = &scripts;
+    let jittered = fixed(secs(100)).full_jitter().retries(3);
+    let (hangs, limits) = (Script::new().hang(), fixed(secs(100)).jitter(0.5));
+    let drawing = from_fn(|step| Some(secs(100).mul_f64(step.random()))).retries(3);
+    let default = Policy::new(secs(60));
+    let _ = futures::join!(
+        default.run(|| policy.call()),
+        defer(|| demand.call()).retry_when(|_| Verdict::RetryAfter(secs(200)), jittered),
+        defer(|| shape.call()).retry_when(|_| true, decorrelated(secs(9), secs(999)).retries(3)),
+        defer(|| own.call()).retry_when(|_| true, drawing),
+        defer(|| async { Ok::<_, ()>(polls.call().await) }).retry_until(|_| false, jittered),
+        defer(|| hangs.call())
+            .timeout_each_from(limits)
+            .retry_when(|_| true, fixed(ms(1)).retries(3)),
+    );
+    let starts = scripts[..5].iter().chain([&hangs]).map(Script::starts);
+    starts.chain([jittered.preview().collect()]).collect()
+}
+
+fn paused<R>(test: impl Future<Output = R>) -> R {
+    Builder::new_current_thread().enable_time().start_paused(true).build().unwrap().block_on(test)
+}
+
+fn on_a_new_thread(number: Option<u64>) -> Vec<Starts> {
+    let test = move || {
+        number.into_iter().for_each(seed);
+        paused(every_kind_of_draw())
+    };
+    thread::spawn(test).join().unwrap()
+}
+
+#[test]
+fn a_seed_repeats_every_kind_of_draw_whatever_the_thread_ran_before() {
+    let first = on_a_new_thread(Some(0));
+    seed(99);
+    paused(every_kind_of_draw());
+    seed(0);
+    assert_eq!(paused(every_kind_of_draw()), first);
+}
+
+#[test]
+fn another_seed_or_none_changes_every_kind_of_draw() {
+    seed(1);
+    for (one, other) in [(Some(1), Some(2)), (Some(1), None), (None, None)] {
+        for (one, other) in on_a_new_thread(one).into_iter().zip(on_a_new_thread(other)) {
+            assert_ne!(one, other);
+        }
+    }
+}
+
+#[test]
+fn a_crowd_behind_a_breaker_and_a_budget_repeats_and_is_not_in_step() {
+    let crowd = async || {
+        seed(3);
+        let breaker = CircuitBreaker::builder(Trip::consecutive(300)).build();
+        let policy = Policy::new(secs(60)).circuit_breaker(&breaker);
+        let scripts = Vec::from_iter((0..200).map(|_| Script::new().fail_after(ms(10), 503)));
+        let calls = scripts.iter().cloned().map(|script| {
+            let policy = policy.clone();
+            tokio::spawn(async move { policy.run(|| script.call()).await.is_ok() })
+        });
+        futures::future::try_join_all(calls).await.unwrap();
+        Vec::from_iter(scripts.iter().map(Script::starts))
+    };
+    let starts = paused(crowd());
+    assert_eq!(paused(crowd()), starts);
+    assert!(BTreeSet::from_iter(&starts).len() > 20, "{starts:?}");
+}
+
+/// This is how turmoil runs its hosts.
+#[test]
+fn runtimes_that_take_turns_on_the_thread_repeat() {
+    let simulate = || {
+        seed(5);
+        let hosts = [(); 2].map(|()| {
+            let host = Builder::new_current_thread().enable_time().start_paused(true).build();
+            let (host, script) = (host.unwrap(), Script::new().fail_after(ms(0), 503));
+            let server = script.clone();
+            host.spawn(async move { Policy::new(secs(60)).run(|| server.call()).await });
+            (host, script)
+        });
+        for (host, _) in hosts.iter().cycle().take(100) {
+            host.block_on(async { sleep(ms(100)).await });
+        }
+        hosts.map(|(_, script)| script.starts())
+    };
+    let [one, other] = simulate();
+    assert_ne!(one, other);
+    assert_eq!(simulate(), [one, other]);
+}
+
+#[test]
+fn a_schedule_with_its_own_seed_keeps_its_waits() {
+    let waits = |number| {
+        seed(number);
+        Vec::from_iter(fixed(secs(100)).full_jitter().retries(5).seed(7).preview())
+    };
+    assert_eq!(waits(1), waits(2));
+}
