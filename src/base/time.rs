@@ -44,6 +44,11 @@ impl Span {
     }
 
     #[inline]
+    pub(crate) const fn from_nanos(nanos: u64) -> Self {
+        Self(nanos)
+    }
+
+    #[inline]
     pub(crate) const fn nanos(self) -> u64 {
         self.0
     }

@@ -66,6 +66,16 @@ impl Window {
         }
     }
 
+    /// If `period` is another, what has been counted is kept as if it had happened `now`.
+    pub(crate) fn set_period(&mut self, period: Duration, now: u64) {
+        let mut next = Self::new(period);
+        if next.period != self.period {
+            next.slide_to(now);
+            next.add(self.total);
+            *self = next;
+        }
+    }
+
     /// Forgets what is too old at `now`.
     pub(crate) fn slide_to(&mut self, now: u64) {
         if now < self.newest_ends {

@@ -90,7 +90,7 @@ async fn list_gives_the_story_of_each_key() {
 }
 
 #[tokio::test(start_paused = true)]
-async fn a_breaker_keeps_its_settings_until_it_is_reset() {
+async fn new_settings_reach_present_and_future_breakers() {
     let registry = registry_of(10);
     visit(&registry, 0..1);
     registry.set_settings(touchy().open_for(secs(5)));
@@ -98,7 +98,7 @@ async fn a_breaker_keeps_its_settings_until_it_is_reset() {
         fail(&registry.get(&key), 1);
         registry.get(&key).snapshot().retry_after()
     };
-    assert_eq!([open_period(0), open_period(1)], [secs(60), secs(5)]);
+    assert_eq!([open_period(0), open_period(1)], [secs(5), secs(5)]);
     assert_eq!([registry.reset(&0), registry.reset(&0)], [true, false]);
     assert_eq!(keys(&registry), [1]);
     assert_eq!(open_period(0), secs(5));

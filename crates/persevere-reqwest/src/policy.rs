@@ -185,7 +185,7 @@ impl HttpPolicy {
     #[cfg(feature = "middleware")]
     pub(crate) fn set_base(&mut self, base: &Policy) {
         self.base = match (base.settings().breakers, self.base.settings().breakers) {
-            (None, Some(breakers)) => base.clone().circuit_breakers(breakers),
+            (None, Some(breakers)) => base.clone().circuit_breakers(&breakers),
             _ => base.clone(),
         };
     }

@@ -113,6 +113,10 @@ impl AtomicState {
         self.word.fetch_or(STREAK, AcqRel) & STREAK != 0
     }
 
+    pub(super) fn end_streak(&self) {
+        self.word.fetch_and(!STREAK, AcqRel);
+    }
+
     pub(super) fn in_streak(&self) -> bool {
         self.word.load(Acquire) & STREAK != 0
     }

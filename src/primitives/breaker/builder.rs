@@ -127,6 +127,13 @@ impl CircuitBreakerBuilder {
         CircuitBreaker::new(self, None)
     }
 
+    /// Takes all but the name and the listeners.
+    pub(crate) fn copy_rules(&mut self, from: &Self) {
+        let &Self { trip, open_for, probes, slow_after, name: _, listeners: _ } = from;
+        (self.trip, self.open_for) = (trip, open_for);
+        (self.probes, self.slow_after) = (probes, slow_after);
+    }
+
     /// For settings that were not written in code, where a mistake is an error and not a panic.
     pub(crate) fn validate(&self) -> Result<(), InvalidSetting> {
         self.trip.0.validate()?;

@@ -8,7 +8,7 @@ use std::{
 use super::{
     CircuitBreakerBuilder, Snapshot, State, Ticket,
     atomic_state::AtomicState,
-    context::Context,
+    context::{Context, SlowAfter},
     counter::FailureCounter,
     event_queue::{EventQueue, QueuedEvent},
     waiting::Waiting,
@@ -16,6 +16,8 @@ use super::{
 use crate::base::{Opening, Refusal, Span, Stopwatch};
 
 pub(super) struct Circuit {
+    /// Without the listeners.
+    pub(super) settings: CircuitBreakerBuilder,
     phase: Phase,
     pub(super) events: EventQueue,
     pub(super) waiting: Waiting,
@@ -66,17 +68,34 @@ impl Circuit {
         let cx = Context {
             atomic: AtomicState::new(phase.counts_successes()),
             clock: Stopwatch::default(),
-            slow_limit: Span::limit(settings.slow_after),
-            settings,
+            slow_after: SlowAfter::default(),
+            name: settings.name.clone(),
         };
-        (Self { phase, events: EventQueue::default(), waiting: Waiting::default() }, cx)
+        cx.slow_after.set(settings.slow_after);
+        (Self { settings, phase, events: EventQueue::default(), waiting: Waiting::default() }, cx)
+    }
+
+    /// Begins no generation, so the results of running calls still count.
+    pub(super) fn set_settings(&mut self, cx: &Context, new: &CircuitBreakerBuilder) {
+        // A period that is over does not begin again.
+        self.refresh(cx);
+        if let Phase::Closed { counter, .. } = &mut self.phase
+            && new.trip.0 != self.settings.trip.0
+        {
+            counter.set_rule(new.trip.0, cx);
+            cx.atomic.set_counting(counter.counts_successes());
+        }
+        cx.slow_after.set(new.slow_after);
+        self.settings.copy_rules(new);
     }
 
     pub(super) fn admit(&mut self, cx: &Context) -> Result<Ticket, Refusal> {
         let remaining = self.refresh(cx);
         match &mut self.phase {
             Phase::Closed { .. } => {}
-            Phase::HalfOpen { in_flight, .. } if *in_flight < cx.settings.probes => *in_flight += 1,
+            Phase::HalfOpen { in_flight, .. } if *in_flight < self.settings.probes => {
+                *in_flight += 1
+            }
             Phase::Open { opening, .. } | Phase::HalfOpen { opening, .. } => {
                 return Err(opening.refusal.clone().with_retry_after(remaining));
             }
@@ -109,7 +128,7 @@ impl Circuit {
             }
             (Phase::HalfOpen { successes, .. }, None) => {
                 *successes += 1;
-                if *successes >= cx.settings.probes {
+                if *successes >= self.settings.probes {
                     self.close(cx)
                 } else {
                     self.release(cx, ticket)
@@ -129,7 +148,7 @@ impl Circuit {
     }
 
     pub(super) fn close(&mut self, cx: &Context) {
-        self.enter(cx, Phase::closed(&cx.settings));
+        self.enter(cx, Phase::closed(&self.settings));
     }
 
     pub(super) fn snapshot(&mut self, cx: &Context) -> Snapshot {
@@ -154,7 +173,7 @@ impl Circuit {
     pub(super) fn unprobed_for(&self, cx: &Context) -> Duration {
         match self.phase {
             Phase::Open { at, .. } | Phase::HalfOpen { at, in_flight: 0, .. } => {
-                cx.time_since(at).saturating_sub(cx.settings.open_for)
+                cx.time_since(at).saturating_sub(self.settings.open_for)
             }
             _ => Duration::ZERO,
         }
@@ -163,11 +182,11 @@ impl Circuit {
     /// Turns half-open if the open period is over, and gives what is left of it.
     fn refresh(&mut self, cx: &Context) -> Duration {
         let Phase::Open { opening, at } = &self.phase else { return Duration::ZERO };
-        if Span::of(cx.settings.open_for) == Span::FOREVER {
+        if Span::of(self.settings.open_for) == Span::FOREVER {
             return Duration::MAX;
         }
         let (opening, at) = (Arc::clone(opening), *at);
-        let remaining = cx.settings.open_for.saturating_sub(cx.time_since(at));
+        let remaining = self.settings.open_for.saturating_sub(cx.time_since(at));
         if remaining.is_zero() {
             self.enter(cx, Phase::HalfOpen { opening, at, in_flight: 0, successes: 0 });
         }
@@ -176,7 +195,7 @@ impl Circuit {
 
     fn open(&mut self, cx: &Context, failures: u32, last_failure: Arc<str>) {
         let record = Opening { since: SystemTime::now(), failures, last_failure };
-        let refusal = Refusal::of_circuit(&cx.settings.name, record.clone());
+        let refusal = Refusal::of_circuit(&cx.name, record.clone());
         let at = cx.clock.read();
         self.enter(cx, Phase::Open { opening: Arc::new(Opened { record, refusal }), at });
     }

@@ -1,6 +1,7 @@
 //! What a closed circuit remembers, for each kind of trip.
 
 use std::collections::VecDeque;
+use std::mem;
 
 use super::{atomic_state::ENDLESS, context::Context, trip::Rule};
 use crate::base::{Counts, Span, Window, saturate};
@@ -50,6 +51,39 @@ impl FailureCounter {
                 recent: RecentFailures::new(calls, calls.into()),
                 call: 0,
             },
+        }
+    }
+
+    /// Keeps what has been counted if `rule` is of the same kind, and else starts afresh.
+    pub(super) fn set_rule(&mut self, rule: Rule, cx: &Context) {
+        // This ends any batch, whose successes could open the circuit under the new rule.
+        self.failures(cx);
+        match (mem::replace(self, Self::new(rule)), self) {
+            (Self::Consecutive { streak: old, .. }, Self::Consecutive { streak, .. }) => {
+                *streak = old;
+            }
+            (Self::InPeriod { recent: old }, Self::InPeriod { recent }) => {
+                recent.failures = old.failures;
+            }
+            (Self::InLast { recent: old, call: at }, Self::InLast { recent, call }) => {
+                (recent.failures, *call) = (old.failures, at);
+            }
+            (
+                Self::RateInLast { recent: old, call: at, .. },
+                Self::RateInLast { recent, call, .. },
+            ) => {
+                // Numbered anew, or a longer window would take forgotten calls for successes.
+                let forgotten = at.saturating_sub(old.window);
+                recent.failures = old.failures.iter().map(|at| at - forgotten).collect();
+                *call = at - forgotten;
+            }
+            (Self::Rate { window: old, .. }, Self::Rate { window, .. }) => {
+                if let Rule::Rate { period, .. } = rule {
+                    *window = old;
+                    window.set_period(period, cx.clock.read());
+                }
+            }
+            _ => cx.atomic.end_streak(),
         }
     }
 

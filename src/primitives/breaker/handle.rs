@@ -50,6 +50,8 @@ pub struct CircuitBreaker {
 struct Shared {
     cx: Context,
     circuit: Mutex<Circuit>,
+    /// Those of its first settings.
+    first_listeners: Vec<Listener>,
     listeners: Listeners,
     registry: Option<Arc<RegistryShared>>,
 }
@@ -70,13 +72,14 @@ impl CircuitBreaker {
     }
 
     pub(super) fn new(
-        settings: CircuitBreakerBuilder,
+        mut settings: CircuitBreakerBuilder,
         registry: Option<Arc<RegistryShared>>,
     ) -> Self {
         Watch::prepare();
+        let first_listeners = std::mem::take(&mut settings.listeners);
         let (circuit, cx) = Circuit::new(settings);
         let (circuit, listeners) = (Mutex::new(circuit), Listeners::default());
-        Self { shared: Arc::new(Shared { cx, circuit, listeners, registry }) }
+        Self { shared: Arc::new(Shared { cx, circuit, first_listeners, listeners, registry }) }
     }
 
     /// Tries to acquire a permit for one call. It never waits.
@@ -86,7 +89,7 @@ impl CircuitBreaker {
     #[inline]
     pub fn try_acquire(&self) -> Result<Permit<'_>, Refusal> {
         let ticket = self.admit()?;
-        let started = (self.shared.cx.slow_limit != Span::FOREVER).then(Instant::now);
+        let started = self.slow_limit().map(|_| Instant::now());
         Ok(Permit { breaker: self, ticket, started })
     }
 
@@ -102,12 +105,34 @@ impl CircuitBreaker {
 
     /// The breaker's name, or its key in a registry. Empty if it has neither.
     pub fn name(&self) -> &str {
-        &self.shared.cx.settings.name
+        &self.shared.cx.name
     }
 
     /// Closes the circuit and forgets its failures. Earlier permits then record nothing.
     pub fn reset(&self) {
         self.update(Circuit::close);
+    }
+
+    /// Changes the trip, `open_for`, `probes` and `slow_after` for all clones. The name and the
+    /// listeners stay as they are.
+    ///
+    /// An open circuit stays open until the new `open_for` has passed since it opened. A closed one
+    /// keeps the failures that it has counted, unless the trip is of another kind.
+    ///
+    /// ```
+    /// use persevere::breaker::{CircuitBreaker, State, Trip};
+    ///
+    /// let breaker = CircuitBreaker::builder(Trip::consecutive(50)).build();
+    /// breaker.try_acquire()?.failure("connection refused");
+    ///
+    /// breaker.set_settings(CircuitBreaker::builder(Trip::consecutive(2)));
+    /// breaker.try_acquire()?.failure("connection refused");
+    /// assert_eq!(breaker.state(), State::Open);
+    /// # Ok::<(), persevere::Refusal>(())
+    /// ```
+    pub fn set_settings(&self, settings: CircuitBreakerBuilder) {
+        // Not `update`: callers hold locks of their own, so any event waits for the next use.
+        lock(&self.shared.circuit).set_settings(&self.shared.cx, &settings);
     }
 
     /// Adds a listener for the rest of the breaker's life. [`BreakerEvent`] says how it is called.
@@ -133,18 +158,22 @@ impl CircuitBreaker {
     /// Records a success that ran for `ran_for`, as a failure if that is too slow.
     #[inline]
     pub(crate) fn record_success_after(&self, ticket: Ticket, ran_for: Span) {
-        let limit = self.shared.cx.slow_limit;
-        if ran_for < limit || limit == Span::FOREVER {
-            self.record_success(ticket);
-        } else {
-            self.record_slow(ticket, ran_for);
+        match self.slow_limit() {
+            Some(limit) if ran_for >= limit => self.record_slow(ticket, ran_for, limit.duration()),
+            _ => self.record_success(ticket),
         }
+    }
+
+    /// `None` if no call is too slow.
+    #[inline]
+    fn slow_limit(&self) -> Option<Span> {
+        self.slow_after().filter(|&limit| limit != Span::FOREVER)
     }
 
     /// The setting of that name. `Some(Span::FOREVER)` is set, though no call is then too slow.
     #[inline]
     pub(crate) fn slow_after(&self) -> Option<Span> {
-        self.settings().slow_after.map(Span::of)
+        self.shared.cx.slow_after.get()
     }
 
     /// For how long every call is certain to be rejected, short of a reset.
@@ -196,8 +225,9 @@ impl CircuitBreaker {
         let _waker = lock(&self.shared.circuit).waiting.remove(place);
     }
 
-    pub(crate) fn settings(&self) -> &CircuitBreakerBuilder {
-        &self.shared.cx.settings
+    /// They leave out the listeners.
+    pub(crate) fn settings(&self) -> CircuitBreakerBuilder {
+        lock(&self.shared.circuit).settings.clone()
     }
 
     pub(super) fn is_closed(&self) -> bool {
@@ -232,8 +262,7 @@ impl CircuitBreaker {
     }
 
     #[cold]
-    fn record_slow(&self, ticket: Ticket, ran_for: Span) {
-        let limit = self.shared.cx.slow_limit.duration();
+    fn record_slow(&self, ticket: Ticket, ran_for: Span, limit: Duration) {
         // The nanoseconds of a real clock are noise to a reader.
         let took = Duration::from_millis(ran_for.timer_ticks()).max(limit);
         let cause = format!("slow call: took {took:?}, and `slow_after` is {limit:?}");
@@ -283,9 +312,9 @@ impl CircuitBreaker {
     }
 
     fn listeners(&self) -> impl Iterator<Item = &Listener> {
-        let Shared { cx, listeners, registry, .. } = &*self.shared;
+        let Shared { first_listeners, listeners, registry, .. } = &*self.shared;
         let of_registry = registry.iter().flat_map(|shared| shared.listeners.iter());
-        cx.settings.listeners.iter().chain(listeners.iter()).chain(of_registry)
+        first_listeners.iter().chain(listeners.iter()).chain(of_registry)
     }
 }
 
@@ -293,7 +322,7 @@ impl fmt::Debug for CircuitBreaker {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         // Not `state()`, which may call listeners.
         f.debug_struct("CircuitBreaker")
-            .field("settings", &self.shared.cx.settings)
+            .field("settings", &self.settings())
             .field("closed", &self.is_closed())
             .finish_non_exhaustive()
     }

@@ -74,7 +74,8 @@ impl<K> CircuitBreakers<K> {
         self.read().settings.clone()
     }
 
-    /// Replaces the settings for new breakers. Existing ones keep theirs until they are [`reset`](Self::reset).
+    /// Replaces the settings for new breakers, and [changes those](CircuitBreaker::set_settings) of
+    /// the present ones. Open circuits stay open.
     ///
     /// ```
     /// use persevere::breaker::{CircuitBreaker, CircuitBreakers, State, Trip};
@@ -88,13 +89,16 @@ impl<K> CircuitBreakers<K> {
     /// }
     /// assert_eq!(
     ///     (hosts.get("old").state(), hosts.get("new").state()),
-    ///     (State::Closed, State::Open)
+    ///     (State::Open, State::Open)
     /// );
     /// # Ok::<(), Box<dyn std::error::Error>>(())
     /// ```
     pub fn set_settings(&self, settings: CircuitBreakerBuilder) {
-        // Dropped outside the lock, since it owns listeners.
-        let _previous = std::mem::replace(&mut self.write().settings, settings);
+        let mut table = self.write();
+        table.queues.iter().for_each(|entry| entry.breaker.set_settings(settings.clone()));
+        let _previous = std::mem::replace(&mut table.settings, settings);
+        // Before `_previous` is dropped, since it owns listeners.
+        drop(table);
     }
 
     /// Adds a listener to every breaker, present and future, whatever the settings become. The

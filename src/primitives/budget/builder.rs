@@ -1,6 +1,7 @@
 use std::time::Duration;
 
 use super::RetryBudget;
+use crate::base::Span;
 
 /// The settings of a [`RetryBudget`], from [`RetryBudget::builder`].
 ///
@@ -63,6 +64,12 @@ impl RetryBudgetBuilder {
     #[must_use]
     pub fn build(self) -> RetryBudget {
         RetryBudget::new(self, false)
+    }
+
+    /// The floor over a whole window.
+    pub(super) fn reserve(&self) -> u128 {
+        let window = u128::from(Span::of(self.window).nanos());
+        (window * u128::from(self.floor_per_second)).div_ceil(Duration::from_secs(1).as_nanos())
     }
 }
 

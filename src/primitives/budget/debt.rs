@@ -36,6 +36,22 @@ impl Debt {
         self.parts = self.parts.saturating_add(RETRY);
     }
 
+    pub(super) fn add(&mut self, other: &Self) {
+        self.parts = self.parts.saturating_add(other.parts);
+        self.stalled_for = self.stalled_for.max(other.stalled_for);
+    }
+
+    pub(super) fn raise_to(&mut self, other: &Self) {
+        self.parts = self.parts.max(other.parts);
+        self.stalled_for = self.stalled_for.max(other.stalled_for);
+    }
+
+    /// A small budget would take far too long to pay back what a large one has lent.
+    pub(super) fn limit_to(&mut self, retries: u128, window: Duration) {
+        self.parts = self.parts.min(retries.try_into().unwrap_or(u64::MAX).saturating_mul(RETRY));
+        self.stalled_for = self.stalled_for.min(window);
+    }
+
     pub(super) fn pay(&mut self, percent: u32) {
         self.parts = self.parts.saturating_sub(u64::from(percent) * (RETRY / 100));
     }

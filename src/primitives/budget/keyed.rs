@@ -42,6 +42,11 @@ impl RetryBudget {
         budgets.entry(hash).or_insert_with(new).clone()
     }
 
+    /// This budget, and those that it keeps for keys.
+    pub(super) fn of_all_keys(&self) -> Vec<Self> {
+        lock(&self.shared.keyed).budgets.values().chain([self]).cloned().collect()
+    }
+
     /// Whether nobody else holds it, and a new one could take its place.
     fn is_as_new(&self) -> bool {
         Arc::strong_count(&self.shared) == 1

@@ -33,7 +33,7 @@ use tokio::time::Instant;
 use turns::Queue;
 pub(crate) use turns::{Answered, Failed, Member, News, Place, Standing, Terms};
 
-use crate::base::{AtomicU64, Counts, Mutex, Span, Stopwatch, Window, lock, saturate};
+use crate::base::{AtomicU64, Counts, Mutex, Stopwatch, Window, lock, saturate};
 
 /// Allows retries as a share of recent calls, plus a floor for times with few calls.
 ///
@@ -50,9 +50,6 @@ pub struct RetryBudget {
 }
 
 struct Shared {
-    settings: RetryBudgetBuilder,
-    /// The floor over a whole window.
-    reserve: u128,
     /// Whether a policy made it for itself. It then saves up no more than the reserve.
     is_own: bool,
     /// 1 while an answer to a policy's call would change nothing.
@@ -67,6 +64,9 @@ struct Shared {
 }
 
 struct Ledger {
+    settings: RetryBudgetBuilder,
+    /// The floor over a whole window.
+    reserve: u128,
     /// The calls that have earned retries, and the retries of chains.
     recent: Window,
     debt: Debt,
@@ -74,11 +74,14 @@ struct Ledger {
 }
 
 impl Ledger {
-    fn left(&self, shared: &Shared) -> u128 {
-        let Counts { calls, failures: retries } = self.recent.total();
-        let earned = u128::from(calls) * u128::from(shared.settings.percent) / 100;
-        let spent = u128::from(retries) + u128::from(self.debt.retries());
-        (shared.reserve + earned).saturating_sub(spent)
+    fn allowance(&self) -> u128 {
+        let calls = u128::from(self.recent.total().calls);
+        self.reserve + calls * u128::from(self.settings.percent) / 100
+    }
+
+    fn left(&self) -> u128 {
+        let spent = u128::from(self.recent.total().failures) + u128::from(self.debt.retries());
+        self.allowance().saturating_sub(spent)
     }
 }
 
@@ -94,15 +97,12 @@ impl RetryBudget {
     }
 
     fn new(settings: RetryBudgetBuilder, is_own: bool) -> Self {
-        let window = u128::from(Span::of(settings.window).nanos());
-        let reserve = (window * u128::from(settings.floor_per_second))
-            .div_ceil(Duration::from_secs(1).as_nanos());
-        let recent = Window::new(settings.window);
-        let ledger = Mutex::new(Ledger { recent, debt: Debt::default(), queue: Queue::default() });
+        let (reserve, recent) = (settings.reserve(), Window::new(settings.window));
+        let (debt, queue) = (Debt::default(), Queue::default());
+        let ledger = Mutex::new(Ledger { settings, reserve, recent, debt, queue });
         let (is_settled, clock) = (AtomicU64::new(is_own.into()), Stopwatch::default());
         let (members, keyed, owner) = (Arc::default(), Mutex::new(Keyed::default()), Weak::new());
-        let shared =
-            Shared { settings, reserve, is_own, is_settled, members, clock, ledger, keyed, owner };
+        let shared = Shared { is_own, is_settled, members, clock, ledger, keyed, owner };
         Self { shared: Arc::new(shared) }
     }
 
@@ -129,8 +129,8 @@ impl RetryBudget {
     #[doc(alias = "withdraw")]
     #[must_use = "retry only if this is true"]
     pub fn try_retry(&self) -> bool {
-        self.with_ledger(|ledger, shared| {
-            let allowed = ledger.left(shared) > 0;
+        self.with_ledger(|ledger, _| {
+            let allowed = ledger.left() > 0;
             ledger.recent.add(Counts { calls: 0, failures: allowed.into() });
             allowed
         })
@@ -143,7 +143,7 @@ impl RetryBudget {
 
     /// How many retries could be spent right now.
     pub fn remaining(&self) -> u32 {
-        saturate(self.with_ledger(|ledger, shared| ledger.left(shared)))
+        saturate(self.with_ledger(|ledger, _| ledger.left()))
     }
 
     /// How many calls of policies are waiting for a retry.
@@ -156,8 +156,43 @@ impl RetryBudget {
         Arc::ptr_eq(&self.shared, &other.shared)
     }
 
-    pub(crate) fn settings(&self) -> &RetryBudgetBuilder {
-        &self.shared.settings
+    /// Changes the numbers for all clones. What has been spent stays spent, up to the whole of the
+    /// new allowance.
+    ///
+    /// ```
+    /// let budget = persevere::RetryBudget::default();
+    /// assert!(budget.try_retry());
+    ///
+    /// budget.set_settings(persevere::RetryBudget::builder().floor_per_second(1));
+    /// assert_eq!(budget.remaining(), 10 - 1);
+    /// ```
+    pub fn set_settings(&self, settings: RetryBudgetBuilder) {
+        self.with_ledger(|ledger, shared| {
+            ledger.recent.set_period(settings.window, shared.clock.read());
+            (ledger.reserve, ledger.settings) = (settings.reserve(), settings);
+            ledger.debt.limit_to(ledger.allowance(), ledger.settings.window);
+        });
+    }
+
+    /// Owes at least what `old` does, with the budgets of its keys, as far as the allowance goes.
+    pub(crate) fn take_over_debt(&self, old: &Self) {
+        let mut owed = Debt::default();
+        for budget in old.of_all_keys() {
+            budget.with_ledger(|ledger, _| owed.add(&ledger.debt));
+        }
+        self.with_ledger(|ledger, _| {
+            owed.limit_to(ledger.allowance(), ledger.settings.window);
+            ledger.debt.raise_to(&owed);
+        });
+    }
+
+    pub(crate) fn settings(&self) -> RetryBudgetBuilder {
+        lock(&self.shared.ledger).settings.clone()
+    }
+
+    #[cfg(feature = "tower")]
+    pub(crate) fn is_own(&self) -> bool {
+        self.shared.is_own
     }
 
     /// Runs `action` on the ledger as it stands now. Whatever time or `action` frees goes to waiters.
@@ -166,10 +201,11 @@ impl RetryBudget {
         let mut ledger = lock(&shared.ledger);
         let (now, front) = (Instant::now(), ledger.queue.front());
         ledger.recent.slide_to(shared.clock.reading_at(now));
-        ledger.debt.move_to(now, &shared.settings);
-        ledger.serve(shared, &mut woken);
+        let Ledger { debt, settings, .. } = &mut *ledger;
+        debt.move_to(now, settings);
+        ledger.serve(&mut woken);
         let result = action(&mut ledger, shared);
-        ledger.serve(shared, &mut woken);
+        ledger.serve(&mut woken);
         woken.extend(ledger.queue.promoted_since(front));
         if shared.is_own {
             shared.is_settled.store(ledger.debt.is_settled().into(), Relaxed);
@@ -188,7 +224,7 @@ impl Default for RetryBudget {
 
 impl fmt::Debug for RetryBudget {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let RetryBudgetBuilder { percent, floor_per_second, window } = &self.shared.settings;
+        let RetryBudgetBuilder { percent, floor_per_second, window } = &self.settings();
         f.debug_struct("RetryBudget")
             .field("percent", percent)
             .field("floor_per_second", floor_per_second)

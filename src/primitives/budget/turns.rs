@@ -105,7 +105,7 @@ impl RetryBudget {
             // A first retry is paid for while that is possible, since a crowd may be on its way.
             let is_exempt = member.is_some()
                 || (ledger.queue.is_spaced_out(failed)
-                    && (ledger.left(shared) == 0 || ledger.debt.is_stalled()));
+                    && (ledger.left() == 0 || ledger.debt.is_stalled()));
             let (is_alone, queue) = (others == 0 && is_exempt, &mut ledger.queue);
             queue.news.failures += 1;
             queue.news.failed_retries += u64::from(member.is_some());
@@ -113,7 +113,7 @@ impl RetryBudget {
                 // One caller makes no storm, so only numbers that the user has chosen limit it.
                 true if shared.is_own => Terms::Free,
                 // After a timeout the callee may still be working, and queued retries would bury it.
-                false if failed.timeout.is_none() && shared.reserve > 0 => Terms::PayLater,
+                false if failed.timeout.is_none() && ledger.reserve > 0 => Terms::PayLater,
                 _ => Terms::PayNow,
             };
             (terms, queue.news)
@@ -123,13 +123,13 @@ impl RetryBudget {
     /// Takes a retry if there is one. Once a timeout has found none, the callee counts as stalled,
     /// and no timeout gets one until it answers or a window passes without one.
     pub(crate) fn take(&self, after_timeout: bool) -> Option<News> {
-        self.with_ledger(|ledger, shared| {
-            if ledger.left(shared) > 0 && !(after_timeout && ledger.debt.is_stalled()) {
+        self.with_ledger(|ledger, _| {
+            if ledger.left() > 0 && !(after_timeout && ledger.debt.is_stalled()) {
                 ledger.debt.add_retry();
                 return Some(ledger.queue.news);
             }
             if after_timeout {
-                ledger.debt.set_stalled_for(shared.settings.window);
+                ledger.debt.set_stalled_for(ledger.settings.window);
             }
             None
         })
@@ -162,15 +162,14 @@ impl Place {
         let number = self.number.expect("a place is not polled after its turn");
         // The old waker is dropped outside the lock, since that can drop another waiter.
         let mut waker = waker.clone();
-        self.budget.with_ledger(|Ledger { queue, debt, .. }, shared| {
+        self.budget.with_ledger(|Ledger { queue, debt, settings, .. }, _| {
             let is_front = queue.front() == Some(number);
             let Some(registered) = queue.waiters.get_mut(&number) else {
                 self.number = None;
                 return (Standing::Served, queue.news);
             };
             std::mem::swap(registered, &mut waker);
-            let look_again_in =
-                if is_front { debt.next_retry_in(&shared.settings) } else { BACKUP };
+            let look_again_in = if is_front { debt.next_retry_in(settings) } else { BACKUP };
             (Standing::Waiting { look_again_in }, queue.news)
         })
     }
@@ -232,8 +231,8 @@ impl Queue {
 
 impl Ledger {
     /// Takes a retry for each waiter that can have one.
-    pub(super) fn serve(&mut self, shared: &Shared, woken: &mut Vec<Waker>) {
-        while !self.queue.waiters.is_empty() && self.left(shared) > 0 {
+    pub(super) fn serve(&mut self, woken: &mut Vec<Waker>) {
+        while !self.queue.waiters.is_empty() && self.left() > 0 {
             self.debt.add_retry();
             woken.extend(self.queue.waiters.pop_last().map(|(_, waker)| waker));
         }
@@ -246,7 +245,7 @@ impl Ledger {
         if self.debt.is_settled() && !shared.is_own {
             self.recent.add(Counts { calls: 1, failures: 0 });
         } else {
-            self.debt.pay(shared.settings.percent);
+            self.debt.pay(self.settings.percent);
         }
     }
 }

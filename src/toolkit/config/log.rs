@@ -30,7 +30,7 @@ pub(super) trait Check {
 
 impl Check for Policy {
     fn check(&self) -> Vec<Warning> {
-        Warning::of_first_retries(self)
+        Warning::of_first_retries(&self.plan())
     }
 }
 

@@ -11,11 +11,11 @@ use crate::{
     Policy,
     breaker::{CircuitBreakerBuilder, CircuitBreakers},
     budget::RetryBudgetBuilder,
-    policy::Budget,
+    policy::{Budget, Parts, Plan, as_limit},
     schedule::{Backoff, Delays},
 };
 
-const FIELDS: &[Field<Policy>] = &[
+const FIELDS: &[Field<Plan>] = &[
     ("total", Type::Time(|it| &mut it.total)),
     ("attempt_timeout", Type::OptionalTime(|it| &mut it.attempt_timeout)),
     ("idle_timeout", Type::OptionalTime(|it| &mut it.idle_timeout)),
@@ -30,26 +30,26 @@ const FIELDS: &[Field<Policy>] = &[
     ("propagate_deadline", Type::Switch(|it| &mut it.propagates_deadline)),
 ];
 
-const SCHEDULE: Type<Policy> = Type::Table(
+const SCHEDULE: Type<Plan> = Type::Table(
     |it, table| ScheduleConfig::read(table).map(|new| it.schedule = Some(Arc::new(new))),
     write_schedule,
 );
 
-const BREAKER: Type<Policy> = Type::Table(
+const BREAKER: Type<Plan> = Type::Table(
     |it, table| {
         read_guard(table).map(|new| it.shared_mut().breaker = new.map(CircuitBreakerBuilder::build))
     },
-    |it| Some(it.settings().breaker?.settings().write()),
+    |it| Some(it.shared().breaker.as_ref()?.settings().write()),
 );
 
-const BREAKERS: Type<Policy> = Type::Table(
+const BREAKERS: Type<Plan> = Type::Table(
     |it, table| {
         read_guard(table).map(|new| it.shared_mut().breakers = new.map(CircuitBreakers::new))
     },
-    |it| Some(it.settings().breakers?.settings().write()),
+    |it| Some(it.shared().breakers.as_ref()?.settings().write()),
 );
 
-const BUDGET: Type<Policy> = Type::Table(
+const BUDGET: Type<Plan> = Type::Table(
     |it, table| {
         let given = read_guard(table)?.map(RetryBudgetBuilder::build);
         it.budget = given.map_or(Budget::Off, Budget::Given);
@@ -62,19 +62,19 @@ const BUDGET: Type<Policy> = Type::Table(
     },
 );
 
-const BULKHEAD: Type<Policy> = Type::Table(
+const BULKHEAD: Type<Plan> = Type::Table(
     |it, table| {
         read_guard(table).map(|new| it.shared_mut().bulkhead = new.map(BulkheadBuilder::build))
     },
-    |it| Some(it.settings().bulkhead?.settings().write()),
+    |it| Some(it.shared().bulkhead.as_ref()?.settings().write()),
 );
 
-const RATE_LIMIT: Type<Policy> = Type::Table(
+const RATE_LIMIT: Type<Plan> = Type::Table(
     |it, table| {
         read_guard(table)
             .map(|new| it.shared_mut().rate_limiter = new.map(RateLimiterBuilder::build))
     },
-    |it| Some(it.settings().rate_limiter?.settings().write()),
+    |it| Some(it.shared().rate_limiter.as_ref()?.settings().write()),
 );
 
 /// Gives `None` for a guard that is switched off.
@@ -94,8 +94,8 @@ fn read_guard<S: Section>(table: Value) -> Result<Option<S>> {
     }
 }
 
-fn write_schedule(policy: &Policy) -> Option<Result<Value>> {
-    let schedule = policy.schedule.as_ref()?;
+fn write_schedule(plan: &Plan) -> Option<Result<Value>> {
+    let schedule = plan.schedule.as_ref()?;
     let known = (schedule.downcast::<ScheduleConfig>().cloned())
         .or_else(|| Some((*schedule.downcast::<Backoff>()?).into()))
         .or_else(|| Some(schedule.downcast::<Backoff<Delays<Vec<_>>>>()?.clone().into()));
@@ -106,21 +106,20 @@ fn write_schedule(policy: &Policy) -> Option<Result<Value>> {
 
 impl Section for Policy {
     fn read(value: Value) -> Result<Self> {
-        let mut policy = entries::read(FIELDS, value, Self::default())?;
-        policy.is_read = true;
-        // The setters know which durations mean no limit.
-        let (attempt, idle) = (policy.attempt_timeout, policy.idle_timeout);
-        Ok(policy
-            .attempt_timeout(attempt.unwrap_or_default())
-            .idle_timeout(idle.unwrap_or_default()))
+        let mut plan = entries::read(FIELDS, value, Plan::default())?;
+        plan.read = Parts::ALL;
+        plan.attempt_timeout = plan.attempt_timeout.and_then(as_limit);
+        plan.idle_timeout = plan.idle_timeout.and_then(as_limit);
+        Ok(Self::of(plan))
     }
 
     fn write(&self) -> Result<Value> {
-        if self.total.is_zero() && !self.is_one_attempt() {
+        let plan = self.plan();
+        if plan.total.is_zero() && !plan.is_one_attempt() {
             let problem =
                 "a total of zero runs nothing, but as a setting it would mean one attempt";
             return Err(ConfigError::new(problem).under("total"));
         }
-        schema::write(FIELDS, self.clone()).map(Value::Table)
+        schema::write(FIELDS, plan).map(Value::Table)
     }
 }

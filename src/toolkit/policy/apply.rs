@@ -47,7 +47,7 @@ impl Policy {
         E: Display,
     {
         let call = Defer::new(Plain(make));
-        Layers::wrap(self, self.most_retries(), call, unless_rejected as _, AllFailures)
+        Layers::wrap(self.terms(), call, unless_rejected as _, AllFailures)
     }
 
     /// Runs a future's or a [stream's](crate::manual::configuration#streams) chain under the policy,
@@ -82,7 +82,7 @@ impl Policy {
         V: Into<Verdict>,
         E: Display,
     {
-        Layers::wrap(self, self.most_retries(), into_op!(call), filter, AllFailures)
+        Layers::wrap(self.terms(), into_op!(call), filter, AllFailures)
     }
 }
 

@@ -24,6 +24,25 @@ impl Budget {
     pub(crate) fn given(&self) -> Option<&RetryBudget> {
         if let Self::Given(budget) = self { Some(budget) } else { None }
     }
+
+    /// What takes this one's place in a reload, with its debt.
+    pub(super) fn reloaded(&self, new: &Self, is_read: bool) -> Self {
+        let next = match (self, new) {
+            (Self::Own(_), Self::Own(_)) => return self.clone(),
+            (Self::Given(ours), Self::Given(theirs)) => {
+                ours.set_settings(theirs.settings());
+                return self.clone();
+            }
+            (_, Self::Off) => Self::Off,
+            (_, Self::Own(_)) => Self::Own(RetryBudget::of_a_policy().into()),
+            (_, Self::Given(theirs)) if is_read => Self::Given(theirs.settings().build()),
+            (_, Self::Given(theirs)) => Self::Given(theirs.clone()),
+        };
+        if let (Some(old), Some(next)) = (self.get(), next.get()) {
+            next.take_over_debt(old);
+        }
+        next
+    }
 }
 
 impl Clone for Budget {

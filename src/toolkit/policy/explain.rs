@@ -1,7 +1,7 @@
 use std::{fmt, num::NonZero, ops::RangeInclusive, time::Duration};
 
 use super::{
-    Policy, Pretty, Settings, Warning,
+    Plan, Policy, Pretty, Settings, Warning,
     forecast::{End, Forecast},
 };
 use crate::{
@@ -36,14 +36,20 @@ impl Policy {
     /// );
     /// ```
     pub fn explain(&self) -> Explanation {
+        self.plan().explain()
+    }
+}
+
+impl Plan {
+    fn explain(&self) -> Explanation {
         let forecast = Forecast::of(self);
         let settings = self.settings();
-        let budget = settings.budget.filter(|_| !forecast.waits.is_empty());
+        let budget = self.budget.get().filter(|_| !forecast.waits.is_empty());
         let parts = [
-            ("streams", settings.idle_timeout.map(|idle| describe_streams(idle, settings))),
-            ("breaker", settings.breaker.map(|it| describe_breaker(it.settings()))),
+            ("streams", settings.idle_timeout.map(|idle| describe_streams(idle, &settings))),
+            ("breaker", settings.breaker.map(|it| describe_breaker(&it.settings()))),
             ("breakers by key", settings.breakers.map(|it| describe_breaker(&it.settings()))),
-            ("budget", budget.map(|it| describe_budget(it.settings()))),
+            ("budget", budget.map(|it| describe_budget(&it.settings()))),
             ("bulkhead", settings.bulkhead.map(|it| describe_bulkhead(it.settings()))),
             ("rate limit", settings.rate_limiter.map(|it| describe_rate(it.settings()))),
             ("custom guards", NonZero::new(self.shared().guards.len()).map(|n| n.to_string())),
@@ -146,7 +152,7 @@ impl fmt::Display for Explanation {
     }
 }
 
-fn describe_streams(idle: Duration, settings: Settings) -> String {
+fn describe_streams(idle: Duration, settings: &Settings) -> String {
     let limits = [
         ("connecting", settings.attempt_timeout),
         ("silence", Some(idle)),

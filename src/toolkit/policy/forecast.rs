@@ -6,7 +6,7 @@
 
 use std::{ops::RangeInclusive, time::Duration};
 
-use super::{Policy, Waits};
+use super::{Plan, Waits};
 use crate::{
     base::{Span, millis_rounded_up, saturating_from_millis},
     schedule::{JitterBound, Schedule, Step},
@@ -85,12 +85,12 @@ impl Call<'_> {
 }
 
 impl Forecast {
-    pub(super) fn of(policy: &Policy) -> Self {
+    pub(super) fn of(plan: &Plan) -> Self {
         let schedule =
-            &Waits::new(policy.most_retries(), Span::of(policy.total), policy.schedule.clone());
-        let total = Span::of(policy.deadline()).duration();
-        let attempt = Span::limit(policy.attempt_timeout).duration();
-        let attempt = attempt.saturating_add(round_to_tick(policy.longest_queue_wait()));
+            &Waits::new(plan.most_retries(), Span::of(plan.total), plan.schedule.clone());
+        let total = Span::of(plan.deadline()).duration();
+        let attempt = Span::limit(plan.attempt_timeout).duration();
+        let attempt = attempt.saturating_add(round_to_tick(plan.longest_queue_wait()));
         let after_attempt =
             |start: Duration| start.saturating_add(round_to_tick(attempt)).min(total);
 
@@ -103,7 +103,7 @@ impl Forecast {
             let Some(shortest) = fast.wait_at(fast.elapsed) else { break End::ScheduleSpent };
             let earliest_start = fast.elapsed.saturating_add(round_to_tick(shortest));
             if Span::of(earliest_start) >= Span::of(total) {
-                break End::Total { next_wait: shortest, planned: planned(policy, fast) };
+                break End::Total { next_wait: shortest, planned: planned(plan, fast) };
             }
             if fast.retry > MAX_RETRIES_COUNTED {
                 slow.elapsed = total;
@@ -136,12 +136,12 @@ fn longest_wait(fast: Call<'_>, slow: Call<'_>, total: Duration) -> (Duration, D
 }
 
 /// The number of retries that the settings ask for, if they name one.
-fn planned(policy: &Policy, fast: Call<'_>) -> Option<u32> {
-    let of_schedule = match &policy.schedule {
+fn planned(plan: &Plan, fast: Call<'_>) -> Option<u32> {
+    let of_schedule = match &plan.schedule {
         Some(schedule) => schedule.retries().or_else(|| fast.total_retries()),
         None => None,
     };
-    Some(policy.retries.min(of_schedule.unwrap_or(u32::MAX))).filter(|&count| count < u32::MAX)
+    Some(plan.retries.min(of_schedule.unwrap_or(u32::MAX))).filter(|&count| count < u32::MAX)
 }
 
 /// Rounds up to the timer's resolution.

@@ -9,10 +9,9 @@ use std::sync::Arc;
 use super::callbacks::{Callbacks, DynCallbacks};
 use super::guards::Guards;
 use super::outage::{Connections, Outage};
-use super::{Policy, Shared, Waits};
+use super::{Shared, Terms, Waits};
 use crate::base::{Span, Tick};
 use crate::breaker::CircuitBreaker;
-use crate::budget::RetryBudget;
 use crate::chain::{Chain, chain};
 use crate::engine::{
     Cx, Layer, Limit, LimitKind, Operator, Restart, Same, Shape, Signal, Stack, StopOnDrop,
@@ -96,11 +95,10 @@ inherit!(Layers[R, E]: Restart);
 impl<R: ?Sized, E> Unpin for Layers<R, E> {}
 
 impl<F, E: Display> Layers<Rule<F, Waits>, E> {
-    /// Puts `inner` under `policy`.
+    /// Puts `inner` under the `terms` of a policy.
     #[cfg_attr(not(debug_assertions), inline(always))]
     pub(crate) fn wrap<O, C, T, S: Shape>(
-        policy: &Policy,
-        retries: u32,
+        terms: Terms,
         mut inner: O,
         filter: F,
         classifier: C,
@@ -110,28 +108,23 @@ impl<F, E: Display> Layers<Rule<F, Waits>, E> {
         WithPolicy<O, F, C, (), E>: Operator<Ok = T, Err = E>,
     {
         inner.expect_restarts();
-        let (attempt, total) = time_limits(policy);
-        let budget = budget_of(policy, retries);
-        let shared = policy.shared.clone();
+        let Terms { total, attempt, idle, retries, schedule, budget, propagates_deadline, shared } =
+            terms;
         let reset = S::MANY.then(|| Box::new(Reset::after(Outage::uptime_needed(total))));
         let connect = TimeoutConnect::new(attempt);
         let turn = budget.map(|budget| Turn::new(budget, attempt));
         let layer = Self {
             feed: S::MANY.then(|| Box::new(Feed { connect, outage: Outage::new(total) })),
-            each: TimeoutEach::new(if S::MANY {
-                Span::limit(policy.idle_timeout)
-            } else {
-                attempt
-            }),
+            each: TimeoutEach::new(if S::MANY { idle } else { attempt }),
             retry: Retry::new(
-                Rule::new(filter, Waits::new(retries, total, policy.schedule.clone())),
+                Rule::new(filter, Waits::new(retries, total, schedule)),
                 ((reset, (turn, None)), GiveUpEarly),
             ),
             total: TimeoutTotal::new(total),
-            propagate: PropagateDeadline { is_on: policy.propagates_deadline },
+            propagate: PropagateDeadline { is_on: propagates_deadline },
             guards: match shared {
                 Some(_) => Stage::Unpolled { shared, key: None },
-                None if S::MANY || policy.propagates_deadline => Stage::Unguarded,
+                None if S::MANY || propagates_deadline => Stage::Unguarded,
                 None => Stage::Direct { began: None },
             },
         };
@@ -140,18 +133,6 @@ impl<F, E: Display> Layers<Rule<F, Waits>, E> {
             layer: Callbacks { classifier, hook: () },
         })
     }
-}
-
-#[inline(never)]
-fn time_limits(policy: &Policy) -> (Span, Span) {
-    (Span::limit(policy.attempt_timeout), Span::of(policy.deadline()))
-}
-
-/// A call that cannot retry has no part in the policy's own budget.
-#[inline(never)]
-fn budget_of(policy: &Policy, retries: u32) -> Option<RetryBudget> {
-    let budget = if retries > 0 { policy.budget.get() } else { policy.budget.given() };
-    budget.cloned()
 }
 
 impl<R: ?Sized, E> Layers<R, E> {

@@ -23,34 +23,39 @@ mod guards;
 #[expect(missing_debug_implementations, reason = "users can neither name nor hold these types")]
 mod layers;
 mod limits;
+mod lineage;
+mod merge;
 mod outage;
+mod parts;
+mod plan;
 mod pretty;
+mod reload;
 mod settings;
 #[expect(missing_debug_implementations, reason = "users can neither name nor hold these types")]
 mod waits;
 mod warning;
 
 use std::fmt::{self, Display};
-use std::sync::{Arc, OnceLock};
+use std::sync::Arc;
 use std::time::Duration;
 
 #[cfg(feature = "tower")]
 pub(crate) use apply::unless_rejected;
 pub(crate) use budget::Budget;
-use custom::AnyGuard;
 pub use explain::Explanation;
 pub(crate) use layers::{Layers, WithPolicy};
+use lineage::Lineage;
+pub(crate) use parts::Parts;
+pub(crate) use plan::{Plan, Shared, Terms, as_limit};
 pub(crate) use pretty::Pretty;
 pub use settings::Settings;
-use waits::{AnySchedule, Waits};
+use waits::Waits;
 pub use warning::Warning;
 
 use crate::base::Refusal;
 use crate::breaker::{CircuitBreaker, CircuitBreakers};
 use crate::guard::{Bulkhead, Guard, RateLimiter};
 use crate::{budget::RetryBudget, observe::Observer, schedule::Schedule};
-
-const DEFAULT_TOTAL: Duration = Duration::from_secs(60);
 
 /// Deadlines, waits, guards and telemetry for a whole class of calls.
 ///
@@ -97,42 +102,14 @@ const DEFAULT_TOTAL: Duration = Duration::from_secs(60);
 /// On a [stream](crate::manual::configuration#streams), the total bounds each outage, and the attempt
 /// timeout bounds connecting.
 ///
-/// Clones share the budget, the guards and the observers, so make a policy once and keep it, for
-/// example in a `static`. The budget is allocated once, by the first call or clone at the latest.
+/// Clones share the budget, the guards, the observers and each [`reload`](Self::reload), so make a
+/// policy once and keep it, for example in a `static`. What they share is allocated once, by the
+/// first call and the first clone at the latest.
 #[doc(alias("ResiliencePipeline", "PolicyWrap"))]
 #[derive(Clone)]
 #[must_use = "a policy does nothing until it is applied to a call"]
 pub struct Policy {
-    pub(crate) total: Duration,
-    pub(crate) attempt_timeout: Option<Duration>,
-    pub(crate) idle_timeout: Option<Duration>,
-    pub(crate) schedule: Option<Arc<dyn AnySchedule>>,
-    pub(crate) retries: u32,
-    /// Whether it was read from settings, in which a total of zero means one attempt.
-    pub(crate) is_read: bool,
-    pub(crate) budget: Budget,
-    pub(crate) propagates_deadline: bool,
-    shared: Option<Arc<Shared>>,
-}
-
-/// The guards and observers. Most policies have none, and their calls then keep no state for them.
-#[derive(Clone, Default)]
-pub(crate) struct Shared {
-    pub(crate) breaker: Option<CircuitBreaker>,
-    pub(crate) breakers: Option<CircuitBreakers<String>>,
-    pub(crate) bulkhead: Option<Bulkhead>,
-    pub(crate) rate_limiter: Option<RateLimiter>,
-    guards: Vec<Arc<dyn AnyGuard>>,
-    observers: Vec<(Box<str>, Arc<dyn Observer + Send + Sync>)>,
-}
-
-impl Shared {
-    fn breaker_for(&self, key: &str) -> Option<CircuitBreaker> {
-        match &self.breakers {
-            Some(breakers) if !key.is_empty() || self.breaker.is_none() => Some(breakers.get(key)),
-            _ => self.breaker.clone(),
-        }
-    }
+    lineage: Lineage,
 }
 
 impl Policy {
@@ -140,17 +117,7 @@ impl Policy {
     ///
     /// With a total of zero a call times out before it starts, as in a chain.
     pub const fn new(total: Duration) -> Self {
-        Self {
-            total,
-            attempt_timeout: None,
-            idle_timeout: None,
-            schedule: None,
-            retries: u32::MAX,
-            is_read: false,
-            budget: Budget::Own(OnceLock::new()),
-            propagates_deadline: false,
-            shared: None,
-        }
+        Self { lineage: Lineage::new(Plan::new(total)) }
     }
 
     /// Sets the longest that a call may take, with all its attempts and waits.
@@ -158,7 +125,7 @@ impl Policy {
     /// With zero, nothing runs. [`Duration::MAX`] means no deadline, and retries for as long as the
     /// schedule goes on.
     pub fn total(mut self, total: Duration) -> Self {
-        (self.total, self.is_read) = (total, false);
+        self.edit(Parts::TOTAL).total = total;
         self
     }
 
@@ -166,7 +133,7 @@ impl Policy {
     ///
     /// What is left of the total still caps it. Zero and [`Duration::MAX`] mean no limit.
     pub fn attempt_timeout(mut self, limit: Duration) -> Self {
-        self.attempt_timeout = as_limit(limit);
+        self.edit(Parts::ATTEMPT_TIMEOUT).attempt_timeout = as_limit(limit);
         self
     }
 
@@ -174,20 +141,20 @@ impl Policy {
     ///
     /// Zero and [`Duration::MAX`] mean no limit. It does not apply to futures.
     pub fn idle_timeout(mut self, limit: Duration) -> Self {
-        self.idle_timeout = as_limit(limit);
+        self.edit(Parts::IDLE_TIMEOUT).idle_timeout = as_limit(limit);
         self
     }
 
     /// Sets the waits between attempts, in place of those that are derived from the total.
     pub fn schedule(mut self, schedule: impl Schedule + Send + Sync + 'static) -> Self {
-        self.schedule = Some(Arc::new(schedule));
+        self.edit(Parts::SCHEDULE).schedule = Some(Arc::new(schedule));
         self
     }
 
     /// Stops after `retries` retries, which is `retries + 1` attempts, even if there is time left.
     #[doc(alias = "MaxRetryAttempts")]
     pub fn retries(mut self, retries: u32) -> Self {
-        self.retries = retries;
+        self.edit(Parts::RETRIES).retries = retries;
         self
     }
 
@@ -210,7 +177,7 @@ impl Policy {
     /// # }
     /// ```
     pub fn circuit_breaker(mut self, breaker: &CircuitBreaker) -> Self {
-        self.shared_mut().breaker = Some(breaker.clone());
+        self.edit(Parts::BREAKER).shared_mut().breaker = Some(breaker.clone());
         self
     }
 
@@ -219,7 +186,7 @@ impl Policy {
     /// Calls without a key use the [`circuit_breaker`](Self::circuit_breaker), or else share the
     /// breaker of the empty key.
     pub fn circuit_breakers(mut self, breakers: &CircuitBreakers<String>) -> Self {
-        self.shared_mut().breakers = Some(breakers.clone());
+        self.edit(Parts::BREAKERS).shared_mut().breakers = Some(breakers.clone());
         self
     }
 
@@ -227,13 +194,13 @@ impl Policy {
     /// one between policies. The manual says [how a policy uses its
     /// budget](crate::manual::guards#the-budget-of-a-policy).
     pub fn budget(mut self, budget: &RetryBudget) -> Self {
-        self.budget = Budget::Given(budget.clone());
+        self.edit(Parts::BUDGET).budget = Budget::Given(budget.clone());
         self
     }
 
     /// Switches the retry budget off, so that only the schedule and the total limit the retries.
     pub fn no_budget(mut self) -> Self {
-        self.budget = Budget::Off;
+        self.edit(Parts::BUDGET).budget = Budget::Off;
         self
     }
 
@@ -255,7 +222,7 @@ impl Policy {
     /// # }
     /// ```
     pub fn bulkhead(mut self, bulkhead: &Bulkhead) -> Self {
-        self.shared_mut().bulkhead = Some(bulkhead.clone());
+        self.edit(Parts::BULKHEAD).shared_mut().bulkhead = Some(bulkhead.clone());
         self
     }
 
@@ -273,7 +240,7 @@ impl Policy {
     /// # }
     /// ```
     pub fn rate_limit(mut self, limiter: &RateLimiter) -> Self {
-        self.shared_mut().rate_limiter = Some(limiter.clone());
+        self.edit(Parts::RATE_LIMIT).shared_mut().rate_limiter = Some(limiter.clone());
         self
     }
 
@@ -288,7 +255,7 @@ impl Policy {
         A: Future<Output = Result<P, Refusal>> + Send + 'static,
         P: Send + 'static,
     {
-        self.shared_mut().guards.push(Arc::new(guard));
+        self.edit(Parts::CODE).shared_mut().guards.push(Arc::new(guard));
         self
     }
 
@@ -310,7 +277,7 @@ impl Policy {
     /// # }
     /// ```
     pub fn propagate_deadline(mut self) -> Self {
-        self.propagates_deadline = true;
+        self.edit(Parts::PROPAGATION).propagates_deadline = true;
         self
     }
 
@@ -326,76 +293,48 @@ impl Policy {
         name: impl AsRef<str>,
         observer: impl Observer + Send + Sync + 'static,
     ) -> Self {
-        self.shared_mut().observers.push((name.as_ref().into(), Arc::new(observer)));
+        let observers = &mut self.edit(Parts::CODE).shared_mut().observers;
+        observers.push((name.as_ref().into(), Arc::new(observer)));
         self
     }
 
     /// The policy's breaker, to watch or reset it. [`settings`](Self::settings) has all the guards.
-    pub fn breaker(&self) -> Option<&CircuitBreaker> {
-        self.shared().breaker.as_ref()
+    pub fn breaker(&self) -> Option<CircuitBreaker> {
+        self.lineage.read(|plan| plan.shared().breaker.clone())
     }
 
-    pub(crate) fn shared(&self) -> &Shared {
-        static NONE: Shared = Shared {
-            breaker: None,
-            breakers: None,
-            bulkhead: None,
-            rate_limiter: None,
-            guards: Vec::new(),
-            observers: Vec::new(),
-        };
-        self.shared.as_deref().unwrap_or(&NONE)
+    pub(crate) fn of(plan: Plan) -> Self {
+        Self { lineage: Lineage::ready(plan) }
     }
 
-    pub(crate) fn shared_mut(&mut self) -> &mut Shared {
-        Arc::make_mut(self.shared.get_or_insert_default())
+    pub(crate) fn plan(&self) -> Plan {
+        self.lineage.read(Plan::clone)
     }
 
-    /// The longest that one attempt waits for the limits.
-    fn longest_queue_wait(&self) -> Duration {
-        let for_slot = self.shared().rate_limiter.as_ref().map(|it| it.settings().max_wait);
-        let for_permit = self.shared().bulkhead.as_ref().map(|it| it.settings().longest_wait());
-        let for_slot = for_slot.map_or(Duration::ZERO, |most| most.unwrap_or(Duration::MAX));
-        for_slot.saturating_add(for_permit.unwrap_or_default())
+    #[inline(never)]
+    pub(crate) fn terms(&self) -> Terms {
+        self.lineage.read(Plan::terms)
     }
 
-    #[inline]
-    pub(crate) fn is_one_attempt(&self) -> bool {
-        self.is_read && self.total.is_zero()
+    fn edit(&mut self, part: Parts) -> &mut Plan {
+        self.lineage.edit(part)
     }
-
-    /// A single attempt has its own limit if there is one, and the default total for all the rest.
-    #[inline]
-    fn deadline(&self) -> Duration {
-        match self.is_one_attempt() {
-            true => self.attempt_timeout.unwrap_or_default().saturating_add(DEFAULT_TOTAL),
-            false => self.total,
-        }
-    }
-
-    #[inline]
-    pub(crate) fn most_retries(&self) -> u32 {
-        if self.is_one_attempt() { 0 } else { self.retries }
-    }
-}
-
-fn as_limit(limit: Duration) -> Option<Duration> {
-    Some(limit).filter(|limit| !limit.is_zero() && *limit < Duration::MAX)
 }
 
 /// A total of 60 seconds.
 impl Default for Policy {
     fn default() -> Self {
-        Self { budget: Budget::Own(RetryBudget::of_a_policy().into()), ..Self::new(DEFAULT_TOTAL) }
+        Self::of(Plan::default())
     }
 }
 
 impl fmt::Debug for Policy {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let Shared { guards, observers, .. } = self.shared();
+        let plan = self.plan();
+        let Shared { guards, observers, .. } = plan.shared();
         f.debug_struct("Policy")
-            .field("settings", &self.settings())
-            .field("schedule", &self.schedule)
+            .field("settings", &plan.settings())
+            .field("schedule", &plan.schedule)
             .field("guards", &guards.len())
             .field("observers", &Vec::from_iter(observers.iter().map(|(name, _)| name)))
             .finish()

@@ -2,13 +2,13 @@
 
 use std::time::Duration;
 
-use super::Policy;
+use super::{Plan, Policy};
 use crate::breaker::{CircuitBreaker, CircuitBreakers};
 use crate::budget::RetryBudget;
 use crate::guard::{Bulkhead, RateLimiter};
 
 impl Policy {
-    /// The policy's settings and guards, to monitor one that came from a file, for example.
+    /// The policy's present settings and guards, to monitor one that came from a file, for example.
     ///
     /// ```
     /// let policy = persevere::Policy::default().bulkhead(&persevere::Bulkhead::new(8));
@@ -18,7 +18,13 @@ impl Policy {
     /// assert_eq!(settings.bulkhead.map(|bulkhead| bulkhead.limit()), Some(8));
     /// assert_eq!(settings.budget.map(|budget| budget.remaining()), Some(100));
     /// ```
-    pub fn settings(&self) -> Settings<'_> {
+    pub fn settings(&self) -> Settings {
+        self.lineage.read(Plan::settings)
+    }
+}
+
+impl Plan {
+    pub(super) fn settings(&self) -> Settings {
         let shared = self.shared();
         Settings {
             total: Some(self.deadline()).filter(|&total| total < Duration::MAX),
@@ -26,20 +32,20 @@ impl Policy {
             idle_timeout: self.idle_timeout,
             retries: Some(self.most_retries()).filter(|&retries| retries < u32::MAX),
             propagates_deadline: self.propagates_deadline,
-            breaker: shared.breaker.as_ref(),
-            breakers: shared.breakers.as_ref(),
-            budget: self.budget.get(),
-            bulkhead: shared.bulkhead.as_ref(),
-            rate_limiter: shared.rate_limiter.as_ref(),
+            breaker: shared.breaker.clone(),
+            breakers: shared.breakers.clone(),
+            budget: self.budget.get().cloned(),
+            bulkhead: shared.bulkhead.clone(),
+            rate_limiter: shared.rate_limiter.clone(),
         }
     }
 }
 
 /// The settings and guards of a [`Policy`], from [`Policy::settings`]. `None` is no limit, or no
 /// such guard. [`Policy::explain`] gives the waits.
-#[derive(Debug, Clone, Copy)]
+#[derive(Debug, Clone)]
 #[non_exhaustive]
-pub struct Settings<'a> {
+pub struct Settings {
     /// The longest that a call, or a stream's outage, may take.
     pub total: Option<Duration>,
     /// The longest that an attempt, or a stream's connecting, may take.
@@ -51,20 +57,20 @@ pub struct Settings<'a> {
     /// Whether each attempt's deadline bounds the chains inside it.
     pub propagates_deadline: bool,
     /// The circuit breaker.
-    pub breaker: Option<&'a CircuitBreaker>,
+    pub breaker: Option<CircuitBreaker>,
     /// The circuit breakers by [key](crate::Chain::key).
-    pub breakers: Option<&'a CircuitBreakers<String>>,
+    pub breakers: Option<CircuitBreakers<String>>,
     /// The retry budget of the calls that have no key.
-    pub budget: Option<&'a RetryBudget>,
+    pub budget: Option<RetryBudget>,
     /// The bulkhead.
-    pub bulkhead: Option<&'a Bulkhead>,
+    pub bulkhead: Option<Bulkhead>,
     /// The rate limiter.
-    pub rate_limiter: Option<&'a RateLimiter>,
+    pub rate_limiter: Option<RateLimiter>,
 }
 
-impl Settings<'_> {
+impl Settings {
     /// The retry budget of the calls that have this [key](crate::Chain::key).
     pub fn budget_for(&self, key: &str) -> Option<RetryBudget> {
-        self.budget.map(|budget| budget.for_key(key))
+        self.budget.as_ref().map(|budget| budget.for_key(key))
     }
 }

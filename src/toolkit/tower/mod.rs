@@ -193,11 +193,14 @@ where
     #[inline]
     fn call(&mut self, request: Request) -> Self::Future {
         let PolicyLayer { policy, copy, filter, classifier, key } = &mut self.layer;
-        let spare = if policy.most_retries() > 0 { copy(&request) } else { None };
-        let retries = if spare.is_some() { policy.most_retries() } else { 0 };
+        let mut terms = policy.terms();
+        let spare = if terms.retries > 0 { copy(&request) } else { None };
+        if spare.is_none() {
+            terms.forgo_retries();
+        }
         let key = key.of(&request);
         let source = Dispatch::new(self.inner.clone(), request, spare, copy.clone());
-        let mut call = Layers::wrap(policy, retries, source, filter.per_call(), classifier.clone());
+        let mut call = Layers::wrap(terms, source, filter.per_call(), classifier.clone());
         if let Some(key) = key {
             call.op.inner.inner.layer.set_key(&key);
         }

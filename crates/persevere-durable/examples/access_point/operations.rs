@@ -65,7 +65,7 @@ async fn list_breakers(State(gateway): State<Arc<Gateway>>) -> Json<Vec<Value>> 
     Json(describe.collect())
 }
 
-/// The breaker starts anew, with the settings that the configuration file has now.
+/// The breaker starts anew, and all take the settings that the configuration file has now.
 async fn reset_breaker(
     State(gateway): State<Arc<Gateway>>,
     Path(key): Path<String>,

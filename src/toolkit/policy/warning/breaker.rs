@@ -2,18 +2,18 @@
 
 use std::time::Duration;
 
-use super::{Forecast, Policy, TICK, Warning, has_empty_budget};
+use super::{Forecast, Plan, TICK, Warning, has_empty_budget};
 use crate::base::millis_rounded_up;
-use crate::breaker::{CircuitBreakerBuilder, CircuitBreakers, trip::Rule};
+use crate::breaker::{CircuitBreaker, CircuitBreakerBuilder, CircuitBreakers, trip::Rule};
 
-pub(super) fn all(policy: &Policy, forecast: &Forecast) -> Vec<Warning> {
-    let shared = policy.shared();
-    let own = shared.breaker.iter().map(|breaker| breaker.settings().clone());
+pub(super) fn all(plan: &Plan, forecast: &Forecast) -> Vec<Warning> {
+    let shared = plan.shared();
+    let own = shared.breaker.iter().map(CircuitBreaker::settings);
     let all = own.chain(shared.breakers.iter().map(CircuitBreakers::settings));
-    all.flat_map(|settings| about(&settings, policy, forecast)).collect()
+    all.flat_map(|settings| about(&settings, plan, forecast)).collect()
 }
 
-fn about(settings: &CircuitBreakerBuilder, policy: &Policy, forecast: &Forecast) -> Vec<Warning> {
+fn about(settings: &CircuitBreakerBuilder, plan: &Plan, forecast: &Forecast) -> Vec<Warning> {
     // The fewest failures that open a breaker that has seen nothing else, and the time they have.
     let (failures, period) = match settings.trip.0 {
         Rule::Consecutive { failures } | Rule::InLast { failures, .. } => (failures, Duration::MAX),
@@ -26,11 +26,11 @@ fn about(settings: &CircuitBreakerBuilder, policy: &Policy, forecast: &Forecast)
         warnings.push(Warning::BreakerNeverOpens { period });
     } else if settings.open_for < TICK {
         warnings.push(Warning::BreakerNeverStaysOpen {});
-    } else if retries_can_fail(policy, forecast, failures, period) {
+    } else if retries_can_fail(plan, forecast, failures, period) {
         warnings.push(Warning::OneCallOpensBreaker { failures });
     }
     if let Some(slow_after) = settings.slow_after.filter(|&time| time < Duration::MAX)
-        && let limit = policy.attempt_timeout.unwrap_or(Duration::MAX).min(policy.deadline())
+        && let limit = plan.attempt_timeout.unwrap_or(Duration::MAX).min(plan.deadline())
         && slow_after >= limit
     {
         warnings.push(Warning::SlowAfterNotBelowLimit { slow_after, limit });
@@ -39,8 +39,8 @@ fn about(settings: &CircuitBreakerBuilder, policy: &Policy, forecast: &Forecast)
 }
 
 /// Whether one call retries, and can fail `failures` times less than `period` apart.
-fn retries_can_fail(policy: &Policy, forecast: &Forecast, failures: u32, period: Duration) -> bool {
-    let waits = forecast.waits.iter().take(affordable_retries(policy) as usize);
+fn retries_can_fail(plan: &Plan, forecast: &Forecast, failures: u32, period: Duration) -> bool {
+    let waits = forecast.waits.iter().take(affordable_retries(plan) as usize);
     let mut starts = vec![0];
     starts.extend(waits.scan(0, |millis, wait| {
         *millis += millis_rounded_up(*wait.start());
@@ -52,12 +52,12 @@ fn retries_can_fail(policy: &Policy, forecast: &Forecast, failures: u32, period:
 }
 
 /// The most retries that the budget can give one call.
-fn affordable_retries(policy: &Policy) -> u32 {
-    match policy.budget.given().map(|budget| budget.settings()) {
-        _ if has_empty_budget(policy) => 0,
+fn affordable_retries(plan: &Plan) -> u32 {
+    match plan.budget.given().map(|budget| budget.settings()) {
+        _ if has_empty_budget(plan) => 0,
         // Other calls earn it nothing, and no retry is forgotten before the call ends.
-        Some(budget) if budget.percent == 0 && policy.total <= budget.window / 20 * 19 => {
-            budget.clone().build().remaining()
+        Some(budget) if budget.percent == 0 && plan.total <= budget.window / 20 * 19 => {
+            budget.build().remaining()
         }
         _ => u32::MAX,
     }

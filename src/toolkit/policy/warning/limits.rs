@@ -2,15 +2,15 @@
 
 use std::time::Duration;
 
-use super::{Forecast, Policy, Warning};
+use super::{Forecast, Plan, Warning};
 
-pub(super) fn all(policy: &Policy, forecast: &Forecast) -> Vec<Warning> {
-    let Some(total) = Some(policy.deadline()).filter(|&total| total < Duration::MAX) else {
-        let is_unbounded = policy.longest_queue_wait() == Duration::MAX;
+pub(super) fn all(plan: &Plan, forecast: &Forecast) -> Vec<Warning> {
+    let Some(total) = Some(plan.deadline()).filter(|&total| total < Duration::MAX) else {
+        let is_unbounded = plan.longest_queue_wait() == Duration::MAX;
         return Vec::from_iter(is_unbounded.then_some(Warning::UnboundedQueueWait {}));
     };
-    let bulkhead = policy.shared().bulkhead.as_ref().map(|it| it.settings());
-    let rate = policy.shared().rate_limiter.as_ref().map(|it| it.settings());
+    let bulkhead = plan.shared().bulkhead.as_ref().map(|it| it.settings());
+    let rate = plan.shared().rate_limiter.as_ref().map(|it| it.settings());
     let max_waits = [
         bulkhead.filter(|it| it.max_queue > 0).and_then(|it| it.max_wait),
         rate.and_then(|it| it.max_wait),

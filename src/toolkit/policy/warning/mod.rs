@@ -5,7 +5,7 @@ mod schedule;
 use std::{fmt, time::Duration};
 
 use super::{
-    Policy, Pretty,
+    Plan, Pretty,
     forecast::{End, Forecast},
 };
 use crate::base::Span;
@@ -13,7 +13,7 @@ use crate::base::Span;
 /// The resolution of the timer. A setting that is shorter is as good as zero.
 const TICK: Duration = Span::TIMER_TICK.duration();
 
-/// Settings of a [`Policy`] that conflict. It displays as one sentence.
+/// Settings of a [`Policy`](super::Policy) that conflict. It displays as one sentence.
 ///
 /// ```
 /// # use std::time::Duration;
@@ -50,7 +50,7 @@ pub enum Warning {
         /// The most that can happen.
         possible: u32,
     },
-    /// The schedule ends before the policy's own [`retries`](Policy::retries) are made.
+    /// The schedule ends before the policy's own [`retries`](super::Policy::retries) are made.
     #[non_exhaustive]
     ScheduleEndsEarly {
         /// The number that is named.
@@ -128,50 +128,51 @@ pub enum Warning {
 }
 
 impl Warning {
-    pub(super) fn all(policy: &Policy, forecast: &Forecast) -> Vec<Self> {
-        let &Policy { total, retries, .. } = policy;
-        if policy.deadline().is_zero() {
+    pub(super) fn all(plan: &Plan, forecast: &Forecast) -> Vec<Self> {
+        let &Plan { total, retries, .. } = plan;
+        if plan.deadline().is_zero() {
             return vec![Self::NothingRuns {}];
         }
         let mut warnings = Vec::new();
-        if let Some(limit) = policy.attempt_timeout
-            && limit >= policy.deadline()
+        if let Some(limit) = plan.attempt_timeout
+            && limit >= plan.deadline()
         {
             warnings.push(Self::AttemptTimeoutNotBelowTotal { limit, total });
         }
         if retries > 0 {
-            warnings.extend(Self::about_retries(policy, forecast));
-            warnings.extend(schedule::about_waits(policy, forecast));
-            warnings.extend(has_empty_budget(policy).then_some(Self::EmptyBudget {}));
+            warnings.extend(Self::about_retries(plan, forecast));
+            warnings.extend(schedule::about_waits(plan, forecast));
+            warnings.extend(has_empty_budget(plan).then_some(Self::EmptyBudget {}));
         }
-        warnings.extend(breaker::all(policy, forecast));
-        warnings.extend(limits::all(policy, forecast));
+        warnings.extend(breaker::all(plan, forecast));
+        warnings.extend(limits::all(plan, forecast));
         warnings
     }
 
     /// The warnings that show in the first thousand retries or so. A whole forecast can take too
     /// long for something that is done unasked.
     #[cfg(all(feature = "serde", feature = "tracing"))]
-    pub(crate) fn of_first_retries(policy: &Policy) -> Vec<Self> {
+    pub(crate) fn of_first_retries(plan: &Plan) -> Vec<Self> {
         const RETRIES: u32 = 1024;
-        let mut forecast = Forecast::of(&policy.clone().retries(policy.retries.min(RETRIES)));
-        if policy.retries > RETRIES {
+        let mut forecast =
+            Forecast::of(&Plan { retries: plan.retries.min(RETRIES), ..plan.clone() });
+        if plan.retries > RETRIES {
             if forecast.waits.len() < RETRIES as usize {
                 // It is short, but took the added limit for the number of retries that is named.
-                forecast = Forecast::of(policy);
+                forecast = Forecast::of(plan);
             } else {
                 forecast.end = End::TooManyToCount;
             }
         }
-        Self::all(policy, &forecast)
+        Self::all(plan, &forecast)
     }
 
-    fn about_retries(policy: &Policy, forecast: &Forecast) -> Option<Self> {
-        let &Policy { total, retries, .. } = policy;
+    fn about_retries(plan: &Plan, forecast: &Forecast) -> Option<Self> {
+        let &Plan { total, retries, .. } = plan;
         let is_counted = retries < u32::MAX;
         match (forecast.end, forecast.waits.len() as u32) {
-            _ if policy.is_one_attempt() => {
-                (is_counted || policy.schedule.is_some() || policy.budget.given().is_some())
+            _ if plan.is_one_attempt() => {
+                (is_counted || plan.schedule.is_some() || plan.budget.given().is_some())
                     .then_some(Self::ZeroTotalNeverRetries {})
             }
             (End::Total { next_wait: wait, .. }, 0) => Some(Self::NoRetryFits { wait, total }),
@@ -181,13 +182,13 @@ impl Warning {
             (End::ScheduleSpent, possible) if is_counted && retries > possible => {
                 Some(Self::ScheduleEndsEarly { planned: retries, possible })
             }
-            (end, possible) => schedule::about_retries(policy, end, possible),
+            (end, possible) => schedule::about_retries(plan, end, possible),
         }
     }
 }
 
-fn has_empty_budget(policy: &Policy) -> bool {
-    policy.budget.given().map(|budget| budget.settings()).is_some_and(|budget| {
+fn has_empty_budget(plan: &Plan) -> bool {
+    plan.budget.given().map(|budget| budget.settings()).is_some_and(|budget| {
         budget.window.is_zero() || (budget.percent, budget.floor_per_second) == (0, 0)
     })
 }

@@ -5,7 +5,7 @@
 
 use std::time::Duration;
 
-use super::{End, Forecast, Policy, TICK, Warning};
+use super::{End, Forecast, Plan, TICK, Warning};
 #[cfg(feature = "serde")]
 use crate::schedule::configured::{ScheduleConfig, Shape};
 use crate::schedule::{Backoff, Delays, JitterBound, Schedule, Step, immediate};
@@ -16,9 +16,9 @@ const MOST_INSTANT_RETRIES: usize = 32;
 const NANOSECOND: Duration = Duration::from_nanos(1);
 
 /// Whether the schedule's own limits leave it fewer retries than it names, or none.
-pub(super) fn about_retries(policy: &Policy, end: End, possible: u32) -> Option<Warning> {
-    let written = Written::of(policy).unwrap_or(Written::UNKNOWN);
-    let planned = written.retries.min(policy.retries);
+pub(super) fn about_retries(plan: &Plan, end: End, possible: u32) -> Option<Warning> {
+    let written = Written::of(plan).unwrap_or(Written::UNKNOWN);
+    let planned = written.retries.min(plan.retries);
     let is_spent = end == End::ScheduleSpent;
     if planned > 0 && (written.has_no_time || (is_spent && possible == 0)) {
         return Some(Warning::ScheduleNeverRetries {});
@@ -28,13 +28,13 @@ pub(super) fn about_retries(policy: &Policy, end: End, possible: u32) -> Option<
 }
 
 /// The likeliest cause of waits that are too short, if they are.
-pub(super) fn about_waits(policy: &Policy, forecast: &Forecast) -> Option<Warning> {
+pub(super) fn about_waits(plan: &Plan, forecast: &Forecast) -> Option<Warning> {
     let waits = &forecast.waits;
     let first = waits.first()?;
-    if let Some(max_delay) = Written::of(policy).and_then(|written| written.overriding_cap) {
+    if let Some(max_delay) = Written::of(plan).and_then(|written| written.overriding_cap) {
         return Some(Warning::MaxDelayTooShort { max_delay });
     }
-    let curve = curve_of(policy).map(|backoff| backoff.shape);
+    let curve = curve_of(plan).map(|backoff| backoff.shape);
     // The second is far off, because a factor just below 1 is lost in rounding at first.
     let has_low_factor = curve.is_some_and(|it| it.delay(&step(1000)) < it.delay(&step(1)));
     // One step down is a long first wait and then polling, which is a common choice too.
@@ -57,8 +57,8 @@ fn step(retry: u32) -> Step {
 }
 
 /// The policy's schedule, if it is a built-in shape other than a list.
-fn curve_of(policy: &Policy) -> Option<Backoff> {
-    let schedule = policy.schedule.as_ref()?;
+fn curve_of(plan: &Plan) -> Option<Backoff> {
+    let schedule = plan.schedule.as_ref()?;
     #[cfg(feature = "serde")]
     if let Some(ScheduleConfig(backoff)) = schedule.downcast()
         && let Shape::Curve(curve) = backoff.shape
@@ -80,8 +80,8 @@ struct Written {
 impl Written {
     const UNKNOWN: Self = Self { retries: u32::MAX, has_no_time: false, overriding_cap: None };
 
-    fn of(policy: &Policy) -> Option<Self> {
-        let schedule = policy.schedule.as_ref()?;
+    fn of(plan: &Plan) -> Option<Self> {
+        let schedule = plan.schedule.as_ref()?;
         #[cfg(feature = "serde")]
         if let Some(ScheduleConfig(backoff)) = schedule.downcast() {
             return Some(Self::in_backoff(backoff));

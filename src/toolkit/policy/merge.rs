@@ -1,0 +1,153 @@
+//! Making one plan of two: what a reload leaves, and what a changed clone sees of it.
+
+use std::sync::Arc;
+
+use super::{Budget, Parts, Plan, Shared};
+use crate::breaker::{CircuitBreaker, CircuitBreakers};
+use crate::guard::{Bulkhead, RateLimiter};
+
+/// A guard that takes new settings and keeps its state.
+trait Reloadable: Clone {
+    fn take_settings(&mut self, from: &Self);
+
+    /// Another guard with the same settings.
+    fn build_again(&self) -> Self;
+}
+
+impl Reloadable for CircuitBreaker {
+    fn take_settings(&mut self, from: &Self) {
+        self.set_settings(from.settings());
+    }
+
+    fn build_again(&self) -> Self {
+        self.settings().build()
+    }
+}
+
+impl Reloadable for CircuitBreakers<String> {
+    fn take_settings(&mut self, from: &Self) {
+        // Its listeners stay, for the keys to come too.
+        let mut settings = self.settings();
+        settings.copy_rules(&from.settings());
+        self.set_settings(settings);
+    }
+
+    fn build_again(&self) -> Self {
+        Self::new(self.settings())
+    }
+}
+
+impl Reloadable for Bulkhead {
+    fn take_settings(&mut self, from: &Self) {
+        if self.settings() != from.settings() {
+            *self = from.build_again();
+        }
+    }
+
+    fn build_again(&self) -> Self {
+        self.settings().clone().build()
+    }
+}
+
+impl Reloadable for RateLimiter {
+    fn take_settings(&mut self, from: &Self) {
+        if self.settings() != from.settings() {
+            *self = from.build_again();
+        }
+    }
+
+    fn build_again(&self) -> Self {
+        self.settings().clone().build()
+    }
+}
+
+/// What is taken of another plan's guards.
+#[derive(Clone, Copy)]
+enum Take {
+    Handles,
+    /// `read` has the parts that the other plan has read from text.
+    Settings {
+        read: Parts,
+    },
+}
+
+impl Take {
+    fn guard<G: Reloadable>(self, part: Parts, ours: &mut Option<G>, theirs: &Option<G>) {
+        match (self, &mut *ours, theirs) {
+            (Self::Settings { .. }, Some(ours), Some(theirs)) => ours.take_settings(theirs),
+            // Were it shared, the next reload would change the settings that it has come from.
+            (Self::Settings { read }, None, Some(theirs)) if read.has(part) => {
+                *ours = Some(theirs.build_again());
+            }
+            _ => ours.clone_from(theirs),
+        }
+    }
+}
+
+impl Shared {
+    /// These guards and observers, but for the `parts` that are taken from `other`.
+    fn taking(&self, other: &Self, parts: Parts, take: Take) -> Option<Arc<Self>> {
+        let mut next = self.clone();
+        macro_rules! take {
+            ($($field:ident: $part:ident),*) => {$(
+                if parts.has(Parts::$part) {
+                    take.guard(Parts::$part, &mut next.$field, &other.$field);
+                }
+            )*};
+        }
+        take!(breaker: BREAKER, breakers: BREAKERS, bulkhead: BULKHEAD, rate_limiter: RATE_LIMIT);
+        (!next.is_empty()).then(|| Arc::new(next))
+    }
+}
+
+impl Plan {
+    /// What takes this plan's place in a reload. The guards that stay have their new settings at once.
+    pub(super) fn reloaded(&self, new: &Self) -> Self {
+        // What code has changed in settings that were read, it would change again at the next start.
+        let kept = if self.read == Parts::NONE { Parts::NONE } else { new.read - self.read };
+        let take = Take::Settings { read: new.read };
+        let shared = self.shared().taking(new.shared(), Parts::ALL - kept, take);
+        let budget = match kept.has(Parts::BUDGET) {
+            true => self.budget.clone(),
+            false => self.budget.reloaded(&new.budget, new.read.has(Parts::BUDGET)),
+        };
+        self.with_values_of(new, kept, budget, shared)
+    }
+
+    /// The guards of `origin`, but for those that were `changed` here, beside this plan's observers.
+    pub(super) fn guards_following(&self, origin: &Self, changed: Parts) -> Option<Arc<Shared>> {
+        self.shared().taking(origin.shared(), Parts::ALL - changed, Take::Handles)
+    }
+
+    /// The settings of `origin`, but for those that were `changed` here. It allocates nothing.
+    pub(super) fn following(
+        &self,
+        origin: &Self,
+        changed: Parts,
+        shared: Option<Arc<Shared>>,
+    ) -> Self {
+        let budget = if changed.has(Parts::BUDGET) { &self.budget } else { &origin.budget };
+        self.with_values_of(origin, changed, budget.clone(), shared)
+    }
+
+    fn with_values_of(
+        &self,
+        other: &Self,
+        kept: Parts,
+        budget: Budget,
+        shared: Option<Arc<Shared>>,
+    ) -> Self {
+        let source = |part| if kept.has(part) { self } else { other };
+        Self {
+            total: source(Parts::TOTAL).total,
+            attempt_timeout: source(Parts::ATTEMPT_TIMEOUT).attempt_timeout,
+            idle_timeout: source(Parts::IDLE_TIMEOUT).idle_timeout,
+            schedule: source(Parts::SCHEDULE).schedule.clone(),
+            retries: source(Parts::RETRIES).retries,
+            propagates_deadline: source(Parts::PROPAGATION).propagates_deadline,
+            budget,
+            shared,
+            read: other.read - kept,
+        }
+    }
+}

@@ -1,0 +1,162 @@
+//! A policy's settings at one moment.
+
+use std::sync::{Arc, OnceLock};
+use std::time::Duration;
+
+use super::custom::AnyGuard;
+use super::waits::AnySchedule;
+use super::{Budget, Parts};
+use crate::base::Span;
+use crate::breaker::{CircuitBreaker, CircuitBreakers};
+use crate::budget::RetryBudget;
+use crate::guard::{Bulkhead, RateLimiter};
+use crate::observe::Observer;
+
+const DEFAULT_TOTAL: Duration = Duration::from_secs(60);
+
+#[derive(Clone)]
+pub(crate) struct Plan {
+    pub(crate) total: Duration,
+    pub(crate) attempt_timeout: Option<Duration>,
+    pub(crate) idle_timeout: Option<Duration>,
+    pub(crate) schedule: Option<Arc<dyn AnySchedule>>,
+    pub(crate) retries: u32,
+    pub(crate) budget: Budget,
+    pub(crate) propagates_deadline: bool,
+    pub(super) shared: Option<Arc<Shared>>,
+    /// The parts that were read from text, and not set in code.
+    pub(crate) read: Parts,
+}
+
+/// The guards and observers. Most policies have none, and their calls then keep no state for them.
+#[derive(Clone, Default)]
+pub(crate) struct Shared {
+    pub(crate) breaker: Option<CircuitBreaker>,
+    pub(crate) breakers: Option<CircuitBreakers<String>>,
+    pub(crate) bulkhead: Option<Bulkhead>,
+    pub(crate) rate_limiter: Option<RateLimiter>,
+    pub(super) guards: Vec<Arc<dyn AnyGuard>>,
+    pub(super) observers: Vec<(Box<str>, Arc<dyn Observer + Send + Sync>)>,
+}
+
+impl Shared {
+    pub(super) fn breaker_for(&self, key: &str) -> Option<CircuitBreaker> {
+        match &self.breakers {
+            Some(breakers) if !key.is_empty() || self.breaker.is_none() => Some(breakers.get(key)),
+            _ => self.breaker.clone(),
+        }
+    }
+
+    pub(super) fn is_empty(&self) -> bool {
+        matches!(self, Self {
+            breaker: None,
+            breakers: None,
+            bulkhead: None,
+            rate_limiter: None,
+            guards,
+            observers,
+        } if guards.is_empty() && observers.is_empty())
+    }
+}
+
+/// What a call takes from its policy as it is made, and keeps to its end.
+pub(crate) struct Terms {
+    pub(super) total: Span,
+    pub(super) attempt: Span,
+    pub(super) idle: Span,
+    pub(crate) retries: u32,
+    pub(super) schedule: Option<Arc<dyn AnySchedule>>,
+    pub(super) budget: Option<RetryBudget>,
+    pub(super) propagates_deadline: bool,
+    pub(super) shared: Option<Arc<Shared>>,
+}
+
+impl Terms {
+    /// For a request that cannot be sent twice.
+    #[cfg(feature = "tower")]
+    pub(crate) fn forgo_retries(&mut self) {
+        self.retries = 0;
+        self.budget.take_if(|budget| budget.is_own());
+    }
+}
+
+impl Plan {
+    pub(super) const fn new(total: Duration) -> Self {
+        Self {
+            total,
+            attempt_timeout: None,
+            idle_timeout: None,
+            schedule: None,
+            retries: u32::MAX,
+            budget: Budget::Own(OnceLock::new()),
+            propagates_deadline: false,
+            shared: None,
+            read: Parts::NONE,
+        }
+    }
+
+    #[inline(always)]
+    pub(super) fn terms(&self) -> Terms {
+        let retries = self.most_retries();
+        // A call that cannot retry has no part in the policy's own budget.
+        let budget = if retries > 0 { self.budget.get() } else { self.budget.given() };
+        Terms {
+            budget: budget.cloned(),
+            total: Span::of(self.deadline()),
+            attempt: Span::limit(self.attempt_timeout),
+            idle: Span::limit(self.idle_timeout),
+            retries,
+            schedule: self.schedule.clone(),
+            propagates_deadline: self.propagates_deadline,
+            shared: self.shared.clone(),
+        }
+    }
+
+    pub(crate) fn shared(&self) -> &Shared {
+        static NONE: OnceLock<Shared> = OnceLock::new();
+        self.shared.as_deref().unwrap_or_else(|| NONE.get_or_init(Shared::default))
+    }
+
+    pub(crate) fn shared_mut(&mut self) -> &mut Shared {
+        Arc::make_mut(self.shared.get_or_insert_default())
+    }
+
+    /// The longest that one attempt waits for the limits.
+    pub(super) fn longest_queue_wait(&self) -> Duration {
+        let for_slot = self.shared().rate_limiter.as_ref().map(|it| it.settings().max_wait);
+        let for_permit = self.shared().bulkhead.as_ref().map(|it| it.settings().longest_wait());
+        let for_slot = for_slot.map_or(Duration::ZERO, |most| most.unwrap_or(Duration::MAX));
+        for_slot.saturating_add(for_permit.unwrap_or_default())
+    }
+
+    /// That is what a total of zero means in a file.
+    #[inline]
+    pub(crate) fn is_one_attempt(&self) -> bool {
+        self.read.has(Parts::TOTAL) && self.total.is_zero()
+    }
+
+    /// A single attempt has its own limit if there is one, and the default total for all the rest.
+    #[inline]
+    pub(super) fn deadline(&self) -> Duration {
+        match self.is_one_attempt() {
+            true => self.attempt_timeout.unwrap_or_default().saturating_add(DEFAULT_TOTAL),
+            false => self.total,
+        }
+    }
+
+    #[inline]
+    pub(super) fn most_retries(&self) -> u32 {
+        if self.is_one_attempt() { 0 } else { self.retries }
+    }
+}
+
+impl Default for Plan {
+    fn default() -> Self {
+        Self { budget: Budget::Own(RetryBudget::of_a_policy().into()), ..Self::new(DEFAULT_TOTAL) }
+    }
+}
+
+/// Zero and `Duration::MAX` mean no limit.
+pub(crate) fn as_limit(limit: Duration) -> Option<Duration> {
+    Some(limit).filter(|limit| !limit.is_zero() && *limit < Duration::MAX)
+}

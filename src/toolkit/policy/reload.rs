@@ -1,0 +1,43 @@
+//! New settings for a running policy.
+
+use super::Policy;
+
+impl Policy {
+    /// Gives this policy and all its clones the settings of `new`, wherever they are held.
+    ///
+    /// ```
+    /// # use std::time::Duration;
+    /// # fn secs(n: u64) -> Duration { Duration::from_secs(n) }
+    /// use persevere::Policy;
+    ///
+    /// let policy = Policy::new(secs(10)).retries(5);
+    /// let (reads, writes) = (policy.clone(), policy.clone().no_retry());
+    ///
+    /// policy.reload(Policy::new(secs(2)).retries(3));
+    /// assert_eq!((reads.settings().total, reads.settings().retries), (Some(secs(2)), Some(3)));
+    /// assert_eq!((writes.settings().total, writes.settings().retries), (Some(secs(2)), Some(0)));
+    /// ```
+    ///
+    /// | Part | After the reload |
+    /// |---|---|
+    /// | Timeouts, schedule, retries and propagation | Those of `new`, with the default for any that it does not set |
+    /// | A guard or budget that both have | It takes the new settings and keeps its name, its listeners and its state: open circuits, permits that are out, a spent quota, the budget's debt. If you share it with other policies or chains, it changes for them too. |
+    /// | A guard that only `new` has | It is added. |
+    /// | A guard that `new` does not have | It is removed. |
+    /// | Observers and [guards of your own](Self::guard) | They stay. Those of `new` are not used. |
+    /// | Calls and streams that were made before | They keep their timeouts, schedule and set of guards to their end. |
+    ///
+    /// # Changes in code
+    ///
+    /// A clone that you have changed with a builder method, like `writes` above, keeps that change
+    /// and follows its original in all else. If you reload such a clone, its original keeps its own
+    /// settings, and the clone stops following it.
+    ///
+    /// What you have changed in a policy that was read from text stays when `new` is read from text
+    /// too, as it would after a restart. So `text.parse::<Policy>()?.no_retry()` never retries,
+    /// whatever a later text says.
+    #[doc(alias("set_settings", "update", "reconfigure", "EnableReloads"))]
+    pub fn reload(&self, new: Policy) {
+        self.lineage.reload(&new.plan());
+    }
+}
