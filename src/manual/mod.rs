@@ -31,6 +31,7 @@ pages! {
     performance: "performance.md", doctest;
     reactor: "reactor.md", doctest;
     recipes: "recipes.md", doctest;
+    simulation: "simulation.md", doctest;
     streams: "streams.md", doctest;
     telemetry: "telemetry.md", any();
     testing: "testing.md", doctest;

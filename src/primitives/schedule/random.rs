@@ -12,7 +12,7 @@ const GAMMA: u64 = 0x9e37_79b9_7f4a_7c15;
 
 /// The `index`th number of the sequence that `seed` starts.
 #[inline]
-pub(super) const fn nth(seed: u64, index: u64) -> u64 {
+pub(crate) const fn nth(seed: u64, index: u64) -> u64 {
     let mut bits = seed.wrapping_add(index.wrapping_mul(GAMMA));
     bits = (bits ^ (bits >> 30)).wrapping_mul(0xbf58_476d_1ce4_e5b9);
     bits = (bits ^ (bits >> 27)).wrapping_mul(0x94d0_49bb_1331_11eb);

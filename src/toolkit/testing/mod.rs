@@ -5,6 +5,7 @@
 //! | Stand in for the operation, and see when it was started and dropped | [`Script`] |
 //! | Check the results and times of one run | [`Verifier`] |
 //! | Check a bound against every order of answers | [`Explorer`] |
+//! | See whether a service recovers under a crowd of calls | [`simulation`] |
 //! | Make jitter repeat | [`seed`] |
 //! | Test a filter without a chain | [`ErrorBuilder`] |
 //! | Draw a run | [`Timeline`] |
@@ -19,6 +20,7 @@ mod explore;
 mod hold;
 mod jitter;
 mod script;
+pub mod simulation;
 mod timeline;
 mod verifier;
 mod watchdog;

@@ -7,14 +7,14 @@ use crate::base::{push_escaped, shortened};
 const MAX_TEXT: usize = 200;
 
 /// One short line that is safe in a terminal and in XML.
-pub(super) fn plain(text: impl Display) -> String {
+pub(crate) fn plain(text: impl Display) -> String {
     let mut line = String::new();
     shortened(&text.to_string(), MAX_TEXT).chars().for_each(|it| push_escaped(&mut line, it));
     line
 }
 
 /// To the millisecond, which is all that the timer knows.
-pub(super) fn time(time: Duration) -> String {
+pub(crate) fn time(time: Duration) -> String {
     const MINUTE: u128 = 60_000;
     const HOUR: u128 = 60 * MINUTE;
     match time.as_millis() {

@@ -1,9 +1,9 @@
 //! A picture of what a run did.
 
-mod axis;
-mod format;
+pub(super) mod axis;
+pub(super) mod format;
 mod row;
-mod shapes;
+pub(super) mod shapes;
 mod svg;
 mod text;
 mod track;

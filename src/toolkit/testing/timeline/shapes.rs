@@ -12,12 +12,12 @@ fn letter_width(letter: char) -> f64 {
     }
 }
 
-pub(super) fn width(text: &str) -> f64 {
+pub(crate) fn width(text: &str) -> f64 {
     text.chars().map(letter_width).sum()
 }
 
 /// As much of `text` as has room, and `…` if that is not all.
-pub(super) fn fitted(text: &str, room: f64) -> String {
+pub(crate) fn fitted(text: &str, room: f64) -> String {
     if width(text) <= room {
         return text.to_owned();
     }
@@ -30,14 +30,14 @@ pub(super) fn fitted(text: &str, room: f64) -> String {
 }
 
 /// Shapes and text are placed by the height of their middle.
-pub(super) struct Shapes<'a, 'f> {
-    pub(super) f: &'a mut fmt::Formatter<'f>,
+pub(crate) struct Shapes<'a, 'f> {
+    pub(crate) f: &'a mut fmt::Formatter<'f>,
     /// The classes drawn so far, for the legend.
-    pub(super) used: Vec<&'static str>,
+    pub(crate) used: Vec<&'static str>,
 }
 
 impl Shapes<'_, '_> {
-    pub(super) fn rect(
+    pub(crate) fn rect(
         &mut self,
         class: &'static str,
         (from, to): (f64, f64),
@@ -54,7 +54,7 @@ impl Shapes<'_, '_> {
     }
 
     /// Down, then across.
-    pub(super) fn line(
+    pub(crate) fn line(
         &mut self,
         class: &'static str,
         (x1, y1): (f64, f64),
@@ -64,19 +64,19 @@ impl Shapes<'_, '_> {
         writeln!(self.f, r#"<path class="{class}" d="M{x1:.1} {y1}V{y2}H{x2:.1}"/>"#)
     }
 
-    pub(super) fn dot(&mut self, x: f64, y: f64) -> fmt::Result {
+    pub(crate) fn dot(&mut self, x: f64, y: f64) -> fmt::Result {
         self.used.push("item");
         writeln!(self.f, r#"<circle class="item" cx="{x:.1}" cy="{y}" r="3"/>"#)
     }
 
-    pub(super) fn text(&mut self, class: &str, x: f64, y: f64, text: &str) -> fmt::Result {
+    pub(crate) fn text(&mut self, class: &str, x: f64, y: f64, text: &str) -> fmt::Result {
         let (baseline, text) = (y + 4.0, Escaped(text));
         writeln!(self.f, r#"<text class="{class}" x="{x:.1}" y="{baseline}">{text}</text>"#)
     }
 }
 
 /// Text that stays text in XML. Control characters are gone by now.
-pub(super) struct Escaped<'a>(pub(super) &'a str);
+pub(crate) struct Escaped<'a>(pub(crate) &'a str);
 
 impl fmt::Display for Escaped<'_> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {

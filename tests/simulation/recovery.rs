@@ -1,0 +1,114 @@
+//! What counts as recovered, the assertions, and the search.
+
+use crate::support::*;
+
+/// A model of the test's own, with a fault from 10 to 20 s. Calls fail at the times that `fails`.
+fn failing(per_second: u32, fails: fn(u128) -> bool) -> Report {
+    Simulation::new(Load::even(per_second), secs(60))
+        .mark("deploy", secs(10)..secs(20))
+        .run(async |_| if fails(elapsed().as_millis()) { Err(()) } else { Ok(()) })
+}
+
+#[test]
+fn recovery_counts_from_the_end_of_the_fault_to_the_last_bad_call() {
+    for per_second in [1, 10, 200] {
+        let recovery = |fails| failing(per_second, fails).recovery();
+        assert_eq!(recovery(|at| (10_000..20_000).contains(&at)), Some(secs(0)));
+        assert_eq!(recovery(|at| (10_000..=27_000).contains(&at)), Some(secs(7)));
+        assert_eq!(recovery(|at| at >= 10_000), None);
+    }
+}
+
+#[test]
+fn a_relapse_counts_and_stray_failures_do_not() {
+    let recovery = |fails| failing(200, fails).recovery();
+    assert_eq!(recovery(|at| (40_000..=41_000).contains(&at)), Some(secs(21)));
+    assert_eq!(recovery(|at| at % 250 == 0), Some(secs(0)));
+    assert_eq!(recovery(|at| at % 50 == 0), None);
+    assert_eq!(recovery(|at| at > 10_000 && at / 1000 % 3 == 0), None);
+}
+
+#[test]
+fn calls_that_succeed_only_after_a_long_queue_have_not_recovered() {
+    let server = Server::new(ms(10)).workers(1).stall(secs(5)..secs(10));
+    let simulation = || Simulation::new(Load::even(100), secs(30));
+    let full = simulation().run(async |_| server.call().await);
+    assert_eq!((full.success_rate(), full.recovery()), (1.0, None));
+    let patient = simulation().healthy(0.99, secs(6)).run(async |_| server.call().await);
+    assert_eq!(patient.recovery(), Some(secs(0)));
+    // At half the load, a call that begins t seconds after the stall takes 2.51 - t / 2 seconds.
+    assert_eq!(plain(Load::even(50), secs(30), &server).recovery(), Some(ms(3000)));
+}
+
+#[test]
+fn calls_that_succeed_because_the_load_has_stopped_are_no_recovery() {
+    let report = Simulation::new(Load::even(100), secs(30))
+        .healthy(0.95, secs(60))
+        .mark("deploy", ..secs(1))
+        .run(async |_| {
+            sleep(ms(30_001) - elapsed()).await;
+            Ok::<_, ()>(())
+        });
+    assert_eq!((report.success_rate(), report.recovery()), (1.0, None));
+}
+
+#[test]
+fn a_slow_service_is_judged_by_its_own_latency() {
+    let server = Server::new(secs(4)).outage(secs(10)..secs(20));
+    assert_eq!(plain(Load::even(20), secs(60), &server).recovery(), Some(secs(0)));
+}
+
+#[test]
+fn a_lasting_fault_counts_from_its_start() {
+    let (primary, standby) = (Server::new(ms(1)).outage(secs(10)..), Server::new(ms(1)));
+    let report = Simulation::new(Load::even(100), secs(30))
+        .run(async |_| if elapsed() <= secs(13) { &primary } else { &standby }.call().await);
+    assert_eq!(report.recovery(), Some(secs(3)));
+}
+
+#[test]
+fn a_failed_assertion_shows_the_chart_and_the_seed() {
+    let server = Server::new(ms(1)).outage(secs(1)..secs(2)).errors(.., 0.5);
+    let report = Simulation::new(Load::even(100), secs(5))
+        .seed(42)
+        .run(async |_| defer(|| server.call()).retry_when(|_| true, immediate().retries(2)).await);
+    let (chart, outage) = (report.to_string(), report.during(ms(1100)..secs(2)));
+    assert!(chart.starts_with("seed 42: "));
+    let message = panic_message(|| report.assert_recovers_within(secs(9)));
+    assert_eq!(message, format!("the calls did not recover within 9s\n\n{chart}"));
+    outage.assert_amplification_at_most(3.0);
+    let message = panic_message(|| outage.assert_amplification_at_most(2.9));
+    assert_eq!(message, format!("servers got 3.000 requests a call, over 2.9\n\n{outage}"));
+}
+
+#[test]
+fn the_limit_of_the_assertion_is_exact() {
+    let report = failing(10, |at| (10_000..=27_000).contains(&at));
+    report.assert_recovers_within(secs(7));
+    assert!(panic_message(|| report.assert_recovers_within(ms(6999))).contains("recovered in 7s"));
+}
+
+#[test]
+fn an_assertion_that_has_nothing_to_judge_fails() {
+    let server = Server::new(ms(1)).outage(secs(5)..secs(6));
+    let too_short = plain(Load::even(10), secs(2), &server);
+    let recovers = |report: &Report| panic_message(|| report.assert_recovers_within(secs(9)));
+    assert!(recovers(&too_short).contains("nothing to recover from"));
+    assert!(recovers(&plain(Load::batch(9), secs(9), &server)).contains("no later call"));
+    let amplifies = |report: Report| panic_message(|| report.assert_amplification_at_most(9.0));
+    assert!(amplifies(failing(1, |_| false)).contains("no call reached a `Server`"));
+    assert!(amplifies(too_short.during(secs(3)..)).contains("no call began"));
+}
+
+#[test]
+fn the_search_finds_the_load_that_a_backlog_allows() {
+    // At a share u of the capacity, the wait falls to 1 s after (5u - 1) / (1 - u) seconds.
+    let server = Server::new(ms(10)).workers(1).stall(secs(5)..secs(10));
+    let simulation = Simulation::new(Load::even(1), secs(40));
+    let highest =
+        |loads, within| simulation.highest_load(loads, within, async |_| server.call().await);
+    assert_eq!(highest(1..=200, ms(3100)), Some(50));
+    assert_eq!(highest(1..=200, ms(15_200)), Some(80));
+    assert_eq!(highest(1..=30, secs(3)), Some(30));
+    assert_eq!(highest(60..=200, secs(3)), None);
+}
