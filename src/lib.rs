@@ -107,7 +107,10 @@ pub mod prelude {
 pub mod op {
     pub use crate::{
         engine::{Fork, FutureOp, Many, NoTotal, One, Restart, SingleAttempt, StreamOp},
-        ops::{Action, Alarm, Transform, source::IntoResult},
+        ops::{
+            Action, Alarm, Transform,
+            source::{Connects, IntoResult},
+        },
     };
 }
 

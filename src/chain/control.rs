@@ -3,7 +3,7 @@ use std::fmt::Display;
 use super::Chain;
 use crate::engine::{Many, Operator, Restart, Stack, StopOnDrop};
 use crate::observe::Observer;
-use crate::ops::{CallSummary, CancelOn, Observe, Repeat, StopOn, WithSummary};
+use crate::ops::{CallSummary, CancelOn, Cuts, Finishes, Observe, Repeat, StopOn, WithSummary};
 use crate::schedule::Schedule;
 
 /// # Long-lived chains
@@ -15,6 +15,8 @@ impl<O: Operator<Ok = T, Err = E, Shape = S>, T, E, S> Chain<O, T, E, S> {
     ///
     /// Each round starts afresh: its counts, its elapsed time and a total written above. A wait
     /// runs from the end of a round, and the next round starts only when the stream is polled.
+    /// To keep a period or outlive an error, add [`fixed_rate`](Self::fixed_rate) or
+    /// [`continue_when`](Self::continue_when).
     ///
     /// ```
     /// # use {persevere::{ErrorKind, prelude::*, schedule::*}, std::time::Duration};
@@ -74,8 +76,8 @@ impl<O: Operator<Ok = T, Err = E, Shape = S>, T, E, S> Chain<O, T, E, S> {
     /// [`Cancelled`](crate::ErrorKind::Cancelled) and the last failure. A running
     /// [`before_retry`](Self::before_retry) or [`fallback`](Self::fallback) finishes too.
     ///
-    /// This applies to futures and to the rounds of a repeated future. A stream's connection has no
-    /// end to wait for, so it ends as under `cancel_on`.
+    /// This applies to futures and to the rounds of a repeated future. A stream's connection may
+    /// never end, so it is cut unless [`finish_connection`](Self::finish_connection) follows.
     ///
     /// ```
     /// # use {persevere::{ErrorKind, prelude::*, schedule::*}, std::time::Duration};
@@ -92,7 +94,7 @@ impl<O: Operator<Ok = T, Err = E, Shape = S>, T, E, S> Chain<O, T, E, S> {
         self,
         signal: C,
     ) -> Chain<Stack<O, StopOn<C::IntoFuture>>, T, E, S> {
-        self.layer(StopOn(Some(signal.into_future())))
+        self.layer(StopOn(Some(signal.into_future()), Cuts))
     }
 
     /// Pairs each value with a [`CallSummary`] of the attempts and the time that it took.
@@ -154,5 +156,31 @@ impl<O: Operator<Ok = T, Err = E, Shape = S>, T, E, S> Chain<O, T, E, S> {
         E: Display,
     {
         self.layer_stopped_on_drop(Observe::new(name, observer))
+    }
+}
+
+impl<O: Operator<Ok = T, Err = E, Shape = Many>, C: Future, T, E>
+    Chain<Stack<O, StopOn<C>>, T, E, Many>
+{
+    /// Tells the [`stop_on`](Self::stop_on) directly above to let the running connection go on to its
+    /// end, as a future's attempt does, also if it is still connecting or is a fallback. No other starts.
+    ///
+    /// To bound that time, write a [`cancel_on`](Self::cancel_on) with a later signal below.
+    ///
+    /// ```
+    /// # use {persevere::{prelude::*, schedule::*}, std::time::Duration, tokio::time::sleep};
+    /// # fn secs(n: u64) -> Duration { Duration::from_secs(n) }
+    /// # #[tokio::main(flavor = "current_thread", start_paused = true)] async fn main() {
+    /// use futures::{StreamExt, TryStreamExt, stream};
+    ///
+    /// let answer = || stream::iter(["Hel", "lo"]).then(|token| async move { sleep(secs(2)).await; token });
+    /// let shutdown = sleep(secs(3));
+    ///
+    /// let tokens = defer_stream(answer).retry_when(|_| true, fixed(secs(1))).stop_on(shutdown).finish_connection();
+    /// assert_eq!(tokens.try_collect::<String>().await.unwrap(), "Hello");
+    /// # }
+    /// ```
+    pub fn finish_connection(self) -> Chain<Stack<O, StopOn<C, Finishes>>, T, E, Many> {
+        self.map_layer(|stop| StopOn(stop.0, Finishes))
     }
 }

@@ -36,6 +36,7 @@ mod failures;
 mod guards;
 mod limits;
 mod pacing;
+mod repeat;
 mod retry;
 mod streams;
 mod timeouts;

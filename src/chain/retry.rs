@@ -6,8 +6,8 @@ use crate::budget::RetryBudget;
 use crate::engine::{Closure, FutureShape, Many, NoTotal, Operator, Restart, Stack};
 use crate::ops::source::{Lend, Lends, Lent, Plain};
 use crate::ops::{
-    BeforeRetry, BudgetAccount, GiveUpEarly, OnRetry, Retry, RetryDefaults, RetryUntil, Rule,
-    Rules, Settings, Verdict,
+    BeforeRetry, BudgetAccount, GiveUpEarly, OnRetry, Retries, Retry, RetryDefaults, RetryUntil,
+    Rule, Rules, Settings, Verdict, WakeOn,
 };
 use crate::schedule::Schedule;
 
@@ -56,6 +56,43 @@ impl<O: Operator<Ok = T, Err = E, Shape = S>, T, E, S> Chain<O, T, E, S> {
     {
         self.op.expect_restarts();
         self.layer(Retry::new(Rule::new(filter, schedule), S::SETTINGS))
+    }
+
+    /// Ends the wait of a retry or a policy above when the future that `signal` gives completes, as
+    /// when the network is back. Write it after the retry's settings.
+    ///
+    /// `signal` is called at the first poll, and again once its future has been used. A future that
+    /// completes during an attempt ends the wait after it, unless an item comes in between. One that
+    /// is ready at once is no news, and is ignored. So "wait until the network is up" does not take
+    /// away the waits while it is up.
+    ///
+    /// The retry still counts against the schedule. A wait that a [`Verdict`], a guard or an open
+    /// circuit has demanded is never shortened.
+    ///
+    /// ```
+    /// # use {persevere::{prelude::*, schedule::*}, std::time::Duration};
+    /// # fn secs(n: u64) -> Duration { Duration::from_secs(n) }
+    /// # #[tokio::main(flavor = "current_thread", start_paused = true)] async fn main() {
+    /// let online = tokio::sync::Notify::new();
+    /// let mut answers = [Err("no route"), Ok("synced")].into_iter();
+    ///
+    /// let sync = defer(|| std::future::ready(answers.next().unwrap()))
+    ///     .retry_when(|_| true, fixed(secs(300)))
+    ///     .wake_on(|| online.notified())
+    ///     .with_summary();
+    /// let network = async { tokio::time::sleep(secs(2)).await; online.notify_waiters() };
+    ///
+    /// let (_, summary) = tokio::join!(sync, network).0.unwrap();
+    /// assert_eq!(summary.elapsed(), secs(2));
+    /// # }
+    /// ```
+    pub fn wake_on<M, I, F>(self, signal: M) -> Chain<Stack<O, WakeOn<M, F>>, T, E, S>
+    where
+        M: FnMut() -> I,
+        I: IntoFuture<IntoFuture = F>,
+        F: Future,
+    {
+        self.layer(WakeOn::new(signal))
     }
 }
 
@@ -352,6 +389,34 @@ where
     pub fn reset_after(mut self, uptime: Duration) -> Self {
         if let Some(reset) = self.op.layer.settings.reset() {
             reset.after = Span::of(uptime);
+        }
+        self
+    }
+
+    /// Retries only until an item has passed, so that an answer that cannot be resumed is never
+    /// replayed. A later error ends the stream as [`NotRetryable`](crate::StopReason::NotRetryable),
+    /// and no filter is asked.
+    ///
+    /// An item that a [`filter_value`](Self::filter_value) above drops does not count.
+    ///
+    /// ```
+    /// # use {persevere::{prelude::*, schedule::*}, std::time::Duration};
+    /// # fn secs(n: u64) -> Duration { Duration::from_secs(n) }
+    /// # #[tokio::main(flavor = "current_thread", start_paused = true)] async fn main() {
+    /// use futures::{StreamExt, stream};
+    ///
+    /// let mut answers = [vec![Err("busy")], vec![Ok("Hel"), Err("reset")], vec![Ok("Hello")]].into_iter();
+    /// let tokens = defer_stream(|| stream::iter(answers.next().unwrap()))
+    ///     .retry_when(|_| true, fixed(secs(1)))
+    ///     .until_first_item();
+    ///
+    /// assert_eq!(tokens.map(Result::ok).collect::<Vec<_>>().await, [Some("Hel"), None]);
+    /// # }
+    /// ```
+    #[inline]
+    pub fn until_first_item(mut self) -> Self {
+        if let Some(reset) = self.op.layer.settings.reset() {
+            reset.retries = Retries::UntilFirstItem;
         }
         self
     }

@@ -1,4 +1,5 @@
 use std::fmt::Display;
+use std::pin::Pin;
 use std::time::Duration;
 
 use futures_core::Stream;
@@ -6,10 +7,10 @@ use futures_core::Stream;
 use super::Chain;
 use crate::base::{Error, Span};
 use crate::engine::{Many, Operator, Same, SingleAttempt, Stack};
-use crate::ops::source::{Item, Items};
+use crate::ops::source::{Connects, HasCursor, Item, Items};
 use crate::ops::{
-    Breaker, ConnectionEvent, ConnectionEvents, FailOnEnd, Fallback, Heartbeat, Repeat, Stateful,
-    Stateless, TimeoutConnect, TimeoutFirst, Transformed,
+    AsText, Breaker, ConnectionEvent, ConnectionEvents, FailOnEnd, Fallback, Heartbeat,
+    RepairCursor, Stateful, Stateless, TimeoutConnect, TimeoutFirst, Transformed,
 };
 
 /// # Streams
@@ -164,7 +165,109 @@ impl<O: Operator<Ok = T, Err = E, Shape = Many>, T, E> Chain<O, T, E, Many> {
     where
         E: Display,
     {
-        self.layer(ConnectionEvents::new())
+        self.layer(ConnectionEvents::new(AsText))
+    }
+
+    /// Lets `repair` change the cursor of a [`resume_stream`](crate::resume_stream) after each error
+    /// from above, as when the server says that it has expired.
+    ///
+    /// Write it above the retry, or in the chain that a policy is given, and below any
+    /// [`check`](Self::check) whose failure it is to see.
+    ///
+    /// ```
+    /// # use {persevere::{prelude::*, schedule::*}, std::time::Duration};
+    /// # fn secs(n: u64) -> Duration { Duration::from_secs(n) }
+    /// # #[tokio::main(flavor = "current_thread", start_paused = true)] async fn main() {
+    /// use futures::{TryStreamExt, stream};
+    ///
+    /// // The log now begins at 100.
+    /// let watch = |from: Option<u32>| async move {
+    ///     if from.is_some_and(|from| from < 100) { Err(410) } else { Ok(stream::iter([100, 101])) }
+    /// };
+    /// let log = resume_stream(Some(7), watch, |cursor, entry| *cursor = Some(entry + 1))
+    ///     .repair_cursor(|cursor, error| if error.failure() == Some(&410) { *cursor = None })
+    ///     .retry_when(|_| true, fixed(secs(1)).retries(1));
+    ///
+    /// assert_eq!(log.try_collect::<Vec<_>>().await, Ok(vec![100, 101]));
+    /// # }
+    /// ```
+    pub fn repair_cursor<F, C>(self, repair: F) -> Chain<Stack<O, RepairCursor<F, C>>, T, E, Many>
+    where
+        O: HasCursor<C>,
+        F: FnMut(&mut C, &Error<E>),
+    {
+        self.layer(RepairCursor::new(repair))
+    }
+
+    /// The connection that is up now, to send on: the stream that the closure of
+    /// [`defer_connect`](crate::defer_connect) or [`resume_stream`](crate::resume_stream) has given.
+    /// It is `None` before the chain has connected, and from a failure until it has reconnected.
+    ///
+    /// Do not read from it, or the chain misses those items. The chain's limits do not cover a send,
+    /// and it reconnects only when reading fails.
+    ///
+    /// ```
+    /// # use {persevere::{prelude::*, schedule::*}, std::time::Duration};
+    /// # fn secs(n: u64) -> Duration { Duration::from_secs(n) }
+    /// # #[tokio::main(flavor = "current_thread", start_paused = true)] async fn main() {
+    /// use futures::{StreamExt, stream};
+    ///
+    /// let feed = defer_connect(|| async { Ok::<_, &str>(stream::iter(["hello"])) })
+    ///     .retry_when(|_| true, fixed(secs(1)));
+    /// let mut feed = std::pin::pin!(feed);
+    /// assert!(feed.as_mut().connection().is_none());
+    ///
+    /// assert_eq!(feed.next().await, Some(Ok("hello")));
+    /// // A WebSocket is a `Sink` too: `socket.send(reply).await`.
+    /// let socket = feed.as_mut().connection();
+    /// assert!(socket.is_some());
+    /// # }
+    /// ```
+    #[doc(alias("sink", "send"))]
+    pub fn connection<C>(self: Pin<&mut Self>) -> Option<Pin<&mut C>>
+    where
+        O: Connects<C>,
+    {
+        self.project().op.connection()
+    }
+}
+
+impl<O, T, E> Chain<Stack<O, ConnectionEvents<T, E>>, ConnectionEvent<T>, E, Many>
+where
+    O: Operator<Ok = T, Err = E, Shape = Many>,
+{
+    /// Tells the [`connection_events`](Self::connection_events) directly above to put into each `Lost`
+    /// what `convert` makes of the operation's error, in place of its text. For the error itself,
+    /// pass `Clone::clone`.
+    ///
+    /// A retry above a [`map_failure`](Self::map_failure) has another error type, so its events have none.
+    ///
+    /// ```
+    /// # use {persevere::{prelude::*, schedule::*}, std::time::Duration};
+    /// # fn secs(n: u64) -> Duration { Duration::from_secs(n) }
+    /// # #[tokio::main(flavor = "current_thread", start_paused = true)] async fn main() {
+    /// use futures::{StreamExt, stream};
+    /// use persevere::ConnectionEvent::Lost;
+    /// use std::io::{Error, ErrorKind::ConnectionReset};
+    ///
+    /// let feed = defer_stream(|| stream::iter([Err::<u8, _>(Error::from(ConnectionReset))]))
+    ///     .retry_when(|_| true, fixed(secs(1)))
+    ///     .connection_events()
+    ///     .lost_as(Error::kind);
+    ///
+    /// let second = std::pin::pin!(feed.skip(1)).next().await;
+    /// let Some(Ok(Lost { error: Some(error), .. })) = second else { panic!() };
+    /// assert_eq!(error.failure(), Some(&ConnectionReset));
+    /// # }
+    /// ```
+    pub fn lost_as<D: FnMut(&E) -> F, F>(
+        self,
+        convert: D,
+    ) -> Chain<Stack<O, ConnectionEvents<T, E, F, D>>, ConnectionEvent<T, F>, E, Many>
+    where
+        E: Display + 'static,
+    {
+        chain!(Stack { inner: into_op!(self).inner, layer: ConnectionEvents::new(convert) })
     }
 }
 
@@ -195,55 +298,6 @@ impl<O, C, T, E> Chain<Stack<O, Breaker<C>>, T, E, Many> {
     /// ```
     pub fn healthy_after(mut self, uptime: Duration) -> Self {
         self.op.layer.health.healthy_after = Some(Span::of(uptime));
-        self
-    }
-}
-
-/// # Settings of `repeat`
-impl<O, W, T, E> Chain<Stack<O, Repeat<W>>, T, E, Many> {
-    /// Starts the schedule of the [`repeat`](Self::repeat) directly above again after a round that
-    /// has yielded an item.
-    ///
-    /// ```
-    /// # use {persevere::{prelude::*, schedule::*}, std::time::Duration};
-    /// # fn secs(n: u64) -> Duration { Duration::from_secs(n) }
-    /// # #[tokio::main(flavor = "current_thread", start_paused = true)] async fn main() {
-    /// use futures::{StreamExt, stream};
-    ///
-    /// // Stop after three more batches that are all empty.
-    /// let mut batches = [vec![], vec![], vec![1, 2], vec![], vec![3]].into_iter();
-    /// let jobs = defer_stream(|| stream::iter(batches.next().unwrap_or_default()))
-    ///     .repeat(fixed(secs(1)).retries(3))
-    ///     .reset_on_item();
-    ///
-    /// assert_eq!(jobs.collect::<Vec<_>>().await, [Ok(1), Ok(2), Ok(3)]);
-    /// # }
-    /// ```
-    pub fn reset_on_item(mut self) -> Self {
-        self.op.layer.reset.on_item = true;
-        self
-    }
-
-    /// Starts the schedule of the [`repeat`](Self::repeat) directly above again after a round
-    /// in which a connection had that much [uptime](crate::manual::streams#uptime).
-    ///
-    /// ```
-    /// # use {persevere::{prelude::*, schedule::*}, std::time::Duration, tokio::time::{Instant, sleep}};
-    /// # fn secs(n: u64) -> Duration { Duration::from_secs(n) }
-    /// # #[tokio::main(flavor = "current_thread", start_paused = true)] async fn main() {
-    /// use futures::{StreamExt, stream};
-    ///
-    /// let (began, mut lives) = (Instant::now(), [0, 0, 100, 0].into_iter());
-    /// let feed = defer_stream(|| stream::once(sleep(secs(lives.next().unwrap()))))
-    ///     .repeat(exponential(secs(1)))
-    ///     .reset_after(secs(60));
-    ///
-    /// assert_eq!(feed.take(4).count().await, 4);
-    /// assert_eq!(began.elapsed(), secs(1 + 2 + 100 + 1));
-    /// # }
-    /// ```
-    pub fn reset_after(mut self, uptime: Duration) -> Self {
-        self.op.layer.reset.after = Span::of(uptime);
         self
     }
 }

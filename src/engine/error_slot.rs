@@ -1,4 +1,3 @@
-use std::fmt::Display;
 use std::mem;
 
 use super::{Cut, Ending, PollState, Reports};
@@ -13,7 +12,7 @@ pub struct ErrorSlot<E> {
     /// The errors of the hedged attempts that failed before it, which may have demanded a wait.
     pub(crate) earlier: Option<Box<[Error<E>]>>,
     /// Set by `observe`, so that no other operator needs `E: Display`.
-    pub(crate) display: Option<fn(&E) -> &dyn Display>,
+    pub(crate) display: Option<fn(&E) -> Failure<'_>>,
     /// Set by `flatten_errors`, above which a failure is the error of a chain.
     pub(crate) attempts_of: Option<fn(&E) -> u32>,
 }
@@ -147,7 +146,7 @@ impl<E> ErrorSlot<E> {
     /// The error as observers see it.
     pub(crate) fn view(&mut self) -> Error<Failure<'_>> {
         let display = self.display;
-        self.get().as_ref().map_last(|failure| Some(Failure(display?(failure))))
+        self.get().as_ref().map_last(|failure| Some(display?(failure)))
     }
 
     /// The outcome that an operator's last signal stands for.

@@ -5,6 +5,7 @@ use std::task::{Context, Waker};
 
 use super::list::List;
 use super::{Cx, PollState, Propagation, Signal};
+use crate::base::Tick;
 
 /// Nearest first.
 pub type Requests<'a> = List<'a, Request<'a>>;
@@ -20,9 +21,25 @@ pub enum Request<'a> {
         has_come: &'a dyn Fn(&mut Context<'_>) -> bool,
         /// Set if this poll has left work running that must not be cut.
         must_wait: &'a Cell<bool>,
+        /// Whether a running stream is such work.
+        finishes_connection: bool,
     },
     /// Whether a `timeout_first` stands in for `timeout_each`.
     AwaitsFirstItem(bool),
+    /// A `wake_on` may end the waits of retries.
+    Wake(&'a dyn Waking),
+}
+
+/// What a retry tells and asks a `wake_on`.
+pub trait Waking {
+    /// The wait that ends at `until` was demanded, and must not end sooner.
+    fn keep(&self, until: Tick);
+
+    /// Whether the wait that ends at `until` is to end now.
+    fn ends(&self, until: Tick, task: &mut Context<'_>) -> bool;
+
+    /// A wait is over, so the signals up to now are spent.
+    fn renew(&self, task: &mut Context<'_>);
 }
 
 impl<'a> Requests<'a> {
@@ -48,6 +65,20 @@ impl<'a> Requests<'a> {
     pub(crate) fn awaits_first_item(self) -> bool {
         self.nearest(|it| if let Request::AwaitsFirstItem(does) = *it { Some(does) } else { None })
             == Some(true)
+    }
+
+    #[inline]
+    pub(crate) fn wakings(self) -> impl Iterator<Item = &'a dyn Waking> {
+        self.iter().filter_map(|it| if let Request::Wake(it) = *it { Some(it) } else { None })
+    }
+
+    #[inline(never)]
+    fn note_connection(self) {
+        for request in self.iter() {
+            if let Request::Shutdown { must_wait, finishes_connection: true, .. } = request {
+                must_wait.set(true);
+            }
+        }
     }
 
     #[inline(never)]
@@ -80,5 +111,21 @@ impl<E> Cx<'_, '_, '_, E> {
             self.requests.note_running();
         }
         Signal::Pending
+    }
+
+    /// `Pending` for a stream of the user's, which a `stop_on` waits for if it finishes connections.
+    #[cfg_attr(not(debug_assertions), inline(always))]
+    pub(crate) fn streaming<T>(&self) -> Signal<T> {
+        if !self.requests.is_empty() {
+            self.requests.note_connection();
+        }
+        Signal::Pending
+    }
+
+    /// Whether the signal has come of a `stop_on` below that does not finish connections.
+    pub(crate) fn cuts_connections(&mut self) -> bool {
+        self.requests.iter().any(|it| {
+            matches!(it, Request::Shutdown { has_come, finishes_connection: false, .. } if self.state.poll_user(has_come))
+        })
     }
 }

@@ -1,3 +1,4 @@
+use std::any::Any;
 use std::cell::{Cell, RefCell};
 use std::collections::VecDeque;
 use std::fmt::Display;
@@ -7,11 +8,12 @@ use std::time::Duration;
 
 use crate::base::{Error, Tick};
 use crate::engine::{
-    Cx, Layer, Many, NamedObserver, Operator, Reports, Signal, Stopping, Values, inherit,
+    Cx, ErrorSlot, Layer, Many, NamedObserver, Operator, Reports, Signal, Stopping, Values, inherit,
 };
 use crate::observe::{Event, Failure, Observer};
 
-/// What a stream yields under [`connection_events`](crate::Chain::connection_events).
+/// What a stream yields under [`connection_events`](crate::Chain::connection_events). `F` stands
+/// for the operation's error: it is text, unless [`lost_as`](crate::Chain::lost_as) follows.
 ///
 /// ```
 /// # use {persevere::{prelude::*, schedule::*}, std::time::Duration};
@@ -38,7 +40,7 @@ use crate::observe::{Event, Failure, Observer};
 /// ```
 #[derive(Debug, Clone, PartialEq, Eq)]
 #[non_exhaustive]
-pub enum ConnectionEvent<T> {
+pub enum ConnectionEvent<T, F = String> {
     /// A connection is up, or a fallback has started. The items that follow come from it.
     #[non_exhaustive]
     Connected {},
@@ -47,16 +49,47 @@ pub enum ConnectionEvent<T> {
     /// A connection has ended or could not be made, and another will be tried.
     #[non_exhaustive]
     Lost {
-        /// Why, with the operation's error as text. It is `None` after a clean end.
-        error: Option<Error<String>>,
+        /// Why. It is `None` after a clean end.
+        error: Option<Error<F>>,
         /// The time until the next try.
         wait: Duration,
     },
 }
 
-pub struct ConnectionEvents<T, E> {
+/// Makes the `F` that an event has of an `E`. The error itself stays with the retry.
+pub trait Describe<E, F> {
+    /// Says how the operators above are to show their failures.
+    fn prepare(slot: &mut ErrorSlot<E>);
+
+    fn describe(&mut self, failure: Failure) -> Option<F>;
+}
+
+pub struct AsText;
+
+impl<E: Display> Describe<E, String> for AsText {
+    fn prepare(slot: &mut ErrorSlot<E>) {
+        slot.display.get_or_insert(Failure::of);
+    }
+
+    fn describe(&mut self, failure: Failure) -> Option<String> {
+        Some(failure.to_string())
+    }
+}
+
+impl<E: Display + Any, F, D: FnMut(&E) -> F> Describe<E, F> for D {
+    fn prepare(slot: &mut ErrorSlot<E>) {
+        slot.display = Some(Failure::typed);
+    }
+
+    fn describe(&mut self, failure: Failure) -> Option<F> {
+        failure.downcast().map(self)
+    }
+}
+
+pub struct ConnectionEvents<T, E, F = String, D = AsText> {
+    describer: D,
     /// What the latest poll of `inner` gave, in order. The spin guard bounds it.
-    queue: VecDeque<ConnectionEvent<T>>,
+    queue: VecDeque<ConnectionEvent<T, F>>,
     /// What follows the queue.
     next: Next<E>,
 }
@@ -70,37 +103,46 @@ enum Next<E> {
 }
 
 // Neither `SingleAttempt` nor `Restart`: a limit or a reset below would take an event for an item.
-inherit!(ConnectionEvents[T, E]: NoTotal);
+inherit!(ConnectionEvents[T, E, F, D]: NoTotal);
 
-impl<T, E> Unpin for ConnectionEvents<T, E> {}
+impl<T, E, F, D> Unpin for ConnectionEvents<T, E, F, D> {}
 
-impl<T, E> ConnectionEvents<T, E> {
-    pub(crate) fn new() -> Self {
-        Self { queue: VecDeque::new(), next: Next::Poll }
+impl<T, E, F, D> ConnectionEvents<T, E, F, D> {
+    pub(crate) fn new(describer: D) -> Self {
+        Self { describer, queue: VecDeque::new(), next: Next::Poll }
     }
 }
 
-impl<T, E> Values<T> for ConnectionEvents<T, E> {
-    type Ok = ConnectionEvent<T>;
+impl<T, E, F, D> Values<T> for ConnectionEvents<T, E, F, D> {
+    type Ok = ConnectionEvent<T, F>;
 
     fn original(event: &Self::Ok) -> Option<&T> {
         if let ConnectionEvent::Item(item) = event { Some(item) } else { None }
     }
 }
 
-fn yield_event<T>(event: ConnectionEvent<T>, reports: Reports) -> Signal<ConnectionEvent<T>> {
+fn yield_event<T, F>(
+    event: ConnectionEvent<T, F>,
+    reports: Reports,
+) -> Signal<ConnectionEvent<T, F>> {
     reports.update(|report| report.is_made_up |= !matches!(event, ConnectionEvent::Item(_)));
     Signal::Value(event)
 }
 
-struct Collector<'a, T>(RefCell<&'a mut VecDeque<ConnectionEvent<T>>>);
+struct Collector<'a, T, F> {
+    queue: RefCell<&'a mut VecDeque<ConnectionEvent<T, F>>>,
+    describe: RefCell<&'a mut dyn FnMut(Failure) -> Option<F>>,
+}
 
-impl<T> Observer for Collector<'_, T> {
+impl<T, F> Observer for Collector<'_, T, F> {
     fn on_event(&self, _: &str, event: &Event<'_>) {
-        let push = |event| self.0.borrow_mut().push_back(event);
+        let push = |event| self.queue.borrow_mut().push_back(event);
         let lost = |cause: Option<&crate::Error<Failure>>, wait| {
-            let text = |failure: Failure| Some(failure.to_string());
-            push(ConnectionEvent::Lost { error: cause.map(|it| it.clone().map_last(text)), wait });
+            let describe = |failure: Failure| self.describe.borrow_mut()(failure);
+            push(ConnectionEvent::Lost {
+                error: cause.map(|it| it.clone().map_last(describe)),
+                wait,
+            });
         };
         match event {
             Event::AttemptStarted { is_connecting: false, .. } | Event::Connected { .. } => {
@@ -117,14 +159,18 @@ impl<T> Observer for Collector<'_, T> {
     }
 }
 
-impl<O: Operator<Ok = T, Err = E, Shape = Many>, T, E: Display> Layer<O>
-    for ConnectionEvents<T, E>
+impl<O: Operator<Ok = T, Err = E, Shape = Many>, T, E, F, D: Describe<E, F>> Layer<O>
+    for ConnectionEvents<T, E, F, D>
 {
     type Values = Self;
     type Err = E;
     type Shape = Many;
 
-    fn poll(self: Pin<&mut Self>, inner: Pin<&mut O>, mut cx: Cx<E>) -> Signal<ConnectionEvent<T>> {
+    fn poll(
+        self: Pin<&mut Self>,
+        inner: Pin<&mut O>,
+        mut cx: Cx<E>,
+    ) -> Signal<ConnectionEvent<T, F>> {
         let this = self.get_mut();
         if let Some(event) = this.queue.pop_front() {
             return yield_event(event, cx.reports);
@@ -138,8 +184,10 @@ impl<O: Operator<Ok = T, Err = E, Shape = Many>, T, E: Display> Layer<O>
                 return Signal::Failed;
             }
         }
-        cx.error.display = Some(|failure| failure);
-        let (observer, attempts) = (&Collector(RefCell::new(&mut this.queue)), &Cell::new(0));
+        D::prepare(cx.error);
+        let mut describe = |failure: Failure| this.describer.describe(failure);
+        let (queue, attempts) = (RefCell::new(&mut this.queue), &Cell::new(0));
+        let observer = &Collector { queue, describe: RefCell::new(&mut describe) };
         let node = cx.observers.prepend(NamedObserver { name: "", observer, attempts });
         let signal = inner.poll_op(Cx { observers: node.list(), ..cx.reborrow() });
 

@@ -48,7 +48,7 @@ where
     fn poll(self: Pin<&mut Self>, inner: Pin<&mut O>, mut cx: Cx<E>) -> Signal<O::Ok> {
         let mut this = self.project();
         let is_new = this.answer.is_none();
-        if O::Shape::MANY && !is_new && cx.is_stopping() {
+        if O::Shape::MANY && !is_new && cx.cuts_connections() {
             return Signal::Pending;
         }
         if is_new {
@@ -78,7 +78,7 @@ where
             cx.poll_attempt(|task| answer.poll_body(task))
         });
         let result = match polled {
-            Poll::Pending if O::Shape::MANY => return Signal::Pending,
+            Poll::Pending if O::Shape::MANY => return cx.streaming(),
             Poll::Pending => return cx.running(),
             Poll::Ready(Some(Ok(item))) if O::Shape::MANY => return Signal::Value(item),
             Poll::Ready(result) => result,

@@ -15,6 +15,7 @@ mod map_failure;
 mod maybe_shared;
 mod observe;
 mod propagate_deadline;
+mod repair_cursor;
 mod repeat;
 mod reset;
 mod retry;
@@ -36,10 +37,32 @@ pub use retry::Verdict;
 pub use transform::{Action, Alarm, Transform};
 pub use with_summary::CallSummary;
 pub(crate) use {
-    as_attempt::*, budget_account::*, cancel_on::*, circuit_breaker::*, classified_bulkhead::*,
-    connection_events::ConnectionEvents, fallback::*, flatten_errors::*, guard::*, hedge::*,
-    hook::*, map_failure::*, observe::*, propagate_deadline::*, repeat::*, reset::*, retry::*,
-    retry_until::*, stop_on::*, timeout::expire, timeout_connect::*, timeout_each::*,
-    timeout_each_from::*, timeout_first::*, timeout_total::*, transform::*,
+    as_attempt::*,
+    budget_account::*,
+    cancel_on::*,
+    circuit_breaker::*,
+    classified_bulkhead::*,
+    connection_events::{AsText, ConnectionEvents},
+    fallback::*,
+    flatten_errors::*,
+    guard::*,
+    hedge::*,
+    hook::*,
+    map_failure::*,
+    observe::*,
+    propagate_deadline::*,
+    repair_cursor::*,
+    repeat::*,
+    reset::*,
+    retry::*,
+    retry_until::*,
+    stop_on::*,
+    timeout::expire,
+    timeout_connect::*,
+    timeout_each::*,
+    timeout_each_from::*,
+    timeout_first::*,
+    timeout_total::*,
+    transform::*,
     with_summary::WithSummary,
 };

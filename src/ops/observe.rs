@@ -8,7 +8,7 @@ use super::maybe_shared::MaybeShared;
 use crate::engine::{
     Cx, Forkable, Layer, NamedObserver, Operator, Same, Signal, Stopping, inherit,
 };
-use crate::observe::{Event, Observer, Outcome};
+use crate::observe::{Event, Failure, Observer, Outcome};
 
 /// It belongs in a [`StopOnDrop`](crate::engine::StopOnDrop), to report a chain that is dropped.
 pub struct Observe<N, B> {
@@ -45,7 +45,7 @@ impl<O: Operator<Err: Display>, N: AsRef<str>, B: Observer> Layer<O> for Observe
 
     fn poll(self: Pin<&mut Self>, inner: Pin<&mut O>, mut cx: Cx<O::Err>) -> Signal<O::Ok> {
         let Self { observer, run } = self.get_mut();
-        cx.error.display = Some(|failure| failure);
+        cx.error.display.get_or_insert(Failure::of);
         observer.with(|(name, observer)| {
             let name = name.as_ref();
             let so_far = run.get_or_insert_with(|| Run { began: Instant::now(), attempts: 0 });

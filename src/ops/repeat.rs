@@ -8,7 +8,7 @@ use tokio::task::coop;
 
 use super::reset::Reset;
 use super::schedule_state::ScheduleState;
-use crate::base::{Deadline, Span, Tick};
+use crate::base::{Deadline, Error, Span, Tick};
 use crate::engine::{
     Connection, Cx, Layer, Many, NoTotal, Operator, Same, Shape, Signal, Stack, Stop, Stopping,
     inherit,
@@ -16,8 +16,31 @@ use crate::engine::{
 use crate::observe::Event;
 use crate::schedule::Schedule;
 
-pub struct Repeat<S> {
+/// Which failed rounds a `repeat` goes on after. `()` is none.
+pub trait Continues<E> {
+    const EVER: bool = true;
+
+    fn after(&mut self, error: &Error<E>) -> bool;
+}
+
+impl<E> Continues<E> for () {
+    const EVER: bool = false;
+
+    fn after(&mut self, _: &Error<E>) -> bool {
+        false
+    }
+}
+
+impl<F: FnMut(&Error<E>) -> bool, E> Continues<E> for F {
+    fn after(&mut self, error: &Error<E>) -> bool {
+        self(error)
+    }
+}
+
+pub struct Repeat<S, C = ()> {
     schedule: S,
+    continues: C,
+    pub(crate) is_fixed_rate: bool,
     waits: ScheduleState,
     phase: Phase,
     /// Outlives a failure, so that a retry below sees its attempts add up.
@@ -26,19 +49,27 @@ pub struct Repeat<S> {
     pub(crate) reset: Reset,
 }
 
-inherit!(Repeat[S]: Restart);
+inherit!(Repeat[S, C]: Restart);
 // A total above belongs to one round, so a retry below does not restart it by mistake.
 #[diagnostic::do_not_recommend]
-impl<O, S> NoTotal for Stack<O, Repeat<S>> {}
+impl<O, S, C> NoTotal for Stack<O, Repeat<S, C>> {}
 
-impl<S> Unpin for Repeat<S> {}
+impl<S, C> Unpin for Repeat<S, C> {}
 
 #[derive(Clone, Copy)]
 enum Phase {
     Idle,
-    Running { began: Tick },
-    Waiting { began: Tick, until: Tick },
+    Running(Times),
+    Waiting(Times),
     Spent,
+}
+
+#[derive(Clone, Copy)]
+struct Times {
+    /// When the schedule began.
+    began: Tick,
+    /// When the running round was due, or the next one is.
+    due: Tick,
 }
 
 struct Round {
@@ -52,6 +83,8 @@ impl<S: Schedule> Repeat<S> {
     pub(crate) fn new(schedule: S) -> Self {
         Self {
             schedule,
+            continues: (),
+            is_fixed_rate: false,
             waits: ScheduleState::default(),
             phase: Phase::Idle,
             round: None,
@@ -61,38 +94,50 @@ impl<S: Schedule> Repeat<S> {
         }
     }
 
+    pub(crate) fn continuing<C>(self, continues: C) -> Repeat<S, C> {
+        let Self { schedule, continues: (), is_fixed_rate, waits, phase, round, rounds, reset } =
+            self;
+        Repeat { schedule, continues, is_fixed_rate, waits, phase, round, rounds, reset }
+    }
+}
+
+impl<S: Schedule, C> Repeat<S, C> {
     fn yielded(&self) -> bool {
         self.round.as_ref().is_some_and(|round| round.yielded)
     }
 
-    /// Ready once a round is running, with the time at which the first began. `None` is the end.
-    fn poll_round<E>(&mut self, mut cx: Cx<E>) -> Poll<Option<Tick>> {
-        let began = match self.phase {
-            Phase::Running { began } => began,
-            Phase::Idle => cx.state.now(),
-            Phase::Waiting { began, until } => {
+    /// Ready once a round is running. `None` is the end.
+    fn poll_round<E>(&mut self, mut cx: Cx<E>) -> Poll<Option<Times>> {
+        let times = match self.phase {
+            Phase::Running(times) => times,
+            Phase::Idle => Times { began: cx.state.now(), due: cx.state.now() },
+            Phase::Waiting(Times { began, due }) => {
                 // The wait may have passed while the consumer was busy with the item.
-                let over = until == Tick::ORIGIN
-                    || (self.yielded() && cx.state.now() >= until)
-                    || cx.state.has_reached(until);
+                let over = due == Tick::ORIGIN
+                    || (self.yielded() && cx.state.now() >= due)
+                    || cx.state.has_reached(due);
                 if !over || !cx.may_start() {
                     return Poll::Pending;
                 }
                 ready!(coop::poll_proceed(&mut Context::from_waker(cx.state.waker())))
                     .made_progress();
                 self.round = None;
-                began
+                let had_no_wait = self.is_fixed_rate && due == Tick::ORIGIN;
+                Times { began, due: if had_no_wait { cx.state.now() } else { due } }
             }
             Phase::Spent => {
                 self.become_idle();
                 return Poll::Ready(None);
             }
         };
-        self.phase = Phase::Running { began };
-        Poll::Ready(Some(began))
+        self.phase = Phase::Running(times);
+        Poll::Ready(Some(times))
     }
 
-    fn end_round<E>(&mut self, mut began: Tick, mut cx: Cx<E>) {
+    /// Begins the wait for the next round, of `at_least` that long. False if there is no such round.
+    /// If this one has failed, its error is in the slot.
+    fn end_round<E>(&mut self, times: Times, at_least: Span, mut cx: Cx<E>) -> bool {
+        let Times { mut began, due } = times;
         if self.reset.take() {
             (self.waits, began) = (ScheduleState::default(), cx.state.now());
         }
@@ -100,19 +145,58 @@ impl<S: Schedule> Repeat<S> {
             self.waits.next_wait(&self.schedule, Duration::ZERO, began, cx.cutoff, cx.state)
         else {
             self.phase = Phase::Spent;
-            return;
+            return false;
         };
+        let tick = (self.is_fixed_rate && wait != Span::ZERO)
+            .then(|| self.next_tick(due, wait, cx.state.now().plus(at_least)));
+        let wait = tick.map_or(wait.max(at_least), |tick| tick.since(cx.state.now()));
         if !cx.is_stopping() {
-            cx.emit(|_| Event::RepeatScheduled { wait: wait.duration() });
+            let wait = wait.duration();
+            cx.emit(|error| match error.view_if_failed() {
+                Some(cause) => Event::RetryScheduled { wait, cause, budget_left: None },
+                None => Event::RepeatScheduled { wait },
+            });
         }
-        // A round that yields is progress, not a spin: it only spends the cooperative budget.
-        let at_once = wait == Span::ZERO && self.yielded();
-        let until = if at_once { Tick::ORIGIN } else { cx.state.restart_after(wait) };
-        self.phase = Phase::Waiting { began, until };
+        let due = match tick {
+            Some(tick) => tick,
+            // A round that yields is progress, not a spin: it only spends the cooperative budget.
+            None if wait == Span::ZERO && self.yielded() => Tick::ORIGIN,
+            None => cx.state.restart_after(wait),
+        };
+        self.phase = Phase::Waiting(Times { began, due });
+        true
+    }
+
+    /// The first time from `earliest` on that is whole `period`s after the round was `due`.
+    fn next_tick(&self, due: Tick, period: Span, earliest: Tick) -> Tick {
+        let tick = match earliest.since(due).modulo(period) {
+            Span::ZERO => earliest,
+            past_tick => earliest.plus(period.minus(past_tick)),
+        };
+        // A round that took no time has used up the tick at which it began.
+        let is_used = self.round.as_ref().is_some_and(|round| round.began >= tick) || due >= tick;
+        if is_used { tick.plus(period) } else { tick }
+    }
+
+    /// Whether another round follows the one that has failed. If so, it takes the error.
+    fn recover<E>(&mut self, times: Times, mut cx: Cx<E>) -> bool
+    where
+        C: Continues<E>,
+    {
+        if cx.error_is_final() || !cx.state.call_user(|| self.continues.after(cx.error.get())) {
+            return false;
+        }
+        let demand = Span::of(cx.error.get().retry_after.unwrap_or_default());
+        let goes_on = demand != Span::FOREVER && self.end_round(times, demand, cx.reborrow());
+        if goes_on {
+            cx.error.recover(cx.reports);
+            cx.reports.update(|report| report.connection = Some(Connection::Down));
+        }
+        goes_on
     }
 
     fn become_idle(&mut self) {
-        if matches!(self.phase, Phase::Waiting { .. } | Phase::Spent) {
+        if matches!(self.phase, Phase::Waiting(_) | Phase::Spent) {
             self.round = None;
         }
         (self.waits, self.phase) = (ScheduleState::default(), Phase::Idle);
@@ -123,7 +207,7 @@ impl<S: Schedule> Repeat<S> {
     }
 }
 
-impl<O: Operator, S: Schedule> Layer<O> for Repeat<S> {
+impl<O: Operator, S: Schedule, C: Continues<O::Err>> Layer<O> for Repeat<S, C> {
     type Values = Same;
     type Err = O::Err;
     type Shape = Many;
@@ -134,8 +218,8 @@ impl<O: Operator, S: Schedule> Layer<O> for Repeat<S> {
             cx.reports.update(|report| report.connection = Some(Connection::Up));
         }
         loop {
-            let Poll::Ready(began) = this.poll_round(cx.reborrow()) else { return Signal::Pending };
-            let Some(began) = began else { return Signal::End };
+            let Poll::Ready(times) = this.poll_round(cx.reborrow()) else { return Signal::Pending };
+            let Some(times) = times else { return Signal::End };
             let round = this.round.get_or_insert_with(|| {
                 this.rounds = this.rounds.wrapping_add(1);
                 Round { began: cx.state.now(), attempts: 0, nested: 0, yielded: false }
@@ -165,15 +249,16 @@ impl<O: Operator, S: Schedule> Layer<O> for Repeat<S> {
                     if O::runs_streams() {
                         cx.reports.update(|report| report.connection = Some(Connection::Down));
                     }
-                    this.end_round(began, cx.reborrow());
+                    this.end_round(times, Span::ZERO, cx.reborrow());
                 }
                 Signal::Value(_) => {
                     round.yielded = true;
                     if !O::Shape::MANY {
-                        this.end_round(began, cx.reborrow());
+                        this.end_round(times, Span::ZERO, cx.reborrow());
                     }
                     return signal;
                 }
+                Signal::Failed if C::EVER && this.recover(times, cx.reborrow()) => {}
                 Signal::Failed => {
                     this.become_idle();
                     return signal;

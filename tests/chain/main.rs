@@ -32,5 +32,6 @@ mod timeout_each;
 mod timeout_each_from;
 mod timeout_total;
 mod verdict;
+mod wake_on;
 mod wakers;
 mod with_summary;

@@ -138,3 +138,64 @@ async fn a_wait_that_is_already_over_causes_no_wake_up() {
     sleep(ms(30)).await;
     assert!(!rounds.is_woken());
 }
+
+#[tokio::test(start_paused = true)]
+async fn at_a_fixed_rate_rounds_start_on_the_ticks_and_skip_those_that_they_outlast() {
+    let lengths = [3, 0, 10, 25, 20, 1];
+    let script = lengths.iter().fold(Script::new(), |it, &length| it.succeed_after(ms(length), 7));
+    defer(|| script.call()).repeat(fixed(ms(10)).retries(5)).fixed_rate().count().await;
+    assert_eq!(starts(&script), [0, 10, 20, 30, 60, 80]);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_late_consumer_gets_one_round_and_then_the_ticks_again() {
+    for (late, expected) in [(35, [0, 35, 40, 50]), (30, [0, 30, 40, 50])] {
+        let script = Script::new().succeed_after(ZERO, 7);
+        let mut polls = pin!(defer(|| script.call()).repeat(fixed(ms(10)).retries(3)).fixed_rate());
+        polls.next().await;
+        sleep(ms(late)).await;
+        polls.count().await;
+        assert_eq!(starts(&script), expected);
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_fixed_rate_of_zero_or_for_ever_is_as_without_it() {
+    let script = Script::new().succeed_after(ms(3), 7);
+    let polls = |period| defer(|| script.call()).repeat(fixed(period).retries(2)).fixed_rate();
+    assert_eq!(drain(polls(ZERO)).await, (vec![3, 6, 9], Ok(())));
+    let (times, end) = drain(polls(Duration::MAX).timeout_total(HOUR)).await;
+    assert_eq!((times, summary(end).0), (vec![3], TotalTimeout));
+}
+
+#[tokio::test(start_paused = true)]
+async fn it_goes_on_after_the_failed_rounds_that_match_and_keeps_its_rate() {
+    let script = down().hang().succeed_after(ms(1), 7).fail_after(ms(1), 404);
+    let mut seen = Vec::new();
+    let polls = defer(|| script.call()).timeout_total(ms(4)).repeat(fixed(ms(10)));
+    let polls = polls.continue_when(|error| {
+        seen.push((error.kind(), error.attempts()));
+        !is(404)(error)
+    });
+    let (times, end) = drain(polls.fixed_rate()).await;
+    assert_eq!((times, summary(end)), (vec![21], (Failed, 1, 1, Some(404))));
+    assert_eq!(starts(&script), [0, 10, 20, 30]);
+    assert_eq!(seen, [(Failed, 1), (TotalTimeout, 1), (Failed, 1)]);
+}
+
+#[tokio::test(start_paused = true)]
+async fn the_error_of_the_last_round_is_not_swallowed_and_failing_rounds_do_not_spin() {
+    let script = down();
+    let polls = |rounds| defer(|| script.call()).repeat(rounds).continue_when(always);
+    assert_eq!(summary(drain(polls(fixed(ms(10)).retries(2))).await.1), (Failed, 1, 0, Some(503)));
+    assert_eq!(starts(&script), [0, 10, 20]);
+    assert_eq!(summary(drain(polls(immediate()).timeout_total(ms(5))).await.1).0, TotalTimeout);
+}
+
+#[tokio::test(start_paused = true)]
+async fn the_round_after_a_failure_waits_as_long_as_was_demanded() {
+    let script = down().succeed_after(ZERO, 7);
+    let round = defer(|| script.call()).retry_when(|_| Verdict::RetryAfter(ms(25)), never());
+    let polls = round.repeat(fixed(ms(10)).retries(1)).fixed_rate().continue_when(always);
+    assert_eq!(drain(polls).await, (vec![30], Ok(())));
+}

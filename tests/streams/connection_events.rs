@@ -168,3 +168,30 @@ async fn the_cursor_stays_if_the_stream_is_dropped_with_an_item_behind_an_event(
     let feed = resume_stream(0, connect, |_, _| panic!("nothing was delivered"));
     assert_eq!(feed.connection_events().take(1).map(line).collect::<Vec<_>>().await, ["connected"]);
 }
+
+#[tokio::test(start_paused = true)]
+async fn a_loss_can_have_the_typed_error_whatever_observes_it() {
+    async fn losses(
+        feed: impl Stream<Item = Result<ConnectionEvent<u8, u16>, Error<u16>>>,
+    ) -> Vec<(ErrorKind, Option<u16>)> {
+        let lost = feed.filter_map(async |event| match event {
+            Ok(ConnectionEvent::Lost { error, .. }) => error,
+            _ => None,
+        });
+        lost.map(|error| (error.kind(), error.failure().copied())).collect().await
+    }
+    let feed = || {
+        let script = down().fail_after(ms(1), 410).hang().end_after(ZERO);
+        defer_stream(move || script.stream()).timeout_each(ms(5))
+    };
+    let expected = [(Failed, Some(503)), (Failed, Some(410)), (AttemptTimeout, None)];
+    let ignore = |_: &str, _: &persevere::observe::Event| {};
+
+    let retried = feed().retry_when(always, immediate()).observe("", ignore);
+    let events = retried.connection_events().lost_as(Clone::clone).observe("", ignore);
+    assert_eq!(losses(events).await, expected);
+    let applied = persevere::Policy::new(HOUR).apply(feed(), always);
+    assert_eq!(losses(applied.connection_events().lost_as(Clone::clone)).await, expected);
+    let repeated = feed().repeat(immediate().retries(3)).continue_when(always);
+    assert_eq!(losses(repeated.connection_events().lost_as(Clone::clone)).await, expected);
+}

@@ -1,3 +1,4 @@
+use std::any::Any;
 use std::fmt;
 
 use super::{Error, ErrorKind};
@@ -39,11 +40,40 @@ impl<'a, E> Outcome<'a, E> {
 /// Events from above a `map_failure` or `flatten_errors` have none, since the error has another type
 /// there that may not be printable.
 #[derive(Clone, Copy)]
-pub struct Failure<'a>(pub(crate) &'a dyn fmt::Display);
+pub struct Failure<'a>(Erased<'a>);
+
+#[derive(Clone, Copy)]
+enum Erased<'a> {
+    Text(&'a dyn fmt::Display),
+    Typed(&'a dyn Typed),
+}
+
+trait Typed: Any + fmt::Display {}
+
+impl<E: Any + fmt::Display> Typed for E {}
+
+impl Failure<'_> {
+    pub(crate) fn of<E: fmt::Display>(failure: &E) -> Failure<'_> {
+        Failure(Erased::Text(failure))
+    }
+
+    /// One that [`downcast`](Self::downcast) can give back.
+    pub(crate) fn typed<E: Any + fmt::Display>(failure: &E) -> Failure<'_> {
+        Failure(Erased::Typed(failure))
+    }
+
+    pub(crate) fn downcast<E: Any>(&self) -> Option<&E> {
+        let Erased::Typed(failure) = self.0 else { return None };
+        <dyn Any>::downcast_ref(failure)
+    }
+}
 
 impl fmt::Display for Failure<'_> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        self.0.fmt(f)
+        match self.0 {
+            Erased::Text(failure) => failure.fmt(f),
+            Erased::Typed(failure) => failure.fmt(f),
+        }
     }
 }
 

@@ -9,6 +9,7 @@ use crate::breaker::CircuitBreaker;
 use crate::budget::RetryBudget;
 use crate::engine::{Cx, ErrorSlot, PollState};
 use crate::observe::Event;
+use crate::ops::Retries;
 
 /// The wait before a retry.
 #[derive(Clone, Copy)]
@@ -31,6 +32,9 @@ pub(super) fn next_wait<E>(
     if cx.error_is_final() {
         let is_timeout = cx.error.get().is_timeout();
         return Err(if is_timeout { StopReason::NoTimeLeft } else { StopReason::NotRetryable });
+    }
+    if settings.reset().is_some_and(|reset| reset.retries == Retries::NoMore) {
+        return Err(StopReason::NotRetryable);
     }
     if cx.error.earlier.is_some() {
         add_earlier_demands(rules, cx.error, cx.state);

@@ -6,6 +6,7 @@ mod rules;
 mod settings;
 mod turn;
 mod verdict;
+mod wake_on;
 
 use std::cell::Cell;
 use std::pin::Pin;
@@ -16,6 +17,7 @@ pub(crate) use rules::*;
 pub(crate) use settings::*;
 pub(crate) use turn::Turn;
 pub use verdict::Verdict;
+pub(crate) use wake_on::WakeOn;
 
 use crate::base::{Cause, Span, StopReason, Tick};
 use crate::engine::{
@@ -70,13 +72,17 @@ impl<E> Progress<E> {
         if self.began.is_none() {
             self.began = Some(cx.state.now());
             if let Some(reset) = settings.reset() {
-                reset.take();
+                reset.begin();
             }
             if let Some(account) = settings.account() {
                 account.record_call(&cx);
             }
         } else if let Some(until) = self.waiting_until {
-            if !cx.is_due(until) || cx.is_stopping() {
+            let is_over = cx.is_due(until)
+                || (!cx.requests.is_empty()
+                    && wake_on::is_woken(until, settings.breaker(), cx.requests, cx.state)
+                    && cx.may_start());
+            if !is_over || cx.is_stopping() {
                 let end = (!cx.is_stopping()).then_some(until);
                 cx.reports.update(|report| {
                     report.connection = Some(Connection::Down);
@@ -85,6 +91,9 @@ impl<E> Progress<E> {
                 return false;
             }
             self.waiting_until = None;
+            if !cx.requests.is_empty() {
+                wake_on::note_wait_over(cx.requests, cx.state);
+            }
         }
         true
     }
@@ -175,7 +184,10 @@ impl<E> Progress<E> {
     fn begin_wait(&mut self, wait: Result<Span, StopReason>, cx: Cx<E>) -> bool {
         match wait {
             Ok(wait) => {
-                self.waiting_until = Some(cx.state.restart_after(wait));
+                let until = *self.waiting_until.insert(cx.state.restart_after(wait));
+                if !cx.requests.is_empty() && cx.error.get().retry_after.is_some() {
+                    wake_on::note_demand(until, cx.requests);
+                }
                 self.last_failure = cx.error.recover(cx.reports);
             }
             Err(reason) => cx.error.get().stop_reason = Some(reason),

@@ -92,6 +92,13 @@ pub enum Connect<F, S> {
     Connected(#[pin] S),
 }
 
+impl<F, S> Connect<F, S> {
+    #[inline]
+    pub(super) fn stream(self: Pin<&mut Self>) -> Option<Pin<&mut S>> {
+        if let ConnectProjection::Connected(stream) = self.project() { Some(stream) } else { None }
+    }
+}
+
 impl<F: Future<Output = Result<S, E>>, S: Stream<Item: Item<E>>, E> Body<Many> for Connect<F, S> {
     type Ok = <S::Item as Item<E>>::Ok;
     type Err = E;
@@ -106,9 +113,7 @@ impl<F: Future<Output = Result<S, E>>, S: Stream<Item: Item<E>>, E> Body<Many> f
     }
 
     fn poll_body(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Option<Result<Self::Ok, E>>> {
-        let ConnectProjection::Connected(stream) = self.project() else {
-            unreachable!("`poll_connect` has succeeded")
-        };
+        let Some(stream) = self.stream() else { unreachable!("`poll_connect` has succeeded") };
         stream.poll_next(cx).map(|item| item.map(Item::into_result))
     }
 }

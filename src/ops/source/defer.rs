@@ -73,7 +73,7 @@ impl<B, R, Why> Concurrent for Template<B, R, Why> {}
 pub struct Defer<F, B, S> {
     // First, so that an attempt is dropped before the closure that made it.
     #[pin]
-    body: Option<B>,
+    pub(super) body: Option<B>,
     slot: Slot<S>,
     pub(super) factory: Closure<F>,
 }

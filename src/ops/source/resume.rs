@@ -1,7 +1,9 @@
-use super::Factory;
+use std::pin::Pin;
+
 use super::body::FromClosure;
+use super::{Defer, Factory};
 use crate::base::Tick;
-use crate::engine::{Holder, Many, PollState, Progress};
+use crate::engine::{Holder, Many, PollState, Progress, Stack, StopOnDrop};
 
 /// Connects from a cursor that follows the delivered items.
 pub struct Resume<C, F, A> {
@@ -41,5 +43,34 @@ where
             }
             Progress::Lost(holder) => take(holder).into_iter().for_each(|mark| *cursor = mark),
         }
+    }
+}
+
+#[diagnostic::on_unimplemented(
+    message = "this chain has no cursor",
+    note = "begin it with `resume_stream`"
+)]
+pub trait HasCursor<C> {
+    fn with_cursor(self: Pin<&mut Self>, change: impl FnOnce(&mut C));
+}
+
+#[diagnostic::do_not_recommend]
+impl<C, F, A, B> HasCursor<C> for Defer<Resume<C, F, A>, B, Many> {
+    fn with_cursor(self: Pin<&mut Self>, change: impl FnOnce(&mut C)) {
+        change(&mut self.project().factory.get().cursor);
+    }
+}
+
+#[diagnostic::do_not_recommend]
+impl<O: HasCursor<C>, L, C> HasCursor<C> for Stack<O, L> {
+    fn with_cursor(self: Pin<&mut Self>, change: impl FnOnce(&mut C)) {
+        self.project().inner.with_cursor(change);
+    }
+}
+
+#[diagnostic::do_not_recommend]
+impl<O: HasCursor<C>, C> HasCursor<C> for StopOnDrop<O> {
+    fn with_cursor(self: Pin<&mut Self>, change: impl FnOnce(&mut C)) {
+        self.project().inner.with_cursor(change);
     }
 }

@@ -98,7 +98,7 @@ impl<S: Shape> Slot<S> {
             },
         );
         let signal = match polled {
-            Poll::Pending if S::MANY => return Signal::Pending,
+            Poll::Pending if S::MANY => return cx.streaming(),
             Poll::Pending => return cx.running(),
             Poll::Ready(Some(Ok(item))) if S::MANY => {
                 // A stream that delivers again has got over whatever the deadline did.

@@ -140,9 +140,11 @@ impl<O: Operator, M: Transform<O::Ok, O::Err>, V: Values<O::Ok>> Run<'_, O, M, V
                     cx.state.call_user(|| self.machine.on_alarm(&mut self.state.alarm))
                 }
                 Signal::Pending => {
-                    if !turn.is_over() {
-                        self.state.still_turns = 0;
+                    if turn.is_over() {
+                        // The next poll tells whether a connection is still running above.
+                        return Some(cx.streaming());
                     }
+                    self.state.still_turns = 0;
                     return Some(Signal::Pending);
                 }
                 Signal::Failed => {
@@ -177,7 +179,7 @@ impl<O: Operator, M: Transform<O::Ok, O::Err>, V: Values<O::Ok>> Run<'_, O, M, V
             } else if has_ended {
                 return None;
             } else if turn.is_over() {
-                return Some(Signal::Pending);
+                return Some(cx.streaming());
             }
             self.state.still_turns = turn.skip(self.state.still_turns, cx.reborrow());
         }

@@ -9,7 +9,7 @@ use super::{Layers, Policy, WithPolicy};
 use crate::base::Error;
 use crate::breaker::Class;
 use crate::chain::{Chain, into_op};
-use crate::engine::{NoTotal, One, Operator, Restart, Shape, SingleAttempt};
+use crate::engine::{Many, NoTotal, One, Operator, Restart, Shape, SingleAttempt};
 use crate::ops::source::{Attempt, Defer, IntoResult, Plain};
 use crate::ops::{AllFailures, ByError, Classifier, HookRun, Verdict};
 
@@ -187,6 +187,29 @@ where
         self.op.inner.inner.layer.expect_hook();
         let hook = BeforeAttempt { hook, run: HookRun::Idle };
         self.map_layer(|it| Callbacks { classifier: it.classifier, hook })
+    }
+}
+
+/// # Settings of a stream under a policy
+impl<O, F, C, H, T, E> Applied<O, F, C, H, T, E, Many> {
+    /// Retries only until the stream has given an item, so that an answer that cannot be resumed is
+    /// never replayed. A later error ends the stream, and the filter is not asked.
+    ///
+    /// ```
+    /// # #[tokio::main(flavor = "current_thread", start_paused = true)] async fn main() {
+    /// use futures::{StreamExt, stream};
+    ///
+    /// let mut answers = [vec![Err("busy")], vec![Ok("Hel"), Err("reset")], vec![Ok("Hello")]].into_iter();
+    /// let ask = persevere::defer_stream(|| stream::iter(answers.next().unwrap()));
+    /// let tokens = persevere::Policy::default().apply(ask, |_| true).until_first_item();
+    ///
+    /// assert_eq!(tokens.map(Result::ok).collect::<Vec<_>>().await, [Some("Hel"), None]);
+    /// # }
+    /// ```
+    #[inline]
+    pub fn until_first_item(mut self) -> Self {
+        self.op.inner.inner.layer.retry_until_first_item();
+        self
     }
 }
 

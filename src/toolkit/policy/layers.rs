@@ -18,8 +18,8 @@ use crate::engine::{
     Stopping, inherit,
 };
 use crate::ops::{
-    GiveUpEarly, PropagateDeadline, Reset, Retry, Rule, Rules, TimeoutConnect, TimeoutEach,
-    TimeoutTotal, Turn,
+    GiveUpEarly, PropagateDeadline, Reset, Retries, Retry, Rule, Rules, Settings, TimeoutConnect,
+    TimeoutEach, TimeoutTotal, Turn,
 };
 
 /// The operator `O` under a policy, with filter `F`, classifier `C` and hook `H`. The last two lie
@@ -142,6 +142,12 @@ impl<R: ?Sized, E> Layers<R, E> {
         }
         if let Stage::Unpolled { shared: Some(shared), key } = &mut self.guards {
             *key = shared.breakers.is_some().then(|| new.into());
+        }
+    }
+
+    pub(super) fn retry_until_first_item(&mut self) {
+        if let Some(reset) = Settings::<E>::reset(&mut self.retry.settings) {
+            reset.retries = Retries::UntilFirstItem;
         }
     }
 

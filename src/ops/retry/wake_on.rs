@@ -1,0 +1,130 @@
+//! The operator whose signal ends the wait of a retry above it, and that retry's side of it.
+
+use std::cell::RefCell;
+use std::pin::Pin;
+use std::task::Context;
+
+use pin_project::pin_project;
+
+use crate::base::{Span, Tick};
+use crate::breaker::CircuitBreaker;
+use crate::engine::{
+    Cx, Layer, Operator, PollState, Request, Requests, Same, Signal, Stopping, Waking, inherit,
+};
+
+#[pin_project]
+pub struct WakeOn<M, F> {
+    #[pin]
+    signal: Option<F>,
+    make: M,
+    state: State,
+    /// The end of the latest wait that was demanded.
+    kept_until: Tick,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+enum State {
+    Idle,
+    /// The latest signal was ready at once, which is no news. A wait makes another.
+    Deaf,
+    Listening,
+    Heard,
+}
+
+inherit!(WakeOn[M, F]: Restart, NoTotal, SingleAttempt);
+
+impl<M: FnMut() -> I, I: IntoFuture<IntoFuture = F>, F: Future> WakeOn<M, F> {
+    pub(crate) fn new(make: M) -> Self {
+        Self { signal: None, make, state: State::Idle, kept_until: Tick::ORIGIN }
+    }
+
+    /// Polls the signal. If there is none, it makes one in any of the `states`.
+    fn listen(self: Pin<&mut Self>, states: &[State], task: &mut Context<'_>) {
+        let mut this = self.project();
+        let is_new = states.contains(this.state);
+        if is_new {
+            this.signal.set(Some((this.make)().into_future()));
+            *this.state = State::Listening;
+        }
+        if this.signal.as_mut().as_pin_mut().is_some_and(|signal| signal.poll(task).is_ready()) {
+            this.signal.set(None);
+            *this.state = if is_new { State::Deaf } else { State::Heard };
+        }
+    }
+
+    fn become_idle(self: Pin<&mut Self>) {
+        let mut this = self.project();
+        this.signal.set(None);
+        (*this.state, *this.kept_until) = (State::Idle, Tick::ORIGIN);
+    }
+}
+
+impl<M: FnMut() -> I, I: IntoFuture<IntoFuture = F>, F: Future> Waking
+    for RefCell<Pin<&mut WakeOn<M, F>>>
+{
+    fn keep(&self, until: Tick) {
+        let mut this = self.borrow_mut();
+        let kept_until = this.as_mut().project().kept_until;
+        *kept_until = until.max(*kept_until);
+    }
+
+    fn ends(&self, until: Tick, task: &mut Context<'_>) -> bool {
+        let mut this = self.borrow_mut();
+        this.as_mut().listen(&[State::Deaf], task);
+        this.state == State::Heard && until > this.kept_until
+    }
+
+    fn renew(&self, task: &mut Context<'_>) {
+        self.borrow_mut().as_mut().listen(&[State::Deaf, State::Heard], task);
+    }
+}
+
+impl<O: Operator, M: FnMut() -> I, I: IntoFuture<IntoFuture = F>, F: Future> Layer<O>
+    for WakeOn<M, F>
+{
+    type Values = Same;
+    type Err = O::Err;
+    type Shape = O::Shape;
+
+    fn poll(mut self: Pin<&mut Self>, inner: Pin<&mut O>, mut cx: Cx<O::Err>) -> Signal<O::Ok> {
+        // It listens during attempts too: one that hangs may fail only after the network is back.
+        cx.state.poll_user(|task| self.as_mut().listen(&[State::Idle], task));
+        let waking = RefCell::new(self.as_mut());
+        let request = cx.requests.prepend(Request::Wake(&waking));
+        let signal = inner.poll_op(Cx { requests: request.list(), ..cx.reborrow() });
+        if signal.is_last::<O::Shape>() {
+            cx.state.call_user(|| self.become_idle());
+        } else if matches!(signal, Signal::Value(_)) && self.state == State::Heard {
+            // The connection works, so the signal says nothing about a later failure.
+            cx.state.poll_user(|task| self.listen(&[State::Heard], task));
+        }
+        signal
+    }
+
+    fn stop(self: Pin<&mut Self>, inner: Pin<&mut O>, stop: Stopping) -> Option<O::Err> {
+        self.become_idle();
+        inner.stop(stop)
+    }
+}
+
+/// Whether a signal ends the wait that would last `until` then. The retry has to pass `breaker`.
+#[inline(never)]
+pub(super) fn is_woken(
+    until: Tick,
+    breaker: Option<&CircuitBreaker>,
+    requests: Requests,
+    state: &mut PollState,
+) -> bool {
+    requests.wakings().any(|waking| state.poll_user(|task| waking.ends(until, task)))
+        && breaker.is_none_or(|breaker| breaker.stays_open_for() == Span::ZERO)
+}
+
+#[inline(never)]
+pub(super) fn note_demand(until: Tick, requests: Requests) {
+    requests.wakings().for_each(|waking| waking.keep(until));
+}
+
+#[inline(never)]
+pub(super) fn note_wait_over(requests: Requests, state: &mut PollState) {
+    requests.wakings().for_each(|waking| state.poll_user(|task| waking.renew(task)));
+}

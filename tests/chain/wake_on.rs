@@ -1,0 +1,101 @@
+use persevere::{
+    Policy,
+    breaker::{CircuitBreaker, Trip},
+};
+use tokio::sync::{Notify, watch};
+
+use crate::support::*;
+
+/// Runs `call` while `signal` is given at these times.
+async fn signalled<T>(signal: &Notify, times: &[u64], call: impl Future<Output = T>) -> T {
+    let began = Instant::now();
+    let signals = async {
+        for &at in times {
+            tokio::time::sleep_until(began + ms(at)).await;
+            signal.notify_waiters();
+        }
+    };
+    tokio::join!(call, signals).0
+}
+
+#[tokio::test(start_paused = true)]
+async fn each_signal_ends_one_wait_and_the_schedule_goes_on() {
+    let (script, online) = (down(), Notify::new());
+    let retry = defer(|| script.call()).retry_when(always, exponential(ms(100)).retries(4));
+    let result = signalled(&online, &[10, 250], retry.wake_on(|| online.notified())).await;
+    assert_eq!((starts(&script), summary(result).1), (vec![0, 10, 210, 250, 1050], 5));
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_signal_during_an_attempt_ends_the_wait_after_it_unless_an_item_follows() {
+    let (script, online) = (Script::new().fail_after(ms(20), 503), Notify::new());
+    let retry = defer(|| script.call()).retry_when(always, fixed(ms(100)).retries(2));
+    signalled(&online, &[5, 6], retry.wake_on(|| online.notified())).await.unwrap_err();
+    assert_eq!(starts(&script), [0, 20, 140]);
+
+    for (at, second) in [(5, 120), (15, 20)] {
+        let script = Script::new().item_after(ms(10), 1).fail_after(ms(10), 503);
+        let feed = defer_stream(|| script.stream()).retry_when(always, fixed(ms(100)).retries(1));
+        signalled(&online, &[at], feed.wake_on(|| online.notified()).count()).await;
+        assert_eq!(starts(&script)[1] - starts(&script)[0], second);
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_network_that_is_up_all_along_takes_no_wait_away() {
+    let (script, (network, state)) = (down(), watch::channel(true));
+    let is_up = || {
+        let mut state = state.clone();
+        async move { state.wait_for(|&up| up).await.is_ok() }
+    };
+    let retry = defer(|| script.call()).retry_when(always, fixed(ms(100)).retries(3));
+    let outage = async {
+        for (gap, up) in [(150, false), (70, true)] {
+            sleep(ms(gap)).await;
+            network.send_replace(up);
+        }
+    };
+    tokio::join!(retry.wake_on(is_up), outage).0.unwrap_err();
+    assert_eq!(starts(&script), [0, 100, 200, 220]);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_demanded_wait_or_an_open_circuit_is_not_cut_short() {
+    let (script, online) = (down(), Notify::new());
+    let demand = |_: &Error<u16>| Verdict::RetryAfter(ms(100));
+    let retry = defer(|| script.call()).retry_when(demand, immediate().retries(1));
+    signalled(&online, &[10], retry.wake_on(|| online.notified())).await.unwrap_err();
+    assert_eq!(starts(&script), [0, 100]);
+
+    let script = down().succeed_after(ZERO, 7);
+    let breaker = CircuitBreaker::builder(Trip::consecutive(1)).open_for(ms(50)).build();
+    let policy = Policy::new(HOUR).schedule(fixed(ms(100))).circuit_breaker(&breaker);
+    let call = policy.run(|| script.call()).wake_on(|| online.notified());
+    assert_eq!(signalled(&online, &[10], call).await, Ok(7));
+    assert_eq!(starts(&script), [0, 100]);
+}
+
+#[tokio::test(start_paused = true)]
+async fn it_wakes_a_crowd_of_calls_and_streams_under_a_policy_in_a_task() {
+    let task = tokio::spawn(async {
+        let (policy, online) = (Policy::new(HOUR).schedule(fixed(ms(900))), Notify::new());
+        let scripts: Vec<_> = (0..20).map(|_| down().succeed_after(ZERO, 7)).collect();
+        let both = scripts.chunks(2).map(|pair| {
+            let call = policy.run(|| pair[0].call()).wake_on(|| online.notified());
+            let feed = policy.apply(defer_stream(|| pair[1].stream()), always);
+            futures::future::join(call, feed.wake_on(|| online.notified()).count())
+        });
+        let all = futures::future::join_all(Vec::from_iter(both));
+        assert_eq!(signalled(&online, &[10], all).await, vec![(Ok(7), 1); 10]);
+        assert!(scripts.iter().all(|script| starts(script) == [0, 10]));
+    });
+    task.await.unwrap();
+}
+
+#[tokio::test(start_paused = true)]
+async fn it_starts_nothing_after_a_stop() {
+    let (script, online) = (Script::new().fail_after(ms(20), 503), Notify::new());
+    let retry = defer(|| script.call()).retry_when(always, fixed(HOUR));
+    let call = retry.wake_on(|| online.notified()).stop_on(sleep(ms(10)));
+    assert_eq!(summary(signalled(&online, &[5], call).await), (Cancelled, 1, 20, Some(503)));
+}
