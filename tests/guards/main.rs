@@ -3,6 +3,7 @@
 mod budget;
 mod chains;
 mod listeners;
+mod new_settings;
 mod permits;
 mod rate_in_last;
 mod registry;

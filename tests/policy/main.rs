@@ -6,6 +6,8 @@ mod config;
 mod explain;
 mod limits;
 mod model;
+#[cfg(feature = "serde")]
+mod reload;
 mod runs;
 mod settings;
 mod shapes;

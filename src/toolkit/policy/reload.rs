@@ -30,8 +30,8 @@ impl Policy {
     /// # Changes in code
     ///
     /// A clone that you have changed with a builder method, like `writes` above, keeps that change
-    /// and follows its original in all else. If you reload such a clone, its original keeps its own
-    /// settings, and the clone stops following it.
+    /// and follows its original in all else. It is a policy of its own, so reloading it reaches only
+    /// the clones made of it since, and it then stops following.
     ///
     /// What you have changed in a policy that was read from text stays when `new` is read from text
     /// too, as it would after a restart. So `text.parse::<Policy>()?.no_retry()` never retries,

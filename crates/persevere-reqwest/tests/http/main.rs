@@ -28,6 +28,7 @@ mod middleware;
 mod one_shot;
 mod proofs;
 mod redirects;
+mod reload;
 mod retries;
 mod retry_after;
 mod secrets;

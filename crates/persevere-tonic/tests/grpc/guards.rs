@@ -195,3 +195,14 @@ async fn nor_does_a_hurried_caller_whom_a_service_in_the_middle_has_no_time_for(
     assert_eq!(hurried.await.unwrap_err().code(), Code::DeadlineExceeded);
     get(&policy, &client).await.unwrap();
 }
+
+#[tokio::test(start_paused = true)]
+async fn a_reload_reaches_a_clone_and_leaves_its_circuit_open() {
+    let server = Scripted::new([fail(Code::Internal)]);
+    let original = policy().circuit_breaker(&breaker(9));
+    let held = original.clone().no_retry();
+    for (failures, code) in [(1, Code::Internal), (9, Code::Unavailable)] {
+        original.reload(policy().circuit_breaker(&breaker(failures)));
+        assert_eq!(get(&held, &server.client).await.unwrap_err().code(), code);
+    }
+}

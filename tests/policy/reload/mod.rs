@@ -1,0 +1,15 @@
+//! New settings for a running policy.
+
+mod calls;
+mod clones;
+mod guards;
+
+use persevere::{Policy, config::to_line};
+
+fn read(line: &str) -> Policy {
+    line.parse().unwrap()
+}
+
+fn line(policy: &Policy) -> String {
+    to_line(policy).unwrap()
+}
