@@ -56,7 +56,7 @@ const BUDGET: Type<Plan> = Type::Table(
         Ok(())
     },
     |it| match &it.budget {
-        Budget::Own(_) => None,
+        Budget::Lazy(_) | Budget::Own(_) => None,
         Budget::Given(budget) => Some(budget.settings().write()),
         Budget::Off => Some(Ok(Value::Text("off".to_owned()))),
     },
@@ -110,6 +110,7 @@ impl Section for Policy {
         plan.read = Parts::ALL;
         plan.attempt_timeout = plan.attempt_timeout.and_then(as_limit);
         plan.idle_timeout = plan.idle_timeout.and_then(as_limit);
+        plan.update_times();
         Ok(Self::of(plan))
     }
 

@@ -6,7 +6,8 @@ use crate::budget::RetryBudget;
 
 pub(crate) enum Budget {
     /// Made by the first call or clone, since a `const fn` cannot allocate.
-    Own(OnceLock<RetryBudget>),
+    Lazy(OnceLock<RetryBudget>),
+    Own(RetryBudget),
     Given(RetryBudget),
     Off,
 }
@@ -15,8 +16,9 @@ impl Budget {
     #[inline]
     pub(crate) fn get(&self) -> Option<&RetryBudget> {
         match self {
-            Self::Own(own) => Some(own.get_or_init(RetryBudget::of_a_policy)),
-            _ => self.given(),
+            Self::Lazy(own) => Some(own.get_or_init(RetryBudget::of_a_policy)),
+            Self::Own(budget) | Self::Given(budget) => Some(budget),
+            Self::Off => None,
         }
     }
 
@@ -28,13 +30,13 @@ impl Budget {
     /// What takes this one's place in a reload, with its debt.
     pub(super) fn reloaded(&self, new: &Self, is_read: bool) -> Self {
         let next = match (self, new) {
-            (Self::Own(_), Self::Own(_)) => return self.clone(),
+            (Self::Lazy(_) | Self::Own(_), Self::Lazy(_) | Self::Own(_)) => return self.clone(),
             (Self::Given(ours), Self::Given(theirs)) => {
                 ours.set_settings(theirs.settings());
                 return self.clone();
             }
             (_, Self::Off) => Self::Off,
-            (_, Self::Own(_)) => Self::Own(RetryBudget::of_a_policy().into()),
+            (_, Self::Lazy(_) | Self::Own(_)) => Self::Own(RetryBudget::of_a_policy()),
             (_, Self::Given(theirs)) if is_read => Self::Given(theirs.settings().build()),
             (_, Self::Given(theirs)) => Self::Given(theirs.clone()),
         };
@@ -48,7 +50,8 @@ impl Budget {
 impl Clone for Budget {
     fn clone(&self) -> Self {
         match self {
-            Self::Own(own) => Self::Own(own.get_or_init(RetryBudget::of_a_policy).clone().into()),
+            Self::Lazy(own) => Self::Own(own.get_or_init(RetryBudget::of_a_policy).clone()),
+            Self::Own(own) => Self::Own(own.clone()),
             Self::Given(budget) => Self::Given(budget.clone()),
             Self::Off => Self::Off,
         }

@@ -9,6 +9,7 @@ use std::sync::Arc;
 use super::callbacks::{Callbacks, DynCallbacks};
 use super::guards::Guards;
 use super::outage::{Connections, Outage};
+use super::plan::Times;
 use super::{Shared, Terms, Waits};
 use crate::base::{Span, Tick};
 use crate::breaker::CircuitBreaker;
@@ -108,8 +109,8 @@ impl<F, E: Display> Layers<Rule<F, Waits>, E> {
         WithPolicy<O, F, C, (), E>: Operator<Ok = T, Err = E>,
     {
         inner.expect_restarts();
-        let Terms { total, attempt, idle, retries, schedule, budget, propagates_deadline, shared } =
-            terms;
+        let Terms { times, retries, schedule, budget, propagates_deadline, shared } = terms;
+        let Times { total, attempt, idle } = times;
         let reset = S::MANY.then(|| Box::new(Reset::after(Outage::uptime_needed(total))));
         let connect = TimeoutConnect::new(attempt);
         let turn = budget.map(|budget| Turn::new(budget, attempt));

@@ -5,20 +5,19 @@
 
 use std::sync::atomic::{Ordering::Acquire, fence};
 use std::sync::{Arc, Mutex, OnceLock, PoisonError, RwLock};
-use std::time::Duration;
 
 use super::{Parts, Plan, Shared};
 use crate::base::lock;
 
-pub(super) struct Lineage {
-    /// Not used once there is a `live`.
-    draft: Draft,
-    /// Made by the first clone or reload, since a `const fn` cannot allocate.
-    live: OnceLock<Arc<Live>>,
+pub(super) enum Lineage {
+    /// The first clone or reload makes the `Live`, since a `const fn` cannot allocate. The draft is
+    /// not used after that.
+    Drafted(Draft, OnceLock<Arc<Live>>),
+    Sharing(Arc<Live>),
 }
 
 /// What the clones of a policy share.
-struct Live {
+pub(super) struct Live {
     /// Not used once there is a `reloaded`.
     draft: Draft,
     reloaded: OnceLock<RwLock<Plan>>,
@@ -27,7 +26,7 @@ struct Live {
 }
 
 /// A plan as the builder methods have left it.
-struct Draft {
+pub(super) struct Draft {
     plan: Plan,
     origin: Option<Origin>,
 }
@@ -49,46 +48,41 @@ struct Merged {
 
 impl Lineage {
     pub(super) const fn new(plan: Plan) -> Self {
-        Self { draft: Draft { plan, origin: None }, live: OnceLock::new() }
+        Self::Drafted(Draft { plan, origin: None }, OnceLock::new())
     }
 
     /// Allocates now what the first clone would.
     pub(super) fn ready(plan: Plan) -> Self {
-        Self::sharing(Live::new(Draft { plan, origin: None }))
-    }
-
-    #[inline]
-    fn sharing(live: Arc<Live>) -> Self {
-        Self { draft: Draft { plan: Plan::new(Duration::ZERO), origin: None }, live: live.into() }
+        Self::Sharing(Live::new(Draft { plan, origin: None }))
     }
 
     /// Shows the present plan to `look`, which may run under a lock and so must run no user code.
     #[inline(always)]
     pub(super) fn read<T>(&self, look: impl FnOnce(&Plan) -> T) -> T {
-        let draft = match self.live.get() {
-            Some(live) => match live.reloaded.get() {
-                Some(reloaded) => return read_locked(reloaded, look),
-                None => &live.draft,
+        let live = match self {
+            Self::Sharing(live) => live,
+            Self::Drafted(draft, live) => match live.get() {
+                Some(live) => live,
+                None => return draft.read(look),
             },
-            None => &self.draft,
         };
-        match &draft.origin {
-            Some(origin) if origin.live.is_reloaded() => origin.read(&draft.plan, look),
-            _ => look(&draft.plan),
+        match live.reloaded.get() {
+            Some(reloaded) => read_locked(reloaded, look),
+            None => live.draft.read(look),
         }
     }
 
     /// The plan, for a change to `part` that no other clone sees.
     pub(super) fn edit(&mut self, part: Parts) -> &mut Plan {
-        let is_shared = |live: &mut Arc<Live>| live.is_reloaded() || Arc::get_mut(live).is_none();
-        if self.live.get_mut().is_some_and(is_shared) {
-            let plan = self.read(Plan::clone);
-            let origin = self.live.take().map(|live| Origin::new(live, Parts::NONE));
-            self.draft = Draft { plan, origin };
+        if let Some(live) = self.live_if_made()
+            && (!is_last_handle(live) || live.is_reloaded())
+        {
+            let origin = Some(Origin::new(live.clone(), Parts::NONE));
+            *self = Self::Drafted(Draft { plan: live.present(), origin }, OnceLock::new());
         }
-        let Draft { plan, origin } = match self.live.get_mut().and_then(Arc::get_mut) {
-            Some(live) => &mut live.draft,
-            None => &mut self.draft,
+        let Draft { plan, origin } = match self {
+            Self::Sharing(live) => Live::draft_mut(live),
+            Self::Drafted(draft, live) => live.get_mut().map_or(draft, Live::draft_mut),
         };
         if let Some(origin) = origin {
             (origin.changed, origin.merged) = (origin.changed | part, Mutex::new(None));
@@ -108,30 +102,52 @@ impl Lineage {
         drop(reloading);
     }
 
+    fn live_if_made(&self) -> Option<&Arc<Live>> {
+        match self {
+            Self::Sharing(live) => Some(live),
+            Self::Drafted(_, live) => live.get(),
+        }
+    }
+
     #[inline]
     fn live(&self) -> &Arc<Live> {
-        self.live.get_or_init(|| {
-            let origin = self.draft.origin.as_ref().and_then(Origin::nearest_in_use);
-            Live::new(Draft { plan: self.draft.present(), origin })
-        })
+        match self {
+            Self::Sharing(live) => live,
+            Self::Drafted(draft, live) => live.get_or_init(|| {
+                let origin = draft.origin.as_ref().and_then(Origin::nearest_in_use);
+                Live::new(Draft { plan: draft.read(Plan::clone), origin })
+            }),
+        }
     }
 }
 
 impl Clone for Lineage {
     #[inline]
     fn clone(&self) -> Self {
-        Self::sharing(self.live().clone())
+        Self::Sharing(self.live().clone())
     }
 }
 
+#[cold]
 #[inline(never)]
 fn read_locked<T>(plan: &RwLock<Plan>, look: impl FnOnce(&Plan) -> T) -> T {
     look(&plan.read().unwrap_or_else(PoisonError::into_inner))
 }
 
+/// If it is, any reload through the other handles can be seen.
+fn is_last_handle(live: &Arc<Live>) -> bool {
+    let is_last = Arc::strong_count(live) == 1;
+    fence(Acquire);
+    is_last
+}
+
 impl Live {
     fn new(draft: Draft) -> Arc<Self> {
         Arc::new(Self { draft, reloaded: OnceLock::new(), reloading: Mutex::new(()) })
+    }
+
+    fn draft_mut(live: &mut Arc<Self>) -> &mut Draft {
+        &mut Arc::get_mut(live).expect("nobody can clone a last handle that is borrowed").draft
     }
 
     fn is_reloaded(&self) -> bool {
@@ -142,16 +158,17 @@ impl Live {
     fn present(&self) -> Plan {
         match self.reloaded.get() {
             Some(reloaded) => read_locked(reloaded, Plan::clone),
-            None => self.draft.present(),
+            None => self.draft.read(Plan::clone),
         }
     }
 }
 
 impl Draft {
-    fn present(&self) -> Plan {
+    #[inline(always)]
+    fn read<T>(&self, look: impl FnOnce(&Plan) -> T) -> T {
         match &self.origin {
-            Some(origin) if origin.live.is_reloaded() => origin.followed_by(&self.plan),
-            _ => self.plan.clone(),
+            Some(origin) if origin.live.is_reloaded() => origin.read(&self.plan, look),
+            _ => look(&self.plan),
         }
     }
 }
@@ -161,6 +178,7 @@ impl Origin {
         Self { live, changed, merged: Mutex::new(None) }
     }
 
+    #[cold]
     #[inline(never)]
     fn read<T>(&self, own: &Plan, look: impl FnOnce(&Plan) -> T) -> T {
         look(&self.followed_by(own))
@@ -193,9 +211,7 @@ impl Origin {
     /// with a changed clone of itself, again and again, leaves no growing trail.
     fn nearest_in_use(&self) -> Option<Self> {
         let (mut origin, mut changed) = (self, self.changed);
-        while Arc::strong_count(&origin.live) == 1 {
-            // To see a last reload by whoever has just let go of it.
-            fence(Acquire);
+        while is_last_handle(&origin.live) {
             if origin.live.reloaded.get().is_some() {
                 return None;
             }

@@ -138,7 +138,7 @@ impl Plan {
         shared: Option<Arc<Shared>>,
     ) -> Self {
         let source = |part| if kept.has(part) { self } else { other };
-        Self {
+        let mut plan = Self {
             total: source(Parts::TOTAL).total,
             attempt_timeout: source(Parts::ATTEMPT_TIMEOUT).attempt_timeout,
             idle_timeout: source(Parts::IDLE_TIMEOUT).idle_timeout,
@@ -148,6 +148,9 @@ impl Plan {
             budget,
             shared,
             read: other.read - kept,
-        }
+            times: self.times,
+        };
+        plan.update_times();
+        plan
     }
 }

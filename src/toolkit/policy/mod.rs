@@ -124,25 +124,22 @@ impl Policy {
     ///
     /// With zero, nothing runs. [`Duration::MAX`] means no deadline, and retries for as long as the
     /// schedule goes on.
-    pub fn total(mut self, total: Duration) -> Self {
-        self.edit(Parts::TOTAL).total = total;
-        self
+    pub fn total(self, total: Duration) -> Self {
+        self.with_timeout(Parts::TOTAL, |plan| plan.total = total)
     }
 
     /// Sets the longest that one attempt may take, so that a hung attempt leaves time for another.
     ///
     /// What is left of the total still caps it. Zero and [`Duration::MAX`] mean no limit.
-    pub fn attempt_timeout(mut self, limit: Duration) -> Self {
-        self.edit(Parts::ATTEMPT_TIMEOUT).attempt_timeout = as_limit(limit);
-        self
+    pub fn attempt_timeout(self, limit: Duration) -> Self {
+        self.with_timeout(Parts::ATTEMPT_TIMEOUT, |plan| plan.attempt_timeout = as_limit(limit))
     }
 
     /// Sets the longest that a connected stream may be silent, before its first item or between two.
     ///
     /// Zero and [`Duration::MAX`] mean no limit. It does not apply to futures.
-    pub fn idle_timeout(mut self, limit: Duration) -> Self {
-        self.edit(Parts::IDLE_TIMEOUT).idle_timeout = as_limit(limit);
-        self
+    pub fn idle_timeout(self, limit: Duration) -> Self {
+        self.with_timeout(Parts::IDLE_TIMEOUT, |plan| plan.idle_timeout = as_limit(limit))
     }
 
     /// Sets the waits between attempts, in place of those that are derived from the total.
@@ -314,6 +311,13 @@ impl Policy {
     #[inline(never)]
     pub(crate) fn terms(&self) -> Terms {
         self.lineage.read(Plan::terms)
+    }
+
+    fn with_timeout(mut self, part: Parts, set: impl FnOnce(&mut Plan)) -> Self {
+        let plan = self.edit(part);
+        set(plan);
+        plan.update_times();
+        self
     }
 
     fn edit(&mut self, part: Parts) -> &mut Plan {

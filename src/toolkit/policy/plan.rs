@@ -26,6 +26,15 @@ pub(crate) struct Plan {
     pub(super) shared: Option<Arc<Shared>>,
     /// The parts that were read from text, and not set in code.
     pub(crate) read: Parts,
+    pub(super) times: Times,
+}
+
+/// The timeouts as a call needs them, worked out ahead by [`Plan::update_times`].
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(super) struct Times {
+    pub(super) total: Span,
+    pub(super) attempt: Span,
+    pub(super) idle: Span,
 }
 
 /// The guards and observers. Most policies have none, and their calls then keep no state for them.
@@ -61,9 +70,7 @@ impl Shared {
 
 /// What a call takes from its policy as it is made, and keeps to its end.
 pub(crate) struct Terms {
-    pub(super) total: Span,
-    pub(super) attempt: Span,
-    pub(super) idle: Span,
+    pub(super) times: Times,
     pub(crate) retries: u32,
     pub(super) schedule: Option<Arc<dyn AnySchedule>>,
     pub(super) budget: Option<RetryBudget>,
@@ -88,23 +95,36 @@ impl Plan {
             idle_timeout: None,
             schedule: None,
             retries: u32::MAX,
-            budget: Budget::Own(OnceLock::new()),
+            budget: Budget::Lazy(OnceLock::new()),
             propagates_deadline: false,
             shared: None,
             read: Parts::NONE,
+            times: Times { total: Span::of(total), attempt: Span::FOREVER, idle: Span::FOREVER },
+        }
+    }
+
+    /// Call it after changing a timeout.
+    pub(crate) fn update_times(&mut self) {
+        self.times = self.work_out_times();
+    }
+
+    fn work_out_times(&self) -> Times {
+        Times {
+            total: Span::of(self.deadline()),
+            attempt: Span::limit(self.attempt_timeout),
+            idle: Span::limit(self.idle_timeout),
         }
     }
 
     #[inline(always)]
     pub(super) fn terms(&self) -> Terms {
+        debug_assert_eq!(self.times, self.work_out_times());
         let retries = self.most_retries();
         // A call that cannot retry has no part in the policy's own budget.
         let budget = if retries > 0 { self.budget.get() } else { self.budget.given() };
         Terms {
             budget: budget.cloned(),
-            total: Span::of(self.deadline()),
-            attempt: Span::limit(self.attempt_timeout),
-            idle: Span::limit(self.idle_timeout),
+            times: self.times,
             retries,
             schedule: self.schedule.clone(),
             propagates_deadline: self.propagates_deadline,
@@ -152,7 +172,7 @@ impl Plan {
 
 impl Default for Plan {
     fn default() -> Self {
-        Self { budget: Budget::Own(RetryBudget::of_a_policy().into()), ..Self::new(DEFAULT_TOTAL) }
+        Self { budget: Budget::Own(RetryBudget::of_a_policy()), ..Self::new(DEFAULT_TOTAL) }
     }
 }
 
