@@ -38,6 +38,7 @@
 //! | Change or drop values between operators | [`map_value`](Chain::map_value), [`filter_value`](Chain::filter_value), or a [`transform`](Chain::transform) of my own |
 //! | Gather items, or thin them out | [`batch`](Chain::batch), [`debounce`](Chain::debounce), [`sample`](Chain::sample) |
 //! | Cut tail latency | [`hedge`](Chain::hedge) |
+//! | Go to a standby when a server is down | [`failover`](Chain::failover) |
 //! | Answer something else | [`fallback`](Chain::fallback), [`fallback_stream`](Chain::fallback_stream) |
 //! | Hear of silence and reconnects among the items | [`heartbeat`](Chain::heartbeat), [`connection_events`](Chain::connection_events) |
 //! | Spare a callee that is down | [`circuit_breaker`](Chain::circuit_breaker), [`budget`](Chain::budget) |
@@ -65,13 +66,14 @@ pub use chain::{
     Chain, PersevereExt, PersevereFnExt, defer, defer_connect, defer_mut, defer_stream, defer_with,
     resume_stream, reuse_stream, with_attempt,
 };
+pub use failover::{Endpoint, Endpoints};
 pub use guard::{Bulkhead, Guard, RateLimiter};
 pub use ops::{
     CallSummary, ConnectionEvent, Verdict,
     source::{AlwaysOk, Attempt, Lent, PlainValue, Resubscribe},
 };
 pub use policy::Policy;
-pub use primitives::{breaker, budget, deadline, delivery, guard, observe, schedule};
+pub use primitives::{breaker, budget, deadline, delivery, failover, guard, observe, schedule};
 pub use toolkit::*;
 
 /// The extension traits, the `defer` family and [`Schedule`](schedule::Schedule).

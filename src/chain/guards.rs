@@ -6,7 +6,9 @@ use crate::base::{Error, Span};
 use crate::breaker::{CircuitBreaker, Class};
 use crate::budget::RetryBudget;
 use crate::engine::{Closure, Fork, NoTotal, One, Operator, Stack};
-use crate::ops::{Admission, AllFailures, Breaker, BudgetAccount, ByError, Hedge};
+use crate::ops::{
+    Admission, AllFailures, Breaker, BudgetAccount, ByError, Filter, Hedge, NoFilter, Verdict,
+};
 
 /// # Guards and hedges
 impl<O: Operator<Ok = T, Err = E, Shape = S>, T, E, S> Chain<O, T, E, S> {
@@ -64,9 +66,9 @@ impl<O: Operator<Ok = T, Err = E, Shape = One>, T, E> Chain<O, T, E> {
     /// up to `extra` more.
     ///
     /// The first success wins, and the other attempts are dropped. The hedge fails as soon as no
-    /// attempt is left running. To try again after that, write a retry below. The attempts share
-    /// the closures above, so a closure that picks the next replica picks a new one each time.
-    /// Hedge only what is safe to do twice.
+    /// attempt is left running, unless [`next_when`](Self::next_when) starts another. Below a
+    /// [`failover`](Self::failover), each attempt goes to another endpoint. The attempts share the
+    /// closures above. Hedge only what is safe to do twice.
     ///
     /// The filter of a retry below is also shown the attempts that failed before the last. The
     /// retry waits for the longest [`RetryAfter`](crate::Verdict::RetryAfter) that it gives for any
@@ -141,7 +143,11 @@ impl<O: Operator<Ok = T, Err = E, Shape = S>, T, E: Display, S> Chain<Stack<O, B
     }
 }
 
-impl<O: Operator<Ok = T, Err = E, Shape = One> + Fork, T, E> Chain<Stack<O, Hedge<O, E>>, T, E> {
+impl<O, N, T, E> Chain<Stack<O, Hedge<O, E, NoFilter, N>>, T, E>
+where
+    O: Operator<Ok = T, Err = E, Shape = One> + Fork,
+    N: Filter<E>,
+{
     /// Makes an error that `filter` matches end the [`hedge`](Self::hedge) directly above at once.
     /// The other attempts are dropped, and that error is the result. A retry below still asks its
     /// own filter about it.
@@ -164,7 +170,7 @@ impl<O: Operator<Ok = T, Err = E, Shape = One> + Fork, T, E> Chain<Stack<O, Hedg
     /// assert_eq!(error.elapsed(), secs(1));
     /// # }
     /// ```
-    pub fn fatal_when<F>(self, filter: F) -> Chain<Stack<O, Hedge<O, E, Closure<F>>>, T, E>
+    pub fn fatal_when<F>(self, filter: F) -> Chain<Stack<O, Hedge<O, E, Closure<F>, N>>, T, E>
     where
         F: FnMut(&Error<E>) -> bool,
     {
@@ -172,7 +178,47 @@ impl<O: Operator<Ok = T, Err = E, Shape = One> + Fork, T, E> Chain<Stack<O, Hedg
     }
 }
 
-impl<O, F, T, E> Chain<Stack<O, Hedge<O, E, F>>, T, E> {
+impl<O, F, T, E> Chain<Stack<O, Hedge<O, E, F>>, T, E>
+where
+    O: Operator<Ok = T, Err = E, Shape = One> + Fork,
+    F: Filter<E>,
+{
+    /// Makes an error that `filter` matches start the next attempt of the [`hedge`](Self::hedge)
+    /// directly above at once, even if no other is running. The delay then counts from that start.
+    ///
+    /// A [`Verdict`] can say more. After `RetryAfter` no attempt starts for that long, or, below a
+    /// [`failover`](Self::failover), none at that endpoint. After `Stop`, or a wait that would reach
+    /// the deadline, none starts any more, and those that are running go on. With
+    /// [`fatal_when`](Self::fatal_when), which is asked first, that is gRPC's hedging.
+    ///
+    /// ```
+    /// # use {persevere::prelude::*, std::time::Duration, tokio::time::{Instant, sleep}};
+    /// # fn ms(n: u64) -> Duration { Duration::from_millis(n) }
+    /// # #[tokio::main(flavor = "current_thread", start_paused = true)] async fn main() {
+    /// let mut addresses = [(ms(10), Err("unreachable")), (ms(20), Ok("connected"))].into_iter();
+    /// let began = Instant::now();
+    ///
+    /// let connection = defer(|| {
+    ///     let (latency, answer) = addresses.next().unwrap();
+    ///     async move { sleep(latency).await; answer }
+    /// })
+    /// .hedge(ms(250), 1)
+    /// .next_when(|_| true);
+    ///
+    /// assert_eq!((connection.await, began.elapsed()), (Ok("connected"), ms(30)));
+    /// # }
+    /// ```
+    #[doc(alias("happy_eyeballs", "nonFatalStatusCodes"))]
+    pub fn next_when<N, V>(self, filter: N) -> Chain<Stack<O, Hedge<O, E, F, Closure<N>>>, T, E>
+    where
+        N: FnMut(&Error<E>) -> V,
+        V: Into<Verdict>,
+    {
+        self.map_layer(|hedge| hedge.next_when(filter))
+    }
+}
+
+impl<O, F, N, T, E> Chain<Stack<O, Hedge<O, E, F, N>>, T, E> {
     /// Takes each extra attempt of the [`hedge`](Self::hedge) directly above from a shared
     /// [`RetryBudget`]. An attempt that is due while the budget is spent is left out.
     ///

@@ -32,6 +32,7 @@ pub(crate) use into_op;
 mod constructors;
 mod control;
 mod ext;
+mod failover;
 mod failures;
 mod guards;
 mod limits;

@@ -120,7 +120,13 @@ impl<'a, 'b, 'c, E> Cx<'a, 'b, 'c, E> {
     /// What to stop an operator with, which runs the user's destructors.
     pub(crate) fn stopping(&mut self, why: Stop) -> Stopping<'a> {
         self.state.user_code_ran();
-        Stopping { why, observers: self.observers }
+        Stopping { why, observers: self.observers, trail: None }
+    }
+
+    /// [`stopping`](Self::stopping) for a stop that [`interrupt`](Self::interrupt) follows.
+    pub(crate) fn interrupting(&mut self, why: Stop) -> Stopping<'_> {
+        let stop = self.stopping(why);
+        Stopping { trail: Some(&self.error.trail), ..stop }
     }
 
     /// Whether something may start: there is time left, and no `stop_on` has had its signal.

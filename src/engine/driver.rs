@@ -44,8 +44,19 @@ impl<'a, 'b> PollState<'a, 'b> {
     #[inline]
     pub(crate) fn new(driver: Pin<&'a mut Driver>, cx: &'a mut Context<'b>) -> Self {
         let (now, reached, fired_by, wake_at) = (None, None, None, None);
-        let (inherited, timed_out_by, blamed) = (None, None, None);
-        Self { cx, driver, now, reached, fired_by, wake_at, inherited, timed_out_by, blamed }
+        let (inherited, timed_out_by, blamed, endpoint) = (None, None, None, None);
+        Self {
+            cx,
+            driver,
+            now,
+            reached,
+            fired_by,
+            wake_at,
+            inherited,
+            timed_out_by,
+            blamed,
+            endpoint,
+        }
     }
 
     /// False if the chain has finished.

@@ -1,7 +1,8 @@
+use std::cell::Cell;
 use std::mem;
 
 use super::{Cut, Ending, PollState, Reports};
-use crate::base::{Cause, Elapsed, Error, Tick};
+use crate::base::{Cause, Elapsed, Error, Tick, Trail};
 use crate::observe::Failure;
 
 /// Where an error stays while its signal travels down the chain.
@@ -11,6 +12,8 @@ pub struct ErrorSlot<E> {
     error: Option<Error<E>>,
     /// The errors of the hedged attempts that failed before it, which may have demanded a wait.
     pub(crate) earlier: Option<Box<[Error<E>]>>,
+    /// Left by a failover that is stopped, for the error that is about to be raised.
+    pub(crate) trail: Cell<Option<Box<Trail>>>,
     /// Set by `observe`, so that no other operator needs `E: Display`.
     pub(crate) display: Option<fn(&E) -> Failure<'_>>,
     /// Set by `flatten_errors`, above which a failure is the error of a chain.
@@ -20,7 +23,13 @@ pub struct ErrorSlot<E> {
 impl<E> ErrorSlot<E> {
     #[inline]
     pub(crate) fn new() -> Self {
-        Self { error: None, earlier: None, display: None, attempts_of: None }
+        Self {
+            error: None,
+            earlier: None,
+            trail: Cell::new(None),
+            display: None,
+            attempts_of: None,
+        }
     }
 
     #[inline(never)]
@@ -53,6 +62,11 @@ impl<E> ErrorSlot<E> {
             reports.update(|report| report.cut = Some(Cut::First));
         }
         self.raise(|| cause, last, state, began);
+        self.attach_trail();
+    }
+
+    pub(crate) fn attach_trail(&mut self) {
+        self.get().trail = self.trail.take();
     }
 
     /// Sets an error that happens now, and whose elapsed time counts from `began`.
@@ -181,6 +195,9 @@ impl<E> ErrorSlot<E> {
     #[inline(never)]
     pub(crate) fn take_for_user(&mut self) -> Option<Error<E>> {
         self.earlier = None;
+        if let Some(trail) = self.error.as_mut().and_then(|error| error.trail.as_mut()) {
+            trail.setback = None;
+        }
         self.error.take().map(|error| Error { elapsed: error.elapsed.fixed(), ..error })
     }
 }

@@ -1,7 +1,8 @@
+use std::cell::Cell;
 use std::pin::Pin;
 
 use super::{Cx, Observers, Progress, Shape};
-use crate::base::{Deadline, ErrorKind};
+use crate::base::{Deadline, ErrorKind, Trail};
 use crate::observe::Outcome;
 
 /// A source of attempts, with any number of [layers](super::Layer) below it.
@@ -81,13 +82,15 @@ impl<T> Signal<T> {
 pub struct Stopping<'a> {
     pub(crate) why: Stop,
     pub(crate) observers: Observers<'a>,
+    /// Where a failover leaves its endpoints' reasons, if the stop leads to an error.
+    pub(crate) trail: Option<&'a Cell<Option<Box<Trail>>>>,
 }
 
 impl Stopping<'_> {
     /// A stop from below the last operator, where there are no observers.
     #[inline]
     pub(crate) fn from_outside(why: Stop) -> Self {
-        Self { why, observers: Observers::EMPTY }
+        Self { why, observers: Observers::EMPTY, trail: None }
     }
 }
 

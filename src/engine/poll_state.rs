@@ -27,6 +27,8 @@ pub struct PollState<'a, 'b> {
     pub(crate) timed_out_by: Option<Tick>,
     /// The latest deadline that any error of this poll has stood for.
     pub(super) blamed: Option<Tick>,
+    /// What the nearest failover has chosen, while it polls the operators above it.
+    pub(crate) endpoint: Option<u32>,
 }
 
 impl PollState<'_, '_> {

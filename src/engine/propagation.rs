@@ -97,7 +97,8 @@ impl PollState<'_, '_> {
         stop: &mut dyn FnMut(Stopping) -> Option<E>,
     ) {
         let deadline = self.inherited_limit().deadline();
-        let last = stop(Stopping::from_outside(Stop::TimedOut(deadline)));
+        let trail = Some(&error.trail);
+        let last = stop(Stopping { trail, ..Stopping::from_outside(Stop::TimedOut(deadline)) });
         error.raise_interruption(
             Cause::Timeout(deadline),
             last,

@@ -24,6 +24,7 @@ pages! {
     configuration: "configuration.md", feature = "serde";
     durable: "durable.md", any();
     durable_format: "durable-format.md", any();
+    failover: "failover.md", doctest;
     grpc: "grpc.md", any();
     guards: "guards.md", doctest;
     http: "http.md", any();

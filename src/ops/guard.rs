@@ -92,14 +92,14 @@ impl<A, P> GuardState<A, P> {
 }
 
 #[inline]
-fn announce_wait(since: Option<Instant>, observers: Observers) {
+pub(super) fn announce_wait(since: Option<Instant>, observers: Observers) {
     if let Some(since) = since.filter(|_| !observers.is_empty()) {
         observers.emit(&Event::Queued { waited: since.elapsed() });
     }
 }
 
 #[cold]
-fn refuse<T, E>(refusal: Refusal, mut cx: Cx<E>) -> Signal<T> {
+pub(super) fn refuse<T, E>(refusal: Refusal, mut cx: Cx<E>) -> Signal<T> {
     if refusal.is_for_deadline() {
         // A timer would end the wait on a whole tick. A guard that names none needs all that is left.
         let wait = refusal.retry_after().map(|wait| Span::of(wait).in_whole_millis());

@@ -2,7 +2,7 @@ use std::cell::Cell;
 use std::mem;
 use std::pin::Pin;
 
-use super::BudgetAccount;
+use super::{BudgetAccount, Verdict};
 use crate::base::{Error, Span, Tick};
 use crate::engine::{
     Closure, Cx, ErrorSlot, Fork, Forkable, Layer, One, Operator, Same, Signal, Stop, Stopping,
@@ -11,42 +11,43 @@ use crate::engine::{
 use crate::observe::Event;
 
 /// The first attempt is the stack's own `inner`, so nothing is allocated until a hedge fires.
-pub struct Hedge<O, E, F = NoneFatal> {
+pub struct Hedge<O, E, F = NoFilter, N = NoFilter> {
     delay: Span,
     extra: u32,
     pub(crate) account: Option<BudgetAccount>,
     race: Option<Race<O, E>>,
     fatal: F,
+    next: N,
 }
 
-/// Tells which errors end the whole race.
-pub trait Fatal<E> {
-    fn is_fatal(&mut self, error: &Error<E>) -> bool;
+/// The filter of `fatal_when` or `next_when`.
+pub trait Filter<E> {
+    fn ask(&mut self, error: &Error<E>) -> Option<Verdict>;
 }
 
-pub struct NoneFatal;
+pub struct NoFilter;
 
-impl<E> Fatal<E> for NoneFatal {
-    fn is_fatal(&mut self, _: &Error<E>) -> bool {
-        false
+impl<E> Filter<E> for NoFilter {
+    fn ask(&mut self, _: &Error<E>) -> Option<Verdict> {
+        None
     }
 }
 
-impl Forkable for NoneFatal {
+impl Forkable for NoFilter {
     fn fork(self: Pin<&mut Self>) -> Self {
         Self
     }
 }
 
-impl<F: FnMut(&Error<E>) -> bool, E> Fatal<E> for Closure<F> {
-    fn is_fatal(&mut self, error: &Error<E>) -> bool {
-        self.get()(error)
+impl<F: FnMut(&Error<E>) -> V, V: Into<Verdict>, E> Filter<E> for Closure<F> {
+    fn ask(&mut self, error: &Error<E>) -> Option<Verdict> {
+        Some(self.get()(error).into())
     }
 }
 
-inherit!(Hedge[I, E, F]: Restart, NoTotal, SingleAttempt);
+inherit!(Hedge[I, E, F, N]: Restart, NoTotal, SingleAttempt);
 
-impl<O, E, F> Unpin for Hedge<O, E, F> {}
+impl<O, E, F, N> Unpin for Hedge<O, E, F, N> {}
 
 struct Race<O, E> {
     first_is_running: bool,
@@ -55,6 +56,10 @@ struct Race<O, E> {
     /// How many of the extra attempts have fallen due.
     fallen_due: u32,
     next_due: Option<Tick>,
+    /// How many failures have called for an attempt that has not started yet.
+    owed: u32,
+    /// The end of the waits that they have demanded.
+    not_before: Tick,
     /// False while the first attempt waits for a guard, since the delay counts from its start.
     has_started: bool,
     last_failure: Option<E>,
@@ -66,12 +71,19 @@ struct Race<O, E> {
 
 impl<O, E> Hedge<O, E> {
     pub(crate) fn new(delay: Span, extra: u32, account: Option<BudgetAccount>) -> Self {
-        Self { delay, extra, account, race: None, fatal: NoneFatal }
+        Self { delay, extra, account, race: None, fatal: NoFilter, next: NoFilter }
+    }
+}
+
+impl<O, E, F, N> Hedge<O, E, F, N> {
+    pub(crate) fn fatal_when<G>(self, filter: G) -> Hedge<O, E, Closure<G>, N> {
+        let Self { delay, extra, account, race, next, fatal: _ } = self;
+        Hedge { delay, extra, account, race, next, fatal: Closure(Some(filter)) }
     }
 
-    pub(crate) fn fatal_when<F>(self, filter: F) -> Hedge<O, E, Closure<F>> {
-        let Self { delay, extra, account, race, fatal: _ } = self;
-        Hedge { delay, extra, account, race, fatal: Closure(Some(filter)) }
+    pub(crate) fn next_when<G>(self, filter: G) -> Hedge<O, E, F, Closure<G>> {
+        let Self { delay, extra, account, race, fatal, next: _ } = self;
+        Hedge { delay, extra, account, race, fatal, next: Closure(Some(filter)) }
     }
 }
 
@@ -93,6 +105,8 @@ impl<O: Operator<Err = E> + Fork, E> Race<O, E> {
         hedges: Vec::new(),
         fallen_due: 0,
         next_due: None,
+        owed: 0,
+        not_before: Tick::ORIGIN,
         has_started: false,
         last_failure: None,
         failed_last: None,
@@ -125,25 +139,49 @@ impl<O: Operator<Err = E> + Fork, E> Race<O, E> {
     }
 
     fn take_earlier(&mut self) -> Option<Box<[Error<E>]>> {
+        self.drop_rejections();
         (!self.earlier.is_empty()).then(|| mem::take(&mut self.earlier).into())
     }
 
-    /// Takes the `index`th attempt's error, and tells whether the race goes on. If not, the race's
-    /// own error is in the slot.
-    fn note_failure(
-        &mut self,
-        index: usize,
-        fatal: &mut impl Fatal<E>,
-        slot: &mut ErrorSlot<E>,
-    ) -> bool {
-        let is_fatal = fatal.is_fatal(slot.get());
+    /// A breaker will say again how long it stays open.
+    fn drop_rejections(&mut self) {
+        self.earlier.pop_if(|error| error.is_rejected());
+    }
+
+    /// Takes the `index`th attempt out of the race, and its error from the slot.
+    fn note_failure(&mut self, index: usize, slot: &mut ErrorSlot<E>) {
         let mut error = slot.take();
         self.keep_later(index, error.last_failure.take());
-        if self.remove(index) && !is_fatal {
-            // A breaker will say again how long it stays open.
-            self.earlier.extend(Some(error).filter(|error| !error.is_rejected()));
-            return true;
+        self.remove(index);
+        self.drop_rejections();
+        self.earlier.push(error);
+    }
+
+    /// Takes in what `next_when` says of the error in the slot, in a race with `extra` attempts.
+    fn follow(&mut self, verdict: Verdict, extra: u32, cx: &mut Cx<E>) {
+        let is_final = cx.error_is_final();
+        let error = cx.error.get();
+        match verdict {
+            Verdict::Retry => error.note_match(None),
+            Verdict::RetryAfter(wait) | Verdict::RetryExactly(wait) => error.note_match(Some(wait)),
+            Verdict::Pass => return error.note_mismatch(),
+            Verdict::Stop => {
+                self.fallen_due = extra;
+                return error.note_mismatch();
+            }
         }
+        let wait = error.retry_after.map_or(Span::ZERO, Span::of);
+        if is_final || !cx.fits(wait) {
+            self.fallen_due = extra;
+        } else if wait != Span::ZERO {
+            self.not_before = self.not_before.max(cx.state.now().plus(wait));
+        }
+        (self.owed, self.next_due) = (self.owed.saturating_add(1), None);
+    }
+
+    /// Puts the race's own error into the slot.
+    fn fail<T>(&mut self, is_fatal: bool, slot: &mut ErrorSlot<E>) -> Signal<T> {
+        let mut error = self.earlier.pop().expect("an attempt has failed");
         // An attempt that never started must not hide how a real one ended.
         if error.kind() == crate::ErrorKind::Refused && !is_fatal {
             error = self.earlier.pop().unwrap_or(error);
@@ -153,19 +191,23 @@ impl<O: Operator<Err = E> + Fork, E> Race<O, E> {
         error.last_failure = self.last_failure.take();
         slot.set(error);
         slot.earlier = self.take_earlier();
-        false
+        Signal::Failed
+    }
+
+    fn running(&self) -> usize {
+        usize::from(self.first_is_running) + self.hedges.len()
     }
 
     /// Leaves the race running. If a deadline is about to cut it, the earlier errors go with that.
     fn wait<T>(&mut self, cx: Cx<E>) -> Signal<T> {
-        if !self.earlier.is_empty() && cx.state.has_reached(cx.cutoff) {
+        if !self.earlier.is_empty() && self.running() > 0 && cx.state.has_reached(cx.cutoff) {
             cx.error.earlier = self.take_earlier();
         }
         Signal::Pending
     }
 
-    /// Takes a finished attempt out of the race, and tells whether any is left.
-    fn remove(&mut self, index: usize) -> bool {
+    /// Takes a finished attempt out of the race.
+    fn remove(&mut self, index: usize) {
         match index.checked_sub(self.first_is_running.into()) {
             None => self.first_is_running = false,
             Some(hedge) => drop(self.hedges.remove(hedge)),
@@ -174,7 +216,6 @@ impl<O: Operator<Err = E> + Fork, E> Race<O, E> {
             .failed_last
             .filter(|&last| last != index)
             .map(|last| last - usize::from(last > index));
-        self.first_is_running || !self.hedges.is_empty()
     }
 
     fn stop(mut self, mut first: Pin<&mut O>, mut stop: Stopping) -> Option<E> {
@@ -190,7 +231,11 @@ impl<O: Operator<Err = E> + Fork, E> Race<O, E> {
     }
 }
 
-impl<O: Operator<Err = E, Shape = One> + Fork, E, F: Fatal<E>> Layer<O> for Hedge<O, E, F> {
+impl<O: Operator<Err = E, Shape = One> + Fork, E, F, N> Layer<O> for Hedge<O, E, F, N>
+where
+    F: Filter<E>,
+    N: Filter<E>,
+{
     type Values = Same;
     type Err = E;
     type Shape = One;
@@ -213,10 +258,17 @@ impl<O: Operator<Err = E, Shape = One> + Fork, E, F: Fatal<E>> Layer<O> for Hedg
                 if report.get().failed {
                     race.failed_last = Some(index);
                 }
-                race.earlier.extend(cx.error.earlier.take().into_iter().flatten());
+                if let Some(earlier) = cx.error.earlier.take() {
+                    race.drop_rejections();
+                    race.earlier.extend(earlier);
+                }
                 let has_started = report.get().started > 0;
                 race.has_started |= has_started;
-                let is_left_out = mem::take(&mut is_new) && !has_started;
+                let is_held_back = mem::take(&mut is_new) && !has_started;
+                // With nothing else running it is no second copy, so it may queue as the first did.
+                let may_queue = race.running() == 1 && matches!(signal, Signal::Pending);
+                race.has_started &= !(is_held_back && may_queue);
+                let is_left_out = is_held_back && !may_queue;
                 if let Some(budget) = budget.filter(|_| is_left_out) {
                     budget.cancel_retry();
                 }
@@ -228,11 +280,19 @@ impl<O: Operator<Err = E, Shape = One> + Fork, E, F: Fatal<E>> Layer<O> for Hedg
                         race.remove(index);
                     }
                     Signal::Pending => index += 1,
-                    Signal::Failed
-                        if cx
-                            .state
-                            .call_user(|| race.note_failure(index, &mut this.fatal, cx.error)) => {}
-                    Signal::Failed => break Signal::Failed,
+                    Signal::Failed => {
+                        let error = cx.error.get();
+                        let fatal = cx.state.call_user(|| this.fatal.ask(error));
+                        if fatal == Some(Verdict::Retry) {
+                            error.note_mismatch();
+                            race.note_failure(index, cx.error);
+                            break race.fail(true, cx.error);
+                        }
+                        if let Some(verdict) = cx.state.call_user(|| this.next.ask(error)) {
+                            race.follow(verdict, this.extra, &mut cx);
+                        }
+                        race.note_failure(index, cx.error);
+                    }
                     won => {
                         race.remove(index);
                         break won;
@@ -241,14 +301,21 @@ impl<O: Operator<Err = E, Shape = One> + Fork, E, F: Fatal<E>> Layer<O> for Hedg
                 continue;
             }
 
-            if race.fallen_due == this.extra || !race.has_started {
+            let is_spent = race.fallen_due == this.extra;
+            if race.running() == 0 && (is_spent || race.owed == 0 || cx.is_stopping()) {
+                break race.fail(false, cx.error);
+            }
+            if is_spent || (!race.has_started && race.running() > 0) {
                 return race.wait(cx);
             }
-            let due = *race.next_due.get_or_insert_with(|| cx.state.restart_after(this.delay));
+            let delay = if race.owed > 0 { Span::ZERO } else { this.delay };
+            let due = *race.next_due.get_or_insert_with(|| cx.state.restart_after(delay));
+            let due = due.max(race.not_before);
             if !cx.is_due(due) || cx.is_stopping() {
                 return race.wait(cx);
             }
             (race.fallen_due, race.next_due) = (race.fallen_due + 1, None);
+            race.owed = race.owed.saturating_sub(1);
             if budget.is_none_or(|budget| budget.try_retry()) {
                 cx.emit(|_| Event::Hedged { hedge: race.fallen_due });
                 race.hedges.push(Box::pin(inner.as_mut().fork()));
@@ -267,13 +334,15 @@ impl<O: Operator<Err = E, Shape = One> + Fork, E, F: Fatal<E>> Layer<O> for Hedg
     }
 }
 
-impl<O, E, F: Forkable + Unpin> Forkable for Hedge<O, E, F> {
+impl<O, E, F: Forkable + Unpin, N: Forkable + Unpin> Forkable for Hedge<O, E, F, N> {
     fn fork(mut self: Pin<&mut Self>) -> Self {
         let (account, fatal) = (self.account.clone(), Pin::new(&mut self.fatal).fork());
-        Self { delay: self.delay, extra: self.extra, account, race: None, fatal }
+        let next = Pin::new(&mut self.next).fork();
+        Self { delay: self.delay, extra: self.extra, account, race: None, fatal, next }
     }
 
     fn swap_closures(mut self: Pin<&mut Self>, mut other: Pin<&mut Self>) {
         Pin::new(&mut self.fatal).swap_closures(Pin::new(&mut other.fatal));
+        Pin::new(&mut self.next).swap_closures(Pin::new(&mut other.next));
     }
 }

@@ -6,6 +6,7 @@ mod cancel_on;
 mod circuit_breaker;
 mod classified_bulkhead;
 mod connection_events;
+mod failover;
 mod fallback;
 mod flatten_errors;
 mod guard;
@@ -43,6 +44,7 @@ pub(crate) use {
     circuit_breaker::*,
     classified_bulkhead::*,
     connection_events::{AsText, ConnectionEvents},
+    failover::*,
     fallback::*,
     flatten_errors::*,
     guard::*,

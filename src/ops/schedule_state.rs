@@ -112,6 +112,14 @@ impl Cursor<'_> {
         state.call_user(|| self.schedule.delay(&step.waiting_exactly(wait.duration()))).is_some()
     }
 
+    /// Whether the schedule has another retry.
+    #[cold]
+    pub(super) fn has_next(mut self, began: Tick, state: &mut PollState) -> bool {
+        self.state.waits += 1;
+        let step = self.state.step(state.now().since(began));
+        state.call_user(|| self.schedule.delay(&step)).is_some()
+    }
+
     /// When the schedule would be spent, if the call retried now and each attempt failed at once.
     #[cold]
     pub(super) fn ends(mut self, began: Tick, cutoff: Tick, state: &mut PollState) -> Tick {

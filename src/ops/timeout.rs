@@ -29,6 +29,6 @@ pub(crate) fn expire<O: Operator>(
     mut cx: Cx<O::Err>,
 ) -> Signal<O::Ok> {
     cx.emit(|_| Event::DeadlinePassed { kind: deadline.kind() });
-    let last_failure = inner.stop(cx.stopping(Stop::TimedOut(deadline)));
+    let last_failure = inner.stop(cx.interrupting(Stop::TimedOut(deadline)));
     cx.interrupt(Cause::Timeout(deadline), last_failure)
 }

@@ -30,6 +30,10 @@ impl TimeoutConnect {
         Self { limit, phase: Phase::Idle }
     }
 
+    pub(crate) fn limit(&self) -> Span {
+        self.limit
+    }
+
     pub(crate) fn is_connected(&self) -> bool {
         matches!(self.phase, Phase::Connected)
     }

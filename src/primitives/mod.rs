@@ -4,6 +4,7 @@ pub mod breaker;
 pub mod budget;
 pub mod deadline;
 pub mod delivery;
+pub mod failover;
 pub mod guard;
 pub mod observe;
 pub mod schedule;

@@ -179,4 +179,12 @@ pub enum Event<'a> {
     /// The running attempt, a stream, has connected.
     #[non_exhaustive]
     Connected {},
+    /// A failover has chosen the endpoint of the attempt that is about to start.
+    #[non_exhaustive]
+    EndpointChosen {
+        /// Its name.
+        endpoint: &'a str,
+        /// Its position in the list, from 0.
+        index: usize,
+    },
 }

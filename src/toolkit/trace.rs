@@ -37,6 +37,7 @@ const TARGET: &str = "persevere";
 /// | `falling back` | INFO | `kind`, `error` |
 /// | `hedging` | DEBUG | `hedge` |
 /// | `connected` | DEBUG | |
+/// | `failing over`, to any endpoint but the first | DEBUG | `endpoint` |
 /// | `queued` | DEBUG | `waited_ms` |
 /// | `call refused` | DEBUG | `guard`, `reason`, `retry_after_ms` |
 /// | `succeeded` | DEBUG | `attempts`, `elapsed_ms` |
@@ -63,6 +64,9 @@ pub fn calls(name: &str, event: &Event<'_>) {
             info!(target: TARGET, name, kind = cause.kind().label(), error = cause.to_string(), "falling back");
         }
         Event::Connected {} => debug!(target: TARGET, name, "connected"),
+        Event::EndpointChosen { endpoint, index: 1.. } => {
+            debug!(target: TARGET, name, endpoint, "failing over")
+        }
         Event::Hedged { hedge } => debug!(target: TARGET, name, hedge, "hedging"),
         Event::Queued { waited } => {
             debug!(target: TARGET, name, waited_ms = millis(*waited), "queued")

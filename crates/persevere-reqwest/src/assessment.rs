@@ -29,9 +29,11 @@ impl Assessment {
     pub(crate) const UNANSWERED: Self =
         Self { may_have_run: true, resend: Resend::IfSafe, class: Class::Failure };
 
-    pub(crate) fn of_error(error: SendError, may_have_run: bool) -> Self {
+    pub(crate) fn of_error(error: SendError, may_have_run: bool, fails_over: bool) -> Self {
         use SendError::*;
         let (resend, class) = match error {
+            // No wait would help, but another endpoint may.
+            CannotConnect | RejectedCertificate if fails_over => (Resend::IfSafe, Class::Failure),
             BadRequest | Caller | CannotConnect | RejectedCertificate => {
                 (Resend::Never, Class::Ignored)
             }

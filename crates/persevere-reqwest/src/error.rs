@@ -97,6 +97,12 @@ impl Error {
         self.0.chain.refusal()
     }
 
+    /// After a [failover](crate::HttpPolicy::failover), the name of each endpoint that failed or could
+    /// not take the call, with the reason.
+    pub fn endpoints(&self) -> impl Iterator<Item = (&str, &str)> {
+        self.0.chain.endpoints()
+    }
+
     /// How long to wait before another call, if the response or the open circuit that ended this
     /// one said so. A number too large to hold is [`Duration::MAX`].
     pub fn retry_after(&self) -> Option<Duration> {

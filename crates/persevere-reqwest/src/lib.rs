@@ -24,7 +24,8 @@
 //! | Retry a POST, or never repeat a DELETE | an `Idempotency-Key` header, or [`Call::idempotent`] |
 //! | Choose what is retried, by status, headers or body | [`HttpPolicy::classify`], [`HttpPolicy::peek_when`] |
 //! | Spare a host that is down | [`HttpPolicy::circuit_breakers`] |
-//! | Sign each attempt, or send it elsewhere | [`HttpPolicy::before_attempt`] |
+//! | Go to a standby when a host is down | [`HttpPolicy::failover`] |
+//! | Sign each attempt | [`HttpPolicy::before_attempt`] |
 //! | Use reqwest-middleware | The feature and module `middleware` |
 //! | Read the last response after giving up | [`Error::into_response`] |
 //! | Know whether a failed write may have happened | [`Error::outcome_unknown`], [`PossibleRepeat`] |
@@ -34,6 +35,7 @@
 
 mod answer;
 mod assessment;
+mod bases;
 mod call;
 mod decision;
 mod download;

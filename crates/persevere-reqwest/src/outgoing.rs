@@ -38,11 +38,6 @@ impl Outgoing {
         request
     }
 
-    /// Whether the server takes a second `sent`, which a hook may have changed, for a repeat.
-    pub(crate) fn is_idempotent(&self, sent: &Request) -> bool {
-        sent.method().is_idempotent() || self.keeps_its_key(sent)
-    }
-
     /// A key that a hook sets may differ in each attempt, so only the caller's own counts.
     pub(crate) fn keeps_its_key(&self, sent: &Request) -> bool {
         let [own, sent] = [&self.request, sent].map(|it| it.headers().get("idempotency-key"));

@@ -3,10 +3,10 @@
 use std::{error::Error, fmt, pin::Pin, sync::Arc};
 
 use http::StatusCode;
-use persevere::{Attempt, Policy, breaker::CircuitBreakers};
+use persevere::{Attempt, Endpoints, Policy, breaker::CircuitBreakers};
 use reqwest::Request;
 
-use crate::{answer::Answer, decision::Decision, failure::BoxError};
+use crate::{answer::Answer, bases::Bases, decision::Decision, failure::BoxError};
 
 pub(crate) type BoxFuture<'a, T> = Pin<Box<dyn Future<Output = T> + Send + 'a>>;
 pub(crate) type Hook =
@@ -38,6 +38,7 @@ pub struct HttpPolicy {
     classifier: Option<Arc<Classifier>>,
     peek: Option<(Arc<StatusFilter>, u32)>,
     pub(crate) hook: Option<Arc<Hook>>,
+    pub(crate) bases: Option<Arc<Bases>>,
     pub(crate) assume_no_redirects: bool,
     pub(crate) assume_no_client_retries: bool,
 }
@@ -100,11 +101,59 @@ impl HttpPolicy {
         self
     }
 
+    /// Sends each attempt to one of `endpoints`, whose values are base URLs, by the rules of
+    /// [`Policy::failover`].
+    ///
+    /// Write the request for any of them. Each attempt keeps the query and the part of the path below
+    /// that base. A request that is under none of them fails. All headers go to every endpoint, so set
+    /// each one's own credentials in [`before_attempt`](Self::before_attempt), which can index the list
+    /// with its [`Attempt`].
+    ///
+    /// A write goes on only with proof that it was not carried out. An `Idempotency-Key` does not lift
+    /// that rule here, since another server may not know the key. If all do, say so with
+    /// [`idempotent`](crate::Call::idempotent).
+    ///
+    /// ```
+    /// # #[tokio::main(flavor = "current_thread")] async fn main() -> Result<(), Box<dyn std::error::Error>> {
+    /// # async fn serve(status: http::StatusCode) -> std::io::Result<String> {
+    /// #     let listener = tokio::net::TcpListener::bind("127.0.0.1:0").await?;
+    /// #     let url = format!("http://{}", listener.local_addr()?);
+    /// #     let answer = move || async move { status };
+    /// #     tokio::spawn(async move { axum::serve(listener, axum::Router::new().fallback(answer)).await });
+    /// #     Ok(url)
+    /// # }
+    /// # let (west, east) = (serve(http::StatusCode::BAD_GATEWAY).await?, serve(http::StatusCode::OK).await?);
+    /// # let client = reqwest::Client::builder().no_proxy().build()?;
+    /// use persevere::{Endpoint, Endpoints};
+    /// use persevere_reqwest::{HttpPolicy, SendWith};
+    ///
+    /// let regions = [Endpoint::new("west", west.clone()), Endpoint::new("east", east.clone())];
+    /// let policy = HttpPolicy::default().failover(&Endpoints::new(regions));
+    ///
+    /// // The first server answers 502.
+    /// let response = client.get(format!("{west}/prices")).send_with(&policy).await?;
+    /// assert_eq!(response.url().as_str(), format!("{east}/prices"));
+    /// # Ok(()) }
+    /// ```
+    ///
+    /// # Panics
+    /// If a value is not an `http` or `https` URL, or has credentials or a query.
+    #[track_caller]
+    pub fn failover<T: AsRef<str> + Send + Sync + 'static>(
+        mut self,
+        endpoints: &Endpoints<T>,
+    ) -> Self {
+        self.bases = Some(Bases::of(endpoints));
+        self.base = self.base.failover(endpoints);
+        self
+    }
+
     /// Runs `hook` before each attempt, and sends the request that it gives back. It can sign the
-    /// request, put in a fresh token, choose another endpoint or tell the server the time left.
+    /// request, put in a fresh token or tell the server the time left.
     ///
     /// The hook gets a fresh copy of the caller's request each time. It runs before the breaker
-    /// and any queue, so the [breaker](Self::circuit_breakers) is that of the host it chooses. Its
+    /// and any queue, so the [breaker](Self::circuit_breakers) is that of the host it leaves in
+    /// the request. With [`failover`](Self::failover) it runs last, once the endpoint is chosen. Its
     /// own time counts towards the total only. The [`Attempt`] has the time that the attempt would
     /// get if it started as the hook does. A second hook replaces the first.
     ///
@@ -128,7 +177,7 @@ impl HttpPolicy {
     /// assert_eq!(client.get(url).send_with(&policy).await?.text().await?, "1");
     /// # Ok(()) }
     /// ```
-    #[doc(alias("interceptor", "sign", "failover"))]
+    #[doc(alias("interceptor", "sign"))]
     pub fn before_attempt<F>(
         mut self,
         hook: impl Fn(Request, Attempt) -> F + Send + Sync + 'static,
@@ -181,13 +230,17 @@ impl HttpPolicy {
         self.peek.as_ref().and_then(|(filter, limit)| filter(status).then_some(*limit))
     }
 
-    /// Replaces the timeouts, waits and guards. The breakers by host stay, unless `base` has its own.
+    /// Replaces the timeouts, waits and guards. The endpoints stay, and so do the breakers by host,
+    /// unless `base` has its own.
     #[cfg(feature = "middleware")]
     pub(crate) fn set_base(&mut self, base: &Policy) {
         self.base = match (base.settings().breakers, self.base.settings().breakers) {
             (None, Some(breakers)) => base.clone().circuit_breakers(&breakers),
             _ => base.clone(),
         };
+        if let Some(bases) = &self.bases {
+            self.base = (bases.attach)(self.base.clone());
+        }
     }
 }
 

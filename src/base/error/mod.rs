@@ -6,6 +6,7 @@ mod interrupted;
 mod opening;
 mod outcome;
 mod refusal;
+mod trail;
 
 use std::fmt;
 use std::time::Duration;
@@ -17,6 +18,7 @@ pub use interrupted::Interrupted;
 pub(crate) use opening::Opening;
 pub use outcome::{Failure, Outcome};
 pub use refusal::Refusal;
+pub(crate) use trail::{Setback, Trail};
 
 /// The error of a [`Chain`](crate::Chain): what ended it, and the operation's own last error `E`.
 ///
@@ -52,6 +54,7 @@ pub struct Error<E> {
     pub(crate) retry_after: Option<Duration>,
     pub(crate) last_failure: Option<E>,
     pub(crate) is_from_fallback: bool,
+    pub(crate) trail: Option<Box<Trail>>,
 }
 
 impl<E> Error<E> {
@@ -71,6 +74,7 @@ impl<E> Error<E> {
             retry_after,
             last_failure: last,
             is_from_fallback: false,
+            trail: None,
         }
     }
 
@@ -138,6 +142,13 @@ impl<E> Error<E> {
     /// [`Verdict`](crate::Verdict) gave a time.
     pub fn retry_after(&self) -> Option<Duration> {
         self.retry_after
+    }
+
+    /// After a [`failover`](crate::Chain::failover), the name of each endpoint that failed or could
+    /// not take the call, with the reason. The error's text has them too.
+    pub fn endpoints(&self) -> impl Iterator<Item = (&str, &str)> {
+        let reasons = self.trail.iter().flat_map(|trail| &trail.reasons);
+        reasons.map(|(name, reason)| (&**name, &**reason))
     }
 
     /// Whether the operation itself failed, with an error that passes `test`.
@@ -257,9 +268,43 @@ impl<E> Error<E> {
             retry_after,
             last_failure,
             is_from_fallback,
+            trail,
         } = self;
         let last_failure = last_failure.and_then(map);
-        Error { cause, attempts, elapsed, stop_reason, retry_after, last_failure, is_from_fallback }
+        Error {
+            cause,
+            attempts,
+            elapsed,
+            stop_reason,
+            retry_after,
+            last_failure,
+            is_from_fallback,
+            trail,
+        }
+    }
+
+    #[inline]
+    pub(crate) fn setback(&mut self) -> Option<&mut (dyn Setback + 'static)> {
+        Some(&mut *self.trail.as_mut()?.setback.as_mut()?.0)
+    }
+
+    /// Takes in that a filter wants another attempt, after any wait that the callee has demanded.
+    #[inline]
+    pub(crate) fn note_match(&mut self, demand: Option<Duration>) {
+        self.retry_after = match self.setback() {
+            Some(setback) => {
+                let all_out_for = setback.pause(demand);
+                setback.blame();
+                all_out_for
+            }
+            None => self.retry_after.max(demand),
+        };
+    }
+
+    /// Takes in that a filter wants no other attempt.
+    #[inline]
+    pub(crate) fn note_mismatch(&mut self) {
+        self.setback().into_iter().for_each(Setback::excuse);
     }
 
     /// Whether its failure has been moved to another error, which has it as its last failure.
@@ -270,8 +315,17 @@ impl<E> Error<E> {
     pub(crate) fn as_ref(&self) -> Error<&E> {
         let Self { attempts, stop_reason, retry_after, is_from_fallback, .. } = *self;
         let (cause, elapsed) = (self.cause.clone(), self.elapsed.clone());
-        let last_failure = self.last_failure.as_ref();
-        Error { cause, attempts, elapsed, stop_reason, retry_after, last_failure, is_from_fallback }
+        let (last_failure, trail) = (self.last_failure.as_ref(), self.trail.clone());
+        Error {
+            cause,
+            attempts,
+            elapsed,
+            stop_reason,
+            retry_after,
+            last_failure,
+            is_from_fallback,
+            trail,
+        }
     }
 }
 
@@ -282,6 +336,7 @@ impl<E> Error<Error<E>> {
             self.is_from_fallback |= inner.is_from_fallback;
             self.stop_reason = self.stop_reason.or(inner.stop_reason);
             self.retry_after = self.retry_after.max(inner.retry_after);
+            self.trail = self.trail.or_else(|| inner.trail.clone());
         }
         self.map_last(|inner| inner.last_failure)
     }
@@ -306,20 +361,25 @@ impl<E: fmt::Display> fmt::Display for Error<E> {
             // The rejection has just named the circuit's last failure, which may be another call's.
             (Cause::Rejected(_), Some(failure)) => write!(f, "; this call last saw: {failure}"),
             (_, Some(failure)) => write!(f, "; last failure: {failure}"),
-        }
+        }?;
+        self.trail.iter().try_for_each(|trail| write!(f, "{trail}"))
     }
 }
 
 impl<E: fmt::Debug> fmt::Debug for Error<E> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("Error")
+        let mut fields = f.debug_struct("Error");
+        fields
             .field("kind", &self.kind())
             .field("attempts", &self.attempts)
             .field("elapsed", &self.elapsed())
             .field("stop_reason", &self.stop_reason)
             .field("retry_after", &self.retry_after)
-            .field("last_failure", &self.last_failure)
-            .finish()
+            .field("last_failure", &self.last_failure);
+        if let Some(trail) = &self.trail {
+            fields.field("endpoints", &trail.reasons);
+        }
+        fields.finish()
     }
 }
 

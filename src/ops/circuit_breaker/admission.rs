@@ -100,6 +100,19 @@ impl Admission {
         Self { breaker, ticket: None, watch: None, call: None, place: None }
     }
 
+    /// For a call that the breaker has just admitted.
+    pub(crate) fn holding(breaker: CircuitBreaker, ticket: Ticket) -> Self {
+        Self { breaker, ticket: Some(ticket), watch: Some(Watch::take()), call: None, place: None }
+    }
+
+    pub(crate) fn has_started(&self) -> bool {
+        self.call.is_some()
+    }
+
+    pub(crate) fn has_connected(&self) -> bool {
+        self.call.is_some_and(|call| call.connected_at.is_some())
+    }
+
     /// Gives the signal to return if the call is not to start. A call that is still queued above
     /// is asked again if the circuit has changed.
     pub(super) fn admit<T, E>(&mut self, mut cx: Cx<E>) -> Option<Signal<T>> {
@@ -297,7 +310,7 @@ impl Admission {
             _ => return self.release(),
         };
         if let Some(ticket) = self.take_ticket() {
-            self.breaker.record_failure(ticket, text);
+            classifier.record_failure(&self.breaker, ticket, text);
         }
     }
 }

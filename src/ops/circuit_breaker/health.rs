@@ -24,7 +24,7 @@ impl Health {
 
     /// Whether the breaker has been told. Nothing else that this connection does is counted.
     #[inline]
-    pub(super) fn is_judged(&self) -> bool {
+    pub(crate) fn is_judged(&self) -> bool {
         self.uptime == Uptime::Reached
     }
 

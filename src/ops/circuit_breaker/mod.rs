@@ -11,13 +11,13 @@ pub(crate) use admission::Admission;
 use health::Health;
 
 use crate::base::{Cause, Error, ErrorKind};
-use crate::breaker::Class;
+use crate::breaker::{CircuitBreaker, Class, Ticket};
 use crate::engine::{
     Closure, Cx, Forkable, Layer, Operator, Request, Same, Shape, Signal, Stop, Stopping, inherit,
 };
 
 pub struct Breaker<C = AllFailures, A = Admission, H = Health> {
-    admission: A,
+    pub(super) admission: A,
     classifier: Closure<C>,
     /// Only for streams.
     pub(crate) health: H,
@@ -28,6 +28,16 @@ inherit!(Breaker[C]: Restart, NoTotal, SingleAttempt);
 pub trait Classifier<E> {
     /// It is asked about the operation's failures, and about the timeouts that would count.
     fn classify(&mut self, error: &Error<E>) -> Class;
+
+    /// Whether the user has written it.
+    fn is_given(&self) -> bool {
+        true
+    }
+
+    /// Follows `Class::Failure`. A failover puts it off.
+    fn record_failure(&mut self, breaker: &CircuitBreaker, ticket: Ticket, text: &dyn Display) {
+        breaker.record_failure(ticket, text);
+    }
 }
 
 pub struct AllFailures;
@@ -35,6 +45,10 @@ pub struct AllFailures;
 impl<E> Classifier<E> for AllFailures {
     fn classify(&mut self, _: &Error<E>) -> Class {
         Class::Failure
+    }
+
+    fn is_given(&self) -> bool {
+        false
     }
 }
 

@@ -1,6 +1,5 @@
 //! Whether a failure is retried, and after how long.
 
-use std::cell::Cell;
 use std::mem;
 
 use super::{Rules, Settings, Timing};
@@ -19,6 +18,8 @@ pub struct Wait {
     pub(super) must_fit: Option<Span>,
     /// Which rule set it, from 0.
     pub(super) rule: u32,
+    /// Whether the retry is an endpoint's first attempt. That adds to no storm, so it costs no budget.
+    pub(super) is_diverted: bool,
 }
 
 /// The wait after the error in the slot, for a retry whose first attempt `began`.
@@ -44,18 +45,21 @@ pub(super) fn next_wait<E>(
         settings.breaker().filter(|_| !matches!(cx.error.get().cause, Cause::Rejected(_)));
     let wait = loop {
         let open_for = breaker.map_or(Span::ZERO, CircuitBreaker::stays_open_for);
-        let timing = Timing { began, cutoff, open_for, passed: Cell::new(0) };
+        let (passed, is_diverted) = Default::default();
+        let timing = Timing { began, cutoff, open_for, passed, is_diverted };
         let matched = rules.next_wait(cx.error.get(), Some(&timing), cx.state);
         let wait = matched.unwrap_or(Err(StopReason::NotRetryable))?;
         let demand = cx.error.get().retry_after.map(Span::of);
         let must_fit = if settings.gives_up_early() { Some(wait) } else { demand };
         check_fit(must_fit, cx)?;
+        let (rule, is_diverted) = (timing.passed.get(), timing.is_diverted.get());
         match breaker.take() {
             Some(breaker) if wait < open_for => reject_now(breaker, cx),
-            _ => break Wait { length: wait, must_fit, rule: timing.passed.get() },
+            _ => break Wait { length: wait, must_fit, rule, is_diverted },
         }
     };
     if let Some(account) = settings.account()
+        && !wait.is_diverted
         && leads_to_retry(wait, cx)
         && !account.budget.try_retry()
     {

@@ -19,9 +19,10 @@ pub(crate) use turn::Turn;
 pub use verdict::Verdict;
 pub(crate) use wake_on::WakeOn;
 
-use crate::base::{Cause, Span, StopReason, Tick};
+use crate::base::{Cause, Error, Span, StopReason, Tick};
 use crate::engine::{
-    Connection, Cx, Forkable, Layer, Limits, Operator, Same, Shape, Signal, Stopping, inherit,
+    Connection, Cx, Forkable, Layer, Limits, Operator, PollState, Same, Shape, Signal, Stop,
+    Stopping, inherit,
 };
 
 pub struct Retry<A: ?Sized, E, X = ()> {
@@ -60,6 +61,16 @@ impl<A, E, X> Retry<A, E, X> {
 impl<A: ?Sized, E, X> Retry<A, E, X> {
     pub(crate) fn start_at(&mut self, time: Tick) {
         self.progress.began = Some(time);
+    }
+
+    /// Whether the first rule would retry `error`, if the running attempt ended with it now.
+    pub(crate) fn would_retry(&mut self, mut error: Error<E>, state: &mut PollState) -> bool
+    where
+        A: Rules<E>,
+    {
+        let began = self.progress.began.unwrap_or(Tick::ORIGIN);
+        self.rules.cursor_of(0).has_next(began, state)
+            && matches!(self.rules.next_wait(&mut error, None, state), Some(Ok(_)))
     }
 }
 
@@ -236,6 +247,11 @@ impl<O: Operator<Err = E>, A: Rules<E> + ?Sized, E, X: Settings<E>> Layer<O> for
             if let Some(turn) = settings.turn().filter(|turn| turn.is_retrying())
                 && let Some(signal) = progress.poll_turn(turn, rules.as_dyn(), cx.reborrow())
             {
+                if let Signal::Failed = signal {
+                    // Nothing is running, but a failover has its endpoints' reasons to add.
+                    inner.stop(cx.interrupting(Stop::Dropped));
+                    cx.error.attach_trail();
+                }
                 return signal;
             }
             let report = cx.reports.prepend(Cell::default());

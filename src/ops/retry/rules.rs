@@ -39,6 +39,8 @@ pub struct Timing {
     pub(super) open_for: Span,
     /// Counts the rules that have passed the error on.
     pub(super) passed: Cell<u32>,
+    /// Set if the wait is left out, because the retry goes to an endpoint that has not been tried.
+    pub(super) is_diverted: Cell<bool>,
 }
 
 /// Lets one copy of the failure path serve all rules, also those that are `dyn` already.
@@ -98,15 +100,19 @@ fn wait_after<E>(
     match verdict {
         Verdict::Pass => {
             timing.inspect(|timing| timing.passed.update(|passed| passed + 1));
+            error.note_mismatch();
             return None;
         }
-        Verdict::Stop => return Some(Err(StopReason::NotRetryable)),
-        Verdict::Retry => {}
-        Verdict::RetryAfter(wait) | Verdict::RetryExactly(wait) => {
-            error.retry_after = error.retry_after.max(Some(wait));
+        Verdict::Stop => {
+            error.note_mismatch();
+            return Some(Err(StopReason::NotRetryable));
         }
+        Verdict::Retry => error.note_match(None),
+        Verdict::RetryAfter(wait) | Verdict::RetryExactly(wait) => error.note_match(Some(wait)),
     }
-    let Some(&Timing { began, cutoff, open_for, .. }) = timing else { return Some(Ok(Span::ZERO)) };
+    let Some(&Timing { began, cutoff, open_for, ref is_diverted, .. }) = timing else {
+        return Some(Ok(Span::ZERO));
+    };
     let (before, demand) = (*waits, error.retry_after.unwrap_or_default());
     let wait = if let Verdict::RetryExactly(_) = verdict {
         waits.exact_wait(schedule, demand, began, state)
@@ -115,6 +121,12 @@ fn wait_after<E>(
     };
     if wait.is_ok_and(|wait| wait < open_for) {
         *waits = before;
+    }
+    if let (Ok(wait), Some(setback)) = (wait, error.setback())
+        && setback.divert(wait)
+    {
+        is_diverted.set(true);
+        return Some(Ok(Span::ZERO));
     }
     Some(wait)
 }

@@ -114,6 +114,10 @@ impl Turn {
         cx: &mut Cx<E>,
     ) -> Result<Wait, StopReason> {
         let is_timeout = match (ended, decided) {
+            (_, Ok(Wait { is_diverted: true, .. })) => {
+                self.retrying.iter_mut().for_each(|retrying| retrying.state = State::Free);
+                return decided;
+            }
             (ErrorKind::Failed, Err(StopReason::NotRetryable)) if !cx.error.get().is_rejected() => {
                 self.answered(cx);
                 return decided;

@@ -1,9 +1,11 @@
+use std::ops::Index;
 use std::time::Duration;
 
 use tokio::time::Instant;
 
 use crate::base::Tick;
 use crate::engine::PollState;
+use crate::failover::Endpoints;
 
 /// What [`defer_with`](crate::defer_with) and [`with_attempt`](crate::with_attempt) tell the
 /// operation about the attempt that is starting.
@@ -13,6 +15,7 @@ pub struct Attempt {
     number: u32,
     remaining: Option<Duration>,
     deadline: Option<Instant>,
+    endpoint: Option<u32>,
 }
 
 impl Attempt {
@@ -20,7 +23,7 @@ impl Attempt {
         let deadline = state.or_inherited(deadline);
         let instant = state.anchor().instant_of(deadline);
         let remaining = instant.map(|_| deadline.since(state.now()).duration());
-        Self { number: *state.attempts(), remaining, deadline: instant }
+        Self { number: *state.attempts(), remaining, deadline: instant, endpoint: state.endpoint }
     }
 
     /// The attempt that will start next.
@@ -45,5 +48,26 @@ impl Attempt {
     /// include a stream's `timeout_each`, which starts again at each item.
     pub fn deadline(&self) -> Option<Instant> {
         self.deadline
+    }
+
+    /// The position in its list of the endpoint that a [`failover`](crate::Chain::failover) has chosen.
+    pub fn endpoint(&self) -> Option<usize> {
+        self.endpoint.map(|index| index as usize)
+    }
+}
+
+/// The value of the endpoint that was chosen for an attempt.
+///
+/// # Panics
+/// If the attempt's chain or policy has no `failover` over this list.
+impl<T> Index<Attempt> for Endpoints<T> {
+    type Output = T;
+
+    #[track_caller]
+    fn index(&self, attempt: Attempt) -> &T {
+        let chosen = attempt.endpoint().and_then(|index| self.list.get(index));
+        chosen
+            .expect("no endpoint was chosen: give this list to `failover` on the chain or policy")
+            .value()
     }
 }

@@ -37,7 +37,9 @@ impl<'a> Relay<'a> {
         if let Some(attempt) = self.succeeded.take() {
             refusal.on_event("", &Event::AttemptEnded { attempt, outcome: Outcome::Dropped });
         }
-        refusal.with_observers(|observers| stop(Stopping { why: Stop::Dropped, observers }));
+        refusal.with_observers(|observers| {
+            stop(Stopping { why: Stop::Dropped, observers, trail: None })
+        });
     }
 
     fn release(&self) {

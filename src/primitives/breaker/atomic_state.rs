@@ -26,7 +26,7 @@ pub(super) const ENDLESS: u64 = u64::MAX;
 
 /// Says in which generation a call was admitted. The result of an older generation is ignored.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) struct Ticket(u64);
+pub struct Ticket(u64);
 
 impl Ticket {
     #[inline]

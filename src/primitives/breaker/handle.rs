@@ -205,6 +205,11 @@ impl CircuitBreaker {
         self.shared.cx.atomic.ticket() == ticket
     }
 
+    /// What `is_current` compares with. It admits nothing.
+    pub(crate) fn generation(&self) -> Ticket {
+        self.shared.cx.atomic.ticket()
+    }
+
     /// Has `waker` woken once `ticket` is no longer current.
     #[cold]
     pub(crate) fn wake_on_change(

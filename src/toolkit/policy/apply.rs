@@ -10,7 +10,7 @@ use crate::base::Error;
 use crate::breaker::Class;
 use crate::chain::{Chain, into_op};
 use crate::engine::{Many, NoTotal, One, Operator, Restart, Shape, SingleAttempt};
-use crate::ops::source::{Attempt, Defer, IntoResult, Plain};
+use crate::ops::source::{Attempt, Defer, IntoResult, MakesFuture, Plain};
 use crate::ops::{AllFailures, ByError, Classifier, HookRun, Verdict};
 
 /// A chain whose last operator is a policy, with its filter, its classifier and its hook.
@@ -42,8 +42,8 @@ impl Policy {
     ) -> Applied<Defer<Plain<M>, F, One>, fn(&Error<E>) -> bool, AllFailures, (), T, E, One>
     where
         M: FnMut() -> I,
-        I: IntoFuture<IntoFuture = F>,
         F: Future<Output: IntoResult<Ok = T, Err = E>>,
+        I: MakesFuture<Future = F>,
         E: Display,
     {
         let call = Defer::new(Plain(make));
@@ -158,7 +158,7 @@ where
     /// time counts towards the total, and not towards the attempt timeout.
     ///
     /// An `Err` goes to the filter in place of the attempt's, and counts against no breaker.
-    /// `Ok(())` lets the attempt go on. A hook that picks the endpoint can give `Ok(key)` with a
+    /// `Ok(())` lets the attempt go on. A hook that picks the host can give `Ok(key)` with a
     /// `String`, which chooses this attempt's breaker as [`key`](Self::key) does. The budget stays
     /// that of the call.
     ///

@@ -27,12 +27,18 @@ impl Default for Callbacks<AllFailures, ()> {
 
 /// [`Callbacks`] without their types.
 pub(super) trait DynCallbacks<E> {
+    fn has_classifier(&self) -> bool;
+
     fn classify(&mut self, error: &Error<E>) -> Class;
 
     fn hook(&mut self) -> &mut dyn Hook<E>;
 }
 
 impl<C: Classifier<E>, H: Hook<E>, E> DynCallbacks<E> for Callbacks<C, H> {
+    fn has_classifier(&self) -> bool {
+        self.classifier.is_given()
+    }
+
     fn classify(&mut self, error: &Error<E>) -> Class {
         self.classifier.classify(error)
     }

@@ -8,13 +8,14 @@ use std::sync::{Arc, Mutex, PoisonError};
 use super::Shared;
 use super::callbacks::DynCallbacks;
 use super::custom::{self, Custom};
+use super::failover::{FailingOver, Failover};
 use super::layers::{Action, Call, below};
 use super::limits::Limits;
 use crate::base::{Error, Span};
-use crate::breaker::CircuitBreaker;
+use crate::breaker::{CircuitBreaker, Class};
 use crate::engine::{Cx, Layer, Operator, Same, Shape, Signal, Stopping};
 use crate::observe::{Event, Observer};
-use crate::ops::{Admission, AllFailures, Breaker, ByError, Classifier, Observe};
+use crate::ops::{Admission, AllFailures, Breaker, Classifier, Observe};
 
 pub(super) struct Guards {
     pub(super) attempt: AttemptGuards,
@@ -28,6 +29,7 @@ pub(super) struct AttemptGuards {
     /// Never locked. It keeps a call `Sync` although the futures of users' guards are not.
     custom: Mutex<Vec<Custom>>,
     breaker: Option<Breaker>,
+    pub(super) failover: Option<Box<Failover>>,
     attempt_limit: Span,
 }
 
@@ -40,6 +42,7 @@ impl Guards {
         shared: Arc<Shared>,
         breaker: Option<CircuitBreaker>,
         attempt_limit: Span,
+        total_to_share: Option<Span>,
     ) -> Self {
         // Each of the observers has a name of its own.
         let observe = || Observe::new("", Observers(shared.clone()));
@@ -49,6 +52,7 @@ impl Guards {
                 limits: Limits::new(shared.rate_limiter.clone(), shared.bulkhead.clone()),
                 custom: Mutex::new(shared.guards.iter().map(Custom::new).collect()),
                 breaker: breaker.map(layer_of),
+                failover: shared.endpoints.as_ref().map(|it| Failover::new(it, total_to_share)),
                 attempt_limit,
                 shared,
             },
@@ -60,8 +64,14 @@ fn layer_of(breaker: CircuitBreaker) -> Breaker {
     Breaker::new(Admission::new(breaker), AllFailures)
 }
 
-fn classifier<E>(callbacks: Lent<E>) -> impl Classifier<E> + Clone + Unpin {
-    ByError(move |error: &Error<E>| callbacks.borrow_mut().classify(error))
+impl<E> Classifier<E> for Lent<'_, '_, E> {
+    fn classify(&mut self, error: &Error<E>) -> Class {
+        self.borrow_mut().classify(error)
+    }
+
+    fn is_given(&self) -> bool {
+        self.borrow().has_classifier()
+    }
 }
 
 impl AttemptGuards {
@@ -71,17 +81,24 @@ impl AttemptGuards {
         callbacks: Lent<E>,
         action: Action<T, E, S>,
     ) {
-        let Self { shared, limits, custom, breaker, attempt_limit } = self;
+        let Self { shared, limits, custom, breaker, failover, attempt_limit } = self;
+        let attempt_limit = *attempt_limit;
+        // The hook needs the endpoint, and that is chosen last, so as to hold no permit in a queue.
+        let (breaker, mut no_breaker) = (failover.is_none().then_some(breaker), None);
+        let hook = Admitting { shared, breaker: &mut no_breaker, callbacks, attempt_limit };
+        below!(call, failover.is_some().then_some(hook));
+        below!(call, failover.as_deref_mut().map(|it| FailingOver(it, callbacks)));
+        let mut admitting =
+            breaker.map(|breaker| Admitting { shared, breaker, callbacks, attempt_limit });
         let custom = custom.get_mut().unwrap_or_else(PoisonError::into_inner);
         let mut below_limits = |call: Call<T, E, S>| {
             custom::with_stack(custom, call, &mut |call| {
-                let attempt_limit = *attempt_limit;
-                below!(call, Some(Admitting { shared, breaker, callbacks, attempt_limit }));
+                below!(call, admitting.as_mut());
                 action(call);
             });
         };
         match limits {
-            Some(limits) => limits.with_stack(call, classifier(callbacks), &mut below_limits),
+            Some(limits) => limits.with_stack(call, callbacks, &mut below_limits),
             None => below_limits(call),
         }
     }
@@ -110,7 +127,7 @@ impl<O: Operator<Err = E>, E: Display> Layer<O> for Admitting<'_, '_, E> {
             Signal::Pending => Signal::Pending,
             Signal::Failed => Signal::Failed,
             Signal::Value(_) | Signal::End => {
-                let mut breaker = breaker.as_mut().map(|it| it.lend(classifier(callbacks)));
+                let mut breaker = breaker.as_mut().map(|it| it.lend(*callbacks));
                 Pin::new(&mut breaker).poll(inner, cx)
             }
         };
@@ -123,7 +140,7 @@ impl<O: Operator<Err = E>, E: Display> Layer<O> for Admitting<'_, '_, E> {
     fn stop(self: Pin<&mut Self>, inner: Pin<&mut O>, stop: Stopping) -> Option<E> {
         let Self { breaker, callbacks, .. } = self.get_mut();
         callbacks.borrow_mut().hook().reset();
-        Pin::new(&mut breaker.as_mut().map(|it| it.lend(classifier(callbacks)))).stop(inner, stop)
+        Pin::new(&mut breaker.as_mut().map(|it| it.lend(*callbacks))).stop(inner, stop)
     }
 }
 

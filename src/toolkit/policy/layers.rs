@@ -11,7 +11,7 @@ use super::guards::Guards;
 use super::outage::{Connections, Outage};
 use super::plan::Times;
 use super::{Shared, Terms, Waits};
-use crate::base::{Span, Tick};
+use crate::base::{Cause, Elapsed, Error, Span, Tick};
 use crate::breaker::CircuitBreaker;
 use crate::chain::{Chain, chain};
 use crate::engine::{
@@ -247,16 +247,34 @@ impl<E: Display> Layers<dyn Rules<E> + '_, E> {
             let breaker = key.and_then(|key| shared.breaker_for(key));
             self.retry.settings.0.1.1.clone_from(&breaker);
             let attempt_limit = if S::MANY { Span::FOREVER } else { self.each.limit() };
-            self.guards = Stage::Polled(Guards::new(shared, breaker, attempt_limit));
+            let limit = self.feed.as_ref().map_or(self.each.limit(), |feed| feed.connect.limit());
+            let total = (limit == Span::FOREVER).then(|| self.total.limit());
+            self.guards = Stage::Polled(Guards::new(shared, breaker, attempt_limit, total));
         }
         let mut signal = Signal::Pending;
-        self.with_stack(call, callbacks, &mut |stack| signal = stack.poll_op(cx.reborrow()));
+        let mut call = call;
+        loop {
+            self.with_stack(call.as_mut(), callbacks, &mut |it| signal = it.poll_op(cx.reborrow()));
+            if !matches!(signal, Signal::Pending) || !self.cuts_attempt(&mut cx) {
+                break;
+            }
+        }
         if self.feed.as_ref().is_some_and(|feed| feed.outage.take_answer())
             && let ((_, (Some(turn), _)), _) = &mut self.retry.settings
         {
             turn.answered(&mut cx);
         }
         signal
+    }
+
+    fn cuts_attempt(&mut self, cx: &mut Cx<E>) -> bool {
+        let Stage::Polled(guards) = &mut self.guards else { return false };
+        let Some(failover) = &mut guards.attempt.failover else { return false };
+        failover.cuts_attempt(|deadline| {
+            let elapsed = Elapsed::Fixed(cx.state.now().since(cx.began));
+            let error = Error::new(Cause::Timeout(deadline), *cx.state.attempts(), elapsed, None);
+            !cx.is_stopping() && self.retry.would_retry(error, cx.state)
+        })
     }
 
     #[inline(never)]

@@ -18,6 +18,7 @@ mod budget;
 mod callbacks;
 mod custom;
 mod explain;
+mod failover;
 mod forecast;
 mod guards;
 #[expect(missing_debug_implementations, reason = "users can neither name nor hold these types")]
@@ -54,6 +55,7 @@ pub use warning::Warning;
 
 use crate::base::Refusal;
 use crate::breaker::{CircuitBreaker, CircuitBreakers};
+use crate::failover::Endpoints;
 use crate::guard::{Bulkhead, Guard, RateLimiter};
 use crate::{budget::RetryBudget, observe::Observer, schedule::Schedule};
 
@@ -184,6 +186,21 @@ impl Policy {
     /// breaker of the empty key.
     pub fn circuit_breakers(mut self, breakers: &CircuitBreakers<String>) -> Self {
         self.edit(Parts::BREAKERS).shared_mut().breakers = Some(breakers.clone());
+        self
+    }
+
+    /// Sends each attempt to one of `endpoints`, by the rules of
+    /// [`Chain::failover`](crate::Chain::failover). Their breakers take the place of the policy's. The
+    /// policy's limits are asked first, and a [`before_attempt`](crate::Chain::before_attempt) hook
+    /// runs once the endpoint is chosen. [`Endpoints`] has an example.
+    ///
+    /// With no [`attempt_timeout`](Self::attempt_timeout), an endpoint that hangs must not use up the
+    /// total. So an attempt, or a stream's connecting, is cut after half of the time left, if the
+    /// filter would retry that timeout and an untried endpoint could take over. The filter may thus be
+    /// asked about a timeout that then does not happen. Nothing is cut while recent answers have taken
+    /// that long, or just after a cut has not saved its call.
+    pub fn failover<T>(mut self, endpoints: &Endpoints<T>) -> Self {
+        self.edit(Parts::CODE).shared_mut().endpoints = Some(endpoints.members.clone());
         self
     }
 

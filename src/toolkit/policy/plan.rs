@@ -9,6 +9,7 @@ use super::{Budget, Parts};
 use crate::base::Span;
 use crate::breaker::{CircuitBreaker, CircuitBreakers};
 use crate::budget::RetryBudget;
+use crate::failover::Members;
 use crate::guard::{Bulkhead, RateLimiter};
 use crate::observe::Observer;
 
@@ -44,6 +45,7 @@ pub(crate) struct Shared {
     pub(crate) breakers: Option<CircuitBreakers<String>>,
     pub(crate) bulkhead: Option<Bulkhead>,
     pub(crate) rate_limiter: Option<RateLimiter>,
+    pub(super) endpoints: Option<Arc<Members>>,
     pub(super) guards: Vec<Arc<dyn AnyGuard>>,
     pub(super) observers: Vec<(Box<str>, Arc<dyn Observer + Send + Sync>)>,
 }
@@ -51,6 +53,7 @@ pub(crate) struct Shared {
 impl Shared {
     pub(super) fn breaker_for(&self, key: &str) -> Option<CircuitBreaker> {
         match &self.breakers {
+            _ if self.endpoints.is_some() => None,
             Some(breakers) if !key.is_empty() || self.breaker.is_none() => Some(breakers.get(key)),
             _ => self.breaker.clone(),
         }
@@ -62,6 +65,7 @@ impl Shared {
             breakers: None,
             bulkhead: None,
             rate_limiter: None,
+            endpoints: None,
             guards,
             observers,
         } if guards.is_empty() && observers.is_empty())

@@ -71,6 +71,7 @@ impl<'a> Exchange<'a> {
         let mut guard = WriteGuard { exchange: self, write: None };
         let result = if sent.may_write {
             let write = Write::new(transport, self.settings.policy);
+            self.history().witness = write.witness();
             // Boxed, so that a read is no larger for it.
             Box::pin(guard.write.insert(write).send(transport, request, sent.is_idempotent)).await
         } else {
@@ -96,8 +97,10 @@ impl<'a> Exchange<'a> {
         };
         let idempotent = self.settings.idempotent;
         history.may_write |= !request.method().is_safe() || idempotent == Some(false);
+        // A key means nothing to a server that has not seen it.
+        let has_key = !history.fails_over && self.outgoing.keeps_its_key(&request);
         history.must_not_repeat |=
-            !idempotent.unwrap_or_else(|| self.outgoing.is_idempotent(&request));
+            !idempotent.unwrap_or_else(|| request.method().is_idempotent() || has_key);
         let sent = Sent {
             url,
             is_head: request.method() == Method::HEAD,
@@ -122,7 +125,9 @@ impl<'a> Exchange<'a> {
         // Another URL is a redirect's target, or a middleware's own request.
         let is_disproved = url == Some(&*sent.url)
             && write.is_some_and(|write| write.is_disproved_by(kind, &sent.url));
-        self.history().assess(Assessment::of_error(kind, !is_disproved));
+        let mut history = self.history();
+        let assessment = Assessment::of_error(kind, !is_disproved, history.fails_over);
+        history.assess(assessment);
         match failure {
             Failure::Send(error) => Failure::Send(error.without_url()),
             other => other,
@@ -197,8 +202,10 @@ struct WriteGuard<'a> {
 
 impl Drop for WriteGuard<'_> {
     fn drop(&mut self) {
-        if self.write.as_ref().is_some_and(Write::never_left) {
-            let mut history = self.exchange.history();
+        let Some(write) = &self.write else { return };
+        let mut history = self.exchange.history();
+        history.witness = None;
+        if write.never_left() {
             let latest = history.latest();
             history.assess(Assessment { may_have_run: false, ..latest });
         }

@@ -1,9 +1,11 @@
 //! What is known of a call's attempts so far, including those that timed out.
 
+use std::sync::Arc;
+
 use persevere::delivery::Deliveries;
 use reqwest::Request;
 
-use crate::{assessment::Assessment, drain::Drain, redact::Target};
+use crate::{assessment::Assessment, drain::Drain, redact::Target, write::Witness};
 
 #[derive(Default)]
 pub(super) struct History {
@@ -12,6 +14,10 @@ pub(super) struct History {
     deliveries: Deliveries,
     pub(super) may_write: bool,
     pub(super) must_not_repeat: bool,
+    /// Whether each attempt may go to another server.
+    pub(super) fails_over: bool,
+    /// Of the write that is running.
+    pub(super) witness: Option<Arc<Witness>>,
     /// What the hook has made for the next attempt.
     pub(super) prepared: Option<Box<Request>>,
     /// Where the hook has sent the latest one.
@@ -22,6 +28,12 @@ pub(super) struct History {
 impl History {
     pub(super) fn latest(&self) -> Assessment {
         self.latest
+    }
+
+    /// A policy with endpoints asks about a timeout before it cuts the attempt, and again afterwards.
+    pub(super) fn if_cut_now(&self) -> Assessment {
+        let is_unsent = self.witness.as_ref().is_some_and(|witness| witness.is_unsent());
+        Assessment { may_have_run: self.latest.may_have_run && !is_unsent, ..self.latest }
     }
 
     pub(super) fn deliveries(&self) -> Deliveries {

@@ -18,9 +18,9 @@ pub(crate) use settings::{Reading, Settings};
 use crate::{
     assessment::Assessment,
     error::Error,
-    failure::Failure,
+    failure::{BoxError, Failure},
     incoming::map_body,
-    policy::{BoxFuture, Hook},
+    policy::BoxFuture,
     redact::Target,
     time_limit::{TimeLimit, from_now},
     transport::Transport,
@@ -44,8 +44,8 @@ pub(crate) async fn run(
 
     let host = || host_of(exchange.outgoing.request().url());
     let chain = || policy.base.apply(attempts, verdict).classify_by_error(class).key(host());
-    let outcome = if let Some(hook) = &policy.hook {
-        let prepare = |attempt| exchange.prepare(&**hook, attempt);
+    let outcome = if policy.hook.is_some() || policy.bases.is_some() {
+        let prepare = |attempt| exchange.prepare(attempt);
         // Boxed, so that a call without a hook is no larger for it.
         exchange.drive(Box::pin(chain().before_attempt(prepare).cancel_on(cancel))).await
     } else {
@@ -79,16 +79,23 @@ impl Exchange<'_> {
         })
     }
 
-    /// Gives the key of the host that the hook has chosen.
-    async fn prepare(&self, hook: &Hook, attempt: Attempt) -> Result<String, Failure> {
+    /// Makes the next request for its endpoint and through the hook, and gives the key of its host.
+    async fn prepare(&self, attempt: Attempt) -> Result<String, Failure> {
         self.history().begin(Assessment::NOT_STARTED);
-        let request = hook(self.outgoing.copy(), attempt)
-            .await
-            .map_err(|error| Failure::Foreign { origin: "the hook", error: Box::new(error) })?;
+        let (policy, mut request) = (self.settings.policy, self.outgoing.copy());
+        let failed = |origin, error: BoxError| Failure::Foreign { origin, error: Box::new(error) };
+        if let Some((bases, index)) = policy.bases.as_ref().zip(attempt.endpoint()) {
+            let url = bases.rebase(request.url(), index).map_err(|it| failed("failover", it))?;
+            *request.url_mut() = url;
+        }
+        if let Some(hook) = &policy.hook {
+            request = hook(request, attempt).await.map_err(|it| failed("the hook", it))?;
+        }
         let host = host_of(request.url()).into_owned();
         let mut history = self.history();
         history.target = Some(Box::new(Target::of(&request)));
         history.prepared = Some(Box::new(request));
+        history.fails_over = attempt.endpoint().is_some();
         Ok(host)
     }
 
@@ -99,7 +106,9 @@ impl Exchange<'_> {
             _ => return Verdict::Stop,
         };
         let history = self.history();
-        if history.latest().allows_retry(!history.must_not_repeat) && self.outgoing.reclaim_body() {
+        if history.if_cut_now().allows_retry(!history.must_not_repeat)
+            && self.outgoing.reclaim_body()
+        {
             wait.map_or(Verdict::Retry, Verdict::RetryAfter)
         } else {
             Verdict::Stop

@@ -7,7 +7,8 @@ use std::sync::Arc;
 
 use http::Method;
 use reqwest::{Request, Response, Url};
-use witness::{Progress, Witness};
+use witness::Progress;
+pub(crate) use witness::Witness;
 
 use crate::{
     failure::Failure,
@@ -113,6 +114,11 @@ impl Write {
     /// Whether the response is a redirect that the client's policy could not be asked about.
     pub(crate) fn stopped_at_redirect(&self) -> bool {
         self.stopped_at_redirect
+    }
+
+    /// `None` if a middleware could send the request without its knowing.
+    pub(crate) fn witness(&self) -> Option<Arc<Witness>> {
+        self.goes_straight_to_client.then(|| Arc::clone(&self.witness))
     }
 
     /// Whether the request is gone without having reached any connection.

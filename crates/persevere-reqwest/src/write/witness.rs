@@ -20,7 +20,7 @@ use reqwest::{Body, Request};
 use tokio::task::{self, coop::unconstrained};
 
 #[derive(Default)]
-pub(super) struct Witness(Mutex<Seen>);
+pub(crate) struct Witness(Mutex<Seen>);
 
 #[derive(Default)]
 struct Seen {
@@ -28,6 +28,7 @@ struct Seen {
     /// Each answer to the request wakes the caller. So may other things, which only cost a proof.
     wakes: u32,
     was_redirected: bool,
+    is_sealed: bool,
     /// The task that awaits the response. A connection has a task of its own.
     caller: Option<task::Id>,
     waker: Option<Waker>,
@@ -64,6 +65,12 @@ impl Witness {
         self.seen().progress
     }
 
+    /// Whether the request is still waiting for a connection. That is no proof: it may leave at once.
+    pub(crate) fn is_unsent(&self) -> bool {
+        let seen = self.seen();
+        seen.is_sealed && seen.progress == Progress::Waiting
+    }
+
     /// Whether the client has followed one by itself.
     pub(super) fn saw_redirect(&self) -> bool {
         self.seen().was_redirected
@@ -80,6 +87,7 @@ impl Witness {
     ///
     /// It still follows any redirect with an empty body, unless `stops_at_redirect`.
     pub(super) fn seal(self: &Arc<Self>, request: &mut Request, stops_at_redirect: bool) {
+        self.seen().is_sealed = true;
         if request.version() == Version::HTTP_3 {
             // That client writes the head without the look at the body.
             self.advance(Progress::Taken);

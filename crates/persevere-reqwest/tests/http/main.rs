@@ -13,6 +13,7 @@ mod body_deadlines;
 mod breakers;
 mod budgets;
 mod downloads;
+mod endpoints;
 mod failover_calls;
 mod failover_watch;
 mod hints;

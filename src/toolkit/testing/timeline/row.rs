@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use super::format::{plain, time};
-use crate::{ErrorKind, observe::Outcome, testing::counted};
+use crate::{ErrorKind, base::shortened, observe::Outcome, testing::counted};
 
 /// How many of a row's items are drawn.
 const MAX_MARKS: usize = 128;
@@ -14,6 +14,8 @@ pub(super) struct Row {
     /// `None` while it runs. For a deadline, when it is due.
     pub(super) to: Option<Duration>,
     pub(super) ending: Option<Ending>,
+    /// Where a failover has sent the attempt.
+    pub(super) endpoint: Option<String>,
     /// The attempt's limit; on a stream, the one for the item that is awaited.
     pub(super) limit: Option<Interval>,
     /// When a stream that had to connect did so, or `Duration::MAX` until then.
@@ -137,6 +139,7 @@ impl Row {
             from,
             to,
             ending: None,
+            endpoint: None,
             limit: None,
             connected: None,
             items: Items::default(),
@@ -163,7 +166,11 @@ impl Row {
         match self.kind {
             Kind::Attempt { number, round, is_hedge } => {
                 let round = if round > 1 { format!("round {round} ") } else { String::new() };
-                format!("{round}attempt {number}{}", if is_hedge { " (hedge)" } else { "" })
+                let at = self
+                    .endpoint
+                    .as_ref()
+                    .map_or(String::new(), |name| format!(" at {}", shortened(name, 20)));
+                format!("{round}attempt {number}{at}{}", if is_hedge { " (hedge)" } else { "" })
             }
             Kind::Rejected => "rejected".to_owned(),
             Kind::Queued => "queued".to_owned(),

@@ -25,6 +25,7 @@ pub(super) struct Track {
     attempts: u64,
     rounds_done: u32,
     next_is_hedge: bool,
+    next_endpoint: Option<String>,
     /// A future's limit is set just before its attempt starts, and a stream's some time after.
     /// Which it is shows at the next event.
     pending_limit: Option<Interval>,
@@ -88,6 +89,7 @@ impl Track {
             Event::Queued { waited } | Event::BudgetWaited { waited } => {
                 self.push(Row::new(Kind::Queued, now.saturating_sub(*waited), Some(now)));
             }
+            Event::EndpointChosen { endpoint, .. } => self.next_endpoint = Some(plain(endpoint)),
             Event::Hedged { .. } => self.next_is_hedge = true,
             Event::FallbackStarted { .. } => {
                 self.last_ended = None;
@@ -103,7 +105,8 @@ impl Track {
         let (round, is_hedge) = (self.rounds_done.saturating_add(1), self.next_is_hedge);
         let row = Row::new(Kind::Attempt { number, round, is_hedge }, now, None);
         let limit = self.pending_limit.take();
-        self.push(Row { limit, ..row });
+        let endpoint = self.next_endpoint.take();
+        self.push(Row { limit, endpoint, ..row });
         (self.now, self.next_is_hedge, self.result) = (self.now.max(now), false, None);
         self.attempts += 1;
     }

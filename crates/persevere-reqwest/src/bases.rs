@@ -1,0 +1,68 @@
+//! Moves a request from one endpoint's base URL to another's.
+
+use std::sync::Arc;
+
+use persevere::Endpoints;
+use reqwest::Url;
+
+use crate::failure::BoxError;
+
+pub(crate) struct Bases {
+    /// In the order of the endpoints.
+    urls: Box<[Url]>,
+    /// Gives the same endpoints to a policy that replaces the first.
+    #[cfg(feature = "middleware")]
+    pub(crate) attach: Box<dyn Fn(persevere::Policy) -> persevere::Policy + Send + Sync>,
+}
+
+impl Bases {
+    #[track_caller]
+    pub(crate) fn of<T: AsRef<str> + Send + Sync + 'static>(endpoints: &Endpoints<T>) -> Arc<Self> {
+        let mut urls = Vec::new();
+        for endpoint in endpoints.iter() {
+            match parse(endpoint.value().as_ref()) {
+                Ok(url) => urls.push(url),
+                Err(problem) => panic!("the URL of endpoint '{}' {problem}", endpoint.name()),
+            }
+        }
+        Arc::new(Self {
+            urls: urls.into(),
+            #[cfg(feature = "middleware")]
+            attach: {
+                let endpoints = endpoints.clone();
+                Box::new(move |policy| policy.failover(&endpoints))
+            },
+        })
+    }
+
+    /// The same resource as `url`, at the `index`th endpoint.
+    pub(crate) fn rebase(&self, url: &Url, index: usize) -> Result<Url, BoxError> {
+        let rests = self.urls.iter().filter_map(|base| path_below(base, url));
+        let rest = rests.min_by_key(|rest| rest.len());
+        let rest = rest.ok_or("the request's URL is under none of the endpoints' URLs")?;
+        let mut moved = self.urls[index].clone();
+        moved.set_path(&[prefix(&self.urls[index]), rest].concat());
+        moved.set_query(url.query());
+        Ok(moved)
+    }
+}
+
+/// The problem never quotes the text, which may hold a secret.
+fn parse(text: &str) -> Result<Url, &'static str> {
+    let url = Url::parse(text).ok().filter(|url| matches!(url.scheme(), "http" | "https"));
+    let url = url.ok_or("is not a valid URL that begins with http:// or https://")?;
+    if !url.username().is_empty() || url.password().is_some() || url.query().is_some() {
+        // A request written for this endpoint would take them along to the others.
+        return Err("has credentials or a query: add those in `before_attempt`");
+    }
+    Ok(url)
+}
+
+fn prefix(base: &Url) -> &str {
+    base.path().trim_end_matches('/')
+}
+
+fn path_below<'a>(base: &Url, url: &'a Url) -> Option<&'a str> {
+    let rest = url.path().strip_prefix(prefix(base))?;
+    (base.origin() == url.origin() && (rest.is_empty() || rest.starts_with('/'))).then_some(rest)
+}

@@ -1,0 +1,98 @@
+//! Where one call has been, and what came of it. The attempts of a hedge share one tour.
+
+use std::panic::AssertUnwindSafe;
+use std::sync::Arc;
+use std::time::Duration;
+
+use tokio::time::Instant;
+
+use crate::base::{Mutex, MutexGuard, Setback, Span, Trail, lock};
+use crate::breaker::State;
+use crate::failover::{Member, Members};
+
+pub(super) struct Tour {
+    members: Arc<Members>,
+    /// One for each endpoint.
+    records: Mutex<Box<[Record]>>,
+}
+
+#[derive(Clone, Default)]
+pub(super) struct Record {
+    pub(super) tries: u32,
+    pub(super) running: u32,
+    /// The end of the wait that a retry has left out by going elsewhere.
+    pub(super) rests_until: Option<Instant>,
+    pub(super) reason: Option<Arc<str>>,
+}
+
+impl Tour {
+    pub(super) fn new(members: &Arc<Members>) -> Arc<Self> {
+        let records = vec![Record::default(); members.list.len()].into();
+        Arc::new(Self { members: members.clone(), records: Mutex::new(records) })
+    }
+
+    pub(super) fn records(&self) -> MutexGuard<'_, Box<[Record]>> {
+        lock(&self.records)
+    }
+
+    /// Begins again at the first endpoint.
+    pub(super) fn forget(&self) {
+        for record in self.records().iter_mut() {
+            *record = Record { running: record.running, ..Record::default() };
+        }
+    }
+
+    pub(super) fn undo_try(&self, index: usize) {
+        let record = &mut self.records()[index];
+        record.tries = record.tries.saturating_sub(1);
+    }
+
+    /// The endpoints in the order in which to ask them: those that were tried least come first.
+    pub(super) fn order(&self) -> Vec<(usize, Record)> {
+        let mut order = Vec::from_iter(self.records().iter().cloned().enumerate());
+        order.sort_by_key(|(_, record)| record.tries);
+        order
+    }
+
+    /// Whether an endpoint that has not been tried may take the call, if only after its queue.
+    pub(super) fn has_untried(&self, now: Instant) -> bool {
+        let members = &self.members;
+        self.order().iter().take_while(|(_, record)| record.tries == 0).any(|&(index, _)| {
+            let member = &members.list[index];
+            member.out_for(now).is_zero() && !members.is_passed_over(member, now)
+        })
+    }
+
+    pub(super) fn trail(&self, setback: Option<Box<dyn Setback>>) -> Box<Trail> {
+        let (records, now) = (self.records().clone(), Instant::now());
+        let reasons = self.members.list.iter().zip(records).filter_map(|(member, record)| {
+            let reason = record.reason.or_else(|| Some(self.obstacle(member, now)?.into()))?;
+            Some((member.name.clone(), reason))
+        });
+        Box::new(Trail { reasons: reasons.collect(), setback: setback.map(AssertUnwindSafe) })
+    }
+
+    /// What keeps all calls from an endpoint.
+    fn obstacle(&self, member: &Member, now: Instant) -> Option<String> {
+        let rounded = |wait| Span::of(wait).in_whole_millis();
+        let (paused_for, circuit) = (member.paused_for(now), member.breaker.snapshot());
+        let after = circuit.last_failure().unwrap_or_default();
+        match circuit.state() {
+            _ if paused_for > circuit.retry_after() => {
+                Some(format!("it demanded a wait, with {:?} left", rounded(paused_for)))
+            }
+            State::Open => Some(format!("its circuit is open, after {after}")),
+            State::HalfOpen => Some(format!("its circuit is half-open, after {after}")),
+            State::Closed => (self.members.is_passed_over(member, now))
+                .then(|| "it has stopped answering".into()),
+        }
+    }
+
+    pub(super) fn pause(&self, index: usize, from: Instant, wait: Duration) {
+        self.members.list[index].pause(from, wait);
+    }
+
+    pub(super) fn all_out_for(&self) -> Option<Duration> {
+        Some(self.members.all_out_for(Instant::now())).filter(|wait| !wait.is_zero())
+    }
+}

@@ -1,0 +1,73 @@
+//! What errors and observers say of the endpoints.
+
+use persevere::testing::Timeline;
+
+use crate::support::*;
+
+#[tokio::test(start_paused = true)]
+async fn the_error_names_each_endpoints_reason() {
+    let servers = Servers::new(&[UP, BANNING, HUNG, DOWN]);
+    servers.open(0);
+    let policy = servers.policy(secs(10)).attempt_timeout(secs(1)).retries(2);
+    let error = servers.under(&policy).await.unwrap_err();
+    assert_eq!(
+        error.to_string(),
+        "failed after 3 attempts: 503 [a: its circuit is open, after down; b: 429; \
+         c: attempt deadline of 1s passed; d: 503]"
+    );
+    assert_eq!(error.endpoints().nth(1), Some(("b", "429")));
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_refusal_names_what_is_in_the_way() {
+    let full = Bulkhead::builder(1).max_wait(secs(0)).build();
+    let _held = full.try_acquire().unwrap();
+    let servers =
+        Servers::with(&[BANNING, UP], |it| if it.name() == "b" { it.bulkhead(&full) } else { it });
+    let policy = servers.policy(secs(10));
+    servers.under(&policy).await.unwrap_err();
+    let error = servers.under(&policy).await.unwrap_err();
+    assert_eq!((error.kind(), error.retry_after()), (ErrorKind::Refused, Some(secs(20))));
+    assert_eq!(
+        error.to_string(),
+        "failover refused the call: no endpoint can take it in time [a: it demanded a wait, with 20s \
+         left; b: bulkhead refused the call: every permit is in use]"
+    );
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_total_keeps_the_reasons_whether_it_cuts_an_attempt_or_a_wait() {
+    for (standby, reason) in [(HUNG, "total deadline of 500ms passed"), ((0, 502), "502")] {
+        let servers = Servers::new(&[DOWN, standby]);
+        let call = defer_with(|attempt| servers.send(attempt)).failover(&servers.endpoints);
+        let error =
+            call.retry_when(retriable, fixed(secs(1))).timeout_total(ms(500)).await.unwrap_err();
+        assert_eq!(Vec::from_iter(error.endpoints()), [("a", "503"), ("b", reason)]);
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn calls_that_give_up_in_the_budgets_queue_keep_the_reasons() {
+    let lax = CircuitBreaker::builder(Trip::consecutive(u32::MAX)).build();
+    let servers = Servers::with(&[DOWN, DOWN], |it| it.circuit_breaker(&lax));
+    let policy = servers.policy(secs(2));
+    let errors = join_all((0..300).map(|_| servers.under(&policy))).await;
+    let errors = Vec::from_iter(errors.into_iter().map(Result::unwrap_err));
+    assert!(errors.iter().any(|error| error.stop_reason() == Some(StopReason::BudgetSpent)));
+    assert!(errors.iter().all(|error| error.endpoints().count() == 2));
+}
+
+#[test]
+fn a_name_stays_on_one_line_and_a_value_is_never_shown() {
+    let endpoints = Endpoints::new([Endpoint::new("two\nlines", "https://key@example.org")]);
+    assert_eq!(endpoints.iter().next().unwrap().name(), "two\\nlines");
+    assert!(!format!("{endpoints:?}").contains("key@"));
+}
+
+#[tokio::test(start_paused = true)]
+async fn the_timeline_shows_where_each_attempt_went() {
+    let (servers, timeline) = (Servers::new(&[DOWN, UP]), Timeline::new());
+    servers.under(&servers.policy(secs(10)).observe("call", timeline.clone())).await.unwrap();
+    let text = timeline.to_string();
+    assert!(text.contains("attempt 1 at a") && text.contains("attempt 2 at b"), "{text}");
+}

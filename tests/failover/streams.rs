@@ -1,0 +1,87 @@
+use std::cell::RefCell;
+
+use futures::{Stream, StreamExt, stream};
+
+use crate::support::*;
+
+/// Connects as the server answers, gives `items` entries that each take `gap`, and then fails.
+async fn feed(
+    servers: &Servers,
+    attempt: Attempt,
+    entries: std::ops::Range<u32>,
+    gap: Duration,
+) -> Result<impl Stream<Item = Result<(u32, char), u16>> + use<>, u16> {
+    let name = servers.send(attempt).await?;
+    let entries = stream::iter(entries).then(move |entry| async move {
+        sleep(gap).await;
+        Ok((entry, name))
+    });
+    Ok(entries.chain(stream::iter([Err(502)])))
+}
+
+/// The first `count` entries of a feed whose connections give two each.
+async fn read(servers: &Servers, gap: Duration, consumer: Duration, count: usize) -> String {
+    let connect = |from| with_attempt(move |attempt| feed(servers, attempt, from..from + 2, gap));
+    let log = resume_stream(0, connect, |cursor, (entry, _)| *cursor = entry + 1);
+    let policy = servers.policy(secs(10)).schedule(fixed(secs(1)));
+    let text = RefCell::new(String::new());
+    let consume = async |item: Result<(u32, char), _>| {
+        let (entry, name) = item.unwrap();
+        text.borrow_mut().push_str(&format!("{entry}{name}"));
+        sleep(consumer).await;
+    };
+    policy.apply(log, retriable).take(count).for_each(|item| consume(item)).await;
+    text.into_inner()
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_stream_resumes_at_the_next_endpoint_with_a_slow_consumer_too() {
+    for consumer in [secs(0), secs(30)] {
+        let servers = Servers::new(&[UP, DOWN, UP]);
+        assert_eq!(read(&servers, ms(1), consumer, 4).await, "0a1a2c3c");
+        assert_eq!((servers.failures(0), servers.failures(2)), (0, 0));
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn endpoints_that_greet_and_drop_get_the_schedules_waits() {
+    let servers = Servers::new(&[(0, 200), (0, 200)]);
+    read(&servers, ms(1), secs(0), 8).await;
+    assert_eq!(servers.log(), "a0 b2 a1004 b2006");
+}
+
+#[tokio::test(start_paused = true)]
+async fn after_a_long_connection_the_other_endpoints_are_untried_again() {
+    let servers = Servers::new(&[(0, 200), (0, 200), (0, 200)]);
+    read(&servers, secs(5), secs(0), 8).await;
+    assert_eq!(servers.log(), "a0 b10000 a20000 b30000");
+}
+
+#[tokio::test(start_paused = true)]
+async fn connecting_has_half_of_the_total_and_a_quiet_connection_has_no_limit() {
+    let servers = Servers::new(&[HUNG, UP, UP]);
+    assert_eq!(read(&servers, secs(100), secs(0), 2).await, "0b1b");
+    assert_eq!((servers.log(), servers.failures(0)), ("a0 b5000".into(), 1));
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_missing_first_item_counts_and_fails_over() {
+    let servers = &Servers::new(&[UP, UP]);
+    let gap = |attempt: Attempt| if attempt.endpoint() == Some(0) { secs(100) } else { ms(1) };
+    let tokens = defer_connect(|| with_attempt(|it| feed(servers, it, 0..1, gap(it))))
+        .timeout_each(secs(1))
+        .timeout_first(secs(3))
+        .as_attempt();
+    let first = servers.policy(secs(10)).apply(tokens, retriable).take(1).collect::<Vec<_>>().await;
+    assert_eq!(first, [Ok((0, 'b'))]);
+    assert_eq!((servers.log(), servers.failures(0)), ("a0 b3000".into(), 1));
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_stream_holds_its_endpoints_permit_to_its_end() {
+    let bulkhead = Bulkhead::new(1);
+    let servers = &Servers::with(&[UP], |it| it.bulkhead(&bulkhead));
+    let items = defer_connect(|| with_attempt(|it| feed(servers, it, 0..2, ms(1))));
+    let in_use = items.failover(&servers.endpoints).map(|_| bulkhead.in_use());
+    assert_eq!(in_use.collect::<Vec<_>>().await, [1, 1, 0]);
+}
