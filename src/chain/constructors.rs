@@ -7,8 +7,8 @@ use futures_core::Stream;
 use crate::chain::Chain;
 use crate::engine::{Many, One};
 use crate::ops::source::{
-    Attempt, Connect, Defer, IntoResult, Item, Lend, Lent, MakesFuture, MakesStream, Plain, Resume,
-    Reuse, WithAttempt,
+    Attempt, Connect, Defer, IntoResult, Item, Lend, Lent, MakesFuture, MakesStream, Marks, Plain,
+    Resume, Reuse, WithAttempt,
 };
 
 /// Begins a chain that calls `make` for the future of each attempt.
@@ -234,7 +234,7 @@ where
     A: FnMut(&mut C, &T),
     I: MakesFuture<Future = F>,
 {
-    chain!(Defer::new(Resume { cursor, connect, advance, marks: Vec::new() }))
+    chain!(Defer::new(Resume { cursor, connect, advance, marks: Marks::new() }))
 }
 
 /// Begins a chain on a stream that goes on after an `Err` item, as an accept loop does.

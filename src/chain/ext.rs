@@ -6,6 +6,7 @@ use std::time::Duration;
 use futures_core::Stream;
 use tokio::time::Instant;
 
+use super::concurrent::Calls;
 use crate::base::{Error, Span};
 use crate::chain::Chain;
 use crate::engine::{Many, One, Shape, Stack};
@@ -13,8 +14,8 @@ use crate::ops::source::{
     AlwaysOk, Defer, Gives, IntoResult, MakesFuture, Once, Plain, Slot, StartsAgain, Template,
 };
 use crate::ops::{
-    Batch, Debounce, Holding, Retry, RetryDefaults, Rule, Sample, TimeoutEach, TimeoutFirst,
-    TimeoutTotal, Verdict,
+    Batch, Debounce, Holding, InScope, Retry, RetryDefaults, Rule, Sample, Scope, Spawned,
+    TimeoutEach, TimeoutFirst, TimeoutTotal, Verdict,
 };
 use crate::schedule::Schedule;
 
@@ -178,6 +179,44 @@ pub trait PersevereExt<S: Shape>: Sized {
         R: IntoResult<Ok = T, Err = E>,
     {
         once!(self, Holding::new(Sample::new(period)))
+    }
+
+    /// Begins a chain with [`Chain::map_concurrent`].
+    #[inline]
+    #[track_caller]
+    fn map_concurrent<F, C, U, R, T, E>(
+        self,
+        limit: usize,
+        call: F,
+    ) -> Calls<Once<Self, Many>, F, Spawned<C, U>, U, E>
+    where
+        Many: Is<S>,
+        Self: Stream<Item = R>,
+        R: IntoResult<Ok = T, Err = E>,
+        F: FnMut(T) -> C,
+        C: Future<Output = U> + Send + 'static,
+        U: Send + 'static,
+    {
+        PersevereExt::<Many>::into_chain(self).map_concurrent(limit, call)
+    }
+
+    /// Begins a chain with [`Chain::map_concurrent_scoped`].
+    #[inline]
+    #[track_caller]
+    fn map_concurrent_scoped<F, C, U, W: Future, R, T, E>(
+        self,
+        limit: usize,
+        call: F,
+        consume: impl FnOnce(Calls<Once<Self, Many>, F, InScope<C, U>, U, E>) -> W,
+    ) -> Scope<W, C, U>
+    where
+        Many: Is<S>,
+        Self: Stream<Item = R>,
+        R: IntoResult<Ok = T, Err = E>,
+        F: FnMut(T) -> C,
+        C: Future<Output = U>,
+    {
+        PersevereExt::<Many>::into_chain(self).map_concurrent_scoped(limit, call, consume)
     }
 
     /// Begins a chain with [`Chain::retry_when`], on a type that implements [`Resubscribe`](crate::Resubscribe). Most

@@ -29,6 +29,7 @@ macro_rules! into_op {
 pub(crate) use chain;
 pub(crate) use into_op;
 
+mod concurrent;
 mod constructors;
 mod control;
 mod ext;

@@ -44,6 +44,14 @@ pub trait Operator {
     fn drain(self: Pin<&mut Self>) -> bool {
         false
     }
+
+    /// Whether a `map_concurrent` is running. At the signal of a `stop_on` below, that stops its
+    /// source itself, and ends the stream once its calls are done.
+    #[doc(hidden)]
+    #[inline]
+    fn runs_calls(&self) -> bool {
+        false
+    }
 }
 
 /// What an operator answers to a poll.

@@ -72,6 +72,16 @@ impl<'a> Requests<'a> {
         self.iter().filter_map(|it| if let Request::Wake(it) = *it { Some(it) } else { None })
     }
 
+    #[inline]
+    pub(crate) fn has_shutdown(self) -> bool {
+        self.nearest(|it| matches!(it, Request::Shutdown { .. }).then_some(())).is_some()
+    }
+
+    /// Whether the signal of any `stop_on` has come.
+    pub(crate) fn poll_shutdown(self, task: &mut Context<'_>) -> bool {
+        self.iter().any(|it| matches!(it, Request::Shutdown { has_come, .. } if has_come(task)))
+    }
+
     #[inline(never)]
     fn note_connection(self) {
         for request in self.iter() {
@@ -97,9 +107,7 @@ impl<E> Cx<'_, '_, '_, E> {
     pub(crate) fn is_stopping(&mut self) -> bool {
         #[inline(never)]
         fn any_has_come(requests: Requests, state: &mut PollState) -> bool {
-            requests.iter().any(
-                |it| matches!(it, Request::Shutdown { has_come, .. } if state.poll_user(has_come)),
-            )
+            requests.has_shutdown() && state.poll_user(|task| requests.poll_shutdown(task))
         }
         !self.requests.is_empty() && any_has_come(self.requests, self.state)
     }

@@ -87,6 +87,11 @@ impl<O: Operator, L: Layer<O>> Operator for Stack<O, L> {
         let this = self.project();
         this.inner.drain() || this.layer.drain()
     }
+
+    #[inline]
+    fn runs_calls(&self) -> bool {
+        self.inner.runs_calls()
+    }
 }
 
 impl<O, L> Sealed for Stack<O, L> {}
@@ -132,6 +137,11 @@ impl<O: Operator + ?Sized> Operator for Pin<&mut O> {
     #[inline]
     fn drain(self: Pin<&mut Self>) -> bool {
         self.get_mut().as_mut().drain()
+    }
+
+    #[inline]
+    fn runs_calls(&self) -> bool {
+        (**self).runs_calls()
     }
 }
 

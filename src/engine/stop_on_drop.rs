@@ -64,6 +64,11 @@ impl<O: Operator> Operator for StopOnDrop<O> {
     fn drain(self: Pin<&mut Self>) -> bool {
         self.project().inner.drain()
     }
+
+    #[inline]
+    fn runs_calls(&self) -> bool {
+        self.inner.runs_calls()
+    }
 }
 
 #[pinned_drop]

@@ -43,17 +43,26 @@ impl<T, U> Values<T> for New<U> {
 ///
 /// The cursor is past those items, so that a reconnect above the layer does not repeat them. The
 /// source keeps a mark of where it was before, in case the layer is stopped.
-#[derive(Clone, Copy, PartialEq)]
-pub struct Holder(usize);
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Holder {
+    layer: usize,
+    item: u64,
+}
 
 impl Holder {
     /// The layer that is deciding what to do with an item. Only one can be at a time.
-    pub(crate) const LATEST: Self = Self(0);
+    pub(crate) const LATEST: Self = Self { layer: 0, item: 0 };
 
     /// A pinned layer is known by its address.
     #[inline]
     pub(crate) fn of<L>(layer: &L) -> Self {
-        Self(ptr::from_ref(layer).addr())
+        Self { layer: ptr::from_ref(layer).addr(), item: 0 }
+    }
+
+    /// The same layer, as the holder of one of the items that it delivers in any order.
+    #[inline]
+    pub(crate) fn item(self, item: u64) -> Self {
+        Self { item, ..self }
     }
 }
 
@@ -63,6 +72,6 @@ pub enum Progress<'a, T> {
     Item(&'a T, Option<Holder>),
     /// So has what this holder made of its items.
     Passed(Holder, Option<Holder>),
-    /// This holder's items have come to nothing, and must be read again.
+    /// The items of this holder's layer have come to nothing, and must be read again.
     Lost(Holder),
 }

@@ -30,6 +30,7 @@ pages! {
     http: "http.md", any();
     limits: "limits.md", doctest;
     performance: "performance.md", doctest;
+    pipelines: "pipelines.md", doctest;
     reactor: "reactor.md", doctest;
     recipes: "recipes.md", doctest;
     simulation: "simulation.md", doctest;

@@ -5,6 +5,7 @@ mod budget_account;
 mod cancel_on;
 mod circuit_breaker;
 mod classified_bulkhead;
+mod concurrent;
 mod connection_events;
 mod failover;
 mod fallback;
@@ -43,6 +44,7 @@ pub(crate) use {
     cancel_on::*,
     circuit_breaker::*,
     classified_bulkhead::*,
+    concurrent::*,
     connection_events::{AsText, ConnectionEvents},
     failover::*,
     fallback::*,

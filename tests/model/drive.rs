@@ -47,10 +47,12 @@ pub fn check_properties(stacks: &[Stack]) {
     check_with(Judge::Properties, stacks);
 }
 
-fn check_with(judge: Judge, stacks: &[Stack]) {
+pub fn seeds() -> impl Iterator<Item = u64> {
     let first = setting("MODEL_SEED").unwrap_or(0);
-    let cases = setting("MODEL_CASES").unwrap_or(CASES);
-    let seeds = || (0..cases).map(|case| first.wrapping_add(case));
+    (0..setting("MODEL_CASES").unwrap_or(CASES)).map(move |case| first.wrapping_add(case))
+}
+
+fn check_with(judge: Judge, stacks: &[Stack]) {
     let bad =
         stacks.iter().filter_map(|stack| seeds().find_map(|seed| run(judge, stack, seed).err()));
     let bad: Vec<_> = bad.collect();

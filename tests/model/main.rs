@@ -10,6 +10,7 @@
 //! ```
 
 mod case;
+mod concurrent;
 mod drive;
 mod guard;
 mod item;

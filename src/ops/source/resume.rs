@@ -1,17 +1,16 @@
 use std::pin::Pin;
 
 use super::body::FromClosure;
-use super::{Defer, Factory};
+use super::{Defer, Factory, Marks};
 use crate::base::Tick;
-use crate::engine::{Holder, Many, PollState, Progress, Stack, StopOnDrop};
+use crate::engine::{Many, PollState, Progress, Stack, StopOnDrop};
 
 /// Connects from a cursor that follows the delivered items.
 pub struct Resume<C, F, A> {
     pub(crate) cursor: C,
     pub(crate) connect: F,
     pub(crate) advance: A,
-    /// Where the cursor was before the first of the items that each holder has.
-    pub(crate) marks: Vec<(Holder, C)>,
+    pub(crate) marks: Marks<C>,
 }
 
 impl<C, F, R, A, B> Factory<B, Many> for Resume<C, F, A>
@@ -27,21 +26,13 @@ where
 
     #[inline]
     fn note(&mut self, progress: Progress<B::Ok>) {
-        let Self { cursor, advance, marks, .. } = self;
-        let find = |marks: &[(Holder, C)], holder| marks.iter().position(|mark| mark.0 == holder);
-        let mut take = |holder| find(marks, holder).map(|index| marks.swap_remove(index).1);
         match progress {
             Progress::Item(item, to) => {
-                if let Some(to) = to.filter(|&to| find(marks, to).is_none()) {
-                    marks.push((to, cursor.clone()));
-                }
-                advance(cursor, item);
+                self.marks.pass_item(&self.cursor, to);
+                (self.advance)(&mut self.cursor, item);
             }
-            Progress::Passed(holder, to) => {
-                let mark = take(holder);
-                marks.extend(to.filter(|&to| find(marks, to).is_none()).zip(mark));
-            }
-            Progress::Lost(holder) => take(holder).into_iter().for_each(|mark| *cursor = mark),
+            Progress::Passed(holder, to) => self.marks.hand_on(holder, to),
+            Progress::Lost(holder) => self.marks.rewind(holder, &mut self.cursor),
         }
     }
 }

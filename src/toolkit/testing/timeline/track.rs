@@ -143,7 +143,9 @@ impl Track {
         // The value of a repeated future comes after its attempt has ended.
         let gave_it = |row: &Row| matches!(row.ending, None | Some(Ending::Succeeded));
         let is_source = |row: &Row| matches!(row.kind, Kind::Attempt { .. } | Kind::Fallback);
-        if let Some(row) = self.newest(|row| is_source(row) && gave_it(row)) {
+        // An item that an operator has held may come after its connection has failed.
+        let is_known = self.rows.iter().any(|row| is_source(row) && gave_it(row));
+        if let Some(row) = self.newest(|row| is_source(row) && (gave_it(row) || !is_known)) {
             row.items.add(now);
             row.limit = row.limit.filter(|_| row.to.is_some());
         }

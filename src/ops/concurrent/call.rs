@@ -1,0 +1,164 @@
+//! One item's call, and what the two ways to run calls have in common.
+
+use std::any::Any;
+use std::collections::VecDeque;
+use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::pin::Pin;
+use std::task::{Context, Poll, Waker};
+
+use tokio::time::{Instant, Sleep, sleep_until};
+
+use crate::base::Mutex;
+use crate::deadline;
+
+/// A user's future with what it takes along from the task that reads the stream.
+#[cfg(feature = "tracing")]
+pub(super) type Carried<F> = tracing::instrument::Instrumented<deadline::Scoped<F>>;
+#[cfg(not(feature = "tracing"))]
+pub(super) type Carried<F> = deadline::Scoped<F>;
+
+#[inline]
+pub(super) fn carry<F>(future: F) -> Carried<F> {
+    let carried = deadline::carry(future);
+    #[cfg(feature = "tracing")]
+    let carried = tracing::Instrument::in_current_span(carried);
+    carried
+}
+
+pub struct Call<F> {
+    /// The place of its item in the input, from 0.
+    pub(super) number: u64,
+    pub(super) future: Carried<F>,
+    /// When a total ends the stream. It is the same for all calls until they are cleared.
+    pub(super) total: Option<Instant>,
+}
+
+/// How a call has ended.
+pub enum Ended<U> {
+    Returned {
+        number: u64,
+        lane: usize,
+        output: U,
+    },
+    /// The lock only keeps a chain `Sync`.
+    Panicked(Box<Mutex<Box<dyn Any + Send>>>),
+    /// What was running it is gone: its runtime, or its scope.
+    Abandoned,
+}
+
+/// A way to run calls, whether or not the stream is polled. Each method that takes `ended` adds
+/// calls to it in the order in which they ended.
+pub trait Runner {
+    type Future;
+    type Output;
+
+    fn start(&mut self, call: Call<Self::Future>, ended: &mut VecDeque<Ended<Self::Output>>);
+
+    /// Call with `ended` empty. If it stays so, `consumer` is woken by the next call to end.
+    fn collect(&mut self, ended: &mut VecDeque<Ended<Self::Output>>, consumer: &Waker);
+
+    /// Drops the running calls, and frees everything.
+    fn clear(&mut self, ended: &mut VecDeque<Ended<Self::Output>>);
+
+    /// How many calls have run at once, at most, since the last `clear`.
+    fn lanes(&self) -> usize;
+
+    /// The source has ended.
+    fn wind_down(&mut self) {}
+
+    /// Ready once nothing is left of the calls, which have all been collected.
+    fn poll_gone(&mut self, _: &mut Context<'_>) -> Poll<()> {
+        Poll::Ready(())
+    }
+}
+
+/// The place of one call after another, so that a call allocates nothing.
+pub(super) struct Lane<F> {
+    index: usize,
+    number: u64,
+    future: Pin<Box<Option<Carried<F>>>>,
+    /// The chain's own timer cannot end a call while the consumer is busy.
+    total: Option<Pin<Box<Sleep>>>,
+}
+
+impl<F> Lane<F> {
+    pub(super) fn new(index: usize) -> Self {
+        Self { index, number: 0, future: Box::pin(None), total: None }
+    }
+
+    #[inline]
+    pub(super) fn put(&mut self, call: Call<F>) {
+        self.number = call.number;
+        self.future.set(Some(call.future));
+        if self.total.is_none() {
+            self.total = call.total.map(|total| Box::pin(sleep_until(total)));
+        }
+    }
+
+    pub(super) fn is_busy(&self) -> bool {
+        self.future.is_some()
+    }
+
+    pub(super) fn drop_call(&mut self) {
+        self.future.set(None);
+    }
+
+    /// A call that the total cuts never ends here: the stream ends at its next poll.
+    #[inline]
+    pub(super) fn poll(&mut self, cx: &mut Context<'_>) -> Option<Ended<F::Output>>
+    where
+        F: Future,
+    {
+        let poll = || {
+            let polled = self.future.as_mut().as_pin_mut()?.poll(cx);
+            if let Poll::Ready(output) = polled {
+                self.drop_call();
+                return Some(Ended::Returned { number: self.number, lane: self.index, output });
+            }
+            if self.total.as_mut()?.as_mut().poll(cx).is_ready() {
+                self.drop_call();
+            }
+            None
+        };
+        catch_unwind(AssertUnwindSafe(poll)).unwrap_or_else(|panic| {
+            self.drop_call();
+            Some(Ended::Panicked(Box::new(Mutex::new(panic))))
+        })
+    }
+}
+
+/// Where ended calls wait for the stream's next poll.
+pub(super) struct Outbox<U> {
+    ended: VecDeque<Ended<U>>,
+    consumer: Option<Waker>,
+}
+
+impl<U> Outbox<U> {
+    pub(super) const fn new() -> Self {
+        Self { ended: VecDeque::new(), consumer: None }
+    }
+
+    /// Gives the task to wake, once the lock is released.
+    #[must_use]
+    #[inline]
+    pub(super) fn push(&mut self, ended: Ended<U>) -> Option<Waker> {
+        self.ended.push_back(ended);
+        self.consumer.take()
+    }
+
+    #[inline]
+    pub(super) fn empty_into(&mut self, ended: &mut VecDeque<Ended<U>>) {
+        if !self.ended.is_empty() {
+            ended.append(&mut self.ended);
+        }
+    }
+
+    /// See [`Runner::collect`].
+    #[inline]
+    pub(super) fn collect(&mut self, ended: &mut VecDeque<Ended<U>>, consumer: &Waker) {
+        self.empty_into(ended);
+        if ended.is_empty() && !self.consumer.as_ref().is_some_and(|it| it.will_wake(consumer)) {
+            self.consumer = Some(consumer.clone());
+        }
+    }
+}
