@@ -37,6 +37,7 @@
 //! | Run again after a success | [`repeat`](Chain::repeat) |
 //! | Change or drop values between operators | [`map_value`](Chain::map_value), [`filter_value`](Chain::filter_value), or a [`transform`](Chain::transform) of my own |
 //! | Gather items, or thin them out | [`batch`](Chain::batch), [`debounce`](Chain::debounce), [`sample`](Chain::sample) |
+//! | Make a call for each item, several at once | [`map_concurrent`](Chain::map_concurrent), [`map_concurrent_scoped`](Chain::map_concurrent_scoped) |
 //! | Cut tail latency | [`hedge`](Chain::hedge) |
 //! | Go to a standby when a server is down | [`failover`](Chain::failover) |
 //! | Answer something else | [`fallback`](Chain::fallback), [`fallback_stream`](Chain::fallback_stream) |

@@ -46,7 +46,7 @@ impl<O: Operator<Ok = T, Err = E, Shape = Many>, T, E> StreamOp<T, E> for O {}
     label = "needs a way to make a fresh attempt",
     note = "if there is a `.map`, `.map_ok` or `.and_then` between two operators, write `.map_value` in its place",
     note = "if it begins with a plain future or stream, begin with `defer(|| make_the_future())` or `defer_stream(|| make_the_stream())`",
-    note = "if the chain has a `cancel_on`, `stop_on`, `heartbeat` or `connection_events`, move it below `retry_when`, `repeat` and `hedge`"
+    note = "if the chain has a `cancel_on`, `stop_on`, `heartbeat`, `connection_events` or `with_checkpoint`, move it below `retry_when`, `repeat` and `hedge`"
 )]
 pub trait Restart: Restartable {}
 
