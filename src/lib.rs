@@ -68,12 +68,13 @@ pub use chain::{
     resume_stream, reuse_stream, with_attempt,
 };
 pub use failover::{Endpoint, Endpoints};
-pub use guard::{Bulkhead, Guard, RateLimiter};
+pub use guard::{Bulkhead, Bulkheads, Cost, Guard, RateLimiter, RateLimiters};
 pub use ops::{
     CallSummary, ConnectionEvent, Verdict,
     source::{AlwaysOk, Attempt, Lent, PlainValue, Resubscribe},
 };
 pub use policy::Policy;
+use primitives::registry;
 pub use primitives::{breaker, budget, deadline, delivery, failover, guard, observe, schedule};
 pub use toolkit::*;
 

@@ -8,7 +8,7 @@ use tokio::time::Instant;
 use crate::base::time::Span;
 
 /// Nanoseconds since its first reading, so that building a guard reads no clock.
-#[derive(Debug, Default)]
+#[derive(Clone, Debug, Default)]
 pub(crate) struct Stopwatch {
     origin: OnceLock<Instant>,
 }

@@ -1,8 +1,8 @@
 use super::Chain;
 use crate::breaker::Class;
 use crate::engine::{Operator, Stack};
-use crate::guard::{Bulkhead, Guard, RateLimiter};
-use crate::ops::{Classified, Guarded, GuardedBy};
+use crate::guard::{Bulkhead, Cost, Guard, RateLimiter};
+use crate::ops::{Claimed, Classified, Guarded, GuardedBy};
 
 /// # Limits on load
 ///
@@ -70,6 +70,55 @@ impl<O: Operator<Ok = T, Err = E, Shape = S>, T, E, S> Chain<O, T, E, S> {
         G: Guard<E, Admit = A, Permit = P>,
     {
         self.layer(Guarded::new(guard))
+    }
+}
+
+/// # Settings of a guard
+///
+/// These are written directly after a guard, in any order, and are for that guard alone.
+impl<O: Operator<Ok = T, Err = E, Shape = S>, G, A, P, T, E, S>
+    Chain<Stack<O, Guarded<G, A, P>>, T, E, S>
+where
+    G: Guard<E, Admit = A, Permit = P> + Clone,
+{
+    /// Sets how much of the quota each attempt takes: a `u32`, or a [`Cost`] to settle afterwards.
+    ///
+    /// ```
+    /// # use {persevere::{RateLimiter, prelude::*}, std::time::Duration};
+    /// # fn secs(n: u64) -> Duration { Duration::from_secs(n) }
+    /// # #[tokio::main(flavor = "current_thread", start_paused = true)] async fn main() {
+    /// let tokens = RateLimiter::new(1000, secs(10));
+    ///
+    /// defer(|| async { "ok" }).rate_limit(&tokens).cost(300).await.unwrap();
+    /// assert_eq!(tokens.next_wait(), secs(3));
+    /// # }
+    /// ```
+    pub fn cost(
+        self,
+        cost: impl Into<Cost>,
+    ) -> Chain<Stack<O, Guarded<Claimed<G>, A, P>>, T, E, S> {
+        let cost = Some(cost.into());
+        self.map_layer(|it| Guarded::new(Claimed { guard: it.guard.clone(), key: None, cost }))
+    }
+
+    /// Says whose limit the call uses, of a guard that has one for each key.
+    ///
+    /// ```
+    /// # use {persevere::{RateLimiter, RateLimiters, prelude::*}, std::time::Duration};
+    /// # fn secs(n: u64) -> Duration { Duration::from_secs(n) }
+    /// # #[tokio::main(flavor = "current_thread", start_paused = true)] async fn main() {
+    /// let tenants = RateLimiters::new(RateLimiter::builder(1, secs(10)));
+    ///
+    /// defer(|| async { "ok" }).guard(&tenants).limit_key("north").await.unwrap();
+    /// assert_eq!(tenants.get("north").next_wait(), secs(10));
+    /// # }
+    /// ```
+    pub fn limit_key(
+        self,
+        key: impl AsRef<str>,
+    ) -> Chain<Stack<O, Guarded<Claimed<G>, A, P>>, T, E, S> {
+        let key = Some(key.as_ref().into());
+        self.map_layer(|it| Guarded::new(Claimed { guard: it.guard.clone(), key, cost: None }))
     }
 }
 

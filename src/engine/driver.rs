@@ -8,7 +8,7 @@ use tokio::time::Instant;
 use super::spin_guard::SpinGuard;
 use super::timer::{Phase, Timer};
 use super::{LatestInherited, PollState, Shape};
-use crate::base::Tick;
+use crate::base::{Span, Tick};
 
 /// What a chain's operators share from one poll to the next.
 #[pin_project]
@@ -56,6 +56,7 @@ impl<'a, 'b> PollState<'a, 'b> {
             timed_out_by,
             blamed,
             endpoint,
+            demanded: Span::ZERO,
         }
     }
 

@@ -2,7 +2,7 @@ use std::cell::Cell;
 use std::pin::Pin;
 
 use super::{Cx, Observers, Progress, Shape};
-use crate::base::{Deadline, ErrorKind, Trail};
+use crate::base::{Deadline, ErrorKind, Span, Trail};
 use crate::observe::Outcome;
 
 /// A source of attempts, with any number of [layers](super::Layer) below it.
@@ -36,6 +36,11 @@ pub trait Operator {
     #[doc(hidden)]
     #[inline]
     fn note(self: Pin<&mut Self>, _: Progress<Self::Ok>) {}
+
+    /// Tells the guards of a wait that a server has demanded.
+    #[doc(hidden)]
+    #[inline]
+    fn pause_guards(self: Pin<&mut Self>, _: Span) {}
 
     /// Whatever would end a stream calls this first, and polls it instead while the answer is true.
     /// It then yields the items that it holds, and reads no more.

@@ -2,7 +2,7 @@ use std::pin::Pin;
 use std::task::{Context, Waker};
 
 use super::timer::runtime_has_passed;
-use super::{Driver, Inherited, Observers};
+use super::{Driver, Inherited, Observers, Operator};
 use crate::base::{Anchor, Span, Tick};
 use crate::observe::Event;
 
@@ -29,6 +29,8 @@ pub struct PollState<'a, 'b> {
     pub(super) blamed: Option<Tick>,
     /// What the nearest failover has chosen, while it polls the operators above it.
     pub(crate) endpoint: Option<u32>,
+    /// The longest wait that a filter has demanded in this poll, for a failure of the operation.
+    pub(crate) demanded: Span,
 }
 
 impl PollState<'_, '_> {
@@ -84,6 +86,15 @@ impl PollState<'_, '_> {
     #[inline]
     pub(crate) fn waker(&self) -> &Waker {
         self.cx.waker()
+    }
+
+    /// Tells the guards in `inner` of the wait that a filter has just demanded, if it has.
+    #[inline]
+    pub(crate) fn pass_demand_to(&mut self, inner: Pin<&mut impl Operator>) {
+        let wait = self.demanded;
+        if wait != Span::ZERO {
+            self.call_user(|| inner.pause_guards(wait));
+        }
     }
 
     /// Whether `time` has come. If not, the chain is woken when it does.

@@ -6,6 +6,7 @@ use super::{
     Cx, Forkable, Holder, Operator, Progress, Restartable, Same, Sealed, Shape, Signal, Stopping,
     Values,
 };
+use crate::base::Span;
 
 /// What one method of a chain adds to the operator `O` that is written above it.
 ///
@@ -31,6 +32,10 @@ pub trait Layer<O: Operator> {
     fn made_item(&self) -> bool {
         false
     }
+
+    /// See [`Operator::pause_guards`].
+    #[inline]
+    fn pause_guards(self: Pin<&mut Self>, _: Span) {}
 
     /// See [`Operator::drain`]. It is asked once `inner` holds nothing.
     #[inline]
@@ -83,6 +88,13 @@ impl<O: Operator, L: Layer<O>> Operator for Stack<O, L> {
     }
 
     #[inline]
+    fn pause_guards(self: Pin<&mut Self>, wait: Span) {
+        let this = self.project();
+        this.layer.pause_guards(wait);
+        this.inner.pause_guards(wait);
+    }
+
+    #[inline]
     fn drain(self: Pin<&mut Self>) -> bool {
         let this = self.project();
         this.inner.drain() || this.layer.drain()
@@ -132,6 +144,11 @@ impl<O: Operator + ?Sized> Operator for Pin<&mut O> {
     #[inline]
     fn note(self: Pin<&mut Self>, progress: Progress<O::Ok>) {
         self.get_mut().as_mut().note(progress);
+    }
+
+    #[inline]
+    fn pause_guards(self: Pin<&mut Self>, wait: Span) {
+        self.get_mut().as_mut().pause_guards(wait);
     }
 
     #[inline]

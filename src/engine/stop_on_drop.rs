@@ -8,6 +8,7 @@ use super::{
     Cx, Forkable, NoTotal, Operator, Progress, Restart, Restartable, Sealed, Signal, SingleAttempt,
     Stop, Stopping,
 };
+use crate::base::Span;
 
 /// Stops an operator that is dropped while it runs, so that its observers learn of the end.
 #[pin_project(PinnedDrop)]
@@ -58,6 +59,11 @@ impl<O: Operator> Operator for StopOnDrop<O> {
     #[inline]
     fn note(self: Pin<&mut Self>, progress: Progress<O::Ok>) {
         self.project().inner.note(progress);
+    }
+
+    #[inline]
+    fn pause_guards(self: Pin<&mut Self>, wait: Span) {
+        self.project().inner.pause_guards(wait);
     }
 
     #[inline]

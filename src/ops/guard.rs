@@ -18,7 +18,7 @@ pub struct Guarded<G, A, P> {
     state: GuardState<A, P>,
     pub(crate) guard: G,
     /// A destructor cannot ask for `G: Guard`, so it gets the function.
-    on_drop: fn(&G, P),
+    on_drop: fn(&G, Held<P>),
 }
 
 pub(crate) type GuardedBy<G, E> = Guarded<G, <G as Guard<E>>::Admit, <G as Guard<E>>::Permit>;
@@ -35,7 +35,25 @@ pub enum GuardState<A, P> {
         /// `None` until it has had to wait.
         since: Option<Instant>,
     },
-    Holding(P),
+    /// No attempt has started under the permit yet.
+    Admitted(P),
+    Running(P),
+}
+
+/// A permit on its way back to its guard.
+struct Held<P> {
+    permit: P,
+    was_used: bool,
+}
+
+impl<P> Held<P> {
+    #[inline]
+    fn return_to<E>(self, guard: &impl Guard<E, Permit = P>, outcome: Outcome<'_, E>) {
+        match self.was_used {
+            true => guard.finish(self.permit, outcome),
+            false => guard.give_back(self.permit, outcome),
+        }
+    }
 }
 
 /// A guard with the state that it works on, for the length of a poll.
@@ -52,7 +70,7 @@ impl<A: Future<Output = Result<P, Refusal>>, P> GuardState<A, P> {
     where
         G: Guard<E, Admit = A, Permit = P>,
     {
-        if let Self::Holding(_) = *self {
+        if let Self::Admitted(_) | Self::Running(_) = *self {
             return None;
         }
         if !cx.may_start() {
@@ -71,7 +89,7 @@ impl<A: Future<Output = Result<P, Refusal>>, P> GuardState<A, P> {
             return Some(Signal::Pending);
         };
         let since = *since;
-        let refusal = answer.map(|permit| self.set(Self::Holding(permit))).err();
+        let refusal = answer.map(|permit| self.set(Self::Admitted(permit))).err();
         announce_wait(since, cx.observers);
         let refusal = refusal?;
         self.set(Self::Idle);
@@ -81,13 +99,21 @@ impl<A: Future<Output = Result<P, Refusal>>, P> GuardState<A, P> {
 
 impl<A, P> GuardState<A, P> {
     /// Leaves the queue, or gives the permit up.
-    fn reset(self: Pin<&mut Self>, observers: Observers) -> Option<P> {
+    fn reset(self: Pin<&mut Self>, observers: Observers) -> Option<Held<P>> {
         match self.project_replace(Self::Idle) {
             StateParts::Idle => {}
             StateParts::Admitting { since, .. } => announce_wait(since, observers),
-            StateParts::Holding(permit) => return Some(permit),
+            StateParts::Admitted(permit) => return Some(Held { permit, was_used: false }),
+            StateParts::Running(permit) => return Some(Held { permit, was_used: true }),
         }
         None
+    }
+
+    #[inline]
+    fn set_used(mut self: Pin<&mut Self>, is_used: bool) {
+        if let Some(Held { permit, .. }) = self.as_mut().reset(Observers::EMPTY) {
+            self.set(if is_used { Self::Running(permit) } else { Self::Admitted(permit) });
+        }
     }
 }
 
@@ -122,13 +148,26 @@ impl<O: Operator, G: Guard<O::Err>> Layer<O> for Asking<'_, G, G::Admit, G::Perm
         if let Some(signal) = state.as_mut().poll_permit(guard, cx.reborrow()) {
             return signal;
         }
+        // It counts as used meanwhile, in case the attempt panics.
+        let before = matches!(**state, GuardState::Admitted(_)).then(|| {
+            state.as_mut().set_used(true);
+            *cx.state.attempts()
+        });
         let signal = inner.poll_op(cx.reborrow());
+        if before.is_some_and(|before| before == *cx.state.attempts() && before < u32::MAX) {
+            state.as_mut().set_used(false);
+        }
+        // From a retry that is written above.
+        if cx.state.demanded != Span::ZERO {
+            let wait = cx.state.demanded.duration();
+            cx.state.call_user(|| guard.pause("", wait));
+        }
         if signal.is_last::<O::Shape>()
             && let Some(permit) = state.as_mut().reset(cx.observers)
         {
             let failed = matches!(signal, Signal::Failed);
             let outcome = if failed { Outcome::Failed(cx.error.get()) } else { Outcome::Succeeded };
-            cx.state.call_user(|| guard.finish(permit, outcome));
+            cx.state.call_user(|| permit.return_to(guard, outcome));
         }
         signal
     }
@@ -137,9 +176,13 @@ impl<O: Operator, G: Guard<O::Err>> Layer<O> for Asking<'_, G, G::Admit, G::Perm
         let Self { guard, state } = self.get_mut();
         let last_failure = inner.stop(stop);
         if let Some(permit) = state.as_mut().reset(stop.observers) {
-            guard.finish(permit, stop.why.outcome());
+            permit.return_to(guard, stop.why.outcome());
         }
         last_failure
+    }
+
+    fn pause_guards(self: Pin<&mut Self>, wait: Span) {
+        self.guard.pause("", wait.duration());
     }
 }
 
@@ -149,7 +192,7 @@ impl<G, A, P> Guarded<G, A, P> {
     where
         G: Guard<E, Admit = A, Permit = P>,
     {
-        let on_drop = |guard: &G, permit| guard.finish(permit, Outcome::Dropped);
+        let on_drop = |guard: &G, permit: Held<P>| permit.return_to(guard, Outcome::Dropped);
         Self { state: GuardState::Idle, guard, on_drop }
     }
 
@@ -174,6 +217,10 @@ where
 
     fn stop(self: Pin<&mut Self>, inner: Pin<&mut O>, stop: Stopping) -> Option<O::Err> {
         Pin::new(&mut self.asking()).stop(inner, stop)
+    }
+
+    fn pause_guards(self: Pin<&mut Self>, wait: Span) {
+        self.guard.pause("", wait.duration());
     }
 }
 

@@ -161,10 +161,11 @@ impl<O: Operator<Err = E> + Fork, E> Race<O, E> {
     fn follow(&mut self, verdict: Verdict, extra: u32, cx: &mut Cx<E>) {
         let is_final = cx.error_is_final();
         let error = cx.error.get();
+        verdict.note_demand(error, cx.state);
         match verdict {
             Verdict::Retry => error.note_match(None),
             Verdict::RetryAfter(wait) | Verdict::RetryExactly(wait) => error.note_match(Some(wait)),
-            Verdict::Pass => return error.note_mismatch(),
+            Verdict::Pass | Verdict::NotBefore(_) => return error.note_mismatch(),
             Verdict::Stop => {
                 self.fallen_due = extra;
                 return error.note_mismatch();
@@ -290,6 +291,7 @@ where
                         }
                         if let Some(verdict) = cx.state.call_user(|| this.next.ask(error)) {
                             race.follow(verdict, this.extra, &mut cx);
+                            cx.state.pass_demand_to(inner.as_mut());
                         }
                         race.note_failure(index, cx.error);
                     }

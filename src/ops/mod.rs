@@ -4,6 +4,7 @@ mod as_attempt;
 mod budget_account;
 mod cancel_on;
 mod circuit_breaker;
+mod claimed;
 mod classified_bulkhead;
 mod concurrent;
 mod connection_events;
@@ -43,6 +44,7 @@ pub(crate) use {
     budget_account::*,
     cancel_on::*,
     circuit_breaker::*,
+    claimed::*,
     classified_bulkhead::*,
     concurrent::*,
     connection_events::{AsText, ConnectionEvents},

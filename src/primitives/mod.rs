@@ -7,4 +7,5 @@ pub mod delivery;
 pub mod failover;
 pub mod guard;
 pub mod observe;
+pub(crate) mod registry;
 pub mod schedule;

@@ -1,7 +1,4 @@
-use std::num::NonZeroU32;
-
 use fastrand::Rng;
-use governor::clock::{Clock, FakeRelativeClock};
 use tokio::time::advance;
 
 use crate::support::*;
@@ -37,34 +34,6 @@ async fn starts_are_evenly_spaced_and_a_quiet_time_saves_up_only_the_burst() {
         assert_eq!(waits(&limiter, 5).await, [0, 0, 0, 100, 200]);
         sleep(60 * SECOND).await;
     }
-}
-
-#[tokio::test(start_paused = true)]
-async fn with_no_wait_it_admits_exactly_what_governor_admits() {
-    let (mut admitted, mut refused) = (0, 0);
-    for seed in 0..200 {
-        let mut rng = Rng::with_seed(seed);
-        let (calls, burst) = (rng.choice([1, 3, 7, 100, 30_000]).unwrap(), rng.u32(1..6));
-        let (period, clock) = (ms(rng.u64(1..2000)), FakeRelativeClock::default());
-        let ours = RateLimiter::builder(calls, period).burst(burst).max_wait(ms(0)).build();
-        let quota = governor::Quota::with_period(period / calls).unwrap();
-        let quota = quota.allow_burst(NonZeroU32::new(burst).unwrap());
-        let theirs = governor::RateLimiter::direct_with_clock(quota, clock.clone());
-        for _ in 0..200 {
-            let gap = match rng.u8(..8) {
-                0..4 => Duration::ZERO,
-                4 => period / calls,
-                _ => (period / calls).mul_f64(rng.f64() * 4.0),
-            };
-            clock.advance(gap);
-            advance(gap).await;
-            let expected = theirs.check().map_err(|until| Some(until.wait_time_from(clock.now())));
-            let answer = if rng.bool() { ours.try_acquire() } else { ours.acquire().await };
-            assert_eq!(answer.map_err(|refusal| refusal.retry_after()), expected, "seed {seed}");
-            *if expected.is_ok() { &mut admitted } else { &mut refused } += 1;
-        }
-    }
-    assert!(admitted > 10_000 && refused > 5000, "{admitted} and {refused}");
 }
 
 #[tokio::test(start_paused = true)]

@@ -10,6 +10,8 @@ mod breaker;
 mod budget;
 #[path = "../../src/primitives/guard/mod.rs"]
 mod guard;
+#[path = "../../src/primitives/registry/mod.rs"]
+mod registry;
 #[path = "../../src/engine/timer/waiters.rs"]
 mod waiters;
 

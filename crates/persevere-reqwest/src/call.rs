@@ -9,7 +9,7 @@ use std::{
     time::Duration,
 };
 
-use persevere::defer;
+use persevere::{Cost, defer};
 use pin_project::pin_project;
 use reqwest::{Client, RequestBuilder, Response};
 
@@ -74,6 +74,8 @@ impl SendWith for RequestBuilder {
             policy: policy.into(),
             idempotent: None,
             reading: Reading::default(),
+            limit_key: None,
+            cost: None,
             cancel: None,
         };
         Call { state: State::NotStarted(Box::new(settings)) }
@@ -116,15 +118,18 @@ struct CallSettings<'a> {
     policy: HttpPolicy,
     idempotent: Option<bool>,
     reading: Reading,
+    limit_key: Option<String>,
+    cost: Option<Cost>,
     cancel: Option<BoxFuture<'a, ()>>,
 }
 
 impl CallSettings<'_> {
     async fn run(self: Box<Self>) -> Result<Response, Error> {
-        let Self { request, policy, idempotent, reading, cancel } = *self;
+        let Self { request, policy, idempotent, reading, limit_key, cost, cancel } = *self;
+        let (limit_key, cost) = (limit_key.as_deref(), cost.as_ref());
         match request.build_split() {
             (client, Ok(request)) => {
-                let settings = Settings { policy: &policy, idempotent, reading };
+                let settings = Settings { policy: &policy, idempotent, reading, limit_key, cost };
                 let source = Source::of(&request, &settings, || Some(resend_by(client.clone())));
                 let source = source.map(Box::new);
                 let response = exchange::run(&client, request, settings, cancel).await?;
@@ -261,6 +266,29 @@ impl<'a> Call<'a> {
                 }
             })));
         })
+    }
+
+    /// Says whose limits the call uses, among the policy's [`rate_limits`](persevere::Policy::rate_limits)
+    /// and [`bulkheads`](persevere::Policy::bulkheads). By default they are those of the host.
+    pub fn limit_key(self, key: impl Into<String>) -> Self {
+        self.configure(|settings| settings.limit_key = Some(key.into()))
+    }
+
+    /// Sets how much of the policy's quotas each attempt takes: a `u32`, or a [`Cost`] to settle
+    /// once the response has said what it used. A request for the rest of a download costs 1.
+    ///
+    /// ```no_run
+    /// # async fn run(client: reqwest::Client, policy: persevere::Policy) -> Result<(), Box<dyn std::error::Error>> {
+    /// use persevere_reqwest::SendWith;
+    ///
+    /// let cost = persevere::Cost::estimate(4000);
+    /// let request = client.post("http://localhost:8080/complete").body("Once upon a time");
+    /// let response = request.send_with(&policy).limit_key("north").cost(&cost).await?;
+    /// cost.settle(response.headers()["x-tokens-used"].to_str()?.parse()?);
+    /// # Ok(()) }
+    /// ```
+    pub fn cost(self, cost: impl Into<Cost>) -> Self {
+        self.configure(|settings| settings.cost = Some(cost.into()))
     }
 
     fn configure(mut self, change: impl FnOnce(&mut CallSettings<'a>)) -> Self {

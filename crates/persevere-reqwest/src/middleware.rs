@@ -21,7 +21,7 @@
 //! |---|---|
 //! | An [`HttpPolicy`] | Replaces the whole policy |
 //! | A [`Policy`] | Replaces the deadlines, waits and guards, and keeps the settings for HTTP |
-//! | [`Idempotent`], [`ReadBody`] | As the methods of a [`Call`](crate::Call) |
+//! | [`Idempotent`], [`ReadBody`], [`LimitKey`], a [`Cost`] | As the methods of a [`Call`](crate::Call) |
 //!
 //! For a download or a stream of events, use [`StreamBody`].
 //!
@@ -35,7 +35,7 @@
 use std::{io, sync::Arc, time::Duration};
 
 use http::Extensions;
-use persevere::Policy;
+use persevere::{Cost, Policy};
 use reqwest::{Request, Response};
 use reqwest_middleware::{ClientWithMiddleware, Error, Middleware, Next, RequestBuilder};
 use tokio::sync::Mutex;
@@ -92,6 +92,19 @@ pub struct Idempotent(pub bool);
 /// ```
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
 pub struct ReadBody(pub u32);
+
+/// In a request's extensions, it does what [`Call::limit_key`](crate::Call::limit_key) does.
+///
+/// ```no_run
+/// # async fn run(client: reqwest_middleware::ClientWithMiddleware) -> reqwest_middleware::Result<()> {
+/// use persevere_reqwest::middleware::LimitKey;
+///
+/// let request = client.get("http://localhost:8080/search").with_extension(LimitKey("north".into()));
+/// request.with_extension(persevere::Cost::from(25)).send().await?;
+/// # Ok(()) }
+/// ```
+#[derive(Debug, Clone, PartialEq, Eq, Hash)]
+pub struct LimitKey(pub String);
 
 /// Adds [`stream_body`](Self::stream_body) to reqwest-middleware's [`RequestBuilder`]. It is sealed.
 ///
@@ -171,8 +184,12 @@ impl Middleware for HttpPolicy {
         if let Some(base) = extensions.get::<Policy>() {
             policy.set_base(base);
         }
+        let (key, cost) =
+            (extensions.get::<LimitKey>().cloned(), extensions.get::<Cost>().cloned());
         let settings = Settings {
             policy: &policy,
+            limit_key: key.as_ref().map(|LimitKey(key)| &**key),
+            cost: cost.as_ref(),
             idempotent: extensions.get().map(|&Idempotent(idempotent)| idempotent),
             reading: match (extensions.get(), extensions.get()) {
                 (Some(&ReadBody(limit)), _) => Reading::IntoMemory(limit),

@@ -5,7 +5,7 @@ use std::pin::Pin;
 use std::task::{Context, Poll};
 use std::{fmt, time::Duration};
 
-use persevere::{Attempt, Policy, breaker::Class, defer_with};
+use persevere::{Attempt, Cost, Policy, breaker::Class, defer_with};
 use pin_project::pin_project;
 use tonic::{Code, IntoRequest, IntoStreamingRequest, Request, Status};
 
@@ -155,6 +155,8 @@ struct Settings<Res> {
     is_idempotent: bool,
     classifier: Box<dyn FnMut(&Status) -> Class + Send>,
     key: String,
+    limit_key: Option<String>,
+    cost: Option<Cost>,
 }
 
 /// Boxed, so that the chain is compiled once for each type of response.
@@ -180,6 +182,8 @@ impl<Res: Send + 'static> Call<Res> {
             is_idempotent: false,
             classifier: Box::new(classify),
             key: String::new(),
+            limit_key: None,
+            cost: None,
         };
         Self { settings: Some(settings), running: None }
     }
@@ -212,9 +216,20 @@ impl<Res: Send + 'static> Call<Res> {
         self.configure(|settings| settings.is_idempotent = idempotent)
     }
 
-    /// Gives the call the budget and the breaker of `key`, as [`persevere::Chain::key`] does.
+    /// Gives the call the budget, the breaker and the limits of `key`, as [`persevere::Chain::key`] does.
     pub fn key(self, key: impl Into<String>) -> Self {
         self.configure(|settings| settings.key = key.into())
+    }
+
+    /// Gives the call the limits of another key, as [`persevere::Chain::limit_key`] does.
+    pub fn limit_key(self, key: impl Into<String>) -> Self {
+        self.configure(|settings| settings.limit_key = Some(key.into()))
+    }
+
+    /// Sets how much of the policy's quotas each attempt takes: a `u32`, or a [`Cost`] to settle
+    /// afterwards.
+    pub fn cost(self, cost: impl Into<Cost>) -> Self {
+        self.configure(|settings| settings.cost = Some(cost.into()))
     }
 
     /// Says which statuses count against the policy's breaker, in place of [`classify`].
@@ -241,7 +256,7 @@ impl<Res: Send + 'static> Call<Res> {
 
 impl<Res> Settings<Res> {
     async fn run(self) -> Reply<Res> {
-        let Self { policy, timeout, mut attempt, codes, is_idempotent, classifier, key } = self;
+        let Self { policy, timeout, mut attempt, codes, is_idempotent, classifier, key, .. } = self;
         let codes = match is_idempotent {
             true => codes.unwrap_or(Codes::of([Code::Unavailable])).with(Code::DeadlineExceeded),
             false => codes.unwrap_or_default(),
@@ -249,7 +264,13 @@ impl<Res> Settings<Res> {
         let history = History::default();
         let timeout = timeout.map_err(|status| history.not_sent(status))?;
         let attempts = defer_with(|next| attempt(history.clone(), next));
-        let chain = policy.apply(attempts, |error| codes.verdict_or_unseen(error));
+        let mut chain = policy.apply(attempts, |error| codes.verdict_or_unseen(error));
+        if let Some(key) = self.limit_key {
+            chain = chain.limit_key(key);
+        }
+        if let Some(cost) = self.cost {
+            chain = chain.cost(cost);
+        }
         let result = chain.classify(classifier).key(key).timeout_total(timeout).await;
         result.map_err(|error| with_outcome(error, history.may_have_run()))
     }

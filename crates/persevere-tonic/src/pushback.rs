@@ -22,20 +22,31 @@ pub(crate) enum Pushback {
 
 impl Pushback {
     pub(crate) fn of(status: &Status) -> Self {
-        let at_least = status.get_details_retry_info().and_then(|info| info.retry_delay);
-        let mut values = status.metadata().as_ref().get_all(PUSHBACK).iter();
-        let exactly = values.next().map(|value| {
-            let millis = number(value.as_bytes().trim_ascii());
-            let millis = millis.filter(|_| values.all(|other| other == value));
-            millis.map_or(Duration::MAX, Duration::from_millis)
-        });
-        match (exactly, at_least) {
-            _ if exactly.max(at_least) > Some(LONGEST) => Self::DoNotRetry,
-            (Some(wait), _) if exactly >= at_least => Self::Exactly(wait),
+        match read(status) {
+            (exactly, at_least) if exactly.max(at_least) > Some(LONGEST) => Self::DoNotRetry,
+            (exactly @ Some(wait), at_least) if exactly >= at_least => Self::Exactly(wait),
             (_, Some(wait)) => Self::AtLeast(wait),
             _ => Self::Absent,
         }
     }
+}
+
+/// The wait that the server has named, however long. A mere ban on retries names none.
+pub(crate) fn named_wait(status: &Status) -> Option<Duration> {
+    let (exactly, at_least) = read(status);
+    exactly.max(at_least).filter(|&wait| wait < Duration::MAX)
+}
+
+/// The header's wait, which is for ever if it is no number, and that of the details.
+fn read(status: &Status) -> (Option<Duration>, Option<Duration>) {
+    let at_least = status.get_details_retry_info().and_then(|info| info.retry_delay);
+    let mut values = status.metadata().as_ref().get_all(PUSHBACK).iter();
+    let exactly = values.next().map(|value| {
+        let millis = number(value.as_bytes().trim_ascii());
+        let millis = millis.filter(|_| values.all(|other| other == value));
+        millis.map_or(Duration::MAX, Duration::from_millis)
+    });
+    (exactly, at_least)
 }
 
 /// Rounds up, so that whoever waits that long is not early. A wait that does not fit the 32 bits

@@ -6,7 +6,7 @@ use persevere::{Error, ErrorKind, Verdict, breaker::Class};
 use tonic::{Code, Status};
 
 use crate::cause::{Cause, Finding};
-use crate::pushback::Pushback;
+use crate::pushback::{Pushback, named_wait};
 use crate::status::{cause_of, outcome_unknown};
 
 /// A6 makes no more attempts than this. A policy may, so from here on a pushback that is shorter than
@@ -68,7 +68,7 @@ impl Codes {
             _ => true,
         };
         if !may_resend || !self.has(status.code()) {
-            return false.into();
+            return named_wait(status).map_or(Verdict::Pass, Verdict::NotBefore);
         }
         match Pushback::of(status) {
             Pushback::Absent => Verdict::Retry,
@@ -76,7 +76,7 @@ impl Codes {
                 Verdict::RetryExactly(wait)
             }
             Pushback::Exactly(wait) | Pushback::AtLeast(wait) => Verdict::RetryAfter(wait),
-            Pushback::DoNotRetry => Verdict::Stop,
+            Pushback::DoNotRetry => named_wait(status).map_or(Verdict::Stop, Verdict::NotBefore),
         }
     }
 

@@ -272,10 +272,13 @@ impl<O: Operator<Err = E>, A: Rules<E> + ?Sized, E, X: Settings<E>> Layer<O> for
                     progress.began = Some(cx.state.now());
                 }
             }
-            if let Signal::Failed = signal
-                && progress.retry(rules.as_dyn(), settings, for_wait::<O::Shape, E>(&mut cx))
-            {
-                continue;
+            if let Signal::Failed = signal {
+                let goes_on =
+                    progress.retry(rules.as_dyn(), settings, for_wait::<O::Shape, E>(&mut cx));
+                cx.state.pass_demand_to(inner.as_mut());
+                if goes_on {
+                    continue;
+                }
             }
             if signal.is_last::<O::Shape>() {
                 progress.become_idle(rules);

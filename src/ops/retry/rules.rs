@@ -97,8 +97,9 @@ fn wait_after<E>(
     timing: Option<&Timing>,
     state: &mut PollState,
 ) -> Option<Result<Span, StopReason>> {
+    verdict.note_demand(error, state);
     match verdict {
-        Verdict::Pass => {
+        Verdict::Pass | Verdict::NotBefore(_) => {
             timing.inspect(|timing| timing.passed.update(|passed| passed + 1));
             error.note_mismatch();
             return None;

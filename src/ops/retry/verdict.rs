@@ -1,7 +1,13 @@
 use std::time::Duration;
 
+use crate::base::{Cause, Error, Span};
+use crate::engine::PollState;
+
 /// The answer of a retry filter that needs to set the wait, as for a server's `Retry-After`. A
 /// filter that only says yes or no can return a `bool`.
+///
+/// A wait that is demanded for a failure of the operation also [pauses](crate::RateLimiter::pause)
+/// the call's rate limiters, and so every call that shares them.
 ///
 /// ```
 /// use persevere::{Verdict, prelude::*, schedule::immediate};
@@ -47,6 +53,29 @@ pub enum Verdict {
     /// It uses up one of the schedule's retries, and fails at once where `RetryAfter` would. If an
     /// open circuit, a guard or another attempt of a hedge demands longer, the wait is exactly that.
     RetryExactly(Duration),
+    /// Like `Pass`, for a failure that this filter does not retry although the server has demanded
+    /// a wait, such as a write's. The demand still holds for the rate limiters and for any retry.
+    NotBefore(Duration),
+}
+
+impl Verdict {
+    /// Notes a server's demand for the guards. An endpoint's holds for that endpoint only, and the
+    /// wait after a refusal or a timeout has come from no server.
+    pub(crate) fn note_demand<E>(self, error: &mut Error<E>, state: &mut PollState) {
+        let (Self::RetryAfter(wait) | Self::RetryExactly(wait) | Self::NotBefore(wait)) = self
+        else {
+            return;
+        };
+        if error.setback().is_none() && matches!(error.cause, Cause::Failed) {
+            state.demanded = state.demanded.max(Span::of(wait));
+        }
+        if let Self::NotBefore(_) = self {
+            error.retry_after = match error.setback() {
+                Some(setback) => setback.pause(Some(wait)),
+                None => error.retry_after.max(Some(wait)),
+            };
+        }
+    }
 }
 
 impl From<bool> for Verdict {

@@ -9,7 +9,7 @@ use std::{
     time::Duration,
 };
 
-use super::CircuitBreaker;
+use super::{CircuitBreaker, handle::RegistryShared};
 
 /// How long a circuit may wait for a probe before its key counts as gone. Without this, dead keys
 /// would fill the registry for good, since only a call can close a circuit.
@@ -18,12 +18,13 @@ const ABANDONED_AFTER: Duration = Duration::from_secs(60 * 60);
 /// How many breakers in use one eviction skips before it takes one anyway.
 const MAX_SKIPPED: usize = 64;
 
-pub(super) struct Entry<K> {
+#[allow(missing_debug_implementations, reason = "users can neither name nor hold it")]
+pub struct Entry<K> {
     pub(super) key: K,
     pub(super) breaker: CircuitBreaker,
     /// Looked up since eviction last skipped it.
     referenced: AtomicBool,
-    /// Its key in the queue that it is in. It changes only under the registry's write lock.
+    /// Its key in the queue that it is in. It changes only under the registry's lock.
     place: AtomicU64,
 }
 
@@ -32,12 +33,11 @@ impl<K> Entry<K> {
         Self { key, breaker, referenced: AtomicBool::new(false), place: AtomicU64::new(0) }
     }
 
-    pub(super) fn look_up(&self) -> CircuitBreaker {
+    pub(super) fn note_use(&self) {
         // Reading first keeps the cache line shared between threads.
         if !self.referenced.load(Ordering::Relaxed) {
             self.referenced.store(true, Ordering::Relaxed);
         }
-        self.breaker.clone()
     }
 
     fn take_second_chance(&self) -> bool {
@@ -46,17 +46,22 @@ impl<K> Entry<K> {
 }
 
 /// Every entry is in one of two queues, by its state when it was last looked at.
-pub(super) struct Queues<K> {
+#[allow(missing_debug_implementations, reason = "users can neither name nor hold it")]
+pub struct Queues<K> {
+    pub(super) shared: Arc<RegistryShared>,
     closed: BTreeMap<u64, Arc<Entry<K>>>,
     tripped: BTreeMap<u64, Arc<Entry<K>>>,
     last_place: u64,
 }
 
-impl<K> Queues<K> {
-    pub(super) fn new() -> Self {
-        Self { closed: BTreeMap::new(), tripped: BTreeMap::new(), last_place: 0 }
+impl<K> Default for Queues<K> {
+    fn default() -> Self {
+        let (closed, tripped) = Default::default();
+        Self { shared: Arc::default(), closed, tripped, last_place: 0 }
     }
+}
 
+impl<K> Queues<K> {
     pub(super) fn push(&mut self, entry: Arc<Entry<K>>) {
         let queue = if entry.breaker.is_closed() { &mut self.closed } else { &mut self.tripped };
         self.last_place += 1;
@@ -74,11 +79,11 @@ impl<K> Queues<K> {
         self.tripped.values().chain(self.closed.values())
     }
 
-    pub(super) fn evict(&mut self, any_recovered: &AtomicBool) -> Option<Arc<Entry<K>>> {
+    pub(super) fn evict(&mut self) -> Option<Arc<Entry<K>>> {
         self.review_one_tripped()
             .or_else(|| self.evict_closed())
             .or_else(|| {
-                if any_recovered.swap(false, Ordering::AcqRel) {
+                if self.shared.any_recovered.swap(false, Ordering::AcqRel) {
                     std::mem::take(&mut self.tripped)
                         .into_values()
                         .for_each(|entry| self.push(entry));

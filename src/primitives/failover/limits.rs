@@ -5,7 +5,7 @@ use std::pin::Pin;
 use tokio::time::Instant;
 
 use crate::base::Refusal;
-use crate::guard::{AdmitToBoth, Bulkhead, BulkheadPermit, Guard, RateLimiter};
+use crate::guard::{AdmitToBoth, Bulkhead, BulkheadPermit, Claim, Guard, RateLimiter};
 
 #[derive(Clone, Default)]
 pub(crate) struct Limits {
@@ -33,16 +33,9 @@ impl Limits {
     pub(crate) fn queue(&self, deadline: Option<Instant>) -> Queue {
         let limits = self.clone();
         Box::pin(async move {
-            let (slot, place) = match (&limits.rate, &limits.bulkhead) {
-                (Some(rate), Some(bulkhead)) => {
-                    let (slot, place) = AdmitToBoth::new(rate, bulkhead, deadline).await?;
-                    (Some(slot), Some(place))
-                }
-                (Some(rate), None) => (Some(Guard::<()>::admit(rate, deadline).await?), None),
-                (None, Some(it)) => (None, Some(Guard::<()>::admit(it, deadline).await?)),
-                (None, None) => (None, None),
-            };
-            Ok(Permit { slot, place })
+            let (rate, bulkhead) = (limits.rate.as_slice(), limits.bulkhead.as_ref());
+            let (slot, place) = AdmitToBoth::new(rate, bulkhead, &Claim::new(deadline)).await?;
+            Ok(Permit { slot: Some(slot), place })
         })
     }
 }

@@ -1,4 +1,4 @@
-//! A rate limiter and a bulkhead as one guard.
+//! Rate limiters and a bulkhead as one guard.
 //!
 //! Neither order of the two is right. With the bulkhead first, callers hold its permits while they
 //! wait for slots, and it refuses others although nothing runs. With the limiter first, those who
@@ -11,29 +11,42 @@ use std::task::{Context, Poll};
 
 use tokio::time::Instant;
 
+use super::Claim;
 use super::alarm::next_tick;
-use super::bulkhead::{Bulkhead, BulkheadPermit};
-use super::rate::{RateLimiter, Refused, Slot, Waiter};
+use super::bulkhead::{self, Bulkhead, BulkheadPermit};
+use super::rate::{self, RateLimiter, Refused, Slot, Waiter};
 use crate::base::Refusal;
 
-type Answer = Result<(Slot, BulkheadPermit), Refusal>;
+type Answer = Result<(Slot, Option<BulkheadPermit>), Refusal>;
 
-/// The wait for a slot and a permit.
+/// The wait for slots and a permit. It takes all of them or none.
 pub(crate) enum AdmitToBoth {
+    Rate(rate::Admit),
+    Bulkhead(bulkhead::Admit),
     Ready(Ready<Answer>),
     Waiting(Pin<Box<dyn Future<Output = Answer> + Send + Sync>>),
 }
 
 impl AdmitToBoth {
     pub(crate) fn new(
-        limiter: &RateLimiter,
-        bulkhead: &Bulkhead,
-        deadline: Option<Instant>,
+        limiters: &[RateLimiter],
+        bulkhead: Option<&Bulkhead>,
+        claim: &Claim,
     ) -> Self {
-        if let Some(permit) = limiter.take_with(|| bulkhead.take(deadline)) {
-            return Self::Ready(ready(Ok((Slot::default(), permit))));
+        let Some(bulkhead) = bulkhead else {
+            return Self::Rate(rate::Admit::to_all(limiters, claim));
+        };
+        if limiters.is_empty() {
+            return Self::Bulkhead(bulkhead::Admit::new(bulkhead, claim));
         }
-        match limiter.join(deadline) {
+        let deadline = claim.deadline;
+        if let Some((slot, permit)) =
+            Slot::take_with(limiters, claim.cost(), || bulkhead.take(deadline))
+        {
+            return Self::Ready(ready(Ok((slot, Some(permit)))));
+        }
+        match Waiter::join(limiters, claim) {
+            Ok(_) if !claim.may_wait => Self::Ready(ready(Err(bulkhead.no_permit()))),
             Ok(waiter) => Self::Waiting(Box::pin(wait(waiter, bulkhead.clone(), deadline))),
             Err(Refused::Now(refusal)) => Self::Ready(ready(Err(refusal))),
             Err(Refused::NextTick(refusal)) => Self::Waiting(Box::pin(async {
@@ -46,16 +59,15 @@ impl AdmitToBoth {
 
 async fn wait(mut waiter: Waiter, bulkhead: Bulkhead, deadline: Option<Instant>) -> Answer {
     let asked = Instant::now();
-    let permit = match poll_fn(|cx| waiter.poll(cx, || bulkhead.take(deadline))).await {
-        Some(permit) => permit,
+    let (slot, permit) = match poll_fn(|cx| waiter.poll(cx, || bulkhead.take(deadline))).await? {
+        Some(both) => both,
         None => {
             let permit = bulkhead.queue(deadline).await?;
             waiter.check_again(bulkhead.settings().longest_wait())?;
-            poll_fn(|cx| waiter.poll(cx, || Some(()))).await;
-            permit
+            (poll_fn(|cx| waiter.poll_slot(cx)).await?, permit)
         }
     };
-    Ok((Slot::after_wait(), permit.after_wait(asked)))
+    Ok((slot, Some(permit.after_wait(asked))))
 }
 
 impl Future for AdmitToBoth {
@@ -63,6 +75,10 @@ impl Future for AdmitToBoth {
 
     fn poll(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Answer> {
         match self.get_mut() {
+            Self::Rate(admit) => Pin::new(admit).poll(cx).map_ok(|slot| (slot, None)),
+            Self::Bulkhead(admit) => {
+                Pin::new(admit).poll(cx).map_ok(|it| (Slot::default(), Some(it)))
+            }
             Self::Ready(answer) => Pin::new(answer).poll(cx),
             Self::Waiting(wait) => wait.as_mut().poll(cx),
         }

@@ -32,7 +32,7 @@ pub(super) struct Durations {
     batches: [Batch; 2],
     latest: Option<Instant>,
     /// How far apart attempts can end although callers are waiting.
-    usual_gap: Duration,
+    pub(super) usual_gap: Duration,
 }
 
 /// In nanoseconds.

@@ -1,9 +1,11 @@
 //! The trait that every guard implements, and what the built-in limits share in doing so.
 
 use std::sync::Arc;
+use std::time::Duration;
 
 use tokio::time::Instant;
 
+use super::Claim;
 use super::durations::End;
 use crate::base::{ErrorKind, Outcome, Refusal};
 
@@ -50,10 +52,29 @@ pub trait Guard<E> {
     /// not watch the time. It can use `deadline` to refuse a wait that it knows to be too long.
     fn admit(&self, deadline: Option<Instant>) -> Self::Admit;
 
-    /// Takes a permit back. It is called exactly once for each, after its attempt has been dropped.
+    /// Takes the place of [`admit`](Self::admit) for a call that has a key or a cost. A guard that
+    /// uses either implements this, and writes `admit` as `self.admit_claim(&Claim::new(deadline))`.
+    fn admit_claim(&self, claim: &Claim) -> Self::Admit {
+        self.admit(claim.deadline())
+    }
+
+    /// Takes a permit back, after its attempt has been dropped. Each permit comes back exactly
+    /// once, here or through [`give_back`](Self::give_back).
     ///
     /// If the attempt panics, it is called when the chain is dropped.
     fn finish(&self, permit: Self::Permit, outcome: Outcome<'_, E>);
+
+    /// Takes back a permit under which no attempt has started, because another guard refused or
+    /// the call ended while it waited. A quota refunds it here. By default this is `finish`.
+    fn give_back(&self, permit: Self::Permit, outcome: Outcome<'_, E>) {
+        self.finish(permit, outcome);
+    }
+
+    /// Learns that a server has [demanded a wait](crate::Verdict) of a call with this key, whether
+    /// or not the call retries. The same demand may come twice, and `wait` may be absurdly long.
+    fn pause(&self, key: &str, wait: Duration) {
+        let _ = (key, wait);
+    }
 }
 
 impl<E> Outcome<'_, E> {
@@ -86,6 +107,18 @@ macro_rules! forward {
 
             fn finish(&self, permit: G::Permit, outcome: Outcome<'_, E>) {
                 (**self).finish(permit, outcome);
+            }
+
+            fn admit_claim(&self, claim: &Claim) -> G::Admit {
+                (**self).admit_claim(claim)
+            }
+
+            fn give_back(&self, permit: G::Permit, outcome: Outcome<'_, E>) {
+                (**self).give_back(permit, outcome);
+            }
+
+            fn pause(&self, key: &str, wait: Duration) {
+                (**self).pause(key, wait);
             }
         }
     )*};

@@ -6,6 +6,7 @@
 //! |---|---|---|
 //! | [`Bulkhead`] | [`bulkhead`](crate::Chain::bulkhead) | A number of attempts at once, which it can [find by itself](BulkheadBuilder::adaptive) |
 //! | [`RateLimiter`] | [`rate_limit`](crate::Chain::rate_limit) | A number of attempts in a period, evenly spaced |
+//! | [`Bulkheads`], [`RateLimiters`] | [`guard`](crate::Chain::guard) and [`limit_key`](crate::Chain::limit_key) | The same for each key |
 //! | Your own [`Guard`] | [`guard`](crate::Chain::guard) | Whatever it decides |
 //!
 //! ```
@@ -28,13 +29,21 @@
 mod alarm;
 mod both;
 mod bulkhead;
+mod claim;
+mod cost;
 mod durations;
 mod interface;
+mod keyed;
+mod live;
 mod rate;
 
 pub(crate) use both::AdmitToBoth;
 pub use bulkhead::{Bulkhead, BulkheadBuilder, BulkheadPermit};
+pub use claim::Claim;
+pub use cost::Cost;
 pub use interface::Guard;
-pub use rate::{RateLimiter, RateLimiterBuilder};
+pub use keyed::{Bulkheads, RateLimiters};
+pub(crate) use rate::Slot;
+pub use rate::{Quota, RateLimiter, RateLimiterBuilder};
 
-pub use crate::base::Outcome;
+pub use crate::{base::Outcome, registry::Registry};

@@ -57,6 +57,8 @@ const RATE_LIMIT: &[Field<RateLimiterBuilder>] = &[
     ("period", Type::Time(|it| &mut it.period)),
     ("burst", Type::Count(|it| &mut it.burst)),
     ("max_wait", Type::OptionalTime(|it| &mut it.max_wait)),
+    ("max_pause", Type::OptionalTime(|it| &mut it.max_pause)),
+    ("per_call", Type::Switch(|it| &mut it.is_per_call)),
     ("name", Type::Name(|it| &mut it.name)),
 ];
 
@@ -70,7 +72,10 @@ impl Section for RateLimiterBuilder {
             entries.0.extend(Entries::new(period, RATE_LIMIT)?.0);
         }
         entries.require("period", "write it, a rate such as \"100/s\" or \"1/2s\", or \"off\"")?;
-        let builder = entries.read_all(RATE_LIMIT, RateLimiter::builder(1, Duration::MAX))?;
+        let has_max_pause = entries.has("max_pause");
+        let mut builder = entries.read_all(RATE_LIMIT, RateLimiter::builder(1, Duration::MAX))?;
+        // As for `max_wait`, "off" lifts the bound.
+        builder.max_pause = builder.max_pause.or(has_max_pause.then_some(Duration::MAX));
         builder.validate().map_err(ConfigError::invalid)?;
         let max_wait = builder.max_wait.unwrap_or(Duration::MAX);
         Ok(builder.max_wait(max_wait))

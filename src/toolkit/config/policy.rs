@@ -6,7 +6,7 @@ use super::{
     ConfigError, Result, ScheduleConfig, Section, Value, entries, line, scalar,
     schema::{self, Field, Type},
 };
-use crate::guard::{BulkheadBuilder, RateLimiterBuilder};
+use crate::guard::{BulkheadBuilder, Bulkheads, RateLimiterBuilder, RateLimiters};
 use crate::{
     Policy,
     breaker::{CircuitBreakerBuilder, CircuitBreakers},
@@ -26,7 +26,9 @@ const FIELDS: &[Field<Plan>] = &[
     ("breakers", BREAKERS),
     ("budget", BUDGET),
     ("bulkhead", BULKHEAD),
+    ("bulkheads", BULKHEADS),
     ("rate_limit", RATE_LIMIT),
+    ("rate_limits", RATE_LIMITS),
     ("propagate_deadline", Type::Switch(|it| &mut it.propagates_deadline)),
 ];
 
@@ -75,6 +77,18 @@ const RATE_LIMIT: Type<Plan> = Type::Table(
             .map(|new| it.shared_mut().rate_limiter = new.map(RateLimiterBuilder::build))
     },
     |it| Some(it.shared().rate_limiter.as_ref()?.settings().write()),
+);
+
+const BULKHEADS: Type<Plan> = Type::Table(
+    |it, table| read_guard(table).map(|new| it.shared_mut().bulkheads = new.map(Bulkheads::new)),
+    |it| Some(it.shared().bulkheads.as_ref()?.settings().write()),
+);
+
+const RATE_LIMITS: Type<Plan> = Type::Table(
+    |it, table| {
+        read_guard(table).map(|new| it.shared_mut().rate_limiters = new.map(RateLimiters::new))
+    },
+    |it| Some(it.shared().rate_limiters.as_ref()?.settings().write()),
 );
 
 /// Gives `None` for a guard that is switched off.

@@ -10,6 +10,7 @@ use crate::base::Error;
 use crate::breaker::Class;
 use crate::chain::{Chain, into_op};
 use crate::engine::{Many, NoTotal, One, Operator, Restart, Shape, SingleAttempt};
+use crate::guard::Cost;
 use crate::ops::source::{Attempt, Defer, IntoResult, MakesFuture, Plain};
 use crate::ops::{AllFailures, ByError, Classifier, HookRun, Verdict};
 
@@ -120,6 +121,23 @@ where
     #[inline]
     pub fn key(mut self, key: impl AsRef<str>) -> Self {
         self.op.inner.inner.layer.set_key(key.as_ref());
+        self
+    }
+
+    /// Says whose limits the call uses, among the policy's [`rate_limits`](Policy::rate_limits) and
+    /// [`bulkheads`](Policy::bulkheads) and in its own [guards](Policy::guard). Without this, they
+    /// go by the call's [`key`](Self::key), and the calls that have none share one.
+    ///
+    /// With it, each tenant can have a quota while each host has a breaker.
+    pub fn limit_key(mut self, key: impl AsRef<str>) -> Self {
+        self.op.inner.inner.layer.change_claim(|claim| claim.with_key(key.as_ref()));
+        self
+    }
+
+    /// Sets how much of the policy's quotas each attempt takes: a `u32`, or a [`Cost`] to settle
+    /// afterwards. A [`per_call`](crate::guard::RateLimiterBuilder::per_call) limiter still counts 1.
+    pub fn cost(mut self, cost: impl Into<Cost>) -> Self {
+        self.op.inner.inner.layer.change_claim(|claim| claim.with_cost(cost));
         self
     }
 

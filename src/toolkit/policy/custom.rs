@@ -1,26 +1,30 @@
 //! Users' guards without their types, since a policy serves calls with any error.
 
 use std::any::Any;
+use std::cell::RefCell;
 use std::fmt::Display;
 use std::pin::Pin;
 use std::sync::Arc;
+use std::time::Duration;
 
 use tokio::time::Instant;
 
-use super::layers::{Action, Call};
-use super::limits::ask;
+use super::layers::{Action, Call, below};
+use super::share::Share;
 use crate::base::Refusal;
 use crate::engine::Shape;
-use crate::guard::{Guard, Outcome};
-use crate::ops::GuardState;
+use crate::guard::{Claim, Guard, Outcome};
+use crate::ops::{Asking, GuardState};
 
 type Permit = Box<dyn Any + Send>;
 type Admit = Pin<Box<dyn Future<Output = Result<Permit, Refusal>> + Send>>;
 
 pub(crate) trait AnyGuard: Send + Sync {
-    fn admit_any(&self, deadline: Option<Instant>) -> Admit;
+    fn admit_any(&self, claim: &Claim) -> Admit;
 
-    fn finish_any(&self, permit: Permit, outcome: Outcome<'_, &dyn Display>);
+    fn finish_any(&self, permit: Permit, was_used: bool, outcome: Outcome<'_, &dyn Display>);
+
+    fn pause_any(&self, key: &str, wait: Duration);
 }
 
 impl<G, A, P> AnyGuard for G
@@ -29,27 +33,46 @@ where
     A: Future<Output = Result<P, Refusal>> + Send + 'static,
     P: Send + 'static,
 {
-    fn admit_any(&self, deadline: Option<Instant>) -> Admit {
-        let admit = self.admit(deadline);
+    fn admit_any(&self, claim: &Claim) -> Admit {
+        let admit = self.admit_claim(claim);
         Box::pin(async { Ok(Box::new(admit.await?) as Permit) })
     }
 
-    fn finish_any(&self, permit: Permit, outcome: Outcome<'_, &dyn Display>) {
-        self.finish(*permit.downcast().expect("a guard gets its own permit back"), outcome);
+    fn finish_any(&self, permit: Permit, was_used: bool, outcome: Outcome<'_, &dyn Display>) {
+        let permit = *permit.downcast().expect("a guard gets its own permit back");
+        if was_used { self.finish(permit, outcome) } else { self.give_back(permit, outcome) }
+    }
+
+    fn pause_any(&self, key: &str, wait: Duration) {
+        self.pause(key, wait);
     }
 }
 
-struct Erased<'a>(&'a dyn AnyGuard);
+struct Erased<'a, 'b>(&'a dyn AnyGuard, &'a RefCell<Share<'b>>);
 
-impl<E: Display> Guard<E> for Erased<'_> {
+impl<E: Display> Guard<E> for Erased<'_, '_> {
     type Permit = Permit;
     type Admit = Admit;
 
     fn admit(&self, deadline: Option<Instant>) -> Admit {
-        self.0.admit_any(deadline)
+        self.0.admit_any(&self.1.borrow().claim(deadline))
     }
 
     fn finish(&self, permit: Permit, outcome: Outcome<'_, E>) {
+        self.take_back(permit, true, outcome);
+    }
+
+    fn give_back(&self, permit: Permit, outcome: Outcome<'_, E>) {
+        self.take_back(permit, false, outcome);
+    }
+
+    fn pause(&self, _: &str, wait: Duration) {
+        self.0.pause_any(self.1.borrow().key(), wait);
+    }
+}
+
+impl Erased<'_, '_> {
+    fn take_back<E: Display>(&self, permit: Permit, was_used: bool, outcome: Outcome<'_, E>) {
         let shown;
         let outcome = match outcome {
             Outcome::Succeeded => Outcome::Succeeded,
@@ -60,7 +83,7 @@ impl<E: Display> Guard<E> for Erased<'_> {
             Outcome::Interrupted(kind) => Outcome::Interrupted(kind),
             Outcome::Dropped => Outcome::Dropped,
         };
-        self.0.finish_any(permit, outcome);
+        self.0.finish_any(permit, was_used, outcome);
     }
 }
 
@@ -75,9 +98,11 @@ impl Custom {
 
 pub(super) fn with_stack<T, E: Display, S: Shape>(
     guards: &mut [Custom],
+    share: &RefCell<Share>,
     call: Call<T, E, S>,
     action: Action<T, E, S>,
 ) {
     let [Custom(guard, state), rest @ ..] = guards else { return action(call) };
-    ask(Erased(&**guard), state, call, &mut |call| with_stack(rest, call, action));
+    below!(call, Some(Asking { guard: Erased(&**guard, share), state: Pin::new(state) }));
+    with_stack(rest, share, call, action);
 }

@@ -50,8 +50,10 @@ impl Plan {
             ("breaker", settings.breaker.map(|it| describe_breaker(&it.settings()))),
             ("breakers by key", settings.breakers.map(|it| describe_breaker(&it.settings()))),
             ("budget", budget.map(|it| describe_budget(&it.settings()))),
-            ("bulkhead", settings.bulkhead.map(|it| describe_bulkhead(it.settings()))),
-            ("rate limit", settings.rate_limiter.map(|it| describe_rate(it.settings()))),
+            ("bulkhead", settings.bulkhead.map(|it| describe_bulkhead(&it.settings()))),
+            ("bulkheads by key", settings.bulkheads.map(|it| describe_bulkhead(&it.settings()))),
+            ("rate limit", settings.rate_limiter.map(|it| describe_rate(&it.settings()))),
+            ("rate limits by key", settings.rate_limiters.map(|it| describe_rate(&it.settings()))),
             ("custom guards", NonZero::new(self.shared().guards.len()).map(|n| n.to_string())),
         ];
         Explanation {

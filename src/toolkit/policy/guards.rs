@@ -4,18 +4,20 @@ use std::cell::RefCell;
 use std::fmt::Display;
 use std::pin::Pin;
 use std::sync::{Arc, Mutex, PoisonError};
+use std::time::Duration;
 
 use super::Shared;
 use super::callbacks::DynCallbacks;
 use super::custom::{self, Custom};
 use super::failover::{FailingOver, Failover};
 use super::layers::{Action, Call, below};
-use super::limits::Limits;
+use super::limits;
+use super::share::{Choice, Share};
 use crate::base::{Error, Span};
 use crate::breaker::{CircuitBreaker, Class};
 use crate::engine::{Cx, Layer, Operator, Same, Shape, Signal, Stopping};
 use crate::observe::{Event, Observer};
-use crate::ops::{Admission, AllFailures, Breaker, Classifier, Observe};
+use crate::ops::{Admission, AllFailures, Breaker, Classifier, GuardState, Observe};
 
 pub(super) struct Guards {
     pub(super) attempt: AttemptGuards,
@@ -25,9 +27,11 @@ pub(super) struct Guards {
 /// Those that lie above the retry.
 pub(super) struct AttemptGuards {
     shared: Arc<Shared>,
-    limits: Option<Limits>,
+    limits: limits::State,
+    /// With what the call holds of its key's bulkhead, if that is asked alone.
+    choice: Option<Box<(Choice, Option<limits::State>)>>,
     /// Never locked. It keeps a call `Sync` although the futures of users' guards are not.
-    custom: Mutex<Vec<Custom>>,
+    custom: Mutex<Box<[Custom]>>,
     breaker: Option<Breaker>,
     pub(super) failover: Option<Box<Failover>>,
     attempt_limit: Span,
@@ -41,15 +45,19 @@ impl Guards {
     pub(super) fn new(
         shared: Arc<Shared>,
         breaker: Option<CircuitBreaker>,
+        choice: Option<Choice>,
         attempt_limit: Span,
         total_to_share: Option<Span>,
     ) -> Self {
+        let has_two_bulkheads = shared.bulkhead.is_some() && shared.bulkheads.is_some();
         // Each of the observers has a name of its own.
         let observe = || Observe::new("", Observers(shared.clone()));
         Self {
             observe: (!shared.observers.is_empty()).then(observe),
             attempt: AttemptGuards {
-                limits: Limits::new(shared.rate_limiter.clone(), shared.bulkhead.clone()),
+                limits: GuardState::Idle,
+                choice: choice
+                    .map(|it| Box::new((it, has_two_bulkheads.then_some(GuardState::Idle)))),
                 custom: Mutex::new(shared.guards.iter().map(Custom::new).collect()),
                 breaker: breaker.map(layer_of),
                 failover: shared.endpoints.as_ref().map(|it| Failover::new(it, total_to_share)),
@@ -81,47 +89,60 @@ impl AttemptGuards {
         callbacks: Lent<E>,
         action: Action<T, E, S>,
     ) {
-        let Self { shared, limits, custom, breaker, failover, attempt_limit } = self;
+        let Self { shared, limits, choice, custom, breaker, failover, attempt_limit } = self;
+        let (choice, of_key) =
+            choice.as_deref_mut().map(|(it, state)| (it, state.as_mut())).unzip();
+        let share = &RefCell::new(Share(choice));
         let attempt_limit = *attempt_limit;
         // The hook needs the endpoint, and that is chosen last, so as to hold no permit in a queue.
         let (breaker, mut no_breaker) = (failover.is_none().then_some(breaker), None);
-        let hook = Admitting { shared, breaker: &mut no_breaker, callbacks, attempt_limit };
+        let hook = Admitting { shared, share, breaker: &mut no_breaker, callbacks, attempt_limit };
         below!(call, failover.is_some().then_some(hook));
         below!(call, failover.as_deref_mut().map(|it| FailingOver(it, callbacks)));
         let mut admitting =
-            breaker.map(|breaker| Admitting { shared, breaker, callbacks, attempt_limit });
+            breaker.map(|breaker| Admitting { shared, share, breaker, callbacks, attempt_limit });
         let custom = custom.get_mut().unwrap_or_else(PoisonError::into_inner);
         let mut below_limits = |call: Call<T, E, S>| {
-            custom::with_stack(custom, call, &mut |call| {
+            custom::with_stack(custom, share, call, &mut |call| {
                 below!(call, admitting.as_mut());
                 action(call);
             });
         };
-        match limits {
-            Some(limits) => limits.with_stack(call, callbacks, &mut below_limits),
-            None => below_limits(call),
-        }
+        let states = (limits, of_key.flatten());
+        limits::with_stack(shared, share, states, callbacks, call, &mut below_limits);
+    }
+
+    /// For a demand from a retry that is written below the policy.
+    pub(super) fn pause(&mut self, wait: Duration) {
+        let share = Share(self.choice.as_deref_mut().map(|(choice, _)| choice));
+        share.limiters(&self.shared).iter().for_each(|limiter| limiter.pause(wait));
+        self.shared.guards.iter().for_each(|guard| guard.pause_any(share.key(), wait));
     }
 }
 
 /// The hook and the breaker are one layer, because the first can choose the second.
-struct Admitting<'a, 'b, E> {
+struct Admitting<'a, 'b, 'c, E> {
     shared: &'a Shared,
+    share: &'a RefCell<Share<'c>>,
     breaker: &'a mut Option<Breaker>,
     callbacks: Lent<'a, 'b, E>,
     attempt_limit: Span,
 }
 
-impl<O: Operator<Err = E>, E: Display> Layer<O> for Admitting<'_, '_, E> {
+impl<O: Operator<Err = E>, E: Display> Layer<O> for Admitting<'_, '_, '_, E> {
     type Values = Same;
     type Err = E;
     type Shape = O::Shape;
 
     fn poll(self: Pin<&mut Self>, inner: Pin<&mut O>, mut cx: Cx<E>) -> Signal<O::Ok> {
-        let Self { shared, breaker, callbacks, attempt_limit } = self.get_mut();
+        let Self { shared, share, breaker, callbacks, attempt_limit } = self.get_mut();
         let hooked = callbacks.borrow_mut().hook().poll(*attempt_limit, cx.reborrow());
         if let Signal::Value(key) = &hooked {
             **breaker = shared.breaker_for(key).map(layer_of);
+            // With endpoints, the limits have been asked already.
+            if shared.endpoints.is_none() {
+                share.borrow_mut().choose(shared, key);
+            }
         }
         let signal = match hooked {
             Signal::Pending => Signal::Pending,
@@ -133,12 +154,14 @@ impl<O: Operator<Err = E>, E: Display> Layer<O> for Admitting<'_, '_, E> {
         };
         if signal.is_last::<O::Shape>() {
             callbacks.borrow_mut().hook().reset();
+            share.borrow().end_attempt();
         }
         signal
     }
 
     fn stop(self: Pin<&mut Self>, inner: Pin<&mut O>, stop: Stopping) -> Option<E> {
-        let Self { breaker, callbacks, .. } = self.get_mut();
+        let Self { share, breaker, callbacks, .. } = self.get_mut();
+        share.borrow().end_attempt();
         callbacks.borrow_mut().hook().reset();
         Pin::new(&mut breaker.as_mut().map(|it| it.lend(*callbacks))).stop(inner, stop)
     }

@@ -10,6 +10,7 @@ use super::callbacks::{Callbacks, DynCallbacks};
 use super::guards::Guards;
 use super::outage::{Connections, Outage};
 use super::plan::Times;
+use super::share::Choice;
 use super::{Shared, Terms, Waits};
 use crate::base::{Cause, Elapsed, Error, Span, Tick};
 use crate::breaker::CircuitBreaker;
@@ -18,6 +19,7 @@ use crate::engine::{
     Cx, Layer, Limit, LimitKind, Operator, Restart, Same, Shape, Signal, Stack, StopOnDrop,
     Stopping, inherit,
 };
+use crate::guard::Claim;
 use crate::ops::{
     GiveUpEarly, PropagateDeadline, Reset, Retries, Retry, Rule, Rules, Settings, TimeoutConnect,
     TimeoutEach, TimeoutTotal, Turn,
@@ -85,6 +87,8 @@ enum Stage {
     Unpolled {
         shared: Option<Arc<Shared>>,
         key: Option<Box<str>>,
+        /// What the call has set for its limits.
+        claim: Option<Claim>,
     },
     Polled(Guards),
 }
@@ -124,7 +128,7 @@ impl<F, E: Display> Layers<Rule<F, Waits>, E> {
             total: TimeoutTotal::new(total),
             propagate: PropagateDeadline { is_on: propagates_deadline },
             guards: match shared {
-                Some(_) => Stage::Unpolled { shared, key: None },
+                Some(_) => Stage::Unpolled { shared, key: None, claim: None },
                 None if S::MANY || propagates_deadline => Stage::Unguarded,
                 None => Stage::Direct { began: None },
             },
@@ -141,8 +145,15 @@ impl<R: ?Sized, E> Layers<R, E> {
         if let ((_, (Some(turn), _)), _) = &mut self.retry.settings {
             turn.budget = turn.budget.for_key(new);
         }
-        if let Stage::Unpolled { shared: Some(shared), key } = &mut self.guards {
-            *key = shared.breakers.is_some().then(|| new.into());
+        if let Stage::Unpolled { shared: Some(shared), key, .. } = &mut self.guards {
+            *key = shared.uses_keys().then(|| new.into());
+        }
+    }
+
+    /// Changes what the call asks of its limits, if it has any.
+    pub(super) fn change_claim(&mut self, change: impl FnOnce(Claim) -> Claim) {
+        if let Stage::Unpolled { shared: Some(_), claim, .. } = &mut self.guards {
+            *claim = Some(change(claim.take().unwrap_or_else(|| Claim::new(None))));
         }
     }
 
@@ -155,7 +166,7 @@ impl<R: ?Sized, E> Layers<R, E> {
     /// A hook runs among the guards.
     pub(super) fn expect_hook(&mut self) {
         if let Stage::Unguarded | Stage::Direct { .. } = self.guards {
-            self.guards = Stage::Unpolled { shared: None, key: None };
+            self.guards = Stage::Unpolled { shared: None, key: None, claim: None };
         }
     }
 
@@ -241,15 +252,21 @@ impl<E: Display> Layers<dyn Rules<E> + '_, E> {
     ) -> Signal<T> {
         self.catch_up();
         below!(call, replay);
-        if let Stage::Unpolled { shared, key } = &mut self.guards {
+        if let Stage::Unpolled { shared, key, claim } = &mut self.guards {
             let shared = shared.take().unwrap_or_default();
-            let key = (!callbacks.hook().chooses_key()).then(|| key.as_deref().unwrap_or_default());
+            let own_key = key.as_deref().unwrap_or_default();
+            let key = (!callbacks.hook().chooses_key()).then_some(own_key);
             let breaker = key.and_then(|key| shared.breaker_for(key));
             self.retry.settings.0.1.1.clone_from(&breaker);
             let attempt_limit = if S::MANY { Span::FOREVER } else { self.each.limit() };
+            let choice = Choice::new(
+                &shared,
+                claim.take(),
+                key.or(shared.endpoints.as_ref().map(|_| own_key)),
+            );
             let limit = self.feed.as_ref().map_or(self.each.limit(), |feed| feed.connect.limit());
             let total = (limit == Span::FOREVER).then(|| self.total.limit());
-            self.guards = Stage::Polled(Guards::new(shared, breaker, attempt_limit, total));
+            self.guards = Stage::Polled(Guards::new(shared, breaker, choice, attempt_limit, total));
         }
         let mut signal = Signal::Pending;
         let mut call = call;
@@ -357,5 +374,11 @@ impl<O: Operator<Err = E>, R: Rules<E>, E: Display> Layer<O> for Layers<R, E> {
             &mut Callbacks::default(),
             stop,
         )
+    }
+
+    fn pause_guards(self: Pin<&mut Self>, wait: Span) {
+        if let Stage::Polled(guards) = &mut self.get_mut().guards {
+            guards.attempt.pause(wait.duration());
+        }
     }
 }

@@ -1,74 +1,88 @@
 //! A policy's limits on load.
 
+use std::cell::RefCell;
 use std::pin::Pin;
+use std::time::Duration;
 
 use tokio::time::Instant;
 
+use super::Shared;
 use super::layers::{Action, Call, below};
+use super::share::Share;
 use crate::engine::Shape;
-use crate::guard::{AdmitToBoth, Bulkhead, BulkheadPermit, Guard, Outcome, RateLimiter};
+use crate::guard::{AdmitToBoth, Bulkhead, BulkheadPermit, Guard, Outcome, RateLimiter, Slot};
 use crate::ops::{Asking, Classified, Classifier, GuardState};
 
-pub(super) enum Limits {
-    Rate(RateLimiter, StateOf<RateLimiter>),
-    Bulkhead(Bulkhead, StateOf<Bulkhead>),
-    Both(RateLimiter, Bulkhead, GuardState<AdmitToBoth, (Slot, BulkheadPermit)>),
+type Permit = (Slot, Option<BulkheadPermit>);
+
+/// What a call holds of the limits that are asked together.
+pub(super) type State = GuardState<AdmitToBoth, Permit>;
+
+/// The limits that are asked together. They are looked up at each use, since a hook can change the key.
+#[derive(Clone)]
+struct Limits<'a, 'b, C> {
+    shared: &'a Shared,
+    share: &'a RefCell<Share<'b>>,
+    /// The key's bulkhead is asked first and alone if the policy has a shared one too.
+    is_key_bulkhead: bool,
+    classifier: C,
 }
 
-type StateOf<G> = GuardState<<G as Guard<()>>::Admit, <G as Guard<()>>::Permit>;
-type Slot = <RateLimiter as Guard<()>>::Permit;
-
-struct Both<'a, C>(&'a RateLimiter, Classified<&'a Bulkhead, C>);
-
-impl<C: Classifier<E> + Clone, E> Guard<E> for Both<'_, C> {
-    type Permit = (Slot, BulkheadPermit);
-    type Admit = AdmitToBoth;
-
-    fn admit(&self, deadline: Option<Instant>) -> AdmitToBoth {
-        AdmitToBoth::new(self.0, self.1.bulkhead, deadline)
-    }
-
-    fn finish(&self, (slot, permit): Self::Permit, outcome: Outcome<'_, E>) {
-        self.0.finish(slot, outcome);
-        self.1.finish(permit, outcome);
-    }
-}
-
-impl Limits {
-    pub(super) fn new(limiter: Option<RateLimiter>, bulkhead: Option<Bulkhead>) -> Option<Self> {
-        Some(match (limiter, bulkhead) {
-            (None, None) => return None,
-            (Some(limiter), None) => Self::Rate(limiter, GuardState::Idle),
-            (None, Some(bulkhead)) => Self::Bulkhead(bulkhead, GuardState::Idle),
-            (Some(limiter), Some(bulkhead)) => Self::Both(limiter, bulkhead, GuardState::Idle),
-        })
-    }
-
-    pub(super) fn with_stack<T, E, S: Shape>(
-        &mut self,
-        call: Call<T, E, S>,
-        classifier: impl Classifier<E> + Clone,
-        action: Action<T, E, S>,
-    ) {
-        match self {
-            Self::Rate(limiter, state) => ask(&*limiter, state, call, action),
-            Self::Bulkhead(bulkhead, state) => {
-                ask(Classified { bulkhead: &*bulkhead, classifier }, state, call, action);
-            }
-            Self::Both(limiter, bulkhead, state) => {
-                ask(Both(limiter, Classified { bulkhead, classifier }), state, call, action);
+impl<C> Limits<'_, '_, C> {
+    fn with<R>(&self, act: impl FnOnce(&[RateLimiter], Option<&Bulkhead>) -> R) -> R {
+        let share = self.share.borrow();
+        match self.is_key_bulkhead {
+            true => act(&[], share.bulkhead()),
+            false => {
+                act(share.limiters(self.shared), self.shared.bulkhead.as_ref().or(share.bulkhead()))
             }
         }
     }
 }
 
-/// Puts `guard` below `call`.
-pub(super) fn ask<G: Guard<E, Admit: Unpin>, T, E, S: Shape>(
-    guard: G,
-    state: &mut GuardState<G::Admit, G::Permit>,
+impl<C: Classifier<E> + Clone, E> Guard<E> for Limits<'_, '_, C> {
+    type Permit = Permit;
+    type Admit = AdmitToBoth;
+
+    fn admit(&self, deadline: Option<Instant>) -> AdmitToBoth {
+        let claim = self.share.borrow().claim(deadline);
+        self.with(|limiters, bulkhead| AdmitToBoth::new(limiters, bulkhead, &claim))
+    }
+
+    fn finish(&self, (slot, permit): Permit, outcome: Outcome<'_, E>) {
+        self.with(|limiters, bulkhead| {
+            slot.finish(limiters, outcome);
+            if let Some((bulkhead, permit)) = bulkhead.zip(permit) {
+                Classified { bulkhead, classifier: self.classifier.clone() }
+                    .finish(permit, outcome);
+            }
+        });
+    }
+
+    fn give_back(&self, (slot, _permit): Permit, _: Outcome<'_, E>) {
+        self.with(|limiters, _| slot.give_back(limiters));
+    }
+
+    fn pause(&self, _: &str, wait: Duration) {
+        self.with(|limiters, _| limiters.iter().for_each(|limiter| limiter.pause(wait)));
+    }
+}
+
+/// Puts the policy's limits below `call`. `of_key` is there if it has two bulkheads.
+pub(super) fn with_stack<T, E, S: Shape>(
+    shared: &Shared,
+    share: &RefCell<Share>,
+    (state, of_key): (&mut State, Option<&mut State>),
+    classifier: impl Classifier<E> + Clone,
     call: Call<T, E, S>,
     action: Action<T, E, S>,
 ) {
-    below!(call, Some(Asking { guard, state: Pin::new(state) }));
+    let limits = Limits { shared, share, is_key_bulkhead: false, classifier };
+    let of_key = of_key.map(|state| Asking {
+        guard: Limits { is_key_bulkhead: true, ..limits.clone() },
+        state: Pin::new(state),
+    });
+    below!(call, shared.has_limits().then(|| Asking { guard: limits, state: Pin::new(state) }));
+    below!(call, of_key);
     action(call);
 }

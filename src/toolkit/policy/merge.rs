@@ -4,7 +4,9 @@ use std::sync::Arc;
 
 use super::{Budget, Parts, Plan, Shared};
 use crate::breaker::{CircuitBreaker, CircuitBreakers};
-use crate::guard::{Bulkhead, RateLimiter};
+use crate::guard::{
+    Bulkhead, BulkheadBuilder, Bulkheads, RateLimiter, RateLimiterBuilder, RateLimiters,
+};
 
 /// A guard that takes new settings and keeps its state.
 trait Reloadable: Clone {
@@ -37,29 +39,22 @@ impl Reloadable for CircuitBreakers<String> {
     }
 }
 
-impl Reloadable for Bulkhead {
-    fn take_settings(&mut self, from: &Self) {
-        if self.settings() != from.settings() {
-            *self = from.build_again();
-        }
-    }
+macro_rules! reloadable {
+    ($($limit:ty: $build:expr),*) => {$(
+        impl Reloadable for $limit {
+            fn take_settings(&mut self, from: &Self) {
+                self.set_settings(from.settings());
+            }
 
-    fn build_again(&self) -> Self {
-        self.settings().clone().build()
-    }
+            fn build_again(&self) -> Self {
+                $build(self.settings())
+            }
+        }
+    )*};
 }
 
-impl Reloadable for RateLimiter {
-    fn take_settings(&mut self, from: &Self) {
-        if self.settings() != from.settings() {
-            *self = from.build_again();
-        }
-    }
-
-    fn build_again(&self) -> Self {
-        self.settings().clone().build()
-    }
-}
+reloadable!(Bulkhead: BulkheadBuilder::build, Bulkheads<String>: Self::new);
+reloadable!(RateLimiter: RateLimiterBuilder::build, RateLimiters<String>: Self::new);
 
 /// What is taken of another plan's guards.
 #[derive(Clone, Copy)]
@@ -96,6 +91,7 @@ impl Shared {
             )*};
         }
         take!(breaker: BREAKER, breakers: BREAKERS, bulkhead: BULKHEAD, rate_limiter: RATE_LIMIT);
+        take!(bulkheads: BULKHEADS, rate_limiters: RATE_LIMITS);
         (!next.is_empty()).then(|| Arc::new(next))
     }
 }

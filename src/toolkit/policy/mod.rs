@@ -32,6 +32,7 @@ mod plan;
 mod pretty;
 mod reload;
 mod settings;
+mod share;
 #[expect(missing_debug_implementations, reason = "users can neither name nor hold these types")]
 mod waits;
 mod warning;
@@ -56,7 +57,7 @@ pub use warning::Warning;
 use crate::base::Refusal;
 use crate::breaker::{CircuitBreaker, CircuitBreakers};
 use crate::failover::Endpoints;
-use crate::guard::{Bulkhead, Guard, RateLimiter};
+use crate::guard::{Bulkhead, Bulkheads, Guard, RateLimiter, RateLimiters};
 use crate::{budget::RetryBudget, observe::Observer, schedule::Schedule};
 
 /// Deadlines, waits, guards and telemetry for a whole class of calls.
@@ -240,6 +241,14 @@ impl Policy {
         self
     }
 
+    /// Starts each attempt only with a permit from the bulkhead of the call's
+    /// [key](crate::Chain::limit_key). If there is a [`bulkhead`](Self::bulkhead) too, it needs both,
+    /// and gets its key's first.
+    pub fn bulkheads(mut self, bulkheads: &Bulkheads<String>) -> Self {
+        self.edit(Parts::BULKHEADS).shared_mut().bulkheads = Some(bulkheads.clone());
+        self
+    }
+
     /// Starts each attempt only in a slot of `limiter`. The wait counts towards the total.
     ///
     /// ```
@@ -255,6 +264,26 @@ impl Policy {
     /// ```
     pub fn rate_limit(mut self, limiter: &RateLimiter) -> Self {
         self.edit(Parts::RATE_LIMIT).shared_mut().rate_limiter = Some(limiter.clone());
+        self
+    }
+
+    /// Starts each attempt only in a slot of the limiter of the call's [key](crate::Chain::limit_key).
+    /// If there is a [`rate_limit`](Self::rate_limit) too, it spends neither unless it gets both.
+    ///
+    /// ```
+    /// # use {persevere::{Policy, RateLimiter, RateLimiters}, std::time::Duration};
+    /// # fn secs(n: u64) -> Duration { Duration::from_secs(n) }
+    /// # #[tokio::main(flavor = "current_thread", start_paused = true)] async fn main() {
+    /// let tokens = RateLimiters::new(RateLimiter::builder(1000, secs(60)).burst(1000));
+    /// let policy = Policy::new(secs(5)).rate_limits(&tokens);
+    /// let call = |tenant| policy.run(|| async { "ok" }).limit_key(tenant).cost(600);
+    ///
+    /// assert!(call("north").await.is_ok() && call("south").await.is_ok());
+    /// assert_eq!(call("north").await.unwrap_err().retry_after(), Some(secs(60)));
+    /// # }
+    /// ```
+    pub fn rate_limits(mut self, limiters: &RateLimiters<String>) -> Self {
+        self.edit(Parts::RATE_LIMITS).shared_mut().rate_limiters = Some(limiters.clone());
         self
     }
 

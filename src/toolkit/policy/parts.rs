@@ -23,6 +23,8 @@ impl Parts {
     pub(super) const BREAKERS: Self = Self(1 << 9);
     pub(super) const BULKHEAD: Self = Self(1 << 10);
     pub(super) const RATE_LIMIT: Self = Self(1 << 11);
+    pub(super) const BULKHEADS: Self = Self(1 << 12);
+    pub(super) const RATE_LIMITS: Self = Self(1 << 13);
 
     pub(crate) const ALL: Self = Self(u32::MAX);
 

@@ -10,7 +10,9 @@ use crate::base::Span;
 use crate::breaker::{CircuitBreaker, CircuitBreakers};
 use crate::budget::RetryBudget;
 use crate::failover::Members;
-use crate::guard::{Bulkhead, RateLimiter};
+use crate::guard::{
+    Bulkhead, BulkheadBuilder, Bulkheads, RateLimiter, RateLimiterBuilder, RateLimiters,
+};
 use crate::observe::Observer;
 
 const DEFAULT_TOTAL: Duration = Duration::from_secs(60);
@@ -44,7 +46,9 @@ pub(crate) struct Shared {
     pub(crate) breaker: Option<CircuitBreaker>,
     pub(crate) breakers: Option<CircuitBreakers<String>>,
     pub(crate) bulkhead: Option<Bulkhead>,
+    pub(crate) bulkheads: Option<Bulkheads<String>>,
     pub(crate) rate_limiter: Option<RateLimiter>,
+    pub(crate) rate_limiters: Option<RateLimiters<String>>,
     pub(super) endpoints: Option<Arc<Members>>,
     pub(super) guards: Vec<Arc<dyn AnyGuard>>,
     pub(super) observers: Vec<(Box<str>, Arc<dyn Observer + Send + Sync>)>,
@@ -59,12 +63,36 @@ impl Shared {
         }
     }
 
+    pub(super) fn has_limits(&self) -> bool {
+        self.bulkhead.is_some() || self.rate_limiter.is_some() || self.has_limits_by_key()
+    }
+
+    pub(super) fn has_limits_by_key(&self) -> bool {
+        self.bulkheads.is_some() || self.rate_limiters.is_some()
+    }
+
+    pub(super) fn uses_keys(&self) -> bool {
+        self.breakers.is_some() || self.has_limits_by_key() || !self.guards.is_empty()
+    }
+
+    pub(super) fn rate_settings(&self) -> impl Iterator<Item = RateLimiterBuilder> {
+        let of_keys = self.rate_limiters.iter().map(RateLimiters::settings);
+        self.rate_limiter.iter().map(RateLimiter::settings).chain(of_keys)
+    }
+
+    pub(super) fn bulkhead_settings(&self) -> impl Iterator<Item = BulkheadBuilder> {
+        let of_keys = self.bulkheads.iter().map(Bulkheads::settings);
+        self.bulkhead.iter().map(Bulkhead::settings).chain(of_keys)
+    }
+
     pub(super) fn is_empty(&self) -> bool {
         matches!(self, Self {
             breaker: None,
             breakers: None,
             bulkhead: None,
+            bulkheads: None,
             rate_limiter: None,
+            rate_limiters: None,
             endpoints: None,
             guards,
             observers,
@@ -147,10 +175,9 @@ impl Plan {
 
     /// The longest that one attempt waits for the limits.
     pub(super) fn longest_queue_wait(&self) -> Duration {
-        let for_slot = self.shared().rate_limiter.as_ref().map(|it| it.settings().max_wait);
-        let for_permit = self.shared().bulkhead.as_ref().map(|it| it.settings().longest_wait());
-        let for_slot = for_slot.map_or(Duration::ZERO, |most| most.unwrap_or(Duration::MAX));
-        for_slot.saturating_add(for_permit.unwrap_or_default())
+        let for_slot = self.shared().rate_settings().map(|it| it.max_wait.unwrap_or(Duration::MAX));
+        let for_permits = self.shared().bulkhead_settings().map(|it| it.longest_wait());
+        for_permits.fold(for_slot.max().unwrap_or_default(), Duration::saturating_add)
     }
 
     /// That is what a total of zero means in a file.

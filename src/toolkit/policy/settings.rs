@@ -5,7 +5,7 @@ use std::time::Duration;
 use super::{Plan, Policy};
 use crate::breaker::{CircuitBreaker, CircuitBreakers};
 use crate::budget::RetryBudget;
-use crate::guard::{Bulkhead, RateLimiter};
+use crate::guard::{Bulkhead, Bulkheads, RateLimiter, RateLimiters};
 
 impl Policy {
     /// The policy's present settings and guards, to monitor one that came from a file, for example.
@@ -36,7 +36,9 @@ impl Plan {
             breakers: shared.breakers.clone(),
             budget: self.budget.get().cloned(),
             bulkhead: shared.bulkhead.clone(),
+            bulkheads: shared.bulkheads.clone(),
             rate_limiter: shared.rate_limiter.clone(),
+            rate_limiters: shared.rate_limiters.clone(),
         }
     }
 }
@@ -64,8 +66,12 @@ pub struct Settings {
     pub budget: Option<RetryBudget>,
     /// The bulkhead.
     pub bulkhead: Option<Bulkhead>,
+    /// The bulkheads by [key](crate::Chain::limit_key).
+    pub bulkheads: Option<Bulkheads<String>>,
     /// The rate limiter.
     pub rate_limiter: Option<RateLimiter>,
+    /// The rate limiters by [key](crate::Chain::limit_key).
+    pub rate_limiters: Option<RateLimiters<String>>,
 }
 
 impl Settings {

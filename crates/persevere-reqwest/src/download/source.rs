@@ -26,6 +26,7 @@ pub(crate) struct Source {
     resend: Resend,
     request: Request,
     policy: HttpPolicy,
+    limit_key: Option<String>,
     silence: Duration,
 }
 
@@ -41,7 +42,8 @@ impl Source {
             return None;
         }
         let (resend, policy) = (resend()?, settings.policy.clone());
-        Some(Self { resend, request: request.try_clone()?, policy, silence })
+        let limit_key = settings.limit_key.map(str::to_owned);
+        Some(Self { resend, request: request.try_clone()?, policy, limit_key, silence })
     }
 
     /// `None` if the policy makes one attempt only.
@@ -61,9 +63,11 @@ impl Source {
             _ => callers.decide(answer),
         });
         let transport = UpToFirstByte { resend: Arc::clone(&self.resend), silence: self.silence };
+        let key = self.limit_key.clone();
         Some(Box::pin(async move {
-            let reading = Reading::Stream(transport.silence);
-            let settings = Settings { policy: &policy, idempotent: None, reading };
+            let (reading, limit_key) = (Reading::Stream(transport.silence), key.as_deref());
+            let settings =
+                Settings { policy: &policy, idempotent: None, reading, limit_key, cost: None };
             exchange::run(&transport, request, settings, None).await
         }))
     }

@@ -43,7 +43,16 @@ pub(crate) async fn run(
     let (verdict, class) = (|e: &_| exchange.verdict(e), |_: &_| exchange.history().latest().class);
 
     let host = || host_of(exchange.outgoing.request().url());
-    let chain = || policy.base.apply(attempts, verdict).classify_by_error(class).key(host());
+    let chain = || {
+        let mut chain = policy.base.apply(attempts, verdict).classify_by_error(class).key(host());
+        if let Some(key) = exchange.settings.limit_key {
+            chain = chain.limit_key(key);
+        }
+        if let Some(cost) = exchange.settings.cost {
+            chain = chain.cost(cost);
+        }
+        chain
+    };
     let outcome = if policy.hook.is_some() || policy.bases.is_some() {
         let prepare = |attempt| exchange.prepare(attempt);
         // Boxed, so that a call without a hook is no larger for it.
@@ -111,7 +120,7 @@ impl Exchange<'_> {
         {
             wait.map_or(Verdict::Retry, Verdict::RetryAfter)
         } else {
-            Verdict::Stop
+            wait.map_or(Verdict::Stop, Verdict::NotBefore)
         }
     }
 

@@ -2,12 +2,16 @@
 
 use std::time::Duration;
 
+use persevere::Cost;
+
 use crate::policy::HttpPolicy;
 
 pub(crate) struct Settings<'a> {
     pub(crate) policy: &'a HttpPolicy,
     pub(crate) idempotent: Option<bool>,
     pub(crate) reading: Reading,
+    pub(crate) limit_key: Option<&'a str>,
+    pub(crate) cost: Option<&'a Cost>,
 }
 
 /// How an accepted response's body is read.

@@ -1,12 +1,15 @@
 use std::pin::Pin;
+use std::sync::Arc;
 use std::task::{Context, Poll, ready};
 use std::{fmt, mem};
 
 use tokio::time::{Instant, Sleep};
 
 use super::queue::{Standing, Time};
+use super::rules::Rules;
 use super::semaphore::Joined;
 use super::{Bulkhead, BulkheadPermit, Refusal};
+use crate::guard::Claim;
 use crate::guard::alarm::{Alarm, next_tick};
 
 /// The wait for a bulkhead's permit.
@@ -15,6 +18,7 @@ pub struct Admit(State);
 
 enum State {
     Ready(BulkheadPermit),
+    Refused(Refusal),
     Arriving(Bulkhead, Option<Instant>),
     Waiting(Box<Waiter>),
     TooLate(Bulkhead, Pin<Box<Sleep>>),
@@ -23,6 +27,8 @@ enum State {
 
 struct Waiter {
     bulkhead: Bulkhead,
+    /// Those under which it joined.
+    rules: Arc<Rules>,
     /// `None` once it has its answer.
     ticket: Option<u64>,
     asked: Instant,
@@ -32,8 +38,12 @@ struct Waiter {
 
 impl Admit {
     #[inline]
-    pub(super) fn ready(permit: BulkheadPermit) -> Self {
-        Self(State::Ready(permit))
+    pub(crate) fn new(bulkhead: &Bulkhead, claim: &Claim) -> Self {
+        match bulkhead.take(claim.deadline) {
+            Some(permit) => Self(State::Ready(permit)),
+            None if claim.may_wait => Self::waiting(bulkhead, claim.deadline),
+            None => Self(State::Refused(bulkhead.no_permit())),
+        }
     }
 
     pub(super) fn waiting(bulkhead: &Bulkhead, deadline: Option<Instant>) -> Self {
@@ -47,23 +57,25 @@ impl Admit {
     ) -> Poll<Result<BulkheadPermit, Refusal>> {
         let mut waiter = match state {
             State::Waiting(waiter) => waiter,
+            State::Refused(refusal) => return Poll::Ready(Err(refusal)),
             State::TooLate(bulkhead, mut tick) => {
                 if tick.as_mut().poll(cx).is_ready() {
-                    return Poll::Ready(Err(bulkhead.shared.too_little_time.clone()));
+                    return Poll::Ready(Err(bulkhead.shared.rules.get().too_little_time.clone()));
                 }
                 self.0 = State::TooLate(bulkhead, tick);
                 return Poll::Pending;
             }
             State::Arriving(bulkhead, deadline) => {
-                let (shared, longest_wait) = (&bulkhead.shared, bulkhead.settings().longest_wait());
+                let (shared, rules) = (&bulkhead.shared, bulkhead.shared.rules.get());
+                let longest_wait = rules.settings.longest_wait();
                 if longest_wait.is_zero() {
                     return Poll::Ready(bulkhead.try_acquire());
                 }
                 let asked = Instant::now();
                 let time = deadline.map(|deadline| Time { asked, deadline });
-                let ticket = match shared.semaphore.join(cx.waker(), time, &shared.settings) {
+                let ticket = match shared.semaphore.join(cx.waker(), time, &rules.settings) {
                     Joined::Admitted => return Poll::Ready(Ok(bulkhead.permit_after_wait(asked))),
-                    Joined::Full => return Poll::Ready(Err(shared.queue_full.clone())),
+                    Joined::Full => return Poll::Ready(Err(rules.queue_full.clone())),
                     Joined::TooLate => {
                         return self
                             .poll_queue(State::TooLate(bulkhead, Box::pin(next_tick())), cx);
@@ -71,7 +83,14 @@ impl Admit {
                     Joined::Waiting { ticket } => Some(ticket),
                 };
                 let gives_up_at = asked.checked_add(longest_wait);
-                Box::new(Waiter { bulkhead, ticket, asked, gives_up_at, alarm: Alarm::default() })
+                Box::new(Waiter {
+                    bulkhead,
+                    rules,
+                    ticket,
+                    asked,
+                    gives_up_at,
+                    alarm: Alarm::default(),
+                })
             }
             State::Ready(_) | State::Done => {
                 panic!("a bulkhead's wait was polled after it finished")
@@ -103,10 +122,10 @@ impl Waiter {
         let ticket = self.ticket.expect("a waiter is dropped once it has its answer");
         let answer = match shared.semaphore.poll(ticket, cx.waker()) {
             Standing::Served => Ok(self.bulkhead.permit_after_wait(self.asked)),
-            Standing::Refused => Err(shared.too_little_time.clone()),
+            Standing::Refused => Err(self.rules.too_little_time.clone()),
             Standing::Waiting { .. } => {
                 ready!(self.alarm.poll_until(self.gives_up_at, cx));
-                return Poll::Ready(Err(shared.waited_too_long.clone()));
+                return Poll::Ready(Err(self.rules.waited_too_long.clone()));
             }
         };
         self.ticket = None;

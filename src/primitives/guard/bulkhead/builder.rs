@@ -4,6 +4,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use super::Bulkhead;
+use super::rules::Rules;
 use crate::base::{InvalidSetting, assert_valid, invalid, one_line};
 
 /// The settings of a [`Bulkhead`], from [`Bulkhead::builder`].
@@ -93,7 +94,7 @@ impl BulkheadBuilder {
     /// Makes the bulkhead. It needs no runtime.
     #[must_use]
     pub fn build(self) -> Bulkhead {
-        Bulkhead::with_settings(self)
+        Bulkhead::with_rules(Arc::new(Rules::new(self)))
     }
 
     pub(super) fn highest_limit(&self) -> u32 {

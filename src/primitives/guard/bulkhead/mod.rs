@@ -1,24 +1,28 @@
 mod adaptive;
 mod admit;
 mod builder;
+mod keyed;
 mod losses;
 mod queue;
 mod round;
+mod rules;
 mod semaphore;
 
 use std::fmt;
 use std::sync::Arc;
-use std::sync::atomic::Ordering::Relaxed;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 use adaptive::{Attempt, Controller};
-use admit::Admit;
+pub(super) use admit::Admit;
 pub use builder::BulkheadBuilder;
 use round::Start;
+use rules::Rules;
 use semaphore::Semaphore;
 use tokio::time::Instant;
 
 use super::durations::End;
-use super::interface::{Guard, title};
+use super::live::Live;
+use super::{Claim, Guard};
 use crate::base::{AtomicU64, Mutex, Outcome, Refusal, Span, lock};
 
 /// Lets a limited number of attempts run at once. Clones share the limit and the queue.
@@ -45,15 +49,14 @@ pub struct Bulkhead {
 
 struct Shared {
     semaphore: Semaphore,
-    controller: Option<Mutex<Controller>>,
+    /// Locked for each change of the limit. It has a controller if `adapts` is set.
+    controller: Mutex<Option<Box<Controller>>>,
+    adapts: AtomicBool,
+    /// Whether a registry has been asked for it more than once.
+    is_regular: AtomicBool,
     /// The controller's round, where an attempt can read it with no lock.
     round: AtomicU64,
-    settings: BulkheadBuilder,
-    /// Made once, so that refusing is cheap just when there is most of it.
-    no_permit: Refusal,
-    queue_full: Refusal,
-    waited_too_long: Refusal,
-    too_little_time: Refusal,
+    rules: Live<Rules>,
 }
 
 impl Bulkhead {
@@ -75,23 +78,15 @@ impl Bulkhead {
         BulkheadBuilder::new(limit)
     }
 
-    fn with_settings(settings: BulkheadBuilder) -> Self {
-        let refusal = |reason: &str| Refusal::new(title("bulkhead", &settings.name), reason);
+    fn with_rules(rules: Arc<Rules>) -> Self {
+        let BulkheadBuilder { limit, bounds, .. } = rules.settings;
         let shared = Shared {
-            semaphore: Semaphore::new(settings.limit),
-            controller: settings
-                .bounds
-                .map(|(min, max)| Mutex::new(Controller::new(settings.limit, min, max))),
+            semaphore: Semaphore::new(limit),
+            controller: Mutex::new(controller_for(limit, bounds)),
+            adapts: AtomicBool::new(bounds.is_some()),
+            is_regular: AtomicBool::new(false),
             round: AtomicU64::new(0),
-            no_permit: refusal("every permit is in use"),
-            queue_full: refusal(&format!("its queue of {} is full", settings.max_queue)),
-            waited_too_long: refusal(&format!(
-                "no permit came within {:?}",
-                settings.longest_wait()
-            )),
-            too_little_time: refusal("the wait leaves too little time before the deadline")
-                .because_of_deadline(),
-            settings,
+            rules: Live::new(rules),
         };
         Self { shared: Arc::new(shared) }
     }
@@ -116,7 +111,7 @@ impl Bulkhead {
     /// If every permit is in use, or others are waiting for one.
     #[inline]
     pub fn try_acquire(&self) -> Result<BulkheadPermit, Refusal> {
-        self.take(None).ok_or_else(|| self.shared.no_permit.clone())
+        self.take(None).ok_or_else(|| self.no_permit())
     }
 
     /// How many attempts may run at once now. An [adaptive](BulkheadBuilder::adaptive) one changes it.
@@ -134,17 +129,63 @@ impl Bulkhead {
         self.shared.semaphore.waiting()
     }
 
-    pub(crate) fn settings(&self) -> &BulkheadBuilder {
-        &self.shared.settings
+    /// Changes the settings for all clones.
+    ///
+    /// Permits that are out stay out, and a higher limit serves waiters at once. Those who are
+    /// waiting keep the `max_wait` under which they came. An adaptive limit stays where it is,
+    /// within its new bounds, unless the limit to start from has changed.
+    ///
+    /// ```
+    /// use persevere::Bulkhead;
+    ///
+    /// let bulkhead = Bulkhead::new(2);
+    /// let _running = [bulkhead.try_acquire().unwrap(), bulkhead.try_acquire().unwrap()];
+    ///
+    /// bulkhead.set_settings(Bulkhead::builder(1));
+    /// assert_eq!((bulkhead.limit(), bulkhead.in_use()), (1, 2));
+    /// ```
+    pub fn set_settings(&self, settings: BulkheadBuilder) {
+        self.set_rules(Arc::new(Rules::new(settings)));
+    }
+
+    /// The present settings, to change one of them for [`set_settings`](Self::set_settings).
+    pub fn settings(&self) -> BulkheadBuilder {
+        self.shared.rules.read(|rules| rules.settings.clone())
+    }
+
+    fn set_rules(&self, rules: Arc<Rules>) {
+        let (shared, mut controller) = (&*self.shared, lock(&self.shared.controller));
+        let (old, &BulkheadBuilder { limit, bounds, .. }) = (self.settings(), &rules.settings);
+        if (old.limit, old.bounds) != (limit, bounds) {
+            let kept = bounds.filter(|_| old.limit == limit);
+            let limit = kept.map_or(limit, |(min, max)| self.limit().clamp(min, max));
+            *controller = controller_for(limit, bounds);
+            shared.adapts.store(bounds.is_some(), Relaxed);
+            shared.round.store(0, Relaxed);
+            shared.semaphore.set_limit(limit);
+        }
+        if old != rules.settings {
+            shared.rules.set(rules);
+        }
+        drop(controller);
+        shared.semaphore.serve_waiters();
+    }
+
+    #[inline]
+    pub(crate) fn adapts(&self) -> bool {
+        self.shared.adapts.load(Relaxed)
+    }
+
+    pub(super) fn no_permit(&self) -> Refusal {
+        self.shared.rules.read(|rules| rules.no_permit.clone())
     }
 
     /// Timing an attempt costs more than its permit does, so it is done only where it is of use:
     /// for a limit that adapts, and where callers with deadlines may soon have to wait.
     #[inline]
     pub(super) fn take(&self, deadline: Option<Instant>) -> Option<BulkheadPermit> {
-        let Shared { semaphore, controller, .. } = &*self.shared;
-        semaphore.try_take().then(|| {
-            let is_timed = controller.is_some() || (deadline.is_some() && self.is_busy());
+        self.shared.semaphore.try_take().then(|| {
+            let is_timed = self.adapts() || (deadline.is_some() && self.is_busy());
             let timing = is_timed.then(|| self.timing(None));
             BulkheadPermit { bulkhead: self.clone(), timing }
         })
@@ -169,10 +210,11 @@ impl Bulkhead {
     fn learn(&self, Timing { started, waited, start }: Timing, end: End) {
         let (Shared { semaphore, controller, .. }, now) = (&*self.shared, Instant::now());
         let took = now.duration_since(started);
-        if controller.is_none() || waited != Span::ZERO || self.is_busy() {
+        if !self.adapts() || waited != Span::ZERO || self.is_busy() {
             semaphore.record(took, end, now);
         }
-        let Some(mut controller) = controller.as_ref().map(lock) else { return };
+        let mut controller = self.adapts().then(|| lock(controller));
+        let Some(Some(controller)) = controller.as_deref_mut() else { return };
         let attempt = Attempt { start, waited: waited.duration(), took, end };
         if let Some(limit) = controller.record(&attempt, self.in_use()) {
             semaphore.set_limit(limit);
@@ -186,13 +228,22 @@ impl Bulkhead {
     }
 }
 
+fn controller_for(limit: u32, bounds: Option<(u32, u32)>) -> Option<Box<Controller>> {
+    bounds.map(|(min, max)| Box::new(Controller::new(limit, min, max)))
+}
+
 impl<E> Guard<E> for Bulkhead {
     type Permit = BulkheadPermit;
     type Admit = Admit;
 
     #[inline]
     fn admit(&self, deadline: Option<Instant>) -> Admit {
-        self.take(deadline).map_or_else(|| self.queue(deadline), Admit::ready)
+        Admit::new(self, &Claim::new(deadline))
+    }
+
+    #[inline]
+    fn admit_claim(&self, claim: &Claim) -> Admit {
+        Admit::new(self, claim)
     }
 
     #[inline]
@@ -204,7 +255,7 @@ impl<E> Guard<E> for Bulkhead {
 impl fmt::Debug for Bulkhead {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_struct("Bulkhead")
-            .field("settings", self.settings())
+            .field("settings", &self.settings())
             .field("limit", &self.limit())
             .field("in_use", &self.in_use())
             .field("waiting", &self.waiting())

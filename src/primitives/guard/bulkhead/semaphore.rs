@@ -113,7 +113,7 @@ impl Semaphore {
     }
 
     #[cold]
-    fn serve_waiters(&self) {
+    pub(super) fn serve_waiters(&self) {
         loop {
             let mut queue = lock(&self.queue);
             let Some((waker, is_served)) = self.has_room().then(|| queue.pop()).flatten() else {

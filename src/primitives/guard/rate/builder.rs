@@ -28,17 +28,54 @@ pub struct RateLimiterBuilder {
     pub(crate) period: Duration,
     pub(crate) burst: u32,
     pub(crate) max_wait: Option<Duration>,
+    pub(crate) max_pause: Option<Duration>,
+    pub(crate) is_per_call: bool,
     pub(crate) name: Arc<str>,
 }
+
+/// A rate limiter's settings as data, from [`RateLimiterBuilder::quota`], for a guard that keeps
+/// the same quota somewhere else. Each field is the builder's setting of that name.
+#[derive(Debug, Clone, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Quota {
+    /// How much may be spent in each period.
+    pub calls: u32,
+    /// The length of that period.
+    pub period: Duration,
+    /// How much may be spent at once.
+    pub burst: u32,
+    /// The longest that a caller waits.
+    pub max_wait: Option<Duration>,
+    /// The longest that one demand pauses all callers.
+    pub max_pause: Duration,
+    /// Whether every call counts as 1.
+    pub is_per_call: bool,
+    /// The name in refusals. It may be empty.
+    pub name: Arc<str>,
+}
+
+/// Long enough for the bans that servers give, and short enough to get over a mistaken one.
+const DEFAULT_MAX_PAUSE: Duration = Duration::from_secs(10 * 60);
 
 impl RateLimiterBuilder {
     #[track_caller]
     pub(super) fn new(calls: u32, period: Duration) -> Self {
-        Self { calls, period, burst: 1, max_wait: None, name: Arc::default() }.checked()
+        let (max_wait, max_pause, name) = (None, None, Arc::default());
+        Self { calls, period, burst: 1, max_wait, max_pause, is_per_call: false, name }.checked()
     }
 
     /// Lets up to `calls` start together, if that many slots have gone unused. The default is 1,
     /// which keeps all starts evenly spaced.
+    ///
+    /// No period ever holds more than the limiter's quota: with `burst(60)` on 60 a minute, all 60
+    /// can start at once, and the next starts a minute later. To know that in bounded memory, the
+    /// limiter may hold back up to 1% of a quota that is above 100.
+    ///
+    /// A burst *above* the quota asks for more than that, and makes a plain token bucket:
+    /// `builder(1, interval).burst(n)` admits what governor's
+    /// `Quota::with_period(interval).allow_burst(n)` does.
+    ///
+    /// A burst is also the largest [`Cost`](crate::Cost) that fits. Without one, that is the quota.
     ///
     /// # Panics
     /// If `calls` is zero.
@@ -65,9 +102,46 @@ impl RateLimiterBuilder {
         Self { max_wait: Some(wait).filter(|&wait| wait < Duration::MAX), ..self }
     }
 
+    /// Bounds the [`pause`](crate::RateLimiter::pause) that one demand of a server can cause. With
+    /// zero, there are no pauses.
+    ///
+    /// The default is ten minutes, or the period if that is longer.
+    pub fn max_pause(self, wait: Duration) -> Self {
+        Self { max_pause: Some(wait), ..self }
+    }
+
+    /// Counts every attempt as 1, whatever its [`Cost`](crate::Cost). This is for a quota of
+    /// requests beside one of tokens.
+    ///
+    /// ```
+    /// # use std::time::Duration;
+    /// let requests = persevere::RateLimiter::builder(1, Duration::from_secs(60)).per_call().build();
+    /// assert!(requests.try_acquire_many(5000).is_ok());
+    /// ```
+    pub fn per_call(self) -> Self {
+        Self { is_per_call: true, ..self }
+    }
+
     /// Names the rate limiter in its refusals. The text is kept on one line, and cut to 256 bytes.
     pub fn name(self, name: impl Display) -> Self {
         Self { name: one_line(&name), ..self }
+    }
+
+    /// These settings, to be read.
+    ///
+    /// ```
+    /// # use std::time::Duration;
+    /// let quota = persevere::RateLimiter::builder(60, Duration::from_secs(60)).quota();
+    /// assert_eq!((quota.calls, quota.burst, quota.max_pause.as_secs()), (60, 1, 600));
+    /// ```
+    pub fn quota(&self) -> Quota {
+        let &Self { calls, period, burst, max_wait, is_per_call, .. } = self;
+        let (max_pause, name) = (self.longest_pause(), self.name.clone());
+        Quota { calls, period, burst, max_wait, max_pause, is_per_call, name }
+    }
+
+    pub(super) fn longest_pause(&self) -> Duration {
+        self.max_pause.unwrap_or(self.period.max(DEFAULT_MAX_PAUSE))
     }
 
     /// The time between two slots, in whole nanoseconds.

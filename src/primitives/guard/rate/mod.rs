@@ -1,23 +1,30 @@
 mod admit;
 mod builder;
+mod guard;
+mod keyed;
+mod ledger;
+mod load;
+mod log;
 mod queue;
+mod rules;
 mod shared;
-mod slots;
+mod slot;
 mod spacing;
+mod waiter;
 
 use std::fmt;
 use std::sync::Arc;
 use std::time::Duration;
 
-use admit::Admit;
-pub(crate) use admit::Slot;
-pub(super) use admit::{Refused, Waiter};
-pub use builder::RateLimiterBuilder;
+pub(super) use admit::Admit;
+pub use builder::{Quota, RateLimiterBuilder};
+use rules::Rules;
 use shared::{Shared, wait};
-use tokio::time::Instant;
+pub(crate) use slot::Slot;
+pub(super) use waiter::{Refused, Waiter};
 
-use super::interface::Guard;
-use crate::base::{Outcome, Refusal, saturate};
+use super::{Claim, Cost};
+use crate::base::{Refusal, Span, Stopwatch, saturate};
 
 /// Spaces the starts of attempts evenly. Clones share the rate and the queue.
 ///
@@ -48,7 +55,9 @@ impl RateLimiterBuilder {
     /// Makes the rate limiter. It reads no clock and needs no runtime.
     #[must_use]
     pub fn build(self) -> RateLimiter {
-        RateLimiter { shared: Arc::new(Shared::new(self)) }
+        RateLimiter {
+            shared: Arc::new(Shared::new(Arc::new(Rules::new(self)), Stopwatch::default(), 0)),
+        }
     }
 }
 
@@ -80,7 +89,21 @@ impl RateLimiter {
     /// # Cancel safety
     /// Dropping a future that is still waiting spends no slot, and those behind it move up.
     pub async fn acquire(&self) -> Result<(), Refusal> {
-        Admit::new(&self.shared, None).await.map(drop)
+        if self.shared.take(1, self.shared.clock.read()).is_ok() {
+            return Ok(());
+        }
+        self.acquire_many(1).await
+    }
+
+    /// [`acquire`](Self::acquire) for a call that has a [`Cost`]. Smaller ones who come later do
+    /// not pass it.
+    ///
+    /// # Errors
+    /// Also if the cost [can never fit](RateLimiterBuilder::burst). The refusal's `retry_after` is
+    /// then [`Duration::MAX`].
+    pub async fn acquire_many(&self, cost: impl Into<Cost>) -> Result<(), Refusal> {
+        let admit = Admit::to_one(self, &Claim::new(None).with_cost(cost));
+        admit.await.map(drop)
     }
 
     /// Takes a slot without waiting.
@@ -89,9 +112,75 @@ impl RateLimiter {
     /// If none is free. The refusal's `retry_after` has the wait.
     #[inline]
     pub fn try_acquire(&self) -> Result<(), Refusal> {
+        self.try_acquire_many(1)
+    }
+
+    /// [`try_acquire`](Self::try_acquire) for a call that has a [`Cost`].
+    ///
+    /// # Errors
+    /// If it does not fit now, or [can never fit](RateLimiterBuilder::burst).
+    #[doc(alias = "check_n")]
+    #[inline]
+    pub fn try_acquire_many(&self, cost: impl Into<Cost>) -> Result<(), Refusal> {
+        let (shared, cost, now) = (&self.shared, cost.into(), self.shared.clock.read());
+        let taken = shared.take(shared.charge_for(cost.amount())?, now);
+        let receipt = taken.map_err(|slot| self.no_slot(wait(now, slot)))?;
+        // An estimate stays open without the slot.
+        drop(Slot::new(shared, receipt, &cost));
+        Ok(())
+    }
+
+    fn no_slot(&self, wait: Duration) -> Refusal {
+        self.shared.rules.read(|rules| rules.no_slot.clone()).with_retry_after(wait)
+    }
+
+    /// Admits nobody for `wait`, and then goes on at the rate, with no burst saved up.
+    ///
+    /// A chain or a policy calls this when a retry's filter [demands a wait](crate::Verdict) for a
+    /// failure. It lasts at most [`max_pause`](RateLimiterBuilder::max_pause), and never shortens
+    /// an earlier pause. Waiters whose deadline or `max_wait` it passes are refused at once.
+    ///
+    /// ```
+    /// # use std::time::Duration;
+    /// # fn secs(n: u64) -> Duration { Duration::from_secs(n) }
+    /// # #[tokio::main(flavor = "current_thread", start_paused = true)] async fn main() {
+    /// let limiter = persevere::RateLimiter::new(100, secs(1));
+    /// limiter.pause(secs(30));
+    /// assert_eq!(limiter.next_wait(), secs(30));
+    /// # }
+    /// ```
+    pub fn pause(&self, wait: Duration) {
         let now = self.shared.clock.read();
-        let refuse = |slot| self.shared.no_slot.clone().with_retry_after(wait(now, slot));
-        self.shared.slots.take(now).map_err(refuse)
+        self.shared.with_queue(now, |queue| {
+            if queue.ledger.pause(Span::of(wait), now) {
+                queue.wake_all();
+            }
+        });
+    }
+
+    /// Changes the settings for all clones.
+    ///
+    /// What has been spent stays spent, and comes back at the new rate. A pause goes on. Waiters
+    /// keep their order and follow the new rate, and those whom it makes too late are refused.
+    ///
+    /// ```
+    /// # use {persevere::RateLimiter, std::time::Duration};
+    /// # fn secs(n: u64) -> Duration { Duration::from_secs(n) }
+    /// # #[tokio::main(flavor = "current_thread", start_paused = true)] async fn main() {
+    /// let limiter = RateLimiter::builder(60, secs(60)).burst(60).build();
+    /// limiter.try_acquire_many(60).unwrap();
+    ///
+    /// limiter.set_settings(RateLimiter::builder(100, secs(60)).burst(100));
+    /// assert!(limiter.try_acquire_many(40).is_ok() && limiter.try_acquire().is_err());
+    /// # }
+    /// ```
+    pub fn set_settings(&self, settings: RateLimiterBuilder) {
+        self.shared.set_rules(Arc::new(Rules::new(settings)));
+    }
+
+    /// The present settings, to change one of them for [`set_settings`](Self::set_settings).
+    pub fn settings(&self) -> RateLimiterBuilder {
+        self.shared.rules.read(|rules| rules.settings.clone())
     }
 
     /// How many callers are in the queue.
@@ -99,46 +188,14 @@ impl RateLimiter {
         self.state().0
     }
 
-    /// How long a caller who came now would wait.
+    /// How long a caller who came now would wait, for a cost of 1.
     pub fn next_wait(&self) -> Duration {
         self.state().1
     }
 
-    pub(crate) fn settings(&self) -> &RateLimiterBuilder {
-        &self.shared.settings
-    }
-
-    /// Takes a slot together with what `start` gives, or neither, if nobody is waiting.
-    #[inline]
-    pub(super) fn take_with<T>(&self, start: impl FnOnce() -> Option<T>) -> Option<T> {
-        let (slots, now) = (&self.shared.slots, self.shared.clock.read());
-        slots.is_free(now).then(start)?.filter(|_| slots.take(now).is_ok())
-    }
-
-    pub(super) fn join(&self, deadline: Option<Instant>) -> Result<Waiter, Refused> {
-        Waiter::join(&self.shared, self.shared.clock.read(), deadline)
-    }
-
     fn state(&self) -> (u32, Duration) {
-        let (slots, now) = (&self.shared.slots, self.shared.clock.read());
-        slots.with_queue(now, |queue| (saturate(queue.len()), wait(now, queue.next_slot())))
-    }
-}
-
-impl<E> Guard<E> for RateLimiter {
-    type Permit = Slot;
-    type Admit = Admit;
-
-    #[inline]
-    fn admit(&self, deadline: Option<Instant>) -> Admit {
-        Admit::new(&self.shared, deadline)
-    }
-
-    #[inline]
-    fn finish(&self, slot: Slot, outcome: Outcome<'_, E>) {
-        if let Some(started) = slot.started {
-            self.shared.record(started, outcome.end());
-        }
+        let now = self.shared.clock.read();
+        self.shared.with_queue(now, |it| (saturate(it.len()), wait(now, it.next_slot(1, now))))
     }
 }
 
@@ -146,7 +203,7 @@ impl fmt::Debug for RateLimiter {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let (waiting, next_wait) = self.state();
         f.debug_struct("RateLimiter")
-            .field("settings", self.settings())
+            .field("settings", &self.settings())
             .field("waiting", &waiting)
             .field("next_wait", &next_wait)
             .finish()

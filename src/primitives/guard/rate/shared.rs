@@ -1,116 +1,154 @@
-//! What the clones of a rate limiter share, and which waits it refuses.
+//! What the clones of a rate limiter share. It needs no lock while nobody waits and there is no log.
 
+use std::mem;
+use std::sync::Arc;
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed, Release};
+use std::task::Waker;
 use std::time::Duration;
 
 use tokio::time::Instant;
 
-use super::builder::RateLimiterBuilder;
-use super::slots::Slots;
-use super::spacing::Spacing;
-use crate::base::{Mutex, Refusal, Span, Stopwatch, lock};
-use crate::guard::durations::{Durations, End};
-use crate::guard::interface::title;
+use super::ledger::{Ledger, Receipt};
+use super::queue::Queue;
+use super::rules::Rules;
+use super::spacing::{END_OF_TIME, Spacing};
+use crate::base::{AtomicU64, Mutex, Refusal, Stopwatch, lock};
+use crate::guard::durations::End;
+use crate::guard::live::Live;
 
-/// How many callers in a row are refused one slot at once. More may be a loop that never yields.
-const REFUSED_AT_ONCE: u32 = 128;
+/// The state while the queue has the `tat`.
+const QUEUED: u64 = END_OF_TIME;
 
+/// In this order, what an admission reads lies next to the `Arc`'s count.
+#[repr(C)]
 pub(super) struct Shared {
-    pub(super) slots: Slots,
+    /// The `tat`, or `QUEUED`.
+    state: AtomicU64,
+    /// The rules' spacing. It changes only while the state is `QUEUED`.
+    interval: AtomicU64,
+    tolerance: AtomicU64,
     pub(super) clock: Stopwatch,
-    pub(super) settings: RateLimiterBuilder,
-    load: Mutex<Load>,
-    /// Made once, so that refusing is cheap just when there is most of it.
-    pub(super) no_slot: Refusal,
-    past_max_wait: Refusal,
-    past_deadline: Refusal,
-    too_little_time: Refusal,
-}
-
-struct Load {
-    /// Of the attempts that had to wait.
-    durations: Durations,
-    /// Set from a wait that did not fit its deadline until the queue is gone.
-    is_overloaded: bool,
-    /// The latest slot that came too late for a caller, and for how many it has.
-    refused: (u64, u32),
+    /// Whether a registry has been asked for it more than once.
+    pub(super) is_regular: AtomicBool,
+    born: u64,
+    pub(super) rules: Live<Rules>,
+    /// Made on first use, so that a registry's many limiters stay small.
+    queue: Mutex<Option<Box<Queue>>>,
 }
 
 impl Shared {
-    pub(super) fn new(settings: RateLimiterBuilder) -> Self {
-        let RateLimiterBuilder { calls, period, burst, max_wait, ref name } = settings;
-        let refusal = |why: &str| {
-            Refusal::new(title("rate limiter", name), format!("{why}, at {calls} in {period:?}"))
-        };
-        let (no_slot, interval) = (refusal("no slot is free"), settings.interval());
+    pub(super) fn new(rules: Arc<Rules>, clock: Stopwatch, born: u64) -> Self {
         Self {
-            slots: Slots::new(Spacing::new(Span::of(interval).nanos(), burst)),
-            clock: Stopwatch::default(),
-            load: Mutex::new(Load {
-                durations: Durations::new(interval),
-                is_overloaded: false,
-                refused: (0, 0),
-            }),
-            past_max_wait: match max_wait.filter(|wait| !wait.is_zero()) {
-                Some(wait) => refusal(&format!("no slot is free within {wait:?}")),
-                None => no_slot.clone(),
-            },
-            past_deadline: refusal("no slot is free before the deadline").because_of_deadline(),
-            too_little_time: refusal("the next slot leaves too little time before the deadline")
-                .because_of_deadline(),
-            no_slot,
-            settings,
+            state: AtomicU64::new(if rules.needs_log(false) { QUEUED } else { 0 }),
+            interval: AtomicU64::new(rules.spacing.interval),
+            tolerance: AtomicU64::new(rules.spacing.tolerance),
+            clock,
+            is_regular: AtomicBool::new(false),
+            born,
+            rules: Live::new(rules),
+            queue: Mutex::new(None),
         }
     }
 
-    pub(super) fn check_max_wait(
-        &self,
-        wait: Duration,
-        most: Option<Duration>,
-    ) -> Result<(), Refusal> {
-        if most.is_some_and(|most| wait > most) {
-            return Err(self.past_max_wait.clone().with_retry_after(wait));
+    /// What is charged for `cost`, if that can ever fit.
+    #[inline]
+    pub(super) fn charge_for(&self, cost: u32) -> Result<u32, Refusal> {
+        if cost == 1 { Ok(1) } else { self.rules.read(|rules| rules.charge_for(cost)) }
+    }
+
+    /// When the slots of a newcomer come.
+    #[inline]
+    pub(super) fn next_slot(&self, cost: u32, now: u64) -> u64 {
+        let tat = self.state.load(Acquire);
+        match self.spacing_for(tat, cost) {
+            Some(spacing) => spacing.slot(tat, 0, cost),
+            None => self.with_queue(now, |queue| queue.next_slot(cost, now)),
         }
-        Ok(())
     }
 
-    /// Refuses a wait after which the attempt could not finish.
-    pub(super) fn check_deadline(
-        &self,
-        wait: Duration,
-        deadline: Option<Instant>,
-        is_first: bool,
-    ) -> Result<(), Refusal> {
-        let Some(deadline) = deadline.filter(|_| !wait.is_zero()) else { return Ok(()) };
-        let (now, mut load) = (Instant::now(), lock(&self.load));
-        let (whole, estimate) = (deadline.duration_since(now), load.durations.estimate(now));
-        // A timer ends the wait only at a whole millisecond, and nothing starts at a deadline.
-        let left = whole.saturating_sub(Span::of(wait).in_whole_millis().duration());
-        load.is_overloaded &= !is_first;
-        let needed = if load.is_overloaded { estimate.needed(whole) } else { estimate.shortest };
-        // A call that never had that much time may be of a quicker kind, which must get to show it.
-        let is_short = left < needed && needed <= whole;
-        let refusal = if left.is_zero() {
-            &self.past_deadline
-        } else if is_short {
-            &self.too_little_time
-        } else {
-            return Ok(());
-        };
-        load.is_overloaded = true;
-        Err(refusal.clone().with_retry_after(wait))
+    /// Takes the slots of a newcomer, or else says when they come.
+    #[inline]
+    pub(super) fn take(&self, cost: u32, now: u64) -> Result<Receipt, u64> {
+        let mut tat = self.state.load(Acquire);
+        while let Some(spacing) = self.spacing_for(tat, cost) {
+            let slot = spacing.slot(tat, 0, cost);
+            if slot > now {
+                return Err(slot);
+            }
+            let paid_until = spacing.after_call(tat, now, cost);
+            match self.state.compare_exchange(tat, paid_until, AcqRel, Acquire) {
+                Ok(_) => return Ok(Receipt { at: now, paid_until, cost, has_waited: false }),
+                Err(changed) => tat = changed,
+            }
+        }
+        self.with_queue(now, |queue| queue.take(cost, now))
     }
 
-    /// Counts a caller for whom `slot` comes too late, and says whether to hold its refusal back.
-    pub(super) fn is_refused_often(&self, slot: u64) -> bool {
-        let (latest, count) = &mut lock(&self.load).refused;
-        (*latest, *count) = (slot, if *latest == slot { count.saturating_add(1) } else { 1 });
-        *count > REFUSED_AT_ONCE
+    /// `None` if it takes the lock to decide. A first cost above 1 may have to start the log.
+    #[inline]
+    fn spacing_for(&self, state: u64, cost: u32) -> Option<Spacing> {
+        let (interval, tolerance) = (self.interval.load(Relaxed), self.tolerance.load(Relaxed));
+        (state != QUEUED && (cost <= 1 || tolerance > 0)).then_some(Spacing { interval, tolerance })
+    }
+
+    pub(super) fn settle(&self, receipt: Receipt, actual: u32) {
+        let now = self.clock.read();
+        self.with_queue(now, |queue| queue.settle(receipt, actual, now));
+    }
+
+    pub(super) fn set_rules(&self, rules: Arc<Rules>) {
+        if self.rules.read(|old| old.settings == rules.settings) {
+            return;
+        }
+        let now = self.clock.read();
+        self.with_queue(now, |queue| {
+            self.interval.store(rules.spacing.interval, Relaxed);
+            self.tolerance.store(rules.spacing.tolerance, Relaxed);
+            self.rules.set(rules.clone());
+            queue.load.durations.usual_gap = rules.settings.interval();
+            queue.ledger.set_rules(rules, now);
+            queue.wake_all();
+        });
+    }
+
+    /// The `tat`: the later it is, the more of the quota is spent.
+    pub(super) fn spent_until(&self) -> u64 {
+        match self.state.load(Acquire) {
+            QUEUED => lock(&self.queue).as_ref().map_or(0, |queue| queue.ledger.tat),
+            tat => tat,
+        }
+    }
+
+    pub(super) fn record(&self, started: u64, end: End) {
+        let now = Instant::now();
+        let took = wait(started, self.clock.reading_at(now));
+        if let Some(queue) = &mut *lock(&self.queue) {
+            queue.load.durations.record(took, end, now);
+        }
+    }
+
+    #[inline(never)]
+    pub(super) fn with_queue<T>(&self, now: u64, action: impl FnOnce(&mut Queue) -> T) -> T {
+        let mut locked = lock(&self.queue);
+        let queue = locked.get_or_insert_with(|| self.new_queue());
+        // Only the holder of the lock ends that state.
+        if self.state.load(Relaxed) != QUEUED {
+            queue.resume(self.state.swap(QUEUED, AcqRel));
+        }
+        let result = action(queue);
+        if let Some(tat) = queue.idle_tat(now) {
+            self.state.store(tat, Release);
+        }
+        let (to_wake, _to_drop) = (mem::take(&mut queue.to_wake), queue.to_drop.take());
+        drop(locked);
+        to_wake.into_iter().for_each(Waker::wake);
+        result
     }
 
     #[cold]
-    pub(super) fn record(&self, started: Instant, end: End) {
-        let now = Instant::now();
-        lock(&self.load).durations.record(now.duration_since(started), end, now);
+    fn new_queue(&self) -> Box<Queue> {
+        Box::new(Queue::new(Ledger::new(self.rules.get(), self.born)))
     }
 }
 

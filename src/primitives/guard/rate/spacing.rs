@@ -1,7 +1,7 @@
 //! The arithmetic of the generic cell rate algorithm (GCRA). Times are nanoseconds.
 //!
 //! Its whole state is one time, the theoretical arrival time or `tat`: when the next call would
-//! start if there were no burst.
+//! start if there were no burst. A call takes one slot for each unit of its cost.
 
 use crate::base::Span;
 
@@ -9,13 +9,13 @@ use crate::base::Span;
 pub(super) const END_OF_TIME: u64 = 1 << 63;
 
 /// How far timers and a busy runtime can usually put a queue behind its slots.
-const SLACK: u64 = 25 * Span::TIMER_TICK.nanos();
+pub(super) const SLACK: u64 = 25 * Span::TIMER_TICK.nanos();
 
 #[derive(Clone, Copy)]
 pub(super) struct Spacing {
     pub(super) interval: u64,
     /// How far ahead of the even spacing a burst may run.
-    tolerance: u64,
+    pub(super) tolerance: u64,
 }
 
 impl Spacing {
@@ -25,16 +25,23 @@ impl Spacing {
         Self { interval, tolerance: interval * u64::from(burst - 1) }
     }
 
-    /// When the caller who has `ahead` others before it may start.
     #[inline]
-    pub(super) fn slot(self, tat: u64, ahead: u64) -> u64 {
-        tat.saturating_add(self.interval.saturating_mul(ahead)).saturating_sub(self.tolerance)
+    pub(super) fn time_for(self, slots: u64) -> u64 {
+        self.interval.saturating_mul(slots)
+    }
+
+    /// When a call may start, if the costs `ahead` of it go first. One that costs more than the
+    /// burst starts when the whole burst is there, and those behind it wait for the rest.
+    #[inline]
+    pub(super) fn slot(self, tat: u64, ahead: u64, cost: u32) -> u64 {
+        let lead = self.tolerance.saturating_sub(self.time_for(cost.saturating_sub(1).into()));
+        tat.saturating_add(self.time_for(ahead)).saturating_sub(lead)
     }
 
     /// The `tat` after a call that counts as starting at `time`.
     #[inline]
-    pub(super) fn after_call(self, tat: u64, time: u64) -> u64 {
-        tat.max(time).saturating_add(self.interval).min(END_OF_TIME - 1)
+    pub(super) fn after_call(self, tat: u64, time: u64, cost: u32) -> u64 {
+        later(tat.max(time), self.time_for(cost.into()))
     }
 
     /// When a call from a queue counts as starting.
@@ -48,4 +55,10 @@ impl Spacing {
             now - SLACK.saturating_sub(self.interval)
         }
     }
+}
+
+/// A sum that can be a `tat`.
+#[inline]
+pub(super) fn later(time: u64, by: u64) -> u64 {
+    time.saturating_add(by).min(END_OF_TIME - 1)
 }

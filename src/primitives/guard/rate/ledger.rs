@@ -1,0 +1,186 @@
+//! What a rate limiter has spent, and so when a cost fits. Times are nanoseconds on its clock.
+
+use std::sync::Arc;
+
+use super::log::Log;
+use super::rules::Rules;
+use super::spacing::{Spacing, later};
+use crate::base::Span;
+
+pub(super) struct Ledger {
+    rules: Arc<Rules>,
+    /// Counts every slot that has been taken.
+    pub(super) tat: u64,
+    /// Leaves out the slots whose callers have put off their starts. It is never above `tat`.
+    pub(super) started_tat: u64,
+    paused_until: u64,
+    /// `None` where the spacing alone keeps to the settings.
+    log: Option<Log>,
+    /// Whether any cost has been above 1.
+    has_costs: bool,
+    /// Nothing was spent before this.
+    born: u64,
+    /// When the queue formed or last moved. Waits of over a period are counted from here, and not
+    /// from the present, so that a waiter that is not polled holds nobody up for ever.
+    pub(super) moved_at: u64,
+}
+
+/// What was charged for one attempt.
+#[derive(Clone, Copy, Debug, Default)]
+pub(super) struct Receipt {
+    pub(super) at: u64,
+    /// The `tat` after it. From then on, time has given its slots back.
+    pub(super) paid_until: u64,
+    pub(super) cost: u32,
+    pub(super) has_waited: bool,
+}
+
+impl Ledger {
+    pub(super) fn new(rules: Arc<Rules>, born: u64) -> Self {
+        Self {
+            log: rules.needs_log(false).then(|| rules.new_log()),
+            rules,
+            tat: 0,
+            started_tat: 0,
+            paused_until: 0,
+            has_costs: false,
+            born,
+            moved_at: 0,
+        }
+    }
+
+    pub(super) fn rules(&self) -> &Arc<Rules> {
+        &self.rules
+    }
+
+    pub(super) fn spacing(&self) -> Spacing {
+        self.rules.spacing
+    }
+
+    pub(super) fn has_log(&self) -> bool {
+        self.log.is_some()
+    }
+
+    /// Call this before a cost is asked about or spent.
+    pub(super) fn expect(&mut self, cost: u32, now: u64) {
+        if cost > 1 && !self.has_costs {
+            self.has_costs = true;
+            self.adapt_log(self.spacing(), now);
+        }
+    }
+
+    /// When `cost` fits by `tat`, if the costs `ahead` of it go first.
+    pub(super) fn slot(&self, tat: u64, ahead: u64, cost: u32) -> u64 {
+        let spaced = self.spacing().slot(tat, ahead, cost);
+        let Some(log) = &self.log else { return spaced };
+        let before_last = ahead + u64::from(cost.saturating_sub(1));
+        let room = log.room_at(before_last % log.quota + 1);
+        spaced.max(match before_last / log.quota {
+            0 => room,
+            periods => room.max(self.moved_at).saturating_add(log.period.saturating_mul(periods)),
+        })
+    }
+
+    /// Notes an attempt that starts now, and whose slots end at `paid_until`.
+    pub(super) fn start(&mut self, cost: u32, paid_until: u64, now: u64) -> Receipt {
+        (self.tat, self.started_tat) = (self.tat.max(paid_until), paid_until);
+        Receipt { at: self.log(cost, now), paid_until, cost, has_waited: false }
+    }
+
+    /// Takes `cost`, whether it fits or not.
+    pub(super) fn overdraw(&mut self, cost: u32, now: u64) {
+        self.tat = self.spacing().after_call(self.tat, now, cost);
+        self.started_tat = self.spacing().after_call(self.started_tat, now, cost);
+        self.log(cost, now);
+    }
+
+    pub(super) fn refund(&mut self, receipt: Receipt, amount: u32, now: u64) {
+        let unpaid = receipt.paid_until.saturating_sub(now);
+        let (time, floor) = (self.spacing().time_for(amount.into()).min(unpaid), self.floor());
+        for tat in [&mut self.tat, &mut self.started_tat] {
+            *tat = tat.saturating_sub(time).max(floor.min(*tat));
+        }
+        if let Some(log) = &mut self.log {
+            log.take_back(receipt.at, amount.into(), now);
+        }
+    }
+
+    /// Says whether that makes the pause longer.
+    pub(super) fn pause(&mut self, wait: Span, now: u64) -> bool {
+        let wait = wait.min(self.rules.max_pause);
+        let until = later(now, wait.nanos());
+        let is_longer = wait != Span::ZERO && until > self.paused_until;
+        if is_longer {
+            self.paused_until = until;
+            self.tat = self.tat.max(self.floor());
+            self.started_tat = self.started_tat.max(self.floor());
+        }
+        is_longer
+    }
+
+    /// As many slots as were owed at the old rate are owed at the new one, and a pause goes on.
+    pub(super) fn set_rules(&mut self, rules: Arc<Rules>, now: u64) {
+        let (old, old_floor) = (self.spacing(), self.floor());
+        self.rules = rules;
+        self.adapt_log(old, now);
+        if self.paused_until <= now {
+            self.paused_until = 0;
+        }
+        let (from, to) = if self.paused_until > 0 { (old_floor, self.floor()) } else { (now, now) };
+        let interval = u128::from(self.spacing().interval);
+        let convert = |tat: u64| {
+            let owed = u128::from(tat.saturating_sub(from)) * interval / u128::from(old.interval);
+            later(to, owed.try_into().unwrap_or(u64::MAX))
+        };
+        (self.tat, self.started_tat) = (convert(self.tat), convert(self.started_tat));
+    }
+
+    /// Whether a new ledger would admit the same.
+    pub(super) fn is_as_new(&self, now: u64) -> bool {
+        self.tat <= now && self.log.as_ref().is_none_or(|log| log.is_empty(now))
+    }
+
+    /// Makes this admit nothing that `other` would not. They have the same rules and the same clock.
+    pub(super) fn cover(&mut self, other: &Self, now: u64) {
+        self.tat = self.tat.max(other.tat);
+        self.started_tat = self.tat;
+        self.paused_until = self.paused_until.max(other.paused_until);
+        if let Some(theirs) = other.log.as_ref().filter(|log| !log.is_empty(now)) {
+            self.has_costs |= other.has_costs;
+            self.log.get_or_insert_with(|| self.rules.new_log()).cover(theirs, now);
+        }
+    }
+
+    /// The `tat` at which one slot comes as the pause ends, and no burst.
+    fn floor(&self) -> u64 {
+        if self.paused_until == 0 { 0 } else { later(self.paused_until, self.spacing().tolerance) }
+    }
+
+    fn log(&mut self, cost: u32, now: u64) -> u64 {
+        self.moved_at = self.log.as_mut().map_or(now, |log| log.add(now, cost.into()));
+        self.moved_at
+    }
+
+    /// Starts, changes or ends the log. The `tat` is still one of the `old` spacing.
+    fn adapt_log(&mut self, old: Spacing, now: u64) {
+        let mut new = self.rules.new_log();
+        match &mut self.log {
+            _ if !self.rules.needs_log(self.has_costs) => self.log = None,
+            Some(log) => (log.quota, log.period) = (new.quota, new.period),
+            None => {
+                // Of the calls so far only the `tat` is known, so they count as having used every slot.
+                let is_of_pause =
+                    self.paused_until > 0 && self.tat <= later(self.paused_until, old.tolerance);
+                let end = if is_of_pause { self.tat.min(now + old.interval) } else { self.tat };
+                let since = self.born.max(now.saturating_sub(new.period));
+                let mut left = (end.saturating_sub(since) / old.interval).min(new.quota);
+                while left > 0 {
+                    let amount = left.min(new.grain());
+                    left -= amount;
+                    new.add(end.saturating_sub(old.time_for(left + 1)).min(now), amount);
+                }
+                (self.log, self.moved_at) = (Some(new), now);
+            }
+        }
+    }
+}
