@@ -2,6 +2,7 @@ use std::{
     cell::{Cell, RefCell},
     collections::BTreeSet,
     future::pending,
+    hash::{BuildHasher, RandomState},
     thread,
     time::Duration,
 };
@@ -9,7 +10,7 @@ use std::{
 use persevere::{
     ErrorKind,
     prelude::*,
-    schedule::{Backoff, fixed},
+    schedule::{Backoff, fixed, from_fn},
     testing::{Counterexample, ExploreError, Explorer, Report, Timeline, Verifier, around},
 };
 use tokio::time::sleep;
@@ -46,7 +47,7 @@ fn is_sample(report: &Report) -> bool {
 }
 
 #[track_caller]
-fn counterexample(result: Result<Report, ExploreError>) -> Counterexample {
+pub fn counterexample(result: Result<Report, ExploreError>) -> Counterexample {
     match result {
         Err(ExploreError::Violated(counterexample)) => counterexample,
         other => panic!("no violation: {other:?}"),
@@ -156,20 +157,20 @@ async fn a_depth_that_cuts_the_search_is_reported() {
 }
 
 #[tokio::test(start_paused = true)]
-async fn unseeded_jitter_makes_a_sample_and_seeded_jitter_does_not() {
+async fn randomness_of_the_codes_own_makes_a_sample() {
     // Only 49 ms or 50 ms, and once.
-    let narrow = || fixed(ms(50)).jitter(0.02).retries(1);
+    let narrow = || from_fn(|_| Some(ms(49 + RandomState::new().hash_one(()) % 2))).retries(1);
     for _ in 0..20 {
         let report = explorer(narrow()).explore().await.unwrap();
         assert!(is_sample(&report) && !report.is_exhaustive());
-        assert!(explorer(narrow().seed(1)).explore().await.unwrap().is_exhaustive());
     }
 }
 
 #[tokio::test(start_paused = true)]
-async fn jitter_is_seen_in_an_observed_wait_that_the_total_always_cuts() {
+async fn such_randomness_is_seen_in_an_observed_wait_that_the_total_always_cuts() {
     let explorer = Explorer::new(|script: Script, timeline| {
-        let chain = defer(move || script.call()).retry_when(|_| true, fixed(secs(9)).jitter(0.5));
+        let schedule = from_fn(|_| Some(ms(5000 + RandomState::new().hash_one(()) % 4000)));
+        let chain = defer(move || script.call()).retry_when(|_| true, schedule);
         chain.timeout_total(secs(1)).observe("call", timeline)
     });
     assert!(is_sample(&explorer.fail_after([ms(0)], 503).explore().await.unwrap()));

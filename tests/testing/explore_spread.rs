@@ -5,7 +5,7 @@ use std::time::Duration;
 use persevere::{
     Verdict,
     prelude::*,
-    schedule::{Backoff, immediate},
+    schedule::{Backoff, fixed, immediate},
     testing::{ExploreError, Explorer, Report},
 };
 
@@ -31,24 +31,19 @@ async fn explore(schedule: Backoff, longest: Duration) -> Result<Report, Explore
 }
 
 #[tokio::test(start_paused = true)]
-async fn a_search_in_which_only_the_addition_is_random_is_a_sample() {
-    assert!(!explore(immediate().full_jitter(), secs(300)).await.unwrap().is_exhaustive());
-}
-
-#[tokio::test(start_paused = true)]
 async fn a_search_without_jitter_is_exhaustive_and_exact() {
     let report = explore(immediate(), secs(200)).await.unwrap();
     assert_eq!((report.is_exhaustive(), report.worst_case()), (true, secs(200)));
 }
 
 #[tokio::test(start_paused = true)]
-async fn a_seeded_search_is_exhaustive_and_its_worst_case_has_the_addition() {
-    let seeded = immediate().full_jitter().seed(7);
-    let report = explore(seeded, secs(300)).await.unwrap();
-    assert!(report.is_exhaustive());
-    assert!(report.worst_case() > secs(200));
+async fn the_worst_case_has_the_whole_addition_with_or_without_a_seed() {
+    let jittered = [immediate().full_jitter(), fixed(secs(1)).full_jitter()];
+    for schedule in jittered.into_iter().chain(jittered.map(|it| it.seed(7))) {
+        let report = explore(schedule, secs(300)).await.unwrap();
+        assert_eq!((report.is_exhaustive(), report.worst_case()), (true, secs(300)));
 
-    assert!(explore(seeded, report.worst_case()).await.is_ok());
-    let broken = explore(seeded, report.worst_case() - ms(1)).await;
-    assert!(matches!(broken, Err(ExploreError::Violated(_))));
+        let broken = explore(schedule, secs(300) - ms(1)).await;
+        assert!(matches!(broken, Err(ExploreError::Violated(_))));
+    }
 }

@@ -7,7 +7,7 @@ use persevere::{
     breaker::{CircuitBreaker, Trip},
     prelude::*,
     schedule::{decorrelated, fixed, from_fn},
-    testing::seed,
+    testing::{replay, seed},
 };
 use tokio::{runtime::Builder, time::sleep};
 
@@ -116,4 +116,21 @@ fn a_schedule_with_its_own_seed_keeps_its_waits() {
         Vec::from_iter(fixed(secs(100)).full_jitter().retries(5).seed(7).preview())
     };
     assert_eq!(waits(1), waits(2));
+}
+
+#[test]
+fn a_replay_overrides_seeds_until_it_is_dropped_or_used_up() {
+    let schedule = fixed(secs(100)).full_jitter().retries(3);
+    let seeded = Vec::from_iter(schedule.seed(7).preview());
+    let jitter = replay([1.0, 0.0, 0.25, 1.0]);
+    assert!(schedule.seed(7).preview().eq([100, 0, 25].map(secs)));
+    assert!(schedule.preview().ne(schedule.preview()));
+    drop((jitter, replay([1.0])));
+    assert!(schedule.seed(7).preview().eq(seeded));
+}
+
+#[test]
+#[should_panic = "`replay` takes numbers from 0 to 1, not NaN"]
+fn a_replay_refuses_what_is_no_share() {
+    let _jitter = replay([0.5, f64::NAN]);
 }

@@ -91,3 +91,14 @@ async fn real_time_has_the_same_steps() {
     let verifier = verifier.expect_silence(ms(5)).advance(ms(1)).stall(ms(1));
     verifier.then(|| send.send(7).unwrap()).expect_ok(7).expect_elapsed(ms(7)).verify().await;
 }
+
+#[tokio::test(start_paused = true)]
+async fn a_stream_of_plain_values_is_verified_like_one_of_results() {
+    use futures::StreamExt;
+    let script = Script::new().item_after(ms(10), 1).item_after(ms(20), 2).end_after(ms(5));
+    let values = || Verifier::values(script.stream().map(Result::unwrap));
+
+    let steps = values().expect_ok(1).expect_silence(ms(20)).expect_ok_with(|&it| it == 2);
+    steps.expect_end().expect_elapsed(ms(35)).verify().await;
+    assert_says(&panic_of(values().expect_ok(2).verify()).await, &["expect_ok(2)", "Ok(1)"]);
+}

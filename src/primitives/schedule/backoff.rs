@@ -196,7 +196,11 @@ impl<S> Backoff<S> {
     fn modify(&self, step: &Step) -> (Step, Duration) {
         let cap = step.cap.min(self.max_delay.get());
         let floor = self.min_delay.get().min(cap);
-        let seed = self.seed.map_or(step.seed, |seed| seed.get().into());
+        let own_seed = self.seed;
+        // A seed would tie the draws of different calls together, and hide the rest from a proof.
+        #[cfg(feature = "test-util")]
+        let own_seed = own_seed.filter(|_| !super::steering::is_on());
+        let seed = own_seed.map_or(step.seed, |seed| seed.get().into());
         (Step { cap, at_least: step.at_least.max(floor), seed, ..*step }, floor)
     }
 }
@@ -245,7 +249,7 @@ impl<S: Schedule> Schedule for Backoff<S> {
     fn spread_of_demand(&self, demand: Duration, step: &Step, internal: Internal) -> Spread {
         let (step, _) = self.modify(step);
         // A draw of its own: the one that shortens the wait was low, or the demand would not bind.
-        let own = Spread::up_to(self.jitter.most_added_to(demand), step.for_part(2).random());
+        let own = Spread::up_to(self.jitter.most_added_to(demand), step.for_part(2).draw());
         let of_shape = self.shape.spread_of_demand(demand, &step.for_part(1), internal);
         of_shape.and(own).narrowed(demand, self.within.get().saturating_sub(step.elapsed))
     }

@@ -2,7 +2,7 @@
 
 use std::{fmt, time::Duration};
 
-use super::{Backoff, Internal, Schedule, Spread, Step, random};
+use super::{Backoff, Internal, Schedule, Spread, Step, draw::Draw};
 use crate::base::{PackedDuration, saturating_from_millis, saturating_scale};
 
 /// The shape inside the [`Backoff`] that [`fixed`], [`exponential`] and their like return. They all
@@ -168,9 +168,7 @@ impl Schedule for Curve {
                 saturating_scale(first, self.factor.0.powf((step.retry - 1).into()))
             }
             Growth::Fibonacci => nth_fibonacci(first, step.retry),
-            Growth::Decorrelated => {
-                draw_decorrelated(first, step.previous, step.cap, step.random())
-            }
+            Growth::Decorrelated => draw_decorrelated(first, step.previous, step.cap, step.draw()),
         })
     }
 
@@ -190,7 +188,7 @@ impl Schedule for Curve {
 
     fn spread_of_demand(&self, demand: Duration, step: &Step, _: Internal) -> Spread {
         match self.growth {
-            Growth::Decorrelated => Spread::up_to(demand / 2, step.for_part(2).random()),
+            Growth::Decorrelated => Spread::up_to(demand / 2, step.for_part(2).draw()),
             _ => Spread::NONE,
         }
     }
@@ -203,8 +201,8 @@ fn nth_fibonacci(first: Duration, retry: u32) -> Duration {
     (1..retry.min(SATURATED)).fold((Duration::ZERO, first), grow).1
 }
 
-fn draw_decorrelated(base: Duration, previous: Duration, cap: Duration, random: f64) -> Duration {
+fn draw_decorrelated(base: Duration, previous: Duration, cap: Duration, draw: Draw) -> Duration {
     let longest = previous.max(base).saturating_mul(3).min(cap);
-    let millis = random::between(0, longest.saturating_sub(base).as_millis(), random);
+    let millis = draw.millis_between(0, longest.saturating_sub(base).as_millis());
     base.saturating_add(saturating_from_millis(millis))
 }

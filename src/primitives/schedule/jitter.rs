@@ -1,6 +1,6 @@
 use std::{fmt, time::Duration};
 
-use super::{Step, random};
+use super::{Step, draw::Draw};
 use crate::base::{NANOS_PER_MILLI, saturating_from_millis};
 
 const BILLION: u32 = 1_000_000_000;
@@ -42,11 +42,11 @@ impl Jitter {
         if self == Self::NONE || wait == Duration::MAX {
             wait
         } else {
-            self.draw(wait, step.cap, step.random())
+            self.draw(wait, step.cap, step.draw())
         }
     }
 
-    fn draw(self, wait: Duration, cap: Duration, random: f64) -> Duration {
+    fn draw(self, wait: Duration, cap: Duration, draw: Draw) -> Duration {
         let (nanos, milli) = (wait.as_nanos(), u128::from(NANOS_PER_MILLI));
         let reach = nanos * u128::from(self.share()) / u128::from(BILLION);
         let longest = if self.is_around() { cap.as_nanos().min(nanos + reach) } else { nanos };
@@ -54,7 +54,7 @@ impl Jitter {
         if low > high {
             return wait;
         }
-        saturating_from_millis(random::between(low, high, random))
+        saturating_from_millis(draw.millis_between(low, high))
     }
 
     /// The most that is added to a demanded wait: this share of it, but no more than half.

@@ -31,11 +31,14 @@ mod combine;
 pub(crate) mod configured;
 mod curve;
 mod custom;
+mod draw;
 mod jitter;
 #[cfg(feature = "serde")]
 pub(crate) mod parts;
 mod random;
 mod spread;
+#[cfg(feature = "test-util")]
+mod steering;
 mod step;
 
 use std::{sync::Arc, time::Duration};
@@ -52,6 +55,11 @@ pub(crate) use random::{nth, seed_thread};
 pub(crate) use spread::Spread;
 pub use step::Step;
 pub(crate) use step::{Internal, JitterBound};
+#[cfg(feature = "test-util")]
+pub(crate) use {
+    random::{nth as nth_random, seed_thread},
+    steering::{Options, Steering},
+};
 
 /// Decides the wait before a retry, or that there is none.
 ///

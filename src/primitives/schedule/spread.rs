@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use super::random;
+use super::draw::Draw;
 use crate::base::saturating_from_millis;
 
 /// What a schedule, or a part of one, adds to a demanded wait.
@@ -13,14 +13,15 @@ pub struct Spread {
     /// The most that the time limits allow, which also binds the jitter of an enclosing schedule.
     limit: Duration,
     /// The draw of the part that set `most`, so that the seed of that part holds.
-    random: f64,
+    draw: Draw,
 }
 
 impl Spread {
-    pub(crate) const NONE: Self = Self { most: Duration::ZERO, limit: Duration::MAX, random: 0.0 };
+    pub(crate) const NONE: Self =
+        Self { most: Duration::ZERO, limit: Duration::MAX, draw: Draw::Pinned(0) };
 
-    pub(super) fn up_to(most: Duration, random: f64) -> Self {
-        Self { most, random, ..Self::NONE }
+    pub(super) fn up_to(most: Duration, draw: Draw) -> Self {
+        Self { most, draw, ..Self::NONE }
     }
 
     /// Takes at most half of what `time_left` leaves after `demand`, so the attempt keeps the rest.
@@ -42,7 +43,7 @@ impl Spread {
 
     /// The addition, in whole milliseconds.
     pub(super) fn draw(self) -> Duration {
-        saturating_from_millis(random::between(0, self.most.as_millis(), self.random))
+        saturating_from_millis(self.draw.millis_between(0, self.most.as_millis()))
     }
 
     fn wider(self, other: Self) -> Self {

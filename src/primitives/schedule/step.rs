@@ -1,6 +1,6 @@
 use std::time::Duration;
 
-use super::{Schedule, random};
+use super::{Schedule, draw::Draw, random};
 
 /// What a [`Schedule`] knows about the retry it is asked about.
 #[doc(alias = "RetrySignal")]
@@ -75,14 +75,17 @@ impl Step {
     /// assert!(schedule.preview().take(100).all(|wait| (secs(1)..=secs(2)).contains(&wait)));
     /// ```
     #[inline]
-    pub const fn random(&self) -> f64 {
-        const BITS: u32 = f64::MANTISSA_DIGITS;
-        let bits = match self.bound {
-            JitterBound::None => random::nth(self.seed, self.retry as u64),
-            JitterBound::Lowest => u64::MIN,
-            JitterBound::Highest => u64::MAX,
-        };
-        (bits >> (u64::BITS - BITS)) as f64 / (1u64 << BITS) as f64
+    pub fn random(&self) -> f64 {
+        self.draw().fraction()
+    }
+
+    #[inline]
+    pub(super) const fn draw(&self) -> Draw {
+        match self.bound {
+            JitterBound::None => Draw::Random(random::nth(self.seed, self.retry as u64)),
+            JitterBound::Lowest => Draw::Pinned(u64::MIN),
+            JitterBound::Highest => Draw::Pinned(u64::MAX),
+        }
     }
 
     pub(crate) const fn with_bound(self, bound: JitterBound) -> Self {

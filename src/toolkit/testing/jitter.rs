@@ -1,6 +1,8 @@
 //! A test's control over jitter.
 
-use crate::schedule::seed_thread;
+use std::marker::PhantomData;
+
+use crate::schedule::{Steering, seed_thread};
 
 /// Makes all jitter on this thread repeat from here on, while each call still draws its own waits.
 ///
@@ -35,4 +37,41 @@ use crate::schedule::seed_thread;
 /// - A schedule with a [`seed`](crate::schedule::Backoff::seed) of its own keeps its own waits.
 pub fn seed(seed: u64) {
     seed_thread(seed);
+}
+
+/// Decides the next random draws on this thread, as a [`Counterexample`](super::Counterexample)
+/// does to repeat its run.
+///
+/// Each number places one draw in its range, from 0 for the shortest wait to 1 for the longest. It
+/// overrides any seed. Draws are random again when the numbers run out or the result is dropped.
+///
+/// ```
+/// use persevere::{schedule::fixed, testing::replay};
+/// # fn ms(n: u64) -> std::time::Duration { std::time::Duration::from_millis(n) }
+///
+/// let _jitter = replay([1.0, 0.0, 0.5]);
+/// let waits = fixed(ms(100)).jitter(0.2).retries(3).preview();
+/// assert!(waits.eq([ms(100), ms(80), ms(90)]));
+/// ```
+///
+/// # Panics
+///
+/// If a number is not from 0 to 1.
+#[track_caller]
+pub fn replay(draws: impl IntoIterator<Item = f64>) -> Replay {
+    let draws = Vec::from_iter(draws);
+    if let Some(draw) = draws.iter().find(|draw| !(0.0..=1.0).contains(*draw)) {
+        panic!("`replay` takes numbers from 0 to 1, not {draw}");
+    }
+    let mut draws = draws.into_iter();
+    let steering = Steering::new(move |options| Some(options.at(draws.next()?)));
+    Replay { _steering: steering, _on_its_thread: PhantomData }
+}
+
+/// Keeps a [`replay`] in force.
+#[derive(Debug)]
+#[must_use = "the replay ends when this is dropped: write `let _jitter = replay(..)`"]
+pub struct Replay {
+    _steering: Steering,
+    _on_its_thread: PhantomData<*const ()>,
 }

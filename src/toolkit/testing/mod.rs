@@ -2,11 +2,11 @@
 //!
 //! | To | Use |
 //! |---|---|
-//! | Stand in for the operation, and see when it was started and dropped | [`Script`] |
+//! | Stand in for the operation or add faults to it, and see when it was started and dropped | [`Script`] |
 //! | Check the results and times of one run | [`Verifier`] |
-//! | Check a bound against every order of answers | [`Explorer`] |
+//! | Check a bound against every order of answers and all jitter | [`Explorer`] |
 //! | See whether a service recovers under a crowd of calls | [`simulation`] |
-//! | Make jitter repeat | [`seed`] |
+//! | Make jitter repeat | [`seed`], [`replay`] |
 //! | Test a filter without a chain | [`ErrorBuilder`] |
 //! | Draw a run | [`Timeline`] |
 //! | Use real sockets on the paused clock | [`hold_clock`] |
@@ -23,12 +23,13 @@ mod script;
 pub mod simulation;
 mod timeline;
 mod verifier;
+mod wake_flag;
 mod watchdog;
 
 pub use error::ErrorBuilder;
 pub use explore::{Counterexample, ExploreError, Explorer, Report, Run, around};
 pub use hold::{HoldClock, hold_clock};
-pub use jitter::seed;
+pub use jitter::{Replay, replay, seed};
 pub use script::{AttemptRecord, Fate, Script, ScriptCall, ScriptConnect, ScriptStream};
 pub use timeline::Timeline;
 pub use verifier::Verifier;

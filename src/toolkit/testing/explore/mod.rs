@@ -1,10 +1,17 @@
 //! Runs a chain against every order of answers.
 
+mod counterexample;
 mod drain;
+mod draws;
+mod path;
+mod plan;
+mod proof;
 mod property;
 mod report;
 mod run;
 mod search;
+mod trace;
+mod zone;
 
 use std::{
     fmt::{self, Debug},
@@ -12,16 +19,18 @@ use std::{
     time::Duration,
 };
 
+pub use counterexample::Counterexample;
 use drain::Drain;
 use futures_core::Stream;
+use plan::Plan;
 use property::Property;
-pub use report::{Counterexample, ExploreError, Report};
+pub use report::{ExploreError, Report};
 pub use run::Run;
 
 use super::{
     Script, Timeline,
     clock::{DEFAULT_REAL_LIMIT, TICK},
-    script::{Action, Step},
+    script::{Action, Role, Step},
 };
 
 const MAX_DEPTH: u32 = 1000;
@@ -71,21 +80,31 @@ pub fn around(limit: Duration) -> [Duration; 3] {
 /// assert_eq!((report.runs(), report.worst_case()), (50, ms(1500)));
 /// # }
 /// ```
+///
+/// # Jitter
+///
+/// Each sequence is run with the shortest and the longest value of every random wait on the thread,
+/// in every combination and whatever the seed. That alone is no proof, because a wait in between
+/// can do worse, such as one that only just fits a [`within`](crate::schedule::Backoff::within).
+/// So where the order of events differs between the extremes, the explorer finds the waits at which
+/// it changes, and runs both sides of them too. Last it makes some runs with random waits.
+///
+/// It claims no proof, and [`Report::is_exhaustive`] is false, in these cases:
+///
+/// - There is an [`always`](Self::always), which may test any time, and the waits have too many
+///   values to run them all.
+/// - A schedule of yours calls [`Step::random`](crate::schedule::Step::random), and may do anything
+///   with it.
+/// - A run draws more than 8 times, or its order changes in more ways than about 4,000 runs cover.
+///
+/// The proof assumes that the code tells times apart by timers and limits. A rule that leaves no
+/// trace at the extremes, such as "wait longer if it is now between 400 and 401 ms", is found only
+/// by the random runs.
 #[doc(alias = "model checker")]
 #[must_use = "an explorer checks nothing until `.explore().await`"]
 pub struct Explorer<'a, B, T, E, R> {
     build: B,
     plan: Plan<'a, T, E, R>,
-}
-
-struct Plan<'a, T, E, R> {
-    /// Each is the steps of one attempt.
-    behaviours: Vec<Vec<Step<T, E>>>,
-    properties: Vec<Property<'a, T, E, R>>,
-    depth: u32,
-    max_runs: u32,
-    virtual_limit: Option<Duration>,
-    real_limit: Duration,
 }
 
 impl<'a, T: Clone + Debug, E: Clone + Debug, I> Explorer<'a, (), T, E, Vec<I>> {
@@ -138,12 +157,13 @@ where
 {
     /// Explores the future that `build` makes, which may be a chain or any code around one.
     ///
-    /// `build` is called for each run, and must start afresh: make breakers and budgets inside it.
-    /// If it gives the timeline to [`observe`](crate::Chain::observe), a counterexample shows waits
-    /// and deadlines as well as attempts.
+    /// `build` is called for each run, and must start afresh: make breakers and budgets inside it,
+    /// and leave no task running. If it gives the timeline to [`observe`](crate::Chain::observe), a
+    /// counterexample shows waits and deadlines as well as attempts.
     pub fn new(build: B) -> Self {
         let plan = Plan {
             behaviours: Vec::new(),
+            others: Vec::new(),
             properties: Vec::new(),
             depth: 4,
             max_runs: 10_000_000,
@@ -175,6 +195,44 @@ where
         self
     }
 
+    /// Explores another dependency too: each call of `script` may do what any one of its attempts
+    /// does. Its types are its own, and a counterexample calls it `name`.
+    ///
+    /// The explorer starts `script` afresh for each run, so an [`always`](Self::always) can read
+    /// its [`attempts`](Script::attempts).
+    ///
+    /// ```
+    /// use persevere::{prelude::*, testing::{Explorer, Script}};
+    /// # fn ms(n: u64) -> std::time::Duration { std::time::Duration::from_millis(n) }
+    /// # #[tokio::main(flavor = "current_thread", start_paused = true)] async fn main() {
+    ///
+    /// let cache = &Script::new().succeed_after(ms(1), 7).fail_after(ms(1), "miss").hang();
+    ///
+    /// let report = Explorer::new(|database: Script<u8, u16>, _| async move {
+    ///     match cache.call().timeout_total(ms(20)).await {
+    ///         Ok(price) => Ok(price),
+    ///         Err(_) => database.call().timeout_total(ms(500)).await,
+    ///     }
+    /// })
+    /// .succeed_after([ms(100)], 7)
+    /// .hang()
+    /// .also("cache", cache)
+    /// .explore()
+    /// .await
+    /// .unwrap();
+    ///
+    /// assert_eq!((report.runs(), report.worst_case()), (5, ms(520)));
+    /// # }
+    /// ```
+    pub fn also(
+        mut self,
+        name: impl Into<String>,
+        script: &Script<impl Debug, impl Debug>,
+    ) -> Self {
+        self.plan.others.push(Role::new(name.into(), script));
+        self
+    }
+
     /// The consumer of a [`stream`](Self::stream) never waits longer than `limit` for the next
     /// thing that it yields, or for its end.
     pub fn never_silent_longer_than(self, limit: Duration) -> Self {
@@ -186,12 +244,13 @@ where
         self.require(Property::NeverLongerThan(limit))
     }
 
-    /// No run starts more than `attempts` attempts.
+    /// No run starts more than `attempts` attempts of any one script.
     pub fn at_most_attempts(self, attempts: u32) -> Self {
         self.require(Property::AtMostAttempts(attempts))
     }
 
-    /// No attempt starts once one has given `error`, not even a hedge.
+    /// No attempt of the first script starts once one has given `error` as its behaviour, not even
+    /// a hedge.
     pub fn never_retries(self, error: E) -> Self
     where
         E: PartialEq,
@@ -208,7 +267,7 @@ where
         self.require(Property::Always(name.into(), Box::new(test)))
     }
 
-    /// How many attempts to choose behaviours for. The default is 4.
+    /// How many attempts of each script to choose behaviours for. The default is 4.
     ///
     /// A run is cut short when it starts one more, and the [`Report`] says so.
     ///
@@ -241,9 +300,11 @@ where
         self
     }
 
-    /// Refuses a search if behaviours to the power of depth is more than `runs`.
+    /// Refuses a search if behaviours to the power of depth is more than `runs`. The behaviours of
+    /// several scripts multiply. The default is 10,000,000.
     ///
-    /// The default is 10,000,000.
+    /// Jitter adds runs. Once the search has made that many, it tries little more of the jitter, and
+    /// proves nothing.
     pub fn max_runs(mut self, runs: u32) -> Self {
         self.plan.max_runs = runs;
         self
@@ -273,8 +334,8 @@ where
     ///
     /// # Panics
     ///
-    /// If the clock is not paused, if there is no behaviour, or if no behaviour has the error of a
-    /// [`never_retries`](Self::never_retries), which then could not fail.
+    /// If the clock is not paused, if there is no behaviour, if a script is given twice, or if no
+    /// behaviour has the error of a [`never_retries`](Self::never_retries), which then could not fail.
     #[track_caller]
     #[must_use = "an explorer checks nothing until `.explore()` is awaited"]
     pub fn explore(self) -> impl Future<Output = Result<Report, ExploreError>> {

@@ -28,8 +28,8 @@ impl<T, E, R> Property<'_, T, E, R> {
             }),
             Self::NeverSilentFor(limit) => (run.longest_silence > *limit)
                 .then(|| format!("its consumer waited for {:?}", run.longest_silence)),
-            Self::AtMostAttempts(most) => (run.attempt_count() > *most)
-                .then(|| format!("it started {}", counted(run.attempt_count(), "attempt"))),
+            Self::AtMostAttempts(most) => (run.attempt_count > *most)
+                .then(|| format!("it started {}", counted(run.attempt_count, "attempt"))),
             Self::NeverRetries(error, equal) => (0..run.attempts.len()).find_map(|failed| {
                 run.error_of(failed).filter(|given| equal(given, error))?;
                 let starts_after =

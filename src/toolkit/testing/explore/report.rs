@@ -5,7 +5,7 @@ use std::{
     time::Duration,
 };
 
-use super::{Run, run::Unfinished};
+use super::{Counterexample, Run, draws::Doubt, run::Unfinished};
 use crate::testing::counted;
 
 /// The figures of an exploration in which every property held.
@@ -19,10 +19,11 @@ pub struct Report {
     cut_short: u32,
     depth: u32,
     pub(super) is_sample: bool,
+    pub(super) doubt: Option<Doubt>,
 }
 
 impl Report {
-    /// How many sequences were run.
+    /// How many runs were made: one for each sequence of behaviours, or several if it has jitter.
     pub fn runs(&self) -> u32 {
         self.runs
     }
@@ -38,19 +39,26 @@ impl Report {
         self.longest_silence
     }
 
-    /// The most attempts that a run started.
+    /// The most attempts of one script that a run started.
     pub fn most_attempts(&self) -> u32 {
         self.most_attempts
     }
 
-    /// Whether the properties are proved for these behaviours: nothing was cut short or random.
+    /// Whether the properties are proved for these behaviours and every value of the jitter.
     ///
-    /// A run is cut short if it goes on past the [`depth`](super::Explorer::depth). To find what is
-    /// random, as unseeded jitter is, runs that begin alike are compared, and the busiest is repeated
-    /// 32 times. A random wait that a deadline cuts every time shows only if the chain observes the
-    /// timeline.
+    /// They are not if a run went on past the [`depth`](super::Explorer::depth), if the
+    /// [jitter](super::Explorer#jitter) could not be settled, or if the code has randomness or
+    /// lasting state of its own. To find those, runs that begin alike are compared, and the busiest
+    /// is repeated 32 times. The report's text gives the reason.
     pub fn is_exhaustive(&self) -> bool {
-        self.cut_short == 0 && !self.is_sample
+        self.cut_short == 0 && !self.is_sample && self.doubt.is_none()
+    }
+
+    /// Whether no figure of `other` is worse.
+    pub(super) fn covers(&self, other: &Self) -> bool {
+        self.worst_case >= other.worst_case
+            && self.longest_silence >= other.longest_silence
+            && self.most_attempts >= other.most_attempts
     }
 
     pub(super) fn new(depth: u32) -> Self {
@@ -63,11 +71,12 @@ impl Report {
             cut_short: 0,
             depth,
             is_sample: false,
+            doubt: None,
         }
     }
 
     pub(super) fn count<T, E, R>(&mut self, run: &Run<T, E, R>) {
-        self.runs += 1;
+        self.runs = self.runs.saturating_add(1);
         self.cut_short += u32::from(matches!(run.output, Err(Unfinished::PastDepth)));
         self.note_extremes(run);
     }
@@ -75,7 +84,7 @@ impl Report {
     pub(super) fn note_extremes<T, E, R>(&mut self, run: &Run<T, E, R>) {
         self.worst_case = self.worst_case.max(run.elapsed);
         self.longest_silence = self.longest_silence.max(run.longest_silence);
-        self.most_attempts = self.most_attempts.max(run.attempt_count());
+        self.most_attempts = self.most_attempts.max(run.attempt_count);
     }
 }
 
@@ -94,8 +103,15 @@ impl Display for Report {
         if is_sample {
             f.write_str(
                 "\nonly a sample: the same behaviours gave different times; \
-                 seed the jitter, and share no state between runs",
+                 let runs share no state or task, and use no randomness but the schedules'",
             )?;
+        }
+        if let Some(doubt) = self.doubt {
+            f.write_str(match doubt {
+                Doubt::OwnProperty => "\nno proof: an `always` may fail between the jitter's extremes",
+                Doubt::OwnDraw => "\nno proof: a schedule that calls `Step::random` may do anything between its extremes",
+                Doubt::Irregular => "\nno proof: the jitter can change a run in more ways than were tried",
+            })?;
         }
         Ok(())
     }
@@ -110,7 +126,7 @@ pub enum ExploreError {
     /// Nothing was run, because `behaviours` to the power of `depth` is more than `max_runs`.
     #[non_exhaustive]
     TooLarge {
-        /// How many behaviours an attempt may have.
+        /// How many behaviours an attempt may have, multiplied over the scripts.
         behaviours: u32,
         /// See [`Explorer::depth`](super::Explorer::depth).
         depth: u32,
@@ -144,33 +160,3 @@ impl Debug for ExploreError {
 }
 
 impl std::error::Error for ExploreError {}
-
-/// A run that breaks a property. No such run has fewer attempts.
-///
-/// It displays as the property, a timeline, and Rust code for the [`Script`](crate::testing::Script)
-/// that repeats the run. Values and errors are written there as `Debug` prints them.
-#[derive(Debug, Clone)]
-pub struct Counterexample {
-    pub(super) attempts: u32,
-    text: String,
-}
-
-impl Counterexample {
-    pub(super) fn new<T: Clone + Debug, E: Clone + Debug, R>(
-        property: String,
-        finding: String,
-        run: &Run<T, E, R>,
-    ) -> Self {
-        let (timeline, script) = (run.timeline(), run.script());
-        let text = format!(
-            "a run breaks \"{property}\": {finding}\n\n{timeline}\n\nlet script = {script};"
-        );
-        Self { attempts: run.attempt_count(), text }
-    }
-}
-
-impl Display for Counterexample {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(&self.text)
-    }
-}

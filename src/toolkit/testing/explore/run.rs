@@ -1,20 +1,36 @@
 //! One run of an exploration.
 
-use std::{fmt::Debug, future::poll_fn, pin::pin, task::Poll, time::Duration};
+use std::{
+    future::poll_fn,
+    marker::PhantomData,
+    pin::pin,
+    sync::{Arc, Mutex},
+    task::{Context, Poll, Waker},
+    time::Duration,
+};
 
 use tokio::time::Instant;
 
-use crate::testing::{
-    AttemptRecord, Fate, Script, Timeline,
-    clock::{self, TICK},
-    script::{Action, Step},
-    timeline::Ending,
-    watchdog::Watchdog,
+use super::{
+    draws::Picks,
+    path::Path,
+    trace::{Drawn, Trace},
+};
+use crate::{
+    base::lock,
+    schedule::Steering,
+    testing::{
+        AttemptRecord, Fate, Script, Timeline,
+        clock::{self, TICK},
+        script::{Action, Event, Log, Role, Step},
+        wake_flag::WakeFlag,
+        watchdog::Watchdog,
+    },
 };
 
 /// What one run did, for [`Explorer::always`](super::Explorer::always).
 ///
-/// `T` and `E` are the script's, and `R` is the output of the future under test.
+/// `T` and `E` are the first script's, and `R` is the output of the future under test.
 ///
 /// ```
 /// # use {persevere::{prelude::*, schedule::*}, std::time::Duration};
@@ -43,10 +59,13 @@ pub struct Run<T, E, R> {
     pub(super) elapsed: Duration,
     pub(super) longest_silence: Duration,
     pub(super) attempts: Vec<AttemptRecord>,
-    /// The index in the script of each attempt's first step.
-    first_steps: Vec<usize>,
-    steps: Vec<Step<T, E>>,
-    timeline: Timeline,
+    /// For each of `attempts`, the error that its behaviour gave.
+    errors: Vec<Option<E>>,
+    /// The most attempts of any one script.
+    pub(super) attempt_count: u32,
+    pub(super) trace: Arc<Trace>,
+    pub(super) timeline: Timeline,
+    value: PhantomData<fn() -> T>,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq)]
@@ -56,9 +75,6 @@ pub(super) enum Unfinished {
     VirtualLimit(Duration),
     RealLimit(Duration),
 }
-
-/// All that shows of a run's timing. It is the same whenever a deterministic run is repeated.
-pub(super) type Fingerprint = (Duration, Vec<AttemptRecord>, Duration);
 
 impl<T, E, R> Run<T, E, R> {
     /// What the future gave.
@@ -71,121 +87,111 @@ impl<T, E, R> Run<T, E, R> {
         self.elapsed
     }
 
-    /// What became of each attempt, in the order of their starts.
+    /// What became of each attempt of the first script, in the order of their starts.
     pub fn attempts(&self) -> &[AttemptRecord] {
         &self.attempts
     }
 
     /// The error that the attempt at `index` of [`attempts`](Self::attempts) gave, if it gave one.
     pub fn error_of(&self, index: usize) -> Option<&E> {
-        let fate = self.attempts.get(index)?.fate;
-        match (
-            fate,
-            &self.steps[self.first_steps[index]..].iter().find(|it| it.ends_attempt())?.action,
-        ) {
-            (Fate::Failed, Action::Fail(error)) => Some(error),
-            _ => None,
-        }
-    }
-
-    pub(super) fn attempt_count(&self) -> u32 {
-        self.attempts.len().try_into().unwrap_or(u32::MAX)
-    }
-
-    /// How many attempts of the script mattered.
-    pub(super) fn consumed(&self) -> usize {
-        let ended_before =
-            |step: usize| self.steps[..step].iter().filter(|it| it.ends_attempt()).count();
-        self.first_steps.iter().max().map_or(0, |&last| ended_before(last) + 1)
-    }
-
-    pub(super) fn fingerprint(&self) -> Fingerprint {
-        (self.elapsed, self.attempts.clone(), self.timeline.waits_planned())
+        self.errors.get(index)?.as_ref()
     }
 }
 
-impl<T: Clone + Debug, E: Clone + Debug, R> Run<T, E, R> {
-    /// Runs the chain against `steps`. One more attempt than that ends the run.
-    pub(super) async fn of<F: IntoFuture<Output = R>>(
-        build: &mut impl FnMut(Script<T, E>, Timeline) -> F,
-        mut steps: Vec<Step<T, E>>,
-        virtual_limit: Duration,
-        watchdog: &Watchdog,
-    ) -> Self {
-        let depth = steps.len();
-        steps.push(Step { after: Duration::ZERO, action: Action::Hang });
-        let (script, timeline) = (Script::of(&steps), Timeline::new());
+/// Makes runs of the code under test.
+pub(super) struct Stage<B, T, E> {
+    pub(super) build: B,
+    /// Has every behaviour once, and is the first of `roles`.
+    pub(super) script: Script<T, E>,
+    pub(super) roles: Vec<Role>,
+    pub(super) virtual_limit: Duration,
+    pub(super) watchdog: Watchdog,
+}
+
+impl<B, T, E: Clone> Stage<B, T, E> {
+    /// An attempt past the depth of `path` ends the run.
+    pub(super) async fn play<F: IntoFuture>(
+        &mut self,
+        behaviours: &[Vec<Step<T, E>>],
+        path: &Path,
+        picks: Picks,
+    ) -> Run<T, E, F::Output>
+    where
+        B: FnMut(Script<T, E>, Timeline) -> F,
+    {
+        let Self { build, script, roles, virtual_limit, watchdog } = self;
+        let (script, timeline, log) = (roles[0].recast(script), Timeline::new(), Log::new());
+        for (index, role) in roles.iter().enumerate() {
+            role.direct(index, path.behaviours(index), log.clone());
+        }
+        let (steering, draws) = steer(picks, log.clone());
+        let flag = WakeFlag::new();
+        let waker = Waker::from(Arc::clone(&flag));
         watchdog.restart();
         let began = Instant::now();
         let output = {
-            let mut subject = pin!(build(script.clone(), timeline.clone()).into_future());
-            let mut timer = pin!(clock::timer(began + virtual_limit + TICK));
+            let mut subject = pin!(build(script, timeline.clone()).into_future());
+            let mut timer = pin!(clock::timer(began + *virtual_limit + TICK));
             poll_fn(|cx| {
-                let polled = subject.as_mut().poll(cx);
+                // Another explorer may have run in this task since.
+                steering.resume();
+                let was_woken = flag.lower(cx.waker());
+                let polled = subject.as_mut().poll(&mut Context::from_waker(&waker));
+                if polled.is_ready() {
+                    log.note(Event::Output);
+                } else if was_woken && !lock(&draws).is_empty() {
+                    log.note_wake();
+                }
                 if watchdog.has_expired(cx.waker()) {
                     Poll::Ready(Err(Unfinished::RealLimit(watchdog.limit())))
-                } else if script.has_reached(depth) {
+                } else if log.depth() > path.depth() {
                     Poll::Ready(Err(Unfinished::PastDepth))
                 } else if polled.is_pending() && timer.as_mut().poll(cx).is_ready() {
-                    Poll::Ready(Err(Unfinished::VirtualLimit(virtual_limit)))
+                    Poll::Ready(Err(Unfinished::VirtualLimit(*virtual_limit)))
                 } else {
                     polled.map(Ok)
                 }
             })
             .await
         };
-        let (attempts, first_steps) = (script.attempts(), script.first_steps());
-        let times = [vec![began], script.deliveries(), vec![Instant::now()]].concat();
-        let longest_silence = times.windows(2).map(|it| it[1] - it[0]).max().unwrap_or_default();
-        Self {
-            output,
-            elapsed: began.elapsed(),
-            longest_silence,
-            attempts,
-            first_steps,
-            steps,
-            timeline,
-        }
-    }
+        drop(steering);
+        log.note(Event::Over);
 
-    /// The chain's own events if it was observed, or else what the script saw.
-    pub(super) fn timeline(&self) -> Timeline {
-        if !self.timeline.is_empty() {
-            return self.timeline.clone();
-        }
-        Timeline::of_attempts(self.attempts.iter().enumerate().map(|(index, attempt)| {
-            let ending = match (self.error_of(index), attempt.fate) {
-                (Some(error), _) => Ending::failed(format_args!("{error:?}")),
-                (None, Fate::Succeeded) => Ending::Succeeded,
-                (None, _) => Ending::Dropped,
-            };
-            (attempt.start, attempt.end, ending)
-        }))
-    }
-
-    /// Rust code for a script that repeats this run.
-    pub(super) fn script(&self) -> String {
-        let attempts = self.steps.split_inclusive(Step::ends_attempt).take(self.consumed().max(1));
-        let calls = attempts.flatten().map(|Step { after, action }| {
-            let after = duration_code(*after);
-            match action {
-                Action::Succeed(value) => format!("\n    .succeed_after({after}, {value:?})"),
-                Action::Fail(error) => format!("\n    .fail_after({after}, {error:?})"),
-                Action::Connect => format!("\n    .connect_after({after})"),
-                Action::Item(item) => format!("\n    .item_after({after}, {item:?})"),
-                Action::End => format!("\n    .end_after({after})"),
-                Action::Hang => "\n    .hang()".to_owned(),
+        let (events, times) = log.take().into_iter().unzip();
+        let trace = Trace { events, times, draws: std::mem::take(&mut lock(&draws)) };
+        let (attempts, chosen) = (roles[0].attempts(), path.behaviours(0));
+        let calls = trace.starts().filter(|(call, _)| call.script == 0);
+        let errors = calls.zip(&attempts).map(|((call, _), attempt)| {
+            match &behaviours[*chosen.get(call.number)?].last()?.action {
+                Action::Fail(error) if attempt.fate == Fate::Failed => Some(error.clone()),
+                _ => None,
             }
         });
-        format!("Script::new(){}", calls.collect::<String>())
+        let counts = roles[1..].iter().map(|role| role.attempts().len());
+        Run {
+            output,
+            elapsed: began.elapsed(),
+            longest_silence: trace.longest_silence(),
+            errors: errors.collect(),
+            attempt_count: counts.fold(attempts.len(), usize::max).try_into().unwrap_or(u32::MAX),
+            attempts,
+            trace: Arc::new(trace),
+            timeline,
+            value: PhantomData,
+        }
     }
 }
 
-fn duration_code(time: Duration) -> String {
-    match u64::try_from(time.as_millis()) {
-        Ok(millis) if Duration::from_millis(millis) == time => {
-            format!("Duration::from_millis({millis})")
-        }
-        _ => format!("Duration::new({}, {})", time.as_secs(), time.subsec_nanos()),
-    }
+/// Makes the thread's draws follow `picks`, and lists them.
+fn steer(picks: Picks, log: Log) -> (Steering, Arc<Mutex<Vec<Drawn>>>) {
+    let draws = Arc::<Mutex<Vec<Drawn>>>::default();
+    let list = Arc::clone(&draws);
+    let steering = Steering::new(move |options| {
+        let mut draws = lock(&list);
+        let value = picks.pick(draws.len(), options);
+        draws.push(Drawn { options, value });
+        log.note(Event::Draw);
+        Some(value)
+    });
+    (steering, draws)
 }

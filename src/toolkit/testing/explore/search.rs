@@ -1,165 +1,226 @@
 //! Walks the tree of behaviours, depth first, holding only the current path.
 
-use std::{fmt::Debug, panic::Location, time::Duration};
+use std::{fmt::Debug, mem, panic::Location, sync::Arc, time::Duration};
 
 use super::{
-    Counterexample, ExploreError, Plan, Report, Run,
-    property::Property,
-    run::{Fingerprint, Unfinished},
+    Counterexample, ExploreError, Report, Run,
+    draws::{Doubt, Draws, Picks, Runner},
+    path::Path,
+    plan::Plan,
+    run::{Stage, Unfinished},
+    trace::Trace,
 };
-use crate::testing::{
-    AttemptRecord, Script, Timeline, clock,
-    script::{Action, Step},
-    watchdog::Watchdog,
+use crate::{
+    schedule::nth_random,
+    testing::{
+        AttemptRecord, Script, Timeline,
+        script::{Call, Role},
+        watchdog::Watchdog,
+    },
 };
 
-/// How often the busiest run is repeated. Jitter with only two values escapes once in 2³².
+/// How often the busiest run is repeated. Randomness with only two values escapes once in 2³².
 const REPEATS: u32 = 32;
+/// The runs that the jitter of one path may take, while a proof is still possible and after that.
+const EFFORT: usize = 4096;
+const EFFORT_WITHOUT_PROOF: usize = 512;
+/// The nth path with jitter gets an nth of these random runs, so that a small search has many too.
+const SAMPLES: usize = 512;
+const FEWEST_SAMPLES: usize = 4;
 
 pub(super) async fn search<T: Clone + Debug, E: Clone + Debug, F: IntoFuture>(
-    mut build: impl FnMut(Script<T, E>, Timeline) -> F,
-    plan: Plan<'_, T, E, F::Output>,
+    build: impl FnMut(Script<T, E>, Timeline) -> F,
+    mut plan: Plan<'_, T, E, F::Output>,
     caller: &'static Location<'static>,
 ) -> Result<Report, ExploreError> {
     if let Some(misuse) = plan.misuse() {
         panic!("the explorer at {caller} cannot run: {misuse}");
     }
     plan.check_size()?;
-    let (virtual_limit, watchdog) =
-        (plan.virtual_limit(), Watchdog::start(plan.real_limit, caller));
-
-    let mut report = Report::new(plan.depth);
-    let mut shortest: Option<Counterexample> = None;
-    let mut busiest: Option<(Path, Fingerprint)> = None;
-    let mut previous_attempts = Vec::new();
-    let mut path = Path { choices: vec![0; plan.depth as usize], changed: 0 };
-    loop {
-        let run = Run::of(&mut build, path.steps(&plan.behaviours), virtual_limit, &watchdog).await;
-        report.count(&run);
-        let shared = path.changed + 1;
-        report.is_sample |=
-            report.runs > 1 && !start_alike(&previous_attempts, &run.attempts, shared);
-        let fingerprint = run.fingerprint();
-        if busiest.as_ref().is_none_or(|(_, best)| activity(&fingerprint) > activity(best)) {
-            busiest = Some((path.clone(), fingerprint));
-        }
-
-        if shortest.as_ref().is_none_or(|known| run.attempt_count() < known.attempts)
-            && let Some((property, finding)) = plan.broken_by(&run)
-        {
-            shortest = Some(Counterexample::new(property, finding, &run));
-            // From here on, only a run with fewer attempts is of interest.
-            path.choices.truncate(run.consumed().saturating_sub(1));
-        }
-        let is_stuck = matches!(run.output, Err(Unfinished::RealLimit(_)));
-        if is_stuck || !path.advance(run.consumed(), plan.behaviours.len()) {
-            break;
-        }
-        previous_attempts = run.attempts;
+    let script = Script::of(&plan.behaviours);
+    let mut roles = mem::take(&mut plan.others);
+    roles.insert(0, Role::new("script".to_owned(), &script));
+    let watchdog = Watchdog::start(plan.real_limit, caller);
+    let mut search = Search {
+        stage: Stage { build, script, roles, virtual_limit: plan.virtual_limit(), watchdog },
+        path: Path::new(plan.depth as usize),
+        report: Report::new(plan.depth),
+        impossible: Report::new(plan.depth),
+        shortest: None,
+        next: Next::GoOn,
+        busiest: None,
+        paths_with_jitter: 0,
+        plan,
+    };
+    search.walk().await;
+    match search.shortest.take() {
+        Some(counterexample) => Err(ExploreError::Violated(counterexample)),
+        None => search.confirm().await,
     }
-    if let Some(counterexample) = shortest {
-        return Err(ExploreError::Violated(counterexample));
-    }
+}
 
-    if let Some((path, first)) = busiest {
-        for _ in 0..REPEATS {
-            let steps = path.steps(&plan.behaviours);
-            let again = Run::of(&mut build, steps, virtual_limit, &watchdog).await;
-            if let Some((property, finding)) = plan.broken_by(&again) {
-                return Err(ExploreError::Violated(Counterexample::new(property, finding, &again)));
+struct Search<'a, B, T, E, R> {
+    stage: Stage<B, T, E>,
+    plan: Plan<'a, T, E, R>,
+    path: Path,
+    report: Report,
+    /// The figures of the runs that a proof needed, and that chance cannot make.
+    impossible: Report,
+    shortest: Option<Counterexample>,
+    next: Next,
+    busiest: Option<(Path, Picks, Fingerprint)>,
+    paths_with_jitter: usize,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+enum Next {
+    GoOn,
+    /// A run broke a property, so only shorter ones are of interest.
+    Shorten {
+        depth: usize,
+    },
+    Stop,
+}
+
+impl<B, F, T, E> Search<'_, B, T, E, F::Output>
+where
+    B: FnMut(Script<T, E>, Timeline) -> F,
+    F: IntoFuture,
+    E: Clone + Debug,
+{
+    async fn walk(&mut self) {
+        let mut previous: Option<(Arc<Trace>, Call)> = None;
+        loop {
+            let lowest = self.run(Picks::Exactly(Vec::new())).await;
+            if let Some(lowest) = &lowest {
+                if let Some((previous, fork)) = &previous {
+                    self.report.is_sample |= !start_alike(previous, lowest, *fork);
+                }
+                if !lowest.draws.is_empty() {
+                    self.try_jitter(Arc::clone(lowest)).await;
+                }
             }
-            report.note_extremes(&again);
-            report.is_sample |= again.fingerprint() != first;
+            match mem::replace(&mut self.next, Next::GoOn) {
+                Next::Stop | Next::Shorten { depth: 0 } => return,
+                // The same path again, since other waits may break a property sooner.
+                Next::Shorten { depth } => self.path.limit_depth(depth),
+                Next::GoOn => match self.path.advance(&self.stage.roles) {
+                    Some(fork) => previous = lowest.map(|lowest| (lowest, fork)),
+                    None => return,
+                },
+            }
         }
     }
-    Ok(report)
+
+    async fn try_jitter(&mut self, lowest: Arc<Trace>) {
+        let may_prove = self.report.doubt.is_none() && self.shortest.is_none();
+        let effort = if may_prove { EFFORT } else { EFFORT_WITHOUT_PROOF };
+        let runs_left = self.plan.max_runs.saturating_sub(self.report.runs) as usize;
+        self.paths_with_jitter += 1;
+        let path = self.paths_with_jitter;
+        let samples = (SAMPLES / path).max(FEWEST_SAMPLES).min(runs_left);
+        let seeds = (0..samples).map(move |sample| nth_random(path as u64, sample as u64));
+        let own_property = self.plan.has_own_property();
+        let draws = Draws::new(self, lowest, effort.min(runs_left).max(1));
+        let doubt = draws.settle(own_property, seeds).await.err();
+        self.report.doubt = self.report.doubt.or(doubt);
+    }
+
+    /// Repeats the busiest run, to see whether the code does the same each time.
+    async fn confirm(mut self) -> Result<Report, ExploreError> {
+        if !self.report.covers(&self.impossible) {
+            self.report.doubt.get_or_insert(Doubt::Irregular);
+        }
+        let Some((path, picks, first)) = self.busiest else { return Ok(self.report) };
+        for _ in 0..REPEATS {
+            let again = self.stage.play(&self.plan.behaviours, &path, picks.clone()).await;
+            self.report.is_sample |= Fingerprint::of(&again, &self.stage.roles) != first;
+            if !again.trace.is_possible() {
+                continue;
+            }
+            if let Some(broken) = self.plan.broken_by(&again) {
+                let found = Counterexample::new(broken, &again, &self.stage.roles, &path);
+                return Err(ExploreError::Violated(found));
+            }
+            self.report.note_extremes(&again);
+        }
+        Ok(self.report)
+    }
+
+    fn judge(&mut self, run: &Run<T, E, F::Output>) {
+        let is_stuck = matches!(run.output, Err(Unfinished::RealLimit(_)));
+        if !run.trace.is_possible() && !is_stuck {
+            self.impossible.count(run);
+            if self.plan.broken_by(run).is_some() {
+                self.report.doubt.get_or_insert(Doubt::Irregular);
+            }
+            return;
+        }
+        self.report.count(run);
+        let fingerprint = Fingerprint::of(run, &self.stage.roles);
+        if self.busiest.as_ref().is_none_or(|(.., best)| fingerprint.activity() > best.activity()) {
+            let picks = Picks::Exactly(run.trace.values());
+            self.busiest = Some((self.path.clone(), picks, fingerprint));
+        }
+
+        let attempts = run.trace.starts().count();
+        if self.shortest.as_ref().is_none_or(|known| attempts < known.attempts)
+            && let Some(broken) = self.plan.broken_by(run)
+        {
+            self.shortest = Some(Counterexample::new(broken, run, &self.stage.roles, &self.path));
+            let calls = run.trace.starts().map(|(call, _)| call.number + 1);
+            self.next = Next::Shorten { depth: calls.fold(attempts, usize::max).saturating_sub(1) };
+        }
+        if is_stuck {
+            self.next = Next::Stop;
+        }
+    }
+}
+
+impl<B, F, T, E> Runner for Search<'_, B, T, E, F::Output>
+where
+    B: FnMut(Script<T, E>, Timeline) -> F,
+    F: IntoFuture,
+    E: Clone + Debug,
+{
+    async fn run(&mut self, picks: Picks) -> Option<Arc<Trace>> {
+        if self.next != Next::GoOn {
+            return None;
+        }
+        let run = self.stage.play(&self.plan.behaviours, &self.path, picks).await;
+        self.path.extend(run.trace.starts().map(|(call, _)| call));
+        self.judge(&run);
+        (self.next == Next::GoOn).then_some(run.trace)
+    }
 }
 
 /// An attempt's start depends only on the behaviours before it, unless something is random.
-fn start_alike(one: &[AttemptRecord], other: &[AttemptRecord], attempts: usize) -> bool {
-    let start = |attempt: &AttemptRecord| attempt.start;
-    one.iter().take(attempts).map(start).eq(other.iter().take(attempts).map(start))
+fn start_alike(one: &Trace, other: &Trace, fork: Call) -> bool {
+    let shared = one.starts().position(|(call, _)| call == fork).map_or(usize::MAX, |at| at + 1);
+    one.starts().take(shared).eq(other.starts().take(shared))
 }
 
-/// The run with the most attempts and waits has had the most chances to draw a random number.
-fn activity((elapsed, attempts, waits): &Fingerprint) -> (usize, Duration, Duration) {
-    (attempts.len(), *waits, *elapsed)
+/// All that shows of a run's timing. It is the same whenever a deterministic run is repeated.
+#[derive(PartialEq)]
+struct Fingerprint {
+    attempts: Vec<AttemptRecord>,
+    waits_planned: Duration,
+    elapsed: Duration,
+    draws: usize,
 }
 
-/// The behaviour chosen for each attempt.
-#[derive(Clone)]
-struct Path {
-    choices: Vec<usize>,
-    /// The first choice that differs from the path before.
-    changed: usize,
-}
-
-impl Path {
-    fn steps<T: Clone, E: Clone>(&self, behaviours: &[Vec<Step<T, E>>]) -> Vec<Step<T, E>> {
-        self.choices.iter().flat_map(|&choice| behaviours[choice].iter().cloned()).collect()
-    }
-
-    /// Moves to the next path, changing only the first `consumed` choices. False if that was the last.
-    fn advance(&mut self, consumed: usize, behaviours: usize) -> bool {
-        let mattered = &self.choices[..consumed.min(self.choices.len())];
-        let Some(changed) = mattered.iter().rposition(|choice| choice + 1 < behaviours) else {
-            return false;
-        };
-        self.changed = changed;
-        self.choices[changed] += 1;
-        self.choices[changed + 1..].fill(0);
-        true
-    }
-}
-
-impl<T, E: Debug, R> Plan<'_, T, E, R> {
-    fn misuse(&self) -> Option<String> {
-        if self.behaviours.is_empty() {
-            return Some(
-                "it has no behaviours; add `succeed_after`, `fail_after` or `hang`".into(),
-            );
-        }
-        let cannot_fail = self.properties.iter().find(|property| {
-            let Property::NeverRetries(error, equal) = property else { return false };
-            !self
-                .behaviours
-                .iter()
-                .flatten()
-                .any(|step| matches!(&step.action, Action::Fail(it) if equal(it, error)))
-        });
-        match cannot_fail {
-            Some(it) => Some(format!("\"{it}\" cannot fail, as no `fail_after` gives that error")),
-            None => clock::misuse(true).map(str::to_owned),
+impl Fingerprint {
+    fn of<T, E, R>(run: &Run<T, E, R>, roles: &[Role]) -> Self {
+        Self {
+            attempts: roles.iter().flat_map(Role::attempts).collect(),
+            waits_planned: run.timeline.waits_planned(),
+            elapsed: run.elapsed,
+            draws: run.trace.draws.len(),
         }
     }
 
-    fn check_size(&self) -> Result<(), ExploreError> {
-        let Self { depth, max_runs, .. } = *self;
-        let behaviours = u32::try_from(self.behaviours.len()).unwrap_or(u32::MAX);
-        match behaviours.checked_pow(depth) {
-            Some(size) if size <= max_runs => Ok(()),
-            _ => Err(ExploreError::TooLarge { behaviours, depth, max_runs }),
-        }
-    }
-
-    fn virtual_limit(&self) -> Duration {
-        let named = self.properties.iter().filter_map(|property| match property {
-            Property::NeverLongerThan(limit) | Property::NeverSilentFor(limit) => Some(*limit),
-            _ => None,
-        });
-        clock::virtual_limit(self.virtual_limit, named.max().unwrap_or_default())
-    }
-
-    /// The first property that `run` breaks, and how.
-    fn broken_by(&self, run: &Run<T, E, R>) -> Option<(String, String)> {
-        let mut stated = self.properties.iter();
-        stated.find_map(|it| it.broken_by(run).map(|how| (it.to_string(), how))).or_else(|| {
-            let limit = match run.output.as_ref().err()? {
-                Unfinished::PastDepth => return None,
-                Unfinished::VirtualLimit(limit) => format!("virtual-time limit of {limit:?}"),
-                Unfinished::RealLimit(limit) => format!("real-time limit of {limit:?}"),
-            };
-            Some(("every run finishes".to_owned(), format!("it passed the {limit}")))
-        })
+    /// The run with the most attempts and waits has had the most chances to be random.
+    fn activity(&self) -> (usize, Duration, Duration) {
+        (self.attempts.len(), self.waits_planned, self.elapsed)
     }
 }

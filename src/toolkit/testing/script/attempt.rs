@@ -10,7 +10,7 @@ use std::{
 use futures_core::Stream;
 use tokio::time::{Sleep, sleep};
 
-use super::{Action, Fate, Record, Step};
+use super::{Action, Fate, Record, Step, record::Ticket};
 use crate::base::lock;
 
 /// The future of [`Script::call`](super::Script::call).
@@ -34,34 +34,40 @@ pub struct ScriptStream<T, E> {
     steps: VecDeque<Step<T, E>>,
     timer: Option<Pin<Box<Sleep>>>,
     stage: Stage,
+    ticket: Ticket,
     record: Arc<Mutex<Record>>,
 }
 
 #[derive(Debug, Clone, Copy)]
 enum Stage {
-    NotStarted { first_step: usize },
+    NotStarted,
     Running { index: usize },
     Finished,
 }
 
 impl<T, E> ScriptStream<T, E> {
-    pub(super) fn new(
-        first_step: usize,
-        steps: Vec<Step<T, E>>,
-        record: Arc<Mutex<Record>>,
-    ) -> Self {
-        Self { steps: steps.into(), timer: None, stage: Stage::NotStarted { first_step }, record }
+    pub(super) fn new(ticket: Ticket, steps: Vec<Step<T, E>>, record: Arc<Mutex<Record>>) -> Self {
+        Self { steps: steps.into(), timer: None, stage: Stage::NotStarted, ticket, record }
     }
 
-    pub(super) fn is_for_streams_only(&self) -> bool {
-        self.steps
-            .iter()
-            .any(|step| matches!(step.action, Action::Connect | Action::Item(_) | Action::End))
+    #[track_caller]
+    pub(super) fn assert_is_no_stream(&self, method: &str) {
+        let of_stream = |step: &Step<_, _>| {
+            matches!(step.action, Action::Connect | Action::Item(_) | Action::End)
+        };
+        assert!(
+            !self.steps.iter().any(of_stream),
+            "this attempt of the script is a stream: use `stream()` in place of `{method}()`"
+        );
     }
 
-    fn end(&mut self, fate: Fate) {
+    pub(super) fn needs_real_call(&self) -> bool {
+        self.steps.iter().any(|step| matches!(step.action, Action::Forward))
+    }
+
+    pub(super) fn end(&mut self, fate: Fate) {
         if let Stage::Running { index } = std::mem::replace(&mut self.stage, Stage::Finished) {
-            lock(&self.record).end(index, fate);
+            lock(&self.record).end(self.ticket, index, fate);
         }
     }
 }
@@ -70,14 +76,14 @@ impl<T, E> ScriptStream<T, E> {
 impl<T, E> Unpin for ScriptStream<T, E> {}
 
 impl<T, E> ScriptStream<T, E> {
-    fn start(&mut self) {
-        if let Stage::NotStarted { first_step } = self.stage {
-            self.stage = Stage::Running { index: lock(&self.record).start(first_step) };
+    pub(super) fn start(&mut self) {
+        if let Stage::NotStarted = self.stage {
+            self.stage = Stage::Running { index: lock(&self.record).start(self.ticket) };
         }
     }
 
     /// Takes the next step once its time has come.
-    fn poll_step(&mut self, cx: &mut Context<'_>) -> Poll<Action<T, E>> {
+    pub(super) fn poll_step(&mut self, cx: &mut Context<'_>) -> Poll<Action<T, E>> {
         if let Some(step) = self.steps.front().filter(|step| !step.after.is_zero()) {
             ready!(self.timer.get_or_insert_with(|| Box::pin(sleep(step.after))).as_mut().poll(cx));
             self.timer = None;
@@ -99,6 +105,7 @@ impl<T, E> Stream for ScriptStream<T, E> {
             break match ready!(this.poll_step(cx)) {
                 Action::Connect => continue,
                 Action::Hang => return Poll::Pending,
+                Action::Forward | Action::Reply => unreachable!("only `wrap` takes these"),
                 Action::Item(item) => return Poll::Ready(Some(Ok(item))),
                 Action::Succeed(value) => (Some(Ok(value)), Fate::Succeeded),
                 Action::Fail(error) => (Some(Err(error)), Fate::Failed),
@@ -122,7 +129,7 @@ impl<T, E> Future for ScriptConnect<T, E> {
         let stream = self.0.as_mut().expect("a scripted connection was polled after it finished");
         stream.start();
         match stream.steps.front().map(|step| &step.action) {
-            Some(Action::Hang) => return Poll::Pending,
+            None | Some(Action::Hang) => return Poll::Pending,
             Some(Action::Connect | Action::Fail(_)) => {
                 if let Action::Fail(error) = ready!(stream.poll_step(cx)) {
                     stream.end(Fate::Failed);

@@ -2,7 +2,10 @@
 
 mod attempt;
 mod factory;
+mod log;
 mod record;
+mod role;
+mod wrap;
 
 use std::{
     fmt,
@@ -12,19 +15,19 @@ use std::{
 
 pub use attempt::{ScriptCall, ScriptConnect, ScriptStream};
 use factory::Factory;
+pub(super) use log::{Call, Event, Log};
 use record::Record;
 pub use record::{AttemptRecord, Fate};
-
-use tokio::time::Instant;
+pub(super) use role::Role;
 
 use crate::base::lock;
 
 /// A scripted operation, which records what becomes of each attempt.
 ///
 /// Each of [`succeed_after`](Self::succeed_after), [`fail_after`](Self::fail_after),
-/// [`end_after`](Self::end_after) and [`hang`](Self::hang) completes the description of one
-/// attempt. The last attempt repeats for ever. A delay of zero is ready at the first poll, and
-/// needs no timer.
+/// [`end_after`](Self::end_after), [`reply_after`](Self::reply_after) and [`hang`](Self::hang)
+/// completes the description of one attempt. The last attempt repeats for ever. A delay of zero is
+/// ready at the first poll, and needs no timer. To add faults to a real call, [`wrap`](Self::wrap) it.
 ///
 /// Clones are cheap, and share their place in the script and their record.
 ///
@@ -56,7 +59,7 @@ pub(super) struct Step<T, E> {
     pub(super) action: Action<T, E>,
 }
 
-/// All but `Connect` and `Item` end their attempt's part of the script.
+/// All but `Connect`, `Item` and `Forward` end their attempt's part of the script.
 #[derive(Debug, Clone)]
 pub(super) enum Action<T, E> {
     Connect,
@@ -64,12 +67,14 @@ pub(super) enum Action<T, E> {
     Succeed(T),
     Fail(E),
     End,
+    Forward,
+    Reply,
     Hang,
 }
 
 impl<T, E> Step<T, E> {
     pub(super) fn ends_attempt(&self) -> bool {
-        !matches!(self.action, Action::Connect | Action::Item(_))
+        !matches!(self.action, Action::Connect | Action::Item(_) | Action::Forward)
     }
 
     fn map<U, F>(&self, value: impl FnOnce(&T) -> U, error: impl FnOnce(&E) -> F) -> Step<U, F> {
@@ -79,6 +84,8 @@ impl<T, E> Step<T, E> {
             Action::Fail(failure) => Action::Fail(error(failure)),
             Action::Connect => Action::Connect,
             Action::End => Action::End,
+            Action::Forward => Action::Forward,
+            Action::Reply => Action::Reply,
             Action::Hang => Action::Hang,
         };
         Step { after: self.after, action }
@@ -97,23 +104,14 @@ impl<T, E> Script<T, E> {
         Self { steps: Arc::default(), record: Arc::default() }
     }
 
-    pub(super) fn of(steps: &[Step<T, E>]) -> Self
+    pub(super) fn of(attempts: &[Vec<Step<T, E>>]) -> Self
     where
         T: Clone,
         E: Clone,
     {
-        let steps = steps.iter().map(|step| step.map(Factory::cloning, Factory::cloning));
+        let steps =
+            attempts.iter().flatten().map(|step| step.map(Factory::cloning, Factory::cloning));
         Self { steps: Arc::new(steps.collect()), record: Arc::default() }
-    }
-
-    /// Whether an attempt has started that begins at this place in the script.
-    pub(super) fn has_reached(&self, step: usize) -> bool {
-        lock(&self.record).first_steps.contains(&step)
-    }
-
-    /// Where each attempt's part of the script begins, in the order of their starts.
-    pub(super) fn first_steps(&self) -> Vec<usize> {
-        lock(&self.record).first_steps.clone()
     }
 
     /// What has become of each attempt, in the order of their starts.
@@ -212,14 +210,11 @@ impl<T, E> Script<T, E> {
     ///
     /// # Panics
     ///
-    /// If the script is empty, or this attempt is written as a stream.
+    /// If the script is empty, or this attempt is written as a stream or for [`wrap`](Self::wrap).
     #[track_caller]
     pub fn call(&self) -> ScriptCall<T, E> {
         let attempt = self.stream();
-        assert!(
-            !attempt.is_for_streams_only(),
-            "this attempt of the script is a stream: use `stream()` in place of `call()`"
-        );
+        attempt.assert_is_no_stream("call");
         ScriptCall(attempt)
     }
 
@@ -242,24 +237,15 @@ impl<T, E> Script<T, E> {
     ///
     /// # Panics
     ///
-    /// If the script is empty.
+    /// If the script is empty, or this attempt is written for [`wrap`](Self::wrap).
     #[track_caller]
     pub fn stream(&self) -> ScriptStream<T, E> {
+        let attempt = self.next_attempt();
         assert!(
-            !self.steps.is_empty(),
-            "the script is empty: add `succeed_after`, `fail_after` or `hang`"
+            !attempt.needs_real_call(),
+            "this attempt of the script makes a real call: give that to `wrap`"
         );
-        let mut record = lock(&self.record);
-        let first = record.next_step;
-        let rest = &self.steps[first..];
-        let last = rest.iter().position(Step::ends_attempt);
-        let attempt = last.map_or(rest, |last| &rest[..=last]);
-        if attempt.len() < rest.len() {
-            record.next_step += attempt.len();
-        }
-        drop(record);
-        let steps = attempt.iter().map(|step| step.map(Factory::make, Factory::make));
-        ScriptStream::new(first, steps.collect(), Arc::clone(&self.record))
+        attempt
     }
 
     /// The next attempt, as a future of a stream, for [`defer_connect`](crate::defer_connect).
@@ -285,7 +271,7 @@ impl<T, E> Script<T, E> {
     ///
     /// # Panics
     ///
-    /// If the script is empty.
+    /// If the script is empty, or this attempt is written for [`wrap`](Self::wrap).
     #[track_caller]
     pub fn connect(&self) -> ScriptConnect<T, E> {
         ScriptConnect(Some(self.stream()))
@@ -303,11 +289,34 @@ impl<T, E> Script<T, E> {
 
     /// Notes that the consumer of the chain under test has got an item.
     pub(super) fn note_delivery(&self) {
-        lock(&self.record).deliveries.push(Instant::now());
+        if let Some(direction) = &lock(&self.record).direction {
+            direction.log.note(Event::Delivery);
+        }
     }
 
-    pub(super) fn deliveries(&self) -> Vec<Instant> {
-        lock(&self.record).deliveries.clone()
+    #[track_caller]
+    fn next_attempt(&self) -> ScriptStream<T, E> {
+        assert!(
+            !self.steps.is_empty(),
+            "the script is empty: add `succeed_after`, `fail_after` or `hang`"
+        );
+        let mut record = lock(&self.record);
+        let ticket = record.ticket();
+        let attempt = if let Some(direction) = &record.direction {
+            let behaviour = direction.behaviours.get(ticket.number);
+            let mut attempts = self.steps.split_inclusive(Step::ends_attempt);
+            behaviour.and_then(|&behaviour| attempts.nth(behaviour)).unwrap_or_default()
+        } else {
+            let rest = &self.steps[record.next_step..];
+            let attempt = rest.split_inclusive(Step::ends_attempt).next().unwrap_or_default();
+            if attempt.len() < rest.len() {
+                record.next_step += attempt.len();
+            }
+            attempt
+        };
+        drop(record);
+        let steps = attempt.iter().map(|step| step.map(Factory::make, Factory::make));
+        ScriptStream::new(ticket, steps.collect(), Arc::clone(&self.record))
     }
 
     fn with(mut self, after: Duration, action: Action<Factory<T>, Factory<E>>) -> Self {

@@ -93,9 +93,10 @@ impl Timeline {
 
     /// Draws attempts that were not observed, each from its start to its end.
     pub(super) fn of_attempts(
+        name: &str,
         attempts: impl Iterator<Item = (Duration, Option<Duration>, Ending)>,
     ) -> Self {
-        let mut track = Track::new("script");
+        let mut track = Track::new(name);
         for (number, (start, end, ending)) in (1..).zip(attempts) {
             track.start_attempt(start, number);
             if let Some(end) = end {

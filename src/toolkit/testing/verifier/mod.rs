@@ -6,6 +6,7 @@ mod step;
 mod subject;
 
 use std::{
+    convert::Infallible,
     fmt::{self, Debug},
     ops::RangeInclusive,
     panic::Location,
@@ -22,7 +23,7 @@ use subject::Source;
 
 use crate::{Error, ErrorKind};
 
-/// Checks what a future or a stream of `Result`s does and when, step by step.
+/// Checks what a future or a stream does and when, step by step.
 ///
 /// The subject's *events* are its values, its errors and its end. A future is a stream of one
 /// item. The subject is polled only when a step needs it and it has asked to be, so a lost wake-up
@@ -68,7 +69,7 @@ pub struct Verifier<'a, S, T, E> {
 }
 
 impl<'a, S, T: Debug, E: Debug> Verifier<'a, S, T, E> {
-    /// Verifies a future.
+    /// Verifies a future of a `Result`.
     pub fn future(subject: impl IntoFuture<IntoFuture = S>) -> Self
     where
         S: Future<Output = Result<T, E>>,
@@ -76,7 +77,7 @@ impl<'a, S, T: Debug, E: Debug> Verifier<'a, S, T, E> {
         Self::new(Source::future(subject.into_future()))
     }
 
-    /// Verifies a stream.
+    /// Verifies a stream of `Result`s. For any other, see [`values`](Verifier::values).
     pub fn stream(subject: S) -> Self
     where
         S: Stream<Item = Result<T, E>>,
@@ -280,6 +281,22 @@ impl<'a, S, T: Debug, E: Debug> Verifier<'a, S, T, E> {
     fn step(mut self, action: Action<'a, T, E>) -> Self {
         self.steps.push(Step { action, written_at: Location::caller() });
         self
+    }
+}
+
+impl<S: Stream<Item = T>, T: Debug> Verifier<'_, S, T, Infallible> {
+    /// Verifies a stream of plain values. Each counts as an `Ok`.
+    ///
+    /// ```
+    /// # #[tokio::main(flavor = "current_thread", start_paused = true)] async fn main() {
+    /// use persevere::testing::Verifier;
+    ///
+    /// let letters = futures::stream::iter(['a', 'b']);
+    /// Verifier::values(letters).expect_ok('a').expect_ok('b').expect_end().verify().await;
+    /// # }
+    /// ```
+    pub fn values(subject: S) -> Self {
+        Self::new(Source::values(subject))
     }
 }
 

@@ -1,18 +1,16 @@
 //! The future or stream under test, polled only when it has asked to be.
 
 use std::{
+    convert::Infallible,
     pin::Pin,
-    sync::{
-        Arc, Mutex,
-        atomic::{AtomicBool, Ordering},
-    },
-    task::{Context, Poll, Wake, Waker},
+    sync::Arc,
+    task::{Context, Poll, Waker},
 };
 
 use futures_core::Stream;
 use pin_project::pin_project;
 
-use crate::base::lock;
+use crate::testing::wake_flag::WakeFlag;
 
 /// `None` is the end.
 pub(super) type Event<T, E> = Option<Result<T, E>>;
@@ -44,6 +42,13 @@ impl<S, T, E> Source<S, T, E> {
     }
 }
 
+impl<S: Stream> Source<S, S::Item, Infallible> {
+    pub(super) fn values(subject: S) -> Self {
+        let poll: PollFn<S, _, _> = |stream, cx| stream.poll_next(cx).map(|item| item.map(Ok));
+        Self { subject, poll, is_future: false }
+    }
+}
+
 pub(super) struct Subject<'s, S, T, E> {
     /// `None` once cancelled.
     inner: Pin<&'s mut Option<Source<S, T, E>>>,
@@ -51,25 +56,9 @@ pub(super) struct Subject<'s, S, T, E> {
     flag: Arc<WakeFlag>,
 }
 
-/// The subject's waker. It separates the subject's wake-ups from those of the verifier's own timers.
-struct WakeFlag {
-    woken: AtomicBool,
-    task: Mutex<Waker>,
-}
-
-impl Wake for WakeFlag {
-    fn wake(self: Arc<Self>) {
-        self.woken.store(true, Ordering::SeqCst);
-        let task = lock(&self.task).clone();
-        task.wake();
-    }
-}
-
 impl<'s, S, T, E> Subject<'s, S, T, E> {
     pub(super) fn new(inner: Pin<&'s mut Option<Source<S, T, E>>>) -> Self {
-        let flag =
-            WakeFlag { woken: AtomicBool::new(true), task: Mutex::new(Waker::noop().clone()) };
-        Self { inner, has_ended: false, flag: Arc::new(flag) }
+        Self { inner, has_ended: false, flag: WakeFlag::new() }
     }
 
     /// Whether its last event has been given. A future's result is its last.
@@ -88,15 +77,14 @@ impl<'s, S, T, E> Subject<'s, S, T, E> {
     /// `None` if it was not polled, having nothing to do.
     pub(super) fn poll(&mut self, task: &Waker) -> Option<Poll<Event<T, E>>> {
         let inner = self.inner.as_mut().as_pin_mut().filter(|_| !self.has_ended)?.project();
-        lock(&self.flag.task).clone_from(task);
-        if !self.flag.woken.swap(false, Ordering::SeqCst) {
+        if !self.flag.lower(task) {
             return None;
         }
         let waker = Waker::from(Arc::clone(&self.flag));
         let polled = (inner.poll)(inner.subject, &mut Context::from_waker(&waker));
         if let Poll::Ready(event) = &polled {
             self.has_ended = *inner.is_future || event.is_none();
-            self.flag.woken.store(true, Ordering::SeqCst);
+            self.flag.raise();
         }
         Some(polled)
     }
