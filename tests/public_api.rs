@@ -50,6 +50,7 @@ have!([Send + Sync + Unpin + Copy + Eq] persevere::op::Action<u8, u8>);
 have!([Send + Sync + Unpin + Copy + Eq + Display] persevere::CallSummary);
 have!([Send + Sync + Unpin + Clone] testing::ErrorBuilder<u8>);
 have!([Send + Sync + Unpin + Clone] persevere::Endpoint<u8>, persevere::Endpoints<u8>);
+have!([Unpin] testing::Replay);
 have!([Clone] observe::Event<'_>, observe::Outcome<'_>);
 have!([Clone + Display] observe::Failure<'_>);
 

@@ -104,18 +104,29 @@ impl<R: Runner> Probe<'_, '_, R> {
         Some(self.cancel_out(&Vec::from_iter(weighted)))
     }
 
-    /// Finds an edge along which the run changes, and the bound that it crosses there.
+    /// Finds a line along which the run changes, and the bound that it crosses there.
     async fn find_cut(&mut self, corners: &[Point], traces: &[Arc<Trace>]) -> Option<Cut> {
-        let mut edges = Vec::new();
+        let mut lines = Vec::new();
         for from in 0..corners.len() {
             for to in 0..corners.len() {
                 if let Some((line, length)) = Line::between(&corners[from], &corners[to]) {
-                    edges.push((self.have_one_order(&traces[from], &traces[to]), line, length));
+                    lines.push((self.have_one_order(&traces[from], &traces[to]), line, length));
                 }
             }
         }
-        edges.sort_by_key(|&(has_one_order, ..)| has_one_order);
-        for (_, line, length) in edges {
+        lines.sort_by_key(|&(has_one_order, ..)| has_one_order);
+        // A fold from corner to corner crosses no edge, so lines through the middle come next.
+        let middle = middles(corners).swap_remove(0);
+        for entry in 1..middle.len() {
+            let [from, to] = self.zone.room(entry, &middle).map(|time| {
+                let mut end = middle.clone();
+                end[entry] = time;
+                end
+            });
+            let chords = [Line::between(&from, &to), Line::between(&from, &middle)];
+            lines.extend(chords.into_iter().flatten().map(|(line, length)| (true, line, length)));
+        }
+        for (_, line, length) in lines {
             if self.is_straight(&line, length).await? {
                 continue;
             }

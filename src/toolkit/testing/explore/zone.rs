@@ -87,6 +87,17 @@ impl Zone {
         point[1..].iter().zip(&self.origins).map(length).collect()
     }
 
+    /// The lowest and highest value of entry `free`, given those others that `point` has.
+    pub(super) fn room(&self, free: usize, point: &[impl Copy + Into<Option<i128>>]) -> [i128; 2] {
+        let (mut low, mut high) = (i128::MIN, i128::MAX);
+        for (entry, &time) in point.iter().enumerate() {
+            let Some(time) = time.into().filter(|_| entry != free) else { continue };
+            low = low.max(time - self.most[entry][free]);
+            high = high.min(time + self.most[free][entry]);
+        }
+        [low, high]
+    }
+
     /// A corner is reached by pushing the entries, in some order, as far as those before allow.
     pub(super) fn corners(&self) -> Vec<Point> {
         let mut start = vec![None; self.most.len()];
@@ -96,13 +107,7 @@ impl Zone {
             let mut further = BTreeSet::new();
             for point in &partial {
                 for free in (0..point.len()).filter(|&entry| point[entry].is_none()) {
-                    let (mut low, mut high) = (i128::MIN, i128::MAX);
-                    for (entry, time) in point.iter().enumerate() {
-                        let Some(time) = time else { continue };
-                        low = low.max(time - self.most[entry][free]);
-                        high = high.min(time + self.most[free][entry]);
-                    }
-                    for time in [low, high] {
+                    for time in self.room(free, point) {
                         let mut point = point.clone();
                         point[free] = Some(time);
                         further.insert(point);
