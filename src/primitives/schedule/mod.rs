@@ -53,13 +53,10 @@ pub use random::test_seed;
 #[cfg(feature = "test-util")]
 pub(crate) use random::{nth, seed_thread};
 pub(crate) use spread::Spread;
+#[cfg(feature = "test-util")]
+pub(crate) use steering::{Options, Steering};
 pub use step::Step;
 pub(crate) use step::{Internal, JitterBound};
-#[cfg(feature = "test-util")]
-pub(crate) use {
-    random::{nth as nth_random, seed_thread},
-    steering::{Options, Steering},
-};
 
 /// Decides the wait before a retry, or that there is none.
 ///

@@ -6,7 +6,7 @@ use super::{
     proof,
     trace::{Drawn, Trace},
 };
-use crate::schedule::{Options, nth_random};
+use crate::schedule::{Options, nth};
 
 /// A run with this many events costs the effort of two short ones.
 const EVENTS_PER_EFFORT: usize = 64;
@@ -25,9 +25,7 @@ impl Picks {
         match self {
             Self::Exactly(values) => values.get(index).copied().unwrap_or(options.low),
             Self::Highest => options.high,
-            Self::Random(seed) => {
-                options.at(nth_random(*seed, index as u64) as f64 / u64::MAX as f64)
-            }
+            Self::Random(seed) => options.at(nth(*seed, index as u64) as f64 / u64::MAX as f64),
         }
     }
 }

@@ -11,7 +11,7 @@ use super::{
     trace::Trace,
 };
 use crate::{
-    schedule::nth_random,
+    schedule::nth,
     testing::{
         AttemptRecord, Script, Timeline,
         script::{Call, Role},
@@ -119,7 +119,7 @@ where
         self.paths_with_jitter += 1;
         let path = self.paths_with_jitter;
         let samples = (SAMPLES / path).max(FEWEST_SAMPLES).min(runs_left);
-        let seeds = (0..samples).map(move |sample| nth_random(path as u64, sample as u64));
+        let seeds = (0..samples).map(move |sample| nth(path as u64, sample as u64));
         let own_property = self.plan.has_own_property();
         let draws = Draws::new(self, lowest, effort.min(runs_left).max(1));
         let doubt = draws.settle(own_property, seeds).await.err();
