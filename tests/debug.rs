@@ -46,6 +46,7 @@ fn a_policy_shows_what_is_set_and_the_names_of_its_observers() {
             .schedule(from_fn(|_| None))
             .observe("db", |_: &str, _: &Event| {}),
         "Policy { settings: Settings { total: Some(1s), attempt_timeout: None, idle_timeout: None, \
+         first_item_timeout: None, \
          retries: Some(3), propagates_deadline: false, breaker: None, breakers: None, budget: None, \
          bulkhead: None, rate_limiter: None }, schedule: Some(Schedule { .. }), guards: 0, \
          observers: [\"db\"] }",

@@ -2,9 +2,7 @@ use std::pin::Pin;
 
 use super::TimeoutEach;
 use crate::base::Span;
-use crate::engine::{
-    Cx, Layer, LimitKind, Many, Operator, Request, Same, Signal, Stopping, inherit,
-};
+use crate::engine::{Cx, Layer, LimitKind, Operator, Request, Same, Signal, Stopping, inherit};
 
 pub struct TimeoutFirst {
     limit: TimeoutEach,
@@ -20,10 +18,10 @@ impl TimeoutFirst {
     }
 }
 
-impl<O: Operator<Shape = Many>> Layer<O> for TimeoutFirst {
+impl<O: Operator> Layer<O> for TimeoutFirst {
     type Values = Same;
     type Err = O::Err;
-    type Shape = Many;
+    type Shape = O::Shape;
 
     #[cfg_attr(not(debug_assertions), inline(always))]
     fn poll(mut self: Pin<&mut Self>, inner: Pin<&mut O>, cx: Cx<O::Err>) -> Signal<O::Ok> {

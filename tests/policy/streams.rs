@@ -208,3 +208,17 @@ fn its_limits_come_from_a_file_and_are_explained() {
     assert!(policy.explain().to_string().lines().any(|line| line == expected));
     assert_eq!("idle_timeout=0".parse::<Policy>().unwrap().settings().idle_timeout, None);
 }
+
+#[tokio::test(start_paused = true)]
+async fn each_connection_has_its_own_limit_on_the_first_item_in_place_of_that_on_silence() {
+    let script = || {
+        let slow = Calls::new().connect_after(secs(1)).item_after(secs(4), "a").hang();
+        slow.connect_after(secs(1)).hang().item_after(ZERO, "b").end_after(ZERO)
+    };
+    for (first, idle, items, starts) in [(6, 2, 2, [0, 10, 19]), (4, 60, 1, [0, 7, 14])] {
+        let policy = policy().total(secs(60)).idle_timeout(secs(idle));
+        let script = script();
+        let (seen, error, _) = play(&policy.first_item_timeout(secs(first)), &script).await;
+        assert_eq!((seen, error, script.starts()), (items, None, starts.map(secs).into()));
+    }
+}

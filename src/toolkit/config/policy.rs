@@ -19,6 +19,7 @@ const FIELDS: &[Field<Plan>] = &[
     ("total", Type::Time(|it| &mut it.total)),
     ("attempt_timeout", Type::OptionalTime(|it| &mut it.attempt_timeout)),
     ("idle_timeout", Type::OptionalTime(|it| &mut it.idle_timeout)),
+    ("first_item_timeout", Type::OptionalTime(|it| &mut it.first_item_timeout)),
     ("retries", Type::CountOrUnlimited(|it| &mut it.retries)),
     ("max_attempts", Type::Attempts(|it| &mut it.retries)),
     ("schedule", SCHEDULE),
@@ -124,6 +125,7 @@ impl Section for Policy {
         plan.read = Parts::ALL;
         plan.attempt_timeout = plan.attempt_timeout.and_then(as_limit);
         plan.idle_timeout = plan.idle_timeout.and_then(as_limit);
+        plan.first_item_timeout = plan.first_item_timeout.and_then(as_limit);
         plan.update_times();
         Ok(Self::of(plan))
     }

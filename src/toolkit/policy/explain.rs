@@ -46,7 +46,7 @@ impl Plan {
         let settings = self.settings();
         let budget = self.budget.get().filter(|_| !forecast.waits.is_empty());
         let parts = [
-            ("streams", settings.idle_timeout.map(|idle| describe_streams(idle, &settings))),
+            ("streams", describe_streams(&settings)),
             ("breaker", settings.breaker.map(|it| describe_breaker(&it.settings()))),
             ("breakers by key", settings.breakers.map(|it| describe_breaker(&it.settings()))),
             ("budget", budget.map(|it| describe_budget(&it.settings()))),
@@ -154,14 +154,16 @@ impl fmt::Display for Explanation {
     }
 }
 
-fn describe_streams(idle: Duration, settings: &Settings) -> String {
+fn describe_streams(settings: &Settings) -> Option<String> {
+    settings.idle_timeout.or(settings.first_item_timeout)?;
     let limits = [
         ("connecting", settings.attempt_timeout),
-        ("silence", Some(idle)),
+        ("first item", settings.first_item_timeout),
+        ("silence", settings.idle_timeout),
         ("each outage", settings.total),
     ];
     let describe = |(name, limit): (_, Option<_>)| Some(format!("{name} up to {}", Pretty(limit?)));
-    Vec::from_iter(limits.into_iter().filter_map(describe)).join(", ")
+    Some(Vec::from_iter(limits.into_iter().filter_map(describe)).join(", "))
 }
 
 fn describe_breaker(settings: &CircuitBreakerBuilder) -> String {

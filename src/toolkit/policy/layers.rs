@@ -22,7 +22,7 @@ use crate::engine::{
 use crate::guard::Claim;
 use crate::ops::{
     GiveUpEarly, PropagateDeadline, Reset, Retries, Retry, Rule, Rules, Settings, TimeoutConnect,
-    TimeoutEach, TimeoutTotal, Turn,
+    TimeoutEach, TimeoutFirst, TimeoutTotal, Turn,
 };
 
 /// The operator `O` under a policy, with filter `F`, classifier `C` and hook `H`. The last two lie
@@ -73,6 +73,7 @@ pub struct Layers<R: ?Sized, E> {
 /// What only a stream needs.
 struct Feed {
     connect: TimeoutConnect,
+    first: Option<TimeoutFirst>,
     outage: Outage,
 }
 
@@ -114,12 +115,13 @@ impl<F, E: Display> Layers<Rule<F, Waits>, E> {
     {
         inner.expect_restarts();
         let Terms { times, retries, schedule, budget, propagates_deadline, shared } = terms;
-        let Times { total, attempt, idle } = times;
+        let Times { total, attempt, idle, first_item } = times;
         let reset = S::MANY.then(|| Box::new(Reset::after(Outage::uptime_needed(total))));
         let connect = TimeoutConnect::new(attempt);
+        let first = (first_item != Span::FOREVER).then(|| TimeoutFirst::new(first_item));
         let turn = budget.map(|budget| Turn::new(budget, attempt));
         let layer = Self {
-            feed: S::MANY.then(|| Box::new(Feed { connect, outage: Outage::new(total) })),
+            feed: S::MANY.then(|| Box::new(Feed { connect, first, outage: Outage::new(total) })),
             each: TimeoutEach::new(if S::MANY { idle } else { attempt }),
             retry: Retry::new(
                 Rule::new(filter, Waits::new(retries, total, schedule)),
@@ -314,8 +316,12 @@ impl<E: Display> Layers<dyn Rules<E> + '_, E> {
         action: Action<T, E, S>,
     ) {
         let Self { each, feed, guards, total, propagate, retry } = self;
-        let feed = feed.as_deref_mut();
-        let (connect, outage) = feed.map(|feed| (&mut feed.connect, &feed.outage)).unzip();
+        let (connect, first, outage) = match feed.as_deref_mut() {
+            Some(Feed { connect, first, outage }) => {
+                (Some(connect), first.as_mut(), Some(&*outage))
+            }
+            None => (None, None, None),
+        };
         let (guards, mut observe) = match guards {
             Stage::Polled(Guards { attempt, observe }) => (Some(attempt), observe.as_mut()),
             _ => (None, None),
@@ -344,6 +350,7 @@ impl<E: Display> Layers<dyn Rules<E> + '_, E> {
         };
         below!(call, connect.filter(|_| S::MANY));
         below!(call, (each.limit() != Span::FOREVER).then_some(each));
+        below!(call, first.filter(|_| S::MANY));
         match guards {
             Some(guards) => guards.with_stack(call, &RefCell::new(callbacks), &mut below_guards),
             None => below_guards(call),

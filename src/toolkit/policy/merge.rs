@@ -138,6 +138,7 @@ impl Plan {
             total: source(Parts::TOTAL).total,
             attempt_timeout: source(Parts::ATTEMPT_TIMEOUT).attempt_timeout,
             idle_timeout: source(Parts::IDLE_TIMEOUT).idle_timeout,
+            first_item_timeout: source(Parts::FIRST_ITEM_TIMEOUT).first_item_timeout,
             schedule: source(Parts::SCHEDULE).schedule.clone(),
             retries: source(Parts::RETRIES).retries,
             propagates_deadline: source(Parts::PROPAGATION).propagates_deadline,

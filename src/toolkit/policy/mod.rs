@@ -79,7 +79,7 @@ use crate::{budget::RetryBudget, observe::Observer, schedule::Schedule};
 /// |---|---|
 /// | [`total`](Self::total) | 60 s |
 /// | [`attempt_timeout`](Self::attempt_timeout) | An attempt may take whatever is left of the total. |
-/// | [`idle_timeout`](Self::idle_timeout) | A stream may be silent for any time. |
+/// | [`idle_timeout`](Self::idle_timeout), [`first_item_timeout`](Self::first_item_timeout) | A stream may be silent for any time. |
 /// | [`schedule`](Self::schedule) | Waits double from a twentieth of the total (at most 250 ms) to a fifth of it (at most a minute). Jitter takes up to half off each. |
 /// | [`retries`](Self::retries) | As many as the schedule fits into the total. |
 /// | [`budget`](Self::budget) | One of its own, which ends a storm of retries and leaves a lone caller alone. |
@@ -143,6 +143,17 @@ impl Policy {
     /// Zero and [`Duration::MAX`] mean no limit. It does not apply to futures.
     pub fn idle_timeout(self, limit: Duration) -> Self {
         self.with_timeout(Parts::IDLE_TIMEOUT, |plan| plan.idle_timeout = as_limit(limit))
+    }
+
+    /// Sets the longest that each connection of a stream may take to give its first item, with its
+    /// connecting. Until that item it replaces the [`idle_timeout`](Self::idle_timeout), as
+    /// [`timeout_first`](crate::Chain::timeout_first) does in a chain.
+    ///
+    /// Zero and [`Duration::MAX`] mean no such limit. It does not apply to futures.
+    #[doc(alias("ttft", "first_token"))]
+    pub fn first_item_timeout(self, limit: Duration) -> Self {
+        let limit = as_limit(limit);
+        self.with_timeout(Parts::FIRST_ITEM_TIMEOUT, |plan| plan.first_item_timeout = limit)
     }
 
     /// Sets the waits between attempts, in place of those that are derived from the total.

@@ -10,21 +10,22 @@ impl Parts {
     pub(super) const TOTAL: Self = Self(1);
     pub(super) const ATTEMPT_TIMEOUT: Self = Self(1 << 1);
     pub(super) const IDLE_TIMEOUT: Self = Self(1 << 2);
-    pub(super) const SCHEDULE: Self = Self(1 << 3);
-    pub(super) const RETRIES: Self = Self(1 << 4);
-    pub(super) const PROPAGATION: Self = Self(1 << 5);
-    pub(super) const BUDGET: Self = Self(1 << 6);
+    pub(super) const FIRST_ITEM_TIMEOUT: Self = Self(1 << 3);
+    pub(super) const SCHEDULE: Self = Self(1 << 4);
+    pub(super) const RETRIES: Self = Self(1 << 5);
+    pub(super) const PROPAGATION: Self = Self(1 << 6);
+    pub(super) const BUDGET: Self = Self(1 << 7);
 
     /// The parts from here on, which are those in a `Shared`.
-    pub(super) const SHARED: Self = Self(u32::MAX << 7);
+    pub(super) const SHARED: Self = Self(u32::MAX << 8);
     /// All that a file cannot hold, and a reload therefore leaves alone.
-    pub(super) const CODE: Self = Self(1 << 7);
-    pub(super) const BREAKER: Self = Self(1 << 8);
-    pub(super) const BREAKERS: Self = Self(1 << 9);
-    pub(super) const BULKHEAD: Self = Self(1 << 10);
-    pub(super) const RATE_LIMIT: Self = Self(1 << 11);
-    pub(super) const BULKHEADS: Self = Self(1 << 12);
-    pub(super) const RATE_LIMITS: Self = Self(1 << 13);
+    pub(super) const CODE: Self = Self(1 << 8);
+    pub(super) const BREAKER: Self = Self(1 << 9);
+    pub(super) const BREAKERS: Self = Self(1 << 10);
+    pub(super) const BULKHEAD: Self = Self(1 << 11);
+    pub(super) const RATE_LIMIT: Self = Self(1 << 12);
+    pub(super) const BULKHEADS: Self = Self(1 << 13);
+    pub(super) const RATE_LIMITS: Self = Self(1 << 14);
 
     pub(crate) const ALL: Self = Self(u32::MAX);
 

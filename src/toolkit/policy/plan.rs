@@ -22,6 +22,7 @@ pub(crate) struct Plan {
     pub(crate) total: Duration,
     pub(crate) attempt_timeout: Option<Duration>,
     pub(crate) idle_timeout: Option<Duration>,
+    pub(crate) first_item_timeout: Option<Duration>,
     pub(crate) schedule: Option<Arc<dyn AnySchedule>>,
     pub(crate) retries: u32,
     pub(crate) budget: Budget,
@@ -38,6 +39,7 @@ pub(super) struct Times {
     pub(super) total: Span,
     pub(super) attempt: Span,
     pub(super) idle: Span,
+    pub(super) first_item: Span,
 }
 
 /// The guards and observers. Most policies have none, and their calls then keep no state for them.
@@ -125,13 +127,19 @@ impl Plan {
             total,
             attempt_timeout: None,
             idle_timeout: None,
+            first_item_timeout: None,
             schedule: None,
             retries: u32::MAX,
             budget: Budget::Lazy(OnceLock::new()),
             propagates_deadline: false,
             shared: None,
             read: Parts::NONE,
-            times: Times { total: Span::of(total), attempt: Span::FOREVER, idle: Span::FOREVER },
+            times: Times {
+                total: Span::of(total),
+                attempt: Span::FOREVER,
+                idle: Span::FOREVER,
+                first_item: Span::FOREVER,
+            },
         }
     }
 
@@ -145,6 +153,7 @@ impl Plan {
             total: Span::of(self.deadline()),
             attempt: Span::limit(self.attempt_timeout),
             idle: Span::limit(self.idle_timeout),
+            first_item: Span::limit(self.first_item_timeout),
         }
     }
 

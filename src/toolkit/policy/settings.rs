@@ -30,6 +30,7 @@ impl Plan {
             total: Some(self.deadline()).filter(|&total| total < Duration::MAX),
             attempt_timeout: self.attempt_timeout,
             idle_timeout: self.idle_timeout,
+            first_item_timeout: self.first_item_timeout,
             retries: Some(self.most_retries()).filter(|&retries| retries < u32::MAX),
             propagates_deadline: self.propagates_deadline,
             breaker: shared.breaker.clone(),
@@ -54,6 +55,8 @@ pub struct Settings {
     pub attempt_timeout: Option<Duration>,
     /// The longest that a stream may be silent.
     pub idle_timeout: Option<Duration>,
+    /// The longest that a connection's first item may take.
+    pub first_item_timeout: Option<Duration>,
     /// The most retries. The schedule and the total may allow fewer.
     pub retries: Option<u32>,
     /// Whether each attempt's deadline bounds the chains inside it.

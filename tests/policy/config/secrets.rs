@@ -12,7 +12,7 @@ fn assert_hidden(error: impl std::error::Error) {
 fn an_unknown_field_is_named_alone() {
     assert_eq!(
         toml::from_str::<Policy>("db_password = 'hunter2'").unwrap_err().message(),
-        "`db_password`: unknown field; the fields are total, attempt_timeout, idle_timeout, retries, max_attempts, schedule, breaker, breakers, budget, bulkhead, rate_limit, propagate_deadline"
+        "`db_password`: unknown field; the fields are total, attempt_timeout, idle_timeout, first_item_timeout, retries, max_attempts, schedule, breaker, breakers, budget, bulkhead, bulkheads, rate_limit, rate_limits, propagate_deadline"
     );
 }
 

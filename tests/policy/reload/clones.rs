@@ -1,12 +1,15 @@
 //! Which policies a reload reaches, and what it leaves of their changes.
 
-use persevere::{Bulkhead, Policy, RetryBudget, schedule::fixed};
+use persevere::{
+    Bulkhead, Bulkheads, Policy, RateLimiter, RateLimiters, RetryBudget, schedule::fixed,
+};
 
 use super::{line, read};
 use crate::support::{breaker, secs};
 
 const EVERYTHING: &str = "total=9s attempt_timeout=2s idle_timeout=3s retries=4 schedule=immediate \
-    breaker.failures=5 breakers.failures=6 budget=7 bulkhead=8 rate_limit=9/s propagate_deadline=true";
+    breaker.failures=5 breakers.failures=6 budget=7 bulkhead=8 rate_limit=9/s propagate_deadline=true \
+    first_item_timeout=4s bulkheads=9 rate_limits=9/m";
 
 #[test]
 fn new_settings_replace_the_old_ones_whole() {
@@ -19,16 +22,19 @@ fn new_settings_replace_the_old_ones_whole() {
 }
 
 /// One for each builder method that sets what a file can set too.
-const CHANGES: [fn(Policy) -> Policy; 10] = [
+const CHANGES: [fn(Policy) -> Policy; 13] = [
     |it| it.total(secs(30)),
     |it| it.attempt_timeout(secs(0)),
     |it| it.idle_timeout(secs(30)),
+    |it| it.first_item_timeout(secs(30)),
     |it| it.no_retry(),
     |it| it.schedule(fixed(secs(30))),
     |it| it.circuit_breaker(&breaker(30, secs(30))),
     |it| it.budget(&RetryBudget::default()),
     |it| it.no_budget(),
     |it| it.bulkhead(&Bulkhead::new(30)),
+    |it| it.bulkheads(&Bulkheads::new(Bulkhead::builder(30))),
+    |it| it.rate_limits(&RateLimiters::new(RateLimiter::builder(30, secs(1)))),
     |it| it.propagate_deadline(),
 ];
 

@@ -1,10 +1,13 @@
 //! What guards and budgets keep through a reload.
 
+use std::cell::Cell;
 use std::time::Duration;
 
 use futures::future::join_all;
 use persevere::breaker::{BreakerEvent, CircuitBreaker, CircuitBreakers, State, Trip};
-use persevere::{Bulkhead, ErrorKind, Policy, schedule::immediate};
+use persevere::{
+    Bulkhead, Endpoint, Endpoints, ErrorKind, Policy, schedule::immediate, with_attempt,
+};
 use tokio::time::{Instant, sleep};
 
 use super::{line, read};
@@ -83,31 +86,49 @@ fn settings_that_were_read_can_be_loaded_again_and_into_several_policies() {
 }
 
 #[tokio::test(start_paused = true)]
-async fn permits_stay_out() {
-    for (limit, expected) in [(1, 9), (2, 5), (3, 0)] {
-        let policy = read("bulkhead=2");
-        let running = [5, 9].map(|time| policy.run(move || sleep(secs(time))));
-        let later = async {
-            policy.reload(read(&format!("total=30s bulkhead={limit}")));
-            start(&policy, "").await
-        };
-        let (ended, started) = tokio::join!(biased; join_all(running), later);
-        assert_eq!((ended, started), (vec![Ok(()); 2], Ok(secs(expected))), "limit {limit}");
+async fn permits_stay_out_also_by_key() {
+    for table in ["bulkhead", "bulkheads"] {
+        for (limit, expected) in [(1, 9), (2, 5), (3, 0)] {
+            let policy = read(&format!("{table}=2"));
+            let running = [5, 9].map(|time| policy.run(move || sleep(secs(time))).key("a"));
+            let later = async {
+                policy.reload(read(&format!("total=30s {table}={limit}")));
+                start(&policy, "a").await
+            };
+            let (ended, started) = tokio::join!(biased; join_all(running), later);
+            assert_eq!((ended, started), (vec![Ok(()); 2], Ok(secs(expected))), "{table} {limit}");
+        }
     }
 }
 
 #[tokio::test(start_paused = true)]
-async fn a_spent_quota_stays_spent() {
-    let quota =
-        |calls| format!("rate_limit={calls}/m rate_limit.burst={calls} rate_limit.max_wait=0");
-    let policy = read(&quota(3));
-    for _ in 0..3 {
-        start(&policy, "").await.unwrap();
+async fn a_spent_quota_stays_spent_also_by_key() {
+    for table in ["rate_limit", "rate_limits"] {
+        let quota = |calls| format!("{table}={calls}/m {table}.burst={calls} {table}.max_wait=0");
+        let policy = read(&quota(3));
+        for _ in 0..3 {
+            start(&policy, "a").await.unwrap();
+        }
+        for calls in [3, 2, 3] {
+            policy.reload(read(&format!("total=5s {}", quota(calls))));
+            assert_eq!(start(&policy, "a").await, Err(ErrorKind::Refused), "{table} {calls}");
+        }
     }
-    for calls in [3, 2, 3] {
-        policy.reload(read(&format!("total=5s {}", quota(calls))));
-        assert_eq!(start(&policy, "").await, Err(ErrorKind::Refused), "{calls} a minute");
+}
+
+#[tokio::test(start_paused = true)]
+async fn endpoints_stay_with_their_open_circuits() {
+    let hosts = Endpoints::new([Endpoint::new("down", Err(503)), Endpoint::new("up", Ok(()))]);
+    let (policy, failed) = (read("total=9s").failover(&hosts), Cell::new(0));
+    let call = |attempt| {
+        failed.set(failed.get() + u32::from(hosts[attempt].is_err()));
+        std::future::ready(hosts[attempt])
+    };
+    for _ in 0..10 {
+        policy.run(|| with_attempt(call)).await.unwrap();
+        policy.reload(read("total=5s"));
     }
+    assert_eq!(failed.get(), 5);
 }
 
 #[tokio::test(start_paused = true)]
