@@ -46,10 +46,9 @@ fn a_policy_shows_what_is_set_and_the_names_of_its_observers() {
             .schedule(from_fn(|_| None))
             .observe("db", |_: &str, _: &Event| {}),
         "Policy { settings: Settings { total: Some(1s), attempt_timeout: None, idle_timeout: None, \
-         first_item_timeout: None, \
-         retries: Some(3), propagates_deadline: false, breaker: None, breakers: None, budget: None, \
-         bulkhead: None, rate_limiter: None }, schedule: Some(Schedule { .. }), guards: 0, \
-         observers: [\"db\"] }",
+         first_item_timeout: None, retries: Some(3), propagates_deadline: false, breaker: None, \
+         breakers: None, budget: None, bulkhead: None, bulkheads: None, rate_limiter: None, \
+         rate_limiters: None }, schedule: Some(Schedule { .. }), guards: 0, observers: [\"db\"] }",
     );
     let built_in = format!("{:?}", Policy::default().schedule(fixed(SECOND)));
     assert!(built_in.contains(&format!("schedule: Some({:?})", fixed(SECOND))), "{built_in}");

@@ -115,6 +115,9 @@ fn compare_calls(title: &str, work: Work, schedule: impl Fn() -> Backoff, waker:
     // A budget would rightly stop a stream of calls that each fail twice.
     let policy = if work.failures == 0 { policy } else { policy.schedule(schedule()).no_budget() };
     let run = calls("Policy::run", waker, || under(black_box(&policy), work));
+    let reloaded = Policy::default();
+    reloaded.reload(policy.clone());
+    let rerun = calls("Policy::run, after a reload", waker, || under(black_box(&reloaded), work));
     let mut peers = vec![
         calls("hand-written loop", waker, || peers::by_hand(work)),
         calls("tower", waker, || tower::Service::call(&mut tower, work)),
@@ -124,7 +127,7 @@ fn compare_calls(title: &str, work: Work, schedule: impl Fn() -> Backoff, waker:
     if work.failures == 0 {
         peers.push(calls("tokio-retry", waker, || peers::tokio_retry(work)));
     }
-    compare(title, CALLS_A_ROUND, vec![chain, run], peers);
+    compare(title, CALLS_A_ROUND, vec![chain, run, rerun], peers);
 }
 
 fn items<'a, E>(

@@ -21,10 +21,10 @@ impl Policy {
     /// | Part | After the reload |
     /// |---|---|
     /// | Timeouts, schedule, retries and propagation | Those of `new`, with the default for any that it does not set |
-    /// | A guard or budget that both have | It takes the new settings and keeps its name, its listeners and its state: open circuits, permits that are out, a spent quota, the budget's debt. If you share it with other policies or chains, it changes for them too. |
+    /// | A guard or budget that both have | It takes the new settings and keeps its listeners and its state: open circuits, permits that are out, a spent quota, the budget's debt. If you share it with other policies or chains, it changes for them too. |
     /// | A guard that only `new` has | It is added. |
     /// | A guard that `new` does not have | It is removed. |
-    /// | Observers and [guards of your own](Self::guard) | They stay. Those of `new` are not used. |
+    /// | Observers, [endpoints](Self::failover) and [guards of your own](Self::guard) | They stay. Those of `new` are not used. |
     /// | Calls and streams that were made before | They keep their timeouts, schedule and set of guards to their end. |
     ///
     /// # Changes in code
