@@ -317,7 +317,7 @@ where
                 return race.wait(cx);
             }
             (race.fallen_due, race.next_due) = (race.fallen_due + 1, None);
-            race.owed = race.owed.saturating_sub(1);
+            (race.owed, race.not_before) = (race.owed.saturating_sub(1), Tick::ORIGIN);
             if budget.is_none_or(|budget| budget.try_retry()) {
                 cx.emit(|_| Event::Hedged { hedge: race.fallen_due });
                 race.hedges.push(Box::pin(inner.as_mut().fork()));

@@ -57,6 +57,14 @@ async fn calls_that_give_up_in_the_budgets_queue_keep_the_reasons() {
     assert!(errors.iter().all(|error| error.endpoints().count() == 2));
 }
 
+#[tokio::test(start_paused = true)]
+async fn a_policy_explains_its_endpoints() {
+    let text = Servers::new(&[UP, UP]).policy(secs(10)).explain().to_string();
+    let line =
+        "failover: a, b; a retry at an untried endpoint does not wait; an attempt may be cut";
+    assert!(text.contains(line), "{text}");
+}
+
 #[test]
 fn a_name_stays_on_one_line_and_a_value_is_never_shown() {
     let endpoints = Endpoints::new([Endpoint::new("two\nlines", "https://key@example.org")]);

@@ -187,6 +187,8 @@ pub enum Op {
     /// Limits that grow by this much, for this many attempts.
     EachFrom(Ms, u32),
     Fatal(Filter),
+    /// A hedge's `next_when`. It has no use for the arm's waits.
+    Next(Arm),
     Fallback(Filter, Step),
     Hedge(Ms, u32),
     /// Its classifier takes failure 2 as a valid answer, and ignores failure 3.
@@ -199,6 +201,8 @@ pub enum Op {
     Bulkhead(u32),
     /// The same, with this interval.
     RateLimit(Ms),
+    /// The same, over two endpoints that each have such a breaker and a bulkhead of one.
+    Failover(Circuit),
     /// A guard, with the answers that it gives in turn.
     Guard([Admission; 3]),
     First(Ms),
@@ -253,6 +257,11 @@ impl Op {
             "Until" => Self::Until(rng.u32(..3), Waits::random(rng)),
             "EachFrom" => Self::EachFrom(pick(rng, &[0, 10, 10, 10, 20]), rng.u32(..4)),
             "Fatal" => Self::Fatal(Filter::random(rng)),
+            "Next" => Self::Next(Arm::random(rng)),
+            "Failover" => {
+                let Self::Breaker(circuit) = Self::random("Breaker", rng) else { unreachable!() };
+                Self::Failover(circuit)
+            }
             "First" => Self::First(short),
             "Connect" => Self::Connect(short),
             "FailOnEnd" => Self::FailOnEnd,

@@ -65,3 +65,15 @@ fn nor_do_longer_stacks_with_real_limits() {
         Call: Each Retry Hedge Bulkhead Fallback Repeat Stop;
     ]);
 }
+
+#[test]
+fn nor_does_a_failover() {
+    check_properties(&stacks![
+        Resume: Each First Failover Check Retry Heartbeat Events Observe Total;
+        Resume: Bulkhead Failover Breaker Retry Before Repeat Stop;
+        Resume: Retry Failover FallbackStream Cancel Inherit;
+        Call: Each Failover Hedge Next Fatal Retry Before Total Observe;
+        Call: Each Guard Failover Map Retry Hedge Hedge Next Fallback Repeat Stop;
+        Call: Retry Hedge Failover Total AsAttempt Flatten Retry Until Propagate;
+    ]);
+}

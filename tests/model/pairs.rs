@@ -65,6 +65,8 @@ fn hedge_composes_with_the_other_operators() {
         Call: Hedge Cancel;
         Call: Fallback Hedge; Call: Hedge Fallback;
         Call: Hedge Hedge;
+        Call: Each Hedge Next Fatal Budget Retry Total;
+        Call: Guard Breaker Hedge Next Stop Observe;
     ]);
 }
 

@@ -54,7 +54,7 @@ pub fn no_permit_outlives_its_call(stage: &Stage, is_over: bool) {
             matches!(
                 op,
                 Retry(_) | Repeat(_) | Until(..) | Fallback(..) | FallbackStream(..) | Events
-            ) || matches!(op, Guard(_) | Bulkhead(_) | RateLimit(_))
+            ) || matches!(op, Guard(_) | Bulkhead(_) | RateLimit(_) | Failover(_))
         });
         let is_hedged = stage.case.ops[place..].iter().any(|op| matches!(op, Op::Hedge(..)));
         let most = match (is_over, has_gaps) {
@@ -69,7 +69,9 @@ pub fn no_permit_outlives_its_call(stage: &Stage, is_over: bool) {
         let waiting = stage.bulkheads.borrow().iter().map(|(_, it)| it.waiting()).sum::<u32>();
         assert_eq!(waiting, 0, "a place in a queue outlived its call");
         for (place, breaker) in &*stage.breakers.borrow() {
-            let Op::Breaker(circuit) = stage.case.ops[*place] else { unreachable!() };
+            let (Op::Breaker(circuit) | Op::Failover(circuit)) = stage.case.ops[*place] else {
+                unreachable!()
+            };
             let probes: Result<Vec<_>, _> =
                 (0..circuit.probes).map(|_| breaker.try_acquire()).collect();
             let is_open = breaker.state() == persevere::breaker::State::Open;

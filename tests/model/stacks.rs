@@ -173,6 +173,8 @@ macro_rules! apply {
     (Until, $c:ident, $s:ident, $op:expr) => { apply!(@ $op, (_, Op::Until(wanted, waits)) => $c.retry_until(is_done(wanted), schedule(waits))) };
     (EachFrom, $c:ident, $s:ident, $op:expr) => { apply!(@ $op, (_, Op::EachFrom(ms, count)) => $c.timeout_each_from(persevere::schedule::linear(duration(ms)).retries(count))) };
     (Fatal, $c:ident, $s:ident, $op:expr) => { apply!(@ $op, (_, Op::Fatal(on)) => $c.fatal_when(filter(on))) };
+    (Next, $c:ident, $s:ident, $op:expr) => { apply!(@ $op, (_, Op::Next(arm)) => $c.next_when(verdict(arm))) };
+    (Failover, $c:ident, $s:ident, $op:expr) => { apply!(@ $op, (place, Op::Failover(circuit)) => $c.failover(&$s.endpoints(place, circuit))) };
     (Fallback, $c:ident, $s:ident, $op:expr) => { apply!(@ $op, (_, Op::Fallback(on, step)) => $c.fallback(filter(on), fallback($s, step))) };
     (Hedge, $c:ident, $s:ident, $op:expr) => { apply!(@ $op, (_, Op::Hedge(ms, extra)) => $c.hedge(duration(ms), extra)) };
     (Breaker, $c:ident, $s:ident, $op:expr) => { apply!(@ $op, (place, Op::Breaker(circuit)) => $c.circuit_breaker(&$s.breaker(place, circuit)).classify(classify)) };

@@ -13,7 +13,7 @@ use std::{
 
 use futures::{Stream, stream};
 use persevere::{
-    Attempt, Bulkhead, RetryBudget,
+    Attempt, Bulkhead, Endpoint, Endpoints, RetryBudget,
     breaker::{CircuitBreaker, Trip},
     observe::{Event, Observer},
 };
@@ -174,6 +174,13 @@ impl Stage {
         }
         self.breakers.borrow_mut().push((place, breaker.clone()));
         breaker
+    }
+
+    pub fn endpoints(&self, place: usize, circuit: Circuit) -> Endpoints<()> {
+        Endpoints::new(["first", "second"].map(|name| {
+            let endpoint = Endpoint::new(name, ()).bulkhead(&self.bulkhead(place, 1));
+            endpoint.circuit_breaker(&self.breaker(place, circuit))
+        }))
     }
 
     pub fn auditor(&self) -> Auditor {

@@ -4,6 +4,7 @@ use super::{
     Plan, Policy, Pretty, Settings, Warning,
     forecast::{End, Forecast},
 };
+use crate::failover::Members;
 use crate::{
     breaker::{CircuitBreakerBuilder, trip::Rule},
     budget::RetryBudgetBuilder,
@@ -49,6 +50,7 @@ impl Plan {
             ("streams", describe_streams(&settings)),
             ("breaker", settings.breaker.map(|it| describe_breaker(&it.settings()))),
             ("breakers by key", settings.breakers.map(|it| describe_breaker(&it.settings()))),
+            ("failover", self.shared().endpoints.as_deref().map(|it| describe_failover(it, self))),
             ("budget", budget.map(|it| describe_budget(&it.settings()))),
             ("bulkhead", settings.bulkhead.map(|it| describe_bulkhead(&it.settings()))),
             ("bulkheads by key", settings.bulkheads.map(|it| describe_bulkhead(&it.settings()))),
@@ -164,6 +166,16 @@ fn describe_streams(settings: &Settings) -> Option<String> {
     ];
     let describe = |(name, limit): (_, Option<_>)| Some(format!("{name} up to {}", Pretty(limit?)));
     Some(Vec::from_iter(limits.into_iter().filter_map(describe)).join(", "))
+}
+
+fn describe_failover(members: &Members, plan: &Plan) -> String {
+    let names = Vec::from_iter(members.list.iter().map(|member| &*member.name)).join(", ");
+    let limit = if plan.attempt_timeout.is_none() {
+        "; an attempt may be cut after half of the time left"
+    } else {
+        ""
+    };
+    format!("{names}; a retry at an untried endpoint does not wait{limit}")
 }
 
 fn describe_breaker(settings: &CircuitBreakerBuilder) -> String {

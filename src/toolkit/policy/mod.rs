@@ -83,7 +83,7 @@ use crate::{budget::RetryBudget, observe::Observer, schedule::Schedule};
 /// | [`schedule`](Self::schedule) | Waits double from a twentieth of the total (at most 250 ms) to a fifth of it (at most a minute). Jitter takes up to half off each. |
 /// | [`retries`](Self::retries) | As many as the schedule fits into the total. |
 /// | [`budget`](Self::budget) | One of its own, which ends a storm of retries and leaves a lone caller alone. |
-/// | [`circuit_breaker`](Self::circuit_breaker), [`circuit_breakers`](Self::circuit_breakers), [`bulkhead`](Self::bulkhead), [`rate_limit`](Self::rate_limit), [`guard`](Self::guard), [`observe`](Self::observe) | None |
+/// | [`circuit_breaker`](Self::circuit_breaker), [`circuit_breakers`](Self::circuit_breakers), [`bulkhead`](Self::bulkhead), [`rate_limit`](Self::rate_limit), [`guard`](Self::guard), [`failover`](Self::failover), [`observe`](Self::observe) | None |
 ///
 /// A policy is this chain, so it never begins a wait that the total would cut short:
 ///
@@ -204,7 +204,9 @@ impl Policy {
     /// Sends each attempt to one of `endpoints`, by the rules of
     /// [`Chain::failover`](crate::Chain::failover). Their breakers take the place of the policy's. The
     /// policy's limits are asked first, and a [`before_attempt`](crate::Chain::before_attempt) hook
-    /// runs once the endpoint is chosen. [`Endpoints`] has an example.
+    /// runs once the endpoint is chosen. The operation must read its endpoint from the
+    /// [`Attempt`](crate::Attempt), as the example of [`Endpoints`] does. For reqwest, `HttpPolicy::failover`
+    /// does that.
     ///
     /// With no [`attempt_timeout`](Self::attempt_timeout), an endpoint that hangs must not use up the
     /// total. So an attempt, or a stream's connecting, is cut after half of the time left, if the

@@ -47,7 +47,7 @@ pub(super) fn settings<'a>(world: &World<'a>, place: usize) -> impl Iterator<Ite
         matches!(
             op,
             OrWhen(_) | GiveUpEarly | ResetOnItem | ResetAfter(_) | Budget | Before(_) | Fatal(_)
-        ) || matches!(op, Healthy(_))
+        ) || matches!(op, Next(_) | Healthy(_))
     })
 }
 
@@ -315,6 +315,11 @@ pub struct Hedge {
     delay: Ms,
     left: u32,
     next: Option<Ms>,
+    /// The attempts that failures have called for, and the end of the waits that they demanded.
+    owed: u32,
+    not_before: Ms,
+    /// The latest failure, while nothing runs.
+    last: Option<Failure>,
     has_started: bool,
     budgeted: bool,
     earlier: Vec<Failure>,
@@ -331,6 +336,9 @@ impl Hedge {
             delay,
             left: extra,
             next: None,
+            owed: 0,
+            not_before: 0,
+            last: None,
             has_started: false,
             budgeted,
             earlier: Vec::new(),
@@ -345,56 +353,103 @@ impl Hedge {
                 let answer = runs[turn].poll(world, below);
                 let has_started = world.effects.started > before;
                 self.has_started |= has_started;
-                let is_left_out = std::mem::take(&mut is_new) && !has_started;
+                let is_held_back = std::mem::take(&mut is_new) && !has_started;
+                let queues = is_held_back && runs.len() == 1 && answer == Answer::Pending;
+                self.has_started &= !queues;
+                let is_left_out = is_held_back && !queues;
                 if is_left_out {
                     world.due = due;
                 }
                 world.allowance += u32::from(is_left_out && self.budgeted);
-                self.earlier.append(&mut world.earlier);
+                if !world.earlier.is_empty() {
+                    self.keep_last();
+                    self.earlier.append(&mut world.earlier);
+                }
                 let is_fatal = settings(world, self.place).any(|op| match (op, answer) {
                     (Op::Fatal(filter), Answer::Failed(failure)) => {
                         matches(filter, world.describe(failure, self.place))
                     }
                     _ => false,
                 });
+                let answer = match answer {
+                    Answer::Failed(failure) if !is_fatal => {
+                        Answer::Failed(self.ask_for_next(failure, world, below))
+                    }
+                    answer => answer,
+                };
                 match answer {
                     Answer::Pending if is_left_out => runs.remove(turn).cut(world, Cut::Unwanted),
                     Answer::Pending => turn += 1,
-                    Answer::Failed(failure) if runs.len() > 1 && !is_fatal => {
-                        runs.remove(turn);
-                        if !matches!(failure.kind, ErrorKind::CircuitOpen | ErrorKind::Refused) {
-                            self.earlier.push(world.describe(failure, self.place));
-                        }
-                    }
                     Answer::Failed(failure) => {
-                        let real = self
-                            .earlier
-                            .pop_if(|_| failure.kind == ErrorKind::Refused && !is_fatal);
-                        let failure =
-                            Failure { elapsed: failure.elapsed, ..real.unwrap_or(failure) };
-                        let demands = self.earlier.iter().map(|earlier| earlier.retry_after);
-                        let retry_after = demands.fold(failure.retry_after, Option::max);
-                        world.earlier.append(&mut self.earlier);
-                        return Answer::Failed(Failure { retry_after, ..failure });
+                        runs.remove(turn);
+                        self.keep_last();
+                        self.last = Some(world.describe(failure, self.place));
+                        if is_fatal {
+                            return self.fail(world, true);
+                        }
                     }
                     answer => return answer,
                 }
             }
-            if world.now >= below.nearest {
-                world.earlier.append(&mut self.earlier);
+            if runs.is_empty() && (self.left == 0 || self.owed == 0 || below.stopping) {
+                return self.fail(world, false);
             }
-            if self.left == 0 || !self.has_started {
+            if !runs.is_empty() {
+                self.keep_last();
+                if world.now >= below.nearest {
+                    world.earlier.append(&mut self.earlier);
+                }
+            }
+            if self.left == 0 || (!self.has_started && !runs.is_empty()) {
                 return Answer::Pending;
             }
-            let next = *self.next.get_or_insert_with(|| restart_at(world, self.delay));
-            if !world.reached(next) || !below.may_start(world.now) {
+            let delay = if self.owed > 0 { 0 } else { self.delay };
+            let next = *self.next.get_or_insert_with(|| restart_at(world, delay));
+            if !world.reached(next.max(self.not_before)) || !below.may_start(world.now) {
                 return Answer::Pending;
             }
-            (self.left, self.next) = (self.left - 1, None);
+            (self.left, self.next, self.owed) = (self.left - 1, None, self.owed.saturating_sub(1));
             if !self.budgeted || world.spend() {
                 runs.push(Node::new(world.case, self.place));
                 is_new = true;
             }
         }
+    }
+
+    fn ask_for_next(&mut self, failure: Failure, world: &World, below: Below) -> Failure {
+        let arm = settings(world, self.place).find_map(|op| match op {
+            Op::Next(arm) => Some(arm),
+            _ => None,
+        });
+        let Some(arm) = arm.filter(|arm| matches(arm.filter, world.describe(failure, self.place)))
+        else {
+            return failure;
+        };
+        let retry_after = failure.retry_after.max(arm.demand);
+        let end = world.after(retry_after.unwrap_or(0));
+        if end >= below.if_idle {
+            self.left = 0;
+        } else if end > world.now {
+            self.not_before = self.not_before.max(end);
+        }
+        (self.owed, self.next) = (self.owed + 1, None);
+        Failure { retry_after, ..failure }
+    }
+
+    /// A rejection is forgotten once the race goes on without it.
+    fn keep_last(&mut self) {
+        let is_real =
+            |it: &Failure| !matches!(it.kind, ErrorKind::CircuitOpen | ErrorKind::Refused);
+        self.earlier.extend(self.last.take().filter(is_real));
+    }
+
+    fn fail(&mut self, world: &mut World, is_fatal: bool) -> Answer {
+        let failure = self.last.take().or_else(|| self.earlier.pop()).unwrap();
+        let real = self.earlier.pop_if(|_| failure.kind == ErrorKind::Refused && !is_fatal);
+        let failure = Failure { elapsed: world.counts(self.place).1, ..real.unwrap_or(failure) };
+        let demands = self.earlier.iter().map(|earlier| earlier.retry_after);
+        let retry_after = demands.fold(failure.retry_after, Option::max);
+        world.earlier.append(&mut self.earlier);
+        Answer::Failed(Failure { retry_after, ..failure })
     }
 }

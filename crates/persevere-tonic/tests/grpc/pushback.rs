@@ -174,3 +174,22 @@ async fn a_rate_limiter_in_the_middle_names_its_time_too() {
     get(&policy(), &client).retry_on([Code::ResourceExhausted]).await.unwrap();
     assert_eq!(arrivals.all(), [0, 2_000]);
 }
+
+#[tokio::test(start_paused = true)]
+async fn a_hedge_goes_on_at_once_after_a_non_fatal_status_and_follows_pushback() {
+    let pushed = |value| push_back(Code::Unavailable, &[value]);
+    let server = Scripted::new([
+        fail(Code::Unavailable),
+        pushed("700"),
+        Step(900, Ok(())),
+        pushed("-1"),
+        OK,
+    ]);
+    defer_call(&server.client, prices::PricesClient::get, tea())
+        .hedge(ms(50), 4)
+        .next_when(retry_on([Code::Unavailable]))
+        .fatal_when(|error| !error.failed_with(|status| status.code() == Code::Unavailable))
+        .await
+        .unwrap();
+    assert_eq!(server.arrivals(), [0, 0, 700, 750]);
+}
