@@ -5,6 +5,7 @@ use crate::base::Error;
 use crate::breaker::Class;
 use crate::engine::{Operator, Stack};
 use crate::failover::Endpoints;
+use crate::guard::Cost;
 use crate::ops::{AllFailures, ByError, Failover, Route};
 
 /// # Failover
@@ -85,5 +86,14 @@ impl<O: Operator<Ok = T, Err = E, Shape = S>, T, E: Display, S> Chain<Stack<O, F
         classifier: C,
     ) -> Chain<Stack<O, Failover<ByError<C>>>, T, E, S> {
         self.map_layer(|failover| failover.with_classifier(ByError(classifier)))
+    }
+}
+
+impl<O, C, T, E, S> Chain<Stack<O, Failover<C>>, T, E, S> {
+    /// Sets how much each attempt takes from the rate limiters of the endpoint that the
+    /// [`failover`](Self::failover) directly above chooses.
+    pub fn cost(mut self, cost: impl Into<Cost>) -> Self {
+        self.op.layer.route.cost = Some(cost.into());
+        self
     }
 }

@@ -3,6 +3,7 @@
 mod support;
 
 mod choice;
+mod costs;
 mod crowd;
 mod errors;
 mod hangs;

@@ -92,6 +92,27 @@ async fn a_demanded_wait_does_not_pause_a_limiter_that_all_endpoints_share() {
 }
 
 #[tokio::test(start_paused = true)]
+async fn a_demand_that_a_retry_above_hears_holds_for_its_endpoint_too() {
+    let (servers, shared) = (Servers::new(&[BANNING, UP]), RateLimiter::new(10, secs(1)));
+    let call = || {
+        let call = defer_with(|it| servers.send(it)).retry_when(retriable, immediate().retries(1));
+        call.failover(&servers.endpoints).rate_limit(&shared)
+    };
+    assert_eq!(together(2, call).await, "!b");
+    assert_eq!(servers.log(), "a0 b100 a20000");
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_demand_holds_although_the_call_is_not_retried() {
+    let servers = Servers::new(&[DOWN, UP]);
+    let write = || {
+        let call = defer_with(|it| servers.send(it));
+        servers.policy(secs(10)).apply(call, |_| Verdict::NotBefore(secs(20)))
+    };
+    assert_eq!(together(2, write).await, "!b");
+}
+
+#[tokio::test(start_paused = true)]
 async fn the_last_endpoints_demand_does_not_delay_a_retry_at_another() {
     let servers = Servers::new(&[DOWN, BANNING]);
     let recovery = async {

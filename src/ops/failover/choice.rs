@@ -1,6 +1,7 @@
 //! Finds the first endpoint that admits an attempt, or waits at all of them for one that does.
 
 use std::num::NonZeroU64;
+use std::pin::Pin;
 use std::task::{Context, Poll};
 use std::time::Duration;
 
@@ -9,7 +10,8 @@ use tokio::time::Instant;
 use super::tour::{Record, Tour};
 use crate::base::{Refusal, Span, one_line};
 use crate::breaker::{CircuitBreaker, Ticket};
-use crate::failover::{Member, Members, Permit, Queue};
+use crate::failover::{Member, Members, Permit};
+use crate::guard::{AdmitToBoth, Claim};
 
 /// Nothing wakes a call when a probe ends without changing the circuit, or when a stall ends.
 pub(super) const LOOK_AGAIN: Span = Span::of(Duration::from_millis(250));
@@ -42,7 +44,7 @@ pub(super) struct Seat {
 
 enum Line {
     Outside,
-    Queued(Queue),
+    Queued(AdmitToBoth),
     Refused(Refusal),
 }
 
@@ -51,7 +53,7 @@ pub(super) struct Search<'a> {
     pub(super) members: &'a Members,
     pub(super) tour: Option<&'a Tour>,
     pub(super) now: Instant,
-    pub(super) deadline: Option<Instant>,
+    pub(super) claim: &'a Claim,
 }
 
 impl Search<'_> {
@@ -63,7 +65,7 @@ impl Search<'_> {
                 || !self.held_for(member, record).is_zero()
                 || self.members.is_passed_over(member, self.now);
             let ticket = (!is_barred).then(|| member.breaker.admit().ok())??;
-            choose(member, index, ticket, member.limits.try_acquire())
+            choose(member, index, ticket, member.limits.try_acquire(self.claim))
         };
         match self.tour {
             Some(tour) => tour.order().iter().find_map(|(index, record)| ask(*index, record)),
@@ -97,7 +99,7 @@ impl Search<'_> {
                 seat.line = Line::Outside;
                 continue;
             };
-            let permit = seat.poll_line(member, self.deadline, task);
+            let permit = seat.poll_line(member, self.claim, task);
             if let Some(choice) = choose(member, index, ticket, permit) {
                 return Ok(choice);
             }
@@ -167,14 +169,14 @@ impl Seat {
     fn poll_line(
         &mut self,
         member: &Member,
-        deadline: Option<Instant>,
+        claim: &Claim,
         task: &mut Context<'_>,
     ) -> Option<Permit> {
         if let Line::Outside = self.line {
-            self.line = Line::Queued(member.limits.queue(deadline));
+            self.line = Line::Queued(member.limits.queue(claim));
         }
-        let Line::Queued(queue) = &mut self.line else { return member.limits.try_acquire() };
-        let Poll::Ready(answer) = queue.as_mut().poll(task) else { return None };
+        let Line::Queued(queue) = &mut self.line else { return member.limits.try_acquire(claim) };
+        let Poll::Ready(answer) = Pin::new(queue).poll(task) else { return None };
         self.line = answer.as_ref().err().cloned().map_or(Line::Outside, Line::Refused);
         answer.ok()
     }

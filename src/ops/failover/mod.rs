@@ -19,7 +19,7 @@ use super::{AllFailures, Classifier};
 use crate::engine::{Closure, Cx, Forkable, Layer, Operator, Same, Signal, Stopping, inherit};
 
 pub struct Failover<C = AllFailures> {
-    route: Route,
+    pub(crate) route: Route,
     classifier: Closure<C>,
 }
 

@@ -15,6 +15,7 @@ use super::visit::Visit;
 use crate::base::{Cause, Outcome, Refusal, Setback, Span, one_line};
 use crate::engine::{Cx, Observers, Operator, Signal, Stop, Stopping};
 use crate::failover::Members;
+use crate::guard::{Claim, Cost};
 use crate::observe::Event;
 use crate::ops::Classifier;
 use crate::ops::guard::{announce_wait, refuse};
@@ -29,6 +30,7 @@ pub struct Route {
     tour: Option<Arc<Tour>>,
     /// The round of a `repeat` that the tour is of.
     round: u32,
+    pub(crate) cost: Option<Cost>,
     state: State,
 }
 
@@ -46,12 +48,12 @@ enum State {
 
 impl Route {
     pub(crate) fn new(members: Arc<Members>) -> Self {
-        Self { members, tour: None, round: 0, state: State::Idle }
+        Self { members, tour: None, round: 0, cost: None, state: State::Idle }
     }
 
     pub(super) fn fork(&mut self) -> Self {
         let (members, tour) = (self.members.clone(), Some(self.tour().clone()));
-        Self { members, tour, round: self.round, state: State::Forked }
+        Self { members, tour, round: self.round, cost: self.cost.clone(), state: State::Forked }
     }
 
     pub(crate) fn members(&self) -> &Members {
@@ -87,7 +89,12 @@ impl Route {
             }
             let State::Visiting(visit) = &mut self.state else { unreachable!("one was chosen") };
             let has_lasted = visit.has_lasted(FRESH_START_AFTER, || cx.state.now());
-            let signal = visit.poll(inner.as_mut(), classifier, cx.reborrow());
+            let signal = visit.poll(
+                inner.as_mut(),
+                &self.members.list[visit.index],
+                classifier,
+                cx.reborrow(),
+            );
             if visit.take_connection::<O::Shape>() {
                 self.members.list[visit.index].note_end();
                 self.members.note_answer(cx.state.now().since(visit.began));
@@ -134,12 +141,12 @@ impl Route {
             self.tour = None;
         }
         let deadline = cx.state.anchor().instant_of(cx.state.or_inherited(cx.deadline.due));
-        let now = Instant::now();
+        let (claim, now) =
+            (&Claim { cost: self.cost.clone(), ..Claim::new(deadline) }, Instant::now());
         let is_hedge = matches!(self.state, State::Forked)
             && self.tour().records().iter().any(|record| record.running > 0);
         if !matches!(self.state, State::Waiting { .. }) {
-            let search =
-                Search { members: &self.members, tour: self.tour.as_deref(), now, deadline };
+            let search = Search { members: &self.members, tour: self.tour.as_deref(), now, claim };
             // A breaker may call its listeners.
             match cx.state.call_user(|| search.now(is_hedge)) {
                 Some(choice) => return self.visit(choice, now, cx),
@@ -152,7 +159,7 @@ impl Route {
         }
         let tour = self.tour().clone();
         let State::Waiting { seats, since } = &mut self.state else { unreachable!("it was set") };
-        let search = Search { members: &self.members, tour: Some(&tour), now, deadline };
+        let search = Search { members: &self.members, tour: Some(&tour), now, claim };
         match cx.state.poll_user(|task| search.wait(&tour, seats, task)) {
             Ok(choice) => self.visit(choice, now, cx),
             Err(it) if it.is_queued || it.is_probing || cx.fits(it.soonest.in_whole_millis()) => {
@@ -207,6 +214,7 @@ impl Route {
         match mem::replace(&mut self.state, state) {
             State::Visiting(visit) => {
                 self.tour.iter().for_each(|tour| tour.records()[visit.index].running -= 1);
+                self.cost.iter().for_each(Cost::end_attempt);
                 return Some(visit);
             }
             State::Waiting { since, .. } => announce_wait(since, observers),

@@ -1,13 +1,17 @@
 //! One attempt at the endpoint that has admitted it.
 
+use std::cell::RefCell;
 use std::fmt::Display;
+use std::mem;
 use std::pin::Pin;
+
+use tokio::time::Instant;
 
 use super::choice::Choice;
 use super::setback::{Charge, Judge};
 use crate::base::{Error, Outcome, Span, Tick};
 use crate::engine::{Cx, Layer, Operator, Shape, Signal, Stopping};
-use crate::failover::{Member, Permit};
+use crate::failover::{Limits, Member, Permit};
 use crate::guard::Guard;
 use crate::ops::{Admission, AllFailures, Breaker, ByError, Classified, Classifier};
 
@@ -18,7 +22,8 @@ pub(super) struct Visit {
     pub(super) is_answered: bool,
     pub(super) charge: Option<Charge>,
     breaker: Breaker,
-    permit: Permit,
+    /// `None` once it has gone back.
+    permit: Option<Permit>,
 }
 
 impl Visit {
@@ -28,19 +33,26 @@ impl Visit {
         began: Tick,
     ) -> Self {
         let breaker = Breaker::new(Admission::holding(member.breaker.clone(), ticket), AllFailures);
-        Self { index, began, is_answered: false, charge: None, breaker, permit }
+        Self { index, began, is_answered: false, charge: None, breaker, permit: Some(permit) }
     }
 
     pub(super) fn poll<O: Operator<Err: Display>>(
         &mut self,
         inner: Pin<&mut O>,
+        member: &Member,
         classifier: &mut dyn Classifier<O::Err>,
         mut cx: Cx<O::Err>,
     ) -> Signal<O::Ok> {
         let outer = cx.state.endpoint.replace(self.index as u32);
+        let demanded = mem::take(&mut cx.state.demanded);
         let mut breaker = self.breaker.lend(Judge::new(classifier, &mut self.charge));
         let signal = Pin::new(&mut breaker).poll(inner, cx.reborrow());
         cx.state.endpoint = outer;
+        // What a retry above has heard came from this endpoint, so the guards below must not hear it.
+        let wait = mem::replace(&mut cx.state.demanded, demanded);
+        if wait != Span::ZERO {
+            member.pause(Instant::now(), wait.duration());
+        }
         signal
     }
 
@@ -77,13 +89,14 @@ impl Visit {
         classifier: &mut dyn Classifier<E>,
         outcome: Outcome<'_, E>,
     ) {
-        if let Some((rate, slot)) = member.limits.rate.as_ref().zip(self.permit.slot.take()) {
-            rate.finish(slot, outcome);
+        let Some((slot, place)) = self.permit.take() else { return };
+        let Limits { rates, bulkhead } = &member.limits;
+        if !self.has_started() {
+            return slot.give_back(rates);
         }
-        if let Some((bulkhead, place)) =
-            member.limits.bulkhead.as_ref().zip(self.permit.place.take())
-        {
-            let classifier = std::cell::RefCell::new(classifier);
+        slot.finish(rates, outcome);
+        if let Some((bulkhead, place)) = bulkhead.as_ref().zip(place) {
+            let classifier = RefCell::new(classifier);
             let classifier = ByError(|error: &Error<E>| classifier.borrow_mut().classify(error));
             Classified { bulkhead, classifier }.finish(place, outcome);
         }

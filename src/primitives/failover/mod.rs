@@ -12,7 +12,7 @@ use std::fmt;
 use std::sync::Arc;
 use std::time::Duration;
 
-pub(crate) use limits::{Limits, Permit, Queue};
+pub(crate) use limits::{Limits, Permit};
 pub(crate) use member::{Member, Members};
 
 use crate::base::one_line;
@@ -57,9 +57,10 @@ impl<T> Endpoint<T> {
     }
 
     /// Starts an attempt here only in a slot of `limiter`. While it has none, calls go to the next
-    /// endpoint.
+    /// endpoint. It counts the call's [`cost`](crate::Chain::cost), and can be given several times,
+    /// as for requests and for tokens.
     pub fn rate_limit(mut self, limiter: &RateLimiter) -> Self {
-        self.limits.rate = Some(limiter.clone());
+        self.limits.rates.push(limiter.clone());
         self
     }
 

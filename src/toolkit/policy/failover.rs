@@ -2,7 +2,7 @@
 //!
 //! An endpoint that hangs would use up the total, so an attempt has half of the time left. Cutting it
 //! is harmful unless another follows, which only the retry below can tell. So the layer only notes
-//! that the share is used up, and the policy, which has both, asks the retry and polls again.
+//! that the half is used up, and the policy, which has both, asks the retry and polls again.
 
 use std::cell::Cell;
 use std::fmt::Display;
@@ -16,6 +16,7 @@ use crate::engine::{
     Connection, Cx, Layer, Limit, LimitKind, Operator, Same, Shape, Signal, Stop, Stopping,
 };
 use crate::failover::Members;
+use crate::guard::Cost;
 use crate::ops::{Classifier, Route, expire};
 
 /// A breaker counts a cut after half of an attempt's limit. A caller in a hurry must not bring that
@@ -24,14 +25,14 @@ const FAIR_LIMIT: Span = Span::of(Duration::from_secs(2));
 
 pub(super) struct Failover {
     route: Route,
-    share: Share,
+    half: Half,
 }
 
-struct Share {
+struct Half {
     /// `None` if the policy has an attempt timeout.
     total: Option<Span>,
     phase: Phase,
-    /// The longest share that was cut since the call last had an answer.
+    /// The longest half that was cut since the call last had an answer.
     longest_cut: Span,
 }
 
@@ -47,30 +48,36 @@ enum Phase {
         deadline: Deadline,
     },
     Cut(Deadline),
-    /// Healthy endpoints may need more than the share.
+    /// Healthy endpoints may need more than the half.
     Spared,
     Unlimited,
 }
 
 impl Failover {
-    pub(super) fn new(members: &Arc<Members>, total: Option<Span>) -> Box<Self> {
-        let share = Share { total, phase: Phase::Idle, longest_cut: Span::ZERO };
-        Box::new(Self { route: Route::new(members.clone()), share })
+    pub(super) fn new(
+        members: &Arc<Members>,
+        total: Option<Span>,
+        cost: Option<Cost>,
+    ) -> Box<Self> {
+        let mut route = Route::new(members.clone());
+        route.cost = cost;
+        let half = Half { total, phase: Phase::Idle, longest_cut: Span::ZERO };
+        Box::new(Self { route, half })
     }
 
     /// Call after a pending poll. True if the attempt is to be cut, which takes another poll.
     pub(super) fn cuts_attempt(&mut self, would_retry: impl FnOnce(Deadline) -> bool) -> bool {
-        let Self { route, share } = self;
-        let Phase::UsedUp { length, deadline } = share.phase else { return false };
-        share.phase = if route.members().slowest() >= length {
+        let Self { route, half } = self;
+        let Phase::UsedUp { length, deadline } = half.phase else { return false };
+        half.phase = if route.members().slowest() >= length {
             Phase::Spared
         } else if route.has_untried() && would_retry(deadline) {
-            share.longest_cut = share.longest_cut.max(length);
+            half.longest_cut = half.longest_cut.max(length);
             Phase::Cut(deadline)
         } else {
             Phase::Unlimited
         };
-        matches!(share.phase, Phase::Cut(_))
+        matches!(half.phase, Phase::Cut(_))
     }
 }
 
@@ -85,24 +92,24 @@ impl<'a, T, E: Display, S: Shape, C: Classifier<E> + Unpin> Layer<Call<'a, T, E,
     type Shape = S;
 
     fn poll(self: Pin<&mut Self>, inner: Pin<&mut Call<'a, T, E, S>>, cx: Cx<E>) -> Signal<T> {
-        let Self(Failover { route, share }, classifier) = self.get_mut();
+        let Self(Failover { route, half }, classifier) = self.get_mut();
         let call: Call<T, E, S> = inner;
-        below!(call, Some(share));
+        below!(call, Some(half));
         route.poll(Pin::new(&mut { call }), classifier, cx)
     }
 
     fn stop(self: Pin<&mut Self>, inner: Pin<&mut Call<'a, T, E, S>>, stop: Stopping) -> Option<E> {
-        let Self(Failover { route, share }, classifier) = self.get_mut();
+        let Self(Failover { route, half }, classifier) = self.get_mut();
         if let Stop::TimedOut(Deadline::Total(_)) = stop.why {
-            share.learn_from_total(route.members());
+            half.learn_from_total(route.members());
         }
         let call: Call<T, E, S> = inner;
-        below!(call, Some(share));
+        below!(call, Some(half));
         route.stop(Pin::new(&mut { call }), classifier, stop)
     }
 }
 
-impl Share {
+impl Half {
     /// Without this, calls that need over half of the total would be cut for ever, and never be timed.
     fn learn_from_total(&self, members: &Members) {
         let (slowest, cut) = (members.slowest(), self.longest_cut);
@@ -115,7 +122,7 @@ impl Share {
     }
 }
 
-impl<O: Operator> Layer<O> for Share {
+impl<O: Operator> Layer<O> for Half {
     type Values = Same;
     type Err = O::Err;
     type Shape = O::Shape;

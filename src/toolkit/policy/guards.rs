@@ -49,6 +49,7 @@ impl Guards {
         attempt_limit: Span,
         total_to_share: Option<Span>,
     ) -> Self {
+        let cost = choice.as_ref().and_then(Choice::cost);
         let has_two_bulkheads = shared.bulkhead.is_some() && shared.bulkheads.is_some();
         // Each of the observers has a name of its own.
         let observe = || Observe::new("", Observers(shared.clone()));
@@ -60,7 +61,10 @@ impl Guards {
                     .map(|it| Box::new((it, has_two_bulkheads.then_some(GuardState::Idle)))),
                 custom: Mutex::new(shared.guards.iter().map(Custom::new).collect()),
                 breaker: breaker.map(layer_of),
-                failover: shared.endpoints.as_ref().map(|it| Failover::new(it, total_to_share)),
+                failover: shared
+                    .endpoints
+                    .as_ref()
+                    .map(|it| Failover::new(it, total_to_share, cost)),
                 attempt_limit,
                 shared,
             },

@@ -30,6 +30,10 @@ impl Choice {
         Some(choice)
     }
 
+    pub(super) fn cost(&self) -> Option<Cost> {
+        self.claim.cost.clone()
+    }
+
     fn choose(&mut self, shared: &Shared, key: &str) {
         if !self.is_fixed {
             self.claim.key = Some(key.into());

@@ -149,6 +149,11 @@ fn retry_after_keeps_all_calls_from_that_endpoint() {
             http().get(primary.url()).send_with(&policy).await.unwrap();
         }
         assert_eq!((primary.count(), standby.count()), (1, 3));
+
+        // The write that learns of it cannot go on, but the next can.
+        let policy = over(&primary, &standby);
+        http().post(primary.url()).send_with(&policy).await.unwrap_err();
+        http().post(primary.url()).send_with(&policy).await.unwrap();
     });
 }
 
