@@ -41,6 +41,9 @@ have!([Send + Sync + Unpin + StdError + Clone + Eq] Error<persevere::Refusal>, I
 have!([Send + Sync + Unpin + Clone] persevere::delivery::PossibleRepeat);
 have!([Send + Sync + Unpin + Clone] persevere::Bulkhead, persevere::RateLimiter);
 have!([Send + Sync + Unpin + Clone + Eq] guard::BulkheadBuilder, guard::RateLimiterBuilder);
+have!([Send + Sync + Unpin + Clone] persevere::Bulkheads<String>, persevere::RateLimiters<String>, guard::Claim);
+have!([Send + Sync + Unpin + Clone + Default] persevere::Cost);
+have!([Send + Sync + Unpin + Clone + Eq] guard::Quota);
 have!([Send + Sync + Unpin] guard::BulkheadPermit);
 have!([Send + Sync + Unpin + Copy] guard::Outcome<'_, io::Error>);
 have!([Send + Sync + Unpin + StdError + Clone + Eq] persevere::Refusal);

@@ -6,11 +6,17 @@ mod adaptive_steps;
 mod both;
 mod bulkhead;
 mod chains;
+mod costs;
 mod deadlines;
+mod keyed;
+mod new_settings;
 mod own_guard;
+mod pauses;
+mod quota;
 mod rate;
 mod support;
 mod threads;
 mod together;
+mod two_quotas;
 #[path = "../../examples/overload/workload.rs"]
 mod workload;

@@ -2,6 +2,7 @@ pub use std::{cell::RefCell, future::pending, pin::pin, time::Duration};
 
 pub use futures::{FutureExt, StreamExt, future::join_all, poll};
 pub use persevere::{Bulkhead, Error, ErrorKind::*, Policy, RateLimiter, prelude::*, schedule::*};
+pub use persevere::{Bulkheads, Cost, RateLimiters, Verdict};
 pub use tokio::time::{Instant, sleep};
 
 pub use crate::workload::{WhenBusy, Work, Workload};
@@ -71,4 +72,36 @@ pub fn panic_message<T>(action: fn() -> T) -> String {
         .expect("it should have panicked")
         .downcast::<String>()
         .unwrap()
+}
+
+pub const MINUTE: Duration = ms(60_000);
+
+/// `calls` a minute, which can be spent at once.
+pub fn per_minute(calls: u32) -> persevere::guard::RateLimiterBuilder {
+    RateLimiter::builder(calls, MINUTE).burst(calls)
+}
+
+/// Spends all that is free, and says how much that was.
+pub fn drain(limiter: &RateLimiter) -> usize {
+    (0..100_000).take_while(|_| limiter.try_acquire().is_ok()).count()
+}
+
+/// The most that any `period` holds of these costs, which are in order of time.
+pub fn most_in_any(period: Duration, spent: &[(Duration, u32)]) -> u32 {
+    let from = |first: usize| {
+        spent[first..].iter().take_while(|it| it.0 < spent[first].0 + period).map(|it| it.1).sum()
+    };
+    (0..spent.len()).map(from).max().unwrap()
+}
+
+/// When each of these calls ended, in milliseconds, if all begin now.
+pub async fn ends<T, E: std::fmt::Debug>(
+    calls: impl IntoIterator<Item: IntoFuture<Output = Result<T, E>>>,
+) -> Vec<u128> {
+    let ended = join_all(calls.into_iter().map(|call| timed(call.into_future()))).await;
+    ended.into_iter().map(|(result, at)| result.map(|_| at).unwrap()).collect()
+}
+
+pub async fn ok() -> Result<(), u16> {
+    Ok(())
 }

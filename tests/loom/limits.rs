@@ -7,7 +7,7 @@ use std::task::{Context, Poll, Wake, Waker};
 use std::time::Duration;
 
 use crate::base::LOCKS_TAKEN;
-use crate::guard::{Bulkhead, BulkheadPermit, Guard, RateLimiter};
+use crate::guard::{Bulkhead, BulkheadPermit, Claim, Guard, RateLimiter};
 use crate::models::outcomes;
 
 #[derive(Default)]
@@ -146,5 +146,24 @@ fn a_limit_that_nobody_waits_for_takes_no_lock() {
             limiter.try_acquire(),
         ));
         assert_eq!(LOCKS_TAKEN.get(), before);
+    });
+}
+
+#[test]
+fn a_caller_who_loses_the_race_for_its_second_quota_gives_the_first_back() {
+    outcomes([(true, false), (false, true)], |race| {
+        let both = [two_slots_ever(), two_slots_ever()];
+        let take = |both: [RateLimiter; 2]| {
+            let mut admit = Guard::<()>::admit_claim(&both, &Claim::new(None).at_once());
+            matches!(
+                Pin::new(&mut admit).poll(&mut Context::from_waker(Waker::noop())),
+                Poll::Ready(Ok(_))
+            )
+        };
+        let (own, second) = (both.clone(), both[1].clone());
+        let (alone, together) = race.run(move || second.try_acquire().is_ok(), || take(own));
+        let left = both[0].try_acquire().is_ok();
+        assert_ne!(alone, together);
+        (left, together)
     });
 }

@@ -95,3 +95,25 @@ fn a_senseless_limit_is_an_error_that_names_it() {
         assert_eq!(line.parse::<Policy>().unwrap_err().to_string(), expected);
     }
 }
+
+#[test]
+fn limits_by_key_and_the_settings_of_a_quota_are_read_and_written_again() {
+    let policy: Policy = toml::from_str(
+        r#"
+        bulkheads = 4
+        rate_limit = { calls = "60/min", per_call = true, max_pause = "1h" }
+        rate_limits = { calls = "9000/min", burst = 9000 }
+        "#,
+    )
+    .unwrap();
+    let expected = "total=1m, bulkheads.limit=4, rate_limit.calls=60, rate_limit.period=1m, \
+        rate_limit.burst=1, rate_limit.max_pause=1h, rate_limit.per_call=true, \
+        rate_limits.calls=9000, rate_limits.period=1m, rate_limits.burst=9000";
+    assert_eq!(canonical(&policy), expected);
+    assert_eq!(canonical(&expected.parse().unwrap()), expected);
+    assert!(policy.explain().to_string().contains("rate limits by key: 9000 in 1m, in bursts"));
+
+    let unbounded: RateLimiterBuilder = "calls=1/s, max_pause=off".parse().unwrap();
+    assert_eq!(unbounded.quota().max_pause, std::time::Duration::MAX);
+    assert_eq!(to_line(&unbounded).unwrap().parse(), Ok(unbounded));
+}

@@ -6,7 +6,7 @@ use http::Extensions;
 use persevere::breaker::State;
 use persevere_reqwest::{
     Decision, Error, HttpPolicy,
-    middleware::{Idempotent, ReadBody, StreamBody},
+    middleware::{Idempotent, LimitKey, ReadBody, StreamBody},
 };
 use reqwest::{Request, Response};
 use reqwest_middleware::{ClientBuilder, ClientWithMiddleware, Middleware, Next, Result};
@@ -332,5 +332,17 @@ fn an_error_of_middleware_further_in_is_retried_only_for_a_transient_status() {
             assert!(error.to_string().contains(cause) && error.outcome_unknown(), "{error}");
             assert_eq!((error.attempts(), hosts.list()[0].1.state()), (attempts, state));
         }
+    });
+}
+
+#[test]
+fn a_requests_extensions_give_its_limit_key_and_its_cost() {
+    on_a_held_clock(async {
+        let server = Server::start([reply(200, "")]);
+        let tokens = persevere::RateLimiters::new(persevere::RateLimiter::builder(100, secs(100)));
+        let request = client(policy().rate_limits(&tokens)).get(server.url());
+        let request = request.with_extension(LimitKey("north".into()));
+        request.with_extension(persevere::Cost::from(25)).send().await.unwrap();
+        assert_eq!(tokens.get("north").next_wait(), secs(25));
     });
 }

@@ -206,3 +206,28 @@ async fn a_reload_reaches_a_clone_and_leaves_its_circuit_open() {
         assert_eq!(get(&held, &server.client).await.unwrap_err().code(), code);
     }
 }
+
+#[tokio::test(start_paused = true)]
+async fn a_pushback_pauses_the_limiter_whether_or_not_the_call_is_retried() {
+    for (code, pushback, paused) in [
+        (Code::Unavailable, "30000", 30_000),
+        (Code::ResourceExhausted, "30000", 30_000),
+        (Code::Unavailable, "86400000", 600_000),
+        (Code::Unavailable, "-1", 0),
+    ] {
+        let limiter = RateLimiter::builder(10, ms(1000)).burst(10).build();
+        let server = Scripted::new([push_back(code, &[pushback])]);
+        read(&policy().no_retry().rate_limit(&limiter), &server.client).await.unwrap_err();
+        assert_eq!(limiter.next_wait(), ms(paused), "{code:?} with {pushback}");
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_call_is_charged_its_cost_under_its_limit_key() {
+    let tokens = persevere::RateLimiters::new(RateLimiter::builder(100, ms(1000)));
+    let (server, policy) = (Scripted::new([OK]), policy().rate_limits(&tokens));
+    for tenant in ["north", "south", "north"] {
+        get(&policy, &server.client).key("shop").limit_key(tenant).cost(40).await.unwrap();
+    }
+    assert_eq!(server.arrivals(), [0, 0, 400]);
+}

@@ -1,0 +1,139 @@
+//! A call that needs two quotas spends neither unless it gets both.
+
+use fastrand::Rng;
+
+use crate::support::*;
+
+#[tokio::test(start_paused = true)]
+async fn a_refusal_by_either_spends_neither_however_they_are_written() {
+    for form in 0..4 {
+        let tenants = RateLimiters::new(per_minute(10).per_call());
+        let (requests, tokens) = (tenants.get(""), per_minute(100).build());
+        tokens.try_acquire_many(50).unwrap();
+        let (call, both) = (defer(ok), [requests.clone(), tokens.clone()]);
+        let policy = Policy::new(SECOND).rate_limits(&tenants).rate_limit(&tokens);
+        let error = match form {
+            0 => call.guard(both).cost(60).timeout_total(SECOND).await,
+            1 => {
+                call.rate_limit(&tokens).cost(60).rate_limit(&requests).timeout_total(SECOND).await
+            }
+            2 => policy.run(ok).cost(60).await,
+            _ => {
+                Policy::new(SECOND)
+                    .rate_limit(&tokens)
+                    .guard(tenants.clone())
+                    .run(ok)
+                    .cost(60)
+                    .await
+            }
+        };
+        assert_eq!(error.unwrap_err().retry_after(), Some(MINUTE), "form {form}");
+        assert_eq!((drain(&requests), drain(&tokens)), (10, 50), "form {form}");
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_call_that_is_dropped_while_it_waits_for_another_guard_is_refunded_once() {
+    let (tokens, bulkhead, cost) = (per_minute(100).build(), Bulkhead::new(1), Cost::estimate(60));
+    tokens.try_acquire_many(30).unwrap();
+    let _busy = bulkhead.try_acquire().unwrap();
+    assert!(defer(ok).bulkhead(&bulkhead).rate_limit(&tokens).cost(&cost).now_or_never().is_none());
+    cost.settle(0);
+    assert_eq!(drain(&tokens), 70);
+}
+
+#[tokio::test(start_paused = true)]
+async fn an_attempt_that_has_started_is_never_refunded() {
+    let limiter = per_minute(10).build();
+    assert!(defer(pending::<()>).rate_limit(&limiter).now_or_never().is_none());
+    assert!(pending::<()>().timeout_total(SECOND).rate_limit(&limiter).now_or_never().is_none());
+    let panics =
+        defer(|| async { std::panic::resume_unwind(Box::new(())) as () }).rate_limit(&limiter);
+    assert!(std::panic::AssertUnwindSafe(panics).catch_unwind().await.is_err());
+    assert_eq!(drain(&limiter), 7);
+}
+
+#[tokio::test(start_paused = true)]
+async fn the_refusal_has_the_longer_of_the_two_waits() {
+    let (short, long) = (RateLimiter::new(1, 5 * SECOND), RateLimiter::new(1, MINUTE));
+    assert_eq!((drain(&short), drain(&long)), (1, 1));
+    for both in [[short.clone(), long.clone()], [long, short]] {
+        let error = defer(ok).guard(both).timeout_total(SECOND).await.unwrap_err();
+        assert_eq!(error.retry_after(), Some(MINUTE));
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_limiter_that_is_named_twice_counts_once() {
+    let limiter = RateLimiter::new(1, SECOND);
+    let twice = [limiter.clone(), limiter];
+    assert_eq!(ends((0..3).map(|_| defer(ok).guard(&twice))).await, [0, 1000, 2000]);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_tenant_that_waits_for_its_own_quota_holds_no_other_up() {
+    let tenants = RateLimiters::new(per_minute(2));
+    let policy =
+        Policy::new(100 * MINUTE).rate_limits(&tenants).rate_limit(&RateLimiter::new(10, SECOND));
+    let call = |tenant| policy.run(ok).limit_key(tenant);
+    let quiet = async {
+        sleep(SECOND).await;
+        ends([call("south"), call("east")]).await
+    };
+    let (noisy, quiet) = tokio::join!(ends((0..100).map(|_| call("north"))), quiet);
+    assert_eq!((&noisy[..4], quiet), (&[0, 100, 60_000, 60_100][..], vec![0, 100]));
+}
+
+#[tokio::test(start_paused = true)]
+async fn it_gets_both_although_others_keep_each_of_them_busy() {
+    for (first, second, offset) in [(100, 100, 50), (100, 400, 150), (400, 100, 50), (70, 110, 0)] {
+        let both = [first, second].map(|interval| RateLimiter::new(1, ms(interval)));
+        let busy = async |index: usize| {
+            sleep(ms(offset * index as u64)).await;
+            loop {
+                both[index].acquire().await.unwrap();
+            }
+        };
+        let call = async {
+            sleep(SECOND).await;
+            timed(defer(ok).guard(&both)).await.1
+        };
+        tokio::select! {
+            _ = join_all([0, 0, 1, 1].map(busy)) => unreachable!(),
+            () = sleep(MINUTE) => panic!("starved at {first} and {second}"),
+            took = call => assert!(took <= u128::from(4 * (first + second)), "{took} ms"),
+        }
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_crowd_behind_a_bulkhead_passes_neither_quota_in_any_minute() {
+    for seed in 0..4 {
+        let (tenants, shared) =
+            (RateLimiters::new(per_minute(1000)), per_minute(60).per_call().build());
+        let policy = Policy::new(3 * MINUTE).rate_limits(&tenants).rate_limit(&shared);
+        let (policy, began) = (policy.bulkhead(&Bulkhead::new(4)), Instant::now());
+        let started = RefCell::new(Vec::new());
+        let caller = async |number: u64| {
+            let (mut rng, tenant) = (Rng::with_seed(seed * 100 + number), number % 3);
+            while began.elapsed() < 10 * MINUTE {
+                let (cost, takes) = (rng.u32(1..30 << tenant), ms(rng.u64(1..3000)));
+                let work = || {
+                    started.borrow_mut().push((tenant, began.elapsed(), cost));
+                    sleep(takes)
+                };
+                if policy.run(work).limit_key(tenant.to_string()).cost(cost).await.is_err() {
+                    sleep(SECOND).await;
+                }
+            }
+        };
+        join_all((0..30).map(caller)).await;
+        let started = started.into_inner();
+        assert_eq!(most_in_any(MINUTE, &Vec::from_iter(started.iter().map(|it| (it.1, 1)))), 60);
+        for tenant in 0..3 {
+            let own = started.iter().filter(|it| it.0 == tenant).map(|it| (it.1, it.2));
+            assert!(most_in_any(MINUTE, &Vec::from_iter(own)) <= 1000);
+        }
+        assert!(started.len() >= 570, "{} calls", started.len());
+    }
+}
