@@ -145,6 +145,29 @@ async fn calls_can_be_spawned_with_borrowed_arguments() {
     assert_eq!(task.await.unwrap(), (Ok('b'), Ok('b'), Ok('b')));
 }
 
+#[tokio::test(flavor = "multi_thread", worker_threads = 2)]
+async fn on_two_threads_every_waiting_call_is_woken_and_no_permit_is_lost() {
+    let bulkheads = [Bulkhead::new(1), Bulkhead::new(1), Bulkhead::new(1)];
+    let mut each = bulkheads.iter();
+    let servers =
+        Servers::with(&[DOWN, (1, 200), (1, 200)], |it| it.bulkhead(each.next().unwrap()));
+    let spawn = |_| {
+        let servers = servers.clone();
+        tokio::spawn(async move { servers.call().await })
+    };
+    assert!(join_all((0..300).map(spawn)).await.into_iter().all(|it| it.unwrap().is_ok()));
+    assert!(bulkheads.iter().all(|it| (it.in_use(), it.waiting()) == (0, 0)));
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_shutdown_ends_the_wait_for_an_endpoint() {
+    let servers = Servers::new(&[UP]);
+    servers.open(0);
+    let call = defer_with(|it| servers.send(it)).failover(&servers.endpoints);
+    let error = call.stop_on(sleep(secs(1))).await.unwrap_err();
+    assert_eq!((error.kind(), error.elapsed()), (ErrorKind::Cancelled, secs(1)));
+}
+
 #[tokio::test(start_paused = true)]
 async fn a_policys_hook_knows_the_endpoint() {
     let (servers, mut seen) = (Servers::new(&[DOWN, UP]), String::new());

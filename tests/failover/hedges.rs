@@ -82,6 +82,14 @@ async fn a_retry_below_a_hedge_knows_which_endpoint_demanded_a_wait() {
 }
 
 #[tokio::test(start_paused = true)]
+async fn a_policy_retries_a_race_at_an_untried_endpoint_without_a_wait() {
+    let servers = Servers::new(&[(400, 503), BANNING, UP]);
+    let race = defer_with(|it| servers.send(it)).failover(&servers.endpoints).hedge(ms(250), 1);
+    assert_eq!(Policy::default().apply(race.as_attempt(), retriable).await, Ok('c'));
+    assert_eq!(servers.log(), "a0 b250 c400");
+}
+
+#[tokio::test(start_paused = true)]
 async fn an_attempt_that_runs_alone_may_queue() {
     let rate = RateLimiter::new(1, secs(1));
     let servers = Servers::with(&[BANNING, UP], |it| it.rate_limit(&rate));
