@@ -127,38 +127,14 @@ impl<F> Lane<F> {
     }
 }
 
-/// Where ended calls wait for the stream's next poll.
-pub(super) struct Outbox<U> {
-    ended: VecDeque<Ended<U>>,
-    consumer: Option<Waker>,
+#[inline]
+pub(super) fn is_registered(place: &Option<Waker>, waker: &Waker) -> bool {
+    place.as_ref().is_some_and(|known| known.will_wake(waker))
 }
 
-impl<U> Outbox<U> {
-    pub(super) const fn new() -> Self {
-        Self { ended: VecDeque::new(), consumer: None }
-    }
-
-    /// Gives the task to wake, once the lock is released.
-    #[must_use]
-    #[inline]
-    pub(super) fn push(&mut self, ended: Ended<U>) -> Option<Waker> {
-        self.ended.push_back(ended);
-        self.consumer.take()
-    }
-
-    #[inline]
-    pub(super) fn empty_into(&mut self, ended: &mut VecDeque<Ended<U>>) {
-        if !self.ended.is_empty() {
-            ended.append(&mut self.ended);
-        }
-    }
-
-    /// See [`Runner::collect`].
-    #[inline]
-    pub(super) fn collect(&mut self, ended: &mut VecDeque<Ended<U>>, consumer: &Waker) {
-        self.empty_into(ended);
-        if ended.is_empty() && !self.consumer.as_ref().is_some_and(|it| it.will_wake(consumer)) {
-            self.consumer = Some(consumer.clone());
-        }
+#[inline]
+pub(super) fn register(place: &mut Option<Waker>, waker: &Waker) {
+    if !is_registered(place, waker) {
+        *place = Some(waker.clone());
     }
 }

@@ -10,20 +10,29 @@ use std::task::{Context, Poll, Wake, Waker};
 use pin_project::pin_project;
 use tokio::task::coop;
 
-use super::call::{Call, Ended, Lane, Outbox, Runner};
-use crate::base::{Mutex, lock};
+use super::call::{Call, Ended, Lane, Runner, is_registered, register};
+use crate::base::{Mutex, MutexGuard, lock};
 
 /// The calls of one scope. The stream has one of these and the scope another, and the calls are
 /// dropped with either.
 pub struct InScope<F, U> {
-    pool: Arc<Mutex<Pool<F, U>>>,
+    shared: Arc<Shared<F, U>>,
+    /// A copy of the pool's, so that a poll which finds nothing takes no lock.
+    consumer: Option<Waker>,
+}
+
+struct Shared<F, U> {
+    pool: Mutex<Pool<F, U>>,
+    /// Whether the pool has calls that have ended. It is written under the pool's lock.
+    has_ended: AtomicBool,
     rung: Arc<Mutex<Rung>>,
 }
 
 struct Pool<F, U> {
     lanes: Vec<Wired<F>>,
     idle: Vec<usize>,
-    outbox: Outbox<U>,
+    ended: VecDeque<Ended<U>>,
+    consumer: Option<Waker>,
     is_abandoned: bool,
 }
 
@@ -56,9 +65,9 @@ impl Wake for Bell {
         if !self.is_rung.swap(true, Ordering::AcqRel) {
             let mut rung = lock(&self.rung);
             rung.lanes.push_back(self.lane);
-            let scope = rung.scope.take();
-            drop(rung);
-            scope.into_iter().for_each(Waker::wake);
+            if let (Some(scope), 1) = (&rung.scope, rung.lanes.len()) {
+                scope.wake_by_ref();
+            }
         }
     }
 }
@@ -71,29 +80,50 @@ impl<F: Future<Output = U>, U> Pool<F, U> {
     }
 }
 
+impl<F, U> Shared<F, U> {
+    #[inline]
+    fn take_ended(&self, pool: &mut Pool<F, U>, ended: &mut VecDeque<Ended<U>>) {
+        if !pool.ended.is_empty() {
+            self.has_ended.store(false, Ordering::Relaxed);
+            if ended.is_empty() {
+                mem::swap(&mut pool.ended, ended);
+            } else {
+                ended.append(&mut pool.ended);
+            }
+        }
+    }
+
+    /// Tells the consumer of the calls that have ended, unless it is about to be polled.
+    fn announce(&self, pool: MutexGuard<Pool<F, U>>, polling: Option<&Waker>) {
+        if !pool.ended.is_empty() {
+            self.has_ended.store(true, Ordering::Relaxed);
+            if !polling.is_some_and(|task| is_registered(&pool.consumer, task)) {
+                let consumer = pool.consumer.clone();
+                drop(pool);
+                consumer.into_iter().for_each(Waker::wake);
+            }
+        }
+    }
+}
+
 impl<F, U> InScope<F, U> {
     /// One for the stream, and one for the scope.
     pub(crate) fn pair() -> (Self, Self) {
-        let pool = Pool {
-            lanes: Vec::new(),
-            idle: Vec::new(),
-            outbox: Outbox::new(),
-            is_abandoned: false,
-        };
-        let first = Self { pool: Arc::new(Mutex::new(pool)), rung: Arc::default() };
-        (Self { pool: first.pool.clone(), rung: first.rung.clone() }, first)
+        let (lanes, idle, ended, has_ended, rung) = Default::default();
+        let pool = Mutex::new(Pool { lanes, idle, ended, consumer: None, is_abandoned: false });
+        let shared = Arc::new(Shared { pool, has_ended, rung });
+        (Self { shared: shared.clone(), consumer: None }, Self { shared, consumer: None })
     }
 }
 
 impl<F, U> Drop for InScope<F, U> {
     fn drop(&mut self) {
-        let mut pool = lock(&self.pool);
+        let mut pool = lock(&self.shared.pool);
         pool.is_abandoned = true;
-        let lanes = mem::take(&mut pool.lanes);
-        let is_busy = mem::take(&mut pool.idle).len() < lanes.len();
-        let consumer = is_busy.then(|| pool.outbox.push(Ended::Abandoned)).flatten();
-        drop(pool);
-        consumer.into_iter().for_each(Waker::wake);
+        if mem::take(&mut pool.idle).len() < mem::take(&mut pool.lanes).len() {
+            pool.ended.push_back(Ended::Abandoned);
+            self.shared.announce(pool, None);
+        }
     }
 }
 
@@ -103,14 +133,14 @@ impl<F: Future<Output = U>, U> Runner for InScope<F, U> {
 
     #[inline]
     fn start(&mut self, call: Call<F>, ended: &mut VecDeque<Ended<U>>) {
-        let pool = &mut *lock(&self.pool);
-        pool.outbox.empty_into(ended);
+        let pool = &mut *lock(&self.shared.pool);
+        self.shared.take_ended(pool, ended);
         if pool.is_abandoned {
             return ended.push_back(Ended::Abandoned);
         }
         let index = pool.idle.pop().unwrap_or_else(|| {
             let (lane, is_rung) = (pool.lanes.len(), AtomicBool::new(false));
-            let bell = Arc::new(Bell { lane, is_rung, rung: self.rung.clone() });
+            let bell = Arc::new(Bell { lane, is_rung, rung: self.shared.rung.clone() });
             pool.lanes.push(Wired { lane: Lane::new(lane), waker: bell.clone().into(), bell });
             lane
         });
@@ -120,18 +150,24 @@ impl<F: Future<Output = U>, U> Runner for InScope<F, U> {
         }
     }
 
+    #[inline]
     fn collect(&mut self, ended: &mut VecDeque<Ended<U>>, consumer: &Waker) {
-        lock(&self.pool).outbox.collect(ended, consumer);
+        if self.shared.has_ended.load(Ordering::Relaxed) || !is_registered(&self.consumer, consumer) {
+            let mut pool = lock(&self.shared.pool);
+            self.shared.take_ended(&mut pool, ended);
+            register(&mut pool.consumer, consumer);
+            register(&mut self.consumer, consumer);
+        }
     }
 
     fn clear(&mut self, ended: &mut VecDeque<Ended<U>>) {
-        let mut pool = lock(&self.pool);
-        pool.outbox.empty_into(ended);
+        let mut pool = lock(&self.shared.pool);
+        self.shared.take_ended(&mut pool, ended);
         (pool.idle, pool.lanes) = (Vec::new(), Vec::new());
     }
 
     fn lanes(&self) -> usize {
-        lock(&self.pool).lanes.len()
+        lock(&self.shared.pool).lanes.len()
     }
 }
 
@@ -155,32 +191,33 @@ impl<C, F, U> Scope<C, F, U> {
     }
 }
 
-impl<F: Future<Output = U>, U> InScope<F, U> {
+impl<F: Future<Output = U>, U> Shared<F, U> {
     /// Polls each call that has been woken once, for as long as the task's budget lasts.
     fn poll_woken(&self, due: &mut VecDeque<usize>, scope: &Waker) {
         let mut rung = lock(&self.rung);
-        due.append(&mut rung.lanes);
-        if !rung.scope.as_ref().is_some_and(|it| it.will_wake(scope)) {
-            rung.scope = Some(scope.clone());
+        if due.is_empty() {
+            mem::swap(due, &mut rung.lanes);
+        } else {
+            due.append(&mut rung.lanes);
         }
+        register(&mut rung.scope, scope);
         drop(rung);
         if due.is_empty() {
             return;
         }
-        let (mut pool, mut consumer) = (lock(&self.pool), None);
-        while coop::has_budget_remaining()
+        let mut pool = lock(&self.pool);
+        while !due.is_empty()
+            && coop::has_budget_remaining()
             && let Some(index) = due.pop_front()
         {
             // The lanes may have been cleared since.
             let Some(wired) = pool.lanes.get(index) else { continue };
             wired.bell.is_rung.swap(false, Ordering::AcqRel);
             if let Some(ended) = pool.poll_lane(index) {
-                consumer = pool.outbox.push(ended).or(consumer);
+                pool.ended.push_back(ended);
             }
         }
-        drop(pool);
-        // The scope polls its consumer next in any case.
-        consumer.filter(|it| !it.will_wake(scope)).into_iter().for_each(Waker::wake);
+        self.announce(pool, Some(scope));
     }
 }
 
@@ -192,7 +229,7 @@ impl<C: Future, F: Future<Output = U>, U> Future for Scope<C, F, U> {
         let calls = this.calls.as_ref().expect("a scope was polled after it finished");
         let skips_calls = mem::take(this.is_consumers_turn);
         if !skips_calls {
-            calls.poll_woken(this.due, cx.waker());
+            calls.shared.poll_woken(this.due, cx.waker());
             *this.is_consumers_turn = !coop::has_budget_remaining();
         }
         let polled = this.consumer.poll(cx);

@@ -1,13 +1,14 @@
 //! Runs calls in tasks. A task runs one call after another, which costs less than a spawn for each.
 
 use std::collections::VecDeque;
+use std::mem;
 use std::pin::Pin;
 use std::sync::Arc;
 use std::task::{Context, Poll, Waker, ready};
 
 use tokio::task::JoinHandle;
 
-use super::call::{Call, Ended, Lane, Outbox, Runner};
+use super::call::{Call, Ended, Lane, Runner, register};
 use crate::base::{Mutex, lock};
 
 pub struct Spawned<F, U> {
@@ -19,7 +20,8 @@ pub struct Spawned<F, U> {
 }
 
 struct Shared<U> {
-    outbox: Outbox<U>,
+    ended: VecDeque<Ended<U>>,
+    consumer: Option<Waker>,
     /// Each worker then ends with its call.
     is_winding_down: bool,
 }
@@ -63,7 +65,8 @@ impl<F, U> Worker<F, U> {
     /// Gives whether more calls may come.
     fn report(&self, ended: Ended<U>) -> bool {
         let mut shared = lock(&self.shared);
-        let (consumer, goes_on) = (shared.outbox.push(ended), !shared.is_winding_down);
+        shared.ended.push_back(ended);
+        let (consumer, goes_on) = (shared.consumer.take(), !shared.is_winding_down);
         drop(shared);
         consumer.into_iter().for_each(Waker::wake);
         goes_on
@@ -121,14 +124,19 @@ impl<F: Future<Output = U> + Send + 'static, U: Send + 'static> Runner for Spawn
             return worker.wake();
         }
         let is_winding_down = self.is_winding_down;
-        let new = || Arc::new(Mutex::new(Shared { outbox: Outbox::new(), is_winding_down }));
+        let new = || Arc::new(Mutex::new(Shared { ended: VecDeque::new(), consumer: None, is_winding_down }));
         let shared = self.shared.get_or_insert_with(new).clone();
         handle.task = Some(tokio::spawn(Worker { desk: handle.desk.clone(), shared }));
     }
 
     fn collect(&mut self, ended: &mut VecDeque<Ended<U>>, consumer: &Waker) {
         let Some(shared) = &self.shared else { return };
-        lock(shared).outbox.collect(ended, consumer);
+        let mut shared = lock(shared);
+        if shared.ended.is_empty() {
+            return register(&mut shared.consumer, consumer);
+        }
+        mem::swap(&mut shared.ended, ended);
+        drop(shared);
         for call in ended {
             match *call {
                 Ended::Returned { lane, .. } if self.is_winding_down => self.workers[lane].abort(),
@@ -140,7 +148,7 @@ impl<F: Future<Output = U> + Send + 'static, U: Send + 'static> Runner for Spawn
 
     fn clear(&mut self, ended: &mut VecDeque<Ended<U>>) {
         if let Some(shared) = &self.shared {
-            lock(shared).outbox.empty_into(ended);
+            ended.append(&mut lock(shared).ended);
         }
         *self = Self::new();
     }
