@@ -77,7 +77,8 @@ impl<O: Operator<Ok = T, Err = E, Shape = S>, T, E, S> Chain<O, T, E, S> {
     /// [`before_retry`](Self::before_retry) or [`fallback`](Self::fallback) finishes too.
     ///
     /// This applies to futures and to the rounds of a repeated future. A stream's connection may
-    /// never end, so it is cut unless [`finish_connection`](Self::finish_connection) follows.
+    /// never end, so it is cut unless [`finish_connection`](Self::finish_connection) follows. A
+    /// [`map_concurrent`](Self::map_concurrent) above still finishes the items that it has read.
     ///
     /// ```
     /// # use {persevere::{ErrorKind, prelude::*, schedule::*}, std::time::Duration};

@@ -54,6 +54,8 @@ pub struct Report {
     pub(crate) limits_silence: bool,
     /// Whether the value is a beat or an event, which the source has not given.
     pub(crate) is_made_up: bool,
+    /// Whether a `map_concurrent` is waiting for its calls, and not for the source.
+    pub(crate) is_backed_up: bool,
 }
 
 #[derive(Clone, Copy, PartialEq)]

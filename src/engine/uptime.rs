@@ -71,14 +71,16 @@ impl Uptime {
         let silence = match signal {
             Signal::Failed if cx.error.get().is_timeout() => Silence::TimedOut,
             _ if report.recovered_from_timeout => Silence::TimedOut,
-            Signal::Pending if !has_changed => Silence::GoesOn,
+            Signal::Pending if !has_changed && !report.is_backed_up => Silence::GoesOn,
             Signal::Value(_) if !has_changed && !is_item => Silence::Interrupted,
             _ => Silence::Ended,
         };
         *self = self.next(silence, cx.consumer_took, cx.state).with(report, needed, cx.state);
         if is_item {
             self.count_item(cx.state);
-        } else if let (Self::Paused { left, age }, Signal::Pending) = (*self, signal) {
+        } else if let (Self::Paused { left, age }, Signal::Pending) = (*self, signal)
+            && !report.is_backed_up
+        {
             *self = Self::Silent { due: cx.state.now().plus(left), age };
         }
     }

@@ -94,8 +94,13 @@ pub fn current() -> Option<Instant> {
 /// # }
 /// ```
 pub fn carry<W>(work: W) -> Scoped<W> {
+    Scoped { work, rule: Rule::Carry(take_along()) }
+}
+
+/// The current deadline, for work that is polled elsewhere.
+pub(crate) fn take_along() -> Option<Instant> {
     note(Effect::Carried);
-    Scoped { work, rule: Rule::Carry(current()) }
+    current()
 }
 
 /// Hides any propagated deadline from `work`, a future or a stream.
@@ -136,10 +141,10 @@ enum Rule {
 
 impl Rule {
     fn enter(self) -> Option<Scope> {
-        Scope::enter(match self {
-            Self::Carry(carried) => carried.into_iter().chain(current()).min(),
-            Self::Shield => None,
-        })
+        match self {
+            Self::Carry(carried) => Scope::carried(carried),
+            Self::Shield => Scope::enter(None),
+        }
     }
 }
 
@@ -190,6 +195,11 @@ pub(crate) struct Scope {
 }
 
 impl Scope {
+    /// Enters a deadline that was taken along, unless the current one is nearer.
+    pub(crate) fn carried(deadline: Option<Instant>) -> Option<Self> {
+        Self::enter(deadline.into_iter().chain(current()).min())
+    }
+
     /// `None` if the deadline is current already. Its effects then count for the outer attempt too.
     pub(crate) fn enter(deadline: Option<Instant>) -> Option<Self> {
         let new =

@@ -44,6 +44,18 @@ async fn nor_while_the_consumer_has_an_output() {
 }
 
 #[tokio::test(start_paused = true)]
+async fn a_slow_call_gives_no_uptime_to_a_server_that_greets_and_drops() {
+    let server = || defer_stream(|| stream::iter([Ok(600_000), Err(503)]));
+    let waits = fixed(ms(10)).retries(2);
+    for limit in [1, 2] {
+        let above = server().retry_when(always, waits).map_concurrent(limit, wait);
+        assert_eq!(above.take(9).count().await, 4);
+        let below = server().map_concurrent(limit, wait).retry_when(always, waits);
+        assert_eq!(below.take(9).count().await, 4);
+    }
+}
+
+#[tokio::test(start_paused = true)]
 async fn outputs_do_not_hide_a_silent_source() {
     let source = || stream::iter([8, 16, 24]).chain(stream::pending()).timeout_each(ms(20));
     in_both_forms!(source(), 4, wait, |outputs| {

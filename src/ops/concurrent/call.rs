@@ -8,27 +8,13 @@ use std::task::{Context, Poll, Waker};
 
 use tokio::time::{Instant, Sleep, sleep_until};
 
+use super::surroundings::Surroundings;
 use crate::base::Mutex;
-use crate::deadline;
-
-/// A user's future with what it takes along from the task that reads the stream.
-#[cfg(feature = "tracing")]
-pub(super) type Carried<F> = tracing::instrument::Instrumented<deadline::Scoped<F>>;
-#[cfg(not(feature = "tracing"))]
-pub(super) type Carried<F> = deadline::Scoped<F>;
-
-#[inline]
-pub(super) fn carry<F>(future: F) -> Carried<F> {
-    let carried = deadline::carry(future);
-    #[cfg(feature = "tracing")]
-    let carried = tracing::Instrument::in_current_span(carried);
-    carried
-}
 
 pub struct Call<F> {
     /// The place of its item in the input, from 0.
     pub(super) number: u64,
-    pub(super) future: Carried<F>,
+    pub(super) future: F,
     /// When a total ends the stream. It is the same for all calls until they are cleared.
     pub(super) total: Option<Instant>,
 }
@@ -52,6 +38,7 @@ pub trait Runner {
     type Future;
     type Output;
 
+    /// The call takes along the current [`Surroundings`].
     fn start(&mut self, call: Call<Self::Future>, ended: &mut VecDeque<Ended<Self::Output>>);
 
     /// Call with `ended` empty. If it stays so, `consumer` is woken by the next call to end.
@@ -76,22 +63,26 @@ pub trait Runner {
 pub(super) struct Lane<F> {
     index: usize,
     number: u64,
-    future: Pin<Box<Option<Carried<F>>>>,
+    future: Pin<Box<Option<F>>>,
+    surroundings: Option<Surroundings>,
     /// The chain's own timer cannot end a call while the consumer is busy.
     total: Option<Pin<Box<Sleep>>>,
 }
 
 impl<F> Lane<F> {
     pub(super) fn new(index: usize) -> Self {
-        Self { index, number: 0, future: Box::pin(None), total: None }
+        Self { index, number: 0, future: Box::pin(None), surroundings: None, total: None }
     }
 
     #[inline]
     pub(super) fn put(&mut self, call: Call<F>) {
         self.number = call.number;
         self.future.set(Some(call.future));
-        if self.total.is_none() {
-            self.total = call.total.map(|total| Box::pin(sleep_until(total)));
+        if Surroundings::may_exist() {
+            self.surroundings = Some(Surroundings::current());
+        }
+        if let (None, Some(total)) = (&self.total, call.total) {
+            self.total = Some(Box::pin(sleep_until(total)));
         }
     }
 
@@ -100,6 +91,8 @@ impl<F> Lane<F> {
     }
 
     pub(super) fn drop_call(&mut self) {
+        let surroundings = self.surroundings.take();
+        let _entered = surroundings.as_ref().map(Surroundings::enter);
         self.future.set(None);
     }
 
@@ -110,20 +103,25 @@ impl<F> Lane<F> {
         F: Future,
     {
         let poll = || {
-            let polled = self.future.as_mut().as_pin_mut()?.poll(cx);
-            if let Poll::Ready(output) = polled {
-                self.drop_call();
+            let _entered = self.surroundings.as_ref().map(Surroundings::enter);
+            if let Poll::Ready(output) = self.future.as_mut().as_pin_mut()?.poll(cx) {
+                self.future.set(None);
                 return Some(Ended::Returned { number: self.number, lane: self.index, output });
             }
             if self.total.as_mut()?.as_mut().poll(cx).is_ready() {
-                self.drop_call();
+                self.future.set(None);
             }
             None
         };
-        catch_unwind(AssertUnwindSafe(poll)).unwrap_or_else(|panic| {
+        let ended = catch_unwind(AssertUnwindSafe(poll)).unwrap_or_else(|panic| {
             self.drop_call();
             Some(Ended::Panicked(Box::new(Mutex::new(panic))))
-        })
+        });
+        // A span ends with its last call, not with the lane.
+        if self.surroundings.is_some() && !self.is_busy() {
+            self.surroundings = None;
+        }
+        ended
     }
 }
 

@@ -8,8 +8,9 @@ mod checkpoint;
 mod order;
 mod scoped;
 mod spawned;
+mod state;
+mod surroundings;
 
-use std::collections::VecDeque;
 use std::mem;
 use std::panic::resume_unwind;
 use std::pin::Pin;
@@ -22,20 +23,17 @@ pub(crate) use order::{ByKey, InOrder, Order, Unordered};
 use pin_project::pin_project;
 pub(crate) use scoped::{InScope, Scope};
 pub(crate) use spawned::Spawned;
+use state::{Phase, Reads, State};
 use tokio::task::coop;
-use tokio::time::Instant;
 
 use super::source::{Connects, HasCursor};
 use super::stop_on;
-use crate::base::{Cause, Error, ErrorKind, Span, Tick, lock};
+use crate::base::{Cause, Error, ErrorKind, Span, lock};
 use crate::deadline::Effect;
 use crate::engine::{
-    Connection, Cx, Holder, Many, NoTotal, Operator, Progress, Restart, Restartable, Sealed,
-    Signal, SingleAttempt, Stop, Stopping,
+    Cx, Holder, Many, NoTotal, Operator, Progress, Restart, Restartable, Sealed, Signal,
+    SingleAttempt, Stop, Stopping,
 };
-
-/// The most items that one poll reads, so that a high limit holds up no output and no other task.
-const READS_IN_A_TURN: usize = 128;
 
 /// More lanes than this are freed when the stream has nothing to do.
 const MOST_IDLE_LANES: usize = 256;
@@ -59,73 +57,6 @@ pub(crate) struct Window {
     limit: usize,
     /// How many more items than that may be held. `None` until a setting says so.
     pub(crate) read_ahead: Option<usize>,
-}
-
-struct State<U, E> {
-    phase: Phase<E>,
-    ended: VecDeque<Ended<U>>,
-    /// The calls that have started, and have not been taken out of `ended`.
-    calls: usize,
-    /// The items that have been read, and whose outputs have not been yielded.
-    held: usize,
-    read: u64,
-    /// The item of the latest output.
-    yielded: u64,
-    total: Option<Instant>,
-}
-
-enum Phase<E> {
-    Idle,
-    Reading,
-    /// The latest poll of the source found nothing.
-    Waiting,
-    /// After such a poll, the consumer has had an output.
-    Ahead {
-        since: Tick,
-    },
-    /// The source is over. This follows the last output, and `None` is a clean end.
-    Finishing(Option<Box<Error<E>>>),
-    /// The running calls have been dropped. An operator below ends the stream once it has had the
-    /// outputs of the others.
-    Cut(Option<Box<Error<E>>>),
-}
-
-impl<U, E> State<U, E> {
-    fn new() -> Self {
-        let (phase, ended) = (Phase::Idle, VecDeque::new());
-        Self { phase, ended, calls: 0, held: 0, read: 0, yielded: 0, total: None }
-    }
-
-    fn begin(&mut self, cx: Cx<E>) {
-        // A total that is further off than a timer can be is left to the chain.
-        let due = Some(cx.deadline.due).filter(|&due| due != Tick::NEVER);
-        let due = due.filter(|due| due.since(cx.state.now()) <= Span::LONGEST_SLEEP);
-        self.total = due.and_then(|due| cx.state.anchor().instant_of(due));
-        self.phase = Phase::Reading;
-    }
-
-    /// Keeps the error in the slot, if any, for after the last output.
-    #[cold]
-    fn postpone_end(&mut self, cx: Cx<E>) {
-        let error = cx.error.is_set().then(|| Box::new(cx.error.take()));
-        cx.error.clear_earlier();
-        if self.held > 0 {
-            // The wait for the calls is no uptime.
-            let is_timeout = error.as_ref().is_some_and(|error| error.is_timeout());
-            cx.reports.update(|report| {
-                report.connection = Some(Connection::Down);
-                report.recovered_from_timeout |= is_timeout;
-            });
-        }
-        self.phase = Phase::Finishing(error);
-    }
-
-    fn take_error(&mut self) -> Option<Box<Error<E>>> {
-        match &mut self.phase {
-            Phase::Finishing(error) | Phase::Cut(error) => error.take(),
-            _ => None,
-        }
-    }
 }
 
 impl<O, F, R, U, E> MapConcurrent<O, F, R, U, E> {
@@ -183,7 +114,7 @@ where
             };
             let total = self.state.total;
             cx.run_attempt(&mut Effect::None, |_| {
-                let future = call::carry((self.make)(item));
+                let future = (self.make)(item);
                 self.runner.start(Call { number, future, total }, &mut self.state.ended);
             });
             self.state.calls += 1;
@@ -251,6 +182,7 @@ where
                 self.runner.clear(&mut self.state.ended);
             }
             _ if reads == Reads::UsedUp => cx.poll_attempt(|task| task.waker().wake_by_ref()),
+            Phase::Reading => cx.reports.update(|report| report.is_backed_up = true),
             _ => {}
         }
         Signal::Pending
@@ -283,28 +215,6 @@ where
     }
 }
 
-/// How many more items a poll may read.
-#[derive(Clone, Copy, PartialEq)]
-enum Reads {
-    Left(usize),
-    /// There is room for another, and the source may have one.
-    UsedUp,
-    /// The source has none for now.
-    NoItem,
-}
-
-impl Reads {
-    #[inline]
-    fn take(&mut self) -> bool {
-        match self {
-            Self::Left(0) => *self = Self::UsedUp,
-            Self::Left(left) => *left -= 1,
-            Self::UsedUp | Self::NoItem => {}
-        }
-        matches!(self, Self::Left(_))
-    }
-}
-
 impl<O, F, R, U, E, S, G> Operator for MapConcurrent<O, F, R, U, E, S, G>
 where
     O: Operator<Err = E, Shape = Many>,
@@ -333,7 +243,7 @@ where
             },
             _ => {}
         }
-        let mut reads = Reads::Left(READS_IN_A_TURN);
+        let mut reads = Reads::TURN;
         loop {
             if !matches!(this.state.phase, Phase::Cut(_)) {
                 this.fill(&mut reads, cx.reborrow());

@@ -152,7 +152,8 @@ impl<F: Future<Output = U>, U> Runner for InScope<F, U> {
 
     #[inline]
     fn collect(&mut self, ended: &mut VecDeque<Ended<U>>, consumer: &Waker) {
-        if self.shared.has_ended.load(Ordering::Relaxed) || !is_registered(&self.consumer, consumer) {
+        if self.shared.has_ended.load(Ordering::Relaxed) || !is_registered(&self.consumer, consumer)
+        {
             let mut pool = lock(&self.shared.pool);
             self.shared.take_ended(&mut pool, ended);
             register(&mut pool.consumer, consumer);

@@ -124,7 +124,9 @@ impl<F: Future<Output = U> + Send + 'static, U: Send + 'static> Runner for Spawn
             return worker.wake();
         }
         let is_winding_down = self.is_winding_down;
-        let new = || Arc::new(Mutex::new(Shared { ended: VecDeque::new(), consumer: None, is_winding_down }));
+        let new = || {
+            Arc::new(Mutex::new(Shared { ended: VecDeque::new(), consumer: None, is_winding_down }))
+        };
         let shared = self.shared.get_or_insert_with(new).clone();
         handle.task = Some(tokio::spawn(Worker { desk: handle.desk.clone(), shared }));
     }
