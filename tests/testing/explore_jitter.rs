@@ -158,6 +158,15 @@ async fn a_race_of_two_calls_is_proved_in_both_orders() {
 }
 
 #[tokio::test(start_paused = true)]
+async fn two_calls_that_can_swap_their_attempts_are_proved() {
+    let explorer = Explorer::new(|script: Script, _| async move {
+        let call = || one_wait(&script, fixed(secs(1)).jitter(0.5));
+        futures::join!(call(), call());
+    });
+    assert_proves(explorer.fail_after([ms(100)], 503).explore().await, ms(1200));
+}
+
+#[tokio::test(start_paused = true)]
 async fn a_rule_on_the_clock_that_the_extremes_miss_spoils_the_proof() {
     let explorer = Explorer::new(|script: Script, _| async move {
         let began = Instant::now();

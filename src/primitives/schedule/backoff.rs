@@ -176,7 +176,7 @@ impl<S> Backoff<S> {
     /// Makes the random draws of what is written before it the same in every call.
     ///
     /// Calls that share a seed retry in step, which defeats jitter. To make a test repeat while
-    /// each call draws its own waits, use `testing::seed` instead.
+    /// each call draws its own waits, use `testing::seed` instead. The explorer ignores both.
     ///
     /// ```
     /// # use {persevere::schedule::fixed, std::time::Duration};

@@ -97,9 +97,9 @@ pub fn around(limit: Duration) -> [Duration; 3] {
 ///   with it.
 /// - A run draws more than 8 times, or its order changes in more ways than about 4,000 runs cover.
 ///
-/// The proof assumes that the code tells times apart by timers and limits. A rule that leaves no
-/// trace at the extremes, such as "wait longer if it is now between 400 and 401 ms", is found only
-/// by the random runs.
+/// The proof rests on the events that the explorer sees: attempts, items, draws and wake-ups of the
+/// future itself. A rule that leaves no trace in them, such as "wait longer if it is now between 400
+/// and 500 ms" or a lock that another task holds for a while, is found only by the random runs.
 #[doc(alias = "model checker")]
 #[must_use = "an explorer checks nothing until `.explore().await`"]
 pub struct Explorer<'a, B, T, E, R> {
