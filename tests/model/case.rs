@@ -211,6 +211,16 @@ pub enum Op {
     /// The stream that it falls back on takes this one step, and then ends.
     FallbackStream(Filter, Step),
     Heartbeat(Ms),
+    /// Its number is that of its last item.
+    Batch(usize, Ms),
+    Debounce(Ms),
+    Sample(Ms),
+    UntilFirstItem,
+    /// A `wake_on` whose signal comes at each multiple of this.
+    Wake(Ms),
+    FixedRate,
+    ContinueWhen(Filter),
+    FinishConnection,
     Propagate,
     /// No method: the whole chain is polled under a deadline that was propagated to it.
     Inherit(Ms),
@@ -289,6 +299,14 @@ impl Op {
                 takes: pick(rng, &[0, 0, 0, 10, 20, 30, NEVER]),
                 refusal: pick(rng, &[None, None, None, None, Some(0), Some(20)]),
             })),
+            "Batch" => Self::Batch(rng.usize(1..5), short),
+            "Debounce" => Self::Debounce(short),
+            "Sample" => Self::Sample(short),
+            "UntilFirstItem" => Self::UntilFirstItem,
+            "Wake" => Self::Wake(pick(rng, &[5, 10, 25, 40])),
+            "FixedRate" => Self::FixedRate,
+            "ContinueWhen" => Self::ContinueWhen(Filter::random(rng)),
+            "FinishConnection" => Self::FinishConnection,
             "Propagate" => Self::Propagate,
             "Inherit" => Self::Inherit(long.max(1)),
             _ => panic!("no operator is named {name}"),
@@ -321,6 +339,10 @@ impl Case {
             ops: names.iter().map(|name| Op::random(name, rng)).collect(),
             allowance: rng.u32(..4),
         }
+    }
+
+    pub fn holds_items(&self) -> bool {
+        self.ops.iter().any(|op| matches!(op, Op::Batch(..) | Op::Debounce(_) | Op::Sample(_)))
     }
 
     pub fn reused_step(&self, taken: usize) -> Step {

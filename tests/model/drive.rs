@@ -157,7 +157,9 @@ async fn play(stack: &Stack, case: &Case, mut rng: Rng, history: &mut Vec<(Ms, A
         let mut answer = poll();
         // A beat or an event leaves the timer unarmed, so the chain may ask for one more poll to
         // learn what has fallen due since.
-        if given >= Some(BEAT) && answer == Answer::Pending && task.woken.swap(false, Relaxed) {
+        // So may one whose alarm is due as soon as it is set.
+        let may_ask = given >= Some(BEAT) || case.holds_items();
+        if may_ask && answer == Answer::Pending && task.woken.swap(false, Relaxed) {
             answer = poll();
         }
         history.push((now, answer));

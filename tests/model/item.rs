@@ -30,6 +30,16 @@ impl<T: Item> Item for Box<T> {
     }
 }
 
+impl<T: Item> Item for Vec<T> {
+    fn of(number: u32) -> Self {
+        vec![T::of(number)]
+    }
+
+    fn number(&self) -> u32 {
+        self.last().expect("no batch is empty").number()
+    }
+}
+
 impl<T: Item> Item for ConnectionEvent<T> {
     fn of(number: u32) -> Self {
         Self::Item(T::of(number))

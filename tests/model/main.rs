@@ -205,3 +205,23 @@ fn a_breaker_judges_waits_hooks_and_fallbacks_alike_under_either_classifier() {
         Dial: Each Retry Before FallbackStream Breaker Events;
     ]);
 }
+
+#[test]
+fn batch_debounce_and_sample_keep_the_time_rules() {
+    check(&stacks![
+        Feed: Each Retry Batch Cancel; Feed: Each Batch Retry;
+        Feed: Each Retry Debounce Stop; Feed: Each Debounce Retry;
+        Dial: Connect Retry Sample Cancel; Feed: Sample Retry Repeat;
+    ]);
+}
+
+#[test]
+fn the_settings_of_feeds_keep_the_time_rules() {
+    check(&stacks![
+        Feed: Each Retry UntilFirstItem OrWhen Repeat Total;
+        Call: Each Retry Before Wake Total; Resume: Each Retry Retry Wake Stop;
+        Call: Each Retry Repeat FixedRate ContinueWhen Total;
+        Feed: Each Repeat ContinueWhen FixedRate Events;
+        Resume: Each Retry Before FallbackStream Repeat Stop FinishConnection Total;
+    ]);
+}

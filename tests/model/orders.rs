@@ -77,3 +77,13 @@ fn nor_does_a_failover() {
         Call: Retry Hedge Failover Total AsAttempt Flatten Retry Until Propagate;
     ]);
 }
+
+#[test]
+fn nothing_that_ends_a_stream_drops_what_an_operator_of_time_holds() {
+    check_properties(&stacks![
+        Resume: Batch Each Retry Total; Resume: Retry Batch AsAttempt Connect Retry;
+        Resume: Debounce First Breaker Retry Sample Inherit;
+        Resume: Each Retry Sample Heartbeat Total; Resume: Batch Retry Debounce Events Cancel;
+        Resume: Sample Bulkhead Repeat ContinueWhen Batch Stop FinishConnection;
+    ]);
+}

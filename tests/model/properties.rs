@@ -27,6 +27,12 @@ fn no_item_is_lost_or_repeated(
         })
         .collect();
     let log = stage.log.borrow();
+    if stage.case.holds_items() {
+        // A value stands for all the items up to its own.
+        assert!(delivered.is_sorted_by(|a, b| a < b), "an item was repeated");
+        let covered = delivered.last().map_or(0, |&last| last as usize + 1);
+        return assert!(!is_over || covered == log.read, "an item was read twice or never yielded");
+    }
     let mut handled = [&delivered[..], &log.dropped[..]].concat();
     handled.sort_unstable();
     let in_order: Vec<_> = (0..).take(handled.len()).collect();

@@ -185,6 +185,14 @@ macro_rules! apply {
     (FailOnEnd, $c:ident, $s:ident, $op:expr) => { apply!(@ $op, (_, Op::FailOnEnd) => $c.fail_on_end(|| CHECK_FAILURE)) };
     (FallbackStream, $c:ident, $s:ident, $op:expr) => { apply!(@ $op, (_, Op::FallbackStream(on, step)) => $c.fallback_stream(filter(on), fallback_stream($s, step))) };
     (Heartbeat, $c:ident, $s:ident, $op:expr) => { apply!(@ $op, (_, Op::Heartbeat(ms)) => $c.heartbeat(duration(ms), beat)) };
+    (Batch, $c:ident, $s:ident, $op:expr) => { apply!(@ $op, (_, Op::Batch(max, ms)) => $c.batch(max, duration(ms))) };
+    (Debounce, $c:ident, $s:ident, $op:expr) => { apply!(@ $op, (_, Op::Debounce(ms)) => $c.debounce(duration(ms))) };
+    (Sample, $c:ident, $s:ident, $op:expr) => { apply!(@ $op, (_, Op::Sample(ms)) => $c.sample(duration(ms))) };
+    (UntilFirstItem, $c:ident, $s:ident, $op:expr) => { apply!(@ $op, (_, Op::UntilFirstItem) => $c.until_first_item()) };
+    (Wake, $c:ident, $s:ident, $op:expr) => { apply!(@ $op, (_, Op::Wake(ms)) => $c.wake_on(signals($s, ms))) };
+    (FixedRate, $c:ident, $s:ident, $op:expr) => { apply!(@ $op, (_, Op::FixedRate) => $c.fixed_rate()) };
+    (ContinueWhen, $c:ident, $s:ident, $op:expr) => { apply!(@ $op, (_, Op::ContinueWhen(on)) => $c.continue_when(filter(on))) };
+    (FinishConnection, $c:ident, $s:ident, $op:expr) => { apply!(@ $op, (_, Op::FinishConnection) => $c.finish_connection()) };
     (Healthy, $c:ident, $s:ident, $op:expr) => { apply!(@ $op, (_, Op::Healthy(ms)) => $c.healthy_after(duration(ms))) };
     (Summary, $c:ident, $s:ident, $op:expr) => { apply!(@ $op, (_, Op::Summary) => $c.with_summary()) };
     (Events, $c:ident, $s:ident, $op:expr) => { apply!(@ $op, (_, Op::Events) => $c.connection_events()) };
@@ -237,6 +245,11 @@ pub fn advance(stage: Rc<Stage>) -> impl FnMut(&mut u32, &u32) {
         stage.log.borrow_mut().advanced.push(item);
         *cursor = item + 1;
     }
+}
+
+pub fn signals(stage: &Rc<Stage>, period: u64) -> impl Fn() -> Boxed<()> + use<> {
+    let stage = stage.clone();
+    move || Box::pin(stage.alarm((stage.now() + 1).next_multiple_of(period)))
 }
 
 pub fn beat<T: Item>() -> T {

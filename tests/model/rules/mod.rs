@@ -6,6 +6,7 @@
 mod breaker;
 mod events;
 mod fairness;
+mod holder;
 mod node;
 mod restart;
 mod until;
@@ -103,6 +104,10 @@ pub struct World<'a> {
     reused: (usize, Option<Ms>),
     /// What a `connection_events` would tell, in order.
     events: Vec<u32>,
+    /// When the signal of a `wake_on` comes or came, and its period.
+    signal: Option<(Ms, Ms)>,
+    /// The first poll of the `sample` at each place, and its latest tick.
+    sampled: BTreeMap<usize, (Ms, Ms)>,
     /// Restarts in a row with no real wait.
     streak: u32,
     last_restart: Ms,
@@ -134,6 +139,13 @@ impl World<'_> {
             self.due = self.due.min(time);
         }
         time <= self.now
+    }
+
+    /// Listens for the next signal of a `wake_on`.
+    fn renew_signal(&mut self) {
+        if let Some((at, period)) = &mut self.signal {
+            *at = (self.now + 1).next_multiple_of(*period);
+        }
     }
 
     fn join_round(&mut self, place: usize) {
@@ -214,6 +226,8 @@ impl<'a> Model<'a> {
             refused: BTreeMap::new(),
             reused: (0, None),
             events: Vec::new(),
+            signal: None,
+            sampled: BTreeMap::new(),
             streak: 0,
             last_restart: 0,
             pending_since_restart: false,

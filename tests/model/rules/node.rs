@@ -6,6 +6,7 @@ use super::{
     Below, Cut, World,
     events::Events,
     fairness::{self, Note},
+    holder::Holder,
     restart::{Hedge, Repeat, Retry, settings},
     until::Until,
 };
@@ -51,9 +52,11 @@ enum State {
         refusal: Option<Ms>,
     },
     Admitted,
+    Listening,
     /// The consumer has had a beat since then.
     Beat(Ms),
     Events(Events),
+    Holder(Holder),
     /// The operator has done its work for this run, and only passes answers on.
     Lifted,
     Retry(Retry),
@@ -161,6 +164,12 @@ impl Node {
                     earlier: world.last,
                 }),
                 Op::Events => State::Events(Events::default()),
+                Op::Batch(..) | Op::Debounce(_) | Op::Sample(_) => State::Holder(Holder::default()),
+                Op::Wake(period) => {
+                    world.signal = Some((0, period));
+                    world.renew_signal();
+                    State::Listening
+                }
                 _ => State::Fresh,
             };
         }
@@ -172,6 +181,7 @@ impl Node {
             (State::Hedge(hedge), _) => hedge.poll(&mut self.above, world, below),
             (State::Until(until), _) => until.poll(&mut self.above, world, below),
             (State::Events(events), _) => events.poll(&mut self.above[0], world, below),
+            (State::Holder(holder), _) => holder.poll(place, &mut self.above[0], world, below),
             (_, Op::Total(_) | Op::TotalAt(_) | Op::Inherit(_) | Op::Cancel(_) | Op::Stop(_))
                 if holds_item =>
             {
@@ -188,9 +198,7 @@ impl Node {
             (_, Op::Fallback(filter, answer) | Op::FallbackStream(filter, answer)) => {
                 self.fallback(world, below, filter, answer)
             }
-            (_, Op::Cancel(at)) if world.reached(at) => {
-                Answer::Failed(world.error(ErrorKind::Cancelled, self.depth))
-            }
+            (_, Op::Cancel(at)) if world.reached(at) => self.cancel(world),
             (_, Op::Stop(at)) if world.reached(at) => self.stop(world, below),
             _ => match (self.above[0].poll(world, below), op) {
                 (Answer::Value(value @ ..BEAT), Op::Check(unwanted))
@@ -198,6 +206,10 @@ impl Node {
                         && world.refused.insert(place, value) != Some(value) =>
                 {
                     world.fail(CHECK_FAILURE, self.depth)
+                }
+                (answer @ Answer::Value(_), Op::Wake(_)) => {
+                    world.renew_signal();
+                    answer
                 }
                 (Answer::End, Op::FailOnEnd) => world.fail(CHECK_FAILURE, self.depth),
                 (Answer::Failed(failure), Op::AsAttempt)
@@ -215,17 +227,29 @@ impl Node {
     }
 
     fn stop(&mut self, world: &mut World, below: Below) -> Answer {
-        if !world.runs_streams() {
+        let finishes = settings(world, self.depth - 1).any(|op| matches!(op, Op::FinishConnection));
+        if !world.runs_streams() || finishes {
             let answer = self.above[0].poll(world, Below { stopping: true, ..below });
             if answer != Answer::Pending || self.is_running() {
                 return answer;
             }
         }
-        Answer::Failed(world.error(ErrorKind::Cancelled, self.depth))
+        self.cancel(world)
+    }
+
+    fn cancel(&mut self, world: &World) -> Answer {
+        let cancelled = Answer::Failed(world.error(ErrorKind::Cancelled, self.depth));
+        self.flush().map_or(cancelled, Answer::Value)
+    }
+
+    /// Takes what an operator of time directly above holds.
+    fn flush(&mut self) -> Option<u32> {
+        if let State::Holder(holder) = &mut self.above[0].state { holder.flush() } else { None }
     }
 
     fn holds_item(&self) -> bool {
         matches!(&self.state, State::Events(events) if events.holds_item())
+            || matches!(&self.state, State::Holder(holder) if holder.is_ending())
             || self.above.iter().any(Self::holds_item)
     }
 

@@ -11,7 +11,7 @@ use super::{
     uptime::Uptime,
 };
 use crate::{
-    case::{Arm, LOST, Ms, Op, Step, Waits},
+    case::{Arm, LOST, Ms, NEVER, Op, Step, Waits},
     seen::{Answer, Call, Failure},
 };
 
@@ -47,7 +47,10 @@ pub(super) fn settings<'a>(world: &World<'a>, place: usize) -> impl Iterator<Ite
         matches!(
             op,
             OrWhen(_) | GiveUpEarly | ResetOnItem | ResetAfter(_) | Budget | Before(_) | Fatal(_)
-        ) || matches!(op, Next(_) | Healthy(_))
+        ) || matches!(
+            op,
+            Next(_) | Healthy(_) | UntilFirstItem | FixedRate | ContinueWhen(_) | FinishConnection
+        )
     })
 }
 
@@ -61,6 +64,9 @@ pub struct Retry {
     uptime: Uptime,
     resume: Ms,
     is_waiting: bool,
+    is_demanded: bool,
+    /// Whether an item has come in any attempt.
+    has_delivered: bool,
     /// A running `before_retry`: when it ends, the error, and the wait that follows.
     pub hook: Option<(Ms, Failure, Ms)>,
 }
@@ -84,6 +90,8 @@ impl Retry {
             uptime: Uptime::default(),
             resume: 0,
             is_waiting: false,
+            is_demanded: false,
+            has_delivered: false,
             hook: None,
         }
     }
@@ -93,7 +101,7 @@ impl Retry {
             Op::Before(step) => Some(step),
             _ => None,
         });
-        while world.reached(self.hook.map_or(self.resume, |(due, ..)| due)) {
+        while self.is_ready(world, below) {
             if let Some((_, failure, wait)) = self.hook.take() {
                 if let Some(Step::Fail(_, failure)) = step {
                     return world.fail(failure, self.place);
@@ -117,7 +125,10 @@ impl Retry {
             if self.is_waiting && below.stopping {
                 break;
             }
-            self.is_waiting = false;
+            if mem::take(&mut self.is_waiting) {
+                self.resume = 0;
+                world.renew_signal();
+            }
             let first_note = world.notes.len();
             let answer = above[0].poll(world, below);
             if above[0].stream {
@@ -143,6 +154,15 @@ impl Retry {
         Answer::Pending
     }
 
+    fn is_ready(&self, world: &mut World, below: Below) -> bool {
+        if let Some((due, ..)) = self.hook {
+            return world.reached(due);
+        }
+        let signal = world.signal.filter(|_| self.is_waiting && !self.is_demanded);
+        world.reached(self.resume)
+            || signal.is_some_and(|(at, _)| world.reached(at) && below.may_start(world.now))
+    }
+
     /// When its hook or its wait is over.
     pub(super) fn ready_at(&self) -> Ms {
         self.hook.map_or(if self.is_waiting { self.resume } else { Ms::MAX }, |(due, ..)| due)
@@ -154,6 +174,7 @@ impl Retry {
             world.effects.calls.push(Call::OnRetry { kind, attempts, elapsed, wait });
             world.events.push(LOST);
         }
+        self.is_demanded = failure.retry_after.is_some();
         (self.resume, self.is_waiting) = (restart_at(world, wait), true);
     }
 
@@ -165,6 +186,7 @@ impl Retry {
 
     fn reset_if_healthy(&mut self, world: &World, answer: Answer) {
         self.had_item |= matches!(answer, Answer::Value(_));
+        self.has_delivered |= self.had_item;
         let Answer::Failed(_) = answer else { return };
         let (had_item, uptime) = (mem::take(&mut self.had_item), mem::take(&mut self.uptime));
         let enough = settings(world, self.place).find_map(|op| match op {
@@ -185,6 +207,11 @@ impl Retry {
         failure: &mut Failure,
     ) -> Result<Ms, StopReason> {
         let budgeted = settings(world, self.place).any(|op| matches!(op, Op::Budget));
+        if self.has_delivered
+            && settings(world, self.place).any(|op| matches!(op, Op::UntilFirstItem))
+        {
+            return Err(StopReason::NotRetryable);
+        }
         for earlier in &world.earlier {
             let matching = self.arms.iter().find(|(arm, _)| matches(arm.filter, *earlier));
             let demand = earlier.retry_after.max(matching.and_then(|(arm, _)| arm.demand));
@@ -219,6 +246,8 @@ pub struct Repeat {
     waits: Waits,
     began: Ms,
     rounds: u32,
+    /// When the running round was due, and when it started.
+    round: (Ms, Ms),
     uptime: Uptime,
     phase: Phase,
 }
@@ -240,6 +269,7 @@ impl Repeat {
             waits,
             began: world.now,
             rounds: 0,
+            round: (world.now, world.now),
             uptime: Uptime::default(),
             phase: Phase::Running { had_item: false },
         }
@@ -262,7 +292,8 @@ impl Repeat {
                 Phase::Due(at) if !world.reached(at) || !below.may_start(world.now) => {
                     return Answer::Pending;
                 }
-                Phase::Due(_) => {
+                Phase::Due(at) => {
+                    self.round = (at, world.now);
                     above[0] = Node::new(world.case, self.place);
                     world.rounds.remove(&self.place);
                     world.join_round(self.place);
@@ -275,9 +306,20 @@ impl Repeat {
             self.uptime.follow(world, below, first_note, answer);
             let had_item = had_item || matches!(answer, Answer::Value(_));
             self.phase = Phase::Running { had_item };
-            if matches!(answer, Answer::Failed(_)) || !above[0].ends_with(answer) {
-                return answer;
+            let failure = match answer {
+                Answer::Failed(failure) => Some(world.describe(failure, self.place)),
+                _ if above[0].ends_with(answer) => None,
+                _ => return answer,
+            };
+            let demand = failure.and_then(|failure| failure.retry_after).unwrap_or(0);
+            if let Some(failure) = failure {
+                let goes_on = settings(world, self.place)
+                    .any(|op| matches!(op, Op::ContinueWhen(filter) if matches(filter, failure)));
+                if !goes_on || demand == NEVER {
+                    return answer;
+                }
             }
+            let last = world.last;
             // A good round's failures are forgotten, but not those that a retry below has seen.
             if !world.case.ops[self.place..].iter().any(|op| matches!(op, Op::Retry(_))) {
                 world.last = None;
@@ -295,15 +337,26 @@ impl Repeat {
                 (self.rounds, self.began) = (0, world.now);
             }
             self.rounds += 1;
+            let is_fixed_rate = settings(world, self.place).any(|op| matches!(op, Op::FixedRate));
             self.phase = match delay(self.waits, self.rounds, world.now - self.began) {
+                None if failure.is_some() => {
+                    world.last = last;
+                    return answer;
+                }
                 None => Phase::NoMore,
-                Some(0) if had_item => Phase::Due(world.now),
-                Some(wait) => Phase::Due(restart_at(world, wait)),
+                Some(period @ 1..) if is_fixed_rate => {
+                    let (due, started) = self.round;
+                    let earliest = world.after(demand).max(started + 1);
+                    Phase::Due(due + (earliest - due).next_multiple_of(period))
+                }
+                Some(0) if had_item && demand == 0 => Phase::Due(world.now),
+                Some(wait) => Phase::Due(restart_at(world, wait.max(demand))),
             };
+            failure.inspect(|failure| world.recover(failure.kind));
             if !matches!(self.phase, Phase::NoMore) && !below.stopping {
                 world.events.push(LOST);
             }
-            if answer != Answer::End {
+            if let Answer::Value(_) = answer {
                 return answer;
             }
         }
