@@ -34,7 +34,8 @@
 //! | Try again after an error | [`retry_when`](Chain::retry_when), with a [`schedule`] |
 //! | Try again after an unwanted value | [`retry_until`](Chain::retry_until), or [`check`](Chain::check) to make it a failure |
 //! | Refresh a token or roll back between attempts | [`before_retry`](Chain::before_retry) |
-//! | Run again after a success | [`repeat`](Chain::repeat) |
+//! | End a retry's wait early | [`wake_on`](Chain::wake_on) |
+//! | Run again after a success | [`repeat`](Chain::repeat), at a [`fixed_rate`](Chain::fixed_rate) or [after a failure too](Chain::continue_when) |
 //! | Change or drop values between operators | [`map_value`](Chain::map_value), [`filter_value`](Chain::filter_value), or a [`transform`](Chain::transform) of my own |
 //! | Gather items, or thin them out | [`batch`](Chain::batch), [`debounce`](Chain::debounce), [`sample`](Chain::sample) |
 //! | Make a call for each item, several at once | [`map_concurrent`](Chain::map_concurrent), [`map_concurrent_scoped`](Chain::map_concurrent_scoped) |

@@ -7,13 +7,13 @@ mod server;
 
 use std::{net::SocketAddr, pin::pin, time::Duration};
 
-use futures::{SinkExt, Stream, StreamExt, TryStreamExt, stream::SplitSink};
+use futures::{Sink, SinkExt, Stream, StreamExt, TryStreamExt};
 use persevere::breaker::{CircuitBreaker, Trip};
-use persevere::{ConnectionEvent, Error, ErrorKind, prelude::*, schedule::exponential};
+use persevere::{ConnectionEvent, ErrorKind, prelude::*, schedule::exponential};
 use tokio::net::TcpStream;
-use tokio::sync::{Mutex, Notify};
+use tokio::sync::Notify;
 use tokio_tungstenite::{
-    WebSocketStream, client_async,
+    client_async,
     tungstenite::{Error as WsError, Message},
 };
 
@@ -25,46 +25,18 @@ enum Update {
     Silence,
 }
 
-/// The sending half of the latest connection.
-type Sender = Mutex<Option<SplitSink<WebSocketStream<TcpStream>, Message>>>;
-
 const fn ms(millis: u64) -> Duration {
     Duration::from_millis(millis)
-}
-
-fn feed(
-    address: SocketAddr,
-    sender: &Sender,
-    shutdown: &Notify,
-) -> impl Stream<Item = Result<ConnectionEvent<Update>, Error<WsError>>> {
-    let breaker = CircuitBreaker::builder(Trip::consecutive(5)).open_for(ms(2000)).build();
-    let advance = |next: &mut u32, update: &Update| {
-        if let Update::Message(number) = update {
-            *next = number + 1;
-        }
-    };
-    resume_stream(0, move |from| subscribe(address, from, sender), advance)
-        .timeout_connect(ms(500))
-        .timeout_each(ms(700))
-        .fail_on_end(|| WsError::ConnectionClosed)
-        .circuit_breaker(&breaker)
-        .retry_when(|_| true, exponential(ms(50)).max_delay(ms(1000)).jitter(0.5))
-        .heartbeat(ms(300), || Update::Silence)
-        .cancel_on(shutdown.notified())
-        .connection_events()
 }
 
 async fn subscribe(
     address: SocketAddr,
     from: u32,
-    sender: &Sender,
-) -> Result<impl Stream<Item = Result<Update, WsError>>, WsError> {
-    let (socket, _) =
+) -> Result<impl Stream<Item = Result<Update, WsError>> + Sink<Message, Error = WsError>, WsError> {
+    let (mut socket, _) =
         client_async(format!("ws://{address}"), TcpStream::connect(address).await?).await?;
-    let (mut sink, messages) = socket.split();
-    sink.send(Message::text(from.to_string())).await?;
-    *sender.lock().await = Some(sink);
-    Ok(messages.map_ok(|message| match message {
+    socket.send(Message::text(from.to_string())).await?;
+    Ok(socket.map_ok(|message| match message {
         Message::Text(text) => text.parse().map_or(Update::Alive, Update::Message),
         _ => Update::Alive,
     }))
@@ -73,8 +45,23 @@ async fn subscribe(
 #[tokio::main(flavor = "current_thread")]
 async fn main() -> Result<(), Box<dyn std::error::Error>> {
     let (address, _server) = server::start().await?;
-    let (sender, shutdown) = (Sender::default(), Notify::new());
-    let mut feed = pin!(feed(address, &sender, &shutdown));
+    let shutdown = Notify::new();
+    let breaker = CircuitBreaker::builder(Trip::consecutive(5)).open_for(ms(2000)).build();
+    let advance = |next: &mut u32, update: &Update| {
+        if let Update::Message(number) = update {
+            *next = number + 1;
+        }
+    };
+    let feed = resume_stream(0, move |from| subscribe(address, from), advance)
+        .timeout_connect(ms(500))
+        .timeout_each(ms(700))
+        .fail_on_end(|| WsError::ConnectionClosed)
+        .circuit_breaker(&breaker)
+        .retry_when(|_| true, exponential(ms(50)).max_delay(ms(1000)).jitter(0.5))
+        .heartbeat(ms(300), || Update::Silence)
+        .cancel_on(shutdown.notified())
+        .connection_events();
+    let mut feed = pin!(feed);
     let (mut received, mut losses) = (Vec::new(), 0);
 
     let end = loop {
@@ -88,17 +75,16 @@ async fn main() -> Result<(), Box<dyn std::error::Error>> {
                 }
             }
             Ok(ConnectionEvent::Item(Update::Silence)) => {
-                if let Some(sink) = &mut *sender.lock().await {
+                if let Some(mut socket) = feed.as_mut().connection() {
                     // If the connection has broken, the feed finds that out by itself.
                     println!(
                         "  quiet, so a ping: {:?}",
-                        sink.send(Message::Ping("client".into())).await
+                        socket.send(Message::Ping("client".into())).await
                     );
                 }
             }
             Ok(ConnectionEvent::Lost { error: Some(error), wait, .. }) => {
                 println!("lost: {error}; again in {wait:?}");
-                *sender.lock().await = None;
                 losses += 1;
             }
             Ok(_) => {}

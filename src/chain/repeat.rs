@@ -86,8 +86,8 @@ impl<O, W, C, T, E> Chain<Stack<O, Repeat<W, C>>, T, E, Many> {
 
 impl<O: Operator<Ok = T, Err = E>, W: Schedule, T, E> Chain<Stack<O, Repeat<W>>, T, E, Many> {
     /// Tells the [`repeat`](Self::repeat) directly above to go on after a round that fails with an
-    /// error that `filter` matches. The error is not yielded, so log it in the filter. Observers see a
-    /// [`RetryScheduled`](crate::observe::Event::RetryScheduled).
+    /// error that `filter` matches. The error is not yielded, so log it in the filter. Observers get it with
+    /// [`RepeatScheduled`](crate::observe::Event::RepeatScheduled).
     ///
     /// The round counts as any other, and the next one waits at least for the error's
     /// [`retry_after`](Error::retry_after). If the schedule has no further round, the stream ends with

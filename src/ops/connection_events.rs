@@ -149,7 +149,7 @@ impl<T, F> Observer for Collector<'_, T, F> {
                 push(ConnectionEvent::Connected {});
             }
             Event::RetryScheduled { wait, cause, .. } => lost(Some(cause), *wait),
-            Event::RepeatScheduled { wait } => lost(None, *wait),
+            Event::RepeatScheduled { wait, cause } => lost(cause.as_ref(), *wait),
             Event::FallbackStarted { cause } => {
                 lost(Some(cause), Duration::ZERO);
                 push(ConnectionEvent::Connected {});

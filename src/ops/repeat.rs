@@ -112,9 +112,9 @@ impl<S: Schedule, C> Repeat<S, C> {
             Phase::Running(times) => times,
             Phase::Idle => Times { began: cx.state.now(), due: cx.state.now() },
             Phase::Waiting(Times { began, due }) => {
-                // The wait may have passed while the consumer was busy with the item.
+                // The wait may have passed while the consumer was busy with the item. A tick may be now.
                 let over = due == Tick::ORIGIN
-                    || (self.yielded() && cx.state.now() >= due)
+                    || ((self.yielded() || self.is_fixed_rate) && cx.state.now() >= due)
                     || cx.state.has_reached(due);
                 if !over || !cx.may_start() {
                     return Poll::Pending;
@@ -152,10 +152,7 @@ impl<S: Schedule, C> Repeat<S, C> {
         let wait = tick.map_or(wait.max(at_least), |tick| tick.since(cx.state.now()));
         if !cx.is_stopping() {
             let wait = wait.duration();
-            cx.emit(|error| match error.view_if_failed() {
-                Some(cause) => Event::RetryScheduled { wait, cause, budget_left: None },
-                None => Event::RepeatScheduled { wait },
-            });
+            cx.emit(|error| Event::RepeatScheduled { wait, cause: error.view_if_failed() });
         }
         let due = match tick {
             Some(tick) => tick,

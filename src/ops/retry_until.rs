@@ -39,7 +39,7 @@ impl<F, S: Schedule> RetryUntil<F, S> {
             return Err(StopReason::NoTimeLeft);
         }
         if !cx.is_stopping() {
-            cx.emit(|_| Event::RepeatScheduled { wait: wait.duration() });
+            cx.emit(|_| Event::RepeatScheduled { wait: wait.duration(), cause: None });
         }
         self.waiting_until = Some(cx.state.restart_after(wait));
         Ok(())

@@ -121,6 +121,8 @@ pub enum Event<'a> {
     RepeatScheduled {
         /// The coming wait.
         wait: Duration,
+        /// The error of a round that [`continue_when`](crate::Chain::continue_when) goes on after.
+        cause: Option<Error<Failure<'a>>>,
     },
     /// A time limit began to run.
     #[non_exhaustive]

@@ -43,6 +43,7 @@ const TARGET: &str = "persevere";
 /// | `succeeded` | DEBUG | `attempts`, `elapsed_ms` |
 /// | `giving up` | WARN | `attempts`, `elapsed_ms`, `kind`, `reason`, `error` |
 /// | `failed` | DEBUG | the same |
+/// | `round failed` | WARN | `wait_ms`, `kind`, `error` |
 ///
 /// `failed` is an ending that needs no attention: a first answer that is not retryable, a call that a
 /// breaker or another guard never let start, or a cancellation. A first attempt that succeeds is silent.
@@ -56,6 +57,15 @@ pub fn calls(name: &str, event: &Event<'_>) {
             kind = cause.kind().label(),
             error = cause.to_string(),
             "retrying",
+        ),
+        Event::RepeatScheduled { wait, cause: Some(cause) } => event!(
+            target: TARGET,
+            Level::WARN,
+            name,
+            wait_ms = millis(*wait),
+            kind = cause.kind().label(),
+            error = cause.to_string(),
+            "round failed",
         ),
         Event::BudgetWaited { waited } => {
             info!(target: TARGET, name, waited_ms = millis(*waited), "waited for the retry budget");

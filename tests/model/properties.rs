@@ -61,6 +61,7 @@ pub fn no_permit_outlives_its_call(stage: &Stage, is_over: bool) {
                 op,
                 Retry(_) | Repeat(_) | Until(..) | Fallback(..) | FallbackStream(..) | Events
             ) || matches!(op, Guard(_) | Bulkhead(_) | RateLimit(_) | Failover(_))
+                || matches!(op, Batch(..) | Debounce(_) | Sample(_))
         });
         let is_hedged = stage.case.ops[place..].iter().any(|op| matches!(op, Op::Hedge(..)));
         let most = match (is_over, has_gaps) {

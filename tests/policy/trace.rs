@@ -215,3 +215,22 @@ async fn a_connection_that_is_up_is_debug() {
         [r#"DEBUG persevere: connected name="feed""#]
     );
 }
+
+#[test]
+fn a_failed_round_that_is_not_yielded_is_a_warning() {
+    within_a_month(async {
+        let script = down().succeed_after(secs(0), "ok");
+        let polls =
+            defer(|| script.call()).repeat(fixed(secs(1)).retries(2)).continue_when(|_| true);
+        assert_eq!(
+            logged(
+                LevelFilter::INFO,
+                futures::StreamExt::count(polls.observe("poll", trace::calls))
+            )
+            .await,
+            [
+                r#"WARN persevere: round failed name="poll" wait_ms=1000 kind="failed" error="failed after 1 attempt: 503""#
+            ]
+        );
+    });
+}

@@ -324,3 +324,21 @@ async fn a_timeline_whose_first_event_ends_a_wait_for_a_guard_begins_with_that_w
     let _ = defer(|| server.call()).rate_limit(&limiter).observe("GET", timeline.clone()).await;
     assert_says(&timeline.to_string(), &[" 0–500ms ", " 500ms–1s "]);
 }
+
+#[tokio::test(start_paused = true)]
+async fn a_failed_round_a_woken_wait_and_a_batch_are_drawn_as_they_happened() {
+    let timeline = Timeline::new();
+    let script =
+        Script::new().fail_after(ms(100), 503).fail_after(ms(100), 404).succeed_after(ms(100), 7);
+    defer(|| script.call())
+        .retry_when(|error| error.failure() == Some(&503), fixed(secs(9)))
+        .wake_on(|| tokio::time::sleep(ms(200)))
+        .repeat(fixed(ms(500)).retries(2))
+        .fixed_rate()
+        .continue_when(|_| true)
+        .batch(9, ms(200))
+        .observe("poll", timeline.clone())
+        .count()
+        .await;
+    assert_draws(&timeline, "");
+}

@@ -47,7 +47,7 @@ impl<'a> Relay<'a> {
             self.below.emit(&Event::AttemptEnded { attempt, outcome: Outcome::Succeeded });
         }
         if let Some(wait) = self.repeat.take() {
-            self.below.emit(&Event::RepeatScheduled { wait });
+            self.below.emit(&Event::RepeatScheduled { wait, cause: None });
         }
     }
 }
@@ -63,7 +63,7 @@ impl Observer for Relay<'_> {
                 self.release();
                 self.succeeded.set(Some(attempt));
             }
-            (&Event::RepeatScheduled { wait }, _)
+            (&Event::RepeatScheduled { wait, cause: None }, _)
                 if self.succeeded.get().is_some() && self.repeat.get().is_none() =>
             {
                 self.repeat.set(Some(wait));

@@ -72,8 +72,8 @@ impl Track {
                 self.end_fallback(|| Ending::of(&Outcome::Failed(cause)));
                 self.wait(*wait);
             }
-            Event::RepeatScheduled { wait } => {
-                self.end_fallback(|| Ending::Succeeded);
+            Event::RepeatScheduled { wait, cause } => {
+                self.end_fallback(|| Ending::of(&Outcome::of(cause.as_ref())));
                 self.rounds_done = self.rounds_done.saturating_add(1);
                 self.wait(*wait);
             }
