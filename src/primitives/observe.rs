@@ -181,6 +181,9 @@ pub enum Event<'a> {
     /// The running attempt, a stream, has connected.
     #[non_exhaustive]
     Connected {},
+    /// The signal of a [`wake_on`](crate::Chain::wake_on) has ended a retry's wait early.
+    #[non_exhaustive]
+    Woken {},
     /// A failover has chosen the endpoint of the attempt that is about to start.
     #[non_exhaustive]
     EndpointChosen {

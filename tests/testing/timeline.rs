@@ -340,5 +340,12 @@ async fn a_failed_round_a_woken_wait_and_a_batch_are_drawn_as_they_happened() {
         .observe("poll", timeline.clone())
         .count()
         .await;
-    assert_draws(&timeline, "");
+    assert_draws(&timeline, "
+poll: succeeded at 1.1s, after 4 attempts
+  attempt 1          ━━━━✗···                                   0–100ms      failed: 503; wait 9s
+  attempt 2                 ━━━━✗·······                        200ms–300ms  failed: 404; wait 200ms
+  round 2 attempt 1                    ━━━━✓······●·······      500ms–600ms  1 item, succeeded; wait 400ms
+  round 3 attempt 1                                      ━━━━✓  1s–1.1s      1 item, succeeded
+                     ┬─────────────────┬─────────────────┬────
+                     0                 500ms             1s");
 }

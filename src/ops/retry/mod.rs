@@ -91,8 +91,7 @@ impl<E> Progress<E> {
         } else if let Some(until) = self.waiting_until {
             let is_over = cx.is_due(until)
                 || (!cx.requests.is_empty()
-                    && wake_on::is_woken(until, settings.breaker(), cx.requests, cx.state)
-                    && cx.may_start());
+                    && wake_on::is_woken(until, settings.breaker(), cx.reborrow()));
             if !is_over || cx.is_stopping() {
                 let end = (!cx.is_stopping()).then_some(until);
                 cx.reports.update(|report| {

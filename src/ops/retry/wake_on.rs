@@ -11,6 +11,7 @@ use crate::breaker::CircuitBreaker;
 use crate::engine::{
     Cx, Layer, Operator, PollState, Request, Requests, Same, Signal, Stopping, Waking, inherit,
 };
+use crate::observe::Event;
 
 #[pin_project]
 pub struct WakeOn<M, F> {
@@ -107,16 +108,16 @@ impl<O: Operator, M: FnMut() -> I, I: IntoFuture<IntoFuture = F>, F: Future> Lay
     }
 }
 
-/// Whether a signal ends the wait that would last `until` then. The retry has to pass `breaker`.
+/// Whether a signal ends the wait now, before `until`. The retry has to pass `breaker`.
 #[inline(never)]
-pub(super) fn is_woken(
-    until: Tick,
-    breaker: Option<&CircuitBreaker>,
-    requests: Requests,
-    state: &mut PollState,
-) -> bool {
-    requests.wakings().any(|waking| state.poll_user(|task| waking.ends(until, task)))
+pub(super) fn is_woken<E>(until: Tick, breaker: Option<&CircuitBreaker>, mut cx: Cx<E>) -> bool {
+    let is_woken = cx.requests.wakings().any(|it| cx.state.poll_user(|task| it.ends(until, task)))
         && breaker.is_none_or(|breaker| breaker.stays_open_for() == Span::ZERO)
+        && cx.may_start();
+    if is_woken {
+        cx.emit(|_| Event::Woken {});
+    }
+    is_woken
 }
 
 #[inline(never)]

@@ -68,6 +68,7 @@ impl Track {
                 self.end_attempt(now, *attempt, Ending::of(outcome));
             }
             Event::Item {} => self.item(),
+            Event::Woken {} => self.cut_waits(),
             Event::RetryScheduled { wait, cause, .. } => {
                 self.end_fallback(|| Ending::of(&Outcome::Failed(cause)));
                 self.wait(*wait);
