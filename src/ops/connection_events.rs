@@ -129,9 +129,11 @@ fn yield_event<T, F>(
     Signal::Value(event)
 }
 
+type Describing<'a, F> = &'a mut dyn FnMut(Failure) -> Option<F>;
+
 struct Collector<'a, T, F> {
     queue: RefCell<&'a mut VecDeque<ConnectionEvent<T, F>>>,
-    describe: RefCell<&'a mut dyn FnMut(Failure) -> Option<F>>,
+    describe: RefCell<Describing<'a, F>>,
 }
 
 impl<T, F> Observer for Collector<'_, T, F> {

@@ -137,7 +137,7 @@ async fn each_observer_has_its_own_items_and_its_own_end() {
             "5 round #1 Succeeded",
             "5 all #1 Succeeded",
             "5 round finished, 1 in 5ms: Succeeded",
-            "5 all RepeatScheduled { wait: 10ms }",
+            "5 all RepeatScheduled { wait: 10ms, cause: None }",
             "5 all Item",
         ]
     );
@@ -249,7 +249,7 @@ async fn so_is_a_round_of_repeat_and_no_other_is_announced() {
         endings(&log),
         [
             "0 #1 Succeeded",
-            "0 RepeatScheduled { wait: 10ms }",
+            "0 RepeatScheduled { wait: 10ms, cause: None }",
             "10 #1 failed after 2 attempts: 425 (None)"
         ]
     );
@@ -294,5 +294,5 @@ async fn the_wait_after_a_round_that_a_fallback_answered_is_announced_through_a_
     let rounds = round.repeat(fixed(ms(10)).retries(1)).check(|_| Ok(()));
     rounds.observe("", log.clone()).count().await;
     let waits = Vec::from_iter(log.lines().into_iter().filter(|line| line.contains("Repeat")));
-    assert_eq!(waits, ["0 RepeatScheduled { wait: 10ms }"]);
+    assert_eq!(waits, ["0 RepeatScheduled { wait: 10ms, cause: None }"]);
 }
