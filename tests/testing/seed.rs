@@ -5,6 +5,7 @@ use std::{collections::BTreeSet, thread, time::Duration};
 use persevere::{
     Policy, Verdict,
     breaker::{CircuitBreaker, Trip},
+    guard::{Bulkhead, Bulkheads},
     prelude::*,
     schedule::{decorrelated, fixed, from_fn},
     testing::{replay, seed},
@@ -85,6 +86,26 @@ fn a_crowd_behind_a_breaker_and_a_budget_repeats_and_is_not_in_step() {
     let starts = paused(crowd());
     assert_eq!(paused(crowd()), starts);
     assert!(BTreeSet::from_iter(&starts).len() > 20, "{starts:?}");
+}
+
+/// Calls draw in the order in which they wake, so that order must repeat too.
+#[tokio::test(start_paused = true)]
+async fn new_settings_wake_the_waiters_of_all_keys_in_one_order() {
+    let settings = |limit| Bulkhead::builder(limit).max_wait(secs(9)).max_queue(9);
+    let bulkheads = Bulkheads::<u8>::new(settings(1));
+    let (woken, mut order) = tokio::sync::mpsc::unbounded_channel();
+    for key in 0..20 {
+        let (bulkhead, woken) = (bulkheads.get(&key), woken.clone());
+        tokio::spawn(async move {
+            let _permits = (bulkhead.try_acquire().unwrap(), bulkhead.acquire().await.unwrap());
+            woken.send(key).unwrap();
+        });
+    }
+    sleep(ms(1)).await;
+    bulkheads.set_settings(settings(2));
+    for key in 0..20 {
+        assert_eq!(order.recv().await, Some(key));
+    }
 }
 
 /// This is how turmoil runs its hosts.

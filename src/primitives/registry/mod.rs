@@ -28,7 +28,8 @@ pub struct Registry<K, G: Member> {
 
 struct Shared<K, G: Member> {
     limit: u32,
-    table: Table<K, G::Entry<K>>,
+    /// Each entry has the number of those that were added before it.
+    table: Table<K, (G::Entry<K>, u64)>,
     /// Locked before the table, for every change to it.
     keeper: Mutex<Keeper<K, G>>,
 }
@@ -39,6 +40,7 @@ struct Keeper<K, G: Member> {
     version: u64,
     order: G::Order<K>,
     len: usize,
+    added: u64,
 }
 
 impl<K, G: Member> Registry<K, G> {
@@ -55,7 +57,7 @@ impl<K, G: Member> Registry<K, G> {
     pub fn with_limit(settings: G::Settings, limit: u32) -> Self {
         assert!(limit > 0, "`limit` must be at least 1");
         let (template, order) = (G::template(settings), Default::default());
-        let keeper = Mutex::new(Keeper { template, version: 0, order, len: 0 });
+        let keeper = Mutex::new(Keeper { template, version: 0, order, len: 0, added: 0 });
         Self { shared: Arc::new(Shared { limit, table: Table::new(), keeper }) }
     }
 
@@ -84,8 +86,10 @@ impl<K, G: Member> Registry<K, G> {
         loop {
             let (template, version) = (keeper.template.clone(), keeper.version);
             drop(keeper);
-            let guards = self.shared.table.collect(|_, entry| G::of(entry).clone());
-            guards.into_iter().for_each(move |guard| guard.conform(&template));
+            let mut guards = self.shared.table.collect(|_, (entry, n)| (*n, G::of(entry).clone()));
+            // Waiters wake in this order. That of the table would keep a seeded test from repeating.
+            guards.sort_unstable_by_key(|&(number, _)| number);
+            guards.into_iter().for_each(move |(_, guard)| guard.conform(&template));
             keeper = self.keeper();
             if keeper.version == version {
                 return;
@@ -118,7 +122,7 @@ impl<K: Hash + Eq + Clone, G: Member> Registry<K, G> {
     }
 
     #[inline]
-    fn look_up(entry: &G::Entry<K>) -> G {
+    fn look_up((entry, _): &(G::Entry<K>, u64)) -> G {
         G::note_use(entry);
         G::of(entry).clone()
     }
@@ -128,7 +132,7 @@ impl<K: Hash + Eq + Clone, G: Member> Registry<K, G> {
         let Shared { limit, table, .. } = &*self.shared;
         // Dropped after the lock, since a guard may own listeners.
         let mut evicted = Vec::new();
-        let Keeper { template, order, len, .. } = &mut *self.keeper();
+        let Keeper { template, order, len, added, .. } = &mut *self.keeper();
         if let Some(guard) = table.find(&key, Self::look_up) {
             return guard;
         }
@@ -145,7 +149,8 @@ impl<K: Hash + Eq + Clone, G: Member> Registry<K, G> {
         }
         let entry = G::add(order, template, key.clone(), name);
         let guard = G::of(&entry).clone();
-        table.insert(key, entry);
+        table.insert(key, (entry, *added));
+        *added += 1;
         *len += 1;
         guard
     }
@@ -161,7 +166,7 @@ impl<K: Hash + Eq + Clone, G: Member> Registry<K, G> {
         Q: Hash + Eq + ?Sized,
     {
         let mut keeper = self.keeper();
-        let entry = self.shared.table.lock().remove(key)?;
+        let (entry, _) = self.shared.table.lock().remove(key)?;
         unlist(&mut keeper.order, &entry);
         keeper.len -= 1;
         Some(entry)
