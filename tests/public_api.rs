@@ -54,6 +54,11 @@ have!([Send + Sync + Unpin + Copy + Eq + Display] persevere::CallSummary);
 have!([Send + Sync + Unpin + Clone] testing::ErrorBuilder<u8>);
 have!([Send + Sync + Unpin + Clone] persevere::Endpoint<u8>, persevere::Endpoints<u8>);
 have!([Unpin] testing::Replay);
+have!([Send + Sync + Unpin + Clone]
+    testing::simulation::Server, testing::simulation::Load, testing::simulation::Latency, testing::simulation::Report);
+have!([Send + Sync + Unpin + Copy + Eq] testing::simulation::Call);
+have!([Send + Sync + Unpin + Copy + Eq + Hash + StdError] testing::simulation::ServerError);
+have!([Unpin] testing::simulation::Simulation<'_, Policy>);
 have!([Clone] observe::Event<'_>, observe::Outcome<'_>);
 have!([Clone + Display] observe::Failure<'_>);
 

@@ -7,21 +7,26 @@
 //! Run it with `cargo run --example overload`. `cargo run --release --example overload survey`
 //! takes some minutes to compare the limits on 200 workloads that are drawn at random.
 
-mod server;
 mod survey;
 mod workload;
 
-use std::rc::Rc;
+use std::cell::RefCell;
 use std::time::Duration;
 
-use fastrand::Rng;
 use persevere::Bulkhead;
 use persevere::prelude::*;
-use server::{PHASE, Server, WORKERS, capacity};
-use tokio::task::{LocalSet, spawn_local};
-use tokio::time::{Instant, sleep_until};
+use persevere::testing::simulation::{Latency, Load, Server, Simulation, elapsed};
 
+const PHASE: Duration = Duration::from_secs(30);
+/// The server's workers in each phase.
+const WORKERS: [u32; 3] = [20, 10, 20];
+const MEAN_WORK: Duration = Duration::from_millis(100);
 const DEADLINE: Duration = Duration::from_millis(400);
+
+/// The requests a second that this many workers can answer.
+fn capacity(workers: u32) -> f64 {
+    f64::from(workers) / MEAN_WORK.as_secs_f64()
+}
 
 #[derive(Debug, Clone, Copy)]
 enum Limit {
@@ -54,36 +59,26 @@ impl Successes {
     }
 }
 
-async fn call(server: Rc<Server>, bulkhead: Bulkhead) -> Option<(usize, Duration)> {
+fn simulate(limit: Limit, seed: u64) -> [Successes; 3] {
+    let server = Server::new(Latency::uniform(MEAN_WORK / 2..=MEAN_WORK * 3 / 2))
+        .workers(WORKERS[0])
+        .lose_workers(PHASE..PHASE * 2, WORKERS[0] - WORKERS[1]);
     let request = || async {
-        let sent = Instant::now();
-        server.request().await;
-        sent.elapsed()
+        let sent = elapsed();
+        server.call().await.map(|()| elapsed() - sent)
     };
-    let latency = defer(request).bulkhead(&bulkhead).timeout_total(DEADLINE).await.ok()?;
-    Some((server.phase_at(Instant::now())?, latency))
-}
-
-#[tokio::main(flavor = "current_thread", start_paused = true)]
-async fn simulate(limit: Limit, seed: u64) -> [Successes; 3] {
-    let mut rng = Rng::with_seed(seed);
-    let (server, bulkhead) = (Rc::new(Server::new(rng.fork())), limit.bulkhead());
-    let mut phases = <[Successes; 3]>::default();
-    let run = async {
-        let (mut calls, mut arrival) = (Vec::new(), server.began);
-        while server.phase_at(arrival).is_some() {
-            sleep_until(arrival).await;
-            calls.push(spawn_local(call(server.clone(), bulkhead.clone())));
-            arrival +=
-                Duration::from_secs_f64(-(1.0 - rng.f64()).ln() / (3.0 * capacity(WORKERS[0])));
-        }
-        for call in calls {
-            if let Some((phase, latency)) = call.await.expect("no call panics") {
-                phases[phase].0.push(latency);
-            }
-        }
+    let phases = RefCell::new(<[Successes; 3]>::default());
+    let note = |latency| {
+        let phase = elapsed().div_duration_f64(PHASE) as usize;
+        phases.borrow_mut().get_mut(phase).map(|phase| phase.0.push(latency))
     };
-    LocalSet::new().run_until(run).await;
+    Simulation::new(Load::open(3.0 * capacity(WORKERS[0])), PHASE * 3)
+        .seed(seed)
+        .clients(1, || limit.bulkhead())
+        .run(async |bulkhead| {
+            defer(request).bulkhead(bulkhead).timeout_total(DEADLINE).await.map(note)
+        });
+    let mut phases = phases.take();
     phases.iter_mut().for_each(|phase| phase.0.sort());
     phases
 }

@@ -44,7 +44,7 @@ fn overloaded(seed: u64) -> Workload {
         flaky: if is_flaky { flaky } else { 0.0 },
         demand: workers.floor() * load,
         total: mean.mul_f64(patience * slow),
-        clients: if is_shared { rng.usize(2..=(workers as usize / 2).min(50)) } else { 1 },
+        clients: if is_shared { rng.usize(2..=(workers as usize / 2).min(50)) as u32 } else { 1 },
         length: mean * 600,
     }
 }
@@ -60,9 +60,8 @@ fn adaptive() -> Bulkhead {
     Bulkhead::builder(20).adaptive(2..=500).build()
 }
 
-#[tokio::main(flavor = "current_thread", start_paused = true)]
-async fn answered(load: Workload, bulkhead: impl Fn() -> Bulkhead) -> f64 {
-    load.run(1, bulkhead).await.answered.into()
+fn answered(load: Workload, bulkhead: impl Fn() -> Bulkhead) -> f64 {
+    load.run(1, bulkhead).answered.into()
 }
 
 fn with_no_limit(load: Workload) -> f64 {
@@ -70,7 +69,7 @@ fn with_no_limit(load: Workload) -> f64 {
 }
 
 fn with_best_fixed_limit(load: Workload) -> f64 {
-    let share = f64::from(load.workers.unwrap_or(1)) / load.clients as f64;
+    let share = f64::from(load.workers.unwrap_or(1)) / f64::from(load.clients);
     let limits = FIXED.map(|times| ((share * times).round() as u32).max(1));
     limits.map(|limit| answered(load, || Bulkhead::new(limit))).into_iter().fold(0.0, f64::max)
 }
@@ -106,7 +105,7 @@ fn sample(draw: fn(u64) -> Workload) -> impl Iterator<Item = Workload> {
 #[test]
 fn an_overloaded_server_answers_80_percent_of_what_it_does_with_a_permit_for_each_worker() {
     for load in sample(overloaded) {
-        let limit = load.workers.unwrap().div_ceil(load.clients as u32);
+        let limit = load.workers.unwrap().div_ceil(load.clients);
         let share = answered(load, adaptive) / answered(load, || Bulkhead::new(limit));
         assert!(share >= 0.8, "{share} for {load:?}");
     }

@@ -1,15 +1,12 @@
-//! Simulated services and their callers, in virtual time.
+//! Kinds of services and callers, for the test kit to simulate.
 
 use std::cell::RefCell;
-use std::cmp::Reverse;
-use std::collections::BinaryHeap;
-use std::rc::Rc;
 use std::time::Duration;
 
 use fastrand::Rng;
+use persevere::testing::simulation::{Latency, Load, Server, ServerError, Simulation, elapsed};
 use persevere::{Bulkhead, Error, prelude::*};
-use tokio::task::{LocalSet, spawn_local};
-use tokio::time::{Instant, sleep_until};
+use tokio::time::sleep;
 
 /// How the time that a request takes is spread around its mean.
 #[derive(Debug, Clone, Copy, PartialEq)]
@@ -29,7 +26,7 @@ pub enum Work {
 pub enum WhenBusy {
     /// It works on it later, even if the caller has gone by then.
     Queues,
-    /// It answers 429 after this long.
+    /// It refuses it after this long.
     Sheds(Duration),
 }
 
@@ -46,7 +43,7 @@ pub struct Workload {
     pub demand: f64,
     pub total: Duration,
     /// Each has a bulkhead of its own, and an equal share of the calls.
-    pub clients: usize,
+    pub clients: u32,
     pub length: Duration,
 }
 
@@ -62,7 +59,7 @@ pub struct Tally {
 }
 
 impl Tally {
-    fn add(&mut self, result: Result<(), Error<u16>>) {
+    fn add(&mut self, result: &Result<(), Error<ServerError>>) {
         self.calls += 1;
         match result {
             Ok(()) => self.answered += 1,
@@ -91,66 +88,37 @@ impl Work {
     }
 }
 
-struct Server {
-    load: Workload,
-    rng: RefCell<Rng>,
-    /// When each worker has finished the requests that it has been given.
-    free_at: RefCell<BinaryHeap<Reverse<Instant>>>,
-}
-
-impl Server {
-    async fn request(&self) -> Result<(), u16> {
-        let (done, answer) = self.accept();
-        sleep_until(done).await;
-        answer
-    }
-
-    fn accept(&self) -> (Instant, Result<(), u16>) {
-        let (now, rng, mut free_at) =
-            (Instant::now(), &mut *self.rng.borrow_mut(), self.free_at.borrow_mut());
-        let millis = self.load.mean.as_millis() as f64 * self.load.work.draw(rng);
-        let work = Duration::from_millis(millis.round() as u64);
-        let answer = if rng.f64() < self.load.flaky { Err(500) } else { Ok(()) };
-        let Some(mut worker) = free_at.peek_mut() else { return (now + work, answer) };
-        match self.load.when_busy {
-            WhenBusy::Sheds(after) if worker.0 > now => (now + after, Err(429)),
-            _ => {
-                worker.0 = worker.0.max(now) + work;
-                (worker.0, answer)
-            }
-        }
-    }
-}
-
 impl Workload {
-    pub async fn run(self, seed: u64, bulkhead: impl Fn() -> Bulkhead) -> Tally {
-        let (mut rng, began) = (Rng::with_seed(seed), Instant::now());
-        let free_at =
-            RefCell::new((0..self.workers.unwrap_or(0)).map(|_| Reverse(began)).collect());
-        let server = Rc::new(Server { load: self, rng: RefCell::new(rng.fork()), free_at });
-        let bulkheads = Vec::from_iter((0..self.clients).map(|_| bulkhead()));
-        let tally = Rc::new(RefCell::new(Tally::default()));
-        let arrivals = async {
-            let mut arrival = began;
-            while arrival < began + self.length {
-                if arrival > Instant::now() {
-                    sleep_until(arrival).await;
-                }
-                let bulkhead = bulkheads[rng.usize(..self.clients)].clone();
-                let (server, tally) = (server.clone(), tally.clone());
-                let counts = arrival >= began + self.length / 4;
-                spawn_local(async move {
-                    let call = defer(|| server.request()).bulkhead(&bulkhead);
-                    let result = call.timeout_total(self.total).await;
-                    if counts {
-                        tally.borrow_mut().add(result);
-                    }
-                });
-                arrival += self.mean.mul_f64(Work::Exponential.draw(&mut rng) / self.demand);
+    pub fn run(self, seed: u64, bulkhead: impl Fn() -> Bulkhead) -> Tally {
+        let (server, tally) = (self.server(), RefCell::new(Tally::default()));
+        let request = || async {
+            let answer = server.call().await;
+            if let (Err(ServerError::Overloaded), WhenBusy::Sheds(after)) = (answer, self.when_busy)
+            {
+                sleep(after).await;
             }
-            sleep_until(arrival + self.total * 2).await;
+            answer
         };
-        LocalSet::new().run_until(arrivals).await;
+        let load = Load::open(self.demand / self.mean.as_secs_f64());
+        let simulation = Simulation::new(load, self.length).seed(seed);
+        simulation.clients(self.clients, bulkhead).run(async |bulkhead| {
+            let counts = elapsed() >= self.length / 4;
+            let result = defer(request).bulkhead(bulkhead).timeout_total(self.total).await;
+            if counts {
+                tally.borrow_mut().add(&result);
+            }
+            result
+        });
         tally.take()
+    }
+
+    fn server(self) -> Server {
+        let latency = Latency::from_fn(move |random| {
+            let times = self.work.draw(&mut Rng::with_seed(random.to_bits()));
+            Duration::from_millis((self.mean.as_millis() as f64 * times).round() as u64)
+        });
+        let server = Server::new(latency).errors(.., self.flaky);
+        let server = server.workers(self.workers.unwrap_or(u32::MAX));
+        if self.when_busy == WhenBusy::Queues { server } else { server.queue(0) }
     }
 }

@@ -1,23 +1,25 @@
 //! A seeded simulation on paused time: 1,000 callers with mixed deadlines share one service, which
 //! is healthy, slow, rate-limited, down, and then back.
 
-mod callers;
-mod load;
-mod server;
+mod service;
 mod storms;
 
 use std::{
+    cell::{Cell, RefCell},
     sync::{Arc, Mutex},
     time::Duration,
 };
 
-use callers::{Call, crowd};
+use fastrand::Rng;
 use persevere::{
-    Bulkhead, Policy, RateLimiter, RetryBudget,
-    breaker::{BreakerEvent, CircuitBreaker, State, Trip},
+    Bulkhead, Error, Policy, RateLimiter, RetryBudget, Verdict,
+    breaker::{BreakerEvent, CircuitBreaker, Class, State, Trip},
+    prelude::*,
     schedule::exponential,
+    testing::simulation::{Call, Latency, Load, Report, ServerError, Simulation, elapsed},
 };
-use server::{PHASE, Phase, Server};
+use service::{PHASE, Phase, RETRY_AFTER, Service};
+use tokio::time::Instant;
 
 const fn ms(millis: u64) -> Duration {
     Duration::from_millis(millis)
@@ -26,39 +28,88 @@ const fn ms(millis: u64) -> Duration {
 const ATTEMPT_TIMEOUT: Duration = ms(2000);
 const OPEN_FOR: Duration = ms(5000);
 
+fn verdict(error: &Error<ServerError>) -> Verdict {
+    if error.failed_with(|failure| failure.retry_after().is_some()) {
+        Verdict::RetryAfter(RETRY_AFTER)
+    } else {
+        (!error.is_rejected()).into()
+    }
+}
+
+fn class(failure: &ServerError) -> Class {
+    if failure.retry_after().is_some() { Class::Ignored } else { Class::Failure }
+}
+
 struct Run {
-    server: Server,
-    calls: Vec<Call>,
+    service: Service,
+    report: Report,
+    /// The deadline of each call.
+    limits: Vec<Duration>,
     /// When the circuit changed, and to what.
     changes: Vec<(Duration, State)>,
 }
 
 impl Run {
-    #[tokio::main(flavor = "current_thread", start_paused = true)]
-    async fn new(seed: u64, trip: Trip, change: impl FnOnce(Policy) -> Policy) -> Self {
-        let (server, changes) = (Server::new(seed), Arc::new(Mutex::new(Vec::new())));
-        let (began, heard) = (server.began, changes.clone());
-        let breaker = CircuitBreaker::builder(trip).open_for(OPEN_FOR).listener(move |event| {
-            if let BreakerEvent::StateChanged { to, .. } = event {
-                heard.lock().unwrap().push((began.elapsed(), *to));
+    /// Each caller makes a call about every two seconds, with a deadline of its own.
+    fn new(seed: u64, trip: Trip, change: impl Fn(Policy) -> Policy) -> Self {
+        let changes = Arc::new(Mutex::new(Vec::new()));
+        let policy = || {
+            let heard = changes.clone();
+            let breaker = CircuitBreaker::builder(trip).open_for(OPEN_FOR).listener(move |event| {
+                if let BreakerEvent::StateChanged { to, .. } = event {
+                    heard.lock().unwrap().push((elapsed(), *to));
+                }
+            });
+            let policy = Policy::new(ms(20_000))
+                .attempt_timeout(ATTEMPT_TIMEOUT)
+                .schedule(exponential(ms(100)).jitter(0.5).retries(3))
+                .circuit_breaker(&breaker.build())
+                .budget(&RetryBudget::default());
+            change(policy)
+        };
+        let (service, limits) = (Service::new(), RefCell::new(Vec::new()));
+        let rng = RefCell::new(Rng::with_seed(seed));
+        let load = Load::closed(1000, Latency::uniform(ms(0)..=ms(4000)));
+        let simulation = Simulation::new(load, Phase::Back.time().end).seed(seed);
+        let report = simulation.clients(1, policy).run(async |policy| {
+            let mut rng = rng.borrow_mut().fork();
+            let limit = ms(rng.choice([5, 10, 100, 500, 5000, 30_000]).unwrap());
+            limits.borrow_mut().push(limit);
+            let (form, not_before) = (rng.u8(..3), Cell::default());
+            let request = defer(|| service.request(&not_before, rng.bool()));
+            let call = policy.apply(request, verdict).classify(class);
+            match form {
+                0 => call.timeout_total(limit).await.map_err(drop),
+                1 => call.timeout_total_at(Instant::now() + limit).await.map_err(drop),
+                _ => PersevereExt::timeout_total(call, limit)
+                    .propagate_deadline()
+                    .await
+                    .map_err(drop),
             }
         });
-        let policy = Policy::new(ms(20_000))
-            .attempt_timeout(ATTEMPT_TIMEOUT)
-            .circuit_breaker(&breaker.build())
-            .budget(&RetryBudget::default());
-        let waits = exponential(ms(100)).jitter(0.5).retries(3);
-        let calls = crowd(seed, &server, &change(policy), waits).await;
         let changes = changes.lock().unwrap().clone();
-        Self { server, calls, changes }
+        Self { service, report, limits: limits.take(), changes }
     }
 
-    fn calls_in(&self, phase: Phase) -> impl Iterator<Item = &Call> {
-        self.calls.iter().filter(move |call| Phase::at(call.began) == Some(phase))
+    /// Each with its deadline.
+    fn calls(&self) -> impl Iterator<Item = (Call, Duration)> {
+        self.report.calls().iter().copied().zip(self.limits.iter().copied())
+    }
+
+    fn calls_in(&self, phase: Phase) -> impl Iterator<Item = (Call, Duration)> {
+        self.calls().filter(move |(call, _)| phase.time().contains(&call.began))
+    }
+
+    /// The most requests in any stretch of this length.
+    fn busiest(&self, length: Duration) -> usize {
+        let requests = self.service.requests(&self.report);
+        let from =
+            |(index, &at): (usize, _)| requests[index..].partition_point(|&it| it < at + length);
+        requests.iter().enumerate().map(from).max().unwrap_or(0)
     }
 
     fn assert_breaker_judges_the_server(&self) {
-        let (down, back) = (Phase::Down.begins(), Phase::Back.begins());
+        let (down, back) = (Phase::Down.time().start, Phase::Back.time().start);
         let (opened, _) = *self.changes.first().expect("a dead service was never shut");
         assert!(opened >= down, "a healthy service was shut at {opened:?}");
         assert!(opened <= down + ATTEMPT_TIMEOUT, "a dead service was shut only at {opened:?}");
@@ -74,7 +125,8 @@ impl Run {
 
     fn assert_load_is_bounded(&self) {
         for phase in Phase::ALL {
-            let (calls, requests) = (self.calls_in(phase).count(), self.server.requests_in(phase));
+            let report = self.report.during(phase.time());
+            let (calls, requests) = (report.calls().len(), self.service.requests(&report).len());
             // The budget's share and floor, and what the window before has left over.
             let most = match phase {
                 Phase::Down => 1500,
@@ -82,7 +134,7 @@ impl Run {
             };
             assert!(calls > 5000 && requests <= most, "{phase:?}: {requests} for {calls} calls");
         }
-        assert_eq!(self.server.early_returns(), 0);
+        assert_eq!(self.service.early_returns.get(), 0);
     }
 }
 
@@ -93,16 +145,17 @@ fn a_healthy_service_is_never_shut_a_dead_one_always_is_and_load_stays_bounded()
         let run = Run::new(seed, trip, |policy| policy);
         run.assert_breaker_judges_the_server();
         run.assert_load_is_bounded();
-        assert!(run.server.busiest(ms(1)) <= 12, "callers returned together");
+        assert!(run.busiest(ms(1)) <= 12, "callers returned together");
 
         for phase in [Phase::Healthy, Phase::Slow] {
-            let ends_in_phase = |call: &&Call| Phase::at(call.began + ms(1000)) == Some(phase);
-            let (hurried, patient): (Vec<&Call>, _) =
-                run.calls_in(phase).filter(ends_in_phase).partition(|call| call.limit < ms(1000));
-            assert!(patient.iter().all(|call| call.succeeded), "{phase:?}");
-            assert!(hurried.iter().filter(|call| !call.succeeded).count() > 1000, "{phase:?}");
+            let ends_in_phase =
+                |(call, _): &(Call, _)| phase.time().contains(&(call.began + ms(1000)));
+            let (hurried, patient): (Vec<_>, _) =
+                run.calls_in(phase).filter(ends_in_phase).partition(|(_, limit)| *limit < ms(1000));
+            assert!(patient.iter().all(|(call, _)| call.succeeded), "{phase:?}");
+            assert!(hurried.iter().filter(|(call, _)| !call.succeeded).count() > 1000, "{phase:?}");
         }
-        assert!(run.calls.iter().all(|call| call.took <= call.limit));
+        assert!(run.calls().all(|(call, limit)| call.took <= limit));
     }
 }
 
@@ -113,7 +166,7 @@ fn limits_hold_in_every_phase_and_their_queues_shut_no_healthy_service() {
         Run::new(4, Trip::consecutive(5), |policy| policy.bulkhead(&bulkhead).rate_limit(&limiter));
     run.assert_breaker_judges_the_server();
     run.assert_load_is_bounded();
-    assert_eq!((run.server.most_at_once.get(), run.server.busiest(ms(1000))), (100, 300));
+    assert_eq!((run.service.most_at_once.get(), run.busiest(ms(1000))), (100, 300));
     assert_eq!((bulkhead.in_use(), bulkhead.waiting(), limiter.waiting()), (0, 0, 0));
 }
 
@@ -124,8 +177,8 @@ fn an_adaptive_limit_does_not_shrink_for_hurried_callers_or_a_service_that_is_on
     run.assert_breaker_judges_the_server();
     run.assert_load_is_bounded();
     for phase in [Phase::Healthy, Phase::Slow] {
-        let patient = Vec::from_iter(run.calls_in(phase).filter(|call| call.limit > ms(1000)));
-        let succeeded = patient.iter().filter(|call| call.succeeded).count();
+        let patient = Vec::from_iter(run.calls_in(phase).filter(|(_, limit)| *limit > ms(1000)));
+        let succeeded = patient.iter().filter(|(call, _)| call.succeeded).count();
         assert!(
             succeeded * 100 >= patient.len() * 95,
             "{phase:?}: {succeeded} of {}",

@@ -168,8 +168,8 @@ async fn a_service_with_room_to_spare_is_hardly_ever_held_back() {
     }
 }
 
-#[tokio::test(start_paused = true)]
-async fn with_no_max_wait_it_gets_80_percent_of_what_a_permit_for_each_worker_gets() {
+#[test]
+fn with_no_max_wait_it_gets_80_percent_of_what_a_permit_for_each_worker_gets() {
     let larger = Workload { workers: Some(30), demand: 60.0, ..OVERLOAD };
     for load in [
         Workload { work: Work::TwoKinds, mean: ms(52), ..OVERLOAD },
@@ -178,9 +178,8 @@ async fn with_no_max_wait_it_gets_80_percent_of_what_a_permit_for_each_worker_ge
         Workload { total: ms(130), work: Work::Uniform(0.2), ..larger },
         Workload { clients: 50, workers: Some(100), demand: 200.0, length: ms(30_000), ..OVERLOAD },
     ] {
-        let fixed =
-            load.run(7, || Bulkhead::new(load.workers.unwrap() / load.clients as u32)).await;
-        let adaptive = load.run(7, adaptive).await;
+        let fixed = load.run(7, || Bulkhead::new(load.workers.unwrap() / load.clients));
+        let adaptive = load.run(7, adaptive);
         assert!(adaptive.answered >= fixed.answered * 4 / 5, "{load:?}: {adaptive:?}, {fixed:?}");
     }
 }

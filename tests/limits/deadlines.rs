@@ -7,11 +7,11 @@ use crate::support::*;
 /// Ten permits' worth of the three quarters of a run that are counted.
 const CAPACITY: u32 = 1500;
 
-#[tokio::test(start_paused = true)]
-async fn an_overloaded_bulkhead_serves_its_capacity_and_refuses_most_of_the_rest_at_once() {
+#[test]
+fn an_overloaded_bulkhead_serves_its_capacity_and_refuses_most_of_the_rest_at_once() {
     for work in [Work::Even, Work::Uniform(0.5), Work::Exponential, Work::HeavyTailed] {
         for demand in [20.0, 100.0] {
-            let tally = Workload { work, demand, ..OVERLOAD }.run(7, || Bulkhead::new(10)).await;
+            let tally = Workload { work, demand, ..OVERLOAD }.run(7, || Bulkhead::new(10));
             let context = format!("{work:?} at {demand}: {tally:?}");
             assert!(tally.answered >= CAPACITY * 9 / 10 && tally.cut <= CAPACITY / 30, "{context}");
             assert!(tally.refused_at_once >= (tally.calls - tally.answered) * 3 / 4, "{context}");

@@ -7,7 +7,7 @@ use crate::support::*;
 /// The answer to each call, in order of their ends.
 fn answers(load: Load, length: Duration, server: &Server) -> Vec<Result<(), ServerError>> {
     let answers = RefCell::new(Vec::new());
-    let _ = Simulation::new(load, length).run(async |_| {
+    Simulation::new(load, length).run(async |_| {
         let answer = server.call().await;
         answers.borrow_mut().push(answer);
         answer

@@ -3,6 +3,7 @@
 use std::{pin::pin, time::Duration};
 
 use super::{
+    latency::Latency,
     load::Arrival,
     pace::whole_millis,
     random::Random,
@@ -18,8 +19,7 @@ where
 {
     let mut next = arrival.at;
     if let Some((pause, _)) = arrival.stays {
-        let delay = saturating_scale(pause.draw(&mut random), random.share());
-        next = whole_millis(next.saturating_add(delay));
+        next = whole_millis(next.saturating_add(rest_of(pause, &mut random)));
     }
     while arrival.stays.is_none_or(|(_, leaves)| next < leaves) {
         world::until(next).await;
@@ -31,6 +31,19 @@ where
         // To the nearest millisecond, so that the timer's rounding does not lower the load.
         next = whole_millis(pause_ends.saturating_add(TICK / 2)).max(next + TICK);
     }
+}
+
+/// What is left of a caller's pause at a random moment, so that a run begins with no burst.
+fn rest_of(pause: &Latency, random: &mut Random) -> Duration {
+    // That moment is more likely to lie in a long pause than in a short one.
+    let mut total = Duration::ZERO;
+    let ends = [(); 16].map(|()| {
+        total = total.saturating_add(pause.draw(random));
+        total
+    });
+    let moment = saturating_scale(total, random.share());
+    let rest = ends.into_iter().find_map(|end| end.checked_sub(moment));
+    rest.unwrap_or_default()
 }
 
 /// A running call's entry in the record, which it completes when it is dropped.

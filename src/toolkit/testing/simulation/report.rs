@@ -31,7 +31,6 @@ use super::{
 /// assert_eq!(report.recovery(), Some(Duration::ZERO));
 /// ```
 #[derive(Clone)]
-#[must_use]
 pub struct Report {
     record: Arc<Record>,
     recovery: Option<Recovery>,
@@ -50,6 +49,7 @@ impl Report {
     /// The same report, for only the calls and requests that began in this time.
     ///
     /// The recovery and the chart's curves remain those of the whole run.
+    #[must_use]
     #[track_caller]
     pub fn during(&self, during: impl RangeBounds<Duration>) -> Self {
         let Period { start, end } = period(during);
