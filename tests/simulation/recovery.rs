@@ -37,7 +37,21 @@ fn calls_that_succeed_only_after_a_long_queue_have_not_recovered() {
     let patient = simulation().healthy(0.99, secs(6)).run(async |_| server.call().await);
     assert_eq!(patient.recovery(), Some(secs(0)));
     // At half the load, a call that begins t seconds after the stall takes 2.51 - t / 2 seconds.
-    assert_eq!(plain(Load::even(50), secs(30), &server).recovery(), Some(ms(3000)));
+    assert_eq!(plain(Load::even(50), secs(30), &server).recovery(), Some(ms(3020)));
+}
+
+#[test]
+fn callers_who_are_stuck_have_not_recovered_although_no_new_call_fails() {
+    let server = Server::new(ms(100)).outage(secs(10)..secs(20));
+    let report = Simulation::new(Load::closed(20, ms(0)), secs(60))
+        .run(async |_| defer(|| server.call()).retry_when(|_| true, fixed(secs(17))).await);
+    assert_eq!((report.success_rate(), report.recovery()), (1.0, Some(ms(7100))));
+}
+
+#[test]
+fn a_few_bad_calls_that_follow_the_fault_directly_count() {
+    let recovery = failing(200, |at| (10_000..=20_010).contains(&at)).recovery();
+    assert_eq!(recovery, Some(ms(10)));
 }
 
 #[test]

@@ -80,16 +80,22 @@ fn judge(record: &Record, from: Duration, within: Duration, share: f64) -> Outco
         let good = calls[stretch.clone()].iter().filter(|call| !is_bad(call)).count();
         (good as f64 / stretch.len() as f64) < share
     };
-    let stretch = match stretches(calls).enumerate().find(|(_, it)| is_unhealthy(it)) {
-        None => return Outcome::After(Duration::ZERO),
+    let end = match stretches(calls).enumerate().find(|(_, it)| is_unhealthy(it)) {
+        None => 0,
         // One healthy stretch may be luck.
         Some((0 | 1, _)) => return Outcome::Never,
-        Some((_, stretch)) => stretch,
+        Some((_, stretch)) => stretch.end,
     };
     // The bad calls may run on into the next stretch.
-    let end = stretch.end + calls[stretch.end..].iter().take_while(is_bad).count();
-    match calls[..end].iter().rfind(is_bad) {
-        Some(last) if last.began < until - (until - from) / 10 => Outcome::After(last.began - from),
+    let end = end + calls[end..].iter().take_while(is_bad).count();
+    let good = calls[..end].iter().rposition(|call| is_bad(&call)).map_or(0, |last| last + 1);
+    let Some(first_good) = calls.get(good) else { return Outcome::Never };
+
+    // Callers who are stuck in a bad call begin no other, so a lull is healthy only once they are free.
+    let earlier = record.calls_in(&(Duration::ZERO..from)).iter().chain(&calls[..good]);
+    let freed = earlier.filter(is_bad).map(|call| call.began + call.took).fold(from, Duration::max);
+    match freed.min(first_good.began) {
+        healthy if healthy < until - (until - from) / 10 => Outcome::After(healthy - from),
         _ => Outcome::Never,
     }
 }

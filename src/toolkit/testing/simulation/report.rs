@@ -101,9 +101,10 @@ impl Report {
     /// no such success, a quarter of the time after the last fault takes its place.
     /// [`Simulation::healthy`](super::Simulation::healthy) sets both numbers.
     ///
-    /// The calls have recovered after the bad ones of the last unhealthy stretch, if two healthy
-    /// stretches and a tenth of the judged time follow. The very last calls are not judged, since
-    /// the end of the load helps them.
+    /// The calls have recovered when the first good call begins after the bad ones of the last
+    /// unhealthy stretch, or when those have all ended, if that is sooner. Two healthy stretches and
+    /// a tenth of the judged time must follow. The very last calls are not judged, since the end of
+    /// the load helps them.
     pub fn recovery(&self) -> Option<Duration> {
         self.recovery?.time()
     }

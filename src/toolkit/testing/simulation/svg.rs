@@ -19,7 +19,7 @@ const ROW: f64 = PLOT + 40.0;
 
 /// Each with its title and its class in the style sheet.
 const ROWS: [(Measure, &str, &str); 4] = [
-    (Measure::Success, "Calls that succeed", "success"),
+    (Measure::Success, "Calls that succeed, by when they began", "success"),
     (Measure::Requests, "Requests a second (dashed: calls a second)", "requests"),
     (Measure::Attempts, "Attempts for each call", "attempts"),
     (Measure::Latency, "Latency, 99th percentile", "latency"),
@@ -145,7 +145,7 @@ impl Canvas<'_, '_, '_> {
     fn footer(&mut self, y: f64) -> fmt::Result {
         let (record, right) = (self.chart.record, self.left + self.width);
         for tick in
-            (Axis { now: record.length, end: record.length }).ticks((self.width / 48.0) as u32)
+            (Axis { now: record.length, end: record.length }).ticks((self.width / 40.0) as u32)
         {
             let x = self.x(tick);
             let class = if x > right - 8.0 { "muted small right" } else { "muted small centred" };
