@@ -11,8 +11,8 @@
 //! | Draw a run | [`Timeline`] |
 //! | Use real sockets on the paused clock | [`hold_clock`] |
 //!
-//! Run tests with `#[tokio::test(start_paused = true)]`. Times are then exact in whole
-//! milliseconds, and waiting takes no real time.
+//! Except for a simulation, run tests with `#[tokio::test(start_paused = true)]`. Times are then
+//! exact in whole milliseconds, and waiting takes no real time.
 
 mod clock;
 mod error;

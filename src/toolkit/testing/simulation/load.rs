@@ -66,7 +66,7 @@ impl Load {
 
     /// Each caller makes a call, waits for its end, pauses, and makes the next.
     ///
-    /// Callers begin at random times within one pause, and make at most one call a millisecond.
+    /// Callers begin at random times within their pauses, and make at most one call a millisecond.
     ///
     /// # Panics
     /// If there are no callers.
