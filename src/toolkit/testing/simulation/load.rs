@@ -126,10 +126,14 @@ impl Load {
             }
             Kind::Open | Kind::Even => {
                 let (is_even, mut gaps) = (matches!(self.kind, Kind::Even), -1.0_f64);
+                let (mut without_spikes, mut exactly) = (Duration::ZERO, Duration::ZERO);
                 let arrivals = iter::repeat_with(move || {
                     gaps = if is_even { gaps + 1.0 } else { gaps.max(0.0) + random.exponential() };
-                    let without_spikes = saturating_scale(Duration::from_secs(1), gaps / self.size);
-                    let at = whole_millis(self.spikes.end_of(Duration::ZERO, without_spikes));
+                    // From the count, so that the rounding of the gaps does not add up.
+                    let next = saturating_scale(Duration::from_secs(1), gaps / self.size);
+                    exactly = self.spikes.end_of(exactly, next - without_spikes);
+                    without_spikes = next;
+                    let at = whole_millis(exactly);
                     Arrival { at, client: (random.bits() % u64::from(clients)) as u32, stays: None }
                 });
                 Box::new(arrivals.take_while(move |arrival| arrival.at < length))
