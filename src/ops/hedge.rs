@@ -313,7 +313,7 @@ where
             let delay = if race.owed > 0 { Span::ZERO } else { this.delay };
             let due = *race.next_due.get_or_insert_with(|| cx.state.restart_after(delay));
             let due = due.max(race.not_before);
-            if !cx.is_due(due) || cx.is_stopping() {
+            if cx.is_stopping() || !cx.is_due(due) {
                 return race.wait(cx);
             }
             (race.fallen_due, race.next_due) = (race.fallen_due + 1, None);

@@ -25,12 +25,12 @@ async fn read(servers: &Servers, gap: Duration, consumer: Duration, count: usize
     let log = resume_stream(0, connect, |cursor, (entry, _)| *cursor = entry + 1);
     let policy = servers.policy(secs(10)).schedule(fixed(secs(1)));
     let text = RefCell::new(String::new());
-    let consume = async |item: Result<(u32, char), _>| {
+    let consume = async |item: Result<(u32, char), Error<u16>>| {
         let (entry, name) = item.unwrap();
         text.borrow_mut().push_str(&format!("{entry}{name}"));
         sleep(consumer).await;
     };
-    policy.apply(log, retriable).take(count).for_each(|item| consume(item)).await;
+    policy.apply(log, retriable).take(count).for_each(consume).await;
     text.into_inner()
 }
 

@@ -458,7 +458,10 @@ impl Hedge {
             }
             let delay = if self.owed > 0 { 0 } else { self.delay };
             let next = *self.next.get_or_insert_with(|| restart_at(world, delay));
-            if !world.reached(next.max(self.not_before)) || !below.may_start(world.now) {
+            if below.stopping
+                || !world.reached(next.max(self.not_before))
+                || !below.may_start(world.now)
+            {
                 return Answer::Pending;
             }
             (self.left, self.next, self.owed) = (self.left - 1, None, self.owed.saturating_sub(1));
