@@ -171,3 +171,13 @@ fn settings_that_defeat_each_other_are_named() {
         assert_eq!(warnings(policy), [warning]);
     }
 }
+
+#[test]
+fn a_breaker_whose_place_endpoints_take_is_not_described_as_working() {
+    let hosts = persevere::Endpoints::new([persevere::Endpoint::new("west", ())]);
+    let policy = Policy::default().circuit_breaker(&crate::support::breaker(1, secs(1)));
+    let explanation = policy.failover(&hosts).explain();
+    let text = explanation.to_string();
+    assert!(text.contains("\nbreaker: not used, since each endpoint has its own"), "{text}");
+    assert_eq!(explanation.warnings(), []);
+}

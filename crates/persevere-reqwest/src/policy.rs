@@ -46,7 +46,16 @@ pub struct HttpPolicy {
 impl HttpPolicy {
     /// Takes the deadlines, waits, guards and observers from `policy`.
     pub fn new(policy: Policy) -> Self {
-        Self { base: policy, ..Self::default() }
+        // Not from `default`, whose own policy would allocate for every `send_with(&policy)`.
+        Self {
+            base: policy,
+            classifier: None,
+            peek: None,
+            hook: None,
+            bases: None,
+            assume_no_redirects: false,
+            assume_no_client_retries: false,
+        }
     }
 
     /// Replaces the [default decision](Answer::default_decision) on each response.

@@ -46,6 +46,10 @@ impl Plan {
         let forecast = Forecast::of(self);
         let settings = self.settings();
         let budget = self.budget.get().filter(|_| !forecast.waits.is_empty());
+        let describe_breaker = |settings: &_| match self.shared().endpoints {
+            Some(_) => "not used, since each endpoint has its own".to_owned(),
+            None => describe_breaker(settings),
+        };
         let parts = [
             ("streams", describe_streams(&settings)),
             ("breaker", settings.breaker.map(|it| describe_breaker(&it.settings()))),

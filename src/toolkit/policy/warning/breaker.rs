@@ -8,6 +8,9 @@ use crate::breaker::{CircuitBreaker, CircuitBreakerBuilder, CircuitBreakers, tri
 
 pub(super) fn all(plan: &Plan, forecast: &Forecast) -> Vec<Warning> {
     let shared = plan.shared();
+    if shared.endpoints.is_some() {
+        return Vec::new();
+    }
     let own = shared.breaker.iter().map(CircuitBreaker::settings);
     let all = own.chain(shared.breakers.iter().map(CircuitBreakers::settings));
     all.flat_map(|settings| about(&settings, plan, forecast)).collect()
