@@ -9,6 +9,7 @@ use std::sync::{Arc, Mutex, OnceLock, PoisonError, RwLock};
 use super::{Parts, Plan, Shared};
 use crate::base::lock;
 
+#[expect(clippy::large_enum_variant, reason = "a `const fn` cannot box")]
 pub(super) enum Lineage {
     /// The first clone or reload makes the `Live`, since a `const fn` cannot allocate. The draft is
     /// not used after that.
