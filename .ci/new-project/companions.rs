@@ -1,5 +1,5 @@
 //! A stored job sends a request under a policy that has metrics, to a server that fails once.
-//! Then a gRPC call is retried.
+//! Then a gRPC call is retried, and a shared rate limiter goes on without its server.
 
 use std::{
     io::{BufRead, BufReader, Write},
@@ -8,9 +8,10 @@ use std::{
     time::Duration,
 };
 
-use persevere::{Policy, schedule::immediate};
+use persevere::{Policy, RateLimiter, schedule::immediate};
 use persevere_durable::{Scheduler, Setback, Status, Store};
 use persevere_otel::Metrics;
+use persevere_redis::{SharedRateLimiter, redis};
 use persevere_reqwest::SendWith;
 use tonic::{Request, Response};
 
@@ -56,5 +57,13 @@ async fn main() -> Result<(), Box<dyn std::error::Error>> {
     server.join().unwrap();
 
     persevere_tonic::call_with(&Policy::default(), &(), ping, ()).idempotent(true).await?;
+
+    let silent = TcpListener::bind("127.0.0.1:0")?;
+    let client = redis::Client::open(format!("redis://{}", silent.local_addr()?))?;
+    let connection = client.get_connection_manager_lazy(Default::default())?;
+    let settings = RateLimiter::builder(1, Duration::from_secs(1));
+    let limiter = SharedRateLimiter::new(connection, "pings", settings);
+    limiter.acquire().await?;
+    assert!(!limiter.is_shared());
     Ok(())
 }

@@ -34,6 +34,8 @@ pages! {
     reactor: "reactor.md", doctest;
     recipes: "recipes.md", doctest;
     simulation: "simulation.md", doctest;
+    redis: "redis.md", any();
+    redis_format: "redis-format.md", any();
     streams: "streams.md", doctest;
     telemetry: "telemetry.md", any();
     testing: "testing.md", doctest;

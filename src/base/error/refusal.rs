@@ -63,7 +63,8 @@ impl Refusal {
     ///
     /// This matters when the deadline was [propagated](crate::deadline) from an outer chain. That
     /// chain then reports a timeout, and not a failure of its operation.
-    pub(crate) fn because_of_deadline(mut self) -> Self {
+    #[must_use]
+    pub fn because_of_deadline(mut self) -> Self {
         Arc::make_mut(&mut self.text).is_for_deadline = true;
         self
     }

@@ -72,8 +72,9 @@ impl Cost {
         drop((charges, earlier));
     }
 
+    /// Whether it was made by [`estimate`](Self::estimate), and so may be settled.
     #[inline]
-    pub(super) fn is_estimate(&self) -> bool {
+    pub fn is_estimate(&self) -> bool {
         self.charges.is_some()
     }
 

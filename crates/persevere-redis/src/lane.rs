@@ -1,0 +1,310 @@
+//! One process's queue for one key, and what it knows of that key. It does no I/O.
+//!
+//! Only the first waiter has a ticket on the server, and nothing is spent for a ticket. The trip
+//! that gets that waiter its slot, just before it starts, also gets the next one its ticket.
+
+use std::collections::BTreeMap;
+use std::mem;
+
+use persevere::Refusal;
+use tokio::sync::oneshot;
+
+use crate::rules::{Patience, Rules};
+use crate::script::{Answer, Ask, Correction, Entry, Forecast, Reply, Request};
+use crate::time::{HORIZON, Nanos, after};
+
+/// The most callers, and the most corrections, in one trip. The server does nothing else meanwhile.
+const BATCH: usize = 128;
+
+/// Who decides.
+pub(crate) enum Mode {
+    Server,
+    /// This process does, with this time between two slots.
+    Share(Nanos),
+    Refuse(Refusal),
+}
+
+/// What holds for all lanes at one moment.
+#[derive(Clone, Copy)]
+pub(crate) struct Terms<'a> {
+    pub(crate) rules: &'a Rules,
+    pub(crate) mode: &'a Mode,
+    pub(crate) now: Nanos,
+}
+
+pub(crate) struct Waiter {
+    pub(crate) cost: u32,
+    pub(crate) is_estimate: bool,
+    pub(crate) patience: Patience,
+    pub(crate) answer: oneshot::Sender<Result<Grant, Refusal>>,
+}
+
+/// A slot that has been spent for a caller.
+#[derive(Clone, Copy)]
+pub(crate) struct Grant {
+    pub(crate) start: Nanos,
+    pub(crate) cost: u32,
+    payer: Payer,
+}
+
+#[derive(Clone, Copy)]
+enum Payer {
+    Server(Entry),
+    Share { paid_until: Nanos },
+}
+
+pub(crate) enum Step {
+    Send(Request),
+    SleepUntil(Nanos),
+    Done,
+}
+
+#[derive(Default)]
+pub(crate) struct Lane {
+    /// By order of arrival. They stay here during their trip.
+    waiters: BTreeMap<u64, Waiter>,
+    queued_cost: u64,
+    /// Waiters from this one on have not been measured against those ahead of them.
+    unchecked: Option<u64>,
+    /// The cost for which the server keeps a turn, and when that comes.
+    ticket: Option<(u32, Nanos)>,
+    forecast: Option<Forecast>,
+    paused_until: Nanos,
+    is_pause_unsent: bool,
+    corrections: Vec<Correction>,
+    /// When the local share has its next slot.
+    share_free_at: Nanos,
+    is_asleep: bool,
+}
+
+impl Lane {
+    pub(crate) fn owing_until(share_free_at: Nanos) -> Self {
+        Self { share_free_at, ..Self::default() }
+    }
+
+    /// Until when it would admit nothing without the server.
+    pub(crate) fn owes_until(&self) -> Nanos {
+        self.share_free_at.max(self.paused_until)
+    }
+
+    pub(crate) fn paused_until(&self) -> Nanos {
+        self.paused_until
+    }
+
+    pub(crate) fn is_asleep(&self) -> bool {
+        self.is_asleep
+    }
+
+    /// Refuses at once if that is certain.
+    pub(crate) fn join(&mut self, id: u64, waiter: Waiter, terms: Terms) -> Result<(), Refusal> {
+        // A caller that comes back to its old place is ahead of some.
+        self.is_asleep &= self.waiters.last_key_value().is_some_and(|(&last, _)| last < id);
+        self.check(&waiter, if self.is_asleep { self.queued_cost } else { 0 }, terms)?;
+        if !self.is_asleep {
+            self.unchecked = Some(self.unchecked.map_or(id, |first| first.min(id)));
+        }
+        self.queued_cost += u64::from(waiter.cost);
+        self.waiters.insert(id, waiter);
+        Ok(())
+    }
+
+    pub(crate) fn remove(&mut self, id: u64) -> Option<Waiter> {
+        self.is_asleep &= self.waiters.keys().next() != Some(&id);
+        self.waiters.remove(&id).inspect(|waiter| self.queued_cost -= u64::from(waiter.cost))
+    }
+
+    pub(crate) fn pause(&mut self, until: Nanos) {
+        if until > self.paused_until {
+            (self.paused_until, self.is_pause_unsent) = (until, true);
+            self.reconsider();
+        }
+    }
+
+    pub(crate) fn correct(&mut self, grant: Grant, actual: u32, terms: Terms) {
+        let (Grant { cost, payer, .. }, now) = (grant, terms.now);
+        match (terms.mode, payer) {
+            (Mode::Server, Payer::Server(entry)) => {
+                self.corrections.push(Correction { entry, charged: cost, actual });
+            }
+            (Mode::Server, _) if actual > cost => {
+                self.corrections.push(Correction {
+                    entry: Entry::default(),
+                    charged: cost,
+                    actual,
+                });
+            }
+            (&Mode::Share(interval), _) if actual > cost => {
+                let extra = (actual - cost).into();
+                self.share_free_at = after(self.share_free_at.max(now), extra, interval);
+            }
+            // The share has no burst, so only its latest call can give time back.
+            (&Mode::Share(interval), Payer::Share { paid_until })
+                if paid_until == self.share_free_at =>
+            {
+                self.share_free_at = after(grant.start, actual.into(), interval);
+            }
+            _ => return,
+        }
+        self.is_asleep = false;
+    }
+
+    /// The server is lost or back. It may have forgotten a pause, or never heard of it.
+    pub(crate) fn change_mode(&mut self, now: Nanos) -> bool {
+        self.is_pause_unsent = self.paused_until > now;
+        // Sent again, a refund whose reply was lost would count twice.
+        self.corrections.clear();
+        self.ticket = None;
+        self.reconsider();
+        self.is_pause_unsent
+    }
+
+    pub(crate) fn change_rules(&mut self, rules: &Rules) {
+        self.forecast = None;
+        self.ticket = self.ticket.map(|(cost, _)| (cost, 0));
+        self.reconsider();
+        let refuse =
+            |(&id, waiter): (&u64, &Waiter)| Some((id, rules.charge_for(waiter.cost).err()?));
+        for (id, refusal) in Vec::from_iter(self.waiters.iter().filter_map(refuse)) {
+            self.answer(id, Err(refusal));
+        }
+    }
+
+    pub(crate) fn next_step(&mut self, terms: Terms) -> Step {
+        let now = terms.now;
+        let is_shared = matches!(terms.mode, Mode::Server);
+        if is_shared && (self.is_pause_unsent || !self.corrections.is_empty()) {
+            return self.request(terms);
+        }
+        while let Some((&id, first)) = self.waiters.first_key_value() {
+            let (cost, slot) = (first.cost, self.earliest(0, first.cost, terms));
+            let wake_at = (slot - HORIZON / 2).max(self.paused_until);
+            if let Err(refusal) = self.check(first, 0, terms) {
+                self.answer(id, Err(refusal));
+            } else if self.ticket.is_some_and(|(held, _)| held != cost) {
+                return self.request(terms);
+            } else if wake_at > now {
+                self.is_asleep = true;
+                self.refuse_the_late(terms);
+                return Step::SleepUntil(wake_at);
+            } else if let &Mode::Share(interval) = terms.mode {
+                let start = slot.max(now);
+                self.share_free_at = after(start, cost.into(), interval);
+                let payer = Payer::Share { paid_until: self.share_free_at };
+                self.answer(id, Ok(Grant { start, cost, payer }));
+            } else {
+                return self.request(terms);
+            }
+        }
+        // A request without callers gives the ticket up.
+        if self.ticket.is_some() { self.request(terms) } else { Step::Done }
+    }
+
+    pub(crate) fn receive(&mut self, request: &Request, reply: Reply, terms: Terms) {
+        (self.forecast, self.ticket) = (Some(reply.forecast), None);
+        // Each reply puts the same pause a little earlier or later.
+        if reply.paused_until > self.paused_until.max(terms.now) {
+            if reply.paused_until > self.paused_until + HORIZON {
+                self.reconsider();
+            }
+            self.paused_until = reply.paused_until;
+        }
+        for (&Ask { id, cost, .. }, (answer, slot)) in request.asks.iter().zip(reply.answers) {
+            match (answer, self.waiters.get(&id)) {
+                (Answer::Granted(entry), Some(_)) => {
+                    self.answer(id, Ok(Grant { start: slot, cost, payer: Payer::Server(entry) }));
+                }
+                (Answer::Granted(entry), None) => {
+                    self.corrections.push(Correction { entry, charged: cost, actual: 0 });
+                }
+                (Answer::Refused, Some(waiter)) => {
+                    self.answer(id, Err(terms.rules.too_late(slot, waiter.patience, terms.now)));
+                }
+                (Answer::Refused, None) => {}
+                (Answer::Queued, _) => {
+                    self.ticket = matches!(terms.mode, Mode::Server).then_some((cost, slot));
+                }
+            }
+        }
+    }
+
+    /// Drops the waiters, which tells them that no answer will come.
+    pub(crate) fn abandon(&mut self) {
+        *self = Self { paused_until: self.paused_until, ..Self::owing_until(self.share_free_at) };
+    }
+
+    fn request(&mut self, terms: Terms) -> Step {
+        let now = terms.now;
+        let corrections =
+            Vec::from_iter(self.corrections.drain(..self.corrections.len().min(BATCH)));
+        if !corrections.is_empty() {
+            self.forecast = None;
+        }
+        (self.ticket, self.is_asleep) = (None, false);
+        let (mut asks, mut ahead) = (Vec::new(), 0);
+        for (&id, &Waiter { cost, is_estimate, patience, .. }) in self.waiters.iter().take(BATCH) {
+            asks.push(Ask { id, cost, is_estimate, patience: patience.left(now) });
+            if self.earliest(ahead, cost, terms) > now + 2 * HORIZON {
+                break;
+            }
+            ahead += u64::from(cost);
+        }
+        let pause = if mem::take(&mut self.is_pause_unsent) { self.paused_until - now } else { 0 };
+        Step::Send(Request { wants_count: false, pause, corrections, asks })
+    }
+
+    /// No caller starts sooner than this, if the costs `ahead` of it go first.
+    fn earliest(&self, ahead: u64, cost: u32, terms: Terms) -> Nanos {
+        let Terms { rules, mode, now } = terms;
+        let by_forecast = |it: Forecast, slots: u64, cost: u32| {
+            let room = it.room.into_iter().filter(|&(least, _)| cost >= least).map(|(_, at)| at);
+            room.fold(after(it.empty_at, slots, rules.interval), Nanos::max)
+        };
+        if let &Mode::Share(interval) = mode {
+            let known = self.forecast.map_or(0, |it| by_forecast(it, 1, 1));
+            return after(self.owes_until().max(known).max(now), ahead, interval);
+        }
+        let slots = ahead + u64::from(cost.clamp(1, rules.quota.burst));
+        let mut slot = now;
+        if self.paused_until > now {
+            slot = after(self.paused_until, slots - 1, rules.interval);
+        }
+        if self.corrections.is_empty() {
+            // Those behind a ticket wait for it, whatever other processes give back.
+            let ticket = self.ticket.filter(|&(held, _)| ahead > 0 || cost >= held);
+            let forecast = self.forecast.filter(|it| it.is_certain || ticket.is_some());
+            slot = slot.max(ticket.map_or(0, |(_, due)| due));
+            slot = slot.max(forecast.map_or(0, |it| by_forecast(it, slots, cost)));
+        }
+        slot
+    }
+
+    fn check(&self, waiter: &Waiter, ahead: u64, terms: Terms) -> Result<(), Refusal> {
+        if let Mode::Refuse(refusal) = terms.mode {
+            return Err(refusal.clone());
+        }
+        terms.rules.check(self.earliest(ahead, waiter.cost, terms), waiter.patience, terms.now)
+    }
+
+    fn reconsider(&mut self) {
+        (self.unchecked, self.is_asleep) = (Some(0), false);
+    }
+
+    fn refuse_the_late(&mut self, terms: Terms) {
+        let Some(first) = self.unchecked.take() else { return };
+        let rest = Vec::from_iter(self.waiters.range(first..).map(|(&id, it)| (id, it.cost)));
+        let mut ahead = self.queued_cost - rest.iter().map(|&(_, it)| u64::from(it)).sum::<u64>();
+        for (id, cost) in rest {
+            match self.check(&self.waiters[&id], ahead, terms) {
+                Ok(()) => ahead += u64::from(cost),
+                Err(refusal) => self.answer(id, Err(refusal)),
+            }
+        }
+    }
+
+    /// A waiter leaves the queue before it drops its receiver, so the answer always arrives.
+    fn answer(&mut self, id: u64, answer: Result<Grant, Refusal>) {
+        if let Some(waiter) = self.remove(id) {
+            _ = waiter.answer.send(answer);
+        }
+    }
+}

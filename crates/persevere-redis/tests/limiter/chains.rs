@@ -1,0 +1,98 @@
+//! The limiter as a guard.
+
+use std::future::ready;
+
+use persevere::schedule::immediate;
+use persevere::{Policy, RateLimiter, Verdict, prelude::*};
+use tokio::time::sleep;
+
+use crate::world::*;
+
+#[tokio::test(start_paused = true)]
+#[ignore = "needs Redis: run it under .ci/redis"]
+async fn a_wait_past_the_deadline_is_refused_at_once() {
+    let world = World::new();
+    let [a, b] = world.processes(per_second(1));
+    a.acquire().await.unwrap();
+    let call = |total| defer(|| ready(Ok::<_, u16>(world.now()))).guard(&b).timeout_total(total);
+
+    let error = call(secs(1)).await.unwrap_err();
+    assert!(error.refusal().unwrap().is_for_deadline());
+    assert_eq!((error.retry_after(), world.now()), (Some(secs(1)), 0));
+    assert_eq!(call(ms(1001)).await, Ok(1000));
+}
+
+#[tokio::test(start_paused = true)]
+#[ignore = "needs Redis: run it under .ci/redis"]
+async fn a_wait_demanded_of_one_policy_pauses_the_other_process() {
+    let world = World::new();
+    let [a, b] = world.processes(per_second(10)).map(|limiter| Policy::default().guard(limiter));
+    let banned = a.schedule(immediate().retries(1));
+    let filter = |_: &persevere::Error<u16>| Verdict::RetryAfter(secs(600));
+    banned.apply(defer(|| ready(Err::<(), u16>(429))), filter).await.unwrap_err();
+    flush().await;
+
+    let b = b.no_retry();
+    let error = b.apply(defer(|| ready(Ok::<(), u16>(()))), |_| false).await.unwrap_err();
+    assert_eq!((error.retry_after(), error.attempts()), (Some(secs(600)), 0));
+}
+
+#[tokio::test(start_paused = true)]
+#[ignore = "needs Redis: run it under .ci/redis"]
+async fn keys_divide_the_quota_only_if_asked_to_and_work_in_a_spawned_task() {
+    let settings = per_second(10).burst(10).max_wait(ms(0));
+    let (whole, by_key) = (World::new(), World::new());
+    let limiters =
+        [whole.builder(settings.clone()).build(), by_key.builder(settings).by_key().build()];
+    let answers = tokio::spawn(async move {
+        let mut answers = Vec::new();
+        for limiter in &limiters {
+            for tenant in ["north", "north", "south"].map(String::from) {
+                let call = defer(|| async { Ok::<_, u16>(tenant.len()) });
+                answers.push(call.guard(limiter).limit_key(&tenant).cost(6).await.is_ok());
+            }
+        }
+        answers
+    });
+    assert_eq!(answers.await.unwrap(), [true, false, false, true, false, true]);
+}
+
+#[tokio::test(start_paused = true)]
+#[ignore = "needs Redis: run it under .ci/redis"]
+async fn a_call_that_another_guard_refuses_spends_nothing() {
+    let world = World::new();
+    let [a, b] = world.processes(RateLimiter::builder(1, secs(3600)));
+    let spent = per_second(1).max_wait(ms(0)).build();
+    spent.try_acquire().unwrap();
+
+    defer(|| ready(Ok::<(), u16>(()))).rate_limit(&spent).guard(&a).await.unwrap_err();
+    flush().await;
+    b.try_acquire().await.unwrap();
+}
+
+#[tokio::test(start_paused = true)]
+#[ignore = "needs Redis: run it under .ci/redis"]
+async fn under_overload_the_quota_goes_to_calls_that_can_finish() {
+    let world = World::new();
+    let processes = world.processes::<3>(per_second(20));
+    let mut calls = Vec::new();
+    for limiter in processes.iter().cycle().take(1000).cloned() {
+        let work = || sleep(ms(200));
+        calls.push(tokio::spawn(defer(work).guard(limiter).timeout_total(secs(1))));
+        sleep(ms(10)).await;
+    }
+    let answers = futures::future::try_join_all(calls).await.unwrap();
+    let served = answers.iter().filter(|it| it.is_ok()).count();
+    assert!((200..=220).contains(&served), "{served}");
+}
+
+#[tokio::test(start_paused = true)]
+#[ignore = "needs Redis: run it under .ci/redis"]
+async fn a_hedge_that_is_left_out_spends_nothing() {
+    let world = World::new();
+    let [limiter] = world.processes(RateLimiter::builder(2, secs(3600)).burst(2));
+    let work = || sleep(secs(1));
+    defer(work).guard(&limiter).hedge(ms(100), 1).await.unwrap();
+    assert_eq!(world.trips(), 1);
+    limiter.try_acquire().await.unwrap();
+}
