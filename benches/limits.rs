@@ -115,7 +115,7 @@ fn keyed(threads: u32, keys: u32) {
     names.iter().for_each(|name| governor.check_key(name).unwrap());
     compare(
         &format!("A slot is taken for one of {keys} keys, {threads} thread(s)"),
-        CALLS,
+        CALLS / 10,
         vec![
             Contender::on_threads("RateLimiters", threads, || {
                 bucket.get(name()).try_acquire().unwrap()

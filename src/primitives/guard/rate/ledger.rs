@@ -70,18 +70,32 @@ impl Ledger {
     }
 
     /// When `cost` fits by `tat`, if the costs `ahead` of it go first.
+    #[inline(always)]
     pub(super) fn slot(&self, tat: u64, ahead: u64, cost: u32) -> u64 {
         let spaced = self.spacing().slot(tat, ahead, cost);
         let Some(log) = &self.log else { return spaced };
         let before_last = ahead + u64::from(cost.saturating_sub(1));
-        let room = log.room_at(before_last % log.quota + 1);
-        spaced.max(match before_last / log.quota {
-            0 => room,
-            periods => room.max(self.moved_at).saturating_add(log.period.saturating_mul(periods)),
-        })
+        if before_last < log.quota {
+            return spaced.max(log.room_at(before_last + 1));
+        }
+        let room = log.room_at(before_last % log.quota + 1).max(self.moved_at);
+        spaced.max(room.saturating_add(log.period.saturating_mul(before_last / log.quota)))
+    }
+
+    /// Takes `cost` for a caller who has nobody ahead, or else says when it fits. The log must
+    /// have been started.
+    #[inline]
+    pub(super) fn take(&mut self, cost: u32, now: u64) -> Result<Receipt, u64> {
+        self.has_costs |= cost > 1;
+        let slot = self.slot(self.tat, 0, cost);
+        if slot > now {
+            return Err(slot);
+        }
+        Ok(self.start(cost, self.spacing().after_call(self.tat, now, cost), now))
     }
 
     /// Notes an attempt that starts now, and whose slots end at `paid_until`.
+    #[inline(always)]
     pub(super) fn start(&mut self, cost: u32, paid_until: u64, now: u64) -> Receipt {
         (self.tat, self.started_tat) = (self.tat.max(paid_until), paid_until);
         Receipt { at: self.log(cost, now), paid_until, cost, has_waited: false }
@@ -156,6 +170,7 @@ impl Ledger {
         if self.paused_until == 0 { 0 } else { later(self.paused_until, self.spacing().tolerance) }
     }
 
+    #[inline(always)]
     fn log(&mut self, cost: u32, now: u64) -> u64 {
         self.moved_at = self.log.as_mut().map_or(now, |log| log.add(now, cost.into()));
         self.moved_at

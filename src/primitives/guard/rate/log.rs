@@ -37,6 +37,7 @@ impl Log {
     }
 
     /// When there is room for `amount`, which is at most the quota. It may be in the past.
+    #[inline]
     pub(super) fn room_at(&self, amount: u64) -> u64 {
         let must_expire = (self.total() + amount).saturating_sub(self.quota);
         if must_expire <= self.dropped {
@@ -47,17 +48,22 @@ impl Log {
     }
 
     /// Gives the time under which it is logged: another thread may have read the clock later.
+    #[inline]
     pub(super) fn add(&mut self, now: u64, amount: u64) -> u64 {
-        self.expire(now);
-        let (len, newest) = (self.entries.len(), self.entries.back().copied());
-        let at = newest.map_or(now, |newest| newest.at.max(now));
-        if amount > 0 {
-            let sum = self.total() + amount;
-            let is_small = |newest: Entry| newest.sum - self.sum_before(len - 1) < self.grain();
-            if newest.is_some_and(|it| it.at == at || is_small(it) || len == MOST_ENTRIES) {
-                self.entries.pop_back();
+        if self.entries.front().is_some_and(|oldest| !self.counts(oldest.at, now)) {
+            self.expire(now);
+        }
+        let (len, grain, sum) = (self.entries.len(), self.grain(), self.total() + amount);
+        let before_newest = self.sum_before(len.saturating_sub(1));
+        let at = self.entries.back().map_or(now, |newest| newest.at.max(now));
+        match self.entries.back_mut() {
+            _ if amount == 0 => {}
+            Some(newest)
+                if newest.sum - before_newest < grain || newest.at == at || len == MOST_ENTRIES =>
+            {
+                *newest = Entry { at, sum };
             }
-            self.entries.push_back(Entry { at, sum });
+            _ => self.entries.push_back(Entry { at, sum }),
         }
         at
     }
@@ -97,6 +103,7 @@ impl Log {
         all.map(|(index, entry)| (entry.at, self.total() - self.sum_before(index)))
     }
 
+    #[inline(never)]
     fn expire(&mut self, now: u64) {
         while let Some(&oldest) = self.entries.front().filter(|it| !self.counts(it.at, now)) {
             self.dropped = oldest.sum;

@@ -92,7 +92,8 @@ impl RateLimiter {
         if self.shared.take(1, self.shared.clock.read()).is_ok() {
             return Ok(());
         }
-        self.acquire_many(1).await
+        let admit = Admit::to_one(self, &Claim::new(None));
+        admit.await.map(drop)
     }
 
     /// [`acquire`](Self::acquire) for a call that has a [`Cost`]. Smaller ones who come later do

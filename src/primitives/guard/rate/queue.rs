@@ -86,8 +86,12 @@ impl Queue {
 
     /// The `tat`, if the path that has no lock can have it back.
     pub(super) fn idle_tat(&self, now: u64) -> Option<u64> {
-        let is_idle = self.waiters.is_empty() && now >= self.busy_until;
-        (is_idle && !self.ledger.has_log()).then_some(self.ledger.tat)
+        (self.is_idle(now) && !self.ledger.has_log()).then_some(self.ledger.tat)
+    }
+
+    #[inline]
+    pub(super) fn is_idle(&self, now: u64) -> bool {
+        self.waiters.is_empty() && now >= self.busy_until
     }
 
     pub(super) fn len(&self) -> u64 {

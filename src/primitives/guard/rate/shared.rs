@@ -82,6 +82,18 @@ impl Shared {
                 Err(changed) => tat = changed,
             }
         }
+        self.take_under_lock(cost, now)
+    }
+
+    /// This is every call's way if there is a log, so it leaves the queue alone while nobody waits.
+    #[inline(never)]
+    fn take_under_lock(&self, cost: u32, now: u64) -> Result<Receipt, u64> {
+        if let Some(queue) = &mut *lock(&self.queue)
+            && queue.ledger.has_log()
+            && queue.is_idle(now)
+        {
+            return queue.ledger.take(cost, now);
+        }
         self.with_queue(now, |queue| queue.take(cost, now))
     }
 
