@@ -172,11 +172,12 @@ where
     fn wait_or_end(&mut self, reads: Reads, mut cx: Cx<E>) -> Signal<G::Tagged> {
         match self.state.phase {
             Phase::Finishing(_) if self.state.held == 0 => {
-                if cx.poll_attempt(|task| self.runner.poll_gone(task)).is_ready() {
-                    let Some(error) = self.become_idle() else { return Signal::End };
-                    cx.error.set(*error);
-                    return Signal::Failed;
+                if cx.poll_attempt(|task| self.runner.poll_gone(task)).is_pending() {
+                    return Signal::Pending;
                 }
+                let Some(error) = self.become_idle() else { return Signal::End };
+                cx.error.set(*error);
+                return Signal::Failed;
             }
             Phase::Waiting if self.state.held == 0 && self.runner.lanes() > MOST_IDLE_LANES => {
                 self.runner.clear(&mut self.state.ended);
