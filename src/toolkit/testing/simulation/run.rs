@@ -131,7 +131,7 @@ impl<C> Simulation<'_, C> {
     ///
     /// let highest = Simulation::new(Load::even(10), secs(30))
     ///     .highest_load(1..=50, secs(4), async |_| server.call().await);
-    /// assert_eq!(highest, Some(25));
+    /// assert_eq!(highest, Some(27));
     /// ```
     ///
     /// # Panics

@@ -148,9 +148,8 @@ impl Canvas<'_, '_, '_> {
             (Axis { now: record.length, end: record.length }).ticks((self.width / 40.0) as u32)
         {
             let x = self.x(tick);
-            let class = if x > right - 8.0 { "muted small right" } else { "muted small centred" };
             self.draw.line("tick", (x, y), (x, y + 4.0))?;
-            self.draw.text(class, x, y + 14.0, &time(tick))?;
+            self.draw.text("muted small centred", x, y + 14.0, &time(tick))?;
         }
         let mut free_from = self.left;
         for trouble in &record.troubles {
