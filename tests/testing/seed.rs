@@ -2,8 +2,9 @@
 
 use std::{collections::BTreeSet, thread, time::Duration};
 
+use futures::{StreamExt, stream};
 use persevere::{
-    Policy, Verdict,
+    Endpoint, Endpoints, Policy, RateLimiter, Verdict,
     breaker::{CircuitBreaker, Trip},
     guard::{Bulkhead, Bulkheads},
     prelude::*,
@@ -86,6 +87,29 @@ fn a_crowd_behind_a_breaker_and_a_budget_repeats_and_is_not_in_step() {
     let starts = paused(crowd());
     assert_eq!(paused(crowd()), starts);
     assert!(BTreeSet::from_iter(&starts).len() > 20, "{starts:?}");
+}
+
+#[test]
+fn concurrent_calls_repeat_through_failover_and_limits() {
+    let batch = async |number| {
+        seed(number);
+        let limiter = RateLimiter::new(20, secs(1));
+        let west = Endpoint::new("west", ()).rate_limit(&limiter);
+        let hosts = Endpoints::new([west, Endpoint::new("east", ())]);
+        let bulkheads = Bulkheads::new(Bulkhead::builder(2).max_wait(secs(5)));
+        let policies =
+            [Policy::new(secs(9)).failover(&hosts), Policy::new(secs(9)).bulkheads(&bulkheads)];
+        let script = Script::new().fail_after(ms(10), 503);
+        let calls = stream::iter((0..60).map(Ok::<usize, ()>)).map_concurrent(20, |item| {
+            let (policy, script) = (policies[item % 2].clone(), script.clone());
+            async move { policy.run(|| script.call()).key((item % 7).to_string()).await.is_ok() }
+        });
+        assert_eq!(calls.count().await, 60);
+        script.starts()
+    };
+    let starts = paused(batch(1));
+    assert_eq!(paused(batch(1)), starts);
+    assert_ne!(paused(batch(2)), starts);
 }
 
 /// Calls draw in the order in which they wake, so that order must repeat too.
