@@ -3,9 +3,10 @@
 use std::time::Duration;
 
 use persevere::{
-    Policy,
+    Endpoint, Endpoints, Policy,
+    guard::Bulkhead,
     prelude::*,
-    schedule::{decorrelated, fixed, from_fn},
+    schedule::{decorrelated, exponential, fixed, from_fn},
     testing::{ExploreError, Explorer, Report, around, replay, seed},
 };
 use tokio::time::{Instant, sleep, sleep_until};
@@ -109,6 +110,50 @@ async fn a_total_that_cuts_only_some_runs_is_proved() {
     });
     let explorer = explorer.succeed_after(around(ms(500)), 7).fail_after([ms(0)], 503).hang();
     assert_proves(explorer.at_most_attempts(3).explore().await, ms(1500));
+}
+
+#[tokio::test(start_paused = true)]
+async fn full_jitter_between_two_timeouts_is_proved_in_few_runs() {
+    let explore = |retries, total| {
+        let schedule = exponential(ms(100)).full_jitter().retries(retries);
+        let explorer = Explorer::new(move |script: Script, _| {
+            let attempt = defer(move || script.call()).timeout_each(ms(500));
+            attempt.retry_when(|_| true, schedule).timeout_total(total)
+        });
+        explorer.fail_after([ms(10)], 503).hang().depth(retries + 1).max_runs(15_000).explore()
+    };
+    assert_proves(explore(3, secs(3)).await, ms(4 * 500 + 100 + 200 + 400));
+    assert_proves(explore(4, secs(3)).await, secs(3));
+}
+
+#[tokio::test(start_paused = true)]
+async fn failover_is_proved_although_it_rounds_half_of_the_time_left() {
+    let explorer = Explorer::new(|script: Script, _| async move {
+        let hosts = Endpoints::new([Endpoint::new("west", ()), Endpoint::new("east", ())]);
+        Policy::new(secs(10)).retries(3).failover(&hosts).run(|| script.call()).await
+    });
+    assert_proves(explorer.fail_after([ms(10)], 503).hang().explore().await, secs(10));
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_task_that_uses_no_script_spoils_the_proof() {
+    // A retry that meets the other task's permit takes a slow way round.
+    let explorer = Explorer::new(|script: Script, _| async move {
+        let bulkhead = Bulkhead::builder(1).max_wait(ms(0)).build();
+        let shared = bulkhead.clone();
+        let holder = tokio::spawn(async move {
+            sleep(secs(400)).await;
+            let _permit = shared.try_acquire();
+            sleep(ms(5)).await;
+        });
+        let schedule = fixed(secs(1000)).full_jitter().retries(1);
+        let call = defer(|| script.call()).bulkhead(&bulkhead).retry_when(|_| true, schedule);
+        if call.await.is_err_and(|error| error.is_rejected()) {
+            sleep(secs(6000)).await;
+        }
+        holder.abort();
+    });
+    assert_no_proof(explorer.fail_after([ms(10)], 503).explore().await, "spawned task");
 }
 
 #[tokio::test(start_paused = true)]

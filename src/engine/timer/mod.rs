@@ -98,7 +98,10 @@ impl Timer {
     ) {
         match &*self {
             // Too early is left alone: one idle wake-up costs less than a move for each stream item.
-            Self::Armed { sleep, at } if *at <= wake_at && wake_at != Tick::NEVER => {
+            Self::Armed { sleep, at }
+                if wake_at != Tick::NEVER
+                    && (*at == wake_at || *at < wake_at && may_wake_early::<S>()) =>
+            {
                 if shape.has_registered(cx.waker()) && !sleep.is_elapsed() {
                     return;
                 }
@@ -189,4 +192,15 @@ impl Timer {
 pub(super) fn runtime_has_passed(instant: Instant) -> bool {
     let probe = pin!(coop::unconstrained(sleep_until(instant)));
     probe.poll(&mut Context::from_waker(Waker::noop())).is_ready()
+}
+
+/// The explorer takes each wake-up for an event, and idle ones would multiply its runs. A stream
+/// would have to ask for each item, so it does not.
+#[inline]
+fn may_wake_early<S: Shape>() -> bool {
+    #[cfg(feature = "test-util")]
+    if !S::MANY && crate::schedule::is_steered() {
+        return false;
+    }
+    true
 }

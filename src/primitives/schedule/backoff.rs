@@ -199,7 +199,7 @@ impl<S> Backoff<S> {
         let own_seed = self.seed;
         // A seed would tie the draws of different calls together, and hide the rest from a proof.
         #[cfg(feature = "test-util")]
-        let own_seed = own_seed.filter(|_| !super::steering::is_on());
+        let own_seed = own_seed.filter(|_| !super::is_steered());
         let seed = own_seed.map_or(step.seed, |seed| seed.get().into());
         (Step { cap, at_least: step.at_least.max(floor), seed, ..*step }, floor)
     }

@@ -54,7 +54,7 @@ pub use random::test_seed;
 pub(crate) use random::{nth, seed_thread};
 pub(crate) use spread::Spread;
 #[cfg(feature = "test-util")]
-pub(crate) use steering::{Options, Steering};
+pub(crate) use steering::{Options, Steering, is_steered};
 pub use step::Step;
 pub(crate) use step::{Internal, JitterBound};
 

@@ -64,7 +64,7 @@ impl Drop for Steering {
     }
 }
 
-pub(super) fn is_on() -> bool {
+pub(crate) fn is_steered() -> bool {
     CHOOSERS.try_with(|choosers| !choosers.borrow().is_empty()).unwrap_or(false)
 }
 

@@ -40,6 +40,7 @@ pub(super) trait Runner {
 pub(super) enum Doubt {
     OwnProperty,
     OwnDraw,
+    UnseenTask,
     Irregular,
 }
 
@@ -74,6 +75,7 @@ impl<'r, R: Runner> Draws<'r, R> {
         let doubt = match (own_draw, own_property) {
             (true, _) => Some(Doubt::OwnDraw),
             (_, true) => Some(Doubt::OwnProperty),
+            _ if self.traces.iter().any(|it| it.has_unseen_task) => Some(Doubt::UnseenTask),
             _ => (!is_regular).then_some(Doubt::Irregular),
         };
         if self.combinations() <= if doubt.is_some() { self.effort } else { seeds.len() }

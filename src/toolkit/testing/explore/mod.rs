@@ -95,11 +95,14 @@ pub fn around(limit: Duration) -> [Duration; 3] {
 ///   values to run them all.
 /// - A schedule of yours calls [`Step::random`](crate::schedule::Step::random), and may do anything
 ///   with it.
+/// - The code spawns a task that neither uses a script nor draws, so that nothing shows of its timers.
 /// - A run draws more than 8 times, or its order changes in more ways than about 4,000 runs cover.
+///   A [`Policy`](crate::Policy) draws more often unless it has a limit on its `retries`.
 ///
 /// The proof rests on the events that the explorer sees: attempts, items, draws and wake-ups of the
 /// future itself. A rule that leaves no trace in them, such as "wait longer if it is now between 400
-/// and 500 ms" or a lock that another task holds for a while, is found only by the random runs.
+/// and 500 ms" or a lock that a spawned task holds between its attempts, is found only by the random
+/// runs.
 #[doc(alias = "model checker")]
 #[must_use = "an explorer checks nothing until `.explore().await`"]
 pub struct Explorer<'a, B, T, E, R> {

@@ -138,7 +138,8 @@ impl<R: Runner> Probe<'_, '_, R> {
             }
             return self.cut_after(Line { from: line.at(straight), ..line }).await;
         }
-        None
+        // A line of one step shows no bend, so the change hides where the zone is thin.
+        self.zone.halve_thinnest()
     }
 
     /// Whether the run `length` along `line` is what its first step leads one to expect.

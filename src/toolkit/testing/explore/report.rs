@@ -110,6 +110,7 @@ impl Display for Report {
             f.write_str(match doubt {
                 Doubt::OwnProperty => "\nno proof: an `always` may fail between the jitter's extremes",
                 Doubt::OwnDraw => "\nno proof: a schedule that calls `Step::random` may do anything between its extremes",
+                Doubt::UnseenTask => "\nno proof: the jitter may race with a spawned task that uses no script; `join!` it instead",
                 Doubt::Irregular => "\nno proof: the jitter can change a run in more ways than were tried",
             })?;
         }

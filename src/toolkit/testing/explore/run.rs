@@ -137,6 +137,7 @@ impl<B, T, E: Clone> Stage<B, T, E> {
                 steering.resume();
                 let was_woken = flag.lower(cx.waker());
                 let polled = subject.as_mut().poll(&mut Context::from_waker(&waker));
+                log.count_tasks();
                 if polled.is_ready() {
                     log.note(Event::Output);
                 } else if was_woken && !lock(&draws).is_empty() {
@@ -158,7 +159,8 @@ impl<B, T, E: Clone> Stage<B, T, E> {
         log.note(Event::Over);
 
         let (events, times) = log.take().into_iter().unzip();
-        let trace = Trace { events, times, draws: std::mem::take(&mut lock(&draws)) };
+        let draws = std::mem::take(&mut *lock(&draws));
+        let trace = Trace { events, times, draws, has_unseen_task: log.has_unseen_task() };
         let (attempts, chosen) = (roles[0].attempts(), path.behaviours(0));
         let calls = trace.starts().filter(|(call, _)| call.script == 0);
         let errors = calls.zip(&attempts).map(|((call, _), attempt)| {

@@ -13,6 +13,8 @@ pub(super) struct Trace {
     /// One for each event.
     pub(super) times: Vec<Duration>,
     pub(super) draws: Vec<Drawn>,
+    /// Its timers are not among the events, and a wait may race with them.
+    pub(super) has_unseen_task: bool,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq)]

@@ -70,6 +70,14 @@ impl Zone {
         self.within(cut).within(Cut { most: cut.most - 1, ..cut }.opposite())
     }
 
+    /// Cuts through the middle of its least width that is not zero. `None` if it is one point.
+    pub(super) fn halve_thinnest(&self) -> Option<Cut> {
+        let pairs = (1..self.most.len()).flat_map(|late| (0..late).map(move |early| (late, early)));
+        let widths = pairs.map(|(a, b)| (self.most[a][b] + self.most[b][a], a, b));
+        let (width, late, early) = widths.filter(|&(width, ..)| width > 0).min()?;
+        Some(Cut { late, early, most: width / 2 - self.most[early][late] })
+    }
+
     pub(super) fn contains(&self, point: &[i128]) -> bool {
         let row_holds =
             |(row, a): (&Vec<_>, &i128)| row.iter().zip(point).all(|(m, b)| a - b <= *m);
