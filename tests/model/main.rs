@@ -12,6 +12,7 @@
 mod case;
 mod concurrent;
 mod drive;
+mod failover;
 mod guard;
 mod item;
 mod orders;
