@@ -62,7 +62,9 @@ impl<O: Operator<Ok = T, Err = E, Shape = S>, T, E: Display, S> Chain<O, T, E, S
     /// that failed. Any other retry waits as usual. After a stream has been up for 10 s, all other
     /// endpoints count as untried again.
     ///
-    /// Timeouts and streams are judged as by [`circuit_breaker`](Self::circuit_breaker).
+    /// Timeouts and streams are judged as by [`circuit_breaker`](Self::circuit_breaker), with a
+    /// [`healthy_after`](Self::healthy_after) of 10 s. So a stream that breaks off sooner counts against
+    /// its endpoint, even after items. While no endpoint's circuit is closed, an item is enough.
     #[doc(alias("endpoints", "fail_over"))]
     pub fn failover<V>(self, endpoints: &Endpoints<V>) -> Chain<Stack<O, Failover>, T, E, S> {
         self.layer(Failover::new(Route::new(endpoints.members.clone()), AllFailures))

@@ -3,15 +3,56 @@
 use crate::support::*;
 
 #[tokio::test(start_paused = true)]
-async fn each_endpoint_but_the_last_has_half_of_the_time_left() {
-    let servers = Servers::new(&[HUNG, HUNG, (2000, 200)]);
-    assert_eq!(servers.under(&servers.policy(secs(10))).await, Ok('c'));
-    assert_eq!(servers.log(), "a0 b5000 c7500");
-    assert_eq!((servers.failures(0), servers.failures(1)), (1, 1));
+async fn an_endpoint_leaves_the_next_a_tenth_and_half_once_it_has_hung() {
+    let servers = Servers::new(&[HUNG, HUNG, UP]);
+    let policy = servers.policy(secs(10));
+    assert_eq!(servers.under(&policy).await, Ok('c'));
+    assert_eq!(servers.log(), "a0 b9000 c9900");
+    assert_eq!(servers.failures(0), 1);
+    servers.set(1, UP);
+    assert_eq!(servers.under(&policy).await, Ok('b'));
+    assert_eq!(servers.log(), "a9910 b14910");
 }
 
 #[tokio::test(start_paused = true)]
-async fn an_attempt_timeout_takes_the_place_of_the_half() {
+async fn calls_that_need_over_half_of_the_total_succeed_as_with_one_endpoint() {
+    let servers = Servers::new(&[(6000, 200), (6000, 200)]);
+    let policy = servers.policy(secs(10));
+    for latency in [6000, 10, 10, 10, 10, 10, 10, 10, 10, 10, 8900].repeat(2) {
+        (0..2).for_each(|index| servers.set(index, (latency, 200)));
+        assert_eq!(together(1, || servers.under(&policy)).await, "a");
+    }
+    for is_warm in [false, true] {
+        let servers = Servers::new(&[UP, (8000, 200)]);
+        let policy = servers.policy(secs(10));
+        together(is_warm.into(), || servers.under(&policy)).await;
+        servers.set(0, (8000, 200));
+        assert_eq!(together(50, || servers.under(&policy)).await, "a".repeat(50));
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn one_timeout_among_slow_calls_does_not_get_the_next_one_cut() {
+    let servers = Servers::new(&[UP, (6000, 200)]);
+    let policy = servers.policy(secs(10));
+    for (answer, expected) in [((6000, 200), "a"), (HUNG, "!"), ((6000, 200), "a")] {
+        servers.set(0, answer);
+        assert_eq!(together(1, || servers.under(&policy)).await, expected);
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_crowd_at_a_silent_endpoint_leaves_in_time_for_a_slow_standby() {
+    let servers = Servers::new(&[(2000, 200), (2000, 200)]);
+    let policy = servers.policy(secs(10));
+    servers.under(&policy).await.unwrap();
+    servers.set(0, HUNG);
+    assert_eq!(together(20, || servers.under(&policy)).await, "b".repeat(20));
+    assert_eq!(servers.now(), 2000 + 6000 + 2000);
+}
+
+#[tokio::test(start_paused = true)]
+async fn an_attempt_timeout_takes_the_place_of_the_cut() {
     let servers = Servers::new(&[HUNG, UP]);
     assert_eq!(servers.under(&servers.policy(secs(10)).attempt_timeout(secs(8))).await, Ok('b'));
     assert_eq!(servers.log(), "a0 b8000");
@@ -19,7 +60,7 @@ async fn an_attempt_timeout_takes_the_place_of_the_half() {
 
 #[tokio::test(start_paused = true)]
 async fn nothing_is_cut_unless_another_attempt_would_follow() {
-    let slow = || Servers::new(&[(8000, 200), UP]);
+    let slow = || Servers::new(&[(9500, 200), UP]);
     let servers = slow();
     assert_eq!(servers.under(&servers.policy(secs(10)).no_retry()).await, Ok('a'));
 
@@ -29,14 +70,14 @@ async fn nothing_is_cut_unless_another_attempt_would_follow() {
 
     let for_good = CircuitBreaker::builder(Trip::consecutive(1)).open_for(Duration::MAX);
     let servers =
-        Servers::with(&[(8000, 200), UP], |it| it.circuit_breaker(&for_good.clone().build()));
+        Servers::with(&[(9500, 200), UP], |it| it.circuit_breaker(&for_good.clone().build()));
     servers.open(1);
     assert_eq!(servers.under(&servers.policy(secs(10))).await, Ok('a'));
 }
 
 #[tokio::test(start_paused = true)]
-async fn calls_that_need_over_half_of_the_total_are_cut_only_once() {
-    let servers = Servers::new(&[(6000, 200), (6000, 200)]);
+async fn calls_that_need_nearly_all_of_the_total_are_cut_only_once() {
+    let servers = Servers::new(&[(9500, 200), (9500, 200)]);
     let policy = servers.policy(secs(10));
     let mut answers = String::new();
     for _ in 0..10 {
@@ -60,10 +101,12 @@ async fn after_all_have_hung_at_most_one_more_call_is_lost() {
 
 #[tokio::test(start_paused = true)]
 async fn a_caller_in_a_hurry_does_not_count_against_an_endpoint() {
-    let servers = Servers::new(&[(80, 200), UP]);
+    let servers = Servers::new(&[(95, 200), (5, 200)]);
     let call = servers.policy(secs(10)).run(|| with_attempt(|it| servers.send(it)));
     assert_eq!(call.timeout_total(ms(100)).await, Ok('b'));
-    assert_eq!((servers.log(), servers.failures(0)), ("a0 b50".into(), 0));
+    assert_eq!((servers.log(), servers.failures(0)), ("a0 b90".into(), 0));
+    servers.set(0, (8000, 200));
+    assert_eq!(servers.under(&servers.policy(secs(10))).await, Ok('a'));
 }
 
 #[tokio::test(start_paused = true)]

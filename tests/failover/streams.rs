@@ -39,7 +39,7 @@ async fn a_stream_resumes_at_the_next_endpoint_with_a_slow_consumer_too() {
     for consumer in [secs(0), secs(30)] {
         let servers = Servers::new(&[UP, DOWN, UP]);
         assert_eq!(read(&servers, ms(1), consumer, 4).await, "0a1a2c3c");
-        assert_eq!((servers.failures(0), servers.failures(2)), (0, 0));
+        assert_eq!(servers.failures(0), 1);
     }
 }
 
@@ -55,13 +55,14 @@ async fn after_a_long_connection_the_other_endpoints_are_untried_again() {
     let servers = Servers::new(&[(0, 200), (0, 200), (0, 200)]);
     read(&servers, secs(5), secs(0), 8).await;
     assert_eq!(servers.log(), "a0 b10000 a20000 b30000");
+    assert_eq!(servers.failures(0), 0);
 }
 
 #[tokio::test(start_paused = true)]
-async fn connecting_has_half_of_the_total_and_a_quiet_connection_has_no_limit() {
+async fn connecting_is_cut_before_the_total_and_a_quiet_connection_has_no_limit() {
     let servers = Servers::new(&[HUNG, UP, UP]);
     assert_eq!(read(&servers, secs(100), secs(0), 2).await, "0b1b");
-    assert_eq!((servers.log(), servers.failures(0)), ("a0 b5000".into(), 1));
+    assert_eq!((servers.log(), servers.failures(0)), ("a0 b9000".into(), 1));
 }
 
 #[tokio::test(start_paused = true)]
@@ -84,4 +85,42 @@ async fn a_stream_holds_its_endpoints_permit_to_its_end() {
     let items = defer_connect(|| with_attempt(|it| feed(servers, it, 0..2, ms(1))));
     let in_use = items.failover(&servers.endpoints).map(|_| bulkhead.in_use());
     assert_eq!(in_use.collect::<Vec<_>>().await, [1, 1, 0]);
+}
+
+/// Who gave the items of an answer that has `count`, from endpoints that break off after two.
+async fn answer(servers: &Servers, count: usize) -> String {
+    let tokens = defer_connect(|| with_attempt(|it| feed(servers, it, 0..2, ms(1))));
+    let tokens = servers.policy(secs(10)).apply(tokens, retriable).take(count);
+    tokens.map(|item| item.unwrap().1).collect().await
+}
+
+#[tokio::test(start_paused = true)]
+async fn an_endpoint_that_always_breaks_off_opens_its_circuit_and_fails_its_probes() {
+    let servers = Servers::new(&[UP, UP]);
+    for _ in 0..5 {
+        assert_eq!(answer(&servers, 3).await, "aab");
+    }
+    assert_eq!(answer(&servers, 2).await, "bb");
+    sleep(secs(5)).await;
+    assert_eq!([answer(&servers, 3).await, answer(&servers, 2).await], ["aab", "bb"]);
+    sleep(secs(5)).await;
+    assert_eq!(answer(&servers, 2).await, "aa");
+    assert_eq!(servers.breaker(0).state(), State::Closed);
+}
+
+#[tokio::test(start_paused = true)]
+async fn breaking_off_counts_where_the_call_cannot_go_on_too() {
+    let servers = &Servers::new(&[UP, UP]);
+    let tokens = defer_connect(|| with_attempt(|it| feed(servers, it, 0..2, ms(1))));
+    let tokens = servers.policy(secs(10)).apply(tokens, retriable).until_first_item();
+    assert_eq!((tokens.count().await, servers.failures(0)), (3, 1));
+}
+
+#[tokio::test(start_paused = true)]
+async fn with_no_circuit_closed_a_probes_first_item_lets_the_other_calls_in() {
+    let servers = &Servers::new(&[UP]);
+    servers.open(0);
+    let tokens = defer_connect(|| with_attempt(|it| feed(servers, it, 0..2, ms(1))));
+    let states = tokens.failover(&servers.endpoints).map(|_| servers.breaker(0).state());
+    assert_eq!(states.take(1).collect::<Vec<_>>().await, [State::Closed]);
 }

@@ -206,7 +206,7 @@ impl Admission {
         }
     }
 
-    pub(super) fn is_delivering(&self) -> bool {
+    pub(crate) fn is_delivering(&self) -> bool {
         self.call.is_some_and(|call| call.is_delivering)
     }
 

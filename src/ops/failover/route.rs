@@ -13,16 +13,17 @@ use super::setback::Failed;
 use super::tour::Tour;
 use super::visit::Visit;
 use crate::base::{Cause, Outcome, Refusal, Setback, Span, one_line};
-use crate::engine::{Cx, Observers, Operator, Signal, Stop, Stopping};
-use crate::failover::Members;
+use crate::engine::{Cx, Observers, Operator, Shape, Signal, Stop, Stopping};
+use crate::failover::{Members, Symptom};
 use crate::guard::{Claim, Cost};
 use crate::observe::Event;
 use crate::ops::Classifier;
 use crate::ops::guard::{announce_wait, refuse};
 
-/// After a connection this long, every other endpoint is untried again. If an item were enough,
-/// endpoints that greet and drop would be tried in turn with no wait.
-const FRESH_START_AFTER: Span = Span::of(Duration::from_secs(10));
+/// A connection that lasts this long is a success, and every other endpoint is untried again. If an item
+/// were enough, endpoints that greet and drop would keep their circuits closed, and be tried in turn
+/// with no wait.
+const HEALTHY_AFTER: Span = Span::of(Duration::from_secs(10));
 
 pub struct Route {
     members: Arc<Members>,
@@ -65,6 +66,12 @@ impl Route {
         self.tour().has_untried(Instant::now())
     }
 
+    /// Of the endpoint at which the running attempt has `waited`.
+    pub(crate) fn symptom(&self, waited: Span) -> Symptom {
+        let State::Visiting(visit) = &self.state else { return Symptom::None };
+        self.members.symptom(&self.members.list[visit.index], waited, Instant::now())
+    }
+
     fn tour(&mut self) -> &Arc<Tour> {
         self.tour.get_or_insert_with(|| {
             let tour = Tour::new(&self.members);
@@ -88,7 +95,11 @@ impl Route {
                 return signal;
             }
             let State::Visiting(visit) = &mut self.state else { unreachable!("one was chosen") };
-            let has_lasted = visit.has_lasted(FRESH_START_AFTER, || cx.state.now());
+            // With no circuit closed, all other calls wait for this probe, so an item must do.
+            if O::Shape::MANY && !was_visiting && self.members.has_closed_circuit() {
+                visit.require(HEALTHY_AFTER);
+            }
+            let was_working = O::Shape::MANY && visit.is_working();
             let signal = visit.poll(
                 inner.as_mut(),
                 &self.members.list[visit.index],
@@ -96,8 +107,7 @@ impl Route {
                 cx.reborrow(),
             );
             if visit.take_connection::<O::Shape>() {
-                self.members.list[visit.index].note_end();
-                self.members.note_answer(cx.state.now().since(visit.began));
+                self.members.note_answer(visit.index, visit.age());
             }
             if !signal.is_last::<O::Shape>() {
                 return signal;
@@ -110,6 +120,7 @@ impl Route {
             let is_stale = was_visiting
                 && !visit.has_started()
                 && matches!(cx.error.get().cause, Cause::Rejected(_));
+            let has_lasted = was_working && visit.age() >= HEALTHY_AFTER;
             self.fail(has_lasted, classifier, cx.reborrow());
             if !is_stale {
                 return signal;
@@ -179,7 +190,7 @@ impl Route {
 
     fn visit<T, E>(&mut self, choice: Choice, now: Instant, mut cx: Cx<E>) -> Option<Signal<T>> {
         let index = choice.index;
-        let visit = Visit::new(choice, &self.members.list[index], cx.state.now());
+        let visit = Visit::new(choice, &self.members.list[index], now);
         self.enter(State::Visiting(visit), cx.observers);
         if let Some(tour) = &self.tour {
             let record = &mut tour.records()[index];
@@ -227,8 +238,7 @@ impl Route {
         let Some(mut visit) = self.enter(State::Idle, cx.observers) else { return };
         let member = &self.members.list[visit.index];
         if !visit.is_answered {
-            member.note_end();
-            self.members.note_answer(cx.state.now().since(visit.began));
+            self.members.note_answer(visit.index, visit.age());
         }
         visit.finish(member, classifier, Outcome::Succeeded);
         self.tour.iter().for_each(|tour| tour.forget());
@@ -243,7 +253,8 @@ impl Route {
         let tour = self.tour().clone();
         let Some(mut visit) = self.enter(State::Idle, cx.observers) else { return };
         let (index, member) = (visit.index, &self.members.list[visit.index]);
-        member.note_end();
+        let is_timeout = cx.error.get().is_timeout();
+        member.note_end(if is_timeout { visit.unanswered_for() } else { Duration::ZERO });
         if has_lasted {
             tour.forget();
             tour.records()[index].tries = 1;
@@ -280,7 +291,7 @@ impl Route {
             let member = &self.members.list[visit.index];
             visit.finish(member, classifier, stop.why.outcome());
             if let (Stop::TimedOut(deadline), Some(tour)) = (stop.why, &self.tour) {
-                member.note_end();
+                member.note_end(visit.unanswered_for());
                 setback = Some(set_back(tour, visit, one_line(&deadline)));
             }
         }

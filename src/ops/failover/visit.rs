@@ -4,12 +4,13 @@ use std::cell::RefCell;
 use std::fmt::Display;
 use std::mem;
 use std::pin::Pin;
+use std::time::Duration;
 
 use tokio::time::Instant;
 
 use super::choice::Choice;
 use super::setback::{Charge, Judge};
-use crate::base::{Error, Outcome, Span, Tick};
+use crate::base::{Error, Outcome, Span};
 use crate::engine::{Cx, Layer, Operator, Shape, Signal, Stopping};
 use crate::failover::{Limits, Member, Permit};
 use crate::guard::Guard;
@@ -17,7 +18,7 @@ use crate::ops::{Admission, AllFailures, Breaker, ByError, Classified, Classifie
 
 pub(super) struct Visit {
     pub(super) index: usize,
-    pub(super) began: Tick,
+    pub(super) began: Instant,
     /// Whether a stream has connected.
     pub(super) is_answered: bool,
     pub(super) charge: Option<Charge>,
@@ -30,7 +31,7 @@ impl Visit {
     pub(super) fn new(
         Choice { index, ticket, permit }: Choice,
         member: &Member,
-        began: Tick,
+        began: Instant,
     ) -> Self {
         let breaker = Breaker::new(Admission::holding(member.breaker.clone(), ticket), AllFailures);
         Self { index, began, is_answered: false, charge: None, breaker, permit: Some(permit) }
@@ -77,9 +78,23 @@ impl Visit {
         is_new
     }
 
-    /// Whether it is a healthy stream that has run for `uptime`.
-    pub(super) fn has_lasted(&self, uptime: Span, now: impl FnOnce() -> Tick) -> bool {
-        self.breaker.health.is_judged() && now().since(self.began) >= uptime
+    /// Makes a stream that breaks off before `uptime` a failure, whatever items it has given.
+    pub(super) fn require(&mut self, uptime: Span) {
+        self.breaker.health.healthy_after = Some(uptime);
+    }
+
+    /// Whether it is a stream that has given an item, or has been up for long enough.
+    pub(super) fn is_working(&self) -> bool {
+        self.breaker.health.is_judged() || self.breaker.admission.is_delivering()
+    }
+
+    pub(super) fn age(&self) -> Span {
+        Span::between(self.began, Instant::now())
+    }
+
+    /// How long the endpoint has left it without an answer.
+    pub(super) fn unanswered_for(&self) -> Duration {
+        if self.has_started() && !self.is_answered { self.age().duration() } else { Duration::ZERO }
     }
 
     /// Tells the endpoint's limits how the attempt has ended.

@@ -34,6 +34,18 @@ pub(crate) struct Member {
 struct Health {
     paused_until: Option<Instant>,
     pulse: Pulse,
+    /// How long the last attempt to end has run, if it timed out with no answer.
+    hung_for: Duration,
+}
+
+/// What suggests that an endpoint hangs, beyond one attempt that is slow.
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum Symptom {
+    None,
+    /// Several attempts in a row have had no answer in the usual time.
+    Silence,
+    /// The last attempt to end there has timed out.
+    Timeout,
 }
 
 impl Members {
@@ -51,7 +63,8 @@ impl Members {
         self.slowest.store(slowest.nanos().max(1), Relaxed);
     }
 
-    pub(crate) fn note_answer(&self, took: Span) {
+    pub(crate) fn note_answer(&self, index: usize, took: Span) {
+        self.list[index].note_end(Duration::ZERO);
         let slowest = self.slowest();
         self.set_slowest(took.max(slowest.minus(slowest.half().half())));
     }
@@ -72,6 +85,22 @@ impl Members {
         pulse.is_stalled(now, patience) && member.breaker.state() == State::Closed
     }
 
+    /// For an attempt that has `waited`. The timeout of a caller with much less time says nothing.
+    pub(crate) fn symptom(&self, member: &Member, waited: Span, now: Instant) -> Symptom {
+        let (health, waited) = (lock(&member.health), waited.duration());
+        if health.hung_for >= waited - waited / 8 {
+            Symptom::Timeout
+        } else if health.pulse.is_silent_for(now, self.slowest().duration()) {
+            Symptom::Silence
+        } else {
+            Symptom::None
+        }
+    }
+
+    pub(crate) fn has_closed_circuit(&self) -> bool {
+        self.list.iter().any(|member| member.breaker.state() == State::Closed)
+    }
+
     /// The time until the first endpoint is neither paused nor behind an open circuit.
     pub(crate) fn all_out_for(&self, now: Instant) -> Duration {
         self.list.iter().map(|member| member.out_for(now)).min().unwrap_or_default()
@@ -80,7 +109,8 @@ impl Members {
 
 impl Member {
     pub(super) fn new(name: &Arc<str>, breaker: &CircuitBreaker, limits: &Limits) -> Self {
-        let health = Mutex::new(Health { paused_until: None, pulse: Pulse::NEW });
+        let health =
+            Mutex::new(Health { paused_until: None, pulse: Pulse::NEW, hung_for: Duration::ZERO });
         Self { name: name.clone(), breaker: breaker.clone(), limits: limits.clone(), health }
     }
 
@@ -102,8 +132,9 @@ impl Member {
         lock(&self.health).pulse.note_start(now);
     }
 
-    /// An attempt was answered, or has timed out, which is for the breaker to judge.
-    pub(crate) fn note_end(&self) {
-        lock(&self.health).pulse = Pulse::NEW;
+    /// A timeout ends a silence too, since it is for the breaker to judge.
+    pub(crate) fn note_end(&self, hung_for: Duration) {
+        let mut health = lock(&self.health);
+        (health.pulse, health.hung_for) = (Pulse::NEW, hung_for);
     }
 }

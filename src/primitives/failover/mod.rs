@@ -13,7 +13,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 pub(crate) use limits::{Limits, Permit};
-pub(crate) use member::{Member, Members};
+pub(crate) use member::{Member, Members, Symptom};
 
 use crate::base::one_line;
 use crate::breaker::{CircuitBreaker, Trip};

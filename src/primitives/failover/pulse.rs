@@ -31,6 +31,10 @@ impl Pulse {
         };
     }
 
+    pub(super) fn is_silent_for(self, now: Instant, time: Duration) -> bool {
+        matches!(self, Self::Silent { since, .. } if now - since >= time)
+    }
+
     pub(super) fn is_stalled(self, now: Instant, patience: Duration) -> bool {
         matches!(self, Self::Silent { since, last_start }
             if now - since >= patience && now - last_start < PROBE_EVERY)

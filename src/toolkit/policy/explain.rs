@@ -175,7 +175,7 @@ fn describe_streams(settings: &Settings) -> Option<String> {
 fn describe_failover(members: &Members, plan: &Plan) -> String {
     let names = Vec::from_iter(members.list.iter().map(|member| &*member.name)).join(", ");
     let limit = if plan.attempt_timeout.is_none() {
-        "; an attempt may be cut after half of the time left"
+        "; an attempt may be cut to leave time for the next"
     } else {
         ""
     };

@@ -1,8 +1,9 @@
 //! A policy's endpoints, and the limit that it puts on an attempt when none is set.
 //!
-//! An endpoint that hangs would use up the total, so an attempt has half of the time left. Cutting it
-//! is harmful unless another follows, which only the retry below can tell. So the layer only notes
-//! that the half is used up, and the policy, which has both, asks the retry and polls again.
+//! An endpoint that hangs would use up the total, so some time is kept in reserve for the next. A slow
+//! call looks the same, so that is little unless the endpoint has shown signs of a hang. A cut is harmful
+//! unless another attempt follows, which only the retry below can tell. So the layer only notes that a
+//! time has come, and the policy, which has both, asks the retry and polls again.
 
 use std::cell::Cell;
 use std::fmt::Display;
@@ -15,7 +16,7 @@ use crate::base::{Deadline, Span, Tick};
 use crate::engine::{
     Connection, Cx, Layer, Limit, LimitKind, Operator, Same, Shape, Signal, Stop, Stopping,
 };
-use crate::failover::Members;
+use crate::failover::{Members, Symptom};
 use crate::guard::Cost;
 use crate::ops::{Classifier, Route, expire};
 
@@ -39,18 +40,27 @@ struct Half {
 #[derive(Clone, Copy)]
 enum Phase {
     Idle,
-    Running {
-        length: Span,
-        due: Tick,
-    },
-    UsedUp {
-        length: Span,
-        deadline: Deadline,
-    },
+    Running(Watch),
+    Due(Watch, LimitKind),
     Cut(Deadline),
-    /// Healthy endpoints may need more than the half.
+    /// The endpoint has just hung, but healthy ones may need more than the half.
     Spared,
     Unlimited,
+}
+
+/// When to look at a running attempt: at half of its time, and again when only the reserve is left.
+#[derive(Clone, Copy)]
+struct Watch {
+    began: Tick,
+    half: Span,
+    /// The time that is left at the next look.
+    reserve: Span,
+}
+
+impl Watch {
+    fn length(self) -> Span {
+        self.half.plus(self.half).minus(self.reserve)
+    }
 }
 
 impl Failover {
@@ -65,19 +75,30 @@ impl Failover {
         Box::new(Self { route, half })
     }
 
-    /// Call after a pending poll. True if the attempt is to be cut, which takes another poll.
+    /// Call after a pending poll. True if it takes another, to cut the attempt or to look at it later.
     pub(super) fn cuts_attempt(&mut self, would_retry: impl FnOnce(Deadline) -> bool) -> bool {
         let Self { route, half } = self;
-        let Phase::UsedUp { length, deadline } = half.phase else { return false };
-        half.phase = if route.members().slowest() >= length {
-            Phase::Spared
-        } else if route.has_untried() && would_retry(deadline) {
-            half.longest_cut = half.longest_cut.max(length);
-            Phase::Cut(deadline)
+        let Phase::Due(watch, kind) = half.phase else { return false };
+        let (slowest, symptom) = (route.members().slowest(), route.symptom(watch.half));
+        let tenth = Span::from_nanos(watch.half.nanos() / 5);
+        let reserve = match symptom {
+            Symptom::None => tenth,
+            Symptom::Silence => slowest.plus(slowest).max(tenth),
+            Symptom::Timeout => watch.half,
+        };
+        let length = watch.length();
+        let limit = Limit { kind, length: length.in_whole_millis(), due: watch.began.plus(length) };
+        half.phase = if reserve < watch.reserve {
+            Phase::Running(Watch { reserve, ..watch })
+        } else if slowest >= watch.reserve {
+            if symptom == Symptom::Timeout { Phase::Spared } else { Phase::Unlimited }
+        } else if route.has_untried() && would_retry(limit.deadline()) {
+            half.longest_cut = half.longest_cut.max(watch.half);
+            Phase::Cut(limit.deadline())
         } else {
             Phase::Unlimited
         };
-        matches!(half.phase, Phase::Cut(_))
+        matches!(half.phase, Phase::Cut(_) | Phase::Running(_))
     }
 }
 
@@ -110,7 +131,7 @@ impl<'a, T, E: Display, S: Shape, C: Classifier<E> + Unpin> Layer<Call<'a, T, E,
 }
 
 impl Half {
-    /// Without this, calls that need over half of the total would be cut for ever, and never be timed.
+    /// Without this, calls that need nearly all of the total would be cut for ever, and never be timed.
     fn learn_from_total(&self, members: &Members) {
         let (slowest, cut) = (members.slowest(), self.longest_cut);
         match self.phase {
@@ -133,15 +154,18 @@ impl<O: Operator> Layer<O> for Half {
             let now = cx.state.now();
             self.phase = match cx.state.or_inherited(cx.cutoff).since(now) {
                 Span::FOREVER => Phase::Unlimited,
-                left => Phase::Running { length: left.half(), due: now.plus(left.half()) },
+                left => {
+                    Phase::Running(Watch { began: now, half: left.half(), reserve: left.half() })
+                }
             };
         }
         let signal = match self.phase {
             Phase::Cut(deadline) => expire(inner, deadline, cx),
-            Phase::Running { length, due } => {
+            Phase::Running(watch) => {
+                let due = watch.began.plus(watch.length());
                 // Only for the breaker to judge by: the attempt's deadline stays the total.
                 let kind = if O::Shape::MANY { LimitKind::Connect } else { LimitKind::Each };
-                let fair = length.max(FAIR_LIMIT.min(total.half()));
+                let fair = watch.half.max(FAIR_LIMIT.min(total.half()));
                 let limit = cx.limits.prepend(Limit { kind, length: fair, due });
                 let report = cx.reports.prepend(Cell::default());
                 let (limits, reports) = (limit.list(), report.list());
@@ -149,8 +173,7 @@ impl<O: Operator> Layer<O> for Half {
                 if O::Shape::MANY && report.get().connection == Some(Connection::Up) {
                     (self.phase, self.longest_cut) = (Phase::Unlimited, Span::ZERO);
                 } else if matches!(signal, Signal::Pending) && cx.is_due(due) {
-                    let deadline = Limit { kind, length: length.in_whole_millis(), due }.deadline();
-                    self.phase = Phase::UsedUp { length, deadline };
+                    self.phase = Phase::Due(watch, kind);
                 }
                 signal
             }
