@@ -79,3 +79,11 @@ async fn the_timeline_shows_where_each_attempt_went() {
     let text = timeline.to_string();
     assert!(text.contains("attempt 1 at a") && text.contains("attempt 2 at b"), "{text}");
 }
+
+#[cfg(feature = "tower")]
+#[test]
+#[should_panic = "a `PolicyLayer` has one service, so it cannot fail over"]
+fn the_tower_layer_refuses_endpoints() {
+    let policy = Policy::default().failover(&Endpoints::new([Endpoint::new("a", ())]));
+    let _ = persevere::tower::PolicyLayer::new(policy, |request: &u8| Some(*request));
+}

@@ -2,10 +2,11 @@
 
 use std::sync::Arc;
 
+use http::header::HOST;
 use persevere::Endpoints;
-use reqwest::Url;
+use reqwest::{Request, Url};
 
-use crate::failure::BoxError;
+use crate::{credentials, failure::BoxError};
 
 pub(crate) struct Bases {
     /// In the order of the endpoints.
@@ -35,15 +36,26 @@ impl Bases {
         })
     }
 
-    /// The same resource as `url`, at the `index`th endpoint.
-    pub(crate) fn rebase(&self, url: &Url, index: usize) -> Result<Url, BoxError> {
-        let rests = self.urls.iter().filter_map(|base| path_below(base, url));
-        let rest = rests.min_by_key(|rest| rest.len());
-        let rest = rest.ok_or("the request's URL is under none of the endpoints' URLs")?;
-        let mut moved = self.urls[index].clone();
-        moved.set_path(&[prefix(&self.urls[index]), rest].concat());
+    /// Makes `request` ask the `index`th endpoint for the same resource.
+    pub(crate) fn rebase(&self, request: &mut Request, index: usize) -> Result<(), BoxError> {
+        let (url, to) = (request.url(), &self.urls[index]);
+        let rests = self.urls.iter().filter_map(|base| Some((base, path_below(base, url)?)));
+        let nearest = rests.min_by_key(|(_, rest)| rest.len());
+        let (from, rest) =
+            nearest.ok_or("the request's URL is under none of the endpoints' URLs")?;
+        let is_same_origin = from.origin() == to.origin();
+        if is_same_origin && prefix(from) == prefix(to) {
+            return Ok(());
+        }
+        let mut moved = to.clone();
+        moved.set_path(&[prefix(to), rest].concat());
         moved.set_query(url.query());
-        Ok(moved)
+        *request.url_mut() = moved;
+        credentials::remove(request);
+        if !is_same_origin {
+            request.headers_mut().remove(HOST);
+        }
+        Ok(())
     }
 }
 

@@ -37,6 +37,7 @@ mod answer;
 mod assessment;
 mod bases;
 mod call;
+mod credentials;
 mod decision;
 mod download;
 mod drain;

@@ -114,9 +114,15 @@ impl HttpPolicy {
     /// [`Policy::failover`].
     ///
     /// Write the request for any of them. Each attempt keeps the query and the part of the path below
-    /// that base. A request that is under none of them fails. All headers go to every endpoint, so set
-    /// each one's own credentials in [`before_attempt`](Self::before_attempt), which can index the list
-    /// with its [`Attempt`].
+    /// that base. A request that is under none of them fails.
+    ///
+    /// The request's credentials go only to the endpoint that it was written for, and its `Host` header
+    /// only to that origin. Credentials are the headers that are marked
+    /// [sensitive](http::HeaderValue::set_sensitive), and the headers and query parameters whose names end
+    /// in `authorization`, `cookie`, `api-key`, `subscription-key`, `api-token`, `access-token`,
+    /// `auth-token`, `security-token`, `secret` or `password`, in any case and with any separators.
+    /// Set each endpoint's own in [`before_attempt`](Self::before_attempt), which can index the list with
+    /// its [`Attempt`]. A client's default headers are added later, so they go to every endpoint.
     ///
     /// A write goes on only with proof that it was not carried out. An `Idempotency-Key` does not lift
     /// that rule here, since another server may not know the key. If all do, say so with

@@ -83,6 +83,13 @@ fn start<Req>(
     let (headers, now) = (request.metadata_mut().as_mut(), Instant::now());
     let not_sent = |status| history.not_sent(status);
 
+    if attempt.endpoint().is_some() {
+        // It would take the one server for several, and skip the waits that it is owed.
+        return Err(not_sent(Status::invalid_argument(
+            "this call has one client, so it cannot fail over: \
+             make it with `clients[attempt]` inside `defer_with` instead",
+        )));
+    }
     let spent = now - history.first_attempt_at(now);
     let own = headers::timeout(headers).map_err(not_sent)?.map(|own| own.saturating_sub(spent));
     if own == Some(Duration::ZERO) {

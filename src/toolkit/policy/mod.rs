@@ -204,15 +204,27 @@ impl Policy {
     /// Sends each attempt to one of `endpoints`, by the rules of
     /// [`Chain::failover`](crate::Chain::failover). Their breakers take the place of the policy's. The
     /// policy's limits are asked first, and a [`before_attempt`](crate::Chain::before_attempt) hook
-    /// runs once the endpoint is chosen. The operation must read its endpoint from the
-    /// [`Attempt`](crate::Attempt), as the example of [`Endpoints`] does. For reqwest, `HttpPolicy::failover`
-    /// does that.
+    /// runs once the endpoint is chosen.
     ///
-    /// With no [`attempt_timeout`](Self::attempt_timeout), an endpoint that hangs must not use up the
-    /// total. So an attempt, or a stream's connecting, is cut after half of the time left, if the
-    /// filter would retry that timeout and an untried endpoint could take over. The filter may thus be
-    /// asked about a timeout that then does not happen. Nothing is cut while recent answers have taken
-    /// that long, or just after a cut has not saved its call.
+    /// The operation must read its endpoint from the [`Attempt`](crate::Attempt), as the example of
+    /// [`Endpoints`] does. The tower layer and calls of gRPC and HTTP cannot, so they refuse such a
+    /// policy. The manual has [what to write instead](crate::manual::failover#http-grpc-and-tower).
+    ///
+    /// # An endpoint that hangs
+    ///
+    /// With no [`attempt_timeout`](Self::attempt_timeout), an attempt, or a stream's connecting, is cut
+    /// to leave the next endpoint some of its time. How much depends on the signs of a hang, since a call
+    /// that is only slow should finish.
+    ///
+    /// | At the endpoint | The cut leaves |
+    /// |---|---|
+    /// | There is no other sign | A tenth |
+    /// | Five attempts in a row have had no answer in the usual time | Twice the time of recent answers, between a tenth and half |
+    /// | The last attempt to end has timed out, after about half of this one's time or more | Half |
+    ///
+    /// There is a cut only if the filter would retry that timeout, an untried endpoint could take over,
+    /// and recent answers have taken less than the cut leaves. There is none just after a cut has not
+    /// saved its call. The filter may be asked about a timeout that then does not happen.
     pub fn failover<T>(mut self, endpoints: &Endpoints<T>) -> Self {
         self.edit(Parts::CODE).shared_mut().endpoints = Some(endpoints.members.clone());
         self

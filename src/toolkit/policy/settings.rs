@@ -35,6 +35,7 @@ impl Plan {
             propagates_deadline: self.propagates_deadline,
             breaker: shared.breaker.clone(),
             breakers: shared.breakers.clone(),
+            has_endpoints: shared.endpoints.is_some(),
             budget: self.budget.get().cloned(),
             bulkhead: shared.bulkhead.clone(),
             bulkheads: shared.bulkheads.clone(),
@@ -65,6 +66,8 @@ pub struct Settings {
     pub breaker: Option<CircuitBreaker>,
     /// The circuit breakers by [key](crate::Chain::key).
     pub breakers: Option<CircuitBreakers<String>>,
+    /// Whether it has [endpoints](Policy::failover).
+    pub has_endpoints: bool,
     /// The retry budget of the calls that have no key.
     pub budget: Option<RetryBudget>,
     /// The bulkhead.

@@ -82,11 +82,20 @@ impl<C> PolicyLayer<C> {
     /// attempt and should keep to its answer: if it refuses a copy that it made itself, that copy
     /// is the last attempt, and a further retry ends the call as
     /// [`Cancelled`](crate::ErrorKind::Cancelled).
+    ///
+    /// # Panics
+    /// If `policy` has [endpoints](Policy::failover), since every attempt would go to the one service.
     #[doc(alias = "clone_request")]
+    #[track_caller]
     pub fn new<Request>(policy: Policy, copy: C) -> Self
     where
         C: FnMut(&Request) -> Option<Request> + Clone,
     {
+        assert!(
+            !policy.settings().has_endpoints,
+            "a `PolicyLayer` has one service, so it cannot fail over: \
+             call `services[attempt]` under `Policy::run` instead"
+        );
         Self { policy, copy, filter: Standard, classifier: Standard, key: Standard }
     }
 }

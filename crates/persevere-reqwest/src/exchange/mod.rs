@@ -28,6 +28,8 @@ use crate::{
 
 type Outcome = Result<Response, persevere::Error<Failure>>;
 
+const NO_BASES: &str = "give the endpoints to `HttpPolicy::failover`, and not to its `Policy`";
+
 pub(crate) async fn run(
     transport: &impl Transport,
     request: Request,
@@ -35,7 +37,11 @@ pub(crate) async fn run(
     cancel: Option<BoxFuture<'_, ()>>,
 ) -> Result<Response, Error> {
     let policy = settings.policy;
-    let own_deadline = policy.base.settings().total.and_then(from_now);
+    let (total, has_endpoints) = {
+        let settings = policy.base.settings();
+        (settings.total, settings.has_endpoints)
+    };
+    let own_deadline = total.and_then(from_now);
     let total = own_deadline.into_iter().chain(deadline::current()).min().map(TimeLimit::Total);
     let exchange = Exchange::new(request, settings);
     let cancel = cancel.unwrap_or_else(|| Box::pin(pending()));
@@ -53,7 +59,7 @@ pub(crate) async fn run(
         }
         chain
     };
-    let outcome = if policy.hook.is_some() || policy.bases.is_some() {
+    let outcome = if policy.hook.is_some() || has_endpoints {
         let prepare = |attempt| exchange.prepare(attempt);
         // Boxed, so that a call without a hook is no larger for it.
         exchange.drive(Box::pin(chain().before_attempt(prepare).cancel_on(cancel))).await
@@ -93,9 +99,9 @@ impl Exchange<'_> {
         self.history().begin(Assessment::NOT_STARTED);
         let (policy, mut request) = (self.settings.policy, self.outgoing.copy());
         let failed = |origin, error: BoxError| Failure::Foreign { origin, error: Box::new(error) };
-        if let Some((bases, index)) = policy.bases.as_ref().zip(attempt.endpoint()) {
-            let url = bases.rebase(request.url(), index).map_err(|it| failed("failover", it))?;
-            *request.url_mut() = url;
+        if let Some(index) = attempt.endpoint() {
+            let bases = policy.bases.as_ref().ok_or_else(|| failed("failover", NO_BASES.into()))?;
+            bases.rebase(&mut request, index).map_err(|it| failed("failover", it))?;
         }
         if let Some(hook) = &policy.hook {
             request = hook(request, attempt).await.map_err(|it| failed("the hook", it))?;

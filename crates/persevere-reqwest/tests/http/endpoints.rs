@@ -85,19 +85,19 @@ fn writes_that_cannot_go_on_still_open_the_circuit() {
 }
 
 #[test]
-fn at_half_of_the_total_a_read_goes_on_and_a_write_that_has_left_is_not_cut() {
+fn near_the_end_of_the_total_a_read_goes_on_and_a_write_that_has_left_is_not_cut() {
     on_a_held_clock(async {
-        let (primary, standby) = (Server::start([Step::Slow(secs(8), "primary")]), healthy());
+        let (primary, standby) = (Server::start([Step::Slow(secs(19) / 2, "primary")]), healthy());
         for (request, expected) in
             [(http().get(primary.url()), "standby"), (http().post(primary.url()), "primary")]
         {
             let arrived = primary.count() + 1;
             let call = tokio::spawn(request.send_with(over(&primary, &standby)).read_body(99));
             primary.until_requests(arrived).await;
-            tokio::time::advance(secs(5)).await;
+            tokio::time::advance(secs(9)).await;
             if expected == "primary" {
                 tokio::task::yield_now().await;
-                tokio::time::advance(secs(3)).await;
+                tokio::time::advance(secs(1) / 2).await;
             }
             assert_eq!(call.await.unwrap().unwrap().text().await.unwrap(), expected);
         }
@@ -106,12 +106,12 @@ fn at_half_of_the_total_a_read_goes_on_and_a_write_that_has_left_is_not_cut() {
 }
 
 #[test]
-fn a_write_that_is_still_connecting_at_half_of_the_total_goes_on() {
+fn a_write_that_is_still_connecting_near_the_end_of_the_total_goes_on() {
     struct Hangs;
 
     impl reqwest::dns::Resolve for Hangs {
         fn resolve(&self, _: reqwest::dns::Name) -> reqwest::dns::Resolving {
-            crate::support::jump(secs(5));
+            crate::support::jump(secs(9));
             Box::pin(std::future::pending())
         }
     }
@@ -191,5 +191,55 @@ fn the_middleware_keeps_its_endpoints_under_a_requests_own_policy() {
         let client = reqwest_middleware::ClientBuilder::new(http()).with(over(&primary, &standby));
         let response = client.build().get(primary.url()).with_extension(policy()).send().await;
         assert_eq!(response.unwrap().text().await.unwrap(), "standby");
+    });
+}
+
+#[test]
+fn credentials_and_the_host_header_go_only_where_the_request_was_written_for() {
+    on_a_held_clock(async {
+        let (primary, standby) = (Server::start([reply(503, "")]), healthy());
+        let mut marked = http::HeaderValue::from_static("mine");
+        marked.set_sensitive(true);
+        let request = http()
+            .get(primary.url() + "a?key=a+b%20c&API_KEY=mine&flag&access_token=mine")
+            .bearer_auth("mine")
+            .header("host", "mine.example")
+            .header("cookie", "id=mine")
+            .header("x-goog-api-key", "mine")
+            .header("x-pass", marked)
+            .header("idempotency-key", "7");
+        request.send_with(over(&primary, &standby)).await.unwrap();
+
+        assert_eq!(primary.requests()[0].head.matches("mine").count(), 7);
+        let head = &standby.requests()[0].head;
+        assert!(head.starts_with("GET /a?key=a+b%20c&flag ") && !head.contains("mine"), "{head}");
+        assert!(head.contains("idempotency-key: 7"), "{head}");
+    });
+}
+
+#[test]
+fn a_request_for_the_standby_takes_no_credentials_to_the_primary_behind_the_same_proxy() {
+    on_a_held_clock(async {
+        let proxy = Server::start([reply(503, ""), reply(200, "")]);
+        let policy =
+            HttpPolicy::new(policy()).failover(&bases(proxy.url() + "a", proxy.url() + "b"));
+        let request = http().get(proxy.url() + "b//c?api-key=mine").basic_auth("me", Some("pw"));
+        request.header("host", "proxy.example").send_with(policy).await.unwrap();
+
+        let [first, second] = [0, 1].map(|index| proxy.requests()[index].head.clone());
+        assert!(first.starts_with("GET /a//c ") && !first.contains("authorization"), "{first}");
+        assert!(first.contains("host: proxy.example"), "{first}");
+        assert!(second.starts_with("GET /b//c?api-key=mine ") && second.contains("authorization"));
+    });
+}
+
+#[test]
+fn endpoints_that_only_the_inner_policy_has_are_refused() {
+    on_a_held_clock(async {
+        let (primary, standby) = (healthy(), healthy());
+        let policy = policy().failover(&bases(primary.url(), standby.url()));
+        let error = http().get(primary.url()).send_with(&policy).await.unwrap_err();
+        assert!(error.to_string().contains("to `HttpPolicy::failover`"), "{error}");
+        assert_eq!((primary.count(), standby.count()), (0, 0));
     });
 }

@@ -179,3 +179,22 @@ async fn a_call_that_has_left_the_scope_of_its_deadline_still_ends() {
     assert_eq!(call.await.unwrap_err().code(), Code::DeadlineExceeded);
     assert_eq!(start.elapsed(), ms(1_250));
 }
+
+#[tokio::test(start_paused = true)]
+async fn a_call_with_one_client_refuses_endpoints_and_a_list_of_clients_fails_over() {
+    use futures::TryFutureExt;
+    use persevere::{Endpoint, Endpoints};
+
+    let servers = [Scripted::new([fail(Code::Unavailable)]), Scripted::new([OK])];
+    let clients = Endpoints::new(servers.iter().map(|it| Endpoint::new("", it.client.clone())));
+    let policy = policy().failover(&clients).propagate_deadline();
+
+    let status = read(&policy, &servers[0].client).await.unwrap_err();
+    assert!(status.message().contains("cannot fail over") && !outcome_unknown(&status), "{status}");
+
+    let attempt = |it| defer_call(&clients[it], PricesClient::get, tea()).map_err(into_status);
+    let call = policy.apply(defer_with(attempt), retry_on([Code::Unavailable]));
+    call.classify(classify).await.unwrap();
+    assert_eq!([servers[0].arrivals(), servers[1].arrivals()], [[0], [0]]);
+    assert_eq!(servers[1].timeouts(), ["10000000u"]);
+}
