@@ -68,11 +68,11 @@ impl Failover {
         members: &Arc<Members>,
         total: Option<Span>,
         cost: Option<Cost>,
-    ) -> Box<Self> {
+    ) -> Self {
         let mut route = Route::new(members.clone());
         route.cost = cost;
         let half = Half { total, phase: Phase::Idle, longest_cut: Span::ZERO };
-        Box::new(Self { route, half })
+        Self { route, half }
     }
 
     /// Call after a pending poll. True if it takes another, to cut the attempt or to look at it later.

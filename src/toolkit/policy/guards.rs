@@ -16,6 +16,7 @@ use super::share::{Choice, Share};
 use crate::base::{Error, Span};
 use crate::breaker::{CircuitBreaker, Class};
 use crate::engine::{Cx, Layer, Operator, Same, Shape, Signal, Stopping};
+use crate::guard::Claim;
 use crate::observe::{Event, Observer};
 use crate::ops::{Admission, AllFailures, Breaker, Classifier, GuardState, Observe};
 
@@ -28,47 +29,65 @@ pub(super) struct Guards {
 pub(super) struct AttemptGuards {
     shared: Arc<Shared>,
     limits: limits::State,
-    /// With what the call holds of its key's bulkhead, if that is asked alone.
-    choice: Option<Box<(Choice, Option<limits::State>)>>,
+    breaker: Option<Breaker>,
+    extras: Option<Box<Extras>>,
+    attempt_limit: Span,
+}
+
+/// What few calls need, apart so that the others neither make, move nor drop it.
+pub(super) struct Extras {
+    choice: Option<Choice>,
+    /// What the call holds of its key's bulkhead, if that is asked alone.
+    of_key: Option<limits::State>,
     /// Never locked. It keeps a call `Sync` although the futures of users' guards are not.
     custom: Mutex<Box<[Custom]>>,
-    breaker: Option<Breaker>,
-    pub(super) failover: Option<Box<Failover>>,
-    attempt_limit: Span,
+    failover: Option<Failover>,
 }
 
 /// The hook, the breaker and the bulkhead take turns at them.
 type Lent<'a, 'b, E> = &'a RefCell<&'b mut dyn DynCallbacks<E>>;
 
 impl Guards {
-    #[inline]
+    #[inline(always)]
     pub(super) fn new(
         shared: Arc<Shared>,
         breaker: Option<CircuitBreaker>,
-        choice: Option<Choice>,
+        extras: Option<Box<Extras>>,
         attempt_limit: Span,
-        total_to_share: Option<Span>,
     ) -> Self {
-        let cost = choice.as_ref().and_then(Choice::cost);
-        let has_two_bulkheads = shared.bulkhead.is_some() && shared.bulkheads.is_some();
         // Each of the observers has a name of its own.
         let observe = || Observe::new("", Observers(shared.clone()));
-        Self {
-            observe: (!shared.observers.is_empty()).then(observe),
-            attempt: AttemptGuards {
-                limits: GuardState::Idle,
-                choice: choice
-                    .map(|it| Box::new((it, has_two_bulkheads.then_some(GuardState::Idle)))),
-                custom: Mutex::new(shared.guards.iter().map(Custom::new).collect()),
-                breaker: breaker.map(layer_of),
-                failover: shared
-                    .endpoints
-                    .as_ref()
-                    .map(|it| Failover::new(it, total_to_share, cost)),
-                attempt_limit,
-                shared,
-            },
-        }
+        let observe = (!shared.observers.is_empty()).then(observe);
+        let (breaker, limits) = (breaker.map(layer_of), GuardState::Idle);
+        Self { observe, attempt: AttemptGuards { shared, limits, breaker, extras, attempt_limit } }
+    }
+}
+
+impl Extras {
+    #[inline]
+    pub(super) fn are_needed(shared: &Shared, asked: &Option<Claim>) -> bool {
+        asked.is_some()
+            || shared.has_limits_by_key()
+            || shared.endpoints.is_some()
+            || !shared.guards.is_empty()
+    }
+
+    #[inline(never)]
+    pub(super) fn new(
+        shared: &Shared,
+        asked: Option<Claim>,
+        key: Option<&str>,
+        total_to_share: Option<Span>,
+    ) -> Box<Self> {
+        let choice = Choice::new(shared, asked, key);
+        let cost = choice.as_ref().and_then(Choice::cost);
+        let has_two_bulkheads = shared.bulkhead.is_some() && shared.bulkheads.is_some();
+        Box::new(Self {
+            choice,
+            of_key: has_two_bulkheads.then_some(GuardState::Idle),
+            custom: Mutex::new(shared.guards.iter().map(Custom::new).collect()),
+            failover: shared.endpoints.as_ref().map(|it| Failover::new(it, total_to_share, cost)),
+        })
     }
 }
 
@@ -93,32 +112,56 @@ impl AttemptGuards {
         callbacks: Lent<E>,
         action: Action<T, E, S>,
     ) {
-        let Self { shared, limits, choice, custom, breaker, failover, attempt_limit } = self;
-        let (choice, of_key) =
-            choice.as_deref_mut().map(|(it, state)| (it, state.as_mut())).unzip();
+        if self.extras.is_some() || self.shared.has_limits() {
+            return self.with_whole_stack(call, callbacks, action);
+        }
+        let Self { shared, breaker, attempt_limit, .. } = self;
+        let (share, attempt_limit) = (&RefCell::new(Share(None)), *attempt_limit);
+        let mut admitting = Admitting { shared, share, breaker, callbacks, attempt_limit };
+        below!(call, Some(&mut admitting));
+        action(call);
+    }
+
+    #[inline(never)]
+    fn with_whole_stack<T, E: Display, S: Shape>(
+        &mut self,
+        call: Call<T, E, S>,
+        callbacks: Lent<E>,
+        action: Action<T, E, S>,
+    ) {
+        let Self { shared, limits, breaker, extras, attempt_limit } = self;
+        let (choice, of_key, custom, failover) = match extras.as_deref_mut() {
+            Some(Extras { choice, of_key, custom, failover }) => {
+                let custom = custom.get_mut().unwrap_or_else(PoisonError::into_inner);
+                (choice.as_mut(), of_key.as_mut(), &mut **custom, failover.as_mut())
+            }
+            None => Default::default(),
+        };
         let share = &RefCell::new(Share(choice));
         let attempt_limit = *attempt_limit;
         // The hook needs the endpoint, and that is chosen last, so as to hold no permit in a queue.
         let (breaker, mut no_breaker) = (failover.is_none().then_some(breaker), None);
         let hook = Admitting { shared, share, breaker: &mut no_breaker, callbacks, attempt_limit };
         below!(call, failover.is_some().then_some(hook));
-        below!(call, failover.as_deref_mut().map(|it| FailingOver(it, callbacks)));
+        below!(call, failover.map(|it| FailingOver(it, callbacks)));
         let mut admitting =
             breaker.map(|breaker| Admitting { shared, share, breaker, callbacks, attempt_limit });
-        let custom = custom.get_mut().unwrap_or_else(PoisonError::into_inner);
         let mut below_limits = |call: Call<T, E, S>| {
             custom::with_stack(custom, share, call, &mut |call| {
                 below!(call, admitting.as_mut());
                 action(call);
             });
         };
-        let states = (limits, of_key.flatten());
-        limits::with_stack(shared, share, states, callbacks, call, &mut below_limits);
+        limits::with_stack(shared, share, (limits, of_key), callbacks, call, &mut below_limits);
+    }
+
+    pub(super) fn failover(&mut self) -> Option<&mut Failover> {
+        self.extras.as_mut()?.failover.as_mut()
     }
 
     /// For a demand from a retry that is written below the policy.
     pub(super) fn pause(&mut self, wait: Duration) {
-        let share = Share(self.choice.as_deref_mut().map(|(choice, _)| choice));
+        let share = Share(self.extras.as_mut().and_then(|extras| extras.choice.as_mut()));
         share.limiters(&self.shared).iter().for_each(|limiter| limiter.pause(wait));
         self.shared.guards.iter().for_each(|guard| guard.pause_any(share.key(), wait));
     }

@@ -7,10 +7,9 @@ use std::pin::Pin;
 use std::sync::Arc;
 
 use super::callbacks::{Callbacks, DynCallbacks};
-use super::guards::Guards;
+use super::guards::{Extras, Guards};
 use super::outage::{Connections, Outage};
 use super::plan::Times;
-use super::share::Choice;
 use super::{Shared, Terms, Waits};
 use crate::base::{Cause, Elapsed, Error, Span, Tick};
 use crate::breaker::CircuitBreaker;
@@ -261,14 +260,13 @@ impl<E: Display> Layers<dyn Rules<E> + '_, E> {
             let breaker = key.and_then(|key| shared.breaker_for(key));
             self.retry.settings.0.1.1.clone_from(&breaker);
             let attempt_limit = if S::MANY { Span::FOREVER } else { self.each.limit() };
-            let choice = Choice::new(
-                &shared,
-                claim.take(),
-                key.or(shared.endpoints.as_ref().map(|_| own_key)),
-            );
-            let limit = self.feed.as_ref().map_or(self.each.limit(), |feed| feed.connect.limit());
-            let total = (limit == Span::FOREVER).then(|| self.total.limit());
-            self.guards = Stage::Polled(Guards::new(shared, breaker, choice, attempt_limit, total));
+            let extras = Extras::are_needed(&shared, claim).then(|| {
+                let key = key.or(shared.endpoints.as_ref().map(|_| own_key));
+                let limit = self.feed.as_ref().map_or(self.each.limit(), |it| it.connect.limit());
+                let total = (limit == Span::FOREVER).then(|| self.total.limit());
+                Extras::new(&shared, claim.take(), key, total)
+            });
+            self.guards = Stage::Polled(Guards::new(shared, breaker, extras, attempt_limit));
         }
         let mut signal = Signal::Pending;
         let mut call = call;
@@ -288,7 +286,7 @@ impl<E: Display> Layers<dyn Rules<E> + '_, E> {
 
     fn cuts_attempt(&mut self, cx: &mut Cx<E>) -> bool {
         let Stage::Polled(guards) = &mut self.guards else { return false };
-        let Some(failover) = &mut guards.attempt.failover else { return false };
+        let Some(failover) = guards.attempt.failover() else { return false };
         failover.cuts_attempt(|deadline| {
             let elapsed = Elapsed::Fixed(cx.state.now().since(cx.began));
             let error = Error::new(Cause::Timeout(deadline), *cx.state.attempts(), elapsed, None);

@@ -57,6 +57,7 @@ pub(crate) struct Shared {
 }
 
 impl Shared {
+    #[inline]
     pub(super) fn breaker_for(&self, key: &str) -> Option<CircuitBreaker> {
         match &self.breakers {
             _ if self.endpoints.is_some() => None,
@@ -65,10 +66,12 @@ impl Shared {
         }
     }
 
+    #[inline]
     pub(super) fn has_limits(&self) -> bool {
         self.bulkhead.is_some() || self.rate_limiter.is_some() || self.has_limits_by_key()
     }
 
+    #[inline]
     pub(super) fn has_limits_by_key(&self) -> bool {
         self.bulkheads.is_some() || self.rate_limiters.is_some()
     }

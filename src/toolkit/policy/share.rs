@@ -83,7 +83,10 @@ impl Share<'_> {
         }
     }
 
+    #[inline]
     pub(super) fn end_attempt(&self) {
-        self.0.iter().flat_map(|choice| &choice.claim.cost).for_each(Cost::end_attempt);
+        if let Some(cost) = self.0.as_ref().and_then(|choice| choice.claim.cost.as_ref()) {
+            cost.end_attempt();
+        }
     }
 }
