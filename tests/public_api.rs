@@ -53,6 +53,7 @@ have!([Send + Sync + Unpin + Copy + Eq] persevere::op::Action<u8, u8>);
 have!([Send + Sync + Unpin + Copy + Eq + Display] persevere::CallSummary);
 have!([Send + Sync + Unpin + Clone] testing::ErrorBuilder<u8>);
 have!([Send + Sync + Unpin + Clone] persevere::Endpoint<u8>, persevere::Endpoints<u8>);
+have!([Send + Sync + Unpin + Clone + Eq + StdError] policy::ReloadError);
 have!([Unpin] testing::Replay);
 have!([Send + Sync + Unpin + Clone]
     testing::simulation::Server, testing::simulation::Load, testing::simulation::Latency, testing::simulation::Report);

@@ -116,7 +116,7 @@ fn compare_calls(title: &str, work: Work, schedule: impl Fn() -> Backoff, waker:
     let policy = if work.failures == 0 { policy } else { policy.schedule(schedule()).no_budget() };
     let run = calls("Policy::run", waker, || under(black_box(&policy), work));
     let reloaded = Policy::default();
-    reloaded.reload(policy.clone());
+    reloaded.reload(policy.clone()).unwrap();
     let rerun = calls("Policy::run, after a reload", waker, || under(black_box(&reloaded), work));
     let mut peers = vec![
         calls("hand-written loop", waker, || peers::by_hand(work)),

@@ -184,7 +184,7 @@ async fn a_policys_hook_knows_the_endpoint() {
 async fn a_reload_keeps_the_endpoints() {
     let servers = Servers::new(&[DOWN, UP]);
     let policy = servers.policy(secs(10));
-    policy.reload(Policy::new(secs(5)));
+    policy.reload(Policy::new(secs(5))).unwrap();
     assert_eq!(servers.under(&policy).await, Ok('b'));
 }
 

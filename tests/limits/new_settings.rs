@@ -109,7 +109,7 @@ async fn a_reload_keeps_what_each_key_has_spent_and_holds() {
     let mut call = pin!(running.run(pending::<()>).limit_key("north").cost(10));
     assert!(poll!(&mut call).is_pending());
 
-    running.reload(policy(25, 3));
+    running.reload(policy(25, 3)).unwrap();
     let settings = running.settings();
     let bulkhead = settings.bulkheads.unwrap().get("north");
     assert_eq!((bulkhead.limit(), bulkhead.in_use()), (3, 1));

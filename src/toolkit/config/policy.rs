@@ -3,7 +3,9 @@
 use std::sync::Arc;
 
 use super::{
-    ConfigError, Result, ScheduleConfig, Section, Value, entries, line, scalar,
+    ConfigError, Result, ScheduleConfig, Section, Value,
+    entries::Entries,
+    line, scalar,
     schema::{self, Field, Type},
 };
 use crate::guard::{BulkheadBuilder, Bulkheads, RateLimiterBuilder, RateLimiters};
@@ -121,8 +123,13 @@ fn write_schedule(plan: &Plan) -> Option<Result<Value>> {
 
 impl Section for Policy {
     fn read(value: Value) -> Result<Self> {
-        let mut plan = entries::read(FIELDS, value, Plan::default())?;
-        plan.read = Parts::ALL;
+        let entries = Entries::new(value, FIELDS)?;
+        let stated = match entries.0.is_empty() {
+            true => Parts::NONE,
+            false => Parts::stated_by(|field| entries.has(field)),
+        };
+        let mut plan = entries.read_all(FIELDS, Plan::default())?;
+        (plan.read, plan.stated) = (Parts::ALL, stated);
         plan.attempt_timeout = plan.attempt_timeout.and_then(as_limit);
         plan.idle_timeout = plan.idle_timeout.and_then(as_limit);
         plan.first_item_timeout = plan.first_item_timeout.and_then(as_limit);

@@ -64,11 +64,7 @@ impl Watch {
 }
 
 impl Failover {
-    pub(super) fn new(
-        members: &Arc<Members>,
-        total: Option<Span>,
-        cost: Option<Cost>,
-    ) -> Self {
+    pub(super) fn new(members: &Arc<Members>, total: Option<Span>, cost: Option<Cost>) -> Self {
         let mut route = Route::new(members.clone());
         route.cost = cost;
         let half = Half { total, phase: Phase::Idle, longest_cut: Span::ZERO };

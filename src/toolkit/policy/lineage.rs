@@ -6,7 +6,7 @@
 use std::sync::atomic::{Ordering::Acquire, fence};
 use std::sync::{Arc, Mutex, OnceLock, PoisonError, RwLock};
 
-use super::{Parts, Plan, Shared};
+use super::{Parts, Plan, ReloadError, Shared};
 use crate::base::lock;
 
 #[expect(clippy::large_enum_variant, reason = "a `const fn` cannot box")]
@@ -88,19 +88,20 @@ impl Lineage {
         if let Some(origin) = origin {
             (origin.changed, origin.merged) = (origin.changed | part, Mutex::new(None));
         }
-        plan.read = plan.read - part;
+        (plan.read, plan.stated) = (plan.read - part, plan.stated | part);
         plan
     }
 
-    pub(super) fn reload(&self, new: &Plan) {
+    pub(super) fn reload(&self, new: &Plan) -> Result<(), ReloadError> {
         let live = self.live();
         let reloading = lock(&live.reloading);
         let old = self.read(Plan::clone);
-        let next = old.reloaded(new);
+        let next = old.reloaded(new)?;
         let current = live.reloaded.get_or_init(|| RwLock::new(next.clone()));
         *current.write().unwrap_or_else(PoisonError::into_inner) = next;
         // Before `old` is dropped, since it may own listeners and a user's schedule.
         drop(reloading);
+        Ok(())
     }
 
     fn live_if_made(&self) -> Option<&Arc<Live>> {

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use super::{Budget, Parts, Plan, Shared};
+use super::{Budget, Parts, Plan, ReloadError, Shared};
 use crate::breaker::{CircuitBreaker, CircuitBreakers};
 use crate::guard::{
     Bulkhead, BulkheadBuilder, Bulkheads, RateLimiter, RateLimiterBuilder, RateLimiters,
@@ -98,16 +98,37 @@ impl Shared {
 
 impl Plan {
     /// What takes this plan's place in a reload. The guards that stay have their new settings at once.
-    pub(super) fn reloaded(&self, new: &Self) -> Self {
+    pub(super) fn reloaded(&self, new: &Self) -> Result<Self, ReloadError> {
         // What code has changed in settings that were read, it would change again at the next start.
         let kept = if self.read == Parts::NONE { Parts::NONE } else { new.read - self.read };
+        self.check_whole(new, kept)?;
         let take = Take::Settings { read: new.read };
         let shared = self.shared().taking(new.shared(), Parts::ALL - kept, take);
         let budget = match kept.has(Parts::BUDGET) {
             true => self.budget.clone(),
             false => self.budget.reloaded(&new.budget, new.read.has(Parts::BUDGET)),
         };
-        self.with_values_of(new, kept, budget, shared)
+        Ok(self.with_values_of(new, kept, budget, shared))
+    }
+
+    /// A file that is being written reads as one with fewer fields, or as `Policy::default()` under
+    /// `#[serde(default)]`. Only code that follows code is certain to mean what it leaves out.
+    fn check_whole(&self, new: &Self, kept: Parts) -> Result<(), ReloadError> {
+        if self.read | new.read == Parts::NONE {
+            return Ok(());
+        }
+        if new.is_blank() && !self.is_blank() {
+            return Err(ReloadError::EMPTY);
+        }
+        let lost = self.shared().parts() - kept - new.shared().parts() - new.stated;
+        let first_lost = Parts::GUARDS.into_iter().find(|&(_, part)| lost.has(part));
+        first_lost.map_or(Ok(()), |(field, _)| Err(ReloadError::missing(field)))
+    }
+
+    /// Whether its text states nothing, or its code if it has no text.
+    fn is_blank(&self) -> bool {
+        let source = if self.read == Parts::NONE { Parts::ALL - Parts::CODE } else { self.read };
+        !self.stated.has(source)
     }
 
     /// The guards of `origin`, but for those that were `changed` here, beside this plan's observers.
@@ -145,6 +166,7 @@ impl Plan {
             budget,
             shared,
             read: other.read - kept,
+            stated: (other.stated - kept) | (self.stated & kept),
             times: self.times,
         };
         plan.update_times();

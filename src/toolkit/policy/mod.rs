@@ -50,6 +50,7 @@ use lineage::Lineage;
 pub(crate) use parts::Parts;
 pub(crate) use plan::{Plan, Shared, Terms, as_limit};
 pub(crate) use pretty::Pretty;
+pub use reload::ReloadError;
 pub use settings::Settings;
 use waits::Waits;
 pub use warning::Warning;

@@ -1,12 +1,12 @@
 //! Sets of a policy's settings, to tell where each has come from.
 
-use std::ops::{BitOr, Sub};
+use std::ops::{BitAnd, BitOr, Sub};
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(crate) struct Parts(u32);
 
 impl Parts {
-    pub(super) const NONE: Self = Self(0);
+    pub(crate) const NONE: Self = Self(0);
     pub(super) const TOTAL: Self = Self(1);
     pub(super) const ATTEMPT_TIMEOUT: Self = Self(1 << 1);
     pub(super) const IDLE_TIMEOUT: Self = Self(1 << 2);
@@ -29,6 +29,23 @@ impl Parts {
 
     pub(crate) const ALL: Self = Self(u32::MAX);
 
+    /// The fields of a file that hold a guard.
+    pub(super) const GUARDS: [(&str, Self); 6] = [
+        ("breaker", Self::BREAKER),
+        ("breakers", Self::BREAKERS),
+        ("bulkhead", Self::BULKHEAD),
+        ("bulkheads", Self::BULKHEADS),
+        ("rate_limit", Self::RATE_LIMIT),
+        ("rate_limits", Self::RATE_LIMITS),
+    ];
+
+    /// What a text states, if it has any field: the guards that it names, and all the rest.
+    #[cfg(feature = "serde")]
+    pub(crate) fn stated_by(has_field: impl Fn(&str) -> bool) -> Self {
+        let left_out = Self::GUARDS.into_iter().filter(|(field, _)| !has_field(field));
+        left_out.fold(Self::ALL - Self::CODE, |stated, (_, part)| stated - part)
+    }
+
     #[inline]
     pub(super) fn has(self, any_of: Self) -> bool {
         self.0 & any_of.0 != 0
@@ -40,6 +57,14 @@ impl BitOr for Parts {
 
     fn bitor(self, other: Self) -> Self {
         Self(self.0 | other.0)
+    }
+}
+
+impl BitAnd for Parts {
+    type Output = Self;
+
+    fn bitand(self, other: Self) -> Self {
+        Self(self.0 & other.0)
     }
 }
 

@@ -30,6 +30,8 @@ pub(crate) struct Plan {
     pub(super) shared: Option<Arc<Shared>>,
     /// The parts that were read from text, and not set in code.
     pub(crate) read: Parts,
+    /// The parts that text or code has stated. The others may be missing by accident.
+    pub(crate) stated: Parts,
     pub(super) times: Times,
 }
 
@@ -90,18 +92,22 @@ impl Shared {
         self.bulkhead.iter().map(Bulkhead::settings).chain(of_keys)
     }
 
+    /// The parts for which there is a guard.
+    pub(super) fn parts(&self) -> Parts {
+        let part = |is_there, part| if is_there { part } else { Parts::NONE };
+        part(self.breaker.is_some(), Parts::BREAKER)
+            | part(self.breakers.is_some(), Parts::BREAKERS)
+            | part(self.bulkhead.is_some(), Parts::BULKHEAD)
+            | part(self.bulkheads.is_some(), Parts::BULKHEADS)
+            | part(self.rate_limiter.is_some(), Parts::RATE_LIMIT)
+            | part(self.rate_limiters.is_some(), Parts::RATE_LIMITS)
+    }
+
     pub(super) fn is_empty(&self) -> bool {
-        matches!(self, Self {
-            breaker: None,
-            breakers: None,
-            bulkhead: None,
-            bulkheads: None,
-            rate_limiter: None,
-            rate_limiters: None,
-            endpoints: None,
-            guards,
-            observers,
-        } if guards.is_empty() && observers.is_empty())
+        self.parts() == Parts::NONE
+            && self.endpoints.is_none()
+            && self.guards.is_empty()
+            && self.observers.is_empty()
     }
 }
 
@@ -137,6 +143,7 @@ impl Plan {
             propagates_deadline: false,
             shared: None,
             read: Parts::NONE,
+            stated: Parts::TOTAL,
             times: Times {
                 total: Span::of(total),
                 attempt: Span::FOREVER,
@@ -215,7 +222,8 @@ impl Plan {
 
 impl Default for Plan {
     fn default() -> Self {
-        Self { budget: Budget::Own(RetryBudget::of_a_policy()), ..Self::new(DEFAULT_TOTAL) }
+        let budget = Budget::Own(RetryBudget::of_a_policy());
+        Self { budget, stated: Parts::NONE, ..Self::new(DEFAULT_TOTAL) }
     }
 }
 

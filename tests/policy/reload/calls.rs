@@ -16,7 +16,9 @@ async fn running_calls_finish_under_the_old_settings_and_later_ones_take_the_new
     let (old, new) = (Calls::new().hang(), Calls::new().hang());
     let later = async {
         sleep(secs(1)).await;
-        policy.reload(read("total=5s attempt_timeout=1s schedule=fixed schedule.delay=2s"));
+        policy
+            .reload(read("total=5s attempt_timeout=1s schedule=fixed schedule.delay=2s"))
+            .unwrap();
         policy.run(|| new.call()).await
     };
     let (first, second) = tokio::join!(policy.run(|| old.call()), later);
@@ -35,7 +37,7 @@ async fn a_running_stream_keeps_its_limit_on_silence() {
     let mut old = Box::pin(silent());
     assert!(old.next().now_or_never().is_none());
 
-    policy.reload(read("idle_timeout=2s retries=0"));
+    policy.reload(read("idle_timeout=2s retries=0")).unwrap();
     assert_eq!(Box::pin(silent()).next().await.unwrap().unwrap_err().elapsed(), secs(2));
     assert_eq!(old.next().await.unwrap().unwrap_err().elapsed(), secs(30));
 }
@@ -45,9 +47,9 @@ async fn a_static_policy_reloads_and_a_total_of_zero_keeps_its_meaning() {
     static POLICY: Policy = Policy::new(secs(10));
     let call = || POLICY.run(pending::<Result<(), u16>>);
 
-    POLICY.reload(read("total=0"));
+    POLICY.reload(read("total=0")).unwrap();
     assert_eq!(call().await.map_err(|it| (it.attempts(), it.elapsed())), Err((1, secs(60))));
-    POLICY.reload(Policy::new(secs(0)));
+    POLICY.reload(Policy::new(secs(0))).unwrap();
     assert_eq!(call().await.map_err(|it| (it.attempts(), it.elapsed())), Err((0, secs(0))));
 }
 
@@ -72,7 +74,7 @@ async fn observers_and_guards_of_your_own_stay_and_those_of_the_new_policy_are_n
         })
     };
     let policy = with_own(read("bulkhead=1"), "old");
-    policy.reload(with_own(read("total=1s"), "new"));
+    policy.reload(with_own(read("bulkhead=off"), "new")).unwrap();
     policy.run(|| async { 7 }).await.unwrap();
     assert_eq!(log.take(), ["old hears", "old 1: succeeded"]);
 }
@@ -82,7 +84,7 @@ async fn a_call_may_reload_its_own_policy() {
     let policy = read("retries=2 breaker.failures=9");
     let (own, script) = (policy.clone(), down());
     let observed = policy.clone().observe("", move |_: &str, _: &Event| {
-        own.reload(read("retries=0 breaker.failures=2"));
+        own.reload(read("retries=0 breaker.failures=2")).unwrap();
     });
     let error = observed.run(|| script.call()).await.unwrap_err();
     assert_eq!((error.kind(), error.attempts()), (ErrorKind::CircuitOpen, 2));
@@ -97,7 +99,7 @@ async fn a_reload_reaches_a_tower_service() {
     let service = persevere::tower::PolicyLayer::new(policy.clone(), |()| Some(()))
         .layer(service_fn(async |()| Err::<(), _>(503)));
     assert_eq!(service.clone().oneshot(()).await.unwrap_err().attempts(), 1);
-    policy.reload(read("retries=2"));
+    policy.reload(read("retries=2")).unwrap();
     assert_eq!(service.oneshot(()).await.unwrap_err().attempts(), 3);
 }
 
@@ -105,7 +107,7 @@ async fn a_reload_reaches_a_tower_service() {
 fn a_call_allocates_nothing_after_a_reload() {
     let policy = read("total=10s");
     let observed = policy.clone().observe("db", |_: &str, _: &Event| {});
-    policy.reload(read("total=5s schedule=immediate breaker.failures=5 bulkhead=2"));
+    policy.reload(read("total=5s schedule=immediate breaker.failures=5 bulkhead=2")).unwrap();
     let calls = || {
         for policy in [&policy, &policy.clone().no_retry(), &observed] {
             assert_eq!(policy.run(|| async { 7 }).now_or_never(), Some(Ok(7)));
@@ -130,7 +132,7 @@ fn threads_see_whole_settings_and_reloads_that_race_do_not_mix() {
         });
         let reloads = [2, 3].map(|n| {
             let (policy, new) = (&policy, numbered(n));
-            scope.spawn(move || (0..2_000).for_each(|_| policy.reload(new.clone())))
+            scope.spawn(move || (0..2_000).for_each(|_| policy.reload(new.clone()).unwrap()))
         });
         let ends = reloads.map(|thread| thread.join().is_ok());
         is_over.store(true, Relaxed);

@@ -11,12 +11,15 @@ const EVERYTHING: &str = "total=9s attempt_timeout=2s idle_timeout=3s retries=4 
     breaker.failures=5 breakers.failures=6 budget=7 bulkhead=8 rate_limit=9/s propagate_deadline=true \
     first_item_timeout=4s bulkheads=9 rate_limits=9/m";
 
+const NO_GUARDS: &str =
+    "total=2s breaker=off breakers=off bulkhead=off bulkheads=off rate_limit=off rate_limits=off";
+
 #[test]
 fn new_settings_replace_the_old_ones_whole() {
     let policy = Policy::new(secs(1)).retries(1).bulkhead(&Bulkhead::new(1));
     let clone = policy.clone();
-    for text in [EVERYTHING, "total=2s", "budget=off", EVERYTHING, &EVERYTHING.replace('9', "1")] {
-        clone.reload(read(text));
+    for text in [EVERYTHING, NO_GUARDS, "budget=off", EVERYTHING, &EVERYTHING.replace('9', "1")] {
+        clone.reload(read(text)).unwrap();
         assert_eq!((line(&policy), policy.explain()), (line(&read(text)), read(text).explain()));
     }
 }
@@ -44,8 +47,8 @@ fn a_changed_clone_keeps_its_change_and_follows_in_all_else() {
         let policy = Policy::new(secs(1));
         let changed = change(policy.clone());
         let its_clone = change(policy.clone()).clone();
-        for text in [EVERYTHING, "total=2s"] {
-            policy.reload(read(text));
+        for text in [EVERYTHING, NO_GUARDS] {
+            policy.reload(read(text)).unwrap();
             let expected = line(&change(read(text)));
             assert_eq!([line(&changed), line(&its_clone)], [&*expected; 2]);
             assert_eq!(line(&policy), line(&read(text)));
@@ -57,16 +60,16 @@ fn a_changed_clone_keeps_its_change_and_follows_in_all_else() {
 fn a_change_to_settings_that_were_read_stays_as_it_would_after_a_restart() {
     for change in CHANGES {
         let policy = change(read("total=1s"));
-        for text in [EVERYTHING, "total=2s"] {
-            policy.reload(read(text));
+        for text in [EVERYTHING, NO_GUARDS] {
+            policy.reload(read(text)).unwrap();
             assert_eq!(line(&policy), line(&change(read(text))));
         }
     }
     let policy = read("total=1s").retries(1);
-    policy.reload(read("total=2s").retries(2));
-    policy.reload(read("total=3s retries=3"));
+    policy.reload(read("total=2s").retries(2)).unwrap();
+    policy.reload(read("total=3s retries=3")).unwrap();
     assert_eq!(line(&policy), "total=3s, retries=2");
-    policy.reload(Policy::new(secs(4)));
+    policy.reload(Policy::new(secs(4))).unwrap();
     assert_eq!(line(&policy), "total=4s");
 }
 
@@ -74,10 +77,10 @@ fn a_change_to_settings_that_were_read_stays_as_it_would_after_a_restart() {
 fn policies_that_were_made_from_one_template_reload_apart() {
     let house = Policy::new(secs(60));
     let (billing, search) = (house.clone().total(secs(5)), house.clone().total(secs(1)));
-    billing.reload(read("total=7s"));
+    billing.reload(read("total=7s")).unwrap();
     assert_eq!([&house, &billing, &search].map(line), ["total=1m", "total=7s", "total=1s"]);
 
-    house.reload(Policy::new(secs(30)).retries(2));
+    house.reload(Policy::new(secs(30)).retries(2)).unwrap();
     assert_eq!([&billing, &search].map(line), ["total=7s", "total=1s, retries=2"]);
 }
 
@@ -89,7 +92,7 @@ fn a_policy_that_is_replaced_with_a_changed_clone_again_and_again_does_not_grow(
         (0..10_000).for_each(|retries| policy = policy.clone().retries(retries));
     });
     assert!(held.count_current <= 1, "{held:?}");
-    original.reload(read("total=9s attempt_timeout=1s retries=1"));
+    original.reload(read("total=9s attempt_timeout=1s retries=1")).unwrap();
     assert_eq!(line(&policy), "total=9s, attempt_timeout=3s, retries=9999");
 }
 
@@ -131,7 +134,7 @@ fn any_clones_changes_drops_and_reloads_agree_with_a_model() {
                 }
                 6 if !policies.is_empty() => drop(policy),
                 _ => {
-                    policy.reload(all(number));
+                    policy.reload(all(number)).unwrap();
                     models[at].own = [Some(number); 3];
                     policies.push((policy, at));
                 }

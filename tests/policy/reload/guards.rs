@@ -31,7 +31,9 @@ async fn open_circuits_stay_open_also_by_key() {
     }
     sleep(secs(10)).await;
     let breaker = |table| format!("{table}.failures=5 {table}.open_for=30s");
-    policy.reload(read(&format!("total=1s {} {}", breaker("breaker"), breaker("breakers"))));
+    policy
+        .reload(read(&format!("total=1s {} {}", breaker("breaker"), breaker("breakers"))))
+        .unwrap();
 
     sleep(secs(20) - ms(1)).await;
     for key in ["", "down"] {
@@ -54,7 +56,7 @@ async fn listeners_stay_for_the_keys_to_come() {
     let policy = Policy::default().circuit_breakers(&hosts);
     start(&policy, "old").await.unwrap();
 
-    policy.reload(read("retries=0 breakers.failures=1"));
+    policy.reload(read("retries=0 breakers.failures=1")).unwrap();
     for key in ["old", "new"] {
         policy.run(down).key(key).await.unwrap_err();
     }
@@ -65,12 +67,12 @@ async fn listeners_stay_for_the_keys_to_come() {
 async fn a_guard_that_is_added_guards_every_clone_and_one_that_is_removed_none() {
     let policy = read("retries=0");
     let changed = policy.clone().bulkhead(&Bulkhead::new(5));
-    policy.reload(read("retries=0 breaker.failures=1"));
+    policy.reload(read("retries=0 breaker.failures=1")).unwrap();
     changed.run(down).await.unwrap_err();
     assert_eq!(policy.breaker().unwrap().state(), State::Open);
     assert_eq!(start(&policy, "").await, Err(ErrorKind::CircuitOpen));
 
-    policy.reload(read("retries=0"));
+    policy.reload(read("retries=0 breaker=off")).unwrap();
     assert!(start(&policy, "").await.is_ok() && start(&changed, "").await.is_ok());
 }
 
@@ -79,9 +81,9 @@ fn settings_that_were_read_can_be_loaded_again_and_into_several_policies() {
     let text = "breaker.failures=1 breakers.failures=1 budget=1 bulkhead=1 rate_limit=1/s";
     let (strict, lax) = (read(text), read(&text.replace('1', "9")));
     let [one, other] = [(); 2].map(|()| Policy::default());
-    other.reload(strict.clone());
-    one.reload(strict.clone());
-    one.reload(lax);
+    other.reload(strict.clone()).unwrap();
+    one.reload(strict.clone()).unwrap();
+    one.reload(lax).unwrap();
     assert_eq!([line(&strict), line(&other)], [&*line(&read(text)); 2]);
 }
 
@@ -92,7 +94,7 @@ async fn permits_stay_out_also_by_key() {
             let policy = read(&format!("{table}=2"));
             let running = [5, 9].map(|time| policy.run(move || sleep(secs(time))).key("a"));
             let later = async {
-                policy.reload(read(&format!("total=30s {table}={limit}")));
+                policy.reload(read(&format!("total=30s {table}={limit}"))).unwrap();
                 start(&policy, "a").await
             };
             let (ended, started) = tokio::join!(biased; join_all(running), later);
@@ -110,7 +112,7 @@ async fn a_spent_quota_stays_spent_also_by_key() {
             start(&policy, "a").await.unwrap();
         }
         for calls in [3, 2, 3] {
-            policy.reload(read(&format!("total=5s {}", quota(calls))));
+            policy.reload(read(&format!("total=5s {}", quota(calls)))).unwrap();
             assert_eq!(start(&policy, "a").await, Err(ErrorKind::Refused), "{table} {calls}");
         }
     }
@@ -126,7 +128,7 @@ async fn endpoints_stay_with_their_open_circuits() {
     };
     for _ in 0..10 {
         policy.run(|| with_attempt(call)).await.unwrap();
-        policy.reload(read("total=5s"));
+        policy.reload(read("total=5s")).unwrap();
     }
     assert_eq!(failed.get(), 5);
 }
@@ -147,7 +149,7 @@ async fn the_debt_of_a_budget_stays_whichever_budget_follows() {
         for _ in 0..30 {
             once.run(down).key("a").await.unwrap_err();
         }
-        policy.reload(read(after));
+        policy.reload(read(after)).unwrap();
         let budget = once.settings().budget_for(if before == after { "a" } else { "" }).unwrap();
         assert_eq!(budget.remaining(), left, "{before} to {after}");
 

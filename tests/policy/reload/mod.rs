@@ -3,6 +3,7 @@
 mod calls;
 mod clones;
 mod guards;
+mod incomplete;
 
 use persevere::{Policy, config::to_line};
 

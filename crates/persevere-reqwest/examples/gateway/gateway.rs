@@ -6,7 +6,7 @@ use axum::body::Body;
 use axum::extract::{Path, State};
 use axum::http::{StatusCode, header::RETRY_AFTER};
 use axum::response::{IntoResponse, Response};
-use axum::{Router, routing::post};
+use axum::{BoxError, Router, routing::post};
 use futures_util::{Stream, StreamExt, TryStreamExt, stream};
 use persevere::{Cost, Endpoint, Endpoints, Error, Policy, RateLimiters, Refusal, Verdict};
 use persevere::{breaker::CircuitBreakerBuilder, guard::RateLimiterBuilder, prelude::*};
@@ -47,9 +47,9 @@ impl Gateway {
     }
 
     /// The whole text is read first, so a fault anywhere in it changes nothing.
-    pub fn reload(&self, settings: &str) -> Result<(), toml::de::Error> {
+    pub fn reload(&self, settings: &str) -> Result<(), BoxError> {
         let Settings { policy, breaker, quota } = toml::from_str(settings)?;
-        self.policy.reload(policy);
+        self.policy.reload(policy)?;
         self.providers.iter().for_each(|it| it.breaker().set_settings(breaker.clone()));
         self.quotas.set_settings(quota);
         Ok(())

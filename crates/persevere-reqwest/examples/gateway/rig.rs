@@ -1,8 +1,8 @@
 //! The gateway and its three providers on loopback, and callers for them.
 
-use std::error::Error;
 use std::sync::Arc;
 
+use axum::BoxError;
 use futures_util::future::join_all;
 use reqwest::{Client, Response, StatusCode};
 use tokio::{net::TcpListener, sync::oneshot, task::JoinHandle};
@@ -10,7 +10,7 @@ use tokio::{net::TcpListener, sync::oneshot, task::JoinHandle};
 use crate::gateway::Gateway;
 use crate::provider::{Mood, Provider, TOKENS, answer_to};
 
-pub type Result<T> = std::result::Result<T, Box<dyn Error>>;
+pub type Result<T> = std::result::Result<T, BoxError>;
 
 pub const SETTINGS: &str = include_str!("settings.toml");
 

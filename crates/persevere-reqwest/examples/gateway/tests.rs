@@ -131,9 +131,13 @@ fn running_answers_keep_the_old_limit_on_silence_and_bad_settings_change_nothing
         let mut old = rig.begin("ann", 10).await;
 
         let quick = SETTINGS.replace("500ms", "100ms");
-        let error = rig.gateway.reload(&quick.replace("burst = 1000", "burst = 0")).unwrap_err();
-        assert_eq!(error.message(), "`burst` = 0: must be at least 1");
-        assert_eq!(rig.gateway.reload("").unwrap_err().message(), "missing field `policy`");
+        for (bad, fault) in [
+            (&*quick.replace("burst = 1000", "burst = 0"), "`burst` = 0: must be at least 1"),
+            ("", "missing field `policy`"),
+        ] {
+            let error = rig.gateway.reload(bad).unwrap_err().to_string();
+            assert!(error.contains(fault), "{error}");
+        }
         old.extend(rig.begin("bob", 10).await);
 
         rig.gateway.reload(&quick).unwrap();

@@ -12,11 +12,11 @@ fn a_reload_reaches_an_http_policy_and_leaves_its_breakers_by_host() {
         let policy = HttpPolicy::new(base.clone()).circuit_breakers(&hosts);
         let call = || http().get(server.url()).send_with(&policy);
 
-        base.reload(Policy::new(secs(10)).retries(1));
+        base.reload(Policy::new(secs(10)).retries(1)).unwrap();
         assert_eq!(call().await.unwrap_err().attempts(), 2);
         assert_eq!(call().no_retry().await.unwrap_err().attempts(), 1);
 
-        base.reload(Policy::new(secs(10)));
+        base.reload(Policy::new(secs(10))).unwrap();
         let error = call().await.unwrap_err();
         assert_eq!((error.kind(), server.count()), (ErrorKind::CircuitOpen, 5));
     });
@@ -30,7 +30,7 @@ fn a_reload_reaches_the_middleware() {
         let client = reqwest_middleware::ClientBuilder::new(http());
         let client = client.with(HttpPolicy::new(base.clone())).build();
 
-        base.reload(Policy::new(secs(10)).retries(1));
+        base.reload(Policy::new(secs(10)).retries(1)).unwrap();
         client.get(server.url()).send().await.unwrap_err();
         assert_eq!(server.count(), 2);
     });

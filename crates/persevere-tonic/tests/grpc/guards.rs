@@ -202,7 +202,7 @@ async fn a_reload_reaches_a_clone_and_leaves_its_circuit_open() {
     let original = policy().circuit_breaker(&breaker(9));
     let held = original.clone().no_retry();
     for (failures, code) in [(1, Code::Internal), (9, Code::Unavailable)] {
-        original.reload(policy().circuit_breaker(&breaker(failures)));
+        original.reload(policy().circuit_breaker(&breaker(failures))).unwrap();
         assert_eq!(get(&held, &server.client).await.unwrap_err().code(), code);
     }
 }
