@@ -173,11 +173,17 @@ fn settings_that_defeat_each_other_are_named() {
 }
 
 #[test]
-fn a_breaker_whose_place_endpoints_take_is_not_described_as_working() {
+fn with_endpoints_the_breaker_is_described_and_checked_as_theirs() {
     let hosts = persevere::Endpoints::new([persevere::Endpoint::new("west", ())]);
     let policy = Policy::default().circuit_breaker(&crate::support::breaker(1, secs(1)));
     let explanation = policy.failover(&hosts).explain();
     let text = explanation.to_string();
-    assert!(text.contains("\nbreaker: not used, since each endpoint has its own"), "{text}");
+    assert!(
+        text.contains("\nbreakers by endpoint: opens for 1s when failures in a row reach 1"),
+        "{text}"
+    );
     assert_eq!(explanation.warnings(), []);
+
+    let brief = Policy::default().circuit_breaker(&crate::support::breaker(1, secs(0)));
+    assert_eq!(brief.failover(&hosts).explain().warnings().len(), 1);
 }

@@ -6,8 +6,8 @@ use std::time::Duration;
 
 use tokio::time::Instant;
 
-use super::Limits;
 use super::pulse::Pulse;
+use super::{Endpoint, Limits};
 use crate::base::{AtomicU64, Mutex, Span, lock};
 use crate::breaker::{CircuitBreaker, State};
 
@@ -27,6 +27,7 @@ pub struct Members {
 pub(crate) struct Member {
     pub(crate) name: Arc<str>,
     pub(crate) breaker: CircuitBreaker,
+    has_default_breaker: bool,
     pub(crate) limits: Limits,
     health: Mutex<Health>,
 }
@@ -51,6 +52,11 @@ pub(crate) enum Symptom {
 impl Members {
     pub(super) fn new(list: Box<[Member]>) -> Self {
         Self { list, slowest: AtomicU64::new(0) }
+    }
+
+    /// The breakers that the user has not given.
+    pub(crate) fn default_breakers(&self) -> impl Iterator<Item = &CircuitBreaker> {
+        self.list.iter().filter(|it| it.has_default_breaker).map(|it| &it.breaker)
     }
 
     /// How long a healthy endpoint may need to answer, as far as that is known.
@@ -108,10 +114,16 @@ impl Members {
 }
 
 impl Member {
-    pub(super) fn new(name: &Arc<str>, breaker: &CircuitBreaker, limits: &Limits) -> Self {
+    pub(super) fn new<T>(endpoint: &Endpoint<T>) -> Self {
         let health =
             Mutex::new(Health { paused_until: None, pulse: Pulse::NEW, hung_for: Duration::ZERO });
-        Self { name: name.clone(), breaker: breaker.clone(), limits: limits.clone(), health }
+        Self {
+            name: endpoint.name.clone(),
+            breaker: endpoint.breaker.clone(),
+            has_default_breaker: endpoint.has_default_breaker,
+            limits: endpoint.limits.clone(),
+            health,
+        }
     }
 
     pub(crate) fn pause(&self, from: Instant, wait: Duration) {

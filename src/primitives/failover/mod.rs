@@ -16,11 +16,13 @@ pub(crate) use limits::{Limits, Permit};
 pub(crate) use member::{Member, Members, Symptom};
 
 use crate::base::one_line;
-use crate::breaker::{CircuitBreaker, Trip};
+use crate::breaker::{CircuitBreaker, CircuitBreakerBuilder, Trip};
 use crate::guard::{Bulkhead, RateLimiter};
 
-/// Short, because a probe that fails only sends its call on to the next endpoint.
-const OPEN_FOR: Duration = Duration::from_secs(5);
+/// It opens briefly, because a probe that fails only sends its call on to the next endpoint.
+pub(crate) fn default_breaker() -> CircuitBreakerBuilder {
+    CircuitBreaker::builder(Trip::consecutive(5)).open_for(Duration::from_secs(5))
+}
 
 /// One place to send a call: a name, a value such as an address or a client, and its guards.
 ///
@@ -38,22 +40,25 @@ pub struct Endpoint<T> {
     name: Arc<str>,
     value: T,
     breaker: CircuitBreaker,
+    /// False once the user has given it one, whose settings no policy changes.
+    has_default_breaker: bool,
     limits: Limits,
 }
 
 impl<T> Endpoint<T> {
     /// An endpoint with no limits, and a breaker that opens for 5 s after 5 failures in a row.
+    /// A [policy](crate::Policy::failover) can give that breaker other settings.
     ///
     /// Errors and events show the name, on one line and cut to 256 bytes. They never show the value.
     pub fn new(name: impl fmt::Display, value: T) -> Self {
         let name = one_line(&name);
-        let breaker = CircuitBreaker::builder(Trip::consecutive(5)).open_for(OPEN_FOR).name(&name);
-        Self { name, value, breaker: breaker.build(), limits: Limits::default() }
+        let breaker = default_breaker().name(&name).build();
+        Self { name, value, breaker, has_default_breaker: true, limits: Limits::default() }
     }
 
-    /// Replaces the endpoint's breaker.
+    /// Replaces the endpoint's breaker with one that keeps its settings under any policy.
     pub fn circuit_breaker(self, breaker: &CircuitBreaker) -> Self {
-        Self { breaker: breaker.clone(), ..self }
+        Self { breaker: breaker.clone(), has_default_breaker: false, ..self }
     }
 
     /// Starts an attempt here only in a slot of `limiter`. While it has none, calls go to the next
@@ -131,8 +136,7 @@ impl<T> Endpoints<T> {
     pub fn new(endpoints: impl IntoIterator<Item = Endpoint<T>>) -> Self {
         let list: Arc<[_]> = endpoints.into_iter().collect();
         assert!(!list.is_empty(), "a list of endpoints must have at least one");
-        let member = |it: &Endpoint<T>| Member::new(&it.name, &it.breaker, &it.limits);
-        Self { members: Arc::new(Members::new(list.iter().map(member).collect())), list }
+        Self { members: Arc::new(Members::new(list.iter().map(Member::new).collect())), list }
     }
 
     /// The endpoints, in order.

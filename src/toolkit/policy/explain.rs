@@ -46,15 +46,17 @@ impl Plan {
         let forecast = Forecast::of(self);
         let settings = self.settings();
         let budget = self.budget.get().filter(|_| !forecast.waits.is_empty());
-        let describe_breaker = |settings: &_| match self.shared().endpoints {
-            Some(_) => "not used, since each endpoint has its own".to_owned(),
-            None => describe_breaker(settings),
-        };
+        let endpoints = self.shared().endpoints.as_deref();
+        let of_endpoints = (endpoints.and_then(|it| it.default_breakers().next()))
+            .map(|it| self.shared().settings_for_endpoints().unwrap_or_else(|| it.settings()));
+        let breaker = settings.breaker.as_ref().filter(|_| endpoints.is_none());
+        let breakers = settings.breakers.as_ref().filter(|_| endpoints.is_none());
         let parts = [
             ("streams", describe_streams(&settings)),
-            ("breaker", settings.breaker.map(|it| describe_breaker(&it.settings()))),
-            ("breakers by key", settings.breakers.map(|it| describe_breaker(&it.settings()))),
-            ("failover", self.shared().endpoints.as_deref().map(|it| describe_failover(it, self))),
+            ("breaker", breaker.map(|it| describe_breaker(&it.settings()))),
+            ("breakers by key", breakers.map(|it| describe_breaker(&it.settings()))),
+            ("breakers by endpoint", of_endpoints.as_ref().map(describe_breaker)),
+            ("failover", endpoints.map(|it| describe_failover(it, self))),
             ("budget", budget.map(|it| describe_budget(&it.settings()))),
             ("bulkhead", settings.bulkhead.map(|it| describe_bulkhead(&it.settings()))),
             ("bulkheads by key", settings.bulkheads.map(|it| describe_bulkhead(&it.settings()))),

@@ -79,6 +79,7 @@ impl Extras {
         key: Option<&str>,
         total_to_share: Option<Span>,
     ) -> Box<Self> {
+        shared.update_endpoints_once();
         let choice = Choice::new(shared, asked, key);
         let cost = choice.as_ref().and_then(Choice::cost);
         let has_two_bulkheads = shared.bulkhead.is_some() && shared.bulkheads.is_some();

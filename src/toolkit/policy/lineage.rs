@@ -199,9 +199,11 @@ impl Origin {
         let address = |shared: &Option<Arc<Shared>>| shared.as_ref().map(Arc::as_ptr);
         let mut merged = lock(&self.merged);
         let stale = merged.take_if(|it| address(&it.of_origin) != address(&origin.shared));
-        let merge = || Merged {
-            of_origin: origin.shared.clone(),
-            result: own.guards_following(origin, self.changed),
+        let merge = || {
+            let result = own.guards_following(origin, self.changed);
+            let before = stale.as_ref().map_or(&own.shared, |stale| &stale.result);
+            result.iter().for_each(|next| next.update_endpoints(before.as_deref()));
+            Merged { of_origin: origin.shared.clone(), result }
         };
         let result = merged.get_or_insert_with(merge).result.clone();
         // In this order, since a guard may own listeners.

@@ -104,6 +104,7 @@ impl Plan {
         self.check_whole(new, kept)?;
         let take = Take::Settings { read: new.read };
         let shared = self.shared().taking(new.shared(), Parts::ALL - kept, take);
+        shared.iter().for_each(|next| next.update_endpoints(self.shared.as_deref()));
         let budget = match kept.has(Parts::BUDGET) {
             true => self.budget.clone(),
             false => self.budget.reloaded(&new.budget, new.read.has(Parts::BUDGET)),

@@ -188,24 +188,27 @@ impl Policy {
     /// assert_eq!((error.kind(), error.attempts()), (ErrorKind::CircuitOpen, 3));
     /// # }
     /// ```
-    pub fn circuit_breaker(mut self, breaker: &CircuitBreaker) -> Self {
-        self.edit(Parts::BREAKER).shared_mut().breaker = Some(breaker.clone());
-        self
+    pub fn circuit_breaker(self, breaker: &CircuitBreaker) -> Self {
+        self.with_breakers(Parts::BREAKER, |it| it.breaker = Some(breaker.clone()))
     }
 
     /// Asks the breaker that `breakers` has for each call's [`key`](crate::Chain::key).
     ///
     /// Calls without a key use the [`circuit_breaker`](Self::circuit_breaker), or else share the
     /// breaker of the empty key.
-    pub fn circuit_breakers(mut self, breakers: &CircuitBreakers<String>) -> Self {
-        self.edit(Parts::BREAKERS).shared_mut().breakers = Some(breakers.clone());
-        self
+    pub fn circuit_breakers(self, breakers: &CircuitBreakers<String>) -> Self {
+        self.with_breakers(Parts::BREAKERS, |it| it.breakers = Some(breakers.clone()))
     }
 
     /// Sends each attempt to one of `endpoints`, by the rules of
-    /// [`Chain::failover`](crate::Chain::failover). Their breakers take the place of the policy's. The
-    /// policy's limits are asked first, and a [`before_attempt`](crate::Chain::before_attempt) hook
-    /// runs once the endpoint is chosen.
+    /// [`Chain::failover`](crate::Chain::failover). The policy's limits are asked first, and a
+    /// [`before_attempt`](crate::Chain::before_attempt) hook runs once the endpoint is chosen.
+    ///
+    /// Each endpoint's breaker takes the place of the policy's. It takes the settings of the policy's
+    /// `circuit_breaker`, or else of its `circuit_breakers`, at the first call and after each
+    /// [`reload`](Self::reload), unless you have given that endpoint a breaker. Names and listeners are
+    /// not copied. Policies that share a list share its breakers, so the settings that were taken last
+    /// hold for all of them.
     ///
     /// The operation must read its endpoint from the [`Attempt`](crate::Attempt), as the example of
     /// [`Endpoints`] does. The tower layer and calls of gRPC and HTTP cannot, so they refuse such a
@@ -226,9 +229,8 @@ impl Policy {
     /// There is a cut only if the filter would retry that timeout, an untried endpoint could take over,
     /// and recent answers have taken less than the cut leaves. There is none just after a cut has not
     /// saved its call. The filter may be asked about a timeout that then does not happen.
-    pub fn failover<T>(mut self, endpoints: &Endpoints<T>) -> Self {
-        self.edit(Parts::CODE).shared_mut().endpoints = Some(endpoints.members.clone());
-        self
+    pub fn failover<T>(self, endpoints: &Endpoints<T>) -> Self {
+        self.with_breakers(Parts::CODE, |it| it.endpoints = Some(endpoints.members.clone()))
     }
 
     /// Draws each retry from `budget` in place of the policy's own, to set other numbers or to share
@@ -389,6 +391,13 @@ impl Policy {
         let plan = self.edit(part);
         set(plan);
         plan.update_times();
+        self
+    }
+
+    fn with_breakers(mut self, part: Parts, set: impl FnOnce(&mut Shared)) -> Self {
+        let shared = self.edit(part).shared_mut();
+        set(shared);
+        shared.endpoints_updated.take();
         self
     }
 

@@ -7,9 +7,9 @@ use super::custom::AnyGuard;
 use super::waits::AnySchedule;
 use super::{Budget, Parts};
 use crate::base::Span;
-use crate::breaker::{CircuitBreaker, CircuitBreakers};
+use crate::breaker::{CircuitBreaker, CircuitBreakerBuilder, CircuitBreakers};
 use crate::budget::RetryBudget;
-use crate::failover::Members;
+use crate::failover::{Members, default_breaker};
 use crate::guard::{
     Bulkhead, BulkheadBuilder, Bulkheads, RateLimiter, RateLimiterBuilder, RateLimiters,
 };
@@ -54,6 +54,8 @@ pub(crate) struct Shared {
     pub(crate) rate_limiter: Option<RateLimiter>,
     pub(crate) rate_limiters: Option<RateLimiters<String>>,
     pub(super) endpoints: Option<Arc<Members>>,
+    /// Set once the endpoints have this policy's breaker settings.
+    pub(super) endpoints_updated: OnceLock<()>,
     pub(super) guards: Vec<Arc<dyn AnyGuard>>,
     pub(super) observers: Vec<(Box<str>, Arc<dyn Observer + Send + Sync>)>,
 }
@@ -65,6 +67,31 @@ impl Shared {
             _ if self.endpoints.is_some() => None,
             Some(breakers) if !key.is_empty() || self.breaker.is_none() => Some(breakers.get(key)),
             _ => self.breaker.clone(),
+        }
+    }
+
+    /// What the policy says of its endpoints' breakers.
+    pub(super) fn settings_for_endpoints(&self) -> Option<CircuitBreakerBuilder> {
+        let by_key = || self.breakers.as_ref().map(CircuitBreakers::settings);
+        self.breaker.as_ref().map(CircuitBreaker::settings).or_else(by_key)
+    }
+
+    /// For a call. Merely building a policy must not change a list that another is using.
+    pub(super) fn update_endpoints_once(&self) {
+        self.endpoints_updated.get_or_init(|| self.give_endpoints(self.settings_for_endpoints()));
+    }
+
+    /// For a reload, in which this takes the place of `before`.
+    pub(super) fn update_endpoints(&self, before: Option<&Self>) {
+        // A call that was made before must not bring the old settings back.
+        before.iter().for_each(|before| *before.endpoints_updated.get_or_init(|| ()));
+        let once_removed = || before?.settings_for_endpoints().map(|_| default_breaker());
+        self.give_endpoints(self.settings_for_endpoints().or_else(once_removed));
+    }
+
+    fn give_endpoints(&self, settings: Option<CircuitBreakerBuilder>) {
+        if let Some((endpoints, settings)) = self.endpoints.as_ref().zip(settings) {
+            endpoints.default_breakers().for_each(|it| it.set_settings(settings.clone()));
         }
     }
 

@@ -2,6 +2,7 @@
 
 mod calls;
 mod clones;
+mod endpoints;
 mod guards;
 mod incomplete;
 

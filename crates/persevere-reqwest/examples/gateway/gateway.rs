@@ -9,7 +9,7 @@ use axum::response::{IntoResponse, Response};
 use axum::{BoxError, Router, routing::post};
 use futures_util::{Stream, StreamExt, TryStreamExt, stream};
 use persevere::{Cost, Endpoint, Endpoints, Error, Policy, RateLimiters, Refusal, Verdict};
-use persevere::{breaker::CircuitBreakerBuilder, guard::RateLimiterBuilder, prelude::*};
+use persevere::{guard::RateLimiterBuilder, prelude::*};
 use reqwest::Client;
 
 use crate::upstream::{self, Failure};
@@ -18,8 +18,6 @@ use crate::upstream::{self, Failure};
 #[serde(deny_unknown_fields)]
 struct Settings {
     policy: Policy,
-    /// The circuit breaker that each provider has.
-    breaker: CircuitBreakerBuilder,
     /// The tokens that each tenant may use.
     quota: RateLimiterBuilder,
 }
@@ -38,19 +36,18 @@ impl Gateway {
         providers: &[(&str, &str)],
         settings: &str,
     ) -> Result<Arc<Self>, toml::de::Error> {
-        let Settings { policy, breaker, quota } = toml::from_str(settings)?;
-        let providers = Endpoints::new(providers.iter().map(|&(name, url)| {
-            Endpoint::new(name, url.to_owned()).circuit_breaker(&breaker.clone().name(name).build())
-        }));
+        let Settings { policy, quota } = toml::from_str(settings)?;
+        let providers = Endpoints::new(
+            providers.iter().map(|&(name, url)| Endpoint::new(name, url.to_owned())),
+        );
         let (policy, quotas) = (policy.failover(&providers), RateLimiters::new(quota));
         Ok(Arc::new(Self { client, providers, policy, quotas }))
     }
 
     /// The whole text is read first, so a fault anywhere in it changes nothing.
     pub fn reload(&self, settings: &str) -> Result<(), BoxError> {
-        let Settings { policy, breaker, quota } = toml::from_str(settings)?;
+        let Settings { policy, quota } = toml::from_str(settings)?;
         self.policy.reload(policy)?;
-        self.providers.iter().for_each(|it| it.breaker().set_settings(breaker.clone()));
         self.quotas.set_settings(quota);
         Ok(())
     }

@@ -9,7 +9,8 @@ use crate::breaker::{CircuitBreaker, CircuitBreakerBuilder, CircuitBreakers, tri
 pub(super) fn all(plan: &Plan, forecast: &Forecast) -> Vec<Warning> {
     let shared = plan.shared();
     if shared.endpoints.is_some() {
-        return Vec::new();
+        let settings = shared.settings_for_endpoints();
+        return settings.map_or_else(Vec::new, |settings| about(&settings, plan, forecast));
     }
     let own = shared.breaker.iter().map(CircuitBreaker::settings);
     let all = own.chain(shared.breakers.iter().map(CircuitBreakers::settings));
@@ -29,7 +30,10 @@ fn about(settings: &CircuitBreakerBuilder, plan: &Plan, forecast: &Forecast) -> 
         warnings.push(Warning::BreakerNeverOpens { period });
     } else if settings.open_for < TICK {
         warnings.push(Warning::BreakerNeverStaysOpen {});
-    } else if retries_can_fail(plan, forecast, failures, period) {
+    } else if plan.shared().endpoints.is_none()
+        && retries_can_fail(plan, forecast, failures, period)
+    {
+        // With endpoints, an open circuit only sends calls elsewhere.
         warnings.push(Warning::OneCallOpensBreaker { failures });
     }
     if let Some(slow_after) = settings.slow_after.filter(|&time| time < Duration::MAX)
