@@ -239,6 +239,11 @@ impl CircuitBreaker {
         self.shared.cx.atomic.ticket_if_closed().is_some()
     }
 
+    /// Whether both are handles of one circuit.
+    pub(crate) fn is_same(&self, other: &Self) -> bool {
+        Arc::ptr_eq(&self.shared, &other.shared)
+    }
+
     /// Whether this is not the only handle.
     pub(super) fn is_shared(&self) -> bool {
         Arc::strong_count(&self.shared) > 1

@@ -6,6 +6,7 @@
 use std::sync::atomic::{Ordering::Acquire, fence};
 use std::sync::{Arc, Mutex, OnceLock, PoisonError, RwLock};
 
+use super::lent::LentBreakers;
 use super::{Parts, Plan, ReloadError, Shared};
 use crate::base::lock;
 
@@ -24,6 +25,7 @@ pub(super) struct Live {
     reloaded: OnceLock<RwLock<Plan>>,
     /// Held throughout a reload, so that two of them do not mix their guards' settings.
     reloading: Mutex<()>,
+    lent: LentBreakers,
 }
 
 /// A plan as the builder methods have left it.
@@ -104,6 +106,10 @@ impl Lineage {
         Ok(())
     }
 
+    pub(super) fn lent(&self) -> &LentBreakers {
+        &self.live().lent
+    }
+
     fn live_if_made(&self) -> Option<&Arc<Live>> {
         match self {
             Self::Sharing(live) => Some(live),
@@ -145,7 +151,8 @@ fn is_last_handle(live: &Arc<Live>) -> bool {
 
 impl Live {
     fn new(draft: Draft) -> Arc<Self> {
-        Arc::new(Self { draft, reloaded: OnceLock::new(), reloading: Mutex::new(()) })
+        let (reloaded, reloading, lent) = Default::default();
+        Arc::new(Self { draft, reloaded, reloading, lent })
     }
 
     fn draft_mut(live: &mut Arc<Self>) -> &mut Draft {

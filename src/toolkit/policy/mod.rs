@@ -23,6 +23,7 @@ mod forecast;
 mod guards;
 #[expect(missing_debug_implementations, reason = "users can neither name nor hold these types")]
 mod layers;
+mod lent;
 mod limits;
 mod lineage;
 mod merge;
@@ -370,8 +371,18 @@ impl Policy {
     }
 
     /// The policy's breaker, to watch or reset it. [`settings`](Self::settings) has all the guards.
-    pub fn breaker(&self) -> Option<CircuitBreaker> {
-        self.lineage.read(|plan| plan.shared().breaker.clone())
+    /// With [`failover`](Self::failover), watch each endpoint's instead.
+    ///
+    /// ```
+    /// use persevere::breaker::{CircuitBreaker, Trip};
+    ///
+    /// let breaker = CircuitBreaker::builder(Trip::consecutive(5)).name("db").build();
+    /// let policy = persevere::Policy::default().circuit_breaker(&breaker);
+    /// assert_eq!(policy.breaker().map(CircuitBreaker::name), Some("db"));
+    /// ```
+    pub fn breaker(&self) -> Option<&CircuitBreaker> {
+        let breaker = self.lineage.read(|plan| plan.shared().breaker.clone())?;
+        Some(self.lineage.lent().lend(&breaker))
     }
 
     pub(crate) fn of(plan: Plan) -> Self {

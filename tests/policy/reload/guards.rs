@@ -157,3 +157,17 @@ async fn the_debt_of_a_budget_stays_whichever_budget_follows() {
         assert!(budget.remaining() > left, "a debt is never more than the whole budget");
     }
 }
+
+#[test]
+fn a_borrowed_breaker_outlives_its_removal_and_asking_again_allocates_nothing() {
+    let policy = read("breaker.failures=1 breaker.name=old");
+    let old = policy.breaker();
+    policy.reload(read("breaker=off")).unwrap();
+    assert!(policy.breaker().is_none());
+    policy.reload(read("breaker.failures=1 breaker.name=new")).unwrap();
+    let names = [old, policy.breaker()].map(|it| it.map(CircuitBreaker::name));
+    assert_eq!(names, [Some("old"), Some("new")]);
+
+    policy.reload(read("breaker.failures=2")).unwrap();
+    assert_eq!(allocation_counter::measure(|| assert!(policy.breaker().is_some())).count_total, 0);
+}
