@@ -13,10 +13,12 @@ mod rig;
 mod tests;
 mod upstream;
 
-use provider::Mood::{BreaksAt, Fails, Healthy, StallsAt, Throttles};
+use provider::Mood::{self, BreaksAt, EndsEarly, Fails, Healthy, Rejects, StallsAt, Throttles};
+use reqwest::StatusCode;
 use rig::{Result, Rig, SETTINGS, Tally, finish};
 
 const CROWD: u32 = 40;
+const NO_KEY: Mood = Rejects(StatusCode::UNAUTHORIZED);
 
 /// Tells `report` of each scene: what became of its requests, and how many each provider got.
 async fn play(mut report: impl FnMut(&str, Tally, [u32; 3])) -> Result<()> {
@@ -26,6 +28,7 @@ async fn play(mut report: impl FnMut(&str, Tally, [u32; 3])) -> Result<()> {
         ("alpha breaks off, beta falls silent", "bob", [BreaksAt(3), StallsAt(6), Healthy]),
         ("alpha gives no first token", "cat", [StallsAt(0), Healthy, Healthy]),
         ("alpha fails, beta throttles", "dan", [Fails, Throttles(1), Healthy]),
+        ("alpha wants a key, beta ends early", "dot", [NO_KEY, EndsEarly, Healthy]),
         ("only alpha is healthy", "eve", [Healthy, Fails, Fails]),
     ] {
         rig.set_moods(moods);

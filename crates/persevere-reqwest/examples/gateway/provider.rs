@@ -30,6 +30,10 @@ pub enum Mood {
     Healthy,
     /// Answers 500.
     Fails,
+    /// Answers with this status.
+    Rejects(StatusCode),
+    /// Ends its answer in the middle of the first token, as if that were all.
+    EndsEarly,
     /// Answers 429, and asks for a wait of this many seconds.
     Throttles(u32),
     /// Drops the connection in place of the token with this number.
@@ -75,6 +79,8 @@ async fn generate(
     provider.requests.fetch_add(1, Relaxed);
     match *provider.mood.borrow() {
         Mood::Fails => return StatusCode::INTERNAL_SERVER_ERROR.into_response(),
+        Mood::Rejects(status) => return status.into_response(),
+        Mood::EndsEarly => return prompt.into_response(),
         Mood::Throttles(secs) => {
             return (StatusCode::TOO_MANY_REQUESTS, [(RETRY_AFTER, secs)]).into_response();
         }

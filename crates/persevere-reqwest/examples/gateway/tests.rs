@@ -7,7 +7,7 @@ use tokio::time::advance;
 
 use crate::provider::Mood::*;
 use crate::rig::{Rig, SETTINGS, Tally, finish};
-use crate::{CROWD, play};
+use crate::{CROWD, NO_KEY, play};
 
 const FIRST_TOKEN: Duration = Duration::from_secs(1);
 const SILENCE: Duration = Duration::from_millis(500);
@@ -35,7 +35,7 @@ async fn requests_arrive(rig: &Rig, mut count: u32) {
 async fn no_request_of_the_program_fails() {
     let mut served = Vec::new();
     play(|_, tally, _| served.push((tally.whole + tally.over_quota, tally.failed))).await.unwrap();
-    assert_eq!(served, [(CROWD, 0); 8]);
+    assert_eq!(served, [(CROWD, 0); 9]);
 }
 
 #[test]
@@ -85,6 +85,18 @@ fn a_failing_and_a_throttling_provider_are_left_alone_until_they_recover() {
             (rig.load("cat", CROWD).await, rig.take_requests()),
             (whole(CROWD), [CROWD, 0, 0])
         );
+    });
+}
+
+#[test]
+fn only_a_fault_of_the_prompt_ends_a_request_while_a_provider_is_healthy() {
+    on_a_held_clock(async |rig| {
+        rig.set_moods([NO_KEY, EndsEarly, Healthy]);
+        assert_eq!((rig.load("ann", 1).await, rig.take_requests()), (whole(1), [1; 3]));
+
+        rig.set_moods([Rejects(StatusCode::BAD_REQUEST), Healthy, Healthy]);
+        let status = rig.ask("ann", 20, "hi").await.unwrap().status();
+        assert_eq!((status, rig.take_requests()), (StatusCode::BAD_REQUEST, [1, 0, 0]));
     });
 }
 

@@ -1,5 +1,6 @@
 //! One request to one provider.
 
+use std::sync::LazyLock;
 use std::time::Duration;
 
 use futures_util::{Stream, stream};
@@ -7,15 +8,23 @@ use persevere::Policy;
 use persevere_reqwest::SendWith;
 use reqwest::{Client, Response, StatusCode};
 
+const PROMPT_AT_FAULT: [StatusCode; 3] =
+    [StatusCode::BAD_REQUEST, StatusCode::PAYLOAD_TOO_LARGE, StatusCode::UNPROCESSABLE_ENTITY];
+
 #[derive(Debug, thiserror::Error)]
 pub enum Failure {
     /// The request is at fault, so every provider would say the same.
     #[error("the provider has declined the request with {0}")]
     Declined(StatusCode),
+    /// Such as a 401 for a key that has expired, which says nothing about the other providers.
+    #[error("the provider has answered {0}")]
+    Status(StatusCode),
     #[error(transparent)]
     Call(#[from] persevere_reqwest::Error),
     #[error("the answer has broken off")]
     Body(#[from] reqwest::Error),
+    #[error("the answer has ended within a token")]
+    HalfToken,
 }
 
 /// The tokens of the answer to `prompt`, starting with the one that has the number `from`.
@@ -26,13 +35,15 @@ pub fn generate(
     from: u32,
 ) -> impl Future<Output = Result<impl Stream<Item = Result<String, Failure>> + use<>, Failure>> + use<>
 {
-    // This only judges the response and reads `Retry-After`. The gateway's policy has the limits.
-    static ONCE: Policy = Policy::new(Duration::MAX);
-    let call = client.post(format!("{provider}/generate/{from}")).body(prompt).send_with(&ONCE);
+    // The gateway's policy has the limits and the retries. This one only reads `Retry-After`.
+    static ONCE: LazyLock<Policy> = LazyLock::new(|| Policy::new(Duration::MAX).no_retry());
+    let call = client.post(format!("{provider}/generate/{from}")).body(prompt).send_with(&*ONCE);
     async move {
-        match call.no_retry().await? {
-            response if response.status().is_success() => Ok(lines(response)),
-            response => Err(Failure::Declined(response.status())),
+        let response = call.await?;
+        match response.status() {
+            status if status.is_success() => Ok(lines(response)),
+            status if PROMPT_AT_FAULT.contains(&status) => Err(Failure::Declined(status)),
+            status => Err(Failure::Status(status)),
         }
     }
 }
@@ -45,8 +56,11 @@ fn lines(response: Response) -> impl Stream<Item = Result<String, Failure>> {
                 let line = String::from_utf8_lossy(&buffer[..=end]).into_owned();
                 return Ok(Some((line, (response, buffer.split_off(end + 1)))));
             }
-            let Some(chunk) = response.chunk().await? else { return Ok(None) };
-            buffer.extend(chunk);
+            match response.chunk().await? {
+                Some(chunk) => buffer.extend(chunk),
+                None if buffer.is_empty() => return Ok(None),
+                None => return Err(Failure::HalfToken),
+            }
         }
     })
 }
