@@ -67,6 +67,8 @@ impl<O: Operator<Ok = T, Err = Error<E>, Shape = S>, T, E, S> Chain<O, T, Error<
     /// number each run as one attempt, and the elapsed time is this chain's.
     /// Write it above a retry, which otherwise remembers only the last run's last failure.
     ///
+    /// A wait that was demanded of the inner chain is kept.
+    ///
     /// ```
     /// # use {persevere::{ErrorKind, prelude::*, schedule::*}, std::time::Duration};
     /// # fn secs(n: u64) -> Duration { Duration::from_secs(n) }

@@ -52,6 +52,21 @@ impl<O: Operator<Ok = T, Err = E, Shape = S>, T, E, S> Chain<O, T, E, S> {
     /// assert_eq!(error.retry_after(), Some(secs(60)));
     /// # }
     /// ```
+    ///
+    /// # Time and timeouts
+    ///
+    /// The caller's deadlines are a second total, a propagated deadline, and a `timeout_total_at`
+    /// that is not the chain's only timeout. A call that has run for `slow_after` had a fair chance
+    /// under any deadline.
+    ///
+    /// A call's time is measured from the start of its first attempt. It excludes queueing before
+    /// that attempt, and includes the waits of a retry above the breaker. An attempt that has lost
+    /// more than half of the chain's own limit by not being polled had no fair chance. Among hedged
+    /// attempts, only the oldest counts.
+    ///
+    /// If a timeout expires during a retry's wait or a fallback above the breaker, the result of
+    /// the last attempt is recorded. Nothing is recorded if a timeout lets nothing start, if the
+    /// call panics, or if another guard refuses it.
     #[doc(alias = "AddCircuitBreaker")]
     pub fn circuit_breaker(self, breaker: &CircuitBreaker) -> Chain<Stack<O, Breaker>, T, E, S>
     where
@@ -73,6 +88,10 @@ impl<O: Operator<Ok = T, Err = E, Shape = One>, T, E> Chain<O, T, E> {
     /// The filter of a retry below is also shown the attempts that failed before the last. The
     /// retry waits for the longest [`RetryAfter`](crate::Verdict::RetryAfter) that it gives for any
     /// of them.
+    ///
+    /// The delay counts from the start of the first attempt, after any wait for a load limit. An
+    /// extra attempt never waits for one: if it cannot start at once, it is left out. A chain that
+    /// begins with [`defer_mut`](crate::defer_mut) cannot be hedged.
     ///
     /// ```
     /// # use {persevere::{ErrorKind, prelude::*, schedule::*}, std::time::Duration};

@@ -101,6 +101,39 @@ use crate::engine::{
 ///
 /// A chain that has to wait panics outside a tokio runtime with its timer enabled. A future panics
 /// if it is polled after it has finished.
+///
+/// # Time
+///
+/// These add to the manual's [rules of time](crate::manual::chains#the-rules-of-time), which hold
+/// within one chain.
+///
+/// - In a tie, the total wins over the attempt timeout and over the end of a wait.
+/// - Any duration from 585 years up means no limit.
+/// - A wait of zero uses no timer. A wait is real if the chain returned `Pending` and time moved.
+///   Retries, hedges with no delay and runs of `repeat` that yield nothing share the count of 32
+///   restarts without one.
+/// - A timeout fires even if the operation uses up tokio's cooperative budget. It does not fire on
+///   a poll that began with no budget, so answered calls in a busy `FuturesUnordered` do not time
+///   out.
+/// - Blocking counts as elapsed time, also in a filter, hook, schedule or destructor.
+///
+/// # Memory
+///
+/// A chain allocates in these cases:
+///
+/// - `defer_mut` allocates once, to hold its state between attempts.
+/// - A hedge allocates for each extra attempt, for the errors of attempts that fail while others
+///   run, and once to share an observer above it.
+/// - A call that waits for a load limit allocates its place in the queue.
+/// - A breaker lends each running call a waker. It allocates one only if none is spare. Each thread
+///   keeps up to 1,024, and all threads 16,384 more.
+/// - `before_retry` allocates its hook's future each time.
+/// - `connection_events` allocates a short queue, and the text of each error.
+/// - `batch` allocates each batch, and `map_concurrent` a place for each call that runs at once.
+/// - A `Resubscribe` value that is retried below another operator is boxed once, to keep the
+///   original.
+/// - The first calls that wait on a thread allocate the [timers that it
+///   shares](crate::manual::performance#many-threads).
 #[doc(alias("Mono", "Flux", "Observable"))]
 #[pin_project]
 #[must_use = "a chain does nothing until it is awaited or polled"]

@@ -310,6 +310,9 @@ where
     /// The budget counts the call once, however many retries of this chain use it. A retry has one
     /// budget, so a second `budget` replaces the first.
     ///
+    /// Retrying a rejection spends from the budget too. A wait that will not end before the
+    /// deadline spends nothing.
+    ///
     /// ```
     /// # use {persevere::{ErrorKind, prelude::*, schedule::*}, std::time::Duration};
     /// # fn secs(n: u64) -> Duration { Duration::from_secs(n) }

@@ -120,6 +120,16 @@ impl<O: Operator<Ok = T, Err = E, Shape = S>, T, E, S> Chain<O, T, E, S> {
     ///
     /// A stream's `timeout_each` is not propagated, because it starts again at each item.
     ///
+    /// The deadline that is passed on is the earliest of the attempt timeout, the totals below it,
+    /// and any that this chain inherited. A fallback inherits the deadlines written below it, and a
+    /// filter none. To keep one attempt's timeout from ending a long-lived stream chain,
+    /// [`shield`](crate::deadline::shield) the stream.
+    ///
+    /// A chain that several callers await, as through `shared()`, keeps the latest of their
+    /// deadlines. One that gives up early in a spawned task causes an ordinary failure. An inner
+    /// chain's observers get no `DeadlineSet` event, and learn of the deadline only when it ends
+    /// something.
+    ///
     /// ```
     /// # use {persevere::{ErrorKind, prelude::*, schedule::*}, std::time::Duration};
     /// # fn secs(n: u64) -> Duration { Duration::from_secs(n) }

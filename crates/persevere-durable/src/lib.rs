@@ -1,6 +1,6 @@
 //! Retries that survive a restart: a job scheduler on SQLite or PostgreSQL, driven by the same
 //! [schedules](persevere::schedule) and [breakers](persevere::breaker) as a chain in memory.
-//! The [manual](persevere::manual::durable) begins with a whole program, and has the rules.
+//! The [manual](persevere::manual::durable) begins with a whole program.
 //!
 //! | To | Use |
 //! |---|---|

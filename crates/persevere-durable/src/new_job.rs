@@ -148,6 +148,9 @@ impl<T: Serialize + DeserializeOwned> NewJob<'_, T> {
     /// Stores the job as part of your own transaction on the store's database, so that it exists
     /// only if that commits. Schedulers find it at their next poll.
     ///
+    /// On PostgreSQL it waits 25 seconds for a lock, or your `lock_timeout` if that is shorter. The
+    /// connection may go through a pooler even if the store's do not.
+    ///
     #[cfg_attr(feature = "sqlite", doc = "```")]
     #[cfg_attr(not(feature = "sqlite"), doc = "```ignore")]
     /// # #[tokio::main] async fn main() -> Result<(), Box<dyn std::error::Error>> {

@@ -130,6 +130,9 @@ impl Setback {
     /// [while the job is young](crate::Scheduler::free_rejections_for). The schedule's jitter adds
     /// to `wait`, as in [`retry_after`](Self::retry_after). When more than 100 jobs are rejected
     /// together, the rest wait up to 5 minutes longer, so that they do not come back all at once.
+    ///
+    /// The job waits for at least the scheduler's [`interval`](crate::Scheduler::interval).
+    /// Resetting the breaker does not bring it forward, but a [replay](crate::Queue::replay) does.
     pub fn circuit_open(wait: impl Into<Option<Duration>>, reason: impl Display) -> Self {
         Self { kind: Kind::CircuitOpen, ..Self::retry_after(wait, reason) }
     }

@@ -1,6 +1,6 @@
 //! OpenTelemetry metrics for [`persevere`]'s calls and circuit breakers.
 //!
-//! The [manual](persevere::manual::telemetry) lists the instruments and their attributes.
+//! The [manual](persevere::manual::telemetry) shows the setup, and lists the attributes' values.
 //!
 //! ```
 //! use opentelemetry::metrics::MeterProvider;

@@ -84,6 +84,15 @@ impl<'a> Answer<'a> {
 
     /// The wait that the headers ask for, in `Retry-After` or another of the usual hints. The call
     /// honours it whichever way the response is retried.
+    ///
+    /// | Header | Demanded wait |
+    /// |---|---|
+    /// | `Retry-After` in seconds, such as `120` or `0.5` | That long |
+    /// | `Retry-After` as a date, in any of HTTP's three forms | Until then. To avoid clock skew, it is measured from the response's `Date` if there is one. |
+    /// | `retry-after-ms`, `x-ms-retry-after-ms` | That many milliseconds |
+    /// | Several of these, or a list such as `120, 120` | The longest |
+    /// | None of these, on a 403 or 429 with `x-ratelimit-remaining: 0` | Until `x-ratelimit-reset`, in seconds since the epoch. A 403 is retried only if your classifier says so. |
+    /// | A past date, `-5` or `120junk` | None |
     pub fn retry_after(&self) -> Option<Duration> {
         requested_wait(self.status, self.headers, SystemTime::now())
     }

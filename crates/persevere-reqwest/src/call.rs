@@ -39,6 +39,78 @@ use crate::{
 /// assert_eq!(response.text().await?, "[]");
 /// # Ok(()) }
 /// ```
+///
+/// # What is retried
+///
+/// A response that these tables do not list is returned as `Ok`. Everything that they list is an
+/// `Err` unless a retry succeeds. "Carried out" says whether the server acted on the request, and
+/// "Counts" whether the attempt counts against a circuit breaker.
+///
+/// | Response | Carried out | Retried | Counts |
+/// |---|---|---|---|
+/// | 429 | No | Yes | Yes |
+/// | 408, and any 5xx but the next two | Perhaps | If idempotent | Yes |
+/// | 501, 505 | Perhaps | No | No |
+/// | 409, after an attempt with the same `Idempotency-Key` that may have arrived | Perhaps | Yes | No |
+/// | Any failure from a redirect's target | Perhaps | If idempotent, and the status is retryable | If it is the same host |
+/// | With `read_body`, a 2xx whose body breaks off | Yes | If idempotent | Yes |
+///
+/// | No response | Carried out | Retried | Counts |
+/// |---|---|---|---|
+/// | A failure to connect, or a new connection that closes before the request is written | No | Yes | Yes |
+/// | A refused certificate or TLS handshake, `https:` without TLS support, or a proxy's 407 to a tunnel | No | No | No |
+/// | A refused HTTP/2 stream | No | Yes | Yes |
+/// | An HTTP/2 GOAWAY that provably leaves the request out | No | Yes | Unless it is graceful |
+/// | Any other GOAWAY, such as one that comes while the request waits for a stream | Perhaps | If idempotent | Unless it is graceful |
+/// | Another transport error, or a timeout of reqwest's | Perhaps | If idempotent | Yes |
+/// | The attempt timeout | Perhaps; no if it was still connecting | If idempotent or not carried out | After [a fair chance](persevere::manual::guards#a-fair-chance) |
+/// | A redirect that the client refuses, a request body that fails, or a client certificate that is rejected after the handshake | Perhaps | No | No |
+/// | A request that cannot be built, or an error from [the hook](HttpPolicy::before_attempt) | No | No | No |
+/// | An open circuit, or a refusal by a [load limit](persevere::manual::limits); the error has `is_rejected()` and `retry_after()` | No | No | No |
+///
+/// HTTP/2 and rustls refusals are recognised by their error types. Four lasting errors have no
+/// type, and are recognised by their text: a wrong scheme, a proxy's 407, a rejected client
+/// certificate, and native-tls's certificate errors.
+///
+/// # Redirects
+///
+/// Redirects that the client follows are part of one attempt. A server may carry out a POST and
+/// answer 303, so nothing that happens after a redirect proves anything of the POST. It is not sent
+/// again, even if the target cannot be reached or answers 429, and even if the redirect leads back
+/// to the same URL. reqwest reports a failure to reach the target under the first URL, so the first
+/// host's breaker counts it.
+///
+/// # How a write is sent
+///
+/// A *write* is a request whose method does more than read. reqwest's errors do not tell how far
+/// one got, and after a GOAWAY reqwest may send it again by itself, although the server has
+/// accepted it. So a write's body goes out as a stream of known length. reqwest cannot copy that,
+/// and this crate sees whether a connection has touched it. The crate then follows the redirects
+/// that keep the body, such as 307, within the client's limit and without passing credentials to
+/// another origin.
+///
+/// The middleware cannot see its client's redirect policy, and a `redirect::Policy::custom` cannot
+/// be asked about a stream. So there, a write that is not idempotent differs in these ways, unless
+/// you use [`HttpPolicy::assume_no_redirects`] or [`HttpPolicy::assume_no_client_retries`]:
+///
+/// | Case | Through the middleware | With a custom policy |
+/// |---|---|---|
+/// | A redirect that keeps the method, such as 307, within the origin | It is followed up to ten times, whatever the client's policy. | The call fails, and the error has the response. |
+/// | The same, to another origin | The call fails, and the error has the response. | The same. |
+/// | A failure to connect | It may have followed a redirect, so the outcome is unknown. | It is retried if the request never left. |
+/// | Inner middleware | It gets the body as a stream, so `as_bytes()` and `try_clone()` give `None`. [The hook](HttpPolicy::before_attempt) and outer middleware get the bytes. | |
+///
+/// # A failed response during the wait
+///
+/// An unread response holds its connection. So while a call waits to retry, it reads up to 64 KiB
+/// of the failed response's body into memory. A longer or stalled body never delays the retry:
+///
+/// - On HTTP/1, it keeps its connection until the next response arrives or you drop the error.
+/// - On HTTP/2, it is dropped after 64 KiB, after 250 ms, or when the next attempt starts, so that
+///   it cannot block other calls on the connection.
+///
+/// A response that ends the call without a wait is never truncated. On HTTP/2, it holds its stream
+/// until you read or drop it.
 pub trait SendWith: sealed::Sealed {
     /// Sends the request under a [`Policy`](persevere::Policy) or an [`HttpPolicy`], by value or
     /// by reference.
@@ -167,6 +239,9 @@ impl<'a> Call<'a> {
     /// A body of more than `limit` bytes fails the call without a retry. It can still be read, as
     /// a stream, from [`Error::into_response`].
     ///
+    /// The declared length of a 204, a 304 or a response to HEAD is ignored, because they have no
+    /// body.
+    ///
     /// ```no_run
     /// # use persevere_reqwest::SendWith;
     /// # async fn run(request: reqwest::RequestBuilder, policy: persevere::Policy) -> Result<(), Box<dyn std::error::Error>> {
@@ -198,6 +273,21 @@ impl<'a> Call<'a> {
     /// }
     /// # Ok(()) }
     /// ```
+    ///
+    /// # Resuming
+    ///
+    /// - The response must have a strong `ETag`, or no `ETag` and a `Last-Modified` that is at
+    ///   least a second before its `Date`.
+    /// - The rest must have the same validator, length, encoding and path after redirects, and
+    ///   start at the right byte. Nothing is buffered.
+    /// - Each break starts a call with a new total. An attempt that brings no new byte has failed,
+    ///   so a download ends when the policy gives up without progress.
+    /// - A call with `no_retry()` or `idempotent(false)` does not resume, and nor does a body that
+    ///   the client decompresses.
+    /// - reqwest keeps a stalled HTTP/2 connection in its pool, and nothing outside the client can
+    ///   take it out. On Linux, reqwest's default TCP settings close one whose peer is gone. If a
+    ///   proxy still acknowledges the packets and forwards nothing, the download ends in a timeout,
+    ///   unless the client has an `http2_keep_alive_interval`.
     #[doc(alias("download", "resume", "sse", "read_timeout"))]
     pub fn stream_body(self, silence: Duration) -> Self {
         self.configure(|settings| settings.reading = Reading::Stream(silence))

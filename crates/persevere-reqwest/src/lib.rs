@@ -15,7 +15,7 @@
 //!
 //! That retries 408, 429, most 5xx and transport errors for up to ten seconds and honours
 //! `Retry-After`. A request that is not idempotent is sent again only if it provably had no effect.
-//! The [manual](persevere::manual::http) has the rules.
+//! The [manual](persevere::manual::http) shows each job, and [`SendWith`] has the rules.
 //!
 //! | To | Write |
 //! |---|---|

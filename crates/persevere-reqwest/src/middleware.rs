@@ -25,6 +25,10 @@
 //!
 //! For a download or a stream of events, use [`StreamBody`].
 //!
+//! An error that inner middleware creates ends the call, and does not count against the breaker.
+//! Change the URL in [`HttpPolicy::before_attempt`], because a change by inner middleware looks like
+//! a redirect.
+//!
 //! A middleware cannot see its client. If that follows no redirects, say so with
 //! [`HttpPolicy::assume_no_redirects`], and a POST is retried after a failure to connect.
 //!

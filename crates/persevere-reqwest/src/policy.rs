@@ -20,6 +20,9 @@ type StatusFilter = dyn Fn(StatusCode) -> bool + Send + Sync;
 /// Cloning allocates nothing, and clones share the breakers and each host's retry budget. With the feature `middleware`, it is
 /// also a `reqwest_middleware::Middleware`.
 ///
+/// A request's retry budget is that of its host and port, before any hook or redirect. A budget
+/// that you give with [`Policy::budget`] is one for all hosts.
+///
 /// ```
 /// use persevere::Policy;
 /// use persevere_reqwest::{Decision, HttpPolicy};
@@ -86,6 +89,10 @@ impl HttpPolicy {
     ///
     /// The key is the URL's host, with its port unless that is the scheme's default:
     /// `api.example.org`, `localhost:8080`. An open circuit ends a call at once.
+    ///
+    /// A refused HTTP/2 stream is a failure even if the client opened it before it learned the
+    /// server's stream limit. If a server allows fewer than 100 streams, keep your calls below its
+    /// limit with a [bulkhead](Policy::bulkhead).
     ///
     /// ```
     /// # #[tokio::main(flavor = "current_thread")] async fn main() -> Result<(), Box<dyn std::error::Error>> {
@@ -174,6 +181,10 @@ impl HttpPolicy {
     ///
     /// An error from the hook ends the call, and no breaker counts it.
     ///
+    /// That error is not counted as an attempt. With a hook, a retry always waits first, even if
+    /// the circuit then turns out to be open. An `Idempotency-Key` that the hook sets or changes
+    /// does not make the request idempotent, because it may differ between attempts.
+    ///
     /// ```
     /// # #[tokio::main(flavor = "current_thread")] async fn main() -> Result<(), Box<dyn std::error::Error>> {
     /// # let listener = tokio::net::TcpListener::bind("127.0.0.1:0").await?;
@@ -221,6 +232,9 @@ impl HttpPolicy {
     /// body of a write that is not idempotent then stays in plain bytes, which inner middleware can
     /// sign or copy and the client can take along a redirect. In return, such a write has an unknown
     /// outcome after any HTTP/2 GOAWAY.
+    ///
+    /// A classifier's [`Refused`](Decision::Refused) is then trusted even after a redirect back to
+    /// the same URL.
     ///
     /// ```
     /// use persevere_reqwest::HttpPolicy;

@@ -52,6 +52,72 @@ use crate::status::with_outcome;
 /// # let (policy, client) = (persevere::Policy::default(), Shop::default().serve());
 /// let sum = call_with(&policy, &client, PricesClient::sum, futures::stream::iter([Query::of("tea")]));
 /// ```
+///
+/// # What is retried
+///
+/// | The attempt | By default | With `retry_on` | With `idempotent(true)` |
+/// |---|---|---|---|
+/// | Found no connection, or its stream was refused | Retried | Retried | Retried |
+/// | Was turned away by a GOAWAY, or its connection closed before the message was written | Retried | Retried | Retried |
+/// | Got a status from the server or a proxy | | If its code is named | If it is `Unavailable` or `DeadlineExceeded` |
+/// | Lost its connection before the response began | | If `Unavailable` is named | Retried |
+/// | Was reset by the server, as when a handler panics | | If tonic's code for the reset is named, usually `Internal` or `Cancelled` | |
+/// | Got a response that ended early, or lost its connection during one | | If `Unavailable` and `DeadlineExceeded` are named | Retried |
+/// | Passed the attempt timeout | | If `DeadlineExceeded` is named | Retried |
+///
+/// An empty cell means that the call ends. With both settings, the named codes take the place of
+/// `Unavailable`.
+///
+/// Only the first two rows prove that the call did not run. For a stream of requests only the first
+/// does, since its handler starts at the headers. Without such proof, a response has
+/// [`PossibleRepeat`](crate::PossibleRepeat) in its extensions, and
+/// [`outcome_unknown`](crate::outcome_unknown) is true of a status.
+///
+/// After a retry, `grpc-previous-rpc-attempts` has the number of earlier attempts, in the metadata
+/// of the request and of the response or status.
+///
+/// # Codes
+///
+/// Where tonic's code is not one that a filter could act on, it is replaced.
+///
+/// | What happened | Code |
+/// |---|---|
+/// | The connection broke, or the response ended in half a message or with no trailers | `Unavailable` |
+/// | The server reset a stream of `resume_call` | `Unavailable` |
+/// | A proxy answered 429, 502, 503 or 504 with a page of its own | `Unavailable` |
+/// | A proxy answered 401, 403 or 404 with a page of its own | `Unauthenticated`, `PermissionDenied` or `Unimplemented` |
+/// | One of tonic's timers expired | `DeadlineExceeded` |
+///
+/// A status keeps the server's metadata, but prints the application's values as `Sensitive`, since
+/// they may be cookies or tokens.
+///
+/// The server's timer races the client's, and some servers stop a little early. So a server's
+/// expiry within 100 ms of the client's deadline waits for that deadline, and filters and breakers
+/// see the same result either way.
+///
+/// # Pushback
+///
+/// The header `grpc-retry-pushback-ms` sets the wait exactly, with no jitter, and a
+/// `google.rpc.RetryInfo` in the status's details sets the least wait. Neither makes a call safe to
+/// repeat. Retried or not, it pauses every call that shares the rate limiter.
+///
+/// The retry still counts towards the policy's limit. A demand of more than an hour forbids the
+/// retry, and so does a header that is negative or unreadable. So that a server cannot cause a
+/// retry storm, from the fifth attempt on a pushback of under 100 ms no longer shortens the
+/// schedule's wait.
+///
+/// # Differences from gRPC's proposal A6
+///
+/// - A6 allows at most 5 attempts, and a policy has no such cap.
+/// - The backoff does not start again after a pushback. The next ordinary wait is the one that the
+///   schedule had reached.
+/// - A call whose next wait would reach its deadline fails at once with the last status, where gRPC
+///   waits and gives `DeadlineExceeded`.
+/// - A6 never retries once the response's headers have come. tonic does not show whether a unary
+///   call's status followed headers, so a named code is retried even then. A server can forbid that
+///   with a negative pushback.
+/// - A request that never reached the server uses up a retry. A6 sends it again without counting
+///   it.
 #[doc(alias = "unary", alias = "retryPolicy")]
 pub fn call_with<C, Req, Res, UseSendStreamWithToSendAStream, UseResumeCallToReadAStream>(
     policy: &Policy,

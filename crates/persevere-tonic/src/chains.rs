@@ -67,6 +67,10 @@ where
 ///
 /// The cursor makes it safe to reconnect, so a stream that breaks off in any way is `Unavailable`.
 ///
+/// A stream sends only a total as its `grpc-timeout`, because the server would end the whole stream
+/// at any shorter limit. It yields the messages and not the response's metadata. After a message,
+/// the count of previous attempts starts again.
+///
 /// ```
 /// use futures::{StreamExt, TryStreamExt};
 /// use persevere::schedule::immediate;

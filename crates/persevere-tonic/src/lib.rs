@@ -15,7 +15,7 @@
 //!
 //! `PricesClient` is a client that tonic has generated. The call tries for up to ten seconds to reach
 //! the server, tells it how much time is left, and is never carried out twice. The
-//! [manual](persevere::manual::grpc) has the rules.
+//! [manual](persevere::manual::grpc) shows each job, and [`call_with`] has the rules.
 //!
 //! | To | Write |
 //! |---|---|

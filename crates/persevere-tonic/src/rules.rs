@@ -98,6 +98,8 @@ impl Codes {
 /// | `Cancelled`, a connection that closes in good order, and a request that the client could not send | `Ignored` |
 /// | Any other, such as `NotFound` or `InvalidArgument` | `Success` |
 ///
+/// An error from a client's interceptor cannot be told from the server's, and counts by its code.
+///
 /// ```
 /// use persevere::breaker::Class;
 /// use persevere_tonic::classify;

@@ -24,6 +24,16 @@ use crate::{headers, method::BoxFuture};
 /// `DeadlineExceeded`. A call that arrives with no time left does not start. Nor does one whose
 /// timeout cannot be read, which gets `InvalidArgument`.
 ///
+/// If the client has stopped reading, a response stream is not polled, and is dropped only when the
+/// client reads or leaves. A task that the handler spawns has the deadline only through
+/// [`carry`](persevere::deadline::carry). A call on a bare client, with no chain or policy, sends
+/// none.
+///
+/// Each call that times out resets its stream. A tonic server closes a connection on which more
+/// than 20 calls are reset before it has accepted them, and all the other calls on it then fail
+/// with `Unavailable`. If many callers with short deadlines share a channel, raise the server's
+/// `http2_max_pending_accept_reset_streams`.
+///
 /// ```
 /// use persevere_tonic::DeadlineLayer;
 /// # use prices::{PricesServer, Query, Quote, Shop};

@@ -45,6 +45,10 @@ pub enum Verdict {
     /// `f` adds at random up to `min(f, 0.5)` of the demand, so that callers spread out. That takes
     /// at most half of the time that the deadline or the schedule's `within` leaves after the demand.
     ///
+    /// Under `and` or `or`, the jitter is that of the part that adds more, among those that have not
+    /// stopped. Under `then`, it is that of the part in use. `on_retry`, observers and
+    /// [`Step::previous`](crate::schedule::Step::previous) see the wait with the addition.
+    ///
     /// If the demand would reach the deadline, pass the schedule's `within` or never end, the chain fails
     /// at once and the error's [`retry_after`](crate::Error::retry_after) has it.
     RetryAfter(Duration),

@@ -78,6 +78,8 @@ impl CircuitBreakerBuilder {
     /// [`Permit`](super::Permit) is timed from [`try_acquire`](CircuitBreaker::try_acquire). Of a
     /// stream only the connecting is timed, since a quiet feed is not a slow one.
     ///
+    /// It costs two clock reads a call.
+    ///
     /// ```
     /// use std::time::Duration;
     /// use persevere::breaker::{CircuitBreaker, State, Trip};

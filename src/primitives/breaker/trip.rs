@@ -15,6 +15,10 @@ use crate::base::{InvalidSetting, assert_valid, invalid};
 /// | [`rate_in_last`](Self::rate_in_last) | partial failure, judged as a share even of the first few calls |
 ///
 /// A period of [`Duration::MAX`] never forgets, and one of zero holds only the present instant.
+///
+/// A success takes no lock and reads no clock under `consecutive` and `in_period`. Under `in_last`
+/// it takes a lock if one of the last calls failed. The two rates seldom take one, and `rate` reads
+/// the clock.
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
 #[doc(alias = "threshold")]
 #[must_use = "a trip does nothing until it is given to `CircuitBreaker::builder`"]

@@ -42,7 +42,7 @@ use crate::base::{AtomicU64, Counts, Mutex, Stopwatch, Window, lock, saturate};
 /// new budget has 100 retries. Clones share one allowance, and threads never overdraw it.
 ///
 /// A [`Policy`](crate::Policy) has a budget of its own, and [uses one more
-/// carefully](crate::manual::guards#the-budget-of-a-policy).
+/// carefully](crate::Policy::budget).
 #[doc(alias = "TpsBudget")]
 #[derive(Clone)]
 pub struct RetryBudget {

@@ -101,7 +101,7 @@ use crate::{budget::RetryBudget, observe::Observer, schedule::Schedule};
 /// ```
 ///
 /// It differs in three ways. It [uses its budget more
-/// carefully](crate::manual::guards#the-budget-of-a-policy). It does not wait for a retry that an open
+/// carefully](Self::budget). It does not wait for a retry that an open
 /// circuit would reject. With both limits, it keeps to the rate even after a wait for the bulkhead.
 ///
 /// On a [stream](crate::manual::configuration#streams), the total bounds each outage, and the attempt
@@ -235,8 +235,33 @@ impl Policy {
     }
 
     /// Draws each retry from `budget` in place of the policy's own, to set other numbers or to share
-    /// one between policies. The manual says [how a policy uses its
-    /// budget](crate::manual::guards#the-budget-of-a-policy).
+    /// one between policies. The manual has [an
+    /// overview](crate::manual::guards#the-budget-of-a-policy).
+    ///
+    /// # How a policy uses a budget
+    ///
+    /// A policy's own budget has a `percent` of 20, a `floor_per_second` of 2 and a `window` of 50
+    /// seconds.
+    ///
+    /// - Only answers earn. An *answer* is a value, or an error that the filter does not retry. A
+    ///   retry that is answered also gives its own cost back, and time gives back
+    ///   `floor_per_second` as it passes.
+    /// - A lone caller is not held back. While no other call is failing, only a call's first retry
+    ///   costs anything, and it is made even if the budget is empty. Calls that follow one another
+    ///   still count as a crowd if they come less than 10 ms apart, or retry within 1 ms of their
+    ///   start.
+    /// - A timeout that finds the budget empty ends its call. No timeout is then retried until the
+    ///   service answers, or a window passes without one.
+    /// - Any other failure waits for its turn, after the schedule's own wait. The newest waiter
+    ///   goes first, because it has the most time left. While calls wait, each retry that is
+    ///   answered promptly lets two more go, and a slow one none.
+    /// - A waiter gives up with its last failure and `BudgetSpent` at the total. It does so sooner
+    ///   if the retries of other calls are still failing after its own schedule would have run out.
+    /// - A demanded wait of a second or more costs nothing while the service is answering other
+    ///   calls. Neither does an attempt that a guard refuses.
+    ///
+    /// A budget that you give here limits a lone caller too, and with a floor of zero nothing waits
+    /// for it.
     pub fn budget(mut self, budget: &RetryBudget) -> Self {
         self.edit(Parts::BUDGET).budget = Budget::Given(budget.clone());
         self

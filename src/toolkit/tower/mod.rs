@@ -62,6 +62,40 @@ use crate::{Chain, Error, Policy, Verdict};
 /// assert_eq!(service.oneshot("POST /orders").await.unwrap_err().attempts(), 1);
 /// # }
 /// ```
+///
+/// # Around a hyper client
+///
+/// The layer retries only errors, so turn an unwanted response into an error inside it. Keep the
+/// response in the error, so that the caller can read it if the retries run out. The timeouts end
+/// when the service returns, which hyper does at the response headers.
+///
+/// ```
+/// use axum::{body::{Body, Bytes}, http::{Request, Response}};
+/// use http_body_util::Full;
+/// use hyper_util::{client::legacy::{self, Client}, rt::TokioExecutor};
+/// use persevere::{Error, Policy, tower::PolicyLayer};
+/// use tower::{Service, ServiceBuilder};
+///
+/// #[derive(Debug, thiserror::Error)]
+/// enum Failure {
+///     #[error("HTTP {}", .0.status())]
+///     Status(Box<Response<Body>>),
+///     #[error(transparent)]
+///     Transport(#[from] legacy::Error),
+/// }
+///
+/// type Outgoing = Request<Full<Bytes>>;
+///
+/// fn client(policy: Policy) -> impl Service<Outgoing, Response = Response<Body>, Error = Error<Failure>> {
+///     ServiceBuilder::new()
+///         .layer(PolicyLayer::new(policy, |r: &Outgoing| r.method().is_idempotent().then(|| r.clone())))
+///         .map_result(|result: Result<Response<_>, legacy::Error>| match result?.map(Body::new) {
+///             response if response.status().is_server_error() => Err(Failure::Status(response.into())),
+///             response => Ok(response),
+///         })
+///         .service(Client::builder(TokioExecutor::new()).build_http())
+/// }
+/// ```
 #[doc(alias("RetryLayer", "TimeoutLayer"))]
 #[derive(Clone)]
 #[must_use = "a layer does nothing until it wraps a service"]
@@ -172,6 +206,8 @@ impl<C, F, K, Y> fmt::Debug for PolicyLayer<C, F, K, Y> {
 
 /// The service that a [`PolicyLayer`] makes. Its future is a [`Chain`], which starts when it is
 /// first polled.
+///
+/// If the inner service fails its readiness check, the attempt fails, and a retry uses a new clone.
 #[derive(Clone)]
 pub struct PolicyService<S, C, F = Standard, K = Standard, Y = Standard> {
     inner: S,

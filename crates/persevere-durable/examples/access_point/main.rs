@@ -2,6 +2,18 @@
 //!
 //!     cargo run -p persevere-durable --example access_point
 //!
+//! `--database` takes a path or a URL (add `--features postgres` for PostgreSQL), and `--config`
+//! takes a file like `config.toml`. With `--serve` and a secret in `ACCESS_POINT_TOKEN`, it keeps
+//! serving on loopback. The `/ops` routes need that secret in `X-Token`.
+//!
+//! | Route | Effect |
+//! |---|---|
+//! | `PUT /outbound/{id}` | Sends a document. A 408, a 429 or a 5xx from the peer is retried, and any other 4xx is final. |
+//! | `PUT /inbound/{id}` | Verifies a document and forwards it. If the backend has not confirmed it in time, counted from its reception, the sender gets the `fallback_code`. With `"failures_only": true`, the sender hears only of a refusal. |
+//! | `GET /ops/breakers` | Lists the breakers, and since when each has been open. |
+//! | `POST /ops/breakers/{key}/reset` | Resets a breaker, which takes the settings that the `--config` file has now. The key is percent-encoded. |
+//! | `POST /ops/jobs/{queue}/{id}/replay` | Replays an `inbound` or `outbound` job. An inbound document that has passed verification is only forwarded again, and its sender gets no second answer. |
+//!
 //! `service` puts the gateway together from the handlers in `outbound` and `inbound`, the hooks in
 //! `answers` and the routes in `documents` and `operations`. `peers`, `caller` and `story` simulate
 //! its surroundings.

@@ -44,6 +44,35 @@ type Callback<A, E> = Arc<dyn Fn(A) -> BoxFuture<'static, Result<(), E>> + Send 
 ///     .await?;
 /// # Ok(()) }
 /// ```
+///
+/// # Order
+///
+/// Jobs start in the order in which they fall due. Two rules keep a backlog behind a dead host from
+/// delaying other jobs:
+///
+/// - Jobs that are rejected until the same time, or with the same wait, are spread out. The first
+///   100 wait as they were told. The others come back at 100 a second for each worker, or faster if
+///   that would take more than 5 minutes.
+/// - Once 100 jobs in a row have been rejected or deferred, the worker takes the newest and the
+///   oldest due jobs in turn. A new job therefore starts promptly. One that was stored in the
+///   middle of the backlog waits until the worker reaches it.
+///
+/// Spreading, and the jitter on a demanded wait, take at most half of the time that is left before
+/// the job's next deadline. The deadlines are the schedule's `within`,
+/// [`defer_within`](Self::defer_within), [`free_rejections_for`](Self::free_rejections_for) and,
+/// for a job that needs a confirmation, [`confirm_within`](Self::confirm_within).
+///
+/// If the clock steps back, stored jobs start that much later. [`replay_many`](Queue::replay_many)
+/// makes waiting jobs due now, along with those that were meant for later.
+///
+/// # Logs
+///
+/// Each handler call has a `job` span. A deferral, a full worker, a failing hook or an outage that
+/// lasts is logged as a warning once, and then at doubling intervals. Up to ten failures of the
+/// hook a second are warnings, and the rest are logged at debug level.
+///
+/// A call that has run for one [lease](Self::lease) is logged, unless you have set its timeout. So
+/// is a worker that is full and has had no call end for 10 seconds.
 #[must_use = "a scheduler does nothing until it is run"]
 pub struct Scheduler<T> {
     pub(super) queue: Queue<T>,
@@ -97,6 +126,13 @@ impl<T: DeserializeOwned + Send + 'static> Scheduler<T> {
     /// fails or panics it is called again, without limit. The first three waits are one
     /// [interval](Self::interval), and then they double up to 5 minutes. There is one hook, and a
     /// later one replaces it.
+    ///
+    /// When many calls fail together, their repeats are spread like a [backlog](Self#order).
+    ///
+    /// If the payload cannot be read, and the job has made an attempt and was not rejected, the
+    /// call is put off like one that failed, for a newer worker to make. At
+    /// [`defer_within`](Self::defer_within) after the job's end, the hook is called with no
+    /// payload.
     pub fn on_final<H, F>(mut self, hook: H) -> Self
     where
         H: Fn(Finished<T>) -> F + Send + Sync + 'static,
@@ -143,6 +179,10 @@ impl<T: DeserializeOwned + Send + 'static> Scheduler<T> {
     ///
     /// A worker that cannot renew a lease drops the handler or the hook when the lease ends, so that
     /// it never runs beside a takeover. The attempt is then [lost](crate::AttemptOutcome::Lost).
+    ///
+    /// A job can lose an attempt that never began if its worker stops, or is cut off for a whole
+    /// lease, just after taking it. Leases follow a [`ManualClock`](crate::ManualClock) too, so one
+    /// step past a running call's lease drops that call.
     pub fn lease(mut self, lease: Duration) -> Self {
         self.settings.lease = lease;
         self

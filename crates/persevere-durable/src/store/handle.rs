@@ -21,6 +21,30 @@ const CLOSE_TIMEOUT: Duration = Duration::from_secs(10);
 /// greetings.enqueue(&"hello".to_owned()).await?;
 /// # Ok(()) }
 /// ```
+///
+/// # Time limits
+///
+/// A call on a [`Queue`](crate::Queue) has 30 seconds, with all its tries, and one statement has at
+/// most 15, so [`counts`](crate::Queue::counts) can fail on a very large table. A connection that
+/// has not answered for 15 seconds is closed, and the call goes on over another. A worker waits
+/// only a sixth of its lease at first, but at least a second, so that it can still renew the lease.
+///
+/// PostgreSQL ends a statement before the client gives up on it, because each transaction sets
+/// `lock_timeout`, `statement_timeout` and `idle_in_transaction_session_timeout` for itself. The
+/// other queries of your own pool are not affected.
+///
+/// However long a table stays locked, a scheduler has at most two statements waiting for it, and no
+/// waiting job loses an attempt. A running job's lease cannot be renewed meanwhile, so a lock that
+/// outlasts the lease costs that job its attempt.
+///
+/// # Connections
+///
+/// A store finds out by itself whether a connection pooler, such as pgbouncer in transaction mode,
+/// stands before the server. It then prepares each statement anew inside a transaction, which takes
+/// more round trips.
+///
+/// If a connection of your own pool was left in a transaction, or SQLite opened one read-only, a
+/// call closes it and goes on over another, up to four times.
 #[derive(Clone)]
 pub struct Store {
     pub(super) backend: Arc<Backend>,

@@ -164,6 +164,11 @@ impl Store {
     /// Leases are renewed through the pool, so handlers must not hold all of its connections.
     /// The time limits that the store sets on the server apply only to its own statements.
     ///
+    /// The store keeps a connection for up to 20 ms after it borrowed it, so that calls in a row
+    /// share it. pgbouncer turns away sqlx's connections unless they have
+    /// `extra_float_digits(None)` or it ignores that startup parameter. [`open`](Self::open) sees
+    /// to this, but your own pool is yours to set.
+    ///
     /// # Errors
     /// As for [`open`](Self::open).
     pub async fn from_postgres_pool(pool: PgPool) -> Result<Self> {
