@@ -24,7 +24,7 @@ where
         B::from_closure(|| (self.connect)(self.cursor.clone()), state, deadline)
     }
 
-    #[inline]
+    #[cfg_attr(not(debug_assertions), inline(always))]
     fn note(&mut self, progress: Progress<B::Ok>) {
         match progress {
             Progress::Item(item, to) => {
