@@ -24,7 +24,8 @@ impl<O: Operator<Ok = T, Err = E, Shape = Many>, T, E> Chain<O, T, E, Many> {
     ///
     /// An item is read only while the stream is polled, and counts towards the limit until its
     /// output is yielded. The timeouts above, other than a total, count neither the time at the
-    /// limit nor the consumer's time.
+    /// limit nor the consumer's time. While 128 calls or more are running or have an output that
+    /// waits, each such output lets only one more item be read.
     ///
     /// ```
     /// # use {persevere::{prelude::*, schedule::*}, std::time::Duration, tokio::time::sleep};
@@ -184,6 +185,9 @@ where
     /// if this output has not moved it. A call that has failed is done too. Write any retry of the
     /// stream above `map_concurrent`.
     ///
+    /// An output that a filter below drops takes its checkpoint along, and a later one makes up for
+    /// it. A later `map_concurrent` needs `in_order`, or a checkpoint could overtake an output.
+    ///
     /// ```
     /// # use {persevere::prelude::*, std::time::Duration, tokio::time::sleep};
     /// # #[tokio::main(flavor = "current_thread", start_paused = true)] async fn main() {
@@ -197,7 +201,13 @@ where
     /// assert_eq!(seen, [(101, None), (100, Some(101)), (102, Some(102))]);
     /// # }
     /// ```
+    ///
+    /// # Panics
+    ///
+    /// If an earlier `map_concurrent` of the chain lets items overtake each other, since the
+    /// checkpoint would pass those that are still there. Write `in_order` on that one.
     #[doc(alias("watermark", "commit", "offset"))]
+    #[track_caller]
     pub fn with_checkpoint<H: FnMut(&T) -> P, P>(
         self,
         position: H,

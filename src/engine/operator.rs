@@ -57,6 +57,12 @@ pub trait Operator {
     fn runs_calls(&self) -> bool {
         false
     }
+
+    /// Whether its items may overtake each other, so that no checkpoint can be told from them.
+    #[doc(hidden)]
+    fn reorders(&self) -> bool {
+        false
+    }
 }
 
 /// What an operator answers to a poll.

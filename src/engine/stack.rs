@@ -104,6 +104,10 @@ impl<O: Operator, L: Layer<O>> Operator for Stack<O, L> {
     fn runs_calls(&self) -> bool {
         self.inner.runs_calls()
     }
+
+    fn reorders(&self) -> bool {
+        self.inner.reorders()
+    }
 }
 
 impl<O, L> Sealed for Stack<O, L> {}
@@ -159,6 +163,10 @@ impl<O: Operator + ?Sized> Operator for Pin<&mut O> {
     #[inline]
     fn runs_calls(&self) -> bool {
         (**self).runs_calls()
+    }
+
+    fn reorders(&self) -> bool {
+        (**self).reorders()
     }
 }
 

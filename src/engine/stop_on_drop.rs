@@ -75,6 +75,10 @@ impl<O: Operator> Operator for StopOnDrop<O> {
     fn runs_calls(&self) -> bool {
         self.inner.runs_calls()
     }
+
+    fn reorders(&self) -> bool {
+        self.inner.reorders()
+    }
 }
 
 #[pinned_drop]

@@ -132,6 +132,31 @@ async fn calls_that_wait_out_an_open_circuit_pause_the_batch() {
     }
 }
 
+/// Only a call that was sent and got no answer fails: the 64 that were running, and two probes.
+#[tokio::test(start_paused = true)]
+async fn so_they_do_in_a_crowd_under_the_default_policy() {
+    for (failure_takes, expected) in [(ms(100), vec![]), (HOUR, vec![TotalTimeout; 66])] {
+        let breaker = CircuitBreaker::builder(Trip::consecutive(5)).build();
+        let (policy, began) = (Policy::default().circuit_breaker(&breaker), Instant::now());
+        let send = move || async move {
+            let is_down = (ms(500)..ms(300_000)).contains(&began.elapsed());
+            sleep(if is_down { failure_takes } else { ms(100) }).await;
+            if is_down { Err(503) } else { Ok(()) }
+        };
+        let outputs = stream::iter(0..10_000).map_concurrent(64, |_| {
+            let policy = policy.clone();
+            async move {
+                let call = defer(|| policy.run(send)).flatten_errors();
+                call.retry_when(|error| error.kind() == CircuitOpen, fixed(ms(1000))).await
+            }
+        });
+        let results: Vec<_> = outputs.try_collect().await.unwrap();
+        let failed: Vec<_> =
+            results.iter().filter_map(|it| Some(it.as_ref().err()?.kind())).collect();
+        assert_eq!((results.len(), failed), (10_000, expected));
+    }
+}
+
 #[tokio::test(start_paused = true)]
 async fn scoped_calls_need_not_be_send() {
     let seen = Rc::new(RefCell::new(Vec::new()));

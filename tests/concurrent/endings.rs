@@ -172,3 +172,13 @@ async fn a_stream_that_outlives_its_scope_is_cancelled() {
         .await;
     assert_eq!((first, timed(rest).await), (Some(Ok(10)), vec![(0, Err(Cancelled))]));
 }
+
+#[tokio::test(start_paused = true)]
+async fn a_cancellation_of_the_consumer_ends_the_calls_while_it_is_busy() {
+    let alive = Alive::default();
+    in_both_forms!(feed([10, 900]), 4, |item| alive.wait(item), |outputs| {
+        let consumer = outputs.for_each(|_| sleep(HOUR)).into_chain();
+        let error = consumer.cancel_on(sleep(ms(50))).await.unwrap_err();
+        assert_eq!((error.kind(), error.elapsed(), alive.count()), (Cancelled, ms(50), 0));
+    });
+}

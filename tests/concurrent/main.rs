@@ -1,6 +1,7 @@
 //! `map_concurrent` and `map_concurrent_scoped`. `tests/model/concurrent.rs` has their exact times.
 
 mod calls;
+mod checkpoints;
 mod cursor;
 mod endings;
 mod memory;

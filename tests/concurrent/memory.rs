@@ -56,3 +56,16 @@ async fn the_tasks_of_a_burst_end_once_the_feed_is_quiet() {
     });
     assert_eq!(counted, (1001, (1000, 0)));
 }
+
+#[tokio::test(start_paused = true)]
+async fn with_no_limit_each_output_that_has_waited_makes_room_for_one_item() {
+    let read = Cell::new(0);
+    let source = || stream::iter(0..).inspect(|_| read.set(read.get() + 1));
+    in_both_forms!(source(), usize::MAX, ready::<u64>, |outputs| {
+        let mut outputs = pin!(outputs);
+        assert_eq!(outputs.as_mut().take(2).count().await, 2);
+        sleep(ms(1)).await;
+        read.set(0);
+        assert_eq!((outputs.take(100).count().await, read.get()), (100, 100));
+    });
+}

@@ -6,6 +6,8 @@ use std::collections::BTreeMap;
 pub trait Tag<T, U> {
     type Tagged;
 
+    const HAS_POSITIONS: bool = false;
+
     fn read(&mut self, number: u64, item: &T);
 
     fn tag(&mut self, number: u64, output: U) -> Self::Tagged;
@@ -40,6 +42,8 @@ impl<G, P> Checkpoints<G, P> {
 
 impl<G: FnMut(&T) -> P, P, T, U> Tag<T, U> for Checkpoints<G, P> {
     type Tagged = (U, Option<P>);
+
+    const HAS_POSITIONS: bool = true;
 
     fn read(&mut self, number: u64, item: &T) {
         self.open.insert(number, (self.position_of)(item));

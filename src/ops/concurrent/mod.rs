@@ -74,7 +74,16 @@ impl<O, F, R, U, E, S, G> MapConcurrent<O, F, R, U, E, S, G> {
         MapConcurrent { runner, inner, make, order, tag, window, state }
     }
 
-    pub(crate) fn with_tag<N>(self, tag: N) -> MapConcurrent<O, F, R, U, E, S, N> {
+    #[track_caller]
+    pub(crate) fn with_tag<N>(self, tag: N) -> MapConcurrent<O, F, R, U, E, S, N>
+    where
+        O: Operator,
+    {
+        assert!(
+            !self.inner.reorders(),
+            "`with_checkpoint` would pass items that an earlier `map_concurrent` is still calling: \
+             write `.in_order()` on that one"
+        );
         let Self { runner, inner, make, order, window, state, .. } = self;
         MapConcurrent { runner, inner, make, order, tag, window, state }
     }
@@ -90,6 +99,27 @@ where
 {
     fn holder(&self) -> Holder {
         Holder::of(&*self.state)
+    }
+
+    /// How many items this poll may read. While outputs wait for the consumer, more calls would
+    /// only lengthen that queue, so under a high limit each output makes room for just one.
+    #[cfg_attr(not(debug_assertions), inline(always))]
+    fn reads(&mut self, cx: Cx<E>) -> Reads {
+        if self.state.calls < Reads::IN_A_TURN || !self.collect(cx) {
+            Reads::Left(Reads::IN_A_TURN)
+        } else {
+            Reads::Left(1)
+        }
+    }
+
+    /// Whether a call has ended. If none has, the next to do so wakes the stream.
+    #[cfg_attr(not(debug_assertions), inline(always))]
+    fn collect(&mut self, mut cx: Cx<E>) -> bool {
+        let ended = &mut self.state.ended;
+        if self.state.calls > 0 && ended.is_empty() {
+            cx.poll_attempt(|task| self.runner.collect(ended, task.waker()));
+        }
+        !ended.is_empty()
     }
 
     /// Starts calls while there is room, with at most `reads` more items.
@@ -244,7 +274,7 @@ where
             },
             _ => {}
         }
-        let mut reads = Reads::TURN;
+        let mut reads = this.reads(cx.reborrow());
         loop {
             if !matches!(this.state.phase, Phase::Cut(_)) {
                 this.fill(&mut reads, cx.reborrow());
@@ -252,11 +282,8 @@ where
             if let Some((number, output)) = this.order.next_output() {
                 return this.deliver(number, output, cx);
             }
-            let ended = &mut this.state.ended;
-            if this.state.calls > 0 && ended.is_empty() {
-                cx.poll_attempt(|task| this.runner.collect(ended, task.waker()));
-            }
-            match ended.pop_front() {
+            this.collect(cx.reborrow());
+            match this.state.ended.pop_front() {
                 Some(Ended::Returned { number, output, .. }) => {
                     this.state.calls -= 1;
                     if let Some(output) = cx.state.call_user(|| this.order.finish(number, output)) {
@@ -303,6 +330,11 @@ where
 
     fn runs_calls(&self) -> bool {
         !matches!(self.state.phase, Phase::Idle | Phase::Cut(_))
+    }
+
+    fn reorders(&self) -> bool {
+        // With checkpoints, the outputs are in the order of those.
+        !G::HAS_POSITIONS && ((!S::KEEPS_ORDER && self.window.limit > 1) || self.inner.reorders())
     }
 }
 

@@ -6,6 +6,8 @@ use std::hash::Hash;
 
 /// Items are numbered as they are read, from 0 after each `clear`.
 pub trait Order<T, U> {
+    const KEEPS_ORDER: bool = false;
+
     /// Gives the item back, unless its call must wait.
     #[inline]
     fn admit(&mut self, _number: u64, item: T) -> Option<T> {
@@ -55,6 +57,8 @@ impl<U> InOrder<U> {
 }
 
 impl<T, U> Order<T, U> for InOrder<U> {
+    const KEEPS_ORDER: bool = true;
+
     fn finish(&mut self, number: u64, output: U) -> Option<U> {
         if number == self.next {
             self.next += 1;

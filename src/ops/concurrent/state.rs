@@ -87,7 +87,7 @@ pub(super) enum Reads {
 
 impl Reads {
     /// So that a high limit holds up no output and no other task.
-    pub(super) const TURN: Self = Self::Left(128);
+    pub(super) const IN_A_TURN: usize = 128;
 
     #[inline]
     pub(super) fn take(&mut self) -> bool {

@@ -1,0 +1,91 @@
+//! A checkpoint never names an item that is not done, whatever is written around it.
+
+use std::{collections::BTreeSet, sync::Mutex};
+
+use fastrand::Rng;
+use futures::TryStreamExt;
+
+use crate::*;
+
+const LENGTH: u64 = 60;
+
+/// Entries from 0 on. Each connection gives seven, and fails.
+fn connect(from: u64) -> impl Future<Output = Result<impl Stream<Item = Result<u64, u16>>, u16>> {
+    let reset = (from + 7 < LENGTH).then_some(Err(503));
+    ready(Ok(stream::iter((from..LENGTH).take(7).map(Ok).chain(reset))))
+}
+
+/// The consumer must have had each kept entry up to a checkpoint, and the others must be done too.
+#[tokio::test(start_paused = true)]
+async fn by_key_and_above_a_filter_and_a_batch_however_the_stream_ends() {
+    let is_kept = |entry: &u64| entry % 5 != 0;
+    for seed in 0..150 {
+        let mut rng = Rng::with_seed(seed);
+        let [limit, keys, ahead, size] = [(); 4].map(|()| rng.usize(1..7));
+        let (pace, end) = (rng.u64(0..2) * 40, rng.u64(1..600));
+        let ends_at = |kind| ms(if seed % 5 == kind { end } else { 1_000_000 });
+        let refused = if seed % 5 == 3 { end % LENGTH } else { LENGTH };
+        let done = Arc::new(Mutex::new(BTreeSet::new()));
+        let source = || {
+            done.lock().unwrap().clear();
+            resume_stream(0, connect, |next, entry| *next = entry + 1)
+                .retry_when(always, fixed(ms(5)))
+        };
+        let call = |entry: u64| {
+            let (done, takes) = (done.clone(), Rng::with_seed(seed << 8 | entry).u64(0..90));
+            wait(takes).map(move |_| (done.lock().unwrap().insert(entry), entry).1)
+        };
+        in_both_forms!(source(), limit, call, |outputs| {
+            let batches = outputs
+                .in_order_by_key(|&entry| entry as usize % keys)
+                .read_ahead(ahead * 3)
+                .with_checkpoint(|&entry| entry)
+                .filter_value(|(entry, _)| is_kept(entry))
+                .check(|&(entry, _)| if entry == refused { Err(500) } else { Ok(()) })
+                .batch(size, ms(30))
+                .stop_on(sleep(ends_at(0)))
+                .cancel_on(sleep(ends_at(1)))
+                .timeout_total(ends_at(2));
+            let (mut batches, mut seen, mut committed) = (pin!(batches), BTreeSet::new(), None);
+            while let Some(Ok(batch)) = batches.next().await {
+                for (entry, checkpoint) in batch {
+                    assert!(seen.insert(entry), "{seed}");
+                    let Some(position) = checkpoint else { continue };
+                    assert!(committed.replace(position) < checkpoint, "{seed}");
+                    assert!((0..=position).filter(is_kept).all(|it| seen.contains(&it)), "{seed}");
+                    assert!((0..=position).all(|it| done.lock().unwrap().contains(&it)), "{seed}");
+                }
+                sleep(ms(pace)).await;
+            }
+            assert_eq!(batches.next().await, None, "{seed}");
+            if seed % 5 == 4 {
+                assert_eq!((seen.len(), committed.is_some()), (48, true), "{seed}");
+            }
+        });
+    }
+}
+
+#[test]
+#[should_panic = "write `.in_order()` on that one"]
+fn it_is_refused_below_a_stage_whose_items_overtake_each_other() {
+    let fetched = stream::iter([900, 10]).map_concurrent(2, wait).map_value(|item| item);
+    let _ = fetched.map_concurrent(2, wait).in_order().with_checkpoint(|&item| item);
+}
+
+#[tokio::test(start_paused = true)]
+async fn it_is_right_below_a_stage_that_keeps_the_order() {
+    let source = || stream::iter([900, 10]);
+    let expected = Ok(vec![(10, None), (900, Some(10))]);
+    let in_order = source().map_concurrent(2, wait).in_order().map_concurrent(2, wait);
+    assert_eq!(in_order.with_checkpoint(|&item| item).try_collect().await, expected);
+    let one_by_one = source().map_concurrent(1, wait).map_concurrent(2, wait);
+    assert_eq!(one_by_one.with_checkpoint(|&item| item).try_collect().await, expected);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_later_stage_in_order_holds_it_back_until_its_own_calls_are_done() {
+    let read = stream::iter([900, 10]).map_concurrent(2, ready).in_order();
+    let write = |(item, checkpoint)| wait(item).map(move |_| checkpoint);
+    let written = read.with_checkpoint(|&item| item).map_concurrent(2, write).in_order();
+    assert_eq!(timed(written).await, [(900, Ok(Some(900))), (900, Ok(Some(10)))]);
+}
