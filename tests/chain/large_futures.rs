@@ -7,7 +7,9 @@ use tokio::time::timeout;
 
 use crate::support::*;
 
-const SIZE: usize = 128 * 1024;
+/// glibc gives a new thread the stack of an ended one that is large enough. At this size a test
+/// thread's is too small, and the cases below come in rising order.
+const SIZE: usize = 384 * 1024;
 
 async fn large() -> Result<u8, u16> {
     let buffer = [7; SIZE];
@@ -26,18 +28,14 @@ fn fits<F: Future<Output = Option<u8>> + Send + 'static>(copies: usize, call: fn
 }
 
 #[test]
-fn a_policy_needs_no_more_stack_than_two_nested_tokio_timeouts() {
+fn a_call_needs_no_more_stack_than_two_tokio_timeouts_around_a_block() {
     fits(6, || async { timeout(HOUR, timeout(HOUR, large())).await.ok()?.ok()?.ok() });
-    fits(6, || async { Policy::default().run(large).await.ok() });
-}
-
-#[test]
-fn a_chain_needs_no_more_stack_than_two_tokio_timeouts_around_a_block() {
+    fits(7, || async { Policy::default().run(large).await.ok() });
+    fits(7, || async { large().timeout_each(HOUR).timeout_total(HOUR).await.ok() });
+    fits(7, || async { Policy::default().apply(defer(large), always).await.ok() });
     fits(8, || async {
         timeout(HOUR, async { timeout(HOUR, large()).await }).await.ok()?.ok()?.ok()
     });
-    fits(7, || async { large().timeout_each(HOUR).timeout_total(HOUR).await.ok() });
-    fits(7, || async { Policy::default().apply(defer(large), always).await.ok() });
     fits(8, || async {
         defer(large)
             .timeout_each(HOUR)

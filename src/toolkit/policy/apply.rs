@@ -5,7 +5,7 @@
 use std::fmt::Display;
 
 use super::callbacks::{BeforeAttempt, Callbacks, Choice, Hook};
-use super::{Layers, Policy, WithPolicy};
+use super::{Layers, Policy, WithPolicy, under_policy};
 use crate::base::Error;
 use crate::breaker::Class;
 use crate::chain::{Chain, into_op};
@@ -47,8 +47,8 @@ impl Policy {
         I: MakesFuture<Future = F>,
         E: Display,
     {
-        let call = Defer::new(Plain(make));
-        Layers::wrap(self.terms(), call, unless_rejected as _, AllFailures)
+        let layers = Layers::new::<One>(self.terms(), unless_rejected as _);
+        under_policy!(Defer::new(Plain(make)), layers, AllFailures)
     }
 
     /// Runs a future's or a [stream's](crate::manual::configuration#streams) chain under the policy,
@@ -74,7 +74,7 @@ impl Policy {
     #[inline]
     pub fn apply<O, F, V, T, E, S: Shape>(
         &self,
-        call: Chain<O, T, E, S>,
+        mut call: Chain<O, T, E, S>,
         filter: F,
     ) -> Applied<O, F, AllFailures, (), T, E, S>
     where
@@ -83,7 +83,9 @@ impl Policy {
         V: Into<Verdict>,
         E: Display,
     {
-        Layers::wrap(self.terms(), into_op!(call), filter, AllFailures)
+        call.op.expect_restarts();
+        let layers = Layers::new::<S>(self.terms(), filter);
+        under_policy!(into_op!(call), layers, AllFailures)
     }
 }
 

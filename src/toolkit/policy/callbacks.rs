@@ -15,6 +15,13 @@ pub struct Callbacks<C, H> {
     pub(super) hook: H,
 }
 
+impl<C> Callbacks<C, ()> {
+    #[inline]
+    pub(crate) fn new(classifier: C) -> Self {
+        Self { classifier, hook: () }
+    }
+}
+
 inherit!(Callbacks[C, H]: Restart);
 
 impl<C, H> Unpin for Callbacks<C, H> {}

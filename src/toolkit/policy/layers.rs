@@ -13,10 +13,9 @@ use super::plan::Times;
 use super::{Shared, Terms, Waits};
 use crate::base::{Cause, Elapsed, Error, Span, Tick};
 use crate::breaker::CircuitBreaker;
-use crate::chain::{Chain, chain};
 use crate::engine::{
-    Cx, Layer, Limit, LimitKind, Operator, Restart, Same, Shape, Signal, Stack, StopOnDrop,
-    Stopping, inherit,
+    Cx, Layer, Limit, LimitKind, Operator, Same, Shape, Signal, Stack, StopOnDrop, Stopping,
+    inherit,
 };
 use crate::guard::Claim;
 use crate::ops::{
@@ -55,6 +54,21 @@ macro_rules! below {
     };
 }
 pub(super) use below;
+
+/// Puts an operator under a policy's layers. A macro, because a debug build copies the operator,
+/// which has room for the user's future, for each function that it passes through.
+macro_rules! under_policy {
+    ($inner:expr, $layers:expr, $classifier:expr) => {
+        $crate::chain::chain!($crate::engine::Stack {
+            inner: $crate::engine::StopOnDrop {
+                inner: $crate::engine::Stack { inner: $inner, layer: $layers },
+                on_drop: None,
+            },
+            layer: $crate::policy::Callbacks::new($classifier),
+        })
+    };
+}
+pub(crate) use under_policy;
 
 /// The layers side by side. They are stacked only for the length of a poll, with a `dyn` call,
 /// filter and classifier, so that call sites share their code and a large future is not moved for
@@ -100,26 +114,16 @@ inherit!(Layers[R, E]: Restart);
 impl<R: ?Sized, E> Unpin for Layers<R, E> {}
 
 impl<F, E: Display> Layers<Rule<F, Waits>, E> {
-    /// Puts `inner` under the `terms` of a policy.
+    /// The layers for one call under the `terms` of a policy.
     #[cfg_attr(not(debug_assertions), inline(always))]
-    pub(crate) fn wrap<O, C, T, S: Shape>(
-        terms: Terms,
-        mut inner: O,
-        filter: F,
-        classifier: C,
-    ) -> Chain<WithPolicy<O, F, C, (), E>, T, E, S>
-    where
-        O: Operator<Ok = T, Err = E, Shape = S> + Restart,
-        WithPolicy<O, F, C, (), E>: Operator<Ok = T, Err = E>,
-    {
-        inner.expect_restarts();
+    pub(crate) fn new<S: Shape>(terms: Terms, filter: F) -> Self {
         let Terms { times, retries, schedule, budget, propagates_deadline, shared } = terms;
         let Times { total, attempt, idle, first_item } = times;
         let reset = S::MANY.then(|| Box::new(Reset::after(Outage::uptime_needed(total))));
         let connect = TimeoutConnect::new(attempt);
         let first = (first_item != Span::FOREVER).then(|| TimeoutFirst::new(first_item));
         let turn = budget.map(|budget| Turn::new(budget, attempt));
-        let layer = Self {
+        Self {
             feed: S::MANY.then(|| Box::new(Feed { connect, first, outage: Outage::new(total) })),
             each: TimeoutEach::new(if S::MANY { idle } else { attempt }),
             retry: Retry::new(
@@ -133,11 +137,7 @@ impl<F, E: Display> Layers<Rule<F, Waits>, E> {
                 None if S::MANY || propagates_deadline => Stage::Unguarded,
                 None => Stage::Direct { began: None },
             },
-        };
-        chain!(Stack {
-            inner: StopOnDrop { inner: Stack { inner, layer }, on_drop: None },
-            layer: Callbacks { classifier, hook: () },
-        })
+        }
     }
 }
 

@@ -45,8 +45,9 @@ use std::time::Duration;
 #[cfg(feature = "tower")]
 pub(crate) use apply::unless_rejected;
 pub(crate) use budget::Budget;
+pub(crate) use callbacks::Callbacks;
 pub use explain::Explanation;
-pub(crate) use layers::{Layers, WithPolicy};
+pub(crate) use layers::{Layers, WithPolicy, under_policy};
 use lineage::Lineage;
 pub(crate) use parts::Parts;
 pub(crate) use plan::{Plan, Shared, Terms, as_limit};

@@ -37,8 +37,9 @@ use tower_layer::Layer;
 use tower_service::Service;
 
 use crate::breaker::Class;
+use crate::engine::One;
 use crate::ops::{ByError, Classifier};
-use crate::policy::{Layers, WithPolicy};
+use crate::policy::{Layers, WithPolicy, under_policy};
 use crate::{Chain, Error, Policy, Verdict};
 
 /// Runs each request of a service under a [`Policy`]. The service's error `E` becomes [`Error<E>`].
@@ -245,7 +246,8 @@ where
         }
         let key = key.of(&request);
         let source = Dispatch::new(self.inner.clone(), request, spare, copy.clone());
-        let mut call = Layers::wrap(terms, source, filter.per_call(), classifier.clone());
+        let layers = Layers::new::<One>(terms, filter.per_call());
+        let mut call: Self::Future = under_policy!(source, layers, classifier.clone());
         if let Some(key) = key {
             call.op.inner.inner.layer.set_key(&key);
         }
