@@ -3,7 +3,7 @@ use std::time::Duration;
 use super::Chain;
 use crate::base::{Error, Span};
 use crate::engine::{Many, Operator, Stack};
-use crate::ops::Repeat;
+use crate::ops::{ContinueWhen, Repeat};
 use crate::schedule::Schedule;
 
 /// # Settings of `repeat`
@@ -91,7 +91,8 @@ impl<O: Operator<Ok = T, Err = E>, W: Schedule, T, E> Chain<Stack<O, Repeat<W>>,
     ///
     /// The round counts as any other, and the next one waits at least for the error's
     /// [`retry_after`](Error::retry_after). If the schedule has no further round, the stream ends with
-    /// the error. A cancellation is never matched.
+    /// the error. A cancellation is never matched. Until a round succeeds, a total or a signal that ends
+    /// the stream has the [`last_failure`](Error::last_failure).
     ///
     /// ```
     /// # use {persevere::{prelude::*, schedule::*}, std::time::Duration};
@@ -111,7 +112,7 @@ impl<O: Operator<Ok = T, Err = E>, W: Schedule, T, E> Chain<Stack<O, Repeat<W>>,
     pub fn continue_when<F: FnMut(&Error<E>) -> bool>(
         self,
         filter: F,
-    ) -> Chain<Stack<O, Repeat<W, F>>, T, E, Many> {
+    ) -> Chain<Stack<O, Repeat<W, ContinueWhen<F, E>>>, T, E, Many> {
         self.map_layer(|repeat| repeat.continuing(filter))
     }
 }

@@ -21,6 +21,12 @@ pub trait Continues<E> {
     const EVER: bool = true;
 
     fn after(&mut self, error: &Error<E>) -> bool;
+
+    /// Gives the failure that it has gone on after, unless a success has followed, and keeps `new`.
+    #[inline]
+    fn replace_failure(&mut self, _new: Option<E>) -> Option<E> {
+        None
+    }
 }
 
 impl<E> Continues<E> for () {
@@ -31,9 +37,18 @@ impl<E> Continues<E> for () {
     }
 }
 
-impl<F: FnMut(&Error<E>) -> bool, E> Continues<E> for F {
+pub struct ContinueWhen<F, E> {
+    filter: F,
+    last_failure: Option<E>,
+}
+
+impl<F: FnMut(&Error<E>) -> bool, E> Continues<E> for ContinueWhen<F, E> {
     fn after(&mut self, error: &Error<E>) -> bool {
-        self(error)
+        (self.filter)(error)
+    }
+
+    fn replace_failure(&mut self, new: Option<E>) -> Option<E> {
+        mem::replace(&mut self.last_failure, new)
     }
 }
 
@@ -94,7 +109,8 @@ impl<S: Schedule> Repeat<S> {
         }
     }
 
-    pub(crate) fn continuing<C>(self, continues: C) -> Repeat<S, C> {
+    pub(crate) fn continuing<F, E>(self, filter: F) -> Repeat<S, ContinueWhen<F, E>> {
+        let continues = ContinueWhen { filter, last_failure: None };
         let Self { schedule, continues: (), is_fixed_rate, waits, phase, round, rounds, reset } =
             self;
         Repeat { schedule, continues, is_fixed_rate, waits, phase, round, rounds, reset }
@@ -180,13 +196,15 @@ impl<S: Schedule, C> Repeat<S, C> {
     where
         C: Continues<E>,
     {
+        let (earlier, error) = (self.continues.replace_failure(None), cx.error.get());
+        error.last_failure = error.last_failure.take().or(earlier);
         if cx.error_is_final() || !cx.state.call_user(|| self.continues.after(cx.error.get())) {
             return false;
         }
         let demand = Span::of(cx.error.get().retry_after.unwrap_or_default());
         let goes_on = demand != Span::FOREVER && self.end_round(times, demand, cx.reborrow());
         if goes_on {
-            cx.error.recover(cx.reports);
+            self.continues.replace_failure(cx.error.recover(cx.reports));
             cx.reports.update(|report| report.connection = Some(Connection::Down));
         }
         goes_on
@@ -240,6 +258,9 @@ impl<O: Operator, S: Schedule, C: Continues<O::Err>> Layer<O> for Repeat<S, C> {
             round.nested = *cx.state.nested_attempts();
             *cx.state.nested_attempts() = nested_before.saturating_add(round.nested);
 
+            if matches!(signal, Signal::Value(_) | Signal::End) {
+                this.continues.replace_failure(None);
+            }
             match signal {
                 Signal::Pending => return signal,
                 Signal::End => {
@@ -270,6 +291,6 @@ impl<O: Operator, S: Schedule, C: Continues<O::Err>> Layer<O> for Repeat<S, C> {
         if let Stop::TimedOut(Deadline::Total(_)) = stop.why {
             stop.why = stop.why.aborted();
         }
-        inner.stop(stop)
+        inner.stop(stop).or(self.continues.replace_failure(None))
     }
 }

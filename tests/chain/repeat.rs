@@ -199,3 +199,19 @@ async fn the_round_after_a_failure_waits_as_long_as_was_demanded() {
     let polls = round.repeat(fixed(ms(10)).retries(1)).fixed_rate().continue_when(always);
     assert_eq!(drain(polls).await, (vec![30], Ok(())));
 }
+
+#[tokio::test(start_paused = true)]
+async fn a_failure_that_was_gone_on_after_is_the_last_one_until_a_round_succeeds() {
+    let script = || Script::new().fail_after(ms(5), 503).succeed_after(ms(5), 7);
+    for (at, failure) in [(2, Some(503)), (50, Some(503)), (150, None)] {
+        let script = script();
+        let polls = defer(|| script.call()).repeat(fixed(ms(100))).continue_when(always);
+        let (_, end) = drain(polls.stop_on(sleep(ms(at)))).await;
+        assert_eq!(summary(end).3, failure, "at {at}");
+    }
+
+    let script = down().hang();
+    let polls = defer(|| script.call()).timeout_each(ms(10)).repeat(fixed(ms(100)));
+    let (_, end) = drain(polls.continue_when(always).timeout_total(ms(250))).await;
+    assert_eq!(summary(end), (TotalTimeout, 3, 250, Some(503)));
+}
