@@ -12,7 +12,8 @@ impl<O: Operator<Ok = T, Err = E, Shape = Many>, T, E> Chain<O, T, E, Many> {
     /// Gathers items, and yields them once there are `max`, or `within` after the first. No batch
     /// is empty.
     ///
-    /// With a `within` of zero, a batch has the items that are ready. `Duration::MAX` is no limit.
+    /// With a `within` of zero, a batch has the items that are ready, up to 256 of them.
+    /// `Duration::MAX` is no limit.
     ///
     /// ```
     /// # use {persevere::prelude::*, std::time::Duration, tokio::time::sleep};

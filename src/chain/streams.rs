@@ -202,6 +202,7 @@ impl<O: Operator<Ok = T, Err = E, Shape = Many>, T, E> Chain<O, T, E, Many> {
     /// The connection that is up now, to send on: the stream that the closure of
     /// [`defer_connect`](crate::defer_connect) or [`resume_stream`](crate::resume_stream) has given.
     /// It is `None` before the chain has connected, and from a failure until it has reconnected.
+    /// A connection can fail before its `Connected` event is read, so do not unwrap it there.
     ///
     /// Do not read from it, or the chain misses those items. The chain's limits do not cover a send,
     /// and it reconnects only when reading fails.

@@ -199,3 +199,30 @@ async fn what_is_held_comes_before_a_connect_timeout_or_the_end_of_an_outage() {
     let policy = Policy::new(HOUR).attempt_timeout(ms(10));
     assert_eq!(timed(policy.apply(feed(), |_| false)).await, cut(AttemptTimeout));
 }
+
+#[tokio::test(start_paused = true)]
+async fn every_item_that_was_read_is_yielded_once_wherever_the_stream_is_cut() {
+    let connect = async |from| {
+        let items = three(from).await?;
+        Ok(items.then(|item| sleep(ms(2)).map(move |()| item)))
+    };
+    for (at, pace) in (0..45).flat_map(|at| [(ms(at), 0), (ms(at), 7)]) {
+        for cut in 0..4 {
+            let read = Cell::new(0);
+            let feed = resume_stream(0, connect, |cursor, item| {
+                next(cursor, item);
+                read.set(*cursor);
+            });
+            let feed = feed.batch(2, ms(3)).retry_when(always, fixed(ms(2))).batch(2, ms(9));
+            let feed = match cut {
+                0 => feed.timeout_total(at).boxed_local(),
+                1 => feed.cancel_on(sleep(at)).boxed_local(),
+                2 => feed.stop_on(sleep(at)).boxed_local(),
+                _ => feed.stop_on(sleep(at)).finish_connection().boxed_local(),
+            };
+            let batches = paced(feed, pace).await.into_iter().flat_map(|(_, batch)| batch);
+            let items: Vec<u32> = batches.flatten().flatten().collect();
+            assert_eq!(items, Vec::from_iter(0..read.get()), "cut {cut} at {at:?}, pace {pace}");
+        }
+    }
+}

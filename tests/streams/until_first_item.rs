@@ -1,4 +1,4 @@
-use persevere::Policy;
+use persevere::{Endpoint, Endpoints, Policy};
 
 use crate::{support::*, transform::timed};
 
@@ -49,4 +49,19 @@ async fn each_round_of_a_repeat_may_be_retried_again() {
     let script = down().succeed_after(ms(1), 1).fail_after(ZERO, 503).succeed_after(ms(1), 2);
     let feed = defer_stream(|| script.stream()).retry_when(always, immediate()).until_first_item();
     assert_eq!(timed(feed.repeat(immediate().retries(1))).await, [(1, Ok(1)), (2, Ok(2))]);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_first_item_that_is_held_above_or_below_is_yielded_once_also_with_endpoints() {
+    let script = model();
+    let feed =
+        defer_stream(|| script.stream()).timeout_each(ms(10)).retry_when(always, immediate());
+    let expected = [(12, Ok(7)), (12, Err(Failed))];
+    assert_eq!(timed(feed.until_first_item().debounce(HOUR)).await, expected);
+
+    let script = model();
+    let endpoints = Endpoints::new(["a", "b", "c", "d"].map(|name| Endpoint::new(name, ())));
+    let policy = Policy::new(HOUR).failover(&endpoints);
+    let feed = defer_stream(|| script.stream()).timeout_each(ms(10)).sample(HOUR).as_attempt();
+    assert_eq!(timed(policy.apply(feed, always).until_first_item()).await, expected);
 }
