@@ -67,7 +67,11 @@ impl<O: Operator<Ok = T, Err = E, Shape = S>, T, E, S> Chain<O, T, E, S> {
     /// away the waits while it is up.
     ///
     /// The retry still counts against the schedule. A wait that a [`Verdict`], a guard or an open
-    /// circuit has demanded is never shortened.
+    /// circuit has demanded is never shortened, and neither is one of a policy whose breaker would
+    /// reject the retry. Under [`failover`](Self::failover), each endpoint may be chosen again at once.
+    ///
+    /// Calls that share a signal wake together, whatever their jitter. A policy's budget still paces
+    /// their retries. Other chains need a [`rate_limit`](Self::rate_limit) for that.
     ///
     /// ```
     /// # use {persevere::{prelude::*, schedule::*}, std::time::Duration};

@@ -30,7 +30,7 @@ pub enum Request<'a> {
     Wake(&'a dyn Waking),
 }
 
-/// What a retry tells and asks a `wake_on`.
+/// What the operators above tell and ask a `wake_on`.
 pub trait Waking {
     /// The wait that ends at `until` was demanded, and must not end sooner.
     fn keep(&self, until: Tick);
@@ -38,8 +38,11 @@ pub trait Waking {
     /// Whether the wait that ends at `until` is to end now.
     fn ends(&self, until: Tick, task: &mut Context<'_>) -> bool;
 
-    /// A wait is over, so the signals up to now are spent.
+    /// The signals up to now are spent, as when a wait is over.
     fn renew(&self, task: &mut Context<'_>);
+
+    /// Whether the attempt that starts now follows a signal.
+    fn has_woken(&self) -> bool;
 }
 
 impl<'a> Requests<'a> {

@@ -1,5 +1,6 @@
+use futures::future::join_all;
 use persevere::{
-    Policy,
+    Endpoint, Endpoints, Policy,
     breaker::{CircuitBreaker, Trip},
 };
 use tokio::sync::{Notify, watch};
@@ -85,7 +86,7 @@ async fn it_wakes_a_crowd_of_calls_and_streams_under_a_policy_in_a_task() {
             let feed = policy.apply(defer_stream(|| pair[1].stream()), always);
             futures::future::join(call, feed.wake_on(|| online.notified()).count())
         });
-        let all = futures::future::join_all(Vec::from_iter(both));
+        let all = join_all(Vec::from_iter(both));
         assert_eq!(signalled(&online, &[10], all).await, vec![(Ok(7), 1); 10]);
         assert!(scripts.iter().all(|script| starts(script) == [0, 10]));
     });
@@ -98,4 +99,72 @@ async fn it_starts_nothing_after_a_stop() {
     let retry = defer(|| script.call()).retry_when(always, fixed(HOUR));
     let call = retry.wake_on(|| online.notified()).stop_on(sleep(ms(10)));
     assert_eq!(summary(signalled(&online, &[5], call).await), (Cancelled, 1, 20, Some(503)));
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_task_that_has_spent_its_cooperative_budget_hears_no_false_signal() {
+    let (_network, state) = watch::channel(true);
+    let is_up = || {
+        let mut state = state.clone();
+        async move { state.wait_for(|&up| up).await.is_ok() }
+    };
+    let script = down();
+    let busy = async || {
+        while tokio::task::coop::has_budget_remaining() {
+            tokio::task::coop::consume_budget().await;
+        }
+        script.call().await
+    };
+    defer(busy).retry_when(always, fixed(ms(100)).retries(2)).wake_on(is_up).await.unwrap_err();
+    assert_eq!(starts(&script), [0, 100, 200]);
+}
+
+#[tokio::test(start_paused = true)]
+async fn of_a_crowd_behind_a_half_open_circuit_only_the_probe_is_woken() {
+    let breaker = CircuitBreaker::builder(Trip::consecutive(5)).open_for(ms(50)).build();
+    let policy = Policy::new(HOUR).schedule(fixed(ms(900))).circuit_breaker(&breaker);
+    let online = Notify::new();
+    let scripts: Vec<_> = (0..5).map(|_| down().succeed_after(ms(10), 7)).collect();
+    let calls = scripts.iter().map(|it| policy.run(|| it.call()).wake_on(|| online.notified()));
+    assert_eq!(signalled(&online, &[60], join_all(calls)).await, vec![Ok(7); 5]);
+    let retries: Vec<_> = scripts.iter().map(|script| starts(script)[1]).collect();
+    assert_eq!(retries, [60, 900, 900, 900, 900]);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_signal_that_an_open_circuit_has_refused_is_spent() {
+    let (script, online) = (down().succeed_after(ZERO, 7), Notify::new());
+    let breaker = CircuitBreaker::builder(Trip::consecutive(1)).open_for(ms(50)).build();
+    let policy = Policy::new(HOUR).schedule(fixed(ms(100))).circuit_breaker(&breaker);
+    let call = policy.run(|| script.call()).wake_on(|| online.notified());
+    // The second time only polls the call.
+    let (answer, ()) = tokio::join!(signalled(&online, &[10], call), sleep(ms(70)));
+    assert_eq!((answer, starts(&script)), (Ok(7), vec![0, 100]));
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_woken_failover_begins_again_at_the_first_endpoint() {
+    let endpoints = Endpoints::new([Endpoint::new("a", ()), Endpoint::new("b", ())]);
+    let (scripts, online) = ([down().succeed_after(ZERO, 7), down()], Notify::new());
+    let call = defer_with(|attempt| scripts[attempt.endpoint().unwrap()].call())
+        .failover(&endpoints)
+        .retry_when(always, fixed(ms(900)))
+        .wake_on(|| online.notified());
+    assert_eq!(signalled(&online, &[10], call).await, Ok(7));
+    assert_eq!(scripts.each_ref().map(starts), [vec![0, 10], vec![0]]);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_signal_that_flaps_takes_a_crowd_no_further_than_its_policys_budget() {
+    async fn attempts(signals: &[u64]) -> usize {
+        let (policy, online) = (Policy::new(ms(60_000)), Notify::new());
+        let script = Script::new().fail_after(ms(5), 503);
+        let calls = (0..300).map(|_| policy.run(|| script.call()).wake_on(|| online.notified()));
+        let calls = tokio::time::timeout(ms(5000), join_all(calls));
+        signalled(&online, signals, calls).await.unwrap_err();
+        script.starts().len()
+    }
+    let signals = Vec::from_iter((1..200).map(|n| n * 20));
+    let (quiet, flapping) = (attempts(&[]).await, attempts(&signals).await);
+    assert!(flapping <= quiet + 5, "{flapping} attempts, against {quiet} with no signal");
 }

@@ -151,6 +151,11 @@ impl Route {
         if mem::replace(&mut self.round, cx.round) != cx.round {
             self.tour = None;
         }
+        if let Some(tour) = &self.tour
+            && cx.requests.wakings().any(|waking| waking.has_woken())
+        {
+            tour.end_rests();
+        }
         let deadline = cx.state.anchor().instant_of(cx.state.or_inherited(cx.deadline.due));
         let (claim, now) =
             (&Claim { cost: self.cost.clone(), ..Claim::new(deadline) }, Instant::now());

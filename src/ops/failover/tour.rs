@@ -42,6 +42,11 @@ impl Tour {
         }
     }
 
+    /// A signal that ends a retry's wait also ends those that were left out.
+    pub(super) fn end_rests(&self) {
+        self.records().iter_mut().for_each(|record| record.rests_until = None);
+    }
+
     pub(super) fn undo_try(&self, index: usize) {
         let record = &mut self.records()[index];
         record.tries = record.tries.saturating_sub(1);

@@ -102,7 +102,7 @@ impl<E> Progress<E> {
             }
             self.waiting_until = None;
             if !cx.requests.is_empty() {
-                wake_on::note_wait_over(cx.requests, cx.state);
+                wake_on::spend_signals(cx.requests, cx.state);
             }
         }
         true

@@ -5,8 +5,9 @@ use std::pin::Pin;
 use std::task::Context;
 
 use pin_project::pin_project;
+use tokio::task::coop;
 
-use crate::base::{Span, Tick};
+use crate::base::Tick;
 use crate::breaker::CircuitBreaker;
 use crate::engine::{
     Cx, Layer, Operator, PollState, Request, Requests, Same, Signal, Stopping, Waking, inherit,
@@ -21,6 +22,8 @@ pub struct WakeOn<M, F> {
     state: State,
     /// The end of the latest wait that was demanded.
     kept_until: Tick,
+    /// Whether a signal had come when the latest wait ended.
+    has_woken: bool,
 }
 
 #[derive(Clone, Copy, PartialEq)]
@@ -36,7 +39,7 @@ inherit!(WakeOn[M, F]: Restart, NoTotal, SingleAttempt);
 
 impl<M: FnMut() -> I, I: IntoFuture<IntoFuture = F>, F: Future> WakeOn<M, F> {
     pub(crate) fn new(make: M) -> Self {
-        Self { signal: None, make, state: State::Idle, kept_until: Tick::ORIGIN }
+        Self { signal: None, make, state: State::Idle, kept_until: Tick::ORIGIN, has_woken: false }
     }
 
     /// Polls the signal. If there is none, it makes one in any of the `states`.
@@ -47,7 +50,14 @@ impl<M: FnMut() -> I, I: IntoFuture<IntoFuture = F>, F: Future> WakeOn<M, F> {
             this.signal.set(Some((this.make)().into_future()));
             *this.state = State::Listening;
         }
-        if this.signal.as_mut().as_pin_mut().is_some_and(|signal| signal.poll(task).is_ready()) {
+        let Some(signal) = this.signal.as_mut().as_pin_mut() else { return };
+        // A spent cooperative budget would make one that is ready at once look like news.
+        let polled = if is_new {
+            Pin::new(&mut coop::unconstrained(signal)).poll(task)
+        } else {
+            signal.poll(task)
+        };
+        if polled.is_ready() {
             this.signal.set(None);
             *this.state = if is_new { State::Deaf } else { State::Heard };
         }
@@ -56,7 +66,7 @@ impl<M: FnMut() -> I, I: IntoFuture<IntoFuture = F>, F: Future> WakeOn<M, F> {
     fn become_idle(self: Pin<&mut Self>) {
         let mut this = self.project();
         this.signal.set(None);
-        (*this.state, *this.kept_until) = (State::Idle, Tick::ORIGIN);
+        (*this.state, *this.kept_until, *this.has_woken) = (State::Idle, Tick::ORIGIN, false);
     }
 }
 
@@ -76,7 +86,13 @@ impl<M: FnMut() -> I, I: IntoFuture<IntoFuture = F>, F: Future> Waking
     }
 
     fn renew(&self, task: &mut Context<'_>) {
-        self.borrow_mut().as_mut().listen(&[State::Deaf, State::Heard], task);
+        let mut this = self.borrow_mut();
+        *this.as_mut().project().has_woken = this.state == State::Heard;
+        this.as_mut().listen(&[State::Deaf, State::Heard], task);
+    }
+
+    fn has_woken(&self) -> bool {
+        self.borrow().has_woken
     }
 }
 
@@ -111,9 +127,15 @@ impl<O: Operator, M: FnMut() -> I, I: IntoFuture<IntoFuture = F>, F: Future> Lay
 /// Whether a signal ends the wait now, before `until`. The retry has to pass `breaker`.
 #[inline(never)]
 pub(super) fn is_woken<E>(until: Tick, breaker: Option<&CircuitBreaker>, mut cx: Cx<E>) -> bool {
-    let is_woken = cx.requests.wakings().any(|it| cx.state.poll_user(|task| it.ends(until, task)))
-        && breaker.is_none_or(|breaker| breaker.stays_open_for() == Span::ZERO)
-        && cx.may_start();
+    if !cx.requests.wakings().any(|it| cx.state.poll_user(|task| it.ends(until, task))) {
+        return false;
+    }
+    // A rejection would end a call that might have succeeded after its wait.
+    if breaker.is_some_and(|breaker| !breaker.would_admit()) {
+        spend_signals(cx.requests, cx.state);
+        return false;
+    }
+    let is_woken = cx.may_start();
     if is_woken {
         cx.emit(|_| Event::Woken {});
     }
@@ -126,6 +148,6 @@ pub(super) fn note_demand(until: Tick, requests: Requests) {
 }
 
 #[inline(never)]
-pub(super) fn note_wait_over(requests: Requests, state: &mut PollState) {
+pub(super) fn spend_signals(requests: Requests, state: &mut PollState) {
     requests.wakings().for_each(|waking| state.poll_user(|task| waking.renew(task)));
 }

@@ -103,6 +103,15 @@ impl Circuit {
         Ok(cx.atomic.ticket())
     }
 
+    pub(super) fn would_admit(&mut self, cx: &Context) -> bool {
+        self.refresh(cx);
+        match self.phase {
+            Phase::Closed { .. } => true,
+            Phase::HalfOpen { in_flight, .. } => in_flight < self.settings.probes,
+            Phase::Open { .. } => false,
+        }
+    }
+
     /// Records a failure with its cause, or a success with none.
     pub(super) fn record(&mut self, cx: &Context, ticket: Ticket, cause: Option<Arc<str>>) {
         if ticket != cx.atomic.ticket() {

@@ -181,6 +181,11 @@ impl CircuitBreaker {
         if self.is_closed() { Span::ZERO } else { Span::of(self.snapshot().retry_after) }
     }
 
+    /// Whether a call would be admitted now. It takes no probe and calls no listener.
+    pub(crate) fn would_admit(&self) -> bool {
+        self.is_closed() || lock(&self.shared.circuit).would_admit(&self.shared.cx)
+    }
+
     /// Consumes the ticket even if `cause` panics.
     pub(crate) fn record_failure(&self, ticket: Ticket, cause: &dyn fmt::Display) {
         match catch_unwind(AssertUnwindSafe(|| one_line(cause))) {
