@@ -103,6 +103,7 @@ impl<E> Progress<E> {
             self.waiting_until = None;
             if !cx.requests.is_empty() {
                 wake_on::spend_signals(cx.requests, cx.state);
+                settings.turn().into_iter().for_each(|turn| turn.start_by(cx.state.now()));
             }
         }
         true

@@ -80,6 +80,13 @@ impl Turn {
         timeout.unwrap_or(Deadline::Attempt(self.attempt_limit))
     }
 
+    /// A wait may end early. Timed from its planned end, the retry would seem to take no time.
+    pub(super) fn start_by(&mut self, now: Tick) {
+        if let Some(Retrying { state: State::Paid { at, .. }, .. }) = self.retrying.as_deref_mut() {
+            *at = now.min(*at);
+        }
+    }
+
     /// Ends a call that the callee has answered.
     #[inline]
     pub(crate) fn answered<E>(&mut self, cx: &mut Cx<E>) {
