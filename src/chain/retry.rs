@@ -6,8 +6,8 @@ use crate::budget::RetryBudget;
 use crate::engine::{Closure, FutureShape, Many, NoTotal, Operator, Restart, Stack};
 use crate::ops::source::{Lend, Lends, Lent, Plain};
 use crate::ops::{
-    BeforeRetry, BudgetAccount, GiveUpEarly, OnRetry, Retries, Retry, RetryDefaults, RetryUntil,
-    Rule, Rules, Settings, Verdict, WakeOn,
+    BeforeRetry, BudgetAccount, GiveUpEarly, OnRetry, Retry, RetryDefaults, RetryUntil, Rule,
+    Rules, Settings, Verdict, WakeOn,
 };
 use crate::schedule::Schedule;
 
@@ -423,7 +423,7 @@ where
     #[inline]
     pub fn until_first_item(mut self) -> Self {
         if let Some(reset) = self.op.layer.settings.reset() {
-            reset.retries = Retries::UntilFirstItem;
+            reset.until_first_item = true;
         }
         self
     }

@@ -152,6 +152,7 @@ impl<S: Schedule, C> Repeat<S, C> {
 
     /// Begins the wait for the next round, of `at_least` that long. False if there is no such round.
     /// If this one has failed, its error is in the slot.
+    #[cfg_attr(not(debug_assertions), inline(always))]
     fn end_round<E>(&mut self, times: Times, at_least: Span, mut cx: Cx<E>) -> bool {
         let Times { mut began, due } = times;
         if self.reset.take() {
@@ -163,9 +164,13 @@ impl<S: Schedule, C> Repeat<S, C> {
             self.phase = Phase::Spent;
             return false;
         };
-        let tick = (self.is_fixed_rate && wait != Span::ZERO)
-            .then(|| self.next_tick(due, wait, cx.state.now().plus(at_least)));
-        let wait = tick.map_or(wait.max(at_least), |tick| tick.since(cx.state.now()));
+        let (tick, wait) = if self.is_fixed_rate && wait != Span::ZERO {
+            let now = cx.state.now();
+            let tick = self.next_tick(due, wait, now.plus(at_least));
+            (Some(tick), tick.since(now))
+        } else {
+            (None, wait.max(at_least))
+        };
         if !cx.is_stopping() {
             let wait = wait.duration();
             cx.emit(|error| Event::RepeatScheduled { wait, cause: error.view_if_failed() });
@@ -181,6 +186,7 @@ impl<S: Schedule, C> Repeat<S, C> {
     }
 
     /// The first time from `earliest` on that is whole `period`s after the round was `due`.
+    #[inline(never)]
     fn next_tick(&self, due: Tick, period: Span, earliest: Tick) -> Tick {
         let tick = match earliest.since(due).modulo(period) {
             Span::ZERO => earliest,
@@ -258,7 +264,7 @@ impl<O: Operator, S: Schedule, C: Continues<O::Err>> Layer<O> for Repeat<S, C> {
             round.nested = *cx.state.nested_attempts();
             *cx.state.nested_attempts() = nested_before.saturating_add(round.nested);
 
-            if matches!(signal, Signal::Value(_) | Signal::End) {
+            if signal.is_last::<O::Shape>() && !matches!(signal, Signal::Failed) {
                 this.continues.replace_failure(None);
             }
             match signal {

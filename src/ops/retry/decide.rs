@@ -8,7 +8,6 @@ use crate::breaker::CircuitBreaker;
 use crate::budget::RetryBudget;
 use crate::engine::{Cx, ErrorSlot, PollState};
 use crate::observe::Event;
-use crate::ops::Retries;
 
 /// The wait before a retry.
 #[derive(Clone, Copy)]
@@ -34,7 +33,7 @@ pub(super) fn next_wait<E>(
         let is_timeout = cx.error.get().is_timeout();
         return Err(if is_timeout { StopReason::NoTimeLeft } else { StopReason::NotRetryable });
     }
-    if settings.reset().is_some_and(|reset| reset.retries == Retries::NoMore) {
+    if settings.reset().is_some_and(|reset| reset.forbids_retry()) {
         return Err(StopReason::NotRetryable);
     }
     if cx.error.earlier.is_some() {

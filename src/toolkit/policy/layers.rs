@@ -19,7 +19,7 @@ use crate::engine::{
 };
 use crate::guard::Claim;
 use crate::ops::{
-    GiveUpEarly, PropagateDeadline, Reset, Retries, Retry, Rule, Rules, Settings, TimeoutConnect,
+    GiveUpEarly, PropagateDeadline, Reset, Retry, Rule, Rules, Settings, TimeoutConnect,
     TimeoutEach, TimeoutFirst, TimeoutTotal, Turn,
 };
 
@@ -160,7 +160,7 @@ impl<R: ?Sized, E> Layers<R, E> {
 
     pub(super) fn retry_until_first_item(&mut self) {
         if let Some(reset) = Settings::<E>::reset(&mut self.retry.settings) {
-            reset.retries = Retries::UntilFirstItem;
+            reset.until_first_item = true;
         }
     }
 

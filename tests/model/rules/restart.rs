@@ -319,9 +319,10 @@ impl Repeat {
                     return answer;
                 }
             }
-            let last = world.last;
             // A good round's failures are forgotten, but not those that a retry below has seen.
-            if !world.case.ops[self.place..].iter().any(|op| matches!(op, Op::Retry(_))) {
+            if failure.is_none()
+                && !world.case.ops[self.place..].iter().any(|op| matches!(op, Op::Retry(_)))
+            {
                 world.last = None;
             }
             if world.runs_streams() {
@@ -339,10 +340,7 @@ impl Repeat {
             self.rounds += 1;
             let is_fixed_rate = settings(world, self.place).any(|op| matches!(op, Op::FixedRate));
             self.phase = match delay(self.waits, self.rounds, world.now - self.began) {
-                None if failure.is_some() => {
-                    world.last = last;
-                    return answer;
-                }
+                None if failure.is_some() => return answer,
                 None => Phase::NoMore,
                 Some(period @ 1..) if is_fixed_rate => {
                     let (due, started) = self.round;
