@@ -1,8 +1,8 @@
 //! How retries turn a short stall into a lasting outage, and what ends it.
 //!
 //! A thousand callers use one server, which stalls for ten seconds. The same minute is simulated
-//! with plain retries, with backoff and jitter, and with the default policy. In all three, an attempt
-//! times out after 250 ms. Every run gives the same figures.
+//! with plain retries, with backoff and jitter, and with the default policy. All three add a timeout
+//! of 250 ms for each attempt. Every run gives the same figures.
 //!
 //! Run it with `cargo run --example retry_storm`. It also writes `docs/retry-storm.svg`.
 
@@ -50,7 +50,7 @@ fn main() -> std::io::Result<()> {
     let runs = [
         ("Plain retries", &with_retries(SOON)),
         ("Backoff with jitter", &with_retries(SPREAD_OUT)),
-        ("The default policy", &with_the_default_policy()),
+        ("Default policy + timeout", &with_the_default_policy()),
     ];
     println!("{CALLERS} callers use a server that can answer {CAPACITY} requests a second.");
     for (name, report) in runs {

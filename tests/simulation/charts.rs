@@ -47,3 +47,13 @@ fn the_smallest_and_the_emptiest_runs_can_be_drawn() {
         assert!(!drawn.contains("NaN") && !drawn.contains("inf"), "{drawn}");
     }
 }
+
+#[test]
+fn figures_stay_short_and_true_at_any_size() {
+    let slow = plain(Load::even(0.002), secs(3_000_000), &Server::new(secs(360_000))).to_string();
+    assert!(slow.contains("up to 2.0e-3\n") && slow.contains("up to 100h\n"), "{slow}");
+    let burst = plain(Load::batch(1000), ms(60), &Server::new(ms(1))).to_svg();
+    assert!(burst.contains(">1M<"), "{burst}");
+    let empty = plain(Load::open(1e-30), secs(9), &Server::new(ms(1))).to_string();
+    assert!(!empty.contains("succeeded"), "{empty}");
+}

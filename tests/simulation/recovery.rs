@@ -108,10 +108,83 @@ fn an_assertion_that_has_nothing_to_judge_fails() {
     let too_short = plain(Load::even(10), secs(2), &server);
     let recovers = |report: &Report| panic_message(|| report.assert_recovers_within(secs(9)));
     assert!(recovers(&too_short).contains("nothing to recover from"));
-    assert!(recovers(&plain(Load::batch(9), secs(9), &server)).contains("no later call"));
+    assert!(recovers(&plain(Load::batch(9), secs(9), &server)).contains("too few later calls"));
     let amplifies = |report: Report| panic_message(|| report.assert_amplification_at_most(9.0));
     assert!(amplifies(failing(1, |_| false)).contains("no call reached a `Server`"));
     assert!(amplifies(too_short.during(secs(3)..)).contains("no call began"));
+}
+
+#[test]
+fn a_run_that_ends_just_after_its_fault_cannot_tell() {
+    let server = Server::new(ms(1)).outage(secs(5)..secs(10));
+    let report = plain(Load::even(1000), ms(10_100), &server);
+    assert!(panic_message(|| report.assert_recovers_within(secs(9))).contains("too few later"));
+    assert_eq!(plain(Load::even(1000), secs(13), &server).recovery(), Some(secs(0)));
+}
+
+#[test]
+fn stray_errors_do_not_stand_in_for_a_fault_that_the_run_never_reached() {
+    let server = Server::new(ms(1)).errors(.., 0.001).outage(secs(60)..secs(70));
+    let report = plain(Load::even(100), secs(10), &server);
+    assert!(
+        panic_message(|| report.assert_recovers_within(secs(9))).contains("nothing to recover")
+    );
+}
+
+#[test]
+fn a_relapse_among_the_last_calls_counts() {
+    let report = Simulation::new(Load::even(50), secs(60))
+        .healthy(0.95, secs(20))
+        .mark("deploy", secs(10)..secs(20))
+        .run(async |_| if elapsed() > secs(41) { Err(()) } else { Ok(()) });
+    assert_eq!(report.recovery(), None);
+}
+
+#[test]
+fn a_call_that_hangs_for_ever_is_no_recovery() {
+    let server = Server::new(ms(10)).outage(secs(10)..secs(20));
+    let report = Simulation::new(Load::even(20), secs(60)).run(async |_| {
+        if server.call().await.is_err() {
+            std::future::pending::<()>().await;
+        }
+        Ok::<_, ()>(())
+    });
+    let message = panic_message(|| report.assert_recovers_within(secs(60)));
+    assert!(message.contains("200 never ended; not recovered"), "{message}");
+}
+
+#[test]
+fn a_caller_who_gets_through_does_not_hide_those_who_are_stuck() {
+    // Each caller's first call from the time `at` on takes `wait`, for `stuck` of the 20 callers.
+    let recovery = |stuck: u32, at: Duration, wait: Duration| {
+        let left = Cell::new(stuck);
+        let simulation = Simulation::new(Load::closed(20, ms(0)), secs(60));
+        let report = simulation.mark("deploy", secs(10)..secs(20)).run(async |_| {
+            let sticks = elapsed() >= at && left.get() > 0;
+            left.set(left.get() - u32::from(sticks));
+            sleep(if sticks { wait } else { ms(100) }).await;
+            Ok::<_, ()>(())
+        });
+        report.recovery()
+    };
+    assert_eq!(recovery(19, secs(10), secs(25)), Some(secs(15)));
+    assert_eq!(recovery(19, secs(10), secs(99)), None);
+    assert_eq!(recovery(5, secs(40), secs(99)), None);
+    assert_eq!(recovery(1, secs(10), secs(99)), Some(secs(0)));
+}
+
+#[test]
+fn a_queue_that_never_drains_does_not_pass_for_the_usual_latency() {
+    let full = |stall| Server::new(ms(10)).workers(1).stall(stall);
+    assert_eq!(plain(Load::even(100), secs(60), &full(secs(0)..secs(5))).recovery(), None);
+
+    let server = full(secs(10)..secs(15));
+    let one_slow_call = Simulation::new(Load::even(100), secs(60)).run(async |_| {
+        let (is_first, answer) = (elapsed().is_zero(), server.call().await);
+        sleep(if is_first { secs(4) } else { secs(0) }).await;
+        answer
+    });
+    assert_eq!(one_slow_call.recovery(), None);
 }
 
 #[test]

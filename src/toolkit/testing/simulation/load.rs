@@ -102,6 +102,10 @@ impl Load {
         self
     }
 
+    pub(super) fn callers(&self) -> Option<usize> {
+        matches!(self.kind, Kind::Closed(_)).then_some(self.size as usize)
+    }
+
     /// In order of time, up to `length`.
     pub(super) fn arrivals(
         &self,

@@ -20,6 +20,12 @@ pub struct Call {
     pub client: u32,
 }
 
+impl Call {
+    pub(super) fn ended(&self) -> Duration {
+        self.began + self.took
+    }
+}
+
 /// A fault or a spike.
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub(super) struct Trouble {
@@ -27,11 +33,20 @@ pub(super) struct Trouble {
     pub(super) period: Period,
 }
 
+impl Trouble {
+    /// Whether it lasts for all of a run.
+    pub(super) fn fills(&self, length: Duration) -> bool {
+        self.period.start.is_zero() && self.period.end >= length
+    }
+}
+
 /// Calls and requests are in order of their start.
 #[derive(Default)]
 pub(super) struct Record {
     pub(super) seed: u64,
     pub(super) length: Duration,
+    /// Those of a closed load, without the spikes.
+    pub(super) callers: Option<usize>,
     pub(super) calls: Vec<Call>,
     /// The calls that were still running when the run gave up on them.
     pub(super) unfinished: usize,
@@ -40,6 +55,8 @@ pub(super) struct Record {
     /// The requests by the id of their server.
     pub(super) servers: BTreeMap<u64, Vec<Duration>>,
     pub(super) troubles: Vec<Trouble>,
+    /// Whether another would have begun after the run.
+    pub(super) missed_trouble: bool,
 }
 
 impl Record {

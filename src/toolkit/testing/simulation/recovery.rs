@@ -2,7 +2,7 @@
 
 use std::{ops::Range, time::Duration};
 
-use super::record::{Call, Record};
+use super::record::{Call, Record, percentile};
 
 const SECOND: Duration = Duration::from_secs(1);
 /// With fewer calls in a stretch, one stray failure would make it unhealthy.
@@ -34,18 +34,22 @@ pub(super) struct Recovery {
 pub(super) enum Outcome {
     After(Duration),
     Never,
-    /// No call began late enough to show it.
+    /// Too few calls began late enough to show it.
     Unknown,
 }
 
 impl Recovery {
     /// `None` if there was nothing to recover from.
     pub(super) fn of(record: &Record, health: Health) -> Option<Self> {
+        // The run was meant to test a fault that it never reached.
+        if record.missed_trouble && record.troubles.iter().all(|it| it.fills(record.length)) {
+            return None;
+        }
         let periods = record.troubles.iter().map(|trouble| &trouble.period);
         // What lasts to the end is a lasting change, to which the calls must adapt.
         let over = periods.map(|it| if it.end < record.length { it.end } else { it.start });
         let from = over.max()?;
-        let within = health.within.unwrap_or_else(|| usual_limit(record, from));
+        let within = health.within.unwrap_or_else(|| usual_limit(record));
         let outcome = judge(record, from, within, health.share);
         Some(Self { from, within, share: health.share, outcome })
     }
@@ -55,34 +59,37 @@ impl Recovery {
     }
 }
 
-fn usual_limit(record: &Record, from: Duration) -> Duration {
-    let periods = record.troubles.iter().map(|trouble| &trouble.period);
-    let changes = periods.filter(|it| !it.start.is_zero() || it.end < record.length);
-    let calm = Duration::ZERO..changes.map(|it| it.start).min().unwrap_or_default();
+fn usual_limit(record: &Record) -> Duration {
+    let changes = record.troubles.iter().filter(|it| !it.fills(record.length));
+    let calm = Duration::ZERO..changes.map(|it| it.period.start).min().unwrap_or_default();
     let calls = record.calls_in(&calm).iter();
-    let before = calls.filter(|call| call.succeeded && call.began + call.took <= calm.end);
-    let slowest = before.map(|call| call.took).max();
-    slowest.map_or((record.length - from) / 4, |slowest| slowest * 2).max(SECOND)
+    let before = calls.filter(|call| call.succeeded && call.ended() <= calm.end);
+    (percentile(before, 0.99).unwrap_or_default() * 2).max(SECOND)
 }
 
 fn judge(record: &Record, from: Duration, within: Duration, share: f64) -> Outcome {
     // Later calls could succeed only because the load has stopped.
-    let left = record.length - from;
-    let until = record.length - within.min(left / 2);
-    let is_bad = |call: &&Call| {
-        !call.succeeded || call.took > within || call.began + call.took > record.length
-    };
-    let calls = record.calls_in(&(from..until));
-    if calls.is_empty() {
-        return Outcome::Unknown;
+    let until = record.length - within.min((record.length - from) / 2);
+    let latest = until - (until - from) / 10;
+    let has_failed = |call: &Call| !call.succeeded || call.took > within;
+    let is_bad = |call: &&Call| has_failed(call) || call.ended() > record.length;
+    let is_too_few = |good: usize, all: usize| (good as f64 / all as f64) < share;
+
+    // Their failures count all the same.
+    let (calls, all) = (record.calls_in(&(from..until)), record.calls_in(&(from..Duration::MAX)));
+    let ends_badly = stretches(all).take_while(|it| it.end > calls.len()).any(|it| {
+        is_too_few(all[it.clone()].iter().filter(|call| !has_failed(call)).count(), it.len())
+    });
+    if ends_badly || record.unfinished > 0 {
+        return Outcome::Never;
     }
-    let is_unhealthy = |stretch: &Range<usize>| {
-        let good = calls[stretch.clone()].iter().filter(|call| !is_bad(call)).count();
-        (good as f64 / stretch.len() as f64) < share
+    let is_unhealthy = |it: &Range<usize>| {
+        is_too_few(calls[it.clone()].iter().filter(|call| !is_bad(call)).count(), it.len())
     };
+    // One healthy stretch may be luck.
     let end = match stretches(calls).enumerate().find(|(_, it)| is_unhealthy(it)) {
+        None if stretches(calls).nth(1).is_none() => return Outcome::Unknown,
         None => 0,
-        // One healthy stretch may be luck.
         Some((0 | 1, _)) => return Outcome::Never,
         Some((_, stretch)) => stretch.end,
     };
@@ -91,13 +98,22 @@ fn judge(record: &Record, from: Duration, within: Duration, share: f64) -> Outco
     let good = calls[..end].iter().rposition(|call| is_bad(&call)).map_or(0, |last| last + 1);
     let Some(first_good) = calls.get(good) else { return Outcome::Never };
 
-    // Callers who are stuck in a bad call begin no other, so a lull is healthy only once they are free.
+    // A lull is healthy only once the bad calls before it have ended.
     let earlier = record.calls_in(&(Duration::ZERO..from)).iter().chain(&calls[..good]);
-    let freed = earlier.filter(is_bad).map(|call| call.began + call.took).fold(from, Duration::max);
-    match freed.min(first_good.began) {
-        healthy if healthy < until - (until - from) / 10 => Outcome::After(healthy - from),
-        _ => Outcome::Never,
+    let earlier = earlier.filter(is_bad);
+    let mut healthy = earlier.clone().map(Call::ended).fold(from, Duration::max);
+    healthy = healthy.min(first_good.began);
+    if let Some(callers) = record.callers {
+        // Callers who are stuck begin no call, so the good calls of the others would hide them.
+        let last = calls[good..].iter().filter(|it| it.began < latest && it.took > within);
+        let stuck = earlier.chain(last.filter(|call| call.ended() > record.length));
+        let mut freed = Vec::from_iter(stuck.map(Call::ended));
+        freed.sort_unstable();
+        let mut last_first = freed.into_iter().rev().zip(1..);
+        let enough = last_first.find(|(_, stuck)| is_too_few(callers - stuck, callers));
+        healthy = enough.map_or(healthy, |(freed, _)| freed.max(healthy));
     }
+    if healthy < latest { Outcome::After(healthy - from) } else { Outcome::Never }
 }
 
 /// Ranges of indices, from the last to the first.

@@ -92,19 +92,19 @@ impl Report {
 
     /// The time from the end of the last fault or spike until the calls were healthy for good.
     ///
-    /// It is `None` if they never were, or if the run had no fault or spike. One that lasts to the
-    /// end of the run counts from its start.
+    /// It is `None` if they never were, if a call never ended, if the run was too short to tell, or
+    /// if it had no fault or spike. One that lasts to the end of the run counts from its start.
     ///
     /// Calls are judged in stretches of at least a second and 100 calls, or a tenth of the calls if
     /// there are few. A stretch is healthy if 95% of its calls succeed in time. That is within a
-    /// second, or within twice the slowest success before the first fault if that is longer. With
-    /// no such success, a quarter of the time after the last fault takes its place.
-    /// [`Simulation::healthy`](super::Simulation::healthy) sets both numbers.
+    /// second, or within twice the 99th percentile of the successes before the first fault if that
+    /// is longer. [`Simulation::healthy`](super::Simulation::healthy) sets both numbers.
     ///
     /// The calls have recovered when the first good call begins after the bad ones of the last
-    /// unhealthy stretch, or when those have all ended, if that is sooner. Two healthy stretches and
-    /// a tenth of the judged time must follow. The very last calls are not judged, since the end of
-    /// the load helps them.
+    /// unhealthy stretch, or when those have all ended, if that is sooner. Under a closed load, 95% of
+    /// the callers must also be out of their bad calls. Two healthy stretches and a tenth of the
+    /// judged time must follow. The very last calls can count only against a recovery, since the end
+    /// of the load helps them.
     pub fn recovery(&self) -> Option<Duration> {
         self.recovery?.time()
     }
@@ -123,8 +123,8 @@ impl Report {
     pub(super) fn recovers_within(&self, limit: Duration) -> bool {
         assert!(
             self.recovery.is_some(),
-            "there is nothing to recover from: the run had no spike, no mark, and no fault of a \
-             server that was called\n\n{self}"
+            "there is nothing to recover from: no spike, mark, or fault of a server that was \
+             called began during the run\n\n{self}"
         );
         self.recovery().is_some_and(|time| time <= limit)
     }

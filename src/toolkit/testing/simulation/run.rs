@@ -223,9 +223,10 @@ impl Plan {
             troubles.extend_from_slice(&station.rules.troubles);
             record.servers.insert(id, station.requests);
         }
+        let missed_trouble = troubles.iter().any(|it| it.period.start >= self.length);
         troubles.retain(|it| !it.period.is_empty() && it.period.start < self.length);
         troubles.sort_by_cached_key(|it| (it.period.start, it.period.end, it.name.clone()));
         troubles.dedup();
-        Record { troubles, ..record }
+        Record { troubles, missed_trouble, callers: self.load.callers(), ..record }
     }
 }

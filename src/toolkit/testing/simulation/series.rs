@@ -35,9 +35,12 @@ impl Measure {
         match self {
             // Down, so that 100% means all.
             Self::Success => format!("{}%", (value * 1000.0 + 1e-9).floor() / 10.0),
+            Self::Latency if value >= 7200.0 => format!("{}h", (value / 360.0).round() / 10.0),
             Self::Latency if value >= 1.0 => format!("{}s", (value * 10.0).round() / 10.0),
             Self::Latency => format!("{:.0}ms", value * 1000.0),
+            _ if value >= 1e6 => format!("{}M", (value / 1e5).round() / 10.0),
             _ if value >= 10.0 => format!("{value:.0}"),
+            _ if value > 0.0 && value < 0.01 => format!("{value:.1e}"),
             _ => format!("{}", (value * 100.0).round() / 100.0),
         }
     }
@@ -117,7 +120,7 @@ impl<'a> Chart<'a> {
             Outcome::Never => {
                 format!("not recovered after {}", time(self.record.length - recovery.from))
             }
-            Outcome::Unknown => "no later call shows a recovery".to_owned(),
+            Outcome::Unknown => "too few later calls to tell".to_owned(),
         })
     }
 

@@ -31,6 +31,7 @@ pub(super) fn write(f: &mut fmt::Formatter<'_>, chart: &Chart<'_>) -> fmt::Resul
     {
         let series = chart.series(measure);
         let (top, note) = match measure {
+            _ if series.iter().all(Option::is_none) => continue,
             Measure::Requests | Measure::Attempts if record.layers.is_empty() => continue,
             Measure::Calls | Measure::Requests => (load, ("up to", peak(&series))),
             Measure::Success => {
