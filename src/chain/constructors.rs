@@ -201,7 +201,11 @@ where
 ///
 /// `connect` gets a clone of the cursor, and `advance` moves the cursor past each item as it is
 /// handed to the consumer, after all operators. If the source honours the cursor, every item comes
-/// exactly once.
+/// exactly once. An item that a [`check`](Chain::check) refuses is read again.
+///
+/// [`map_value`](Chain::map_value), [`filter_value`](Chain::filter_value),
+/// [`transform`](Chain::transform) and the operators of time use an item up. So `advance` runs
+/// before them, and the chain keeps a clone of the cursor to go back to.
 ///
 /// ```
 /// # use {persevere::{ErrorKind, prelude::*, schedule::*}, std::time::Duration};

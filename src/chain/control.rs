@@ -15,6 +15,9 @@ impl<O: Operator<Ok = T, Err = E, Shape = S>, T, E, S> Chain<O, T, E, S> {
     ///
     /// Each round starts afresh: its counts, its elapsed time and a total written above. A wait
     /// runs from the end of a round, and the next round starts only when the stream is polled.
+    /// A total written below covers all rounds, and its error counts them all. Rounds with no wait
+    /// yield to other tasks, but do not advance a paused clock.
+    ///
     /// To keep a period or outlive an error, add [`fixed_rate`](Self::fixed_rate) or
     /// [`continue_when`](Self::continue_when).
     ///

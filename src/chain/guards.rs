@@ -34,6 +34,8 @@ impl<O: Operator<Ok = T, Err = E, Shape = S>, T, E, S> Chain<O, T, E, S> {
     /// On a stream each connection counts once. It is a success at its first item, at its clean end
     /// or with 10 s of [uptime](crate::manual::streams#uptime), and a failure if an error or a
     /// timeout comes before that. [`healthy_after`](Self::healthy_after) sets a stricter rule.
+    /// `slow_after` times only the connecting. Nothing is recorded if a total ends a connection that
+    /// is up and whose items have no timeout.
     ///
     /// ```
     /// # use {persevere::{ErrorKind, prelude::*, schedule::*}, std::time::Duration};

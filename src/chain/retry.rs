@@ -377,6 +377,11 @@ where
     /// Sets the [uptime](crate::manual::streams#uptime) after which a failure starts the schedules'
     /// counts and elapsed time again. The default is a minute, and `Duration::MAX` is never.
     ///
+    /// A hundred items are more than a greeting, so at every hundredth item all the time up to then
+    /// counts as uptime, the consumer's too. A busy feed therefore gains uptime even if it is never
+    /// waited for. A chain sees only its own items, so among merged feeds, the time spent on one
+    /// feed's item is uptime for the others that are waiting.
+    ///
     /// ```
     /// # use {persevere::{ErrorKind, prelude::*, schedule::*}, std::time::Duration};
     /// # fn secs(n: u64) -> Duration { Duration::from_secs(n) }

@@ -100,6 +100,9 @@ impl<O: Operator<Ok = T, Err = E, Shape = Many>, T, E> Chain<O, T, E, Many> {
     /// above. A [`repeat`](Self::repeat) below goes back to the primary when it ends. A cancellation
     /// is never matched.
     ///
+    /// That stream must yield plain values or use the operation's error type, so add
+    /// `.map_err(Error::into_inner)` if it is a chain.
+    ///
     /// ```
     /// # use persevere::{prelude::*, schedule::*};
     /// # #[tokio::main(flavor = "current_thread", start_paused = true)] async fn main() {

@@ -50,7 +50,7 @@ impl<O: Operator<Ok = T, Err = E, Shape = S>, T, E, S> Chain<O, T, E, S> {
     /// When the limit passes, a running attempt is dropped, no other starts, and the chain fails
     /// with [`TotalTimeout`](crate::ErrorKind::TotalTimeout) and the last failure. An attempt that
     /// is found finished wins, and so does a stream's item that was already being waited for
-    /// or had been read.
+    /// or had been read. Otherwise a stream fails without polling its source, so no item is lost.
     ///
     /// The limit runs from the first poll. `None` and `Duration::MAX` are no limit, and zero runs
     /// nothing.
