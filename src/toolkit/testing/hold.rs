@@ -38,6 +38,7 @@ const DEFAULT_LIMIT: Duration = Duration::from_secs(30);
 ///
 /// No timer of the runtime fires while the clock is held, so wrap the IO and not the chain, and
 /// keep `sleep` out of a server on the same runtime. On a running clock, timers are not affected.
+/// To move the clock only with `tokio::time::advance`, wrap the whole test in this.
 ///
 /// # Panics
 ///

@@ -52,6 +52,8 @@ pub fn around(limit: Duration) -> [Duration; 3] {
 /// Give it a function that builds the chain around a [`Script`], the behaviours, and the properties
 /// that must hold. A sequence is extended only while the chain asks for another attempt. Runs
 /// follow each other on the paused clock, in memory that does not grow with their number.
+/// A large search is faster on a runtime built with only `enable_time()`, where advancing the clock
+/// needs no system call.
 ///
 /// ```
 /// use persevere::{prelude::*, schedule::fixed, testing::{Explorer, Script, around}};
@@ -96,6 +98,7 @@ pub fn around(limit: Duration) -> [Duration; 3] {
 /// - A schedule of yours calls [`Step::random`](crate::schedule::Step::random), and may do anything
 ///   with it.
 /// - The code spawns a task that neither uses a script nor draws, so that nothing shows of its timers.
+///   Await that work with `join!` instead.
 /// - A run draws more than 8 times, or its order changes in more ways than about 4,000 runs cover.
 ///   A [`Policy`](crate::Policy) draws more often unless it has a limit on its `retries`.
 ///
