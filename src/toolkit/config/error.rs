@@ -12,7 +12,9 @@ const MAX_SHOWN: usize = 61;
 /// `schedule.delay` = 500: a bare number is ambiguous; write "500s" or "500ms"
 /// ```
 ///
-/// The value of an unknown field is never shown, since it may be a secret.
+/// The value of an unknown field is never shown, since it may be a secret. For the same reason,
+/// unreadable text is quoted only up to where a value would begin. The format's own error may show
+/// more: the `Display` of a `toml` error can quote a line of the file, but its `message()` does not.
 ///
 /// ```
 /// let error =

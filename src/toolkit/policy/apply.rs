@@ -71,6 +71,27 @@ impl Policy {
     /// assert_eq!(error.to_string(), "failed after 3 attempts: 404");
     /// # }
     /// ```
+    ///
+    /// # On a stream
+    ///
+    /// The total bounds each outage, and the attempt timeout bounds connecting. A clean end ends the
+    /// stream.
+    ///
+    /// - An outage begins at the first poll, and when a working connection fails. It ends with an
+    ///   item, or with a connection that has had 10 s of [uptime](crate::manual::streams#uptime), or
+    ///   half of the total if that is less.
+    /// - The total never cuts a connection that is up. If that connection fails without having ended
+    ///   the outage, its time counts towards the outage. The time for which a reconnect is due and
+    ///   you do not poll the stream does not count.
+    /// - The uptime that ends an outage also starts the schedule and `retries` again. An item alone
+    ///   does not, so a server that greets and disconnects meets growing waits.
+    /// - A connection holds its permit of a bulkhead for as long as it is up.
+    /// - If the filter retries an open circuit, the stream waits for it within the total. It
+    ///   therefore outlives one only if the breaker's `open_for` is shorter than the total. Both are
+    ///   a minute by default.
+    /// - Reconnects draw on the [retry budget](Self::budget). A connection gives its cost back at its
+    ///   first item, or once it has lasted a second, or a sixtieth of the total if that is less. A
+    ///   timeout waits for its turn like any other failure.
     #[inline]
     pub fn apply<O, F, V, T, E, S: Shape>(
         &self,
