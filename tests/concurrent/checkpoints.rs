@@ -18,7 +18,7 @@ fn connect(from: u64) -> impl Future<Output = Result<impl Stream<Item = Result<u
 /// The consumer must have had each kept entry up to a checkpoint, and the others must be done too.
 #[tokio::test(start_paused = true)]
 async fn by_key_and_above_a_filter_and_a_batch_however_the_stream_ends() {
-    let is_kept = |entry: &u64| entry % 5 != 0;
+    let is_kept = |entry: &u64| !entry.is_multiple_of(5);
     for seed in 0..150 {
         let mut rng = Rng::with_seed(seed);
         let [limit, keys, ahead, size] = [(); 4].map(|()| rng.usize(1..7));
