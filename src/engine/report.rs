@@ -18,6 +18,10 @@ impl Reported<'_> {
 }
 
 impl Reports<'_> {
+    pub(crate) fn is_extra(self) -> bool {
+        self.iter().any(|cell| cell.get().is_some_and(|report| report.is_extra))
+    }
+
     pub(crate) fn update(self, mut write: impl FnMut(&mut Report)) {
         for cell in self.iter() {
             let mut report = cell.get().unwrap_or_default();
@@ -40,6 +44,10 @@ pub struct Report {
     pub(crate) failed: bool,
     /// Whether a hedge has dropped attempts that were still running.
     pub(crate) race_ended: bool,
+    /// Set beforehand by a hedge, for an extra attempt that must not queue for a guard.
+    pub(crate) is_extra: bool,
+    /// Whether such an attempt waits only for a remote guard's answer.
+    pub(crate) is_asking: bool,
     /// The time that the last of them was given.
     pub(crate) allowed: Option<TimeAllowed>,
     /// Set if a deadline of this chain has ended something since that start.

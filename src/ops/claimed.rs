@@ -41,4 +41,8 @@ impl<G: Guard<E>, E> Guard<E> for Claimed<G> {
     fn pause(&self, key: &str, wait: Duration) {
         self.guard.pause(self.key.as_deref().filter(|_| key.is_empty()).unwrap_or(key), wait);
     }
+
+    fn is_remote(&self) -> bool {
+        self.guard.is_remote()
+    }
 }

@@ -8,7 +8,7 @@ use crate::base::{Cause, Refusal, Span};
 use crate::engine::{
     Cx, Forkable, Layer, Observers, Operator, Same, Signal, Stopping, inherit, run_in_destructor,
 };
-use crate::guard::{Guard, Outcome};
+use crate::guard::{Claim, Guard, Outcome};
 use crate::observe::Event;
 
 /// The guard's future `A` and permit `P` are parameters, so that `Send` needs no bound proved.
@@ -76,9 +76,14 @@ impl<A: Future<Output = Result<P, Refusal>>, P> GuardState<A, P> {
         if !cx.may_start() {
             return Some(Signal::Pending);
         }
+        let is_asking = guard.is_remote() && cx.reports.is_extra();
         if let Self::Idle = *self {
             let deadline = cx.state.anchor().instant_of(cx.state.or_inherited(cx.deadline.due));
-            self.set(Self::Admitting { admit: guard.admit(deadline), since: None });
+            let admit = match is_asking {
+                true => guard.admit_claim(&Claim::new(deadline).at_once()),
+                false => guard.admit(deadline),
+            };
+            self.set(Self::Admitting { admit, since: None });
         }
         let StateProjection::Admitting { admit, since } = self.as_mut().project() else {
             unreachable!("it was set above")
@@ -86,6 +91,9 @@ impl<A: Future<Output = Result<P, Refusal>>, P> GuardState<A, P> {
         let polled = cx.state.poll_user(|task| admit.poll(task));
         let Poll::Ready(answer) = polled else {
             since.get_or_insert_with(Instant::now);
+            if is_asking {
+                cx.reports.update(|report| report.is_asking = true);
+            }
             return Some(Signal::Pending);
         };
         let since = *since;
@@ -93,7 +101,8 @@ impl<A: Future<Output = Result<P, Refusal>>, P> GuardState<A, P> {
         announce_wait(since, cx.observers);
         let refusal = refusal?;
         self.set(Self::Idle);
-        Some(refuse(refusal, cx))
+        // The hedge leaves it out, as it does one that would have to queue.
+        Some(if is_asking { Signal::Pending } else { refuse(refusal, cx) })
     }
 }
 

@@ -5,8 +5,8 @@ use std::pin::Pin;
 use super::{BudgetAccount, Verdict};
 use crate::base::{Error, Span, Tick};
 use crate::engine::{
-    Closure, Cx, ErrorSlot, Fork, Forkable, Layer, One, Operator, Same, Signal, Stop, Stopping,
-    inherit,
+    Closure, Cx, ErrorSlot, Fork, Forkable, Layer, One, Operator, Report, Same, Signal, Stop,
+    Stopping, inherit,
 };
 use crate::observe::Event;
 
@@ -62,6 +62,8 @@ struct Race<O, E> {
     not_before: Tick,
     /// False while the first attempt waits for a guard, since the delay counts from its start.
     has_started: bool,
+    /// Whether the newest hedge waits for a remote guard to say if it can start at once.
+    is_asking: bool,
     last_failure: Option<E>,
     /// The running attempt that holds a later failure than that, in a retry or a hedge of its own.
     failed_last: Option<usize>,
@@ -108,6 +110,7 @@ impl<O: Operator<Err = E> + Fork, E> Race<O, E> {
         owed: 0,
         not_before: Tick::ORIGIN,
         has_started: false,
+        is_asking: false,
         last_failure: None,
         failed_last: None,
         earlier: Vec::new(),
@@ -252,7 +255,10 @@ where
         let budgets = counted.as_ref().map_or(cx.budgets, |node| node.list());
         let (mut index, mut is_new) = (0, false);
         let last = loop {
-            let report = cx.reports.prepend(Cell::default());
+            let was_asking = index + 1 == race.running() && mem::take(&mut race.is_asking);
+            let is_extra = was_asking || (is_new && race.running() > 1);
+            let blank = is_extra.then(|| Report { is_extra, ..Report::default() });
+            let report = cx.reports.prepend(Cell::new(blank));
             let above = Cx { budgets, reports: report.list(), ..cx.reborrow() };
             let poll = |attempt: Pin<&mut O>| attempt.poll_op(above);
             if let Some(signal) = race.with_attempt(inner.as_mut(), index, poll) {
@@ -265,9 +271,13 @@ where
                 }
                 let has_started = report.get().started > 0;
                 race.has_started |= has_started;
-                let is_held_back = mem::take(&mut is_new) && !has_started;
+                let is_pending = matches!(signal, Signal::Pending);
+                let is_asking = is_extra && is_pending && !has_started && report.get().is_asking;
+                race.is_asking |= is_asking;
+                let is_held_back =
+                    (mem::take(&mut is_new) || is_extra) && !has_started && !is_asking;
                 // With nothing else running it is no second copy, so it may queue as the first did.
-                let may_queue = race.running() == 1 && matches!(signal, Signal::Pending);
+                let may_queue = !is_extra && is_pending;
                 race.has_started &= !(is_held_back && may_queue);
                 let is_left_out = is_held_back && !may_queue;
                 if let Some(budget) = budget.filter(|_| is_left_out) {
@@ -307,7 +317,7 @@ where
             if race.running() == 0 && (is_spent || race.owed == 0 || cx.is_stopping()) {
                 break race.fail(false, cx.error);
             }
-            if is_spent || (!race.has_started && race.running() > 0) {
+            if is_spent || race.is_asking || (!race.has_started && race.running() > 0) {
                 return race.wait(cx);
             }
             let delay = if race.owed > 0 { Span::ZERO } else { this.delay };
@@ -325,6 +335,9 @@ where
             }
         };
         if let Some(race) = this.race.take() {
+            if let Some(budget) = budget.filter(|_| race.is_asking) {
+                budget.cancel_retry();
+            }
             race.stop(inner, cx.stopping(Stop::Dropped));
             cx.reports.update(|report| report.race_ended = true);
         }

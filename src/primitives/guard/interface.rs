@@ -75,6 +75,13 @@ pub trait Guard<E> {
     fn pause(&self, key: &str, wait: Duration) {
         let _ = (key, wait);
     }
+
+    /// Whether it has to ask a server, and so is not ready at once even when it has room. Such a
+    /// guard must honour [`Claim::may_wait`]: a hedge then waits for its answer, where it would
+    /// otherwise leave the extra attempt out. The default is false.
+    fn is_remote(&self) -> bool {
+        false
+    }
 }
 
 impl<E> Outcome<'_, E> {
@@ -119,6 +126,10 @@ macro_rules! forward {
 
             fn pause(&self, key: &str, wait: Duration) {
                 (**self).pause(key, wait);
+            }
+
+            fn is_remote(&self) -> bool {
+                (**self).is_remote()
             }
         }
     )*};
