@@ -14,7 +14,7 @@ use tokio::time::sleep_until;
 use crate::keys::Key;
 use crate::lane::{Grant, Waiter};
 use crate::rules::Patience;
-use crate::shared::Shared;
+use crate::shared::{By, Shared};
 use crate::time::{FOREVER, MILLISECOND, Nanos, nanos};
 
 /// What an attempt holds of a shared rate limiter.
@@ -73,7 +73,7 @@ async fn wait_for_slot(shared: &Arc<Shared>, key: Key, claim: &Claim) -> Result<
     loop {
         let (answer, receiver) = oneshot::channel();
         let waiter = Waiter { cost, is_estimate, patience, answer };
-        shared.update(key, |lane, terms| lane.join(id, waiter, terms))?;
+        shared.update(key, By::Caller, |lane, terms| lane.join(id, waiter, terms))?;
         let mut place = Place { shared, key, id, stage: Stage::Queued(receiver) };
         let grant = place.grant().await?;
         while grant.start > shared.clock.now() {
@@ -82,7 +82,7 @@ async fn wait_for_slot(shared: &Arc<Shared>, key: Key, claim: &Claim) -> Result<
         // A caller that was not polled in time may have missed a pause, and would crowd later calls.
         let now = shared.clock.now();
         let is_stale = now - grant.start > nanos(shared.options.timeout).max(MOST_LATENESS);
-        if !is_stale && shared.lock().paused_until(key) <= now {
+        if !is_stale && shared.lock().lanes.get(key).paused_until() <= now {
             place.stage = Stage::Over;
             let is_settled = is_estimate.then(|| await_true_cost(shared, key, grant, claim.cost()));
             return Ok(Permit { key, grant, is_settled });
@@ -112,7 +112,7 @@ fn await_true_cost(shared: &Arc<Shared>, key: Key, grant: Grant, cost: &Cost) ->
 
 fn correct(shared: &Arc<Shared>, key: Key, grant: Grant, actual: u32) {
     if actual != grant.cost {
-        let Ok(()) = shared.update(key, |lane, terms| {
+        let Ok(()) = shared.update(key, By::Other, |lane, terms| {
             lane.correct(grant, actual, terms);
             Ok::<_, Infallible>(())
         });
@@ -148,7 +148,9 @@ impl Drop for Place<'_> {
     fn drop(&mut self) {
         let unused = match &mut self.stage {
             Stage::Queued(receiver) => {
-                _ = self.shared.update(self.key, |lane, _| lane.remove(self.id).ok_or(()));
+                _ = self
+                    .shared
+                    .update(self.key, By::Other, |lane, _| lane.remove(self.id).ok_or(()));
                 receiver.try_recv().ok().and_then(Result::ok)
             }
             Stage::Granted(grant) => Some(*grant),

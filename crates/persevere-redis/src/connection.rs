@@ -6,7 +6,7 @@ use std::sync::LazyLock;
 use std::time::Duration;
 
 use redis::aio::{ConnectionLike, ConnectionManager};
-use redis::{ErrorKind, RedisError, RedisFuture, ServerErrorKind};
+use redis::{Cmd, ErrorKind, RedisError, RedisFuture, RedisResult, ServerErrorKind, Value};
 use sha1_smol::Sha1;
 use tokio::time::timeout;
 
@@ -15,8 +15,26 @@ use crate::script::SOURCE;
 /// A connection that connects again by itself after it has been lost.
 ///
 /// These are redis's `ConnectionManager` and, with the feature `cluster`, its asynchronous
-/// `ClusterConnection`. Implement it for a type of your own that does the same, such as one around
-/// a pool or Sentinel. A `MultiplexedConnection` stays broken, so it is not accepted:
+/// `ClusterConnection`. For a pool such as deadpool's or bb8's, or for Sentinel, implement it on a
+/// type of your own:
+///
+/// ```
+/// use persevere_redis::{Reconnecting, redis::{Cmd, RedisResult, Value}};
+/// # use persevere_redis::redis::aio::MultiplexedConnection;
+/// # struct Pool;
+/// # impl Pool { async fn get(&self) -> std::io::Result<Box<MultiplexedConnection>> { todo!() } }
+///
+/// struct Pooled(Pool);
+///
+/// impl Reconnecting for Pooled {
+///     async fn send(&self, command: &Cmd) -> RedisResult<Value> {
+///         let mut connection = self.0.get().await.map_err(std::io::Error::other)?;
+///         command.query_async(&mut *connection).await
+///     }
+/// }
+/// ```
+///
+/// A `MultiplexedConnection` stays broken once it is lost, so it is not accepted:
 ///
 /// ```compile_fail,E0277
 /// # use {persevere::guard::RateLimiterBuilder, persevere_redis::SharedRateLimiter};
@@ -26,34 +44,50 @@ use crate::script::SOURCE;
 /// ```
 #[diagnostic::on_unimplemented(
     message = "`{Self}` is not known to reconnect, so a shared rate limiter might never recover on it",
-    note = "use `client.get_connection_manager()`, or a `ClusterConnection` with the feature `cluster`"
+    note = "from a `redis::Client`, use `client.get_connection_manager_lazy(Default::default())?`",
+    note = "for a `ClusterConnection`, turn on persevere-redis's feature `cluster`",
+    note = "for a pool, wrap it in a type that implements `Reconnecting`, as that trait's example does",
+    note = "pass a connection by value, and from the version of redis that is `persevere_redis::redis`"
 )]
-pub trait Reconnecting: ConnectionLike + Clone + Send + Sync + 'static {}
+pub trait Reconnecting: Send + Sync + 'static {
+    /// Sends one command. The limiter drops the future when its own time limit is up.
+    fn send(&self, command: &Cmd) -> impl Future<Output = RedisResult<Value>> + Send;
+}
 
-impl Reconnecting for ConnectionManager {}
+impl Reconnecting for ConnectionManager {
+    async fn send(&self, command: &Cmd) -> RedisResult<Value> {
+        self.clone().req_packed_command(command).await
+    }
+}
 
 #[cfg(feature = "cluster")]
-impl Reconnecting for redis::cluster_async::ClusterConnection {}
+impl Reconnecting for redis::cluster_async::ClusterConnection {
+    async fn send(&self, command: &Cmd) -> RedisResult<Value> {
+        self.clone().req_packed_command(command).await
+    }
+}
 
 /// Keeps the connection's type out of the limiter's.
 pub(crate) trait Connection: Send + Sync {
-    fn evaluate<'a>(&self, keys: [&'a str; 2], request: &'a [u8]) -> RedisFuture<'a, Vec<u8>>;
+    fn evaluate<'a>(&'a self, keys: &'a [Vec<u8>], request: &'a [u8]) -> RedisFuture<'a, Vec<u8>>;
 }
 
 impl<C: Reconnecting> Connection for C {
-    fn evaluate<'a>(&self, keys: [&'a str; 2], request: &'a [u8]) -> RedisFuture<'a, Vec<u8>> {
+    fn evaluate<'a>(&'a self, keys: &'a [Vec<u8>], request: &'a [u8]) -> RedisFuture<'a, Vec<u8>> {
         static HASH: LazyLock<String> = LazyLock::new(|| Sha1::from(SOURCE).digest().to_string());
-        let command = move |name, script: &str| {
-            let mut command = redis::Cmd::with_capacity(6, 256 + request.len());
-            command.arg(name).arg(script).arg(2).arg(&keys).arg(request);
-            command
+        let run = move |name: &'static str, script: &'static str| async move {
+            let size = 64 + request.len() + keys.iter().map(Vec::len).sum::<usize>();
+            let mut command = Cmd::with_capacity(4 + keys.len(), size);
+            command.arg(name).arg(script).arg(keys.len()).arg(keys).arg(request);
+            Ok::<_, RedisError>(redis::from_redis_value(
+                self.send(&command).await?.extract_error()?,
+            )?)
         };
-        let mut connection = self.clone();
         Box::pin(async move {
-            match command("EVALSHA", &HASH).query_async(&mut connection).await {
+            match run("EVALSHA", HASH.as_str()).await {
                 // redis's `Script` would take a third trip, and need every node of a cluster.
                 Err(error) if error.kind() == ErrorKind::Server(ServerErrorKind::NoScript) => {
-                    command("EVAL", SOURCE).query_async(&mut connection).await
+                    run("EVAL", SOURCE).await
                 }
                 reply => reply,
             }

@@ -1,73 +1,35 @@
--- Decides for one key of a shared rate limiter, with the arithmetic of the local one.
+-- Decides for some keys of a shared rate limiter, with the arithmetic of the local one.
 --
--- KEYS[1] is the key's state, and KEYS[2] the set of processes. docs/redis-format.md has their
+-- KEYS[1] is the set of processes, and the others are states. docs/redis-format.md has their
 -- layout, and script.rs that of the argument and the reply.
 --
 -- Lua's numbers are exact up to 2^53. So a name that ends in `_us` is microseconds since 1970, and
 -- any other time is nanoseconds from now.
 
+local spread = unpack
 local pack, unpack, max, min, ceil = struct.pack, struct.unpack, math.max, math.min, math.ceil
 local HEADER, TICKET, ENTRY, NEVER = '<ddddddddddBB', '<dddd', '<dd', -math.huge
 local MOST_ENTRIES, TICKET_GRACE_US, PROCESS_MEMORY_MS = 128, 250000, 60000
 
 local request = ARGV[1]
-local calls, period, interval, burst, horizon, process, wants_count, pause, corrections, cursor =
-    unpack('<ddddddddd', request)
+local calls, period, interval, burst, horizon, process, wants_count, cursor = unpack('<ddddddd', request)
 
 local clock = redis.call('TIME')
-local now_us = clock[1] * 1000000 + clock[2]
+local clock_us = clock[1] * 1000000 + clock[2]
 
 local processes = 0
 if wants_count == 1 then
-    local now_ms = math.floor(now_us / 1000)
-    redis.call('ZADD', KEYS[2], now_ms, string.format('%.0f', process))
-    redis.call('ZREMRANGEBYSCORE', KEYS[2], '-inf', now_ms - PROCESS_MEMORY_MS)
-    redis.call('PEXPIRE', KEYS[2], PROCESS_MEMORY_MS)
-    processes = redis.call('ZCARD', KEYS[2])
+    local now_ms = math.floor(clock_us / 1000)
+    redis.call('ZADD', KEYS[1], now_ms, string.format('%.0f', process))
+    redis.call('ZREMRANGEBYSCORE', KEYS[1], '-inf', now_ms - PROCESS_MEMORY_MS)
+    redis.call('PEXPIRE', KEYS[1], PROCESS_MEMORY_MS)
+    processes = redis.call('ZCARD', KEYS[1])
 end
 
--- Reading the state.
+-- What the functions below need of the key that is being decided. They are few, because Lua makes
+-- each of them anew in every run.
 
-local born_us, skew_us, tat, paused, last_start, logged = now_us, 0, 0, NEVER, 0, 0
-local has_costs, has_estimates, log = 0, 0, ''
--- The other processes' tickets, on either side of this one's. Without one, all are before it.
-local before, after, has_ticket = '', '', false
-
-local state = redis.call('GET', KEYS[1])
-if state then
-    local written_us, old_interval, old_burst, tickets, at
-    born_us, written_us, skew_us, old_interval, old_burst, tat, paused, last_start, logged, tickets,
-        has_costs, has_estimates, at = unpack(HEADER, state)
-    -- A clock that is set back must not stop time until it has caught up.
-    skew_us = max(skew_us, written_us - now_us)
-    now_us = now_us + skew_us
-    local passed = (now_us - written_us) * 1000
-    tat, paused, last_start = tat - passed, paused - passed, max(last_start - passed, 0)
-
-    -- As many slots as were owed under other settings are owed under these, and a pause goes on.
-    if old_interval ~= interval or old_burst ~= burst then
-        local from, to = 0, 0
-        if paused > 0 then
-            from, to = paused + (old_burst - 1) * old_interval, paused + (burst - 1) * interval
-        else
-            paused = NEVER
-        end
-        tat = to + math.floor(max(tat - from, 0) * interval / old_interval)
-    end
-
-    for _ = 1, tickets do
-        local owner, _, _, ends_us, next_at = unpack(TICKET, state, at)
-        if owner == process then
-            has_ticket = true
-        elseif ends_us > now_us and has_ticket then
-            after = after .. state:sub(at, next_at - 1)
-        elseif ends_us > now_us then
-            before = before .. state:sub(at, next_at - 1)
-        end
-        at = next_at
-    end
-    log = state:sub(at)
-end
+local now_us, tat, paused, last_start, logged, has_costs, log
 
 -- The log of what was spent in the latest period.
 
@@ -77,7 +39,7 @@ end
 
 -- When the log has room for `amount`, after as many whole periods as that needs.
 local function room_for(amount)
-    if burst > calls or (burst == 1 and has_costs == 0) then
+    if logged + amount <= calls or burst > calls or (burst == 1 and has_costs == 0) then
         return 0
     end
     local periods = math.floor((amount - 1) / calls)
@@ -92,7 +54,7 @@ end
 
 -- Gives the time under which it is logged.
 local function spend(cost, start)
-    tat = max(tat, start) + cost * interval
+    tat = (tat > start and tat or start) + cost * interval
     local start_us, first, last = now_us + ceil(start / 1000), 1, #log
     while first < last do
         local at_us, spent = unpack(ENTRY, log, first)
@@ -107,28 +69,14 @@ local function spend(cost, start)
         if first < last then
             local at_us, spent = unpack(ENTRY, log, last - 15)
             start_us = max(start_us, at_us)
-            if at_us == start_us or spent < ceil(calls / 100) or last - first >= MOST_ENTRIES * 16 - 1 then
+            if at_us == start_us or spent * 100 < calls or last - first >= MOST_ENTRIES * 16 - 1 then
                 cost, last = cost + spent, last - 16
             end
         end
         entry = pack(ENTRY, start_us, cost)
     end
-    log = log:sub(first, last) .. entry
+    log = first < last and log:sub(first, last) .. entry or entry
     return start_us
-end
-
-local function refund(amount, spent_us, paid_for)
-    -- Slots that lie before a start which has been promised cannot be used again.
-    local unpaid = max((spent_us - now_us) * 1000 + paid_for - last_start, 0)
-    tat = max(tat - min(amount * interval, unpaid), min(paused + (burst - 1) * interval, tat))
-    for at = 1, end_of(spent_us) > 0 and #log or 0, 16 do
-        local at_us, spent = unpack(ENTRY, log, at)
-        if at_us >= spent_us then
-            local rest = spent > amount and pack(ENTRY, at_us, spent - amount) or ''
-            log, logged = log:sub(1, at - 1) .. rest .. log:sub(at + 16), logged - min(amount, spent)
-            break
-        end
-    end
 end
 
 -- When `cost` fits, if the holders of `tickets` go first.
@@ -139,65 +87,135 @@ local function slot_for(cost, tickets)
         local _, their_cost, their_burst = unpack(TICKET, tickets, at)
         ahead, least_burst = ahead + their_cost, min(least_burst, their_burst)
     end
-    cost = max(cost, 1)
-    local spaced = tat + (ahead + min(cost, least_burst) - least_burst) * interval
+    cost = cost > 1 and cost or 1
+    local spaced = tat + (cost < least_burst and ahead + cost - least_burst or ahead) * interval
     return max(spaced, room_for(ahead + cost), paused, last_start)
 end
 
--- The request: a pause, true costs, and then the callers in their order.
-
-if pause > 0 and pause > paused then
-    paused = pause
-    tat = max(tat, paused + (burst - 1) * interval)
-end
-
-for _ = 1, corrections do
-    local state_us, spent_us, paid_for, charged, actual
-    state_us, spent_us, paid_for, charged, actual, cursor = unpack('<ddddd', request, cursor)
-    if actual > charged then
-        has_costs = actual > 1 and 1 or has_costs
-        spend(actual - charged, 0)
-    elseif state_us == born_us then
-        refund(charged - actual, spent_us, paid_for)
-    end
-end
-
 local GRANTED, REFUSED, QUEUED = 0, 1, 2
-local answers, ticket, cost = {}, '', 1
-while cursor < #request and ticket == '' do
-    local patience, is_estimate
-    cost, patience, is_estimate, cursor = unpack('<ddd', request, cursor)
-    has_costs = cost > 1 and 1 or has_costs
-    local slot, answer = slot_for(cost, before), nil
-    if slot > patience then
-        answer = pack('<dddd', REFUSED, slot, 0, 0)
-    elseif slot > horizon then
-        ticket = pack(TICKET, process, cost, burst, now_us + ceil(slot / 1000) + TICKET_GRACE_US)
-        answer = pack('<dddd', QUEUED, slot, 0, 0)
-    else
-        -- There is room for those ahead too, so it need not leave the first slot empty for them.
-        last_start = before == '' and slot or slot_for(cost, '')
-        local spent_us = spend(cost, last_start)
-        answer = pack('<dddd', GRANTED, last_start, spent_us, tat - (spent_us - now_us) * 1000)
-        before, after, has_estimates = before .. after, '', max(has_estimates, is_estimate)
+local states = redis.call('MGET', spread(KEYS, 2))
+-- It has room for one key with one caller.
+local reply, size = {pack('<d', processes), '', ''}, 1
+for index = 1, #states do
+    -- Reading the state.
+
+    now_us, tat, paused, last_start, logged, has_costs, log = clock_us, 0, NEVER, 0, 0, 0, ''
+    local state, born_us, skew_us, has_estimates = states[index], now_us, 0, 0
+    -- The other processes' tickets, on either side of this one's. Without one, all are before it.
+    local before, after = '', ''
+    if state then
+        local written_us, old_interval, old_burst, tickets, at
+        born_us, written_us, skew_us, old_interval, old_burst, tat, paused, last_start, logged, tickets,
+            has_costs, has_estimates, at = unpack(HEADER, state)
+        -- A clock that is set back must not stop time until it has caught up.
+        if written_us - now_us > skew_us then
+            skew_us = written_us - now_us
+        end
+        now_us = now_us + skew_us
+        local passed = (now_us - written_us) * 1000
+        tat, paused, last_start = tat - passed, paused - passed, last_start > passed and last_start - passed or 0
+
+        -- As many slots as were owed under other settings are owed under these, and a pause goes on.
+        if old_interval ~= interval or old_burst ~= burst then
+            local from, to = 0, 0
+            if paused > 0 then
+                from, to = paused + (old_burst - 1) * old_interval, paused + (burst - 1) * interval
+            else
+                paused = NEVER
+            end
+            tat = to + math.floor(max(tat - from, 0) * interval / old_interval)
+        end
+
+        local has_ticket = false
+        for _ = 1, tickets do
+            local owner, _, _, ends_us, next_at = unpack(TICKET, state, at)
+            if owner == process then
+                has_ticket = true
+            elseif ends_us > now_us and has_ticket then
+                after = after .. state:sub(at, next_at - 1)
+            elseif ends_us > now_us then
+                before = before .. state:sub(at, next_at - 1)
+            end
+            at = next_at
+        end
+        log = state:sub(at)
     end
-    answers[#answers + 1] = answer
-end
 
--- Writing the state, which expires once a new one would decide the same.
+    -- The request: a pause, true costs, and then the callers in their order.
 
-local tickets, life = before .. ticket .. after, max(tat, 1)
-for at = 1, #tickets, 32 do
-    local _, _, _, ends_us = unpack(TICKET, tickets, at)
-    life = max(life, (ends_us - now_us) * 1000)
-end
-if log ~= '' then
-    life = max(life, end_of((unpack(ENTRY, log, #log - 15))))
-end
-local header = pack(HEADER, born_us, now_us, skew_us, interval, burst, tat, paused, last_start, logged,
-    #tickets / 32, has_costs, has_estimates)
--- The server counts from the start of the script, in whole milliseconds, so one is added.
-redis.call('SET', KEYS[1], header .. tickets .. log, 'PX', string.format('%d', ceil(life / 1000000) + 1))
+    local pause, corrections, asks
+    pause, corrections, asks, cursor = unpack('<ddd', request, cursor)
 
-return pack('<dddddddd', born_us, processes, max(paused, 0), tat - burst * interval, room_for(1), cost,
-    room_for(max(cost, 1)), has_estimates) .. table.concat(answers)
+    if pause > 0 and pause > paused then
+        paused = pause
+        tat = max(tat, paused + (burst - 1) * interval)
+    end
+
+    for _ = 1, corrections do
+        local state_us, spent_us, paid_for, charged, actual
+        state_us, spent_us, paid_for, charged, actual, cursor = unpack('<ddddd', request, cursor)
+        if actual > charged then
+            has_costs = actual > 1 and 1 or has_costs
+            spend(actual - charged, 0)
+        elseif state_us == born_us then
+            local amount = charged - actual
+            -- Slots that lie before a start which has been promised cannot be used again.
+            local unpaid = max((spent_us - now_us) * 1000 + paid_for - last_start, 0)
+            tat = max(tat - min(amount * interval, unpaid), min(paused + (burst - 1) * interval, tat))
+            for at = 1, end_of(spent_us) > 0 and #log or 0, 16 do
+                local at_us, spent = unpack(ENTRY, log, at)
+                if at_us >= spent_us then
+                    local rest = spent > amount and pack(ENTRY, at_us, spent - amount) or ''
+                    log, logged = log:sub(1, at - 1) .. rest .. log:sub(at + 16), logged - min(amount, spent)
+                    break
+                end
+            end
+        end
+    end
+
+    local head, ticket, cost, asks_end = size + 1, '', 1, cursor + asks * 24
+    size, reply[head] = head, ''
+    while cursor < asks_end and ticket == '' do
+        local patience, is_estimate
+        cost, patience, is_estimate, cursor = unpack('<ddd', request, cursor)
+        has_costs = cost > 1 and 1 or has_costs
+        local slot, answer = slot_for(cost, before), nil
+        if slot > patience then
+            answer = pack('<dddd', REFUSED, slot, 0, 0)
+        elseif slot > horizon then
+            ticket = pack(TICKET, process, cost, burst, now_us + ceil(slot / 1000) + TICKET_GRACE_US)
+            answer = pack('<dddd', QUEUED, slot, 0, 0)
+        else
+            -- There is room for those ahead too, so it need not leave the first slot empty for them.
+            last_start = before == '' and slot or slot_for(cost, '')
+            local spent_us = spend(cost, last_start)
+            answer = pack('<dddd', GRANTED, last_start, spent_us, tat - (spent_us - now_us) * 1000)
+            before, after, has_estimates = before .. after, '', is_estimate == 1 and 1 or has_estimates
+        end
+        size = size + 1
+        reply[size] = answer
+    end
+
+    cursor = asks_end
+
+    -- Writing the state, which expires once a new one would decide the same.
+
+    local tickets = before .. ticket .. after
+    local life = max(tat, 1)
+    for at = 1, #tickets, 32 do
+        local _, _, _, ends_us = unpack(TICKET, tickets, at)
+        life = max(life, (ends_us - now_us) * 1000)
+    end
+    if log ~= '' then
+        life = max(life, end_of((unpack(ENTRY, log, #log - 15))))
+    end
+    local header = pack(HEADER, born_us, now_us, skew_us, interval, burst, tat, paused, last_start, logged,
+        #tickets / 32, has_costs, has_estimates)
+    -- The server counts from the start of the script, in whole milliseconds, so one is added.
+    redis.call('SET', KEYS[index + 1], header .. tickets .. log, 'PX', string.format('%d', ceil(life / 1000000) + 1))
+
+    local room = room_for(1)
+    reply[head] = pack('<dddddddd', born_us, size - head, paused, tat - burst * interval, room, cost,
+        cost > 1 and room_for(cost) or room, has_estimates)
+end
+return table.concat(reply)

@@ -31,7 +31,14 @@ impl Names {
         Self { rate: name_of("rate"), processes: name_of("processes") }
     }
 
-    pub(crate) fn state_of(&self, key: Key) -> String {
-        key.map_or_else(|| self.rate.clone(), |digest| format!("{}:{digest}", self.rate))
+    pub(crate) fn state_of(&self, key: Key) -> Vec<u8> {
+        let mut name = Vec::with_capacity(self.rate.len() + 41);
+        name.extend(self.rate.as_bytes());
+        if let Some(digest) = key {
+            let digit = |half: u8| b"0123456789abcdef"[usize::from(half)];
+            name.push(b':');
+            name.extend(digest.bytes().map(|it| [digit(it >> 4), digit(it & 15)]).as_flattened());
+        }
+        name
     }
 }

@@ -13,7 +13,7 @@ use crate::rules::{Patience, Rules};
 use crate::script::{Answer, Ask, Correction, Entry, Forecast, Reply, Request};
 use crate::time::{HORIZON, Nanos, after};
 
-/// The most callers, and the most corrections, in one trip. The server does nothing else meanwhile.
+/// The most callers, and the most corrections, of one key in one trip.
 const BATCH: usize = 128;
 
 /// Who decides.
@@ -249,7 +249,7 @@ impl Lane {
             ahead += u64::from(cost);
         }
         let pause = if mem::take(&mut self.is_pause_unsent) { self.paused_until - now } else { 0 };
-        Step::Send(Request { wants_count: false, pause, corrections, asks })
+        Step::Send(Request { pause, corrections, asks })
     }
 
     /// No caller starts sooner than this, if the costs `ahead` of it go first.

@@ -7,7 +7,8 @@
 //! use std::time::Duration;
 //!
 //! # #[tokio::main] async fn main() -> redis::RedisResult<()> {
-//! let connection = redis::Client::open("redis://127.0.0.1")?.get_connection_manager().await?;
+//! let client = redis::Client::open("redis://127.0.0.1")?;
+//! let connection = client.get_connection_manager_lazy(Default::default())?;
 //! let settings = RateLimiter::builder(500, Duration::from_secs(1));
 //! let policy = Policy::default().guard(SharedRateLimiter::new(connection, "search", settings));
 //! # Ok(()) }
@@ -25,6 +26,7 @@ struct Manual;
 mod admit;
 mod census;
 mod connection;
+mod driver;
 mod keys;
 mod lane;
 mod lanes;
@@ -32,6 +34,7 @@ mod limiter;
 mod rules;
 mod script;
 mod shared;
+mod task;
 mod time;
 
 /// The version of redis whose connections this crate takes.

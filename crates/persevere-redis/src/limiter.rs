@@ -13,7 +13,7 @@ use crate::admit::{Permit, admit};
 use crate::connection::{Connection, Reconnecting};
 use crate::keys::{Key, key_of};
 use crate::lane::Mode;
-use crate::shared::{Options, Shared};
+use crate::shared::{By, Options, Shared};
 use crate::time::{after, nanos};
 
 /// A [`RateLimiter`](persevere::RateLimiter) whose quota is shared by all processes that use its
@@ -29,8 +29,7 @@ use crate::time::{after, nanos};
 ///   Unless costs are estimates, new callers are also refused until the time last heard.
 /// - A wait must leave as much time before the deadline as attempts have lately taken, up to half
 ///   of the caller's time.
-/// - It never admits in its first poll, so above a `hedge` it leaves every extra attempt out.
-///   Below one, it charges the race once.
+/// - Above a `hedge`, an extra attempt waits for one trip, and is left out if no slot is free then.
 /// - Processes with different settings for one name, as during a deployment, each apply their own
 ///   to the same debt. Together they never pass the highest rate and burst among them.
 #[derive(Clone)]
@@ -57,6 +56,7 @@ impl SharedRateLimiterBuilder {
     }
 
     /// Limits each call to the server. One that takes longer starts an outage. The default is 250 ms.
+    /// The connection's own limit also applies, which redis sets to 500 ms by default.
     ///
     /// # Panics
     /// If `limit` is zero.
@@ -180,7 +180,7 @@ impl SharedRateLimiter {
     /// This process stops at once, and tells the server in the background. From 25 ms after that,
     /// no process starts a call. Chains and policies call this when a service demands a wait.
     pub fn pause(&self, wait: Duration) {
-        _ = self.shared.update(self.key_for(""), |lane, terms| {
+        _ = self.shared.update(self.key_for(""), By::Other, |lane, terms| {
             let wait = nanos(wait.min(terms.rules.quota.max_pause));
             (wait > 0).then(|| lane.pause(after(terms.now, 1, wait))).ok_or(())
         });
@@ -231,6 +231,10 @@ impl<E> Guard<E> for SharedRateLimiter {
 
     fn pause(&self, key: &str, wait: Duration) {
         self.get(key).pause(wait);
+    }
+
+    fn is_remote(&self) -> bool {
+        true
     }
 }
 

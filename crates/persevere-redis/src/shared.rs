@@ -1,7 +1,4 @@
-//! What the clones of a limiter share, and the tasks that talk to the server for them.
-//!
-//! Each busy key has one task, its driver. So a trip outlives a caller that is dropped, and callers
-//! who come during one trip share the next.
+//! What the clones of a limiter share, and how it loses its server and finds it again.
 
 use std::hash::{BuildHasher, RandomState};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError, Weak};
@@ -9,16 +6,17 @@ use std::time::Duration;
 
 use persevere::guard::Quota;
 use tokio::runtime::Handle;
-use tokio::sync::Notify;
-use tokio::time::{sleep, timeout_at};
+use tokio::time::sleep;
 
 use crate::census::Census;
 use crate::connection::{Connection, within};
+use crate::driver::{Driver, Presence};
 use crate::keys::{Key, Names};
-use crate::lane::{Lane, Mode, Step, Terms};
-use crate::lanes::{Lanes, Seat};
+use crate::lane::{Lane, Mode, Terms};
+use crate::lanes::Lanes;
 use crate::rules::Rules;
-use crate::script::{Reply, Request};
+use crate::script::{Batch, Replies, Request};
+use crate::task::Task;
 use crate::time::{Clock, Nanos, after};
 
 /// A lost server is tried after the first of these, and then at doubling intervals up to the second.
@@ -51,18 +49,24 @@ pub(crate) struct State {
     pub(crate) arrivals: u64,
     /// About the longest that attempts have lately taken.
     pub(crate) attempt_time: Nanos,
-    lanes: Lanes,
-    census: Census,
+    pub(crate) lanes: Lanes,
+    pub(crate) census: Census,
+    pub(crate) driver: Option<Presence>,
 }
 
 impl State {
-    fn seat(&mut self, key: Key, now: Nanos) -> (&mut Seat, Terms<'_>) {
-        (self.lanes.seat(key), Terms { rules: &self.rules, mode: &self.mode, now })
+    pub(crate) fn lanes(&mut self, now: Nanos) -> (&mut Lanes, Terms<'_>) {
+        (&mut self.lanes, Terms { rules: &self.rules, mode: &self.mode, now })
     }
+}
 
-    pub(crate) fn paused_until(&mut self, key: Key) -> Nanos {
-        self.lanes.seat(key).lane.paused_until()
-    }
+/// Who changes a lane.
+#[derive(PartialEq)]
+pub(crate) enum By {
+    /// A new caller, from its poll. It may run the driver itself.
+    Caller,
+    /// Perhaps a destructor, or a thread with no runtime.
+    Other,
 }
 
 impl Shared {
@@ -76,6 +80,7 @@ impl Shared {
                 attempt_time: 0,
                 lanes: Lanes::default(),
                 census: Census::default(),
+                driver: None,
             }),
             names: Names::new(&options.name),
             process: RandomState::new().hash_one(std::process::id()) >> 11,
@@ -90,31 +95,35 @@ impl Shared {
         self.state.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
-    /// Changes a lane, and then has its driver look at it, unless `change` fails.
+    /// Changes a lane, and then has the driver look at it, unless `change` fails.
     pub(crate) fn update<T, E>(
         self: &Arc<Self>,
         key: Key,
+        by: By,
         change: impl FnOnce(&mut Lane, Terms) -> Result<T, E>,
     ) -> Result<T, E> {
         let mut state = self.lock();
-        let (seat, terms) = state.seat(key, self.clock.now());
-        let value = change(&mut seat.lane, terms)?;
-        let driver = self.rouse(key, seat);
-        drop(state);
-        self.spawn(driver);
+        let (lanes, terms) = state.lanes(self.clock.now());
+        let value = change(lanes.get(key), terms)?;
+        if lanes.rouse(key) {
+            self.call_driver(state, by);
+        }
         Ok(value)
     }
 
-    pub(crate) fn set_quota(&self, quota: Quota) {
+    pub(crate) fn set_quota(self: &Arc<Self>, quota: Quota) {
         let mut state = self.lock();
         let State { rules, mode, lanes, census, .. } = &mut *state;
         *rules = Rules::new(&self.options.name, quota);
         if let Mode::Share(interval) = mode {
             *interval = after(0, self.sharers(census).into(), rules.interval);
         }
-        for (_, seat) in lanes.all() {
-            seat.lane.change_rules(rules);
-            seat.driver.iter().for_each(|driver| driver.notify_one());
+        let change = |lane: &mut Lane| {
+            lane.change_rules(rules);
+            false
+        };
+        if lanes.change_all(change) {
+            self.call_driver(state, By::Other);
         }
     }
 
@@ -122,31 +131,37 @@ impl Shared {
         census.processes.max(self.options.processes)
     }
 
-    /// Gives a new driver if the lane has none. Spawn it after the lock has been released.
-    fn rouse(self: &Arc<Self>, key: Key, seat: &mut Seat) -> Option<Driver> {
-        let Some(driver) = &seat.driver else {
-            let alarm = seat.driver.insert(Arc::default()).clone();
-            return Some(Driver { shared: self.clone(), key, alarm, is_done: false });
-        };
-        if !seat.lane.is_asleep() {
-            driver.notify_one();
+    fn call_driver(self: &Arc<Self>, mut state: MutexGuard<'_, State>, by: By) {
+        match &state.driver {
+            Some(Presence { is_on_trip: true, .. }) => {}
+            Some(Presence { task, has_lone_caller: true, .. }) if by == By::Caller => {
+                let task = task.clone();
+                drop(state);
+                task.run_here(&self.runtime);
+            }
+            Some(Presence { task, .. }) => task.wake(),
+            None => {
+                let task = Arc::<Task>::default();
+                state.driver = Some(Presence {
+                    task: task.clone(),
+                    is_on_trip: false,
+                    has_lone_caller: false,
+                });
+                drop(state);
+                task.start(&self.runtime, Driver::new(self.clone()).run());
+            }
         }
-        None
     }
 
-    fn spawn(&self, drivers: impl IntoIterator<Item = Driver>) {
-        drivers.into_iter().for_each(|driver| drop(self.runtime.spawn(driver.run())));
+    pub(crate) async fn trip(&self, batch: &Batch) -> Result<Replies, String> {
+        let mut keys = vec![self.names.processes.clone().into_bytes()];
+        keys.extend(batch.requests.iter().map(|&(key, _)| self.names.state_of(key)));
+        let bytes = batch.encode(&self.lock().rules, self.process);
+        let reply = within(self.options.timeout, self.connection.evaluate(&keys, &bytes)).await?;
+        batch.decode(&reply, self.clock.now()).ok_or_else(|| "a reply of another form".into())
     }
 
-    async fn trip(&self, key: Key, request: &Request) -> Result<Reply, String> {
-        let (state, bytes) =
-            (self.names.state_of(key), request.encode(&self.lock().rules, self.process));
-        let call = self.connection.evaluate([&state, &self.names.processes], &bytes);
-        let reply = within(self.options.timeout, call).await?;
-        Reply::decode(&reply, self.clock.now()).ok_or_else(|| "a reply of another form".into())
-    }
-
-    fn lose_server(self: &Arc<Self>, key: Key, cause: &str) {
+    pub(crate) fn lose_server(self: &Arc<Self>, failed: &Batch, cause: &str) {
         let state = self.lock();
         if !matches!(state.mode, Mode::Server) {
             return;
@@ -170,90 +185,31 @@ impl Shared {
                 "the rate limiter has lost its server, and keeps to this process's share"
             );
         }
-        self.runtime.spawn(probe(Arc::downgrade(self), key));
+        let requests = failed.requests.iter().map(|&(key, _)| (key, Request::default())).collect();
+        self.runtime.spawn(probe(Arc::downgrade(self), Batch { wants_count: true, requests }));
     }
 
     fn change_mode(self: &Arc<Self>, mut state: MutexGuard<'_, State>, mode: Mode) {
         state.mode = mode;
-        let (now, mut drivers) = (self.clock.now(), Vec::new());
-        for (key, seat) in state.lanes.all() {
-            if seat.lane.change_mode(now) || seat.driver.is_some() {
-                drivers.extend(self.rouse(key, seat));
-            }
+        let now = self.clock.now();
+        if state.lanes.change_all(|lane| lane.change_mode(now)) {
+            self.call_driver(state, By::Other);
         }
-        drop(state);
-        self.spawn(drivers);
     }
 }
 
 /// Tries a lost server until it answers, so that no caller has to wait for that.
 ///
-/// It uses the key that failed: if only that one is at fault, another would end the outage in vain.
-async fn probe(shared: Weak<Shared>, key: Key) {
+/// It uses the keys that failed: if only one is at fault, others would end the outage in vain.
+async fn probe(shared: Weak<Shared>, batch: Batch) {
     let mut wait = FIRST_PROBE;
     loop {
         sleep(wait).await;
         wait = LAST_PROBE.min(wait * 2);
         let Some(shared) = shared.upgrade() else { return };
-        if shared.trip(key, &Request { wants_count: true, ..Request::default() }).await.is_ok() {
+        if shared.trip(&batch).await.is_ok() {
             tracing::info!(limiter = ?shared.options.name, "the rate limiter has its server again");
             return shared.change_mode(shared.lock(), Mode::Server);
-        }
-    }
-}
-
-struct Driver {
-    shared: Arc<Shared>,
-    key: Key,
-    alarm: Arc<Notify>,
-    is_done: bool,
-}
-
-impl Driver {
-    async fn run(mut self) {
-        loop {
-            match self.next_step() {
-                Step::Done => return,
-                Step::SleepUntil(time) => {
-                    _ = timeout_at(self.shared.clock.instant_of(time), self.alarm.notified()).await;
-                }
-                Step::Send(request) => match self.shared.trip(self.key, &request).await {
-                    Ok(reply) => self.receive(&request, reply),
-                    // The script may have run. What it spent then stays spent, and is not used.
-                    Err(cause) => self.shared.lose_server(self.key, &cause),
-                },
-            }
-        }
-    }
-
-    fn next_step(&mut self) -> Step {
-        let (mut state, now) = (self.shared.lock(), self.shared.clock.now());
-        let (seat, terms) = state.seat(self.key, now);
-        let mut step = seat.lane.next_step(terms);
-        match &mut step {
-            Step::Done => (seat.driver, self.is_done) = (None, true),
-            Step::Send(request) => request.wants_count = state.census.take_turn(now),
-            Step::SleepUntil(_) => {}
-        }
-        step
-    }
-
-    fn receive(&self, request: &Request, reply: Reply) {
-        let (mut state, now) = (self.shared.lock(), self.shared.clock.now());
-        state.census.record(reply.processes, now);
-        let (seat, terms) = state.seat(self.key, now);
-        seat.lane.receive(request, reply, terms);
-    }
-}
-
-/// If its runtime ends or the connection panics, callers must not wait for ever.
-impl Drop for Driver {
-    fn drop(&mut self) {
-        if !self.is_done {
-            let mut state = self.shared.lock();
-            let seat = state.lanes.seat(self.key);
-            seat.lane.abandon();
-            seat.driver = None;
         }
     }
 }

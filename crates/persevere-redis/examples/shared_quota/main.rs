@@ -31,7 +31,8 @@ const PERIOD: Duration = Duration::from_secs(5);
 
 /// One process: eight callers, who send as fast as they are let.
 async fn work(redis_url: &str, provider_url: &str) -> Result {
-    let connection = redis::Client::open(redis_url)?.get_connection_manager().await?;
+    let connection =
+        redis::Client::open(redis_url)?.get_connection_manager_lazy(Default::default())?;
     // A provider counts arrivals, and some requests travel faster than others, so 2% is left free.
     let settings = RateLimiter::builder(QUOTA * 98 / 100, PERIOD);
     let policy = Policy::default().guard(SharedRateLimiter::new(connection, "provider", settings));

@@ -1,9 +1,10 @@
 //! The limiter as a guard.
 
 use std::future::ready;
+use std::sync::Mutex;
 
 use persevere::schedule::immediate;
-use persevere::{Policy, RateLimiter, Verdict, prelude::*};
+use persevere::{Cost, Policy, RateLimiter, Verdict, prelude::*};
 use tokio::time::sleep;
 
 use crate::world::*;
@@ -88,11 +89,59 @@ async fn under_overload_the_quota_goes_to_calls_that_can_finish() {
 
 #[tokio::test(start_paused = true)]
 #[ignore = "needs Redis: run it under .ci/redis"]
+async fn an_extra_attempt_starts_after_one_trip_if_a_slot_is_free_and_never_queues() {
+    for (burst, expected) in [(1, &[5][..]), (2, &[5, 110]), (3, &[5, 110, 215])] {
+        let world = World::new();
+        world.state().link = Link::Slow(ms(5));
+        let [limiter] = world.processes(RateLimiter::builder(1, secs(1)).burst(burst));
+        let starts = Mutex::new(Vec::new());
+        let work = defer(|| {
+            starts.lock().unwrap().push(world.now());
+            async {
+                sleep(secs(3)).await;
+                Ok::<(), u16>(())
+            }
+        });
+        work.guard(&limiter).cost(1).hedge(ms(100), 2).fatal_when(|_| true).await.unwrap();
+        assert_eq!(*starts.lock().unwrap(), expected);
+    }
+}
+
+#[tokio::test(start_paused = true)]
+#[ignore = "needs Redis: run it under .ci/redis"]
 async fn a_hedge_that_is_left_out_spends_nothing() {
     let world = World::new();
-    let [limiter] = world.processes(RateLimiter::builder(2, secs(3600)).burst(2));
-    let work = || sleep(secs(1));
-    defer(work).guard(&limiter).hedge(ms(100), 1).await.unwrap();
-    assert_eq!(world.trips(), 1);
-    limiter.try_acquire().await.unwrap();
+    world.state().link = Link::Slow(ms(5));
+    let daily = |calls| RateLimiter::builder(calls, secs(86_400)).burst(calls);
+    let [a, b] = world.processes(daily(3));
+    let work = |time| defer(move || sleep(time));
+
+    // The race ends during the extra attempt's trip.
+    work(ms(102)).guard(&a).hedge(ms(100), 1).await.unwrap();
+    // The server admits it, and then another limit would queue it.
+    work(secs(1)).rate_limit(&per_second(2).build()).guard(&a).hedge(ms(100), 1).await.unwrap();
+    b.try_acquire().await.unwrap();
+    b.try_acquire().await.unwrap_err();
+}
+
+#[tokio::test(start_paused = true)]
+#[ignore = "needs Redis: run it under .ci/redis"]
+async fn an_attempt_that_fails_during_the_trip_of_an_extra_one_leaves_the_race_to_it() {
+    for (burst, expected) in [(2, Ok(110)), (1, Err(Some(503)))] {
+        let world = World::new();
+        world.state().link = Link::Slow(ms(5));
+        let [limiter] = world.processes(RateLimiter::builder(1, secs(1)).burst(burst));
+        // An estimate, so that a refusal takes a trip too.
+        let cost = Cost::estimate(1);
+        let work = defer(|| async {
+            if world.now() > 5 {
+                return Ok(world.now());
+            }
+            sleep(ms(102)).await;
+            Err(503_u16)
+        });
+        let answer = work.guard(&limiter).cost(&cost).hedge(ms(100), 1).await;
+        assert_eq!(answer.map_err(|error| error.last_failure().copied()), expected);
+        assert_eq!(world.now(), 110);
+    }
 }

@@ -1,6 +1,7 @@
 //! A server that is down, silent or empty.
 
 use persevere::{Cost, RateLimiter};
+use persevere_redis::{Reconnecting, SharedRateLimiter};
 use tokio::time::sleep;
 
 use crate::world::*;
@@ -181,4 +182,30 @@ fn a_limiter_that_outlives_its_runtime_refuses_and_does_not_hang() {
     let [limiter] = runtime().block_on(async { World::new().processes(per_second(10)) });
     let refusal = runtime().block_on(limiter.acquire()).unwrap_err();
     assert_eq!(refusal.reason(), "the task that asks its server has ended");
+}
+
+#[tokio::test(start_paused = true)]
+#[ignore = "needs Redis: run it under .ci/redis"]
+async fn a_connection_that_panics_hangs_nobody_and_leaves_no_task() {
+    struct Panicking(World);
+    impl Reconnecting for Panicking {
+        async fn send(&self, command: &redis::Cmd) -> redis::RedisResult<redis::Value> {
+            let link = self.0.state().link;
+            assert!(link == Link::Up);
+            self.0.send(command).await
+        }
+    }
+    // In the limiter's task, and in that of a lone caller.
+    for earlier_calls in 0..2 {
+        let world = World::new();
+        let limiter =
+            SharedRateLimiter::new(Panicking(world.clone()), &world.name, per_second(1000));
+        starts(world.calls(&limiter, earlier_calls).await).await;
+        world.state().link = Link::Down;
+        world.call(&limiter, 1).await.await.unwrap_err();
+        world.state().link = Link::Up;
+        limiter.acquire().await.unwrap();
+        sleep(secs(1)).await;
+        assert_eq!(tokio::runtime::Handle::current().metrics().num_alive_tasks(), 0);
+    }
 }

@@ -182,6 +182,38 @@ async fn a_restart_is_logged_once_without_the_password_and_gives_one_burst() {
 
 #[tokio::test]
 #[ignore = "needs Redis: run it under .ci/redis"]
+async fn a_process_can_start_while_the_server_is_down() {
+    let mut server = Server::start();
+    server.kill();
+    let client = redis::Client::open(server.url()).unwrap();
+    let connection = client.get_connection_manager_lazy(Default::default()).unwrap();
+    let limiter = SharedRateLimiter::new(connection, "x", daily(10));
+    assert_eq!((admitted(&limiter, 5).await, limiter.is_shared()), (1, false));
+    server.restart();
+    until(async || limiter.is_shared()).await;
+}
+
+#[tokio::test(flavor = "multi_thread", worker_threads = 4)]
+#[ignore = "needs Redis: run it under .ci/redis"]
+async fn callers_who_are_alone_by_turns_lose_no_wake() {
+    let limiter = process(&unique_name(), daily(1_000_000)).await.by_key().build();
+    let callers = ["a", "a", "b"].map(|key| {
+        let limiter = limiter.get(key);
+        tokio::spawn(async move {
+            for n in 0..500 {
+                limiter.acquire().await.unwrap();
+                if n % 8 == 0 {
+                    sleep(ms(1)).await;
+                }
+            }
+        })
+    });
+    timeout(secs(120), futures::future::try_join_all(callers)).await.unwrap().unwrap();
+    assert!(limiter.is_shared());
+}
+
+#[tokio::test]
+#[ignore = "needs Redis: run it under .ci/redis"]
 async fn work_goes_on_beside_a_stopped_server_with_default_settings() {
     let server = Server::start();
     let limiter = SharedRateLimiter::new(connect(&server.url()).await, "x", per_second(10_000));

@@ -155,14 +155,12 @@ async fn a_slot_that_is_given_back_is_not_granted_beside_a_later_one() {
 #[ignore = "needs Redis: run it under .ci/redis"]
 async fn the_ticket_of_a_process_that_died_expires() {
     let world = World::new();
-    let [a, dead, c] = world.processes(per_second(1));
+    let cut_off = world.with_own_link();
+    let ([a, c], [dead]) = (world.processes(per_second(1)), cut_off.processes(per_second(1)));
     a.acquire().await.unwrap();
     let waiter = world.call(&dead, 1).await;
-    world.state().link = Link::Down;
+    cut_off.state().link = Link::Down;
     waiter.abort();
-    drop(dead);
-    flush().await;
-    world.state().link = Link::Up;
 
     sleep(ms(1249)).await;
     c.try_acquire().await.unwrap_err();
@@ -180,4 +178,53 @@ async fn a_waiter_that_is_not_polled_blocks_nobody_and_does_not_use_an_old_slot(
     assert_eq!(starts(world.calls(&limiter, 2).await).await, [1000, 2000]);
     forgotten.await.unwrap();
     assert_eq!(world.now(), 3000);
+}
+
+#[tokio::test(start_paused = true)]
+#[ignore = "needs Redis: run it under .ci/redis"]
+async fn a_lone_callers_trip_ends_in_time_although_it_is_not_polled_again() {
+    let world = World::new();
+    world.state().link = Link::Slow(ms(5));
+    let [limiter] = world.processes(per_second(1).burst(2));
+    limiter.acquire().await.unwrap();
+    let mut forgotten = Box::pin(limiter.acquire());
+    assert!(futures::poll!(&mut forgotten).is_pending());
+    assert_eq!(world.trips(), 2, "it sends its request itself");
+
+    sleep(ms(500)).await;
+    assert_eq!((wait_of(limiter.try_acquire().await), world.trips()), (ms(500), 2));
+    assert!(limiter.is_shared());
+}
+
+#[tokio::test(start_paused = true)]
+#[ignore = "needs Redis: run it under .ci/redis"]
+async fn keys_share_trips_and_each_gets_its_own_answers() {
+    let world = World::new();
+    let limiter = world.builder(per_second(10).burst(10)).by_key().build();
+    let call = async |key: u32, cost| limiter.get(&key.to_string()).try_acquire_many(cost).await;
+    let first = futures::future::join_all((0..1000).map(|key| call(key, 1 + key % 10))).await;
+    assert!(first.iter().all(Result::is_ok));
+    assert_eq!(world.trips(), 4);
+
+    let other = world.builder(per_second(10).burst(10)).by_key().build();
+    let call = async |key: u32| other.get(&key.to_string()).try_acquire_many(3).await.is_ok();
+    let second = futures::future::join_all((0..2000).map(|n| call(n / 2))).await;
+    let expected = (0..2000).map(|n| 1 + n / 2 % 10 + 3 * (1 + n % 2) <= 10);
+    assert_eq!(second, Vec::from_iter(expected));
+}
+
+#[tokio::test(start_paused = true)]
+#[ignore = "needs Redis: run it under .ci/redis"]
+async fn a_waiter_takes_two_trips_at_most_however_busy_other_processes_are() {
+    let world = World::new();
+    let mut floods = Vec::new();
+    for busy in world.processes::<3>(per_second(1)) {
+        floods.push(world.calls(&busy, 50).await);
+    }
+    let own = world.with_own_link();
+    let [limiter] = own.processes(per_second(1));
+    for n in 1..=10 {
+        limiter.acquire().await.unwrap();
+        assert_eq!(own.trips(), 2 * n);
+    }
 }

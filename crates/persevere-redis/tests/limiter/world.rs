@@ -10,7 +10,7 @@ use std::time::Duration;
 use persevere::guard::RateLimiterBuilder;
 use persevere::{RateLimiter, Refusal};
 use persevere_redis::{Reconnecting, SharedRateLimiter, SharedRateLimiterBuilder};
-use redis::{Arg, Cmd, Pipeline, RedisFuture, Value};
+use redis::{Arg, Cmd, RedisFuture, RedisResult, Value};
 use tokio::task::JoinHandle;
 use tokio::time::{Instant, sleep};
 
@@ -18,16 +18,20 @@ use tokio::time::{Instant, sleep};
 const PRELUDE: &str = "
 local server, virtual_us = redis, tonumber(ARGV[2])
 local redis = {}
-function redis.call(command, key, value, option, life)
+function redis.call(command, ...)
+    local key, value, option, life = ...
     if command == 'TIME' then
         return {math.floor(virtual_us / 1e6), virtual_us % 1e6}
     elseif command == 'SET' then
         return server.call('SET', key, struct.pack('<d', virtual_us + life * 1000) .. value, 'EX', 3600)
-    elseif command == 'GET' then
-        local stored = server.call('GET', key)
-        return stored and struct.unpack('<d', stored) >= virtual_us and stored:sub(9)
+    elseif command == 'MGET' then
+        local states = server.call('MGET', ...)
+        for index, stored in ipairs(states) do
+            states[index] = stored and struct.unpack('<d', stored) >= virtual_us and stored:sub(9)
+        end
+        return states
     end
-    return server.call(command, unpack({key, value, option}))
+    return server.call(command, ...)
 end
 ";
 
@@ -109,6 +113,11 @@ impl World {
         Self { name: unique_name(), began: Instant::now(), state: Arc::new(Mutex::new(state)) }
     }
 
+    /// The same server and name, over a link of its own.
+    pub fn with_own_link(&self) -> Self {
+        Self { state: Self::new().state, ..self.clone() }
+    }
+
     pub fn state(&self) -> MutexGuard<'_, State> {
         self.state.lock().unwrap()
     }
@@ -165,10 +174,14 @@ pub async fn starts(callers: impl IntoIterator<Item = JoinHandle<u64>>) -> Vec<u
     futures::future::try_join_all(callers).await.unwrap()
 }
 
-impl Reconnecting for World {}
+impl Reconnecting for World {
+    async fn send(&self, command: &Cmd) -> RedisResult<Value> {
+        self.run(command).await
+    }
+}
 
-impl redis::aio::ConnectionLike for World {
-    fn req_packed_command<'a>(&'a mut self, command: &'a Cmd) -> RedisFuture<'a, Value> {
+impl World {
+    fn run(&self, command: &Cmd) -> RedisFuture<'static, Value> {
         let mut state = self.state();
         state.trips += 1;
         let delay = match state.link {
@@ -194,18 +207,5 @@ impl redis::aio::ConnectionLike for World {
             }
             Ok(reply)
         })
-    }
-
-    fn req_packed_commands<'a>(
-        &'a mut self,
-        _: &'a Pipeline,
-        _: usize,
-        _: usize,
-    ) -> RedisFuture<'a, Vec<Value>> {
-        panic!("the limiter sends no pipelines")
-    }
-
-    fn get_db(&self) -> i64 {
-        0
     }
 }
