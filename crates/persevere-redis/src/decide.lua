@@ -52,9 +52,9 @@ local function room_for(amount)
     return max(room, 0) + periods * period
 end
 
--- Gives the time under which it is logged.
-local function spend(cost, start)
-    tat = (tat > start and tat or start) + cost * interval
+-- Gives the time under which it is logged. The bucket is paid from `since` at the earliest.
+local function spend(cost, start, since)
+    tat = (tat > since and tat or since) + cost * interval
     local start_us, first, last = now_us + ceil(start / 1000), 1, #log
     while first < last do
         local at_us, spent = unpack(ENTRY, log, first)
@@ -102,7 +102,7 @@ for index = 1, #states do
     now_us, tat, paused, last_start, logged, has_costs, log = clock_us, 0, NEVER, 0, 0, 0, ''
     local state, born_us, skew_us, has_estimates = states[index], now_us, 0, 0
     -- The other processes' tickets, on either side of this one's. Without one, all are before it.
-    local before, after = '', ''
+    local before, after, has_ticket = '', '', false
     if state then
         local written_us, old_interval, old_burst, tickets, at
         born_us, written_us, skew_us, old_interval, old_burst, tat, paused, last_start, logged, tickets,
@@ -126,7 +126,6 @@ for index = 1, #states do
             tat = to + math.floor(max(tat - from, 0) * interval / old_interval)
         end
 
-        local has_ticket = false
         for _ = 1, tickets do
             local owner, _, _, ends_us, next_at = unpack(TICKET, state, at)
             if owner == process then
@@ -156,7 +155,7 @@ for index = 1, #states do
         state_us, spent_us, paid_for, charged, actual, cursor = unpack('<ddddd', request, cursor)
         if actual > charged then
             has_costs = actual > 1 and 1 or has_costs
-            spend(actual - charged, 0)
+            spend(actual - charged, 0, 0)
         elseif state_us == born_us then
             local amount = charged - actual
             -- Slots that lie before a start which has been promised cannot be used again.
@@ -188,7 +187,9 @@ for index = 1, #states do
         else
             -- There is room for those ahead too, so it need not leave the first slot empty for them.
             last_start = before == '' and slot or slot_for(cost, '')
-            local spent_us = spend(cost, last_start)
+            -- A waiter that comes a little late for its turn does not delay all who follow it.
+            local spent_us = spend(cost, last_start, has_ticket and last_start == 0 and -horizon or last_start)
+            has_ticket = false
             answer = pack('<dddd', GRANTED, last_start, spent_us, tat - (spent_us - now_us) * 1000)
             before, after, has_estimates = before .. after, '', is_estimate == 1 and 1 or has_estimates
         end

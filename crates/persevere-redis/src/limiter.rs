@@ -25,6 +25,7 @@ use crate::time::{after, nanos};
 ///   large cost is not starved.
 /// - A slot is spent at most 25 ms before its attempt starts. A caller that is dropped before
 ///   that spends nothing, and one that is dropped after it gives back what can still be used.
+/// - A waiter that comes up to 25 ms late for its turn does not delay those behind it.
 /// - A waiter is not told when another process gives something back. It starts when it was to.
 ///   Unless costs are estimates, new callers are also refused until the time last heard.
 /// - A wait must leave as much time before the deadline as attempts have lately taken, up to half

@@ -228,3 +228,15 @@ async fn a_waiter_takes_two_trips_at_most_however_busy_other_processes_are() {
         assert_eq!(own.trips(), 2 * n);
     }
 }
+
+#[tokio::test(start_paused = true)]
+#[ignore = "needs Redis: run it under .ci/redis"]
+async fn a_queue_that_runs_late_makes_up_for_25_ms_of_it() {
+    for (late, expected) in [(20, [0, 120, 200, 300]), (90, [0, 190, 265, 365])] {
+        let world = World::new();
+        let [limiter] = world.processes(per_second(10));
+        let callers = futures::future::join_all((0..4).map(|_| world.call(&limiter, 1))).await;
+        tokio::time::advance(ms(100 + late)).await;
+        assert_eq!(starts(callers).await, expected);
+    }
+}
