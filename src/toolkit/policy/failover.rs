@@ -84,7 +84,7 @@ impl Failover {
         };
         let length = watch.length();
         let limit = Limit { kind, length: length.in_whole_millis(), due: watch.began.plus(length) };
-        half.phase = if reserve < watch.reserve {
+        half.phase = if reserve < watch.reserve && route.has_untried() {
             Phase::Running(Watch { reserve, ..watch })
         } else if slowest >= watch.reserve {
             if symptom == Symptom::Timeout { Phase::Spared } else { Phase::Unlimited }
