@@ -38,6 +38,10 @@ impl<G: Guard<E>, E> Guard<E> for Claimed<G> {
         self.guard.give_back(permit, outcome);
     }
 
+    fn renew(&self, permit: &mut G::Permit) -> bool {
+        self.guard.renew(permit)
+    }
+
     fn pause(&self, key: &str, wait: Duration) {
         self.guard.pause(self.key.as_deref().filter(|_| key.is_empty()).unwrap_or(key), wait);
     }

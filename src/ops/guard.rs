@@ -4,9 +4,10 @@ use std::task::Poll;
 use pin_project::{pin_project, pinned_drop};
 use tokio::time::Instant;
 
-use crate::base::{Cause, Refusal, Span};
+use crate::base::{Cause, ErrorKind, Refusal, Span};
 use crate::engine::{
-    Cx, Forkable, Layer, Observers, Operator, Same, Signal, Stopping, inherit, run_in_destructor,
+    Cx, Forkable, Layer, Observers, Operator, Same, Signal, Stop, Stopping, inherit,
+    run_in_destructor,
 };
 use crate::guard::{Claim, Guard, Outcome};
 use crate::observe::Event;
@@ -34,6 +35,8 @@ pub enum GuardState<A, P> {
         admit: A,
         /// `None` until it has had to wait.
         since: Option<Instant>,
+        /// Whether it has had a permit, so that the operators above may be waiting too.
+        is_returning: bool,
     },
     /// No attempt has started under the permit yet.
     Admitted(P),
@@ -78,14 +81,14 @@ impl<A: Future<Output = Result<P, Refusal>>, P> GuardState<A, P> {
         }
         let is_asking = guard.is_remote() && cx.reports.is_extra();
         if let Self::Idle = *self {
-            let deadline = cx.state.anchor().instant_of(cx.state.or_inherited(cx.deadline.due));
+            let deadline = deadline_of(&mut cx);
             let admit = match is_asking {
                 true => guard.admit_claim(&Claim::new(deadline).at_once()),
                 false => guard.admit(deadline),
             };
-            self.set(Self::Admitting { admit, since: None });
+            self.set(Self::Admitting { admit, since: None, is_returning: false });
         }
-        let StateProjection::Admitting { admit, since } = self.as_mut().project() else {
+        let StateProjection::Admitting { admit, since, .. } = self.as_mut().project() else {
             unreachable!("it was set above")
         };
         let polled = cx.state.poll_user(|task| admit.poll(task));
@@ -104,6 +107,30 @@ impl<A: Future<Output = Result<P, Refusal>>, P> GuardState<A, P> {
         // The hedge leaves it out, as it does one that would have to queue.
         Some(if is_asking { Signal::Pending } else { refuse(refusal, cx) })
     }
+
+    /// Asks again if an unused permit is no longer good. Says whether that is under way.
+    #[cold]
+    fn renew<G, E>(mut self: Pin<&mut Self>, guard: &G, mut cx: Cx<E>) -> bool
+    where
+        G: Guard<E, Admit = A, Permit = P>,
+    {
+        if let StateProjection::Admitted(permit) = self.as_mut().project()
+            && cx.may_start()
+            && !cx.state.call_user(|| guard.renew(permit))
+            && let Some(permit) = self.as_mut().reset(cx.observers)
+        {
+            let claim = Claim { is_returning: true, ..Claim::new(deadline_of(&mut cx)) };
+            cx.state.call_user(|| permit.return_to(guard, Outcome::Dropped));
+            let admit = cx.state.call_user(|| guard.admit_claim(&claim));
+            self.set(Self::Admitting { admit, since: None, is_returning: true });
+        }
+        matches!(*self, Self::Admitting { .. })
+    }
+}
+
+#[inline]
+fn deadline_of<E>(cx: &mut Cx<E>) -> Option<Instant> {
+    cx.state.anchor().instant_of(cx.state.or_inherited(cx.deadline.due))
 }
 
 impl<A, P> GuardState<A, P> {
@@ -154,7 +181,15 @@ impl<O: Operator, G: Guard<O::Err>> Layer<O> for Asking<'_, G, G::Admit, G::Perm
     #[cfg_attr(not(debug_assertions), inline(always))]
     fn poll(self: Pin<&mut Self>, inner: Pin<&mut O>, mut cx: Cx<O::Err>) -> Signal<O::Ok> {
         let Self { guard, state } = self.get_mut();
+        let is_returning = matches!(
+            **state,
+            GuardState::Admitted(_) | GuardState::Admitting { is_returning: true, .. }
+        ) && state.as_mut().renew(guard, cx.reborrow());
         if let Some(signal) = state.as_mut().poll_permit(guard, cx.reborrow()) {
+            if is_returning && matches!(signal, Signal::Failed) {
+                let stop = cx.stopping(Stop::Aborted(ErrorKind::Refused));
+                cx.error.get().last_failure = inner.stop(stop);
+            }
             return signal;
         }
         // It counts as used meanwhile, in case the attempt panics.

@@ -9,6 +9,7 @@ mod chains;
 mod costs;
 mod deadlines;
 mod keyed;
+mod late_starts;
 mod new_settings;
 mod own_guard;
 mod pauses;

@@ -6,7 +6,7 @@ use crate::support::*;
 
 #[tokio::test(start_paused = true)]
 async fn a_refusal_by_either_spends_neither_however_they_are_written() {
-    for form in 0..4 {
+    for form in 0..5 {
         let tenants = RateLimiters::new(per_minute(10).per_call());
         let (requests, tokens) = (tenants.get(""), per_minute(100).build());
         tokens.try_acquire_many(50).unwrap();
@@ -18,6 +18,9 @@ async fn a_refusal_by_either_spends_neither_however_they_are_written() {
                 call.rate_limit(&tokens).cost(60).rate_limit(&requests).timeout_total(SECOND).await
             }
             2 => policy.run(ok).cost(60).await,
+            3 => {
+                Policy::new(SECOND).rate_limit(&requests).rate_limit(&tokens).run(ok).cost(60).await
+            }
             _ => {
                 Policy::new(SECOND)
                     .rate_limit(&tokens)
@@ -135,5 +138,39 @@ async fn a_crowd_behind_a_bulkhead_passes_neither_quota_in_any_minute() {
             assert!(most_in_any(MINUTE, &Vec::from_iter(own)) <= 1000);
         }
         assert!(started.len() >= 570, "{} calls", started.len());
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_policy_keeps_to_every_quota_that_it_is_given() {
+    let (requests, tokens) = (per_minute(2).per_call(), per_minute(100));
+    let shared = || Policy::new(9 * MINUTE).rate_limit(&requests.clone().build());
+    let by_key = || Policy::new(9 * MINUTE).rate_limits(&RateLimiters::new(requests.clone()));
+    for (cost, expected) in [(1, [0, 0, 60_000]), (60, [0, 60_000, 120_000])] {
+        for policy in [
+            shared().rate_limit(&tokens.clone().build()),
+            by_key().rate_limits(&RateLimiters::new(tokens.clone())),
+        ] {
+            let calls = (0..3).map(|_| policy.run(ok).limit_key("north").cost(cost));
+            assert_eq!(ends(calls).await, expected);
+            assert!(policy.explain().to_string().contains("; and 100 "), "{}", policy.explain());
+        }
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_reload_pairs_quotas_in_order_and_text_reaches_only_the_first() {
+    let [first, second, new_first, new_second] = [1, 2, 3, 4].map(|it| per_minute(it).build());
+    let calls = || [&first, &second].map(|it| it.settings().quota().calls);
+    let policy = Policy::new(SECOND).rate_limit(&first).rate_limit(&second);
+    policy.reload(Policy::new(SECOND).rate_limit(&new_first).rate_limit(&new_second)).unwrap();
+    assert_eq!(calls(), [3, 4]);
+    #[cfg(feature = "serde")]
+    {
+        policy.reload("total=1s rate_limit=9/m".parse().unwrap()).unwrap();
+        policy.run(ok).await.unwrap();
+        assert_eq!((calls(), drain(&second)), ([9, 4], 3));
+        policy.reload("total=1s rate_limit=off".parse().unwrap()).unwrap();
+        assert_eq!(policy.run(ok).await, Ok(()));
     }
 }

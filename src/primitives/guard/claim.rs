@@ -23,13 +23,15 @@ pub struct Claim {
     /// `None` if the call has set none.
     pub(crate) cost: Option<Cost>,
     pub(crate) may_wait: bool,
+    /// Whether it has had a permit that could not be renewed, and so has been through the queue.
+    pub(crate) is_returning: bool,
 }
 
 impl Claim {
     /// A claim with no key and a cost of 1, which may wait.
     #[inline]
     pub fn new(deadline: Option<Instant>) -> Self {
-        Self { deadline, key: None, cost: None, may_wait: true }
+        Self { deadline, key: None, cost: None, may_wait: true, is_returning: false }
     }
 
     /// Sets whose quota is asked for.

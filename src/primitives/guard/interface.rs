@@ -70,6 +70,13 @@ pub trait Guard<E> {
         self.finish(permit, outcome);
     }
 
+    /// Says whether a permit is still good, if its attempt could not start at once and may start
+    /// now, as after a wait for another guard. If not, it is given back and the guard is asked again.
+    fn renew(&self, permit: &mut Self::Permit) -> bool {
+        let _ = permit;
+        true
+    }
+
     /// Learns that a server has [demanded a wait](crate::Verdict) of a call with this key, whether
     /// or not the call retries. The same demand may come twice, and `wait` may be absurdly long.
     fn pause(&self, key: &str, wait: Duration) {
@@ -122,6 +129,10 @@ macro_rules! forward {
 
             fn give_back(&self, permit: G::Permit, outcome: Outcome<'_, E>) {
                 (**self).give_back(permit, outcome);
+            }
+
+            fn renew(&self, permit: &mut G::Permit) -> bool {
+                (**self).renew(permit)
             }
 
             fn pause(&self, key: &str, wait: Duration) {

@@ -206,6 +206,10 @@ impl<L: Limit + Guard<E, Admit: Unpin> + Unpin, E> Guard<E> for Registry<String,
         limit.give_back(permit, outcome);
     }
 
+    fn renew(&self, (limit, permit): &mut Self::Permit) -> bool {
+        limit.renew(permit)
+    }
+
     fn pause(&self, key: &str, wait: Duration) {
         self.get(key).pause(key, wait);
     }

@@ -76,10 +76,11 @@ const BULKHEAD: Type<Plan> = Type::Table(
 
 const RATE_LIMIT: Type<Plan> = Type::Table(
     |it, table| {
-        read_guard(table)
-            .map(|new| it.shared_mut().rate_limiter = new.map(RateLimiterBuilder::build))
+        read_guard(table).map(|new| {
+            it.shared_mut().rate_limiters = Vec::from_iter(new.map(RateLimiterBuilder::build))
+        })
     },
-    |it| Some(it.shared().rate_limiter.as_ref()?.settings().write()),
+    |it| Some(it.shared().rate_limiters.first()?.settings().write()),
 );
 
 const BULKHEADS: Type<Plan> = Type::Table(
@@ -89,9 +90,11 @@ const BULKHEADS: Type<Plan> = Type::Table(
 
 const RATE_LIMITS: Type<Plan> = Type::Table(
     |it, table| {
-        read_guard(table).map(|new| it.shared_mut().rate_limiters = new.map(RateLimiters::new))
+        read_guard(table).map(|new| {
+            it.shared_mut().rate_limiters_by_key = Vec::from_iter(new.map(RateLimiters::new))
+        })
     },
-    |it| Some(it.shared().rate_limiters.as_ref()?.settings().write()),
+    |it| Some(it.shared().rate_limiters_by_key.first()?.settings().write()),
 );
 
 /// Gives `None` for a guard that is switched off.

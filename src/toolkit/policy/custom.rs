@@ -24,6 +24,8 @@ pub(crate) trait AnyGuard: Send + Sync {
 
     fn finish_any(&self, permit: Permit, was_used: bool, outcome: Outcome<'_, &dyn Display>);
 
+    fn renew_any(&self, permit: &mut Permit) -> bool;
+
     fn pause_any(&self, key: &str, wait: Duration);
 }
 
@@ -43,6 +45,10 @@ where
         if was_used { self.finish(permit, outcome) } else { self.give_back(permit, outcome) }
     }
 
+    fn renew_any(&self, permit: &mut Permit) -> bool {
+        self.renew(permit.downcast_mut().expect("a guard is shown its own permit"))
+    }
+
     fn pause_any(&self, key: &str, wait: Duration) {
         self.pause(key, wait);
     }
@@ -55,7 +61,15 @@ impl<E: Display> Guard<E> for Erased<'_, '_> {
     type Admit = Admit;
 
     fn admit(&self, deadline: Option<Instant>) -> Admit {
-        self.0.admit_any(&self.1.borrow().claim(deadline))
+        Guard::<E>::admit_claim(self, &Claim::new(deadline))
+    }
+
+    fn admit_claim(&self, claim: &Claim) -> Admit {
+        self.0.admit_any(&self.1.borrow().claim(claim))
+    }
+
+    fn renew(&self, permit: &mut Permit) -> bool {
+        self.0.renew_any(permit)
     }
 
     fn finish(&self, permit: Permit, outcome: Outcome<'_, E>) {

@@ -8,7 +8,7 @@ use crate::failover::Members;
 use crate::{
     breaker::{CircuitBreakerBuilder, trip::Rule},
     budget::RetryBudgetBuilder,
-    guard::{BulkheadBuilder, RateLimiterBuilder},
+    guard::{BulkheadBuilder, RateLimiter, RateLimiterBuilder, RateLimiters},
 };
 
 /// How many different waits are printed.
@@ -51,6 +51,7 @@ impl Plan {
             .map(|it| self.shared().settings_for_endpoints().unwrap_or_else(|| it.settings()));
         let breaker = settings.breaker.as_ref().filter(|_| endpoints.is_none());
         let breakers = settings.breakers.as_ref().filter(|_| endpoints.is_none());
+        let by_key = &self.shared().rate_limiters_by_key;
         let parts = [
             ("streams", describe_streams(&settings)),
             ("breaker", breaker.map(|it| describe_breaker(&it.settings()))),
@@ -60,8 +61,8 @@ impl Plan {
             ("budget", budget.map(|it| describe_budget(&it.settings()))),
             ("bulkhead", settings.bulkhead.map(|it| describe_bulkhead(&it.settings()))),
             ("bulkheads by key", settings.bulkheads.map(|it| describe_bulkhead(&it.settings()))),
-            ("rate limit", settings.rate_limiter.map(|it| describe_rate(&it.settings()))),
-            ("rate limits by key", settings.rate_limiters.map(|it| describe_rate(&it.settings()))),
+            ("rate limit", rates(self.shared().rate_limiters.iter().map(RateLimiter::settings))),
+            ("rate limits by key", rates(by_key.iter().map(RateLimiters::settings))),
             ("custom guards", NonZero::new(self.shared().guards.len()).map(|n| n.to_string())),
         ];
         Explanation {
@@ -71,6 +72,10 @@ impl Plan {
             parts: parts.into_iter().filter_map(|(name, text)| Some((name, text?))).collect(),
         }
     }
+}
+
+fn rates(all: impl Iterator<Item = RateLimiterBuilder>) -> Option<String> {
+    all.map(|it| describe_rate(&it)).reduce(|earlier, next| format!("{earlier}; and {next}"))
 }
 
 /// The bounds of a call under a [`Policy`], from [`Policy::explain`]. It displays as a few lines.

@@ -10,7 +10,9 @@ use super::Shared;
 use super::layers::{Action, Call, below};
 use super::share::Share;
 use crate::engine::Shape;
-use crate::guard::{AdmitToBoth, Bulkhead, BulkheadPermit, Guard, Outcome, RateLimiter, Slot};
+use crate::guard::{
+    AdmitToBoth, Bulkhead, BulkheadPermit, Claim, Guard, Outcome, RateLimiter, Slot,
+};
 use crate::ops::{Asking, Classified, Classifier, GuardState};
 
 type Permit = (Slot, Option<BulkheadPermit>);
@@ -45,7 +47,11 @@ impl<C: Classifier<E> + Clone, E> Guard<E> for Limits<'_, '_, C> {
     type Admit = AdmitToBoth;
 
     fn admit(&self, deadline: Option<Instant>) -> AdmitToBoth {
-        let claim = self.share.borrow().claim(deadline);
+        Guard::<E>::admit_claim(self, &Claim::new(deadline))
+    }
+
+    fn admit_claim(&self, claim: &Claim) -> AdmitToBoth {
+        let claim = self.share.borrow().claim(claim);
         self.with(|limiters, bulkhead| AdmitToBoth::new(limiters, bulkhead, &claim))
     }
 
@@ -57,6 +63,10 @@ impl<C: Classifier<E> + Clone, E> Guard<E> for Limits<'_, '_, C> {
                     .finish(permit, outcome);
             }
         });
+    }
+
+    fn renew(&self, (slot, _): &mut Permit) -> bool {
+        self.with(|limiters, _| slot.renew(limiters))
     }
 
     fn give_back(&self, (slot, _permit): Permit, _: Outcome<'_, E>) {

@@ -77,6 +77,19 @@ impl Take {
             _ => ours.clone_from(theirs),
         }
     }
+
+    /// Pairs them in order.
+    fn guards<G: Reloadable>(self, part: Parts, ours: &mut Vec<G>, theirs: &[G]) {
+        // Text has room for one, so it says nothing of the others, unless it switches all off.
+        let is_text = matches!(self, Self::Settings { read } if read.has(part));
+        let mut old = std::mem::take(ours).into_iter();
+        ours.extend(theirs.iter().filter_map(|theirs| {
+            let mut next = old.next();
+            self.guard(part, &mut next, &Some(theirs.clone()));
+            next
+        }));
+        ours.extend(old.filter(|_| is_text && !theirs.is_empty()));
+    }
 }
 
 impl Shared {
@@ -84,14 +97,14 @@ impl Shared {
     fn taking(&self, other: &Self, parts: Parts, take: Take) -> Option<Arc<Self>> {
         let mut next = self.clone();
         macro_rules! take {
-            ($($field:ident: $part:ident),*) => {$(
+            ($method:ident, $($field:ident: $part:ident),*) => {$(
                 if parts.has(Parts::$part) {
-                    take.guard(Parts::$part, &mut next.$field, &other.$field);
+                    take.$method(Parts::$part, &mut next.$field, &other.$field);
                 }
             )*};
         }
-        take!(breaker: BREAKER, breakers: BREAKERS, bulkhead: BULKHEAD, rate_limiter: RATE_LIMIT);
-        take!(bulkheads: BULKHEADS, rate_limiters: RATE_LIMITS);
+        take!(guard, breaker: BREAKER, breakers: BREAKERS, bulkhead: BULKHEAD, bulkheads: BULKHEADS);
+        take!(guards, rate_limiters: RATE_LIMIT, rate_limiters_by_key: RATE_LIMITS);
         (!next.is_empty()).then(|| Arc::new(next))
     }
 }

@@ -306,6 +306,10 @@ impl Policy {
 
     /// Starts each attempt only in a slot of `limiter`. The wait counts towards the total.
     ///
+    /// Call it again for each further quota, such as one of tokens beside one of
+    /// [requests](crate::guard::RateLimiterBuilder::per_call). An attempt then spends none unless it
+    /// gets all. Like any setting in code, it overrides a `rate_limit` that was read from text.
+    ///
     /// ```
     /// # use std::time::Duration;
     /// # fn secs(n: u64) -> Duration { Duration::from_secs(n) }
@@ -318,12 +322,12 @@ impl Policy {
     /// # }
     /// ```
     pub fn rate_limit(mut self, limiter: &RateLimiter) -> Self {
-        self.edit(Parts::RATE_LIMIT).shared_mut().rate_limiter = Some(limiter.clone());
+        self.set_in_code(Parts::RATE_LIMIT, |it| &mut it.rate_limiters).push(limiter.clone());
         self
     }
 
     /// Starts each attempt only in a slot of the limiter of the call's [key](crate::Chain::limit_key).
-    /// If there is a [`rate_limit`](Self::rate_limit) too, it spends neither unless it gets both.
+    /// It adds a quota as [`rate_limit`](Self::rate_limit) does, and the two can be combined.
     ///
     /// ```
     /// # use {persevere::{Policy, RateLimiter, RateLimiters}, std::time::Duration};
@@ -338,7 +342,8 @@ impl Policy {
     /// # }
     /// ```
     pub fn rate_limits(mut self, limiters: &RateLimiters<String>) -> Self {
-        self.edit(Parts::RATE_LIMITS).shared_mut().rate_limiters = Some(limiters.clone());
+        let all = self.set_in_code(Parts::RATE_LIMITS, |it| &mut it.rate_limiters_by_key);
+        all.push(limiters.clone());
         self
     }
 
@@ -440,6 +445,16 @@ impl Policy {
 
     fn edit(&mut self, part: Parts) -> &mut Plan {
         self.lineage.edit(part)
+    }
+
+    /// The guards of `part`, to add to, without the one that was read from text.
+    fn set_in_code<G>(&mut self, part: Parts, of: fn(&mut Shared) -> &mut Vec<G>) -> &mut Vec<G> {
+        let was_read = self.lineage.read(|plan| plan.read.has(part));
+        let guards = of(self.edit(part).shared_mut());
+        if was_read && !guards.is_empty() {
+            guards.remove(0);
+        }
+        guards
     }
 }
 

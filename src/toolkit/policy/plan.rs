@@ -51,8 +51,8 @@ pub(crate) struct Shared {
     pub(crate) breakers: Option<CircuitBreakers<String>>,
     pub(crate) bulkhead: Option<Bulkhead>,
     pub(crate) bulkheads: Option<Bulkheads<String>>,
-    pub(crate) rate_limiter: Option<RateLimiter>,
-    pub(crate) rate_limiters: Option<RateLimiters<String>>,
+    pub(crate) rate_limiters: Vec<RateLimiter>,
+    pub(crate) rate_limiters_by_key: Vec<RateLimiters<String>>,
     pub(super) endpoints: Option<Arc<Members>>,
     /// Set once the endpoints have this policy's breaker settings.
     pub(super) endpoints_updated: OnceLock<()>,
@@ -97,12 +97,12 @@ impl Shared {
 
     #[inline]
     pub(super) fn has_limits(&self) -> bool {
-        self.bulkhead.is_some() || self.rate_limiter.is_some() || self.has_limits_by_key()
+        self.bulkhead.is_some() || !self.rate_limiters.is_empty() || self.has_limits_by_key()
     }
 
     #[inline]
     pub(super) fn has_limits_by_key(&self) -> bool {
-        self.bulkheads.is_some() || self.rate_limiters.is_some()
+        self.bulkheads.is_some() || !self.rate_limiters_by_key.is_empty()
     }
 
     pub(super) fn uses_keys(&self) -> bool {
@@ -110,8 +110,8 @@ impl Shared {
     }
 
     pub(super) fn rate_settings(&self) -> impl Iterator<Item = RateLimiterBuilder> {
-        let of_keys = self.rate_limiters.iter().map(RateLimiters::settings);
-        self.rate_limiter.iter().map(RateLimiter::settings).chain(of_keys)
+        let of_keys = self.rate_limiters_by_key.iter().map(RateLimiters::settings);
+        self.rate_limiters.iter().map(RateLimiter::settings).chain(of_keys)
     }
 
     pub(super) fn bulkhead_settings(&self) -> impl Iterator<Item = BulkheadBuilder> {
@@ -126,8 +126,8 @@ impl Shared {
             | part(self.breakers.is_some(), Parts::BREAKERS)
             | part(self.bulkhead.is_some(), Parts::BULKHEAD)
             | part(self.bulkheads.is_some(), Parts::BULKHEADS)
-            | part(self.rate_limiter.is_some(), Parts::RATE_LIMIT)
-            | part(self.rate_limiters.is_some(), Parts::RATE_LIMITS)
+            | part(!self.rate_limiters.is_empty(), Parts::RATE_LIMIT)
+            | part(!self.rate_limiters_by_key.is_empty(), Parts::RATE_LIMITS)
     }
 
     pub(super) fn is_empty(&self) -> bool {

@@ -25,6 +25,7 @@ impl Policy {
     /// |---|---|
     /// | Timeouts, schedule, retries and propagation | Those of `new`, with the default for any that it does not set |
     /// | A guard or budget that both have | It takes the new settings and keeps its listeners and its state: open circuits, permits that are out, a spent quota, the budget's debt. If you share it with other policies or chains, it changes for them too. A breaker also keeps its name. |
+    /// | Several rate limiters | They are paired in order. Text has room for one, so it changes the first and leaves the others, or switches all `off`. |
     /// | A guard that only `new` has | It is added. |
     /// | A guard that `new` does not have | It is removed, and its state is lost. Text must set it to `off` for that. |
     /// | Observers, [endpoints](Self::failover) and [guards of your own](Self::guard) | They stay. Those of `new` are not used. |

@@ -39,8 +39,8 @@ impl Plan {
             budget: self.budget.get().cloned(),
             bulkhead: shared.bulkhead.clone(),
             bulkheads: shared.bulkheads.clone(),
-            rate_limiter: shared.rate_limiter.clone(),
-            rate_limiters: shared.rate_limiters.clone(),
+            rate_limiter: shared.rate_limiters.first().cloned(),
+            rate_limiters: shared.rate_limiters_by_key.first().cloned(),
         }
     }
 }
@@ -74,9 +74,9 @@ pub struct Settings {
     pub bulkhead: Option<Bulkhead>,
     /// The bulkheads by [key](crate::Chain::limit_key).
     pub bulkheads: Option<Bulkheads<String>>,
-    /// The rate limiter.
+    /// The rate limiter, or the first of several.
     pub rate_limiter: Option<RateLimiter>,
-    /// The rate limiters by [key](crate::Chain::limit_key).
+    /// The rate limiters by [key](crate::Chain::limit_key), or the first of several registries.
     pub rate_limiters: Option<RateLimiters<String>>,
 }
 

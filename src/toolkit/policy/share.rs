@@ -1,7 +1,5 @@
 //! A call's key and cost, and the limits that its key has chosen.
 
-use tokio::time::Instant;
-
 use super::Shared;
 use crate::guard::{Bulkhead, Claim, Cost, RateLimiter};
 
@@ -43,10 +41,10 @@ impl Choice {
 
     fn look_up(&mut self, shared: &Shared) {
         let key = self.claim.key();
-        if let Some(limiters) = &shared.rate_limiters {
+        if !shared.rate_limiters_by_key.is_empty() {
+            let of_key = shared.rate_limiters_by_key.iter().map(|limiters| limiters.get(key));
             self.limiters.clear();
-            self.limiters
-                .extend([limiters.get(key)].into_iter().chain(shared.rate_limiter.clone()));
+            self.limiters.extend(of_key.chain(shared.rate_limiters.iter().cloned()));
         }
         self.bulkhead = shared.bulkheads.as_ref().map(|bulkheads| bulkheads.get(key));
     }
@@ -56,10 +54,12 @@ impl Choice {
 pub(super) struct Share<'a>(pub(super) Option<&'a mut Choice>);
 
 impl Share<'_> {
-    pub(super) fn claim(&self, deadline: Option<Instant>) -> Claim {
+    /// What is `asked`, with the call's key and cost.
+    pub(super) fn claim(&self, asked: &Claim) -> Claim {
+        let &Claim { deadline, may_wait, is_returning, .. } = asked;
         match &self.0 {
-            Some(choice) => Claim { deadline, ..choice.claim.clone() },
-            None => Claim::new(deadline),
+            Some(choice) => Claim { deadline, may_wait, is_returning, ..choice.claim.clone() },
+            None => Claim { may_wait, is_returning, ..Claim::new(deadline) },
         }
     }
 
@@ -69,7 +69,7 @@ impl Share<'_> {
 
     pub(super) fn limiters<'s>(&'s self, shared: &'s Shared) -> &'s [RateLimiter] {
         let chosen = self.0.as_ref().map(|choice| &choice.limiters[..]);
-        chosen.filter(|chosen| !chosen.is_empty()).unwrap_or(shared.rate_limiter.as_slice())
+        chosen.filter(|chosen| !chosen.is_empty()).unwrap_or(&shared.rate_limiters)
     }
 
     pub(super) fn bulkhead(&self) -> Option<&Bulkhead> {

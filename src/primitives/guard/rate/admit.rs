@@ -29,6 +29,7 @@ impl Admit {
         let (shared, now) = (&limiter.shared, limiter.shared.clock.read());
         Self(match shared.charge_for(claim.cost().amount()).map(|cost| shared.take(cost, now)) {
             Ok(Ok(receipt)) => State::Ready(Ok(Slot::new(shared, receipt, claim.cost()))),
+            Ok(Err(_)) if claim.is_returning => Self::join(slice::from_ref(limiter), claim),
             // This check spares the lock. The one in `join` sees who has come in between.
             Ok(Err(slot)) => {
                 match shared.rules.read(|it| it.check_wait(wait(now, slot), claim.may_wait)) {

@@ -35,6 +35,10 @@ macro_rules! guard {
                 slot.give_back($as_slice(self));
             }
 
+            fn renew(&self, slot: &mut Slot) -> bool {
+                slot.renew($as_slice(self))
+            }
+
             fn pause(&self, _: &str, wait: Duration) {
                 <[RateLimiter]>::iter($as_slice(self)).for_each(|it| RateLimiter::pause(it, wait));
             }

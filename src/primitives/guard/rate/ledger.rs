@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use super::log::Log;
 use super::rules::Rules;
-use super::spacing::{Spacing, later};
+use super::spacing::{SLACK, Spacing, later};
 use crate::base::Span;
 
 pub(super) struct Ledger {
@@ -16,8 +16,8 @@ pub(super) struct Ledger {
     paused_until: u64,
     /// `None` where the spacing alone keeps to the settings.
     log: Option<Log>,
-    /// Whether any cost has been above 1.
-    has_costs: bool,
+    /// Whether any cost has been above 1, or any start well after its slot.
+    is_uneven: bool,
     /// Nothing was spent before this.
     born: u64,
     /// When the queue formed or last moved. Waits of over a period are counted from here, and not
@@ -43,7 +43,7 @@ impl Ledger {
             tat: 0,
             started_tat: 0,
             paused_until: 0,
-            has_costs: false,
+            is_uneven: false,
             born,
             moved_at: 0,
         }
@@ -63,8 +63,13 @@ impl Ledger {
 
     /// Call this before a cost is asked about or spent.
     pub(super) fn expect(&mut self, cost: u32, now: u64) {
-        if cost > 1 && !self.has_costs {
-            self.has_costs = true;
+        if cost > 1 {
+            self.become_uneven(now);
+        }
+    }
+
+    fn become_uneven(&mut self, now: u64) {
+        if !std::mem::replace(&mut self.is_uneven, true) {
             self.adapt_log(self.spacing(), now);
         }
     }
@@ -84,9 +89,9 @@ impl Ledger {
 
     /// Takes `cost` for a caller who has nobody ahead, or else says when it fits. The log must
     /// have been started.
-    #[inline]
+    #[inline(always)]
     pub(super) fn take(&mut self, cost: u32, now: u64) -> Result<Receipt, u64> {
-        self.has_costs |= cost > 1;
+        self.is_uneven |= cost > 1;
         let slot = self.slot(self.tat, 0, cost);
         if slot > now {
             return Err(slot);
@@ -117,6 +122,24 @@ impl Ledger {
         if let Some(log) = &mut self.log {
             log.take_back(receipt.at, amount.into(), now);
         }
+    }
+
+    /// Logs an attempt that has yet to start as starting now. That fails after a pause, and once
+    /// the log has given its room to others.
+    pub(super) fn renew(&mut self, receipt: &mut Receipt, now: u64) -> bool {
+        if self.paused_until > receipt.at {
+            return false;
+        }
+        if now.saturating_sub(receipt.at) > SLACK {
+            self.become_uneven(now);
+        }
+        let Some(log) = &mut self.log else { return true };
+        let is_good = log.counts(receipt.at, now);
+        if is_good {
+            log.take_back(receipt.at, receipt.cost.into(), now);
+            receipt.at = log.add(now, receipt.cost.into());
+        }
+        is_good
     }
 
     /// Says whether that makes the pause longer.
@@ -160,7 +183,7 @@ impl Ledger {
         self.started_tat = self.tat;
         self.paused_until = self.paused_until.max(other.paused_until);
         if let Some(theirs) = other.log.as_ref().filter(|log| !log.is_empty(now)) {
-            self.has_costs |= other.has_costs;
+            self.is_uneven |= other.is_uneven;
             self.log.get_or_insert_with(|| self.rules.new_log()).cover(theirs, now);
         }
     }
@@ -180,7 +203,7 @@ impl Ledger {
     fn adapt_log(&mut self, old: Spacing, now: u64) {
         let mut new = self.rules.new_log();
         match &mut self.log {
-            _ if !self.rules.needs_log(self.has_costs) => self.log = None,
+            _ if !self.rules.needs_log(self.is_uneven) => self.log = None,
             Some(log) => (log.quota, log.period) = (new.quota, new.period),
             None => {
                 // Of the calls so far only the `tat` is known, so they count as having used every slot.

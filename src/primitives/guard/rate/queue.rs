@@ -17,14 +17,20 @@ use crate::base::Span;
 /// which spares a leaver from telling them all.
 const FRONT: usize = 32;
 
+/// The numbers below this are for callers who return, and so go before all who wait for the first time.
+const FIRST_NUMBER: u64 = 1 << 62;
+
+/// In this order, what an admission reads lies together at the start.
+#[repr(C)]
 pub(super) struct Queue {
-    pub(super) ledger: Ledger,
-    pub(super) load: Load,
+    waiters: BTreeMap<u64, Waiter>,
     /// Until then a caller who comes back for more still counts as part of the queue.
     busy_until: u64,
+    pub(super) ledger: Ledger,
+    pub(super) load: Load,
     /// Numbers are as far apart as the costs between them.
     next_number: u64,
-    waiters: BTreeMap<u64, Waiter>,
+    next_returning: u64,
     /// The sum of their costs.
     wanted: u64,
     /// Counts the events that may have made waits longer than they were foreseen.
@@ -68,7 +74,8 @@ impl Queue {
             load: Load::new(ledger.rules()),
             ledger,
             busy_until: 0,
-            next_number: 0,
+            next_number: FIRST_NUMBER,
+            next_returning: 0,
             waiters: BTreeMap::new(),
             wanted: 0,
             setbacks: 0,
@@ -124,11 +131,18 @@ impl Queue {
 
     pub(super) fn next_ticket(&mut self, cost: u32) -> Ticket {
         if self.next_number > u64::MAX / 2 && self.waiters.is_empty() {
-            self.next_number = 0;
+            self.next_number = FIRST_NUMBER;
         }
         let (number, setbacks_seen) = (self.next_number, self.setbacks);
         self.next_number += u64::from(cost.max(1));
         Ticket { number, cost, stage: Stage::Waiting, has_slept: false, setbacks_seen }
+    }
+
+    /// For a caller whose slots have lapsed while it waited for another guard.
+    pub(super) fn returning_ticket(&mut self, cost: u32) -> Ticket {
+        let number = self.next_returning;
+        self.next_returning = (number + u64::from(cost.max(1))) % FIRST_NUMBER;
+        Ticket { number, ..self.next_ticket(cost) }
     }
 
     /// Puts the ticket in its place, if it is not there yet, and says when its slot comes.

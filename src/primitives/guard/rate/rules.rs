@@ -42,9 +42,9 @@ impl Rules {
     }
 
     /// Even spacing keeps calls of cost 1 within the quota, and a burst above it asks for more.
-    pub(super) fn needs_log(&self, has_costs: bool) -> bool {
+    pub(super) fn needs_log(&self, is_uneven: bool) -> bool {
         let RateLimiterBuilder { calls, burst, .. } = self.settings;
-        burst <= calls && (burst > 1 || has_costs)
+        burst <= calls && (burst > 1 || is_uneven)
     }
 
     pub(super) fn new_log(&self) -> Log {

@@ -31,10 +31,10 @@ pub(super) struct Shared {
     pub(super) clock: Stopwatch,
     /// Whether a registry has been asked for it more than once.
     pub(super) is_regular: AtomicBool,
-    born: u64,
-    pub(super) rules: Live<Rules>,
     /// Made on first use, so that a registry's many limiters stay small.
     queue: Mutex<Option<Box<Queue>>>,
+    born: u64,
+    pub(super) rules: Live<Rules>,
 }
 
 impl Shared {
@@ -92,7 +92,12 @@ impl Shared {
             && queue.ledger.has_log()
             && queue.is_idle(now)
         {
-            return queue.ledger.take(cost, now);
+            // The usual cost has a copy of its own, with no multiplications.
+            return if cost == 1 {
+                queue.ledger.take(1, now)
+            } else {
+                queue.ledger.take(cost, now)
+            };
         }
         self.with_queue(now, |queue| queue.take(cost, now))
     }
@@ -107,6 +112,11 @@ impl Shared {
     pub(super) fn settle(&self, receipt: Receipt, actual: u32) {
         let now = self.clock.read();
         self.with_queue(now, |queue| queue.settle(receipt, actual, now));
+    }
+
+    pub(super) fn renew(&self, receipt: &mut Receipt) -> bool {
+        let now = self.clock.read();
+        self.with_queue(now, |queue| queue.ledger.renew(receipt, now))
     }
 
     pub(super) fn set_rules(&self, rules: Arc<Rules>) {

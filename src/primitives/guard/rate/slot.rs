@@ -1,7 +1,7 @@
 //! What an attempt holds of its rate limiters, and taking that without a wait.
 
 use std::iter::{Peekable, successors};
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use tokio::time::Instant;
 
@@ -100,6 +100,21 @@ impl Slot {
         }
     }
 
+    /// Has the slots count from now, or says that they must be asked for again.
+    #[cold]
+    pub(crate) fn renew(&mut self, limiters: &[RateLimiter]) -> bool {
+        let mut next = Some(self);
+        distinct(limiters).all(|shared| {
+            let Some(Self { receipt, more }) = next.take() else { return true };
+            let is_good = match more.as_ref().and_then(|more| more.open.as_ref()) {
+                Some(open) => receipt_in(open).as_mut().is_none_or(|open| shared.renew(open)),
+                None => shared.renew(receipt),
+            };
+            next = more.as_mut().and_then(|more| more.next.as_mut());
+            is_good
+        })
+    }
+
     fn beside<'a>(
         &'a self,
         limiters: &'a [RateLimiter],
@@ -122,10 +137,14 @@ impl More {
 }
 
 fn settle_once(shared: &Shared, open: &Mutex<Option<Receipt>>, actual: u32) {
-    let receipt = open.lock().unwrap_or_else(PoisonError::into_inner).take();
+    let receipt = receipt_in(open).take();
     if let Some(receipt) = receipt {
         shared.settle(receipt, actual);
     }
+}
+
+fn receipt_in(open: &Mutex<Option<Receipt>>) -> MutexGuard<'_, Option<Receipt>> {
+    open.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
 /// A limiter that is named twice is asked once, or a call would wait behind itself.

@@ -133,7 +133,9 @@ impl Place {
         let ticket = shared.with_queue(now, |queue| {
             let rules = queue.ledger.rules().clone();
             let cost = rules.charge_for(claim.cost().amount()).map_err(Refused::Now)?;
-            let slot = queue.next_slot(cost, now);
+            let last_slot = queue.next_slot(cost, now);
+            let returning = claim.is_returning.then(|| queue.returning_ticket(cost));
+            let slot = returning.map_or(last_slot, |ticket| queue.slot_of(ticket));
             let (wait, is_first) = (wait(now, slot), queue.len() == 0);
             rules.check_wait(wait, claim.may_wait).map_err(Refused::Now)?;
             match queue.load.check_deadline(&rules, wait, claim.deadline, is_first) {
@@ -143,7 +145,7 @@ impl Place {
                 }
                 Err(why) => return Err(Refused::Now(why)),
             }
-            let mut ticket = queue.next_ticket(cost);
+            let mut ticket = returning.unwrap_or_else(|| queue.next_ticket(cost));
             if enters {
                 queue.wait(&mut ticket, now, None);
             }

@@ -1,0 +1,96 @@
+//! A call that has its slot and then waits for another guard still keeps to the quota and to a pause.
+
+use fastrand::Rng;
+
+use crate::support::*;
+
+const BAN: Duration = ms(30_000);
+
+fn obey(error: &Error<u16>) -> Verdict {
+    if error.failure() == Some(&429) { Verdict::RetryAfter(BAN) } else { Verdict::Stop }
+}
+
+#[tokio::test(start_paused = true)]
+async fn those_who_wait_for_a_bulkhead_are_not_sent_during_a_ban() {
+    for form in 0..3 {
+        let (tenants, bulkhead) = (RateLimiters::new(per_minute(60)), Bulkhead::new(1));
+        let (limiter, policy) = (tenants.get("north"), Policy::new(9 * MINUTE).bulkhead(&bulkhead));
+        let policy = policy.schedule(immediate()).guard(limiter.clone());
+        let script = Script::new().fail_after(ms(20), 429).succeed_after(ms(20), 1);
+        let call = async || {
+            let (call, cost) = (defer(|| script.call()), Cost::estimate(1));
+            match form {
+                0 => {
+                    call.bulkhead(&bulkhead)
+                        .rate_limit(&limiter)
+                        .retry_when(obey, immediate())
+                        .await
+                }
+                1 => {
+                    let call = call.bulkhead(&bulkhead).guard(&tenants).limit_key("north");
+                    call.cost(cost).retry_when(obey, immediate()).await
+                }
+                _ => policy.apply(call, obey).await,
+            }
+        };
+        ends((0..50).map(|_| call())).await;
+        let expected = [0].into_iter().chain((0..50).map(|place| 30_020 + place * 1000));
+        assert_eq!(starts(&script), Vec::from_iter(expected), "form {form}");
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn one_for_whom_the_ban_is_too_long_is_refused_and_holds_nothing() {
+    let (limiter, bulkhead) = (per_minute(60).build(), Bulkhead::new(1));
+    let busy = bulkhead.try_acquire().unwrap();
+    let mut call = pin!(defer(ok).bulkhead(&bulkhead).rate_limit(&limiter).timeout_total(SECOND));
+    assert!(poll!(&mut call).is_pending());
+    limiter.pause(BAN);
+    drop(busy);
+    assert_eq!(call.as_mut().await.unwrap_err().retry_after(), Some(BAN));
+    assert_eq!((bulkhead.in_use(), limiter.waiting()), (0, 0));
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_quota_counts_an_attempt_from_its_start() {
+    for (burst, held_up) in [(60, 30), (60, 70), (1, 30), (1, 70), (10, 200)] {
+        let requests = RateLimiter::builder(60, MINUTE).burst(burst).build();
+        let (tokens, began) = (RateLimiter::builder(1, ms(1)).burst(999).build(), Instant::now());
+        tokens.pause(held_up * SECOND);
+        let started = RefCell::new(Vec::new());
+        let start = || async { started.borrow_mut().push((began.elapsed(), 1)) };
+        ends((0..300).map(|_| defer(start).rate_limit(&tokens).rate_limit(&requests))).await;
+        assert_eq!(most_in_any(MINUTE, &started.borrow()), 60, "{burst}, {held_up}");
+        assert!(began.elapsed() <= held_up * SECOND + 5 * MINUTE, "{:?}", began.elapsed());
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_crowd_passes_neither_of_two_stacked_quotas_in_either_order() {
+    for seed in 0..6 {
+        let (requests, tokens) = (per_minute(40).build(), per_minute(1000).build());
+        let (began, started) = (Instant::now(), RefCell::new(Vec::new()));
+        let caller = async |number: u64| {
+            let mut rng = Rng::with_seed(seed * 100 + number);
+            while began.elapsed() < 10 * MINUTE {
+                let (cost, started) = (if number == 0 { 900 } else { rng.u32(1..50) }, &started);
+                let call =
+                    defer(|| async move { started.borrow_mut().push((began.elapsed(), cost)) });
+                let (result, took) = match (seed + number * (seed / 2)) % 2 {
+                    0 => timed(call.rate_limit(&tokens).cost(cost).rate_limit(&requests)).await,
+                    _ => timed(call.rate_limit(&requests).rate_limit(&tokens).cost(cost)).await,
+                };
+                assert!(result.is_ok() && took <= 300_000, "seed {seed}: {cost} took {took} ms");
+                sleep(ms(rng.u64(..5000))).await;
+            }
+        };
+        let all = join_all((0..30).map(caller));
+        all.timeout_total(30 * MINUTE).await.unwrap();
+        let started = started.into_inner();
+        let calls = Vec::from_iter(started.iter().map(|it| (it.0, 1)));
+        assert!(most_in_any(MINUTE, &calls) <= 40, "seed {seed}");
+        assert!(most_in_any(MINUTE, &started) <= 1000, "seed {seed}");
+        let used: u32 = started.iter().map(|it| it.1).sum();
+        assert!(used >= 8000, "seed {seed}: {used}");
+    }
+}
