@@ -199,7 +199,7 @@ fn compare_effects(stage: &Stage, model: &mut Model) {
     let mut seen = expected.clone();
     if stage.case.source == Source::Reuse {
         seen.calls.retain(|call| !matches!(call, Call::Start { .. }));
-        seen = Effects { calls: seen.calls, ..Effects::default() };
+        seen = Effects { calls: seen.calls, paused: seen.paused, ..Effects::default() };
     }
     assert_eq!(effects, seen, "the chain (left) and the model act differently");
     for audit in stage.audits.borrow().iter().map(|audit| audit.borrow()) {

@@ -1,6 +1,6 @@
 //! A scripted guard that records what it is asked and told.
 
-use std::{cell::Cell, rc::Rc};
+use std::{cell::Cell, rc::Rc, time::Duration};
 
 use futures::future::LocalBoxFuture;
 use persevere::{Guard, Refusal, guard::Outcome};
@@ -24,6 +24,20 @@ impl Scripted {
     pub fn new(stage: &Rc<Stage>, place: usize, answers: [Admission; 3]) -> Self {
         Self { stage: stage.clone(), place, answers, asked: Rc::default() }
     }
+
+    fn take_back(&self, outcome: Outcome<'_, u32>, was_used: bool) {
+        *self.stage.permits.borrow_mut().get_mut(&self.place).unwrap() -= 1;
+        let result = match outcome {
+            Outcome::Succeeded => Some(Ok(())),
+            Outcome::Failed(error) => Some(Err(error.kind())),
+            _ => None,
+        };
+        self.stage.effects.borrow_mut().calls.push(Call::Finish {
+            place: self.place,
+            result,
+            was_used,
+        });
+    }
 }
 
 impl Guard<u32> for Scripted {
@@ -46,12 +60,14 @@ impl Guard<u32> for Scripted {
     }
 
     fn finish(&self, (): (), outcome: Outcome<'_, u32>) {
-        *self.stage.permits.borrow_mut().get_mut(&self.place).unwrap() -= 1;
-        let result = match outcome {
-            Outcome::Succeeded => Some(Ok(())),
-            Outcome::Failed(error) => Some(Err(error.kind())),
-            _ => None,
-        };
-        self.stage.effects.borrow_mut().calls.push(Call::Finish { place: self.place, result });
+        self.take_back(outcome, true);
+    }
+
+    fn give_back(&self, (): (), outcome: Outcome<'_, u32>) {
+        self.take_back(outcome, false);
+    }
+
+    fn pause(&self, _: &str, wait: Duration) {
+        self.stage.effects.borrow_mut().pause(self.place, millis(wait));
     }
 }

@@ -181,6 +181,7 @@ fn a_guard_composes_with_the_other_operators() {
         Call: Observe Guard; Call: Guard Observe;
         Call: Each Guard Guard Breaker Hedge Retry Total Observe Propagate;
         Call: Each Guard Retry Breaker Total Inherit;
+        Call: Guard Guard Hedge Next Guard Retry Guard;
         Feed: Each Guard Retry Total;
         Resume: Each Guard Check Retry Repeat Inherit;
     ]);

@@ -1,6 +1,7 @@
 //! What a user can see of one poll. The chain and the model each give one, and they must be equal.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
+use std::mem;
 
 use persevere::{Error, ErrorKind, StopReason};
 
@@ -66,6 +67,8 @@ pub enum Call {
     Finish {
         place: usize,
         result: Option<Result<(), ErrorKind>>,
+        /// False for `give_back`.
+        was_used: bool,
     },
 }
 
@@ -74,6 +77,8 @@ pub enum Call {
 pub struct Effects {
     /// Since the last poll.
     pub calls: Vec<Call>,
+    /// The longest wait that the guard at each place has been told of since the last poll.
+    pub paused: BTreeMap<usize, Ms>,
     /// The attempts that have started and are not yet dropped.
     pub alive: BTreeSet<u32>,
     pub started: u32,
@@ -92,7 +97,13 @@ impl Effects {
         assert!(self.alive.remove(&id), "attempt {id} was dropped twice");
     }
 
+    pub fn pause(&mut self, place: usize, wait: Ms) {
+        let longest = self.paused.entry(place).or_default();
+        *longest = wait.max(*longest);
+    }
+
     pub fn take(&mut self) -> Self {
-        Self { calls: std::mem::take(&mut self.calls), alive: self.alive.clone(), ..*self }
+        let (calls, paused) = (mem::take(&mut self.calls), mem::take(&mut self.paused));
+        Self { calls, paused, alive: self.alive.clone(), ..*self }
     }
 }

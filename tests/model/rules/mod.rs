@@ -193,6 +193,13 @@ impl World<'_> {
         self.earlier.clear();
     }
 
+    /// A wait that a filter demands for an operation's own failure reaches every guard of the chain.
+    fn demand(&mut self, failure: Failure, wait: Option<Ms>) {
+        let Some(wait @ 1..) = wait.filter(|_| failure.kind == ErrorKind::Failed) else { return };
+        let guards = self.case.ops.iter().enumerate().filter(|(_, op)| matches!(op, Op::Guard(_)));
+        guards.for_each(|(place, _)| self.effects.pause(place, wait));
+    }
+
     fn spend(&mut self) -> bool {
         self.allowance.checked_sub(1).map(|left| self.allowance = left).is_some()
     }

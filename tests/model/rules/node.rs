@@ -51,7 +51,8 @@ enum State {
         due: Ms,
         refusal: Option<Ms>,
     },
-    Admitted,
+    /// Whether an attempt has started under the permit.
+    Admitted(bool),
     Listening,
     /// The consumer has had a beat since then.
     Beat(Ms),
@@ -104,9 +105,13 @@ impl Node {
                 let class = if counts { call.cut(None) } else { call.left() };
                 self.record(world, era, class);
             }
-            State::Admitted => {
+            State::Admitted(was_used) => {
                 self.cut_above(world, why);
-                world.effects.calls.push(Call::Finish { place: self.depth - 1, result: None });
+                world.effects.calls.push(Call::Finish {
+                    place: self.depth - 1,
+                    result: None,
+                    was_used,
+                });
             }
             State::Repeat(repeat) => {
                 repeat.cut(world);
@@ -423,7 +428,7 @@ impl Node {
 
     fn guard(&mut self, world: &mut World, below: Below, answers: [Admission; 3]) -> Answer {
         let place = self.depth - 1;
-        if !matches!(self.state, State::Admitted) && !below.may_start(world.now) {
+        if !matches!(self.state, State::Admitted(_)) && !below.may_start(world.now) {
             return Answer::Pending;
         }
         if let State::Fresh = self.state {
@@ -441,13 +446,17 @@ impl Node {
                     ..error
                 });
             }
-            _ => self.state = State::Admitted,
+            _ => {}
         }
+        let started = world.effects.started;
         let answer = self.above[0].poll(world, below);
+        let was_used =
+            matches!(self.state, State::Admitted(true)) || world.effects.started > started;
+        self.state = State::Admitted(was_used);
         if self.ends_with(answer) {
             let result =
                 if let Answer::Failed(failure) = answer { Err(failure.kind) } else { Ok(()) };
-            world.effects.calls.push(Call::Finish { place, result: Some(result) });
+            world.effects.calls.push(Call::Finish { place, result: Some(result), was_used });
             self.state = State::Fresh;
         }
         answer

@@ -212,13 +212,15 @@ impl Retry {
         {
             return Err(StopReason::NotRetryable);
         }
-        for earlier in &world.earlier {
-            let matching = self.arms.iter().find(|(arm, _)| matches(arm.filter, *earlier));
-            let demand = earlier.retry_after.max(matching.and_then(|(arm, _)| arm.demand));
-            failure.retry_after = failure.retry_after.max(demand);
+        for earlier in world.earlier.clone() {
+            let matching = self.arms.iter().find(|(arm, _)| matches(arm.filter, earlier));
+            let demand = matching.and_then(|(arm, _)| arm.demand);
+            world.demand(earlier, demand);
+            failure.retry_after = failure.retry_after.max(earlier.retry_after).max(demand);
         }
         let matching = self.arms.iter_mut().find(|(arm, _)| matches(arm.filter, *failure));
         let (arm, count) = matching.ok_or(StopReason::NotRetryable)?;
+        world.demand(*failure, arm.demand);
         *count += 1;
         self.within = arm.waits.within;
         failure.retry_after = failure.retry_after.max(arm.demand);
@@ -470,7 +472,7 @@ impl Hedge {
         }
     }
 
-    fn ask_for_next(&mut self, failure: Failure, world: &World, below: Below) -> Failure {
+    fn ask_for_next(&mut self, failure: Failure, world: &mut World, below: Below) -> Failure {
         let arm = settings(world, self.place).find_map(|op| match op {
             Op::Next(arm) => Some(arm),
             _ => None,
@@ -479,6 +481,7 @@ impl Hedge {
         else {
             return failure;
         };
+        world.demand(failure, arm.demand);
         let retry_after = failure.retry_after.max(arm.demand);
         let end = world.after(retry_after.unwrap_or(0));
         if end >= below.if_idle {
