@@ -69,6 +69,12 @@ impl Schedule for Waits {
         self.given.as_ref().is_some_and(|schedule| schedule.runs_user_code(internal))
     }
 
+    fn instant_retries(&self, internal: Internal) -> u32 {
+        self.given
+            .as_ref()
+            .map_or(0, |schedule| schedule.instant_retries(internal).min(self.retries))
+    }
+
     fn spread_of_demand(&self, demand: Duration, step: &Step, internal: Internal) -> Spread {
         match &self.given {
             Some(schedule) => schedule.spread_of_demand(demand, step, internal),
