@@ -73,7 +73,7 @@ impl<O: Operator, L: Layer<O>> Operator for Stack<O, L> {
         this.layer.stop(this.inner, stop)
     }
 
-    #[inline]
+    #[cfg_attr(not(debug_assertions), inline(always))]
     fn note(self: Pin<&mut Self>, progress: Progress<Self::Ok>) {
         let this = self.project();
         this.inner.note(match progress {
@@ -145,7 +145,7 @@ impl<O: Operator + ?Sized> Operator for Pin<&mut O> {
         self.get_mut().as_mut().stop(stop)
     }
 
-    #[inline]
+    #[cfg_attr(not(debug_assertions), inline(always))]
     fn note(self: Pin<&mut Self>, progress: Progress<O::Ok>) {
         self.get_mut().as_mut().note(progress);
     }

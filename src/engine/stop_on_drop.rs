@@ -56,7 +56,7 @@ impl<O: Operator> Operator for StopOnDrop<O> {
         last_failure
     }
 
-    #[inline]
+    #[cfg_attr(not(debug_assertions), inline(always))]
     fn note(self: Pin<&mut Self>, progress: Progress<O::Ok>) {
         self.project().inner.note(progress);
     }

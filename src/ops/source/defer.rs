@@ -110,7 +110,7 @@ impl<F: Factory<B, S>, B: Body<S>, S: Shape> Operator for Defer<F, B, S> {
         None
     }
 
-    #[inline]
+    #[cfg_attr(not(debug_assertions), inline(always))]
     fn note(self: Pin<&mut Self>, progress: Progress<B::Ok>) {
         if S::MANY {
             self.project().factory.get().note(progress);
