@@ -63,11 +63,11 @@ impl<'a, 'b> PollState<'a, 'b> {
     /// False if the chain has finished.
     #[inline]
     pub(crate) fn begin<S: Shape>(&mut self) -> bool {
-        // What is usual for each shape is inline: a future's first poll, and a stream's next item.
+        // What is usual is inline: a future's first poll, a stream's next item, and an answer in time.
         match self.driver.timer {
             Timer::Unarmed(Phase::Idle { .. }) if S::MANY => {}
             Timer::Unarmed(Phase::Unpolled) if !S::MANY => self.start_clock(),
-            Timer::Armed { ref sleep, .. } if S::MANY && !sleep.is_elapsed() => {}
+            Timer::Armed { ref sleep, .. } if !sleep.is_elapsed() => {}
             _ => return self.check_timer(),
         }
         true

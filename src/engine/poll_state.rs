@@ -100,13 +100,30 @@ impl PollState<'_, '_> {
     /// Whether `time` has come. If not, the chain is woken when it does.
     #[inline]
     pub(crate) fn has_reached(&mut self, time: Tick) -> bool {
-        let reached = time <= self.reached.unwrap_or(Tick::ORIGIN)
-            || (Some(time) <= self.fired_by
-                && self.anchor().instant_of(time).is_some_and(runtime_has_passed));
+        if time <= self.reached.unwrap_or(Tick::ORIGIN) {
+            return true;
+        }
+        if Some(time) <= self.fired_by {
+            return self.runtime_has_reached(time);
+        }
+        self.wake_by(time);
+        false
+    }
+
+    /// [`has_reached`](Self::has_reached) for a time that has passed since the timer fired.
+    #[cold]
+    #[inline(never)]
+    fn runtime_has_reached(&mut self, time: Tick) -> bool {
+        let reached = self.anchor().instant_of(time).is_some_and(runtime_has_passed);
         if !reached {
-            self.wake_at = Some(self.wake_at.map_or(time, |earlier| earlier.min(time)));
+            self.wake_by(time);
         }
         reached
+    }
+
+    #[inline]
+    fn wake_by(&mut self, time: Tick) {
+        self.wake_at = Some(self.wake_at.map_or(time, |earlier| earlier.min(time)));
     }
 
     /// The nearer of `time` and the inherited deadline.
@@ -121,6 +138,7 @@ impl PollState<'_, '_> {
     }
 
     /// Whether `time` has come, and `cutoff` has not.
+    #[inline]
     pub(super) fn comes_first(&mut self, time: Tick, cutoff: Tick) -> bool {
         self.has_reached(time) && self.is_short_of(self.or_inherited(cutoff))
     }

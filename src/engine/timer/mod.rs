@@ -97,6 +97,7 @@ impl Timer {
         cx: &mut Context<'_>,
     ) {
         match &*self {
+            Self::Unarmed(_) if wake_at == Tick::NEVER => return,
             // Too early is left alone: one idle wake-up costs less than a move for each stream item.
             Self::Armed { sleep, at }
                 if wake_at != Tick::NEVER
