@@ -75,7 +75,10 @@ impl Uptime {
             Signal::Value(_) if !has_changed && !is_item => Silence::Interrupted,
             _ => Silence::Ended,
         };
-        *self = self.next(silence, cx.consumer_took, cx.state).with(report, needed, cx.state);
+        *self = self.next(silence, cx.consumer_took, cx.state);
+        if has_changed || report.started > 0 {
+            *self = self.with(report, needed, cx.state);
+        }
         if is_item {
             self.count_item(cx.state);
         } else if let (Self::Paused { left, age }, Signal::Pending) = (*self, signal)
@@ -95,7 +98,7 @@ impl Uptime {
         }
     }
 
-    #[inline(never)]
+    #[cfg_attr(not(debug_assertions), inline(always))]
     fn next(self, silence: Silence, consumer_took: Span, state: &mut PollState) -> Self {
         let (left, age) = match (self, silence) {
             (Self::Down | Self::Reached, _) => return self,
@@ -128,6 +131,7 @@ impl Uptime {
         }
     }
 
+    #[inline]
     fn lacking(left: Span, age: Age) -> Self {
         if left == Span::ZERO { Self::Reached } else { Self::Paused { left, age } }
     }
