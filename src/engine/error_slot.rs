@@ -129,7 +129,7 @@ impl<E> ErrorSlot<E> {
     }
 
     /// Drops the error but for its last failure, which is to outlive a recovery.
-    #[inline]
+    #[cfg_attr(not(debug_assertions), inline(always))]
     pub(crate) fn recover(&mut self, reports: Reports) -> Option<E> {
         self.report_recovery(reports);
         let last_failure = self.get().last_failure.take();
@@ -143,7 +143,7 @@ impl<E> ErrorSlot<E> {
         self.take()
     }
 
-    #[inline]
+    #[cfg_attr(not(debug_assertions), inline(always))]
     fn report_recovery(&mut self, reports: Reports) {
         let error = self.get();
         reports.update(|report| {

@@ -115,21 +115,20 @@ fn wait_after<E>(
         return Some(Ok(Span::ZERO));
     };
     let (before, demand) = (*waits, error.retry_after.unwrap_or_default());
-    let wait = if let Verdict::RetryExactly(_) = verdict {
+    let asked = if let Verdict::RetryExactly(_) = verdict {
         waits.exact_wait(schedule, demand, began, state)
     } else {
         waits.next_wait(schedule, demand, began, cutoff, state)
     };
-    if wait.is_ok_and(|wait| wait < open_for) {
+    let Ok(wait) = asked else { return Some(asked) };
+    if wait < open_for {
         *waits = before;
     }
-    if let (Ok(wait), Some(setback)) = (wait, error.setback())
-        && setback.divert(wait)
-    {
+    if error.setback().is_some_and(|setback| setback.divert(wait)) {
         is_diverted.set(true);
         return Some(Ok(Span::ZERO));
     }
-    Some(wait)
+    Some(Ok(wait))
 }
 
 impl<A: Rules<E>, B: Rules<E>, E> Rules<E> for (A, B) {
