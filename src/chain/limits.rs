@@ -10,6 +10,13 @@ use crate::ops::{Claimed, Classified, Guarded, GuardedBy};
 /// above a breaker or a retry. Its wait then counts only towards a total, each retry and each hedge
 /// asks again, and nothing is held during a retry's wait. On a stream it is asked for each connection.
 /// With both, write `rate_limit` below `bulkhead`, so that the wait for a slot holds no permit.
+/// Callers who then wait for the bulkhead keep to the quota and to any pause, but can start together, up
+/// to its limit. The other order spaces every start, but fills the bulkhead with callers who only wait.
+/// A policy has neither drawback.
+///
+/// A chain asks its guards from the bottom up. A rate limiter holds its slots during the wait for a
+/// guard above, and has them back if no attempt starts. If the circuit of a breaker below opens,
+/// the calls that are queued are rejected, so a probe goes first.
 ///
 /// A refusal is a [`Refused`](crate::ErrorKind::Refused) error. It is not counted as an attempt, nor
 /// by a breaker.
@@ -63,7 +70,8 @@ impl<O: Operator<Ok = T, Err = E, Shape = S>, T, E, S> Chain<O, T, E, S> {
 
     /// Starts only with a permit from a [`Guard`] of your own. That trait has an example.
     ///
-    /// The guard may be given by value, by reference or in an `Arc`.
+    /// The guard may be given by value, by reference or in an `Arc`. Above a
+    /// [`hedge`](Self::hedge) it must be `Clone`, or be given by reference.
     #[inline]
     pub fn guard<G, A, P>(self, guard: G) -> Chain<Stack<O, Guarded<G, A, P>>, T, E, S>
     where

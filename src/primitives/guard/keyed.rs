@@ -22,6 +22,18 @@ use crate::registry::{Member, Registry};
 /// No quota is refilled by being forgotten. If the registry has had to drop a key that had spent
 /// something, new keys start as if they had spent as much, until time has paid that back.
 ///
+/// This is what one more new key met, once a second for 130 s of paused time, in a registry of
+/// 1,000 keys with `burst(60)` on 60 a minute. In every row, a regular key still had all 60.
+///
+/// | New keys a minute | Each tries to spend | New keys that had to wait | Longest wait |
+/// |---|---|---|---|
+/// | 10,000 | 1 | None, and the last had 51 of its 60 | None |
+/// | 60,000 | 1 | 55% | 1 s |
+/// | 120,000 | 1 | 78% | 31 s |
+/// | 900 | 60 | None | None |
+/// | 1,200 | 60 | 62% | 11 s |
+/// | 10,000 | 60 | 95% | 54 s |
+///
 /// ```
 /// use persevere::{RateLimiter, RateLimiters};
 /// use std::time::Duration;

@@ -9,6 +9,25 @@
 //! | [`Bulkheads`], [`RateLimiters`] | [`guard`](crate::Chain::guard) and [`limit_key`](crate::Chain::limit_key) | The same for each key |
 //! | Your own [`Guard`] | [`guard`](crate::Chain::guard) | Whatever it decides |
 //!
+//! # Deadlines in a queue
+//!
+//! A bulkhead and a rate limiter each keep the durations of their last 32 to 64 attempts under
+//! load, and refuse a caller whose deadline leaves too little time to finish.
+//!
+//! - A caller is refused if it would start with less time than the quickest of those attempts took.
+//!   A rate limiter lets a call wait that never had that much time, since it may be of a quicker
+//!   kind.
+//! - While other callers could use its place better, it needs the time that nearly all of them
+//!   took. Even so, it may wait for half of the time that an average attempt leaves over.
+//! - A caller that need not wait, or that has no deadline, is never refused for this reason.
+//! - The durations are forgotten after a quiet time of 5 s, or of twice the longest of them or of
+//!   the rate's interval if that is more.
+//!
+//! The refusal comes on arrival where the wait can be foreseen, and otherwise at the front of the
+//! queue. Its `is_for_deadline()` is true. A bulkhead holds a refusal on arrival back for a
+//! millisecond, and so does a rate limiter once it has refused 128 callers the same slot. A loop
+//! that calls again at once therefore lets other tasks run.
+//!
 //! ```
 //! # use {persevere::prelude::*, std::time::Duration};
 //! # fn secs(n: u64) -> Duration { Duration::from_secs(n) }

@@ -60,7 +60,8 @@ impl BulkheadBuilder {
 
     /// Refuses a caller who has waited this long. With zero, nobody waits.
     ///
-    /// By default a caller waits for as long as its deadline leaves it time to finish.
+    /// By default a caller waits for as long as its deadline leaves it time to finish. If this wait
+    /// ends before the deadline, the bulkhead does not try to foresee it and refuse on arrival.
     pub fn max_wait(self, wait: Duration) -> Self {
         Self { max_wait: Some(wait).filter(|&wait| wait < Duration::MAX), ..self }
     }
@@ -77,6 +78,48 @@ impl BulkheadBuilder {
     /// let search = Bulkhead::builder(20).adaptive(2..=500).build();
     /// assert_eq!(search.limit(), 20);
     /// ```
+    ///
+    /// # How the limit moves
+    ///
+    /// A *loss* is an attempt that fails or times out. Every error counts, unless `.classify(..)`
+    /// directly below `.bulkhead(..)` says otherwise. Policies and HTTP calls use their breaker's
+    /// classifier. Without a chain, return each permit with `success()` or `overloaded()`. An
+    /// attempt says nothing if it is dropped, or if a total ends it sooner than the service usually
+    /// answers or after the queue took over a fifth of its time.
+    ///
+    /// The limit changes after each *round*, which is as many attempts as are running, and at least
+    /// 20. The first row that matches applies:
+    ///
+    /// | In the round | The limit |
+    /// |---|---|
+    /// | Over a tenth of the attempts are losses. | Falls at once by 10%, and in further such rounds by 20%, 40% and 50% |
+    /// | At most half of the limit is in use. | Stays |
+    /// | Growth has mostly made calls slower. | Goes back to 10% below where it helped. If calls get no quicker, the growth goes on. |
+    /// | Anything else | Rises. It doubles at first; after a fall it rises by 2%, and by more in each round. |
+    ///
+    /// After a deep fall, the limit doubles in shorter rounds up to half of where it was. If
+    /// halving the limit does not cure the losses, or errors still mix with answers at the lowest
+    /// limit, the bulkhead takes them as usual for this service, goes back, and counts only those
+    /// beyond them. A fall starts only on errors beyond their recent share, too, as long as that is
+    /// at most 20 percentage points above the usual one.
+    ///
+    /// # Weak points
+    ///
+    /// These figures are from simulations on a paused clock.
+    ///
+    /// - Clients do not see each other. When 50 shared 40 workers, with uneven calls and a total of
+    ///   4 times the mean call, they got 63% to 71% of what a fixed limit did.
+    /// - It needs some rounds to grow. When calls suddenly took 800 ms in place of 50, with a total
+    ///   of 1 s, many were refused during the next 4 to 6 s.
+    /// - Errors that have nothing to do with the load look like overload until a fall has failed to
+    ///   cure them. With 10% to 90% of errors in calls of 100 ms, refusals mostly ended within 5 s,
+    ///   and at worst after 18 s.
+    /// - With a loose deadline, the limit can stay at several times what the service needs, and
+    ///   calls then wait there.
+    /// - Very uneven calls can hide that a queue is growing, so that the limit overshoots. With 10
+    ///   workers and one call in ten taking 250 times as long, it rose to several hundred and got
+    ///   under 80% of what a fixed limit did in 5 of 200 seeds. The worst case of the [manual's
+    ///   survey](crate::manual::limits#an-adaptive-limit) is such a run.
     ///
     /// # Panics
     /// If `bounds` begin at zero, or do not hold the limit to start from.

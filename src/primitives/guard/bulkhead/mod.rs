@@ -40,6 +40,9 @@ use crate::base::{AtomicU64, Mutex, Outcome, Refusal, Span, lock};
 /// assert_eq!(bulkhead.in_use(), 0);
 /// # Ok(()) }
 /// ```
+///
+/// As with tokio's `Semaphore`, a waiter that has been given a permit keeps it even while it is not
+/// polled.
 #[doc(alias("ConcurrencyLimitLayer", "PermitLimit"))]
 #[derive(Clone)]
 #[doc(alias = "semaphore", alias = "concurrency_limit")]

@@ -44,6 +44,16 @@ use crate::base::{Refusal, Span, Stopwatch, saturate};
 /// assert_eq!(refusal.retry_after(), Some(Duration::from_millis(100)));
 /// # Ok(()) }
 /// ```
+///
+/// # Timing
+///
+/// - No attempt starts before its slot. Above 1,000 calls a second, the attempts of one millisecond
+///   start together.
+/// - A slot is spent only when its attempt starts, so a waiter that is not polled blocks nobody.
+/// - When a waiter leaves, those behind it move up. That can lag if none of the first 32 waiters is
+///   being polled.
+/// - A queue that runs up to 25 ms late makes up for it. After a longer stall it starts at most 25
+///   ms' worth of calls together and goes on at its rate, even if waits then exceed `max_wait`.
 #[doc(alias = "RateLimitLayer")]
 #[derive(Clone)]
 #[doc(alias = "throttle", alias = "gcra", alias = "token_bucket")]
