@@ -127,12 +127,26 @@ async fn full_jitter_between_two_timeouts_is_proved_in_few_runs() {
 }
 
 #[tokio::test(start_paused = true)]
-async fn failover_is_proved_although_it_rounds_half_of_the_time_left() {
+async fn failover_is_proved_although_it_rounds_shares_of_the_time_left() {
     let explorer = Explorer::new(|script: Script, _| async move {
         let hosts = Endpoints::new([Endpoint::new("west", ()), Endpoint::new("east", ())]);
         Policy::new(secs(10)).retries(3).failover(&hosts).run(|| script.call()).await
     });
     assert_proves(explorer.fail_after([ms(10)], 503).hang().explore().await, secs(10));
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_rounded_share_is_proved_past_a_draw_that_is_not_used() {
+    for parts in [2, 3, 10] {
+        let explorer = Explorer::new(move |_: Script, _| async move {
+            let began = Instant::now();
+            for wait in fixed(ms(100)).full_jitter().retries(3).preview().skip(1) {
+                sleep(wait).await;
+            }
+            sleep((secs(1) - began.elapsed()) / parts).await;
+        });
+        assert_proves(explorer.hang().explore().await, ms(200 + 800u64.div_ceil(parts.into())));
+    }
 }
 
 #[tokio::test(start_paused = true)]

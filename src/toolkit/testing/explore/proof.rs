@@ -6,6 +6,9 @@
 //! at a corner. A zone whose corners differ is cut in two where the order changes.
 //!
 //! Any cut is sound, because both parts are examined. A good one only ends the search sooner.
+//!
+//! A timer for a share of the time left is rounded to milliseconds, so its time is a staircase.
+//! That bends on every line through a zone, and only cuts along its steps ever come to an end.
 
 use std::{cmp::Reverse, sync::Arc, time::Duration};
 
@@ -19,19 +22,33 @@ use crate::base::NANOS_PER_MILLI;
 /// The corners of a zone double with each wait.
 pub(super) const MOST_WAITS: usize = 8;
 
+/// After this many parallel cuts in a row, the bends are taken for a staircase.
+const STAIRS: usize = 3;
+
 /// Runs the corners of zones that together hold every value. `None` if it gave up.
 pub(super) async fn cover<R: Runner>(draws: &mut Draws<'_, R>) -> Option<()> {
-    let mut zones = vec![Zone::new()];
-    while let Some(zone) = zones.pop() {
+    // Each zone comes with the latest cuts that led to it, as far as they are parallel.
+    let mut zones = vec![(Zone::new(), Vec::<Cut>::new())];
+    while let Some((zone, mut parallel)) = zones.pop() {
         draws.spend(1)?;
         let corners = zone.corners();
         let mut probe = Probe { draws: &mut *draws, zone: &zone };
         let traces = probe.all(&corners).await?;
         if !probe.is_uniform(&corners, &traces).await? {
-            let cut = probe.find_cut(&corners, &traces).await?;
-            zones.extend([zone.within(cut.opposite()), zone.within(cut)]);
+            if !probe.all_have_one_order(&traces) {
+                parallel.clear();
+            }
+            // To search for each step would cost more than to run them all.
+            let stair = parallel.get(STAIRS - 1).and_then(|cut| zone.halve(cut.late, cut.early));
+            let cut = match stair {
+                Some(cut) => cut,
+                None => probe.find_cut(&corners, &traces).await?,
+            };
+            parallel.retain(|other| other.is_parallel_to(cut));
+            parallel.push(cut);
+            zones.extend([cut.opposite(), cut].map(|cut| (zone.within(cut), parallel.clone())));
         } else if traces[0].draws.len() > zone.waits() {
-            zones.push(with_next_wait(zone, &corners, &traces)?);
+            zones.push((with_next_wait(zone, &corners, &traces)?, Vec::new()));
         }
     }
     Some(())
@@ -92,10 +109,14 @@ impl<R: Runner> Probe<'_, '_, R> {
         one.decided_by(self.zone.waits()).0 == other.decided_by(self.zone.waits()).0
     }
 
+    fn all_have_one_order(&self, traces: &[Arc<Trace>]) -> bool {
+        traces.iter().all(|trace| self.have_one_order(trace, &traces[0]))
+    }
+
     /// The order may hide a change, such as which of two limits cut an attempt. The times are then
     /// no longer linear, so their mean over the corners is not what they are in the middle.
     async fn is_uniform(&mut self, corners: &[Point], traces: &[Arc<Trace>]) -> Option<bool> {
-        if !traces.iter().all(|trace| self.have_one_order(trace, &traces[0])) {
+        if !self.all_have_one_order(traces) {
             return Some(false);
         }
         let middles = self.all(&middles(corners)).await?;
@@ -126,31 +147,36 @@ impl<R: Runner> Probe<'_, '_, R> {
             let chords = [Line::between(&from, &to), Line::between(&from, &middle)];
             lines.extend(chords.into_iter().flatten().map(|(line, length)| (true, line, length)));
         }
-        for (_, line, length) in lines {
-            if self.is_straight(&line, length).await? {
+        for (has_one_order, line, length) in lines {
+            let change = if has_one_order { Change::Slope } else { Change::Order };
+            if !self.shows(change, &line, length).await? {
                 continue;
             }
             let (mut straight, mut bent) = (0, length);
             while bent - straight > 1 {
                 let middle = straight.midpoint(bent);
-                *if self.is_straight(&line, middle).await? { &mut straight } else { &mut bent } =
+                *if self.shows(change, &line, middle).await? { &mut bent } else { &mut straight } =
                     middle;
             }
-            return self.cut_after(Line { from: line.at(straight), ..line }).await;
+            return self.cut_after(change, Line { from: line.at(straight), ..line }).await;
         }
         // A line of one step shows no bend, so the change hides where the zone is thin.
         self.zone.halve_thinnest()
     }
 
-    /// Whether the run `length` along `line` is what its first step leads one to expect.
-    async fn is_straight(&mut self, line: &Line, length: i128) -> Option<bool> {
+    /// Whether the run `length` along `line` is not what its start leads one to expect.
+    async fn shows(&mut self, change: Change, line: &Line, length: i128) -> Option<bool> {
+        if change == Change::Order {
+            let ends = self.all(&[line.at(0), line.at(length)]).await?;
+            return Some(!self.all_have_one_order(&ends));
+        }
         let runs = self.all(&[line.at(0), line.at(1), line.at(length)]).await?;
-        Some(self.cancel_out(&[(length - 1, &runs[0]), (-length, &runs[1]), (1, &runs[2])]))
+        Some(!self.cancel_out(&[(length - 1, &runs[0]), (-length, &runs[1]), (1, &runs[2])]))
     }
 
     /// The first step of `line` crosses several bounds. The one that matters changes the run all
     /// over its face, and so in the middle too.
-    async fn cut_after(&mut self, line: Line) -> Option<Cut> {
+    async fn cut_after(&mut self, change: Change, line: Line) -> Option<Cut> {
         let Line { from, step } = &line;
         let entries = |wanted| (0..step.len()).filter(move |&at| step[at] == wanted);
         let mut cuts = Vec::new();
@@ -165,12 +191,44 @@ impl<R: Runner> Probe<'_, '_, R> {
                 continue;
             }
             let back = i128::from(self.zone.contains(&across.at(-1)));
-            if !self.is_straight(&Line { from: across.at(-back), ..across }, back + 1).await? {
+            let across = Line { from: across.at(-back), ..across };
+            if self.shows(change, &across, back + 1).await?
+                && (change == Change::Order || self.bends_alike_beside(&across, *cut).await?)
+            {
                 return Some(*cut);
             }
         }
         cuts.first().map(|&(cut, _)| cut)
     }
+
+    /// Whether a line next to `across` bends just as it does on the face of `cut`. On a face that
+    /// crosses the steps of a staircase it does not. True if there is no telling.
+    async fn bends_alike_beside(&mut self, across: &Line, cut: Cut) -> Option<bool> {
+        let here = [0, 1, 2].map(|distance| across.at(distance));
+        // The two entries of the cut move against all others, and entry 0 stays zero.
+        let moves = |entry| i128::from(entry == cut.late || entry == cut.early);
+        let beside = |by: i128| {
+            let shift = |(entry, time): (usize, &i128)| time + by * (moves(entry) - moves(0));
+            here.each_ref().map(|point| Point::from_iter(point.iter().enumerate().map(shift)))
+        };
+        let mut both = [1, -1].into_iter().map(|by| [here.clone(), beside(by)].concat());
+        let Some(points) = both.find(|points| points.iter().all(|it| self.zone.contains(it)))
+        else {
+            return Some(true);
+        };
+        let runs = self.all(&points).await?;
+        let weighted = [1, -2, 1, -1, 2, -1].into_iter().zip(runs.iter().map(|it| &**it));
+        Some(!self.all_have_one_order(&runs) || self.cancel_out(&Vec::from_iter(weighted)))
+    }
+}
+
+/// What a search along a line looks for.
+#[derive(Clone, Copy, PartialEq)]
+enum Change {
+    /// Other events, whatever their times.
+    Order,
+    /// Other events, or times that are not on a straight line.
+    Slope,
 }
 
 /// The points from `from` on, as some of its entries grow together.

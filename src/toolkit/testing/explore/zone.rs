@@ -30,6 +30,10 @@ impl Cut {
     pub(super) fn opposite(self) -> Self {
         Self { late: self.early, early: self.late, most: -self.most - 1 }
     }
+
+    pub(super) fn is_parallel_to(self, other: Self) -> bool {
+        [(self.late, self.early), (self.early, self.late)].contains(&(other.late, other.early))
+    }
 }
 
 impl Zone {
@@ -74,8 +78,14 @@ impl Zone {
     pub(super) fn halve_thinnest(&self) -> Option<Cut> {
         let pairs = (1..self.most.len()).flat_map(|late| (0..late).map(move |early| (late, early)));
         let widths = pairs.map(|(a, b)| (self.most[a][b] + self.most[b][a], a, b));
-        let (width, late, early) = widths.filter(|&(width, ..)| width > 0).min()?;
-        Some(Cut { late, early, most: width / 2 - self.most[early][late] })
+        let (_, late, early) = widths.filter(|&(width, ..)| width > 0).min()?;
+        self.halve(late, early)
+    }
+
+    /// Cuts through the middle of `point[late] - point[early]`. `None` if that has one value.
+    pub(super) fn halve(&self, late: usize, early: usize) -> Option<Cut> {
+        let width = self.most[late][early] + self.most[early][late];
+        (width > 0).then(|| Cut { late, early, most: width / 2 - self.most[early][late] })
     }
 
     pub(super) fn contains(&self, point: &[i128]) -> bool {
