@@ -87,8 +87,8 @@ impl BulkheadBuilder {
     /// attempt says nothing if it is dropped, or if a total ends it sooner than the service usually
     /// answers or after the queue took over a fifth of its time.
     ///
-    /// The limit changes after each *round*, which is as many attempts as are running, and at least
-    /// 20. The first row that matches applies:
+    /// The limit changes after each *round*, which is as many attempts as are running, and at
+    /// least 20. The first row that matches applies:
     ///
     /// | In the round | The limit |
     /// |---|---|
