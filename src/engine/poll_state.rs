@@ -137,8 +137,8 @@ impl PollState<'_, '_> {
         self.is_before(self.or_inherited(cutoff))
     }
 
-    /// Whether `time` has come, and `cutoff` has not.
-    #[inline]
+    /// Whether `time` has come, and `cutoff` has not. Out of line, since every operator asks.
+    #[inline(never)]
     pub(super) fn comes_first(&mut self, time: Tick, cutoff: Tick) -> bool {
         self.has_reached(time) && self.is_short_of(self.or_inherited(cutoff))
     }

@@ -69,7 +69,7 @@ impl<A: ?Sized, E, X> Retry<A, E, X> {
         A: Rules<E>,
     {
         let began = self.progress.began.unwrap_or(Tick::ORIGIN);
-        self.rules.cursor_of(0).has_next(began, state)
+        self.rules.as_dyn().cursor_of(0).has_next(began, state)
             && matches!(self.rules.next_wait(&mut error, None, state), Some(Ok(_)))
     }
 }

@@ -24,11 +24,14 @@ pub trait Rules<E>: AsDyn<E> {
     /// The schedule of the rule that follows `skip` others. It counts down those that it skips.
     fn cursor(&mut self, skip: &mut u32) -> Option<Cursor<'_>>;
 
-    fn cursor_of(&mut self, mut rule: u32) -> Cursor<'_> {
+    fn reset(&mut self);
+}
+
+/// Not in the trait, or it would be compiled for each filter.
+impl<E> dyn Rules<E> + '_ {
+    pub(super) fn cursor_of(&mut self, mut rule: u32) -> Cursor<'_> {
         self.cursor(&mut rule).expect("that rule has set a wait")
     }
-
-    fn reset(&mut self);
 }
 
 pub struct Timing {
