@@ -12,15 +12,19 @@ use tokio::task::coop::consume_budget;
 use tokio::time::sleep_until;
 
 use crate::keys::Key;
-use crate::lane::{Grant, Waiter};
+use crate::lane::{Grant, Held, Waiter};
 use crate::rules::Patience;
 use crate::shared::{By, Shared};
-use crate::time::{FOREVER, MILLISECOND, Nanos, nanos};
+use crate::time::{FOREVER, HORIZON, MILLISECOND, Nanos, nanos};
 
 /// What an attempt holds of a shared rate limiter.
 pub struct Permit {
     key: Key,
-    grant: Grant,
+    held: Held,
+    /// Until then it is good without asking the server.
+    fresh_until: Nanos,
+    /// It could not be renewed at once, so its caller gives it back and asks again.
+    is_returning: bool,
     /// For an estimate. Only the first of its true cost and a refund counts.
     is_settled: Option<Arc<AtomicBool>>,
 }
@@ -28,22 +32,35 @@ pub struct Permit {
 impl Permit {
     /// Learns how much time a waiter must have left. The figure rises at once, and falls slowly.
     pub(crate) fn finish(self, shared: &Shared, was_cut_short: bool) {
-        let took = shared.clock.now() - self.grant.start;
+        let took = shared.clock.now() - self.held.grant.start;
         let needed = if was_cut_short { took * 2 } else { took };
         let usual = &mut shared.lock().attempt_time;
         *usual = needed.max(*usual - (*usual - needed) / 16);
     }
 
+    /// Only the server knows of other processes' pauses, and this cannot wait for it. So a slot that
+    /// is in doubt is set aside when it is given back, and the admission that follows has it checked.
+    pub(crate) fn renew(&mut self, shared: &Shared) -> bool {
+        self.is_returning = shared.clock.now() > self.fresh_until
+            || shared.lock().lanes.get(self.key).paused_until() > self.held.since;
+        !self.is_returning
+    }
+
     pub(crate) fn give_back(self, shared: &Arc<Shared>) {
-        if self.is_settled.is_none_or(|it| !it.swap(true, Relaxed)) {
-            correct(shared, self.key, self.grant, 0);
+        if self.is_settled.is_some_and(|it| it.swap(true, Relaxed)) {
+            return;
+        }
+        if self.is_returning {
+            shared.lock().lanes.get(self.key).set_aside(self.held);
+        } else {
+            correct(shared, self.key, self.held.grant, 0);
         }
     }
 }
 
 impl fmt::Debug for Permit {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("Permit").field("cost", &self.grant.cost).finish_non_exhaustive()
+        f.debug_struct("Permit").field("cost", &self.held.grant.cost).finish_non_exhaustive()
     }
 }
 
@@ -57,7 +74,7 @@ pub(crate) async fn admit(shared: Arc<Shared>, key: Key, claim: Claim) -> Result
 }
 
 async fn wait_for_slot(shared: &Arc<Shared>, key: Key, claim: &Claim) -> Result<Permit, Refusal> {
-    let (id, cost, is_estimate, patience) = {
+    let (id, cost, is_estimate, patience, mut held) = {
         let mut state = shared.lock();
         state.arrivals += 1;
         let (quota, now) = (&state.rules.quota, shared.clock.now());
@@ -68,14 +85,24 @@ async fn wait_for_slot(shared: &Arc<Shared>, key: Key, claim: &Claim) -> Result<
             by_deadline: last_start(deadline, state.attempt_time, now),
         };
         let cost = state.rules.charge_for(claim.cost().amount())?;
-        (state.arrivals, cost, claim.cost().is_estimate() && !quota.is_per_call, patience)
+        let is_estimate = claim.cost().is_estimate() && !quota.is_per_call;
+        let held = state.lanes.get(key).take_set_aside(cost);
+        (held.map_or(state.arrivals, |it| it.id), cost, is_estimate, patience, held)
     };
     loop {
-        let (answer, receiver) = oneshot::channel();
-        let waiter = Waiter { cost, is_estimate, patience, answer };
-        shared.update(key, By::Caller, |lane, terms| lane.join(id, waiter, terms))?;
-        let mut place = Place { shared, key, id, stage: Stage::Queued(receiver) };
-        let grant = place.grant().await?;
+        let mut place = Place { shared, key, id, stage: Stage::Over };
+        let (grant, fresh_until) = if let Some(held) = held.take() {
+            let asked_at = shared.clock.now();
+            let Some(grant) = place.renew(held).await else { continue };
+            (grant, end_of_check(asked_at, grant.heard_at))
+        } else {
+            let (answer, receiver) = oneshot::channel();
+            let waiter = Waiter { cost, is_estimate, patience, answer };
+            shared.update(key, By::Caller, |lane, terms| lane.join(id, waiter, terms))?;
+            place.stage = Stage::Queued(receiver);
+            let grant = place.grant().await?;
+            (grant, grant.heard_at + HORIZON)
+        };
         while grant.start > shared.clock.now() {
             sleep_until(shared.clock.instant_of(grant.start)).await;
         }
@@ -85,13 +112,21 @@ async fn wait_for_slot(shared: &Arc<Shared>, key: Key, claim: &Claim) -> Result<
         if !is_stale && shared.lock().lanes.get(key).paused_until() <= now {
             place.stage = Stage::Over;
             let is_settled = is_estimate.then(|| await_true_cost(shared, key, grant, claim.cost()));
-            return Ok(Permit { key, grant, is_settled });
+            let held = Held { id, grant, since: now };
+            return Ok(Permit { key, held, fresh_until, is_returning: false, is_settled });
         }
     }
 }
 
 /// What a busy runtime can add to a wait. With a shorter timeout, a caller might never be in time.
 const MOST_LATENESS: Nanos = 250 * MILLISECOND;
+
+/// Calls that share a task are all polled when one has its answer. If their checks ran out one after
+/// another, they would keep each other asking for ever. So they run out together, two trips apart.
+fn end_of_check(asked_at: Nanos, heard_at: Nanos) -> Nanos {
+    let step = (2 * (heard_at - asked_at)).unsigned_abs().next_power_of_two();
+    (heard_at + HORIZON).unsigned_abs().next_multiple_of(step).cast_signed()
+}
 
 /// Under overload a queue grows until its calls start as late as they may, so that must leave time
 /// for an attempt. Half of the time is always free for waiting, since this call may be a quick one.
@@ -134,6 +169,16 @@ enum Stage {
 }
 
 impl Place<'_> {
+    async fn renew(&mut self, held: Held) -> Option<Grant> {
+        self.stage = Stage::Granted(held.grant);
+        let (answer, receiver) = oneshot::channel();
+        let Ok(()) = self.shared.update(self.key, By::Caller, |lane, terms| {
+            lane.renew(held, answer, terms);
+            Ok::<_, Infallible>(())
+        });
+        receiver.await.ok().inspect(|&grant| self.stage = Stage::Granted(grant))
+    }
+
     async fn grant(&mut self) -> Result<Grant, Refusal> {
         let Stage::Queued(receiver) = &mut self.stage else { unreachable!("it is asked once") };
         let answer = receiver.await.unwrap_or_else(|_| {

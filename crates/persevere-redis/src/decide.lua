@@ -79,6 +79,17 @@ local function spend(cost, start, since)
     return start_us
 end
 
+local function take_back(amount, spent_us)
+    for at = 1, end_of(spent_us) > 0 and #log or 0, 16 do
+        local at_us, spent = unpack(ENTRY, log, at)
+        if at_us >= spent_us then
+            local rest = spent > amount and pack(ENTRY, at_us, spent - amount) or ''
+            log, logged = log:sub(1, at - 1) .. rest .. log:sub(at + 16), logged - min(amount, spent)
+            return
+        end
+    end
+end
+
 -- When `cost` fits, if the holders of `tickets` go first.
 local function slot_for(cost, tickets)
     local ahead, least_burst = 0, burst
@@ -140,10 +151,10 @@ for index = 1, #states do
         log = state:sub(at)
     end
 
-    -- The request: a pause, true costs, and then the callers in their order.
+    -- The request: a pause, true costs, late starts, and then the callers in their order.
 
-    local pause, corrections, asks
-    pause, corrections, asks, cursor = unpack('<ddd', request, cursor)
+    local pause, corrections, renewals, asks
+    pause, corrections, renewals, asks, cursor = unpack('<dddd', request, cursor)
 
     if pause > 0 and pause > paused then
         paused = pause
@@ -161,19 +172,32 @@ for index = 1, #states do
             -- Slots that lie before a start which has been promised cannot be used again.
             local unpaid = max((spent_us - now_us) * 1000 + paid_for - last_start, 0)
             tat = max(tat - min(amount * interval, unpaid), min(paused + (burst - 1) * interval, tat))
-            for at = 1, end_of(spent_us) > 0 and #log or 0, 16 do
-                local at_us, spent = unpack(ENTRY, log, at)
-                if at_us >= spent_us then
-                    local rest = spent > amount and pack(ENTRY, at_us, spent - amount) or ''
-                    log, logged = log:sub(1, at - 1) .. rest .. log:sub(at + 16), logged - min(amount, spent)
-                    break
-                end
-            end
+            take_back(amount, spent_us)
         end
     end
 
-    local head, ticket, cost, asks_end = size + 1, '', 1, cursor + asks * 24
+    local head = size + 1
     size, reply[head] = head, ''
+
+    -- A slot is logged anew, unless a pause has come since or the log has given its room to others.
+    for _ = 1, renewals do
+        local state_us, spent_us, paid_for, cost
+        state_us, spent_us, paid_for, cost, cursor = unpack('<dddd', request, cursor)
+        size = size + 1
+        if state_us == born_us and paused <= min((spent_us - now_us) * 1000, 0)
+            and (burst > calls or end_of(spent_us) > 0) then
+            take_back(cost, spent_us)
+            local paid = tat
+            local moved_us = spend(cost, 0, 0)
+            -- Spacing alone no longer keeps to the quota.
+            tat, has_costs = paid, 1
+            reply[size] = pack('<dddd', GRANTED, 0, moved_us, paid_for - (moved_us - spent_us) * 1000)
+        else
+            reply[size] = pack('<dddd', REFUSED, 0, 0, 0)
+        end
+    end
+
+    local ticket, cost, asks_end = '', 1, cursor + asks * 24
     while cursor < asks_end and ticket == '' do
         local patience, is_estimate
         cost, patience, is_estimate, cursor = unpack('<ddd', request, cursor)

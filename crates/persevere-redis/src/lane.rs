@@ -3,7 +3,7 @@
 //! Only the first waiter has a ticket on the server, and nothing is spent for a ticket. The trip
 //! that gets that waiter its slot, just before it starts, also gets the next one its ticket.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, VecDeque};
 use std::mem;
 
 use persevere::Refusal;
@@ -11,9 +11,10 @@ use tokio::sync::oneshot;
 
 use crate::rules::{Patience, Rules};
 use crate::script::{Answer, Ask, Correction, Entry, Forecast, Reply, Request};
-use crate::time::{HORIZON, Nanos, after};
+use crate::share_log::ShareLog;
+use crate::time::{HORIZON, Nanos, after, nanos};
 
-/// The most callers, and the most corrections, of one key in one trip.
+/// The most callers, corrections or renewals of one key in one trip.
 const BATCH: usize = 128;
 
 /// Who decides.
@@ -44,13 +45,30 @@ pub(crate) struct Waiter {
 pub(crate) struct Grant {
     pub(crate) start: Nanos,
     pub(crate) cost: u32,
+    /// When it was last known that no other process had a pause.
+    pub(crate) heard_at: Nanos,
     payer: Payer,
+}
+
+/// A slot that a caller has been handed.
+#[derive(Clone, Copy)]
+pub(crate) struct Held {
+    /// The caller's place in the order of arrival.
+    pub(crate) id: u64,
+    pub(crate) grant: Grant,
+    pub(crate) since: Nanos,
 }
 
 #[derive(Clone, Copy)]
 enum Payer {
     Server(Entry),
     Share { paid_until: Nanos },
+}
+
+struct Renewal {
+    entry: Entry,
+    cost: u32,
+    answer: oneshot::Sender<Grant>,
 }
 
 pub(crate) enum Step {
@@ -72,8 +90,13 @@ pub(crate) struct Lane {
     paused_until: Nanos,
     is_pause_unsent: bool,
     corrections: Vec<Correction>,
+    /// Slots whose callers are about to ask again, because they have waited for another guard.
+    set_aside: Vec<Held>,
+    /// Those that the server is to check. They stay here during their trip.
+    renewals: VecDeque<Renewal>,
     /// When the local share has its next slot.
     share_free_at: Nanos,
+    share_log: ShareLog,
     is_asleep: bool,
 }
 
@@ -113,6 +136,34 @@ impl Lane {
         self.waiters.remove(&id).inspect(|waiter| self.queued_cost -= u64::from(waiter.cost))
     }
 
+    pub(crate) fn set_aside(&mut self, held: Held) {
+        self.set_aside.push(held);
+    }
+
+    /// Slots of one key and cost are alike, so no quota is passed if another caller comes first.
+    pub(crate) fn take_set_aside(&mut self, cost: u32) -> Option<Held> {
+        let index = self.set_aside.iter().position(|it| it.grant.cost == cost)?;
+        Some(self.set_aside.remove(index))
+    }
+
+    /// Has a slot count from now. If it is no longer good, `answer` is dropped.
+    pub(crate) fn renew(&mut self, held: Held, answer: oneshot::Sender<Grant>, terms: Terms) {
+        let (Grant { start, cost, payer, .. }, now) = (held.grant, terms.now);
+        let period = nanos(terms.rules.quota.period);
+        match (terms.mode, payer) {
+            _ if self.paused_until > held.since => {}
+            (Mode::Server, Payer::Server(entry)) => {
+                self.renewals.push_back(Renewal { entry, cost, answer });
+                self.is_asleep = false;
+            }
+            (Mode::Share(_), Payer::Share { .. }) if now - start < period => {
+                self.share_log.postpone(start, now, cost, period);
+                _ = answer.send(Grant { start: now, heard_at: now, ..held.grant });
+            }
+            _ => {}
+        }
+    }
+
     pub(crate) fn pause(&mut self, until: Nanos) {
         if until > self.paused_until {
             (self.paused_until, self.is_pause_unsent) = (until, true);
@@ -122,6 +173,10 @@ impl Lane {
 
     pub(crate) fn correct(&mut self, grant: Grant, actual: u32, terms: Terms) {
         let (Grant { cost, payer, .. }, now) = (grant, terms.now);
+        let period = nanos(terms.rules.quota.period);
+        if matches!(payer, Payer::Share { .. }) && actual < cost && now - grant.start < period {
+            self.share_log.take_back(grant.start, cost - actual);
+        }
         match (terms.mode, payer) {
             (Mode::Server, Payer::Server(entry)) => {
                 self.corrections.push(Correction { entry, charged: cost, actual });
@@ -134,6 +189,7 @@ impl Lane {
                 });
             }
             (&Mode::Share(interval), _) if actual > cost => {
+                self.share_log.add(now, actual - cost, period);
                 let extra = (actual - cost).into();
                 self.share_free_at = after(self.share_free_at.max(now), extra, interval);
             }
@@ -153,6 +209,7 @@ impl Lane {
         self.is_pause_unsent = self.paused_until > now;
         // Sent again, a refund whose reply was lost would count twice.
         self.corrections.clear();
+        self.renewals.clear();
         self.ticket = None;
         self.reconsider();
         self.is_pause_unsent
@@ -172,7 +229,9 @@ impl Lane {
     pub(crate) fn next_step(&mut self, terms: Terms) -> Step {
         let now = terms.now;
         let is_shared = matches!(terms.mode, Mode::Server);
-        if is_shared && (self.is_pause_unsent || !self.corrections.is_empty()) {
+        self.renewals.retain(|it| !it.answer.is_closed());
+        let has_news = !self.corrections.is_empty() || !self.renewals.is_empty();
+        if is_shared && (self.is_pause_unsent || has_news) {
             return self.request(terms);
         }
         while let Some((&id, first)) = self.waiters.first_key_value() {
@@ -190,7 +249,8 @@ impl Lane {
                 let start = slot.max(now);
                 self.share_free_at = after(start, cost.into(), interval);
                 let payer = Payer::Share { paid_until: self.share_free_at };
-                self.answer(id, Ok(Grant { start, cost, payer }));
+                self.share_log.add(start, cost, nanos(terms.rules.quota.period));
+                self.answer(id, Ok(Grant { start, cost, heard_at: now, payer }));
             } else {
                 return self.request(terms);
             }
@@ -208,10 +268,22 @@ impl Lane {
             }
             self.paused_until = reply.paused_until;
         }
-        for (&Ask { id, cost, .. }, (answer, slot)) in request.asks.iter().zip(reply.answers) {
+        let grant = |start, cost, entry| Grant {
+            start,
+            cost,
+            heard_at: terms.now,
+            payer: Payer::Server(entry),
+        };
+        let mut answers = reply.answers.into_iter();
+        for (answer, slot) in answers.by_ref().take(request.renewals.len()) {
+            if let (Some(renewal), Answer::Granted(entry)) = (self.renewals.pop_front(), answer) {
+                _ = renewal.answer.send(grant(slot, renewal.cost, entry));
+            }
+        }
+        for (&Ask { id, cost, .. }, (answer, slot)) in request.asks.iter().zip(answers) {
             match (answer, self.waiters.get(&id)) {
                 (Answer::Granted(entry), Some(_)) => {
-                    self.answer(id, Ok(Grant { start: slot, cost, payer: Payer::Server(entry) }));
+                    self.answer(id, Ok(grant(slot, cost, entry)));
                 }
                 (Answer::Granted(entry), None) => {
                     self.corrections.push(Correction { entry, charged: cost, actual: 0 });
@@ -249,7 +321,8 @@ impl Lane {
             ahead += u64::from(cost);
         }
         let pause = if mem::take(&mut self.is_pause_unsent) { self.paused_until - now } else { 0 };
-        Step::Send(Request { pause, corrections, asks })
+        let renewals = self.renewals.iter().take(BATCH).map(|it| (it.entry, it.cost)).collect();
+        Step::Send(Request { pause, corrections, renewals, asks })
     }
 
     /// No caller starts sooner than this, if the costs `ahead` of it go first.
@@ -261,7 +334,9 @@ impl Lane {
         };
         if let &Mode::Share(interval) = mode {
             let known = self.forecast.map_or(0, |it| by_forecast(it, 1, 1));
-            return after(self.owes_until().max(known).max(now), ahead, interval);
+            let first_cost = if ahead == 0 { cost } else { 1 };
+            let room = self.share_log.room_at(first_cost, nanos(rules.quota.period), interval);
+            return after(self.owes_until().max(known).max(room).max(now), ahead, interval);
         }
         let slots = ahead + u64::from(cost.clamp(1, rules.quota.burst));
         let mut slot = now;

@@ -87,7 +87,8 @@ impl Lanes {
                 }
                 Step::Send(request) => {
                     seat.status = Status::OnTrip;
-                    size += 1 + request.asks.len() + request.corrections.len();
+                    size +=
+                        1 + request.asks.len() + request.corrections.len() + request.renewals.len();
                     requests.push((key, request));
                 }
             }

@@ -33,6 +33,7 @@ mod lanes;
 mod limiter;
 mod rules;
 mod script;
+mod share_log;
 mod shared;
 mod task;
 mod time;

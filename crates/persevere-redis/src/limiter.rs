@@ -25,6 +25,12 @@ use crate::time::{after, nanos};
 ///   large cost is not starved.
 /// - A slot is spent at most 25 ms before its attempt starts. A caller that is dropped before
 ///   that spends nothing, and one that is dropped after it gives back what can still be used.
+/// - A call that has its slot and then waits for another guard counts from its start. If the
+///   server's answer is over 25 ms old by then, one trip checks the slot, and that check holds for
+///   25 ms plus up to four times what it took. After a pause or a whole period, or if the server
+///   has been lost or has returned, the call goes back to its place in this process's queue.
+/// - A caller that is not polled when its slot comes, as when a second limiter has sent it back,
+///   can still use that slot for 250 ms, or for `timeout` if that is longer, without a check.
 /// - A waiter that comes up to 25 ms late for its turn does not delay those behind it.
 /// - A waiter is not told when another process gives something back. It starts when it was to.
 ///   Unless costs are estimates, new callers are also refused until the time last heard.
@@ -179,7 +185,7 @@ impl SharedRateLimiter {
     /// Starts nothing for `wait`, or for `max_pause` if that is less, and then resumes at the rate.
     ///
     /// This process stops at once, and tells the server in the background. From 25 ms after that,
-    /// no process starts a call. Chains and policies call this when a service demands a wait.
+    /// no process admits a call. Chains and policies call this when a service demands a wait.
     pub fn pause(&self, wait: Duration) {
         _ = self.shared.update(self.key_for(""), By::Other, |lane, terms| {
             let wait = nanos(wait.min(terms.rules.quota.max_pause));
@@ -228,6 +234,10 @@ impl<E> Guard<E> for SharedRateLimiter {
 
     fn give_back(&self, permit: Permit, _: Outcome<'_, E>) {
         permit.give_back(&self.shared);
+    }
+
+    fn renew(&self, permit: &mut Permit) -> bool {
+        permit.renew(&self.shared)
     }
 
     fn pause(&self, key: &str, wait: Duration) {

@@ -25,6 +25,8 @@ pub(crate) struct Replies {
 pub(crate) struct Request {
     pub(crate) pause: Nanos,
     pub(crate) corrections: Vec<Correction>,
+    /// Charges, with their costs, that are to count from now.
+    pub(crate) renewals: Vec<(Entry, u32)>,
     pub(crate) asks: Vec<Ask>,
 }
 
@@ -49,7 +51,7 @@ pub(crate) struct Entry([f64; 3]);
 pub(crate) struct Reply {
     pub(crate) paused_until: Nanos,
     pub(crate) forecast: Forecast,
-    /// In the order of the asks, up to the first that is queued.
+    /// In the order of the renewals and then the asks, up to the first that is queued.
     pub(crate) answers: Vec<(Answer, Nanos)>,
 }
 
@@ -73,7 +75,7 @@ pub(crate) struct Forecast {
 
 impl Batch {
     pub(crate) fn encode(&self, rules: &Rules, process: u64) -> Vec<u8> {
-        let mut bytes = Vec::with_capacity(56 + 48 * self.requests.len());
+        let mut bytes = Vec::with_capacity(56 + 56 * self.requests.len());
         let mut write = |row: &[f64]| row.iter().for_each(|it| bytes.extend(it.to_le_bytes()));
         write(&[
             rules.quota.calls.into(),
@@ -84,10 +86,18 @@ impl Batch {
             process as f64,
             self.wants_count.into(),
         ]);
-        for (_, Request { pause, corrections, asks }) in &self.requests {
-            write(&[*pause as f64, corrections.len() as f64, asks.len() as f64]);
+        for (_, Request { pause, corrections, renewals, asks }) in &self.requests {
+            write(&[
+                *pause as f64,
+                corrections.len() as f64,
+                renewals.len() as f64,
+                asks.len() as f64,
+            ]);
             for &Correction { entry: Entry([born, at, paid_for]), charged, actual } in corrections {
                 write(&[born, at, paid_for, charged.into(), actual.into()]);
+            }
+            for &(Entry([born, at, paid_for]), cost) in renewals {
+                write(&[born, at, paid_for, cost.into()]);
             }
             for ask in asks {
                 write(&[ask.cost.into(), ask.patience as f64, ask.is_estimate.into()]);

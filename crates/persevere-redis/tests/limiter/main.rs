@@ -4,6 +4,7 @@
 mod agreement;
 mod chains;
 mod format;
+mod late_starts;
 mod outages;
 mod pauses;
 #[path = "../support/server.rs"]
