@@ -18,7 +18,7 @@ const MAX_DELAY: Duration = Duration::from_mins(5);
 /// Clocks and round trips blur the time at which a breaker admits calls again by less than this.
 const SAME_TIME_MILLIS: i64 = 500;
 
-const MAX_BACKLOGS: usize = 16_384;
+const MAX_BACKLOGS: usize = 28_000;
 
 /// The scheduler does not know which host a job is for. It tells backlogs apart by their waits.
 #[derive(PartialEq, Eq, Hash)]
@@ -65,9 +65,10 @@ impl Pacer {
         start: Time,
         now: Time,
     ) -> Duration {
-        if ends.len() == ends.capacity() {
-            let is_full = ends.len() >= MAX_BACKLOGS;
-            ends.retain(|_, end| *end > now && !is_full);
+        if ends.len() >= MAX_BACKLOGS {
+            ends.clear();
+        } else if ends.len() == ends.capacity() {
+            ends.retain(|_, end| *end > now);
             let kept = ends.len();
             ends.reserve(kept);
         }
@@ -131,8 +132,7 @@ mod tests {
         let pacer = Pacer::default();
         for minutes in 1..100_000 {
             pacer.after_rejection(Time::from_millis(0), MINUTE * minutes);
+            assert!(pacer.ends().len() <= MAX_BACKLOGS);
         }
-
-        assert!(pacer.0.lock().unwrap().len() <= 2 * MAX_BACKLOGS);
     }
 }
