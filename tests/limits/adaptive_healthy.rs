@@ -86,6 +86,33 @@ async fn errors_that_have_nothing_to_do_with_the_load_turn_nobody_away() {
 }
 
 #[tokio::test(start_paused = true)]
+async fn hangs_that_have_nothing_to_do_with_the_load_turn_nobody_away() {
+    let cases = [(5, 5), (12, 5), (30, 5), (50, 5), (12, 50), (30, 50), (50, 50)];
+    let mut bad = Vec::new();
+    for (percent, interval) in cases {
+        // Uneven answers take up to the whole timeout, as they would in a queue.
+        for (is_total, is_uneven) in [(true, false), (false, false), (true, true), (false, true)] {
+            let (bulkhead, mut rng) = (adaptive(), Rng::with_seed(7));
+            let (each, total) = if is_total { (MINUTE, SECOND) } else { (SECOND, 2 * SECOND) };
+            let calls = steadily(ms(interval), 40, |_| {
+                let work = match rng.u8(..100) < percent {
+                    true => MINUTE,
+                    false if is_uneven => ms((-(1.0 - rng.f64()).ln() * 200.0) as u64),
+                    false => ms(100),
+                };
+                let call = defer(move || sleep(work)).timeout_each(each).bulkhead(&bulkhead);
+                call.timeout_total(total).map(move |it| if work < SECOND { it } else { Ok(()) })
+            });
+            let lost = failures_from(20, &calls.await);
+            if lost > 0 {
+                bad.push((percent, interval, is_total, is_uneven, lost));
+            }
+        }
+    }
+    assert!(bad.is_empty(), "{bad:?}");
+}
+
+#[tokio::test(start_paused = true)]
 async fn streams_that_their_consumers_drop_early_do_not_lower_it() {
     let bulkhead = adaptive();
     let ticks = || futures::stream::repeat(()).then(|()| sleep(ms(10)).map(Ok::<_, u16>));

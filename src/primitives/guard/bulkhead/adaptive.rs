@@ -8,6 +8,9 @@
 use std::mem;
 use std::time::Duration;
 
+use tokio::time::Instant;
+
+use super::hangs::Hangs;
 use super::losses::{FEWEST, Losses, UsualLosses};
 use super::round::{Level, Round, Start};
 use crate::guard::durations::End;
@@ -24,6 +27,7 @@ const SLIGHT: f64 = 0.1;
 
 pub(super) struct Attempt {
     pub(super) start: Start,
+    pub(super) started: Instant,
     pub(super) waited: Duration,
     pub(super) took: Duration,
     pub(super) end: End,
@@ -43,6 +47,7 @@ pub(super) struct Controller {
     /// What growth is compared with.
     reference: Option<Level>,
     usual_losses: UsualLosses,
+    hangs: Hangs,
     /// A moving average of the answers' latencies, in seconds.
     latency: Option<f64>,
 }
@@ -71,6 +76,7 @@ impl Controller {
             after_cut: 0,
             reference: None,
             usual_losses: UsualLosses::default(),
+            hangs: Hangs::default(),
             latency: None,
         }
     }
@@ -114,7 +120,13 @@ impl Controller {
             End::Answered => {
                 let latency = self.latency.get_or_insert(took);
                 *latency += (took - *latency) / FEWEST;
+                self.hangs.note_answer(attempt.started, attempt.took);
                 Some(false)
+            }
+            End::TimedOut | End::OutOfTime
+                if self.hangs.is_stray(attempt.started, attempt.took) =>
+            {
+                None
             }
             End::Overloaded | End::TimedOut => Some(true),
             // Unless its caller was in a hurry, or the queue had used up much of its time.

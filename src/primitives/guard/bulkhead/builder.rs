@@ -85,7 +85,8 @@ impl BulkheadBuilder {
     /// directly below `.bulkhead(..)` says otherwise. Policies and HTTP calls use their breaker's
     /// classifier. Without a chain, return each permit with `success()` or `overloaded()`. An
     /// attempt says nothing if it is dropped, or if a total ends it sooner than the service usually
-    /// answers or after the queue took over a fifth of its time.
+    /// answers or after the queue took over a fifth of its time. Nor does a *stray hang*: a timeout
+    /// that later attempts overtook, and that took over 1.6 times as long as answers lately have.
     ///
     /// The limit changes after each *round*, which is as many attempts as are running, and at
     /// least 20. The first row that matches applies:
@@ -114,6 +115,11 @@ impl BulkheadBuilder {
     /// - Errors that have nothing to do with the load look like overload until a fall has failed to
     ///   cure them. With 10% to 90% of errors in calls of 100 ms, refusals mostly ended within 5 s,
     ///   and at worst after 18 s.
+    /// - Hangs still look like overload if answers come close to the timeout, or if so many
+    ///   attempts hang that none overtakes them. With 5% to 50% of hangs, about 2 in 100 healthy
+    ///   workloads got under 80% of what no limit did, and the worst, with 50%, got 11%.
+    /// - A service that ignores its excess requests and answers the others quickly looks healthy,
+    ///   so the excess times out there and is not refused here.
     /// - With a loose deadline, the limit can stay at several times what the service needs, and
     ///   calls then wait there.
     /// - Very uneven calls can hide that a queue is growing, so that the limit overshoots. With 10

@@ -1,6 +1,7 @@
 mod adaptive;
 mod admit;
 mod builder;
+mod hangs;
 mod keyed;
 mod losses;
 mod queue;
@@ -218,7 +219,7 @@ impl Bulkhead {
         }
         let mut controller = self.adapts().then(|| lock(controller));
         let Some(Some(controller)) = controller.as_deref_mut() else { return };
-        let attempt = Attempt { start, waited: waited.duration(), took, end };
+        let attempt = Attempt { start, started, waited: waited.duration(), took, end };
         if let Some(limit) = controller.record(&attempt, self.in_use()) {
             semaphore.set_limit(limit);
             self.shared.round.store(controller.round(), Relaxed);
