@@ -25,6 +25,8 @@ pub struct Cx<'a, 'b, 'c, E> {
     pub(crate) began: Tick,
     /// Which round of the nearest `repeat` is running. Each round is a call of its own.
     pub(crate) round: u32,
+    /// Whether a guard below has just ended a wait for a new permit, in which nothing here was polled.
+    pub(crate) was_held_up: bool,
     /// How long the consumer has just spent on a beat or an event. Only a total counts that.
     pub(crate) consumer_took: Span,
     /// The budgets that have already counted this call.
@@ -45,6 +47,7 @@ impl<'a, 'b, 'c, E> Cx<'a, 'b, 'c, E> {
             cutoff: Tick::NEVER,
             began: Tick::ORIGIN,
             round: 0,
+            was_held_up: false,
             consumer_took: Span::ZERO,
             budgets: List::EMPTY,
             requests: List::EMPTY,
@@ -79,6 +82,7 @@ impl<'a, 'b, 'c, E> Cx<'a, 'b, 'c, E> {
             cutoff: self.cutoff,
             began: self.began,
             round: self.round,
+            was_held_up: self.was_held_up,
             consumer_took: self.consumer_took,
             budgets: self.budgets,
             requests: self.requests,

@@ -181,11 +181,20 @@ impl<O: Operator, G: Guard<O::Err>> Layer<O> for Asking<'_, G, G::Admit, G::Perm
     #[cfg_attr(not(debug_assertions), inline(always))]
     fn poll(self: Pin<&mut Self>, inner: Pin<&mut O>, mut cx: Cx<O::Err>) -> Signal<O::Ok> {
         let Self { guard, state } = self.get_mut();
-        let is_returning = matches!(
+        let mut is_returning = matches!(
             **state,
             GuardState::Admitted(_) | GuardState::Admitting { is_returning: true, .. }
         ) && state.as_mut().renew(guard, cx.reborrow());
-        if let Some(signal) = state.as_mut().poll_permit(guard, cx.reborrow()) {
+        // Its permit may have been granted long before this poll.
+        let mut is_in_doubt = cx.was_held_up && matches!(**state, GuardState::Admitting { .. });
+        let refusal_or_wait = loop {
+            let signal = state.as_mut().poll_permit(guard, cx.reborrow());
+            if signal.is_some() || !is_in_doubt || !state.as_mut().renew(guard, cx.reborrow()) {
+                break signal;
+            }
+            (is_in_doubt, is_returning) = (false, true);
+        };
+        if let Some(signal) = refusal_or_wait {
             if is_returning && matches!(signal, Signal::Failed) {
                 let stop = cx.stopping(Stop::Aborted(ErrorKind::Refused));
                 cx.error.get().last_failure = inner.stop(stop);
@@ -197,7 +206,8 @@ impl<O: Operator, G: Guard<O::Err>> Layer<O> for Asking<'_, G, G::Admit, G::Perm
             state.as_mut().set_used(true);
             *cx.state.attempts()
         });
-        let signal = inner.poll_op(cx.reborrow());
+        let was_held_up = cx.was_held_up || is_returning;
+        let signal = inner.poll_op(Cx { was_held_up, ..cx.reborrow() });
         if before.is_some_and(|before| before == *cx.state.attempts() && before < u32::MAX) {
             state.as_mut().set_used(false);
         }

@@ -29,8 +29,8 @@ use crate::time::{after, nanos};
 ///   server's answer is over 25 ms old by then, one trip checks the slot, and that check holds for
 ///   25 ms plus up to four times what it took. After a pause or a whole period, or if the server
 ///   has been lost or has returned, the call goes back to its place in this process's queue.
-/// - A caller that is not polled when its slot comes, as when a second limiter has sent it back,
-///   can still use that slot for 250 ms, or for `timeout` if that is longer, without a check.
+/// - A caller whose task is not polled when its slot comes can still use that slot for 250 ms, or
+///   for `timeout` if that is longer, without a check.
 /// - A waiter that comes up to 25 ms late for its turn does not delay those behind it.
 /// - A waiter is not told when another process gives something back. It starts when it was to.
 ///   Unless costs are estimates, new callers are also refused until the time last heard.
