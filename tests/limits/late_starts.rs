@@ -66,6 +66,29 @@ async fn a_quota_counts_an_attempt_from_its_start() {
 }
 
 #[tokio::test(start_paused = true)]
+async fn the_rate_is_kept_after_slots_have_lapsed() {
+    for (work, ban, first) in [(0, 0, 2000), (150, 0, 2000), (0, 100, 2000), (0, 3000, 4500)] {
+        let (limiter, bulkhead) =
+            (RateLimiter::builder(5, SECOND).burst(5).build(), Bulkhead::new(1));
+        let (busy, began) = (bulkhead.try_acquire().unwrap(), Instant::now());
+        let attempt = move || async move {
+            let start = began.elapsed();
+            sleep(ms(work)).await;
+            start
+        };
+        let call = || defer(attempt).bulkhead(&bulkhead).rate_limit(&limiter);
+        let callers = Vec::from_iter((0..40).map(|_| tokio::spawn(call())));
+        sleep(ms(1500)).await;
+        limiter.pause(ms(ban));
+        drop(busy);
+        let starts =
+            Vec::from_iter(join_all(callers).await.into_iter().map(|it| it.unwrap().unwrap()));
+        let expected = Vec::from_iter((0..40).map(|place| ms(first + place * 200)));
+        assert_eq!(starts, expected, "{work}, {ban}");
+    }
+}
+
+#[tokio::test(start_paused = true)]
 async fn a_crowd_passes_neither_of_two_stacked_quotas_in_either_order() {
     for seed in 0..6 {
         let (requests, tokens) = (per_minute(40).build(), per_minute(1000).build());

@@ -184,8 +184,8 @@ for index = 1, #states do
         local state_us, spent_us, paid_for, cost
         state_us, spent_us, paid_for, cost, cursor = unpack('<dddd', request, cursor)
         size = size + 1
-        if state_us == born_us and paused <= min((spent_us - now_us) * 1000, 0)
-            and (burst > calls or end_of(spent_us) > 0) then
+        local has_lapsed = burst <= calls and end_of(spent_us) <= 0
+        if state_us == born_us and paused <= min((spent_us - now_us) * 1000, 0) and not has_lapsed then
             take_back(cost, spent_us)
             local paid = tat
             local moved_us = spend(cost, 0, 0)
@@ -193,6 +193,11 @@ for index = 1, #states do
             tat, has_costs = paid, 1
             reply[size] = pack('<dddd', GRANTED, 0, moved_us, paid_for - (moved_us - spent_us) * 1000)
         else
+            if has_lapsed then
+                -- A burst after its next slot would go to newcomers, whose slots would lapse in turn.
+                local amount = max(cost, 1)
+                tat = max(tat, room_for(amount) + max(burst - amount, 0) * interval)
+            end
             reply[size] = pack('<dddd', REFUSED, 0, 0, 0)
         end
     end

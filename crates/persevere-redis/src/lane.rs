@@ -151,7 +151,8 @@ impl Lane {
         let (Grant { start, cost, payer, .. }, now) = (held.grant, terms.now);
         let period = nanos(terms.rules.quota.period);
         match (terms.mode, payer) {
-            _ if self.paused_until > held.since => {}
+            // The server must hear of a slot that has lapsed, since that ends the burst.
+            _ if self.paused_until > held.since && now - start < period => {}
             (Mode::Server, Payer::Server(entry)) => {
                 self.renewals.push_back(Renewal { entry, cost, answer });
                 self.is_asleep = false;

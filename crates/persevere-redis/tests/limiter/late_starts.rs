@@ -98,6 +98,22 @@ async fn a_quota_counts_an_attempt_from_its_start_as_the_local_limiter_does() {
 
 #[tokio::test(start_paused = true)]
 #[ignore = "needs Redis: run it under .ci/redis"]
+async fn the_rate_is_kept_after_slots_have_lapsed() {
+    for (ban, first) in [(0, 2000), (100, 2000), (3000, 4500)] {
+        let world = World::new();
+        let [limiter] = world.processes(per_second(5).burst(5));
+        let meanwhile = async {
+            sleep(ms(1500)).await;
+            limiter.pause(ms(ban));
+        };
+        let mut starts = held_up(&world, &limiter, 40, meanwhile).await;
+        starts.sort_unstable();
+        assert_eq!(starts, Vec::from_iter((0..40).map(|place| first + place * 200)), "{ban}");
+    }
+}
+
+#[tokio::test(start_paused = true)]
+#[ignore = "needs Redis: run it under .ci/redis"]
 async fn a_slot_that_is_still_good_is_moved_and_not_paid_for_again() {
     let world = World::new();
     let [a, b] = world.processes(per_second(5));
@@ -212,8 +228,7 @@ async fn two_stacked_limiters_serve_a_crowd_at_the_lower_rate() {
             let all = join_all((0..40).map(|_| call()));
             let mut starts = tokio::time::timeout(secs(12), all).await.unwrap();
             starts.sort_unstable();
-            // One limiter's slot stays good for 250 ms while the other has sent the call back.
-            assert!(starts.windows(6).all(|it| it[5] - it[0] >= 750), "{starts:?}");
+            assert!(starts.windows(6).all(|it| it[5] - it[0] >= 1000), "{starts:?}");
         }
     }
 }

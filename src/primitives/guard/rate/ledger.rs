@@ -127,19 +127,27 @@ impl Ledger {
     /// Logs an attempt that has yet to start as starting now. That fails after a pause, and once
     /// the log has given its room to others.
     pub(super) fn renew(&mut self, receipt: &mut Receipt, now: u64) -> bool {
-        if self.paused_until > receipt.at {
-            return false;
-        }
-        if now.saturating_sub(receipt.at) > SLACK {
+        let is_paused = self.paused_until > receipt.at;
+        if !is_paused && now.saturating_sub(receipt.at) > SLACK {
             self.become_uneven(now);
         }
-        let Some(log) = &mut self.log else { return true };
-        let is_good = log.counts(receipt.at, now);
-        if is_good {
+        let Some(log) = &mut self.log else { return !is_paused };
+        if !log.counts(receipt.at, now) {
+            self.end_burst(receipt.cost, now);
+            return false;
+        }
+        if !is_paused {
             log.take_back(receipt.at, receipt.cost.into(), now);
             receipt.at = log.add(now, receipt.cost.into());
         }
-        is_good
+        !is_paused
+    }
+
+    /// Leaves no burst to follow the next `cost`. Callers whose slots have lapsed may come back one
+    /// by one, and a burst would go to newcomers, who can only wait behind them and lapse in turn.
+    fn end_burst(&mut self, cost: u32, now: u64) {
+        let floor = later(self.slot(0, 0, cost).max(now), self.spacing().lead(cost));
+        (self.tat, self.started_tat) = (self.tat.max(floor), self.started_tat.max(floor));
     }
 
     /// Says whether that makes the pause longer.

@@ -34,8 +34,13 @@ impl Spacing {
     /// burst starts when the whole burst is there, and those behind it wait for the rest.
     #[inline]
     pub(super) fn slot(self, tat: u64, ahead: u64, cost: u32) -> u64 {
-        let lead = self.tolerance.saturating_sub(self.time_for(cost.saturating_sub(1).into()));
-        tat.saturating_add(self.time_for(ahead)).saturating_sub(lead)
+        tat.saturating_add(self.time_for(ahead)).saturating_sub(self.lead(cost))
+    }
+
+    /// How long before the `tat` a call may start.
+    #[inline]
+    pub(super) fn lead(self, cost: u32) -> u64 {
+        self.tolerance.saturating_sub(self.time_for(cost.saturating_sub(1).into()))
     }
 
     /// The `tat` after a call that counts as starting at `time`.
