@@ -207,7 +207,7 @@ for index = 1, #states do
         local patience, is_estimate
         cost, patience, is_estimate, cursor = unpack('<ddd', request, cursor)
         has_costs = cost > 1 and 1 or has_costs
-        local slot, answer = slot_for(cost, before), nil
+        local slot, answer, spent_us = slot_for(cost, before), nil, nil
         if slot > patience then
             answer = pack('<dddd', REFUSED, slot, 0, 0)
         elseif slot > horizon then
@@ -217,13 +217,29 @@ for index = 1, #states do
             -- There is room for those ahead too, so it need not leave the first slot empty for them.
             last_start = before == '' and slot or slot_for(cost, '')
             -- A waiter that comes a little late for its turn does not delay all who follow it.
-            local spent_us = spend(cost, last_start, has_ticket and last_start == 0 and -horizon or last_start)
+            spent_us = spend(cost, last_start, has_ticket and last_start == 0 and -horizon or last_start)
             has_ticket = false
             answer = pack('<dddd', GRANTED, last_start, spent_us, tat - (spent_us - now_us) * 1000)
             before, after, has_estimates = before .. after, '', is_estimate == 1 and 1 or has_estimates
         end
         size = size + 1
         reply[size] = answer
+
+        -- Equal callers behind one that starts now are logged in one step, which is most of a crowd's cost.
+        if spent_us and last_start == 0 and before == '' and cost > 0 and tat > 0 then
+            local more, room = 0, burst <= calls and calls - logged or math.huge
+            while cursor < asks_end and more + cost <= room and tat + (more + cost - burst) * interval <= 0 do
+                local next_cost, next_patience, next_is_estimate, next_at = unpack('<ddd', request, cursor)
+                if next_cost ~= cost or next_patience < 0 or next_is_estimate ~= is_estimate then
+                    break
+                end
+                more, cursor, size = more + cost, next_at, size + 1
+                reply[size] = pack('<dddd', GRANTED, 0, spent_us, tat + more * interval - (spent_us - now_us) * 1000)
+            end
+            if more > 0 then
+                spend(more, 0, 0)
+            end
+        end
     end
 
     cursor = asks_end

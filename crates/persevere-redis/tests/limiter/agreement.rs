@@ -2,6 +2,7 @@
 
 use std::time::Duration;
 
+use futures::future::join_all;
 use persevere::guard::{Claim, Outcome, RateLimiterBuilder};
 use persevere::{Cost, Guard, RateLimiter};
 use tokio::time::advance;
@@ -99,6 +100,29 @@ async fn the_script_admits_what_the_local_limiter_does() {
         let without = compare(settings, false, seed).await;
         let (admitted, refused) = (with_costs.0 + without.0, with_costs.1 + without.1);
         assert!(admitted > 100 && refused > 20, "{calls}: {with_costs:?} and {without:?}");
+    }
+}
+
+#[tokio::test(start_paused = true)]
+#[ignore = "needs Redis: run it under .ci/redis"]
+async fn callers_who_share_a_trip_are_admitted_as_if_they_came_one_by_one() {
+    for (seed, (calls, burst)) in (0..).zip([(100, 100), (100, 40), (50, 120)]) {
+        let settings = RateLimiter::builder(calls, secs(10)).burst(burst);
+        let (world, mut random) = (World::new(), fastrand::Rng::with_seed(seed));
+        let (local, [shared]) = (settings.clone().build(), world.processes(settings));
+        let (mut admitted, mut refused) = (0, 0);
+        for round in 0..60 {
+            let (cost, callers) = (random.u32(1..=3), random.usize(2..50));
+            let expected =
+                Vec::from_iter((0..callers).map(|_| local.try_acquire_many(cost).is_ok()));
+            let found = join_all((0..callers).map(|_| shared.try_acquire_many(cost))).await;
+            assert_eq!(Vec::from_iter(found.iter().map(Result::is_ok)), expected, "round {round}");
+            admitted += expected.iter().filter(|&&it| it).count();
+            refused += expected.iter().filter(|&&it| !it).count();
+            advance(ms(random.u64(..6000))).await;
+        }
+        assert!(admitted > 300 && refused > 100, "{admitted} and {refused}");
+        assert!(world.trips() < 200, "{} trips", world.trips());
     }
 }
 
