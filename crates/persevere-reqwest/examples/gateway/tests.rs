@@ -121,9 +121,11 @@ fn a_tenant_pays_once_for_the_tokens_that_it_got_and_a_reload_refills_nothing() 
         assert_eq!(rig.load("ann", 40).await, whole(40));
         rig.gateway.reload(&SETTINGS.replace("1000", "800")).unwrap();
 
-        // 400 tokens are left, and each running answer holds 20.
-        rig.set_moods([StallsAt(1), Healthy, Healthy]);
+        // 400 tokens are left, and each running answer holds 20. The breaks have opened the first circuit.
+        rig.set_moods([StallsAt(1); 3]);
+        rig.take_requests();
         let (ann, bob) = (rig.begin("ann", 30).await, rig.begin("bob", 30).await);
+        assert_eq!(rig.take_requests(), [0, 50, 0]);
         let refused = rig.ask("ann", 20, "hi").await.unwrap();
         assert!(refused.headers().contains_key(RETRY_AFTER));
         rig.set_moods([Healthy; 3]);
