@@ -30,4 +30,9 @@ async fn main() {
         .timeout_total(SHORT * 5)
         .await;
     assert_eq!(never_answered.unwrap_err().kind(), ErrorKind::TotalTimeout);
+
+    let jittered = fixed(LONG).full_jitter().retries(20);
+    let waits = Vec::from_iter(jittered.preview());
+    assert!(waits.iter().all(|&wait| wait <= LONG) && waits.iter().any(|&wait| wait != waits[0]));
+    assert!(jittered.seed(1).preview().eq(jittered.seed(1).preview()));
 }
