@@ -81,10 +81,12 @@ impl<A: Future<Output = Result<P, Refusal>>, P> GuardState<A, P> {
         }
         let is_asking = guard.is_remote() && cx.reports.is_extra();
         if let Self::Idle = *self {
-            let deadline = deadline_of(&mut cx);
-            let admit = match is_asking {
-                true => guard.admit_claim(&Claim::new(deadline).at_once()),
-                false => guard.admit(deadline),
+            let admit = if is_asking {
+                guard.admit_claim(&claim_of(&mut cx).at_once())
+            } else if cx.cutoff < cx.deadline.due {
+                guard.admit_claim(&claim_of(&mut cx))
+            } else {
+                guard.admit(deadline_of(&mut cx))
             };
             self.set(Self::Admitting { admit, since: None, is_returning: false });
         }
@@ -119,7 +121,7 @@ impl<A: Future<Output = Result<P, Refusal>>, P> GuardState<A, P> {
             && !cx.state.call_user(|| guard.renew(permit))
             && let Some(permit) = self.as_mut().reset(cx.observers)
         {
-            let claim = Claim { is_returning: true, ..Claim::new(deadline_of(&mut cx)) };
+            let claim = Claim { is_returning: true, ..claim_of(&mut cx) };
             cx.state.call_user(|| permit.return_to(guard, Outcome::Dropped));
             let admit = cx.state.call_user(|| guard.admit_claim(&claim));
             self.set(Self::Admitting { admit, since: None, is_returning: true });
@@ -131,6 +133,13 @@ impl<A: Future<Output = Result<P, Refusal>>, P> GuardState<A, P> {
 #[inline]
 fn deadline_of<E>(cx: &mut Cx<E>) -> Option<Instant> {
     cx.state.anchor().instant_of(cx.state.or_inherited(cx.deadline.due))
+}
+
+/// A claim with the times of `cx`.
+pub(super) fn claim_of<E>(cx: &mut Cx<E>) -> Claim {
+    let is_nearer = cx.cutoff < cx.state.or_inherited(cx.deadline.due);
+    let start_by = if is_nearer { cx.state.anchor().instant_of(cx.cutoff) } else { None };
+    Claim { start_by, ..Claim::new(deadline_of(cx)) }
 }
 
 impl<A, P> GuardState<A, P> {

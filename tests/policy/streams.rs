@@ -8,6 +8,7 @@ use futures::{Stream, StreamExt, stream};
 use persevere::breaker::State;
 use persevere::prelude::*;
 use persevere::schedule::{exponential, fixed};
+use persevere::{Bulkhead, Endpoint, Endpoints, RateLimiter, RateLimiters};
 use persevere::{Error, ErrorKind, Policy, StopReason};
 use tokio::time::{Instant, sleep};
 
@@ -144,6 +145,42 @@ async fn a_connection_is_not_told_the_end_of_the_outage_as_its_deadline() {
     let feed = defer_stream(|| stream::iter([Ok::<_, u16>(persevere::deadline::current())]));
     let feed = policy().propagate_deadline().apply(feed, |_| true);
     assert_eq!(feed.collect::<Vec<_>>().await, [Ok(None)]);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_slot_that_comes_after_the_total_is_refused_at_once() {
+    let spent = || {
+        let limiter = RateLimiter::new(1, secs(60));
+        limiter.try_acquire().unwrap();
+        limiter
+    };
+    let tenants = RateLimiters::<String>::new(RateLimiter::builder(1, secs(60)));
+    tenants.get("north").try_acquire().unwrap();
+    let endpoints = Endpoints::new([Endpoint::new("only", ()).rate_limit(&spent())]);
+    for policy in [
+        policy().rate_limit(&spent()),
+        policy().rate_limit(&spent()).bulkhead(&Bulkhead::new(1)),
+        policy().rate_limits(&tenants),
+        policy().guard(spent()),
+        policy().failover(&endpoints),
+    ] {
+        let feed = policy.apply(defer_stream(|| stream::iter([Ok::<_, u16>(1)])), |_| true);
+        let all = feed.limit_key("north").collect::<Vec<_>>().await;
+        let [Err(error)] = &all[..] else { panic!("{all:?}") };
+        assert_eq!((error.kind(), error.elapsed()), (ErrorKind::Refused, secs(0)));
+        assert_eq!(error.retry_after(), Some(secs(60)));
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_stream_needs_time_only_to_start_however_long_the_others_have_run() {
+    let policy = policy().rate_limit(&RateLimiter::new(1, secs(3)));
+    let script = Calls::new().item_after(secs(8), "a").end_after(ZERO);
+    for _ in 0..20 {
+        // The last has its slot after 9 s of the 10.
+        let all = join_all((0..4).map(|_| play(&policy, &script))).await;
+        assert_eq!(all, [8, 11, 14, 17].map(|took| (1, None, secs(took))));
+    }
 }
 
 #[tokio::test(start_paused = true)]

@@ -18,7 +18,7 @@ use crate::failover::{Members, Symptom};
 use crate::guard::{Claim, Cost};
 use crate::observe::Event;
 use crate::ops::Classifier;
-use crate::ops::guard::{announce_wait, refuse};
+use crate::ops::guard::{announce_wait, claim_of, refuse};
 
 /// A connection that lasts this long is a success, and every other endpoint is untried again. If an item
 /// were enough, endpoints that greet and drop would keep their circuits closed, and be tried in turn
@@ -156,9 +156,8 @@ impl Route {
         {
             tour.end_rests();
         }
-        let deadline = cx.state.anchor().instant_of(cx.state.or_inherited(cx.deadline.due));
         let (claim, now) =
-            (&Claim { cost: self.cost.clone(), ..Claim::new(deadline) }, Instant::now());
+            (&Claim { cost: self.cost.clone(), ..claim_of(&mut cx) }, Instant::now());
         let is_hedge = matches!(self.state, State::Forked)
             && self.tour().records().iter().any(|record| record.running > 0);
         if !matches!(self.state, State::Waiting { .. }) {

@@ -18,7 +18,10 @@ use super::Cost;
 #[derive(Clone)]
 #[must_use]
 pub struct Claim {
+    /// When the attempt must have finished.
     pub(crate) deadline: Option<Instant>,
+    /// A nearer time by which a stream must have started. It may then run for as long as it likes.
+    pub(crate) start_by: Option<Instant>,
     pub(crate) key: Option<Arc<str>>,
     /// `None` if the call has set none.
     pub(crate) cost: Option<Cost>,
@@ -31,7 +34,7 @@ impl Claim {
     /// A claim with no key and a cost of 1, which may wait.
     #[inline]
     pub fn new(deadline: Option<Instant>) -> Self {
-        Self { deadline, key: None, cost: None, may_wait: true, is_returning: false }
+        Self { deadline, start_by: None, key: None, cost: None, may_wait: true, is_returning: false }
     }
 
     /// Sets whose quota is asked for.
@@ -50,9 +53,10 @@ impl Claim {
         Self { may_wait: false, ..self }
     }
 
-    /// The nearest deadline that is written below the guard, or inherited.
+    /// The nearest deadline that is written below the guard, or inherited. For a stream under a
+    /// policy, that includes the time at which its total would end the outage.
     pub fn deadline(&self) -> Option<Instant> {
-        self.deadline
+        self.start_by.or(self.deadline)
     }
 
     /// The call's key for its limits. It is empty if the call has none.
@@ -76,7 +80,7 @@ impl Claim {
 impl fmt::Debug for Claim {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_struct("Claim")
-            .field("deadline", &self.deadline)
+            .field("deadline", &self.deadline())
             .field("cost", self.cost())
             .field("may_wait", &self.may_wait)
             .finish_non_exhaustive()

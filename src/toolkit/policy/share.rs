@@ -56,10 +56,10 @@ pub(super) struct Share<'a>(pub(super) Option<&'a mut Choice>);
 impl Share<'_> {
     /// What is `asked`, with the call's key and cost.
     pub(super) fn claim(&self, asked: &Claim) -> Claim {
-        let &Claim { deadline, may_wait, is_returning, .. } = asked;
+        let &Claim { deadline, start_by, may_wait, is_returning, .. } = asked;
         match &self.0 {
-            Some(choice) => Claim { deadline, may_wait, is_returning, ..choice.claim.clone() },
-            None => Claim { may_wait, is_returning, ..Claim::new(deadline) },
+            Some(choice) => Claim { deadline, start_by, may_wait, is_returning, ..choice.claim.clone() },
+            None => Claim { start_by, may_wait, is_returning, ..Claim::new(deadline) },
         }
     }
 

@@ -6,7 +6,7 @@ use tokio::time::Instant;
 
 use super::rules::Rules;
 use crate::base::{Refusal, Span};
-use crate::guard::durations::Durations;
+use crate::guard::{Claim, durations::Durations};
 
 /// How many callers in a row are refused one slot at once. More may be a loop that never yields.
 const REFUSED_AT_ONCE: u32 = 128;
@@ -26,22 +26,22 @@ impl Load {
         Self { durations, is_overloaded: false, refused: (0, 0) }
     }
 
-    /// Refuses a wait after which the attempt could not finish.
+    /// Refuses a wait after which the attempt could not finish, or a stream not start.
     pub(super) fn check_deadline(
         &mut self,
         rules: &Rules,
         wait: Duration,
-        deadline: Option<Instant>,
+        claim: &Claim,
         is_first: bool,
     ) -> Result<(), Refusal> {
-        let Some(deadline) = deadline.filter(|_| !wait.is_zero()) else { return Ok(()) };
+        let Some(deadline) = claim.deadline().filter(|_| !wait.is_zero()) else { return Ok(()) };
         let now = Instant::now();
         let (whole, estimate) = (deadline.duration_since(now), self.durations.estimate(now));
         let left = left_after(wait, whole);
         self.is_overloaded &= !is_first;
         let needed = if self.is_overloaded { estimate.needed(whole) } else { estimate.shortest };
         // A call that never had that much time may be of a quicker kind, which must get to show it.
-        let is_short = left < needed && needed <= whole;
+        let is_short = claim.start_by.is_none() && left < needed && needed <= whole;
         let refusal = if left.is_zero() {
             &rules.past_deadline
         } else if is_short {

@@ -61,7 +61,7 @@ impl Waiter {
         if let Some(refused) = refusals.into_iter().max_by_key(wait) {
             return Err(refused);
         }
-        let (cost, deadline) = (claim.cost().clone(), claim.deadline);
+        let (cost, deadline) = (claim.cost().clone(), claim.deadline());
         Ok(Self { places, cost, deadline, alarm: Alarm::default() })
     }
 
@@ -138,7 +138,7 @@ impl Place {
             let slot = returning.map_or(last_slot, |ticket| queue.slot_of(ticket));
             let (wait, is_first) = (wait(now, slot), queue.len() == 0);
             rules.check_wait(wait, claim.may_wait).map_err(Refused::Now)?;
-            match queue.load.check_deadline(&rules, wait, claim.deadline, is_first) {
+            match queue.load.check_deadline(&rules, wait, claim, is_first) {
                 Ok(()) => {}
                 Err(why) if queue.load.is_refused_often(slot) => {
                     return Err(Refused::NextTick(why));
