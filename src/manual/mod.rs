@@ -25,6 +25,7 @@ pages! {
     durable: "durable.md", any();
     durable_format: "durable-format.md", any();
     failover: "failover.md", doctest;
+    gateway: "gateway.md", feature = "serde";
     grpc: "grpc.md", any();
     guards: "guards.md", doctest;
     http: "http.md", any();

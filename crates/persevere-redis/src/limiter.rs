@@ -39,6 +39,20 @@ use crate::time::{after, nanos};
 /// - Above a `hedge`, an extra attempt waits for one trip, and is left out if no slot is free then.
 /// - Processes with different settings for one name, as during a deployment, each apply their own
 ///   to the same debt. Together they never pass the highest rate and burst among them.
+/// - Each process can start one call as an outage begins. The server is then tried in the background
+///   about once a second.
+///
+/// # Round trips
+///
+/// A process has one trip under way at a time, and all who come meanwhile share the next.
+///
+/// | A call that | Trips |
+/// |---|---|
+/// | Starts at once, or waits behind others of its process | At most one |
+/// | Is the first in its process to wait | One just before it starts, which is how it learns of a pause. One more before that, if the process does not know the wait yet or others have lengthened it. |
+/// | Has its slot, and then waits for another guard | One more when it is woken, if the server's answer is over 25 ms old |
+/// | Is certain to be refused, as when the quota is known to be spent | None. Where costs are estimates it takes one, since another process may have settled. |
+/// | Settles another cost than its estimate, or brings a demanded wait | One more, in the background |
 #[derive(Clone)]
 pub struct SharedRateLimiter {
     shared: Arc<Shared>,

@@ -6,10 +6,53 @@ use crate::base::{Span, Tick};
 use crate::engine::{Cx, PollState};
 
 /// The one time at which a [`Transform`](super::Transform) wants
-/// [`on_alarm`](super::Transform::on_alarm) to be called. The trait has an example.
+/// [`on_alarm`](super::Transform::on_alarm) to be called.
 ///
 /// Setting it replaces the time before. It goes off only while the chain is polled, and items
 /// that were being waited for win a tie.
+///
+/// This operator fails a connection that gives fewer than `n` items in a period:
+///
+/// ```
+/// use futures::StreamExt;
+/// use persevere::{op::{Action, Alarm, Transform}, prelude::*, schedule::immediate, testing::Script};
+/// use std::time::Duration;
+///
+/// struct AtLeast { n: u32, period: Duration, seen: u32 }
+///
+/// impl<T> Transform<T, &'static str> for AtLeast {
+///     type Output = T;
+///
+///     fn on_start(&mut self, alarm: &mut Alarm) {
+///         self.seen = 0;
+///         alarm.set_after_waiting(self.period);
+///     }
+///
+///     fn on_value(&mut self, item: T, _: &mut Alarm) -> Action<T, &'static str> {
+///         self.seen += 1;
+///         Action::Emit(item)
+///     }
+///
+///     fn on_alarm(&mut self, alarm: &mut Alarm) -> Action<T, &'static str> {
+///         alarm.set_after_waiting(self.period);
+///         if std::mem::take(&mut self.seen) < self.n { Action::Fail("too slow") } else { Action::Skip }
+///     }
+/// }
+///
+/// #[tokio::main(flavor = "current_thread", start_paused = true)]
+/// async fn main() {
+///     let secs = Duration::from_secs;
+///     let server = Script::<_, &str>::new().item_after(secs(7), "price").hang();
+///
+///     let feed = defer_stream(|| server.stream())
+///         .transform(AtLeast { n: 2, period: secs(10), seen: 0 })
+///         .retry_when(|_| true, immediate().retries(1));
+///
+///     let last = feed.collect::<Vec<_>>().await.pop().unwrap();
+///     assert_eq!(last.unwrap_err().to_string(), "failed after 2 attempts: too slow");
+///     assert_eq!(server.starts(), [secs(0), secs(10)]);
+/// }
+/// ```
 #[derive(Debug)]
 pub struct Alarm(Setting);
 

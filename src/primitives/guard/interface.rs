@@ -14,29 +14,68 @@ use crate::base::{ErrorKind, Outcome, Refusal};
 /// `E` is the operation's error type. A guard that does not look at it implements `Guard<E>` for
 /// every `E`.
 ///
+/// To make a caller wait, return a future that is not ready yet, such as a boxed `async` block. This
+/// guard gives each tenant a daily quota, and charges only for calls that succeed:
+///
 /// ```
 /// use persevere::{ErrorKind, Guard, Refusal, guard::Outcome, prelude::*};
+/// use std::collections::HashMap;
 /// use std::future::{Ready, ready};
+/// use std::sync::Mutex;
+/// use std::time::Duration;
 /// use tokio::time::Instant;
 ///
-/// /// Refuses the calls that nothing would ever end.
-/// struct NeedsDeadline;
+/// const DAY: Duration = Duration::from_secs(24 * 60 * 60);
 ///
-/// impl<E> Guard<E> for NeedsDeadline {
-///     type Permit = ();
-///     type Admit = Ready<Result<(), Refusal>>;
-///
-///     fn admit(&self, deadline: Option<Instant>) -> Self::Admit {
-///         ready(deadline.map(drop).ok_or_else(|| Refusal::new("gateway", "it has no deadline")))
-///     }
-///
-///     fn finish(&self, (): (), _: Outcome<'_, E>) {}
+/// struct Quotas {
+///     per_day: u32,
+///     /// When each tenant's day ends, and the calls that it has used.
+///     used: Mutex<HashMap<String, (Instant, u32)>>,
 /// }
 ///
-/// # #[tokio::main(flavor = "current_thread")] async fn main() {
-/// let error = defer(|| async { "ok" }).guard(NeedsDeadline).await.unwrap_err();
-/// assert_eq!((error.kind(), error.attempts()), (ErrorKind::Refused, 0));
-/// # }
+/// struct Quota<'a>(&'a Quotas, &'a str);
+///
+/// impl<E> Guard<E> for Quota<'_> {
+///     /// The end of the day that the call was charged to.
+///     type Permit = Instant;
+///     type Admit = Ready<Result<Instant, Refusal>>;
+///
+///     fn admit(&self, _deadline: Option<Instant>) -> Self::Admit {
+///         let (Self(quotas, tenant), now) = (self, Instant::now());
+///         let mut all = quotas.used.lock().unwrap();
+///         let (ends, used) = all.entry(tenant.to_string()).or_insert((now, 0));
+///         if now >= *ends {
+///             (*ends, *used) = (now + DAY, 0);
+///         }
+///         if *used == quotas.per_day {
+///             let refusal = Refusal::new("quota", format!("{tenant} has used today's calls"));
+///             return ready(Err(refusal.with_retry_after(*ends - now)));
+///         }
+///         *used += 1;
+///         ready(Ok(*ends))
+///     }
+///
+///     fn finish(&self, day: Instant, outcome: Outcome<'_, E>) {
+///         let mut all = self.0.used.lock().unwrap();
+///         let (ends, used) = all.get_mut(self.1).unwrap();
+///         if *ends == day && !matches!(outcome, Outcome::Succeeded) {
+///             *used -= 1;
+///         }
+///     }
+/// }
+///
+/// #[tokio::main(flavor = "current_thread", start_paused = true)]
+/// async fn main() {
+///     let quotas = Quotas { per_day: 1, used: Mutex::default() };
+///     let call = |tenant, answer: Result<u8, u16>| defer(move || ready(answer)).guard(Quota(&quotas, tenant));
+///
+///     assert_eq!(call("north", Err(503)).await.unwrap_err().kind(), ErrorKind::Failed);
+///     assert_eq!(call("north", Ok(1)).await, Ok(1));
+///     let error = call("north", Ok(2)).await.unwrap_err();
+///     assert_eq!(error.to_string(), "quota refused the call: north has used today's calls");
+///     assert_eq!(error.retry_after(), Some(DAY));
+///     assert_eq!(call("south", Ok(3)).await, Ok(3));
+/// }
 /// ```
 #[diagnostic::on_unimplemented(message = "`{Self}` is not a guard for calls that fail with `{E}`")]
 pub trait Guard<E> {
