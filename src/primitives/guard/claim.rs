@@ -34,7 +34,14 @@ impl Claim {
     /// A claim with no key and a cost of 1, which may wait.
     #[inline]
     pub fn new(deadline: Option<Instant>) -> Self {
-        Self { deadline, start_by: None, key: None, cost: None, may_wait: true, is_returning: false }
+        Self {
+            deadline,
+            start_by: None,
+            key: None,
+            cost: None,
+            may_wait: true,
+            is_returning: false,
+        }
     }
 
     /// Sets whose quota is asked for.

@@ -58,7 +58,9 @@ impl Share<'_> {
     pub(super) fn claim(&self, asked: &Claim) -> Claim {
         let &Claim { deadline, start_by, may_wait, is_returning, .. } = asked;
         match &self.0 {
-            Some(choice) => Claim { deadline, start_by, may_wait, is_returning, ..choice.claim.clone() },
+            Some(choice) => {
+                Claim { deadline, start_by, may_wait, is_returning, ..choice.claim.clone() }
+            }
             None => Claim { start_by, may_wait, is_returning, ..Claim::new(deadline) },
         }
     }

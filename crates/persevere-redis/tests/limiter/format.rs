@@ -1,4 +1,5 @@
-//! What is stored, as `docs/redis-format.md` gives it. Every later release must pass these unchanged.
+//! What is stored, as `docs/redis-format.md` and `ARCHITECTURE.md` give it. Every later release
+//! must pass these unchanged.
 
 use persevere::RateLimiter;
 use tokio::time::sleep;
