@@ -20,7 +20,38 @@ std::thread_local! {
     pub(crate) static LOCKS_TAKEN: std::cell::Cell<u32> = const { std::cell::Cell::new(0) };
 }
 
-pub(crate) fn lock<T>(mutex: &Mutex<T>) -> loom::sync::MutexGuard<'_, T> {
-    LOCKS_TAKEN.set(LOCKS_TAKEN.get() + 1);
-    mutex.lock().unwrap()
+pub(crate) fn lock<M: Lock>(mutex: M) -> M::Guard {
+    mutex.take()
+}
+
+/// Code that no model explores keeps the standard mutex, which can also be a `static`.
+pub(crate) trait Lock {
+    type Guard;
+
+    fn take(self) -> Self::Guard;
+}
+
+impl<'a, T> Lock for &'a Mutex<T> {
+    type Guard = loom::sync::MutexGuard<'a, T>;
+
+    fn take(self) -> Self::Guard {
+        LOCKS_TAKEN.set(LOCKS_TAKEN.get() + 1);
+        self.lock().unwrap()
+    }
+}
+
+impl<'a, T> Lock for &'a std::sync::Mutex<T> {
+    type Guard = std::sync::MutexGuard<'a, T>;
+
+    fn take(self) -> Self::Guard {
+        self.lock().unwrap()
+    }
+}
+
+impl<'a, T> Lock for &'a std::sync::Arc<std::sync::Mutex<T>> {
+    type Guard = std::sync::MutexGuard<'a, T>;
+
+    fn take(self) -> Self::Guard {
+        self.as_ref().take()
+    }
 }

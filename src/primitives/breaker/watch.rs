@@ -5,10 +5,12 @@ use std::cell::RefCell;
 use std::collections::VecDeque;
 use std::mem;
 use std::sync::atomic::{self, AtomicBool, Ordering};
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex};
 use std::task::{Wake, Waker};
 
 use tokio::time::Instant;
+
+use crate::base::lock;
 
 /// How many watches a thread keeps for later calls.
 const MOST_SPARE: usize = 1024;
@@ -47,10 +49,6 @@ struct Shared {
 struct State {
     task: Option<Waker>,
     woken_at: Option<Instant>,
-}
-
-fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
 impl Watch {

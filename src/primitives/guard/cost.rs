@@ -1,7 +1,9 @@
 //! What a call takes from a quota.
 
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex, MutexGuard};
 use std::{fmt, mem};
+
+use crate::base::lock;
 
 /// How much of a quota each attempt of a call takes, such as its tokens. The default is 1.
 ///
@@ -85,7 +87,7 @@ impl Cost {
     }
 
     fn charges(&self) -> Option<MutexGuard<'_, Charges>> {
-        Some(self.charges.as_ref()?.lock().unwrap_or_else(PoisonError::into_inner))
+        self.charges.as_deref().map(lock)
     }
 }
 

@@ -6,10 +6,12 @@ mod table;
 use std::borrow::Borrow;
 use std::fmt;
 use std::hash::Hash;
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex, MutexGuard};
 
 pub(crate) use member::Member;
 use table::Table;
+
+use crate::base::lock;
 
 /// A guard for each host, tenant or other key, made on first use. Clones share one registry.
 ///
@@ -102,7 +104,7 @@ impl<K, G: Member> Registry<K, G> {
     }
 
     fn keeper(&self) -> MutexGuard<'_, Keeper<K, G>> {
-        self.shared.keeper.lock().unwrap_or_else(PoisonError::into_inner)
+        lock(&self.shared.keeper)
     }
 }
 

@@ -1,14 +1,14 @@
 //! What an attempt holds of its rate limiters, and taking that without a wait.
 
 use std::iter::{Peekable, successors};
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex};
 
 use tokio::time::Instant;
 
 use super::RateLimiter;
 use super::ledger::Receipt;
 use super::shared::Shared;
-use crate::base::Outcome;
+use crate::base::{Outcome, lock};
 use crate::guard::Cost;
 use crate::guard::durations::End;
 
@@ -107,7 +107,7 @@ impl Slot {
         distinct(limiters).all(|shared| {
             let Some(Self { receipt, more }) = next.take() else { return true };
             let is_good = match more.as_ref().and_then(|more| more.open.as_ref()) {
-                Some(open) => receipt_in(open).as_mut().is_none_or(|open| shared.renew(open)),
+                Some(open) => lock(open).as_mut().is_none_or(|open| shared.renew(open)),
                 None => shared.renew(receipt),
             };
             next = more.as_mut().and_then(|more| more.next.as_mut());
@@ -137,14 +137,10 @@ impl More {
 }
 
 fn settle_once(shared: &Shared, open: &Mutex<Option<Receipt>>, actual: u32) {
-    let receipt = receipt_in(open).take();
+    let receipt = lock(open).take();
     if let Some(receipt) = receipt {
         shared.settle(receipt, actual);
     }
-}
-
-fn receipt_in(open: &Mutex<Option<Receipt>>) -> MutexGuard<'_, Option<Receipt>> {
-    open.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
 /// A limiter that is named twice is asked once, or a call would wait behind itself.
