@@ -15,6 +15,7 @@
 //! exact in whole milliseconds, and waiting takes no real time.
 
 mod clock;
+mod drawing;
 mod error;
 mod explore;
 mod hold;

@@ -7,7 +7,7 @@ use super::{
     record::{self, Record},
     recovery::{Outcome, Recovery},
 };
-use crate::testing::{counted, timeline::format::time};
+use crate::testing::{counted, drawing::time};
 
 pub(super) const COLUMNS: usize = 60;
 

@@ -3,11 +3,7 @@
 use std::fmt::{self, Write};
 
 use super::series::{COLUMNS, Chart, Measure, peak};
-use crate::testing::timeline::{
-    axis::Axis,
-    format::{plain, time},
-    shapes::{Escaped, Shapes, fitted, width},
-};
+use crate::testing::drawing::{Axis, Escaped, Shapes, fitted, plain, time, width};
 
 const LEAST_WIDTH: f64 = 880.0;
 const LEAST_COLUMN: f64 = 240.0;

@@ -4,10 +4,7 @@ use std::{collections::BTreeMap, fmt};
 
 use super::series::{COLUMNS, Chart, Measure, peak};
 use crate::base::shortened;
-use crate::testing::timeline::{
-    axis::Axis,
-    format::{plain, time},
-};
+use crate::testing::drawing::{Axis, plain, time};
 
 const BARS: [char; 8] = ['▁', '▂', '▃', '▄', '▅', '▆', '▇', '█'];
 const LABEL: usize = 15;

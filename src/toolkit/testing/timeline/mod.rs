@@ -1,9 +1,6 @@
 //! A picture of what a run did.
 
-pub(super) mod axis;
-pub(super) mod format;
 mod row;
-pub(super) mod shapes;
 mod svg;
 mod text;
 mod track;

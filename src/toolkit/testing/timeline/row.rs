@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use super::format::{plain, time};
+use crate::testing::drawing::{plain, time};
 use crate::{ErrorKind, base::shortened, observe::Outcome, testing::counted};
 
 /// How many of a row's items are drawn.

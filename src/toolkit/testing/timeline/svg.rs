@@ -3,13 +3,13 @@
 use std::{fmt, time::Duration};
 
 use super::{
-    axis::Axis,
-    format::{plain, time},
     row::{Ending, Interval, Kind, Row},
-    shapes::{Escaped, Shapes, fitted, width},
-    track::Track,
+    track::{Track, axis_of},
 };
-use crate::ErrorKind;
+use crate::{
+    ErrorKind,
+    testing::drawing::{Axis, Escaped, Shapes, fitted, plain, time, width},
+};
 
 const WIDTH: f64 = 880.0;
 const MARGIN: f64 = 24.0;
@@ -47,7 +47,7 @@ impl fmt::Display for Svg<'_> {
         writeln!(f, "<title>{}</title>", Escaped(&titles.collect::<Vec<_>>().join("; ")))?;
         writeln!(f, "<style>\n{}</style>", include_str!("style.css"))?;
 
-        let axis = Axis::of(tracks);
+        let axis = axis_of(tracks);
         let mut canvas = Canvas { draw: Shapes { f, used: Vec::new() }, axis: &axis, left };
         canvas.draw.rect("card", (0.5, WIDTH - 0.5), height / 2.0, height - 1.0, 10.0)?;
         let mut top = MARGIN;

@@ -3,12 +3,14 @@
 use std::{fmt, time::Duration};
 
 use super::{
-    axis::Axis,
-    format::{plain, time},
     row::{Ending, Interval, Kind, Row},
-    track::Track,
+    track::{Track, axis_of},
 };
-use crate::{ErrorKind, base::shortened};
+use crate::{
+    ErrorKind,
+    base::shortened,
+    testing::drawing::{Axis, plain, time},
+};
 
 /// The columns from zero to the end of the axis.
 const SPAN: usize = 40;
@@ -18,7 +20,7 @@ pub(super) fn write(f: &mut fmt::Formatter<'_>, tracks: &[Track]) -> fmt::Result
     if tracks.is_empty() {
         return f.write_str("(no events)");
     }
-    let axis = Axis::of(tracks);
+    let axis = axis_of(tracks);
     let widest = |text: fn(&Row) -> String| {
         let rows = tracks.iter().flat_map(|track| &track.rows);
         rows.map(|row| text(row).chars().count()).max().unwrap_or(0)

@@ -2,14 +2,15 @@
 
 use std::time::Duration;
 
-use super::{
-    format::{plain, time},
-    row::{Ending, Interval, Kind, Row, Wait},
-};
+use super::row::{Ending, Interval, Kind, Row, Wait};
 use crate::{
     ErrorKind,
     observe::{Event, Outcome},
-    testing::{clock::TICK, counted},
+    testing::{
+        clock::TICK,
+        counted,
+        drawing::{Axis, plain, time},
+    },
 };
 
 /// How many rows are kept from the start, and how many from the end.
@@ -244,4 +245,16 @@ fn calls(row: &Row) -> (u64, u64) {
 
 fn is_attempt(row: &Row, wanted: u32) -> bool {
     matches!(row.kind, Kind::Attempt { number, .. } if number == wanted)
+}
+
+/// Covers all that happened, and those deadlines and waits that do not end much later.
+pub(super) fn axis_of(tracks: &[Track]) -> Axis {
+    let now = tracks.iter().map(|track| track.now).max().unwrap_or_default();
+    let planned = tracks.iter().flat_map(|track| {
+        track.rows.iter().flat_map(|row| {
+            [row.to, track.limit_of(row).map(|it| it.to), row.wait.map(|it| it.taken.to)]
+        })
+    });
+    let visible = planned.flatten().filter(|time| *time <= now.saturating_mul(3) / 2);
+    Axis { now, end: visible.fold(now.max(TICK), Duration::max) }
 }

@@ -2,9 +2,6 @@
 
 use std::{iter, time::Duration};
 
-use super::track::Track;
-use crate::testing::clock::TICK;
-
 pub(crate) struct Axis {
     /// The time of the latest event, up to which a running attempt is drawn.
     pub(crate) now: Duration,
@@ -12,18 +9,6 @@ pub(crate) struct Axis {
 }
 
 impl Axis {
-    /// Covers all that happened, and those deadlines and waits that do not end much later.
-    pub(super) fn of(tracks: &[Track]) -> Self {
-        let now = tracks.iter().map(|track| track.now).max().unwrap_or_default();
-        let planned = tracks.iter().flat_map(|track| {
-            track.rows.iter().flat_map(|row| {
-                [row.to, track.limit_of(row).map(|it| it.to), row.wait.map(|it| it.taken.to)]
-            })
-        });
-        let visible = planned.flatten().filter(|time| *time <= now.saturating_mul(3) / 2);
-        Self { now, end: visible.fold(now.max(TICK), Duration::max) }
-    }
-
     /// From 0 to 1. What lies beyond the axis is at its end.
     pub(crate) fn share(&self, time: Duration) -> f64 {
         time.div_duration_f64(self.end).min(1.0)

@@ -1,4 +1,4 @@
-//! The few SVG elements that a timeline is made of. Their looks are in `style.css`.
+//! The few SVG elements that a picture is made of. Their looks are in its `style.css`.
 
 use std::fmt::{self, Write};
 

@@ -1,4 +1,4 @@
-//! Times and users' text, formatted for a timeline.
+//! Times and users' text, formatted for a picture.
 
 use std::{fmt::Display, time::Duration};
 
