@@ -1,7 +1,8 @@
-use std::sync::Arc;
+use std::hash::Hash;
+use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
-use persevere::schedule::{Schedule, exponential};
+use persevere::schedule::{Schedule, exponential, fixed};
 
 use crate::error::{Error, Result};
 
@@ -22,6 +23,7 @@ pub(crate) struct Settings {
     pub shutdown_grace: Duration,
     pub handler_timeout: CallLimit,
     pub hook_timeout: CallLimit,
+    pub seed: OnceLock<Option<Duration>>,
 }
 
 /// How long a call of the handler or the hook may run.
@@ -54,6 +56,7 @@ impl Default for Settings {
             shutdown_grace: Duration::from_secs(30),
             handler_timeout: CallLimit::Default(Duration::from_hours(1)),
             hook_timeout: CallLimit::Default(Duration::from_mins(5)),
+            seed: OnceLock::new(),
         }
     }
 }
@@ -70,6 +73,13 @@ impl Settings {
     pub fn retries(&self) -> u32 {
         let unset = if self.schedule.is_some() { u32::MAX } else { DEFAULT_RETRIES };
         self.retries.unwrap_or(unset)
+    }
+
+    /// What the jobs' jitter is derived from. It is a random wait, so that `testing::seed` governs it.
+    pub fn seed(&self) -> impl Hash {
+        *self
+            .seed
+            .get_or_init(|| fixed(Duration::from_hours(100_000)).full_jitter().preview().next())
     }
 
     pub fn check(&self) -> Result<()> {

@@ -48,8 +48,6 @@ pub use combine::{And, Or, Then};
 pub use curve::{Curve, decorrelated, exponential, fibonacci, fixed, immediate, linear, never};
 pub use custom::{Delays, FromFn, delays, from_fn};
 pub(crate) use random::fresh_seed;
-#[doc(hidden)]
-pub use random::test_seed;
 #[cfg(feature = "test-util")]
 pub(crate) use random::{nth, seed_thread};
 pub(crate) use spread::Spread;

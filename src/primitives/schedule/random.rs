@@ -27,7 +27,6 @@ pub(super) fn between(low: u128, high: u128, random: f64) -> u128 {
 
 thread_local! {
     static LAST: Cell<u64> = Cell::new(RandomState::new().hash_one(()));
-    static TEST_SEED: Cell<Option<u64>> = const { Cell::new(None) };
 }
 
 /// A seed that differs between calls, threads and processes.
@@ -45,11 +44,4 @@ pub(crate) fn fresh_seed() -> u64 {
 #[cfg(feature = "test-util")]
 pub(crate) fn seed_thread(seed: u64) {
     LAST.set(seed);
-    TEST_SEED.set(Some(seed));
-}
-
-/// What `testing::seed` was last given on this thread, for companions that derive their own seeds.
-#[doc(hidden)]
-pub fn test_seed() -> Option<u64> {
-    TEST_SEED.get()
 }

@@ -5,7 +5,7 @@ use std::hash::{DefaultHasher, Hash, Hasher};
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::time::Duration;
 
-use persevere::schedule::{Step, test_seed};
+use persevere::schedule::Step;
 
 use super::{Lease, Phase, Run, State};
 use crate::setback::Kind;
@@ -134,7 +134,7 @@ impl Change {
     fn wait_after_free_rejection(&self, open: Duration, settings: &Settings) -> Duration {
         // The count of attempts stands still, so the revision gives each rejection a new draw.
         let retry = self.job.attempts_in_run().saturating_add(1);
-        let step = self.step(retry, self.job.revision).waiting_at_least(open);
+        let step = self.step(retry, self.job.revision, settings).waiting_at_least(open);
         let spread = || step.spread_wait(&settings.schedule(), self.time_left(open, settings));
         // A free rejection never ends a job, even if the schedule panics.
         catch_unwind(AssertUnwindSafe(spread)).unwrap_or(open)
@@ -160,15 +160,11 @@ impl Change {
     }
 
     /// What the schedule is told about retry number `retry`. Another `salt` gives other draws.
-    fn step(&self, retry: u32, salt: impl Hash) -> Step {
+    fn step(&self, retry: u32, salt: impl Hash, settings: &Settings) -> Step {
         let job = &self.job;
         // Each job has its own seed, so jobs that failed together do not retry together.
         let mut seed = DefaultHasher::new();
-        match test_seed() {
-            // The time of day would keep a seeded test from repeating.
-            Some(test) => (job.seq, job.run.number, test, salt).hash(&mut seed),
-            None => (job.seq, job.deadlines_from().millis(), salt).hash(&mut seed),
-        }
+        (settings.seed(), job.seq, job.run.number, salt).hash(&mut seed);
         let elapsed = self.now - job.run.first_attempt_at.unwrap_or(self.now);
         Step::new(retry, elapsed, job.run.last_wait, seed.finish())
     }
@@ -185,7 +181,7 @@ impl Change {
         if job.attempts_in_run() > settings.retries() {
             return self.give_up("no attempts left");
         }
-        let step = self.step(job.attempts_in_run(), ());
+        let step = self.step(job.attempts_in_run(), (), settings);
         let demanding = step.waiting_at_least(min_wait);
         let schedule = settings.schedule();
         let next_wait = || match schedule.delay(&demanding) {

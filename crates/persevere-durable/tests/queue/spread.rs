@@ -1,4 +1,4 @@
-//! Jobs that are told to wait are not due together. Each job's draw is fixed by its row.
+//! Jobs that are told to wait are not due together.
 
 use std::collections::BTreeSet;
 use std::time::Duration;
