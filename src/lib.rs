@@ -75,8 +75,8 @@ pub use ops::{
     source::{AlwaysOk, Attempt, Lent, PlainValue, Resubscribe},
 };
 pub use policy::Policy;
-use primitives::registry;
-pub use primitives::{breaker, budget, deadline, delivery, failover, guard, observe, schedule};
+pub use primitives::{breaker, budget, deadline, delivery, guard, observe, schedule};
+use primitives::{failover, registry};
 pub use toolkit::*;
 
 /// The extension traits, the `defer` family and [`Schedule`](schedule::Schedule).

@@ -97,7 +97,7 @@ impl Run {
     }
 
     fn calls_in(&self, phase: Phase) -> impl Iterator<Item = (Call, Duration)> {
-        self.calls().filter(move |(call, _)| phase.time().contains(&call.began))
+        self.calls().filter(move |(call, _)| phase.time().contains(&call.start))
     }
 
     /// The most requests in any stretch of this length.
@@ -149,13 +149,13 @@ fn a_healthy_service_is_never_shut_a_dead_one_always_is_and_load_stays_bounded()
 
         for phase in [Phase::Healthy, Phase::Slow] {
             let ends_in_phase =
-                |(call, _): &(Call, _)| phase.time().contains(&(call.began + ms(1000)));
+                |(call, _): &(Call, _)| phase.time().contains(&(call.start + ms(1000)));
             let (hurried, patient): (Vec<_>, _) =
                 run.calls_in(phase).filter(ends_in_phase).partition(|(_, limit)| *limit < ms(1000));
             assert!(patient.iter().all(|(call, _)| call.succeeded), "{phase:?}");
             assert!(hurried.iter().filter(|(call, _)| !call.succeeded).count() > 1000, "{phase:?}");
         }
-        assert!(run.calls().all(|(call, limit)| call.took <= limit));
+        assert!(run.calls().all(|(call, limit)| call.elapsed <= limit));
     }
 }
 

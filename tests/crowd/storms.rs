@@ -94,7 +94,7 @@ fn a_call_with_few_retries_does_not_wait_out_the_total_for_a_service_that_stays_
     for total in [secs(60), Duration::MAX] {
         let (policy, server) = (Policy::new(total).schedule(fixed(ms(100))).retries(2), dead());
         let report = evenly(250, 10).run(async |_| policy.run(|| server.call()).await);
-        let longest = report.calls().iter().map(|call| call.took).max().unwrap();
+        let longest = report.calls().iter().map(|call| call.elapsed).max().unwrap();
         assert!(longest <= secs(3), "{longest:?}");
     }
 }
@@ -106,7 +106,7 @@ fn a_stalled_server_recovers_nearly_as_soon_as_with_no_retries() {
         let server = with_capacity(capacity).stall(secs(5)..secs(15));
         let recovery = |policy: Policy| {
             let report = evenly(rate, seconds).run(async |_| policy.run(|| distant(&server)).await);
-            report.calls().iter().rfind(|call| !call.succeeded).unwrap().began - secs(15)
+            report.calls().iter().rfind(|call| !call.succeeded).unwrap().start - secs(15)
         };
         let without = recovery(with_attempts_of_a_second().no_retry());
         let with = recovery(with_attempts_of_a_second());

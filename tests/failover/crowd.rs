@@ -39,7 +39,7 @@ fn requests(report: &Report, server: &Server, during: Range<Duration>) -> usize 
 }
 
 fn slower_than(report: &Report, limit: Duration) -> usize {
-    report.calls().iter().filter(|call| call.took > limit).count()
+    report.calls().iter().filter(|call| call.elapsed > limit).count()
 }
 
 #[test]

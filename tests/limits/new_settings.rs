@@ -19,7 +19,7 @@ async fn a_spent_quota_stays_spent() {
 async fn a_new_burst_counts_what_was_spent_evenly() {
     let limiter = RateLimiter::new(60, MINUTE);
     ends((0..40).map(|_| limiter.acquire())).await;
-    limiter.set_settings(limiter.settings().burst(60));
+    limiter.set_settings(RateLimiter::builder(60, MINUTE).burst(60));
     assert_eq!(drain(&limiter), 20);
 }
 
@@ -113,5 +113,5 @@ async fn a_reload_keeps_what_each_key_has_spent_and_holds() {
     let settings = running.settings();
     let bulkhead = settings.bulkheads.unwrap().get("north");
     assert_eq!((bulkhead.limit(), bulkhead.in_use()), (3, 1));
-    assert_eq!(drain(&settings.rate_limiters.unwrap().get("north")), 15);
+    assert_eq!(drain(&settings.rate_limits[0].get("north")), 15);
 }

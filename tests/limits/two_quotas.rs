@@ -161,15 +161,20 @@ async fn a_policy_keeps_to_every_quota_that_it_is_given() {
 #[tokio::test(start_paused = true)]
 async fn a_reload_pairs_quotas_in_order_and_text_reaches_only_the_first() {
     let [first, second, new_first, new_second] = [1, 2, 3, 4].map(|it| per_minute(it).build());
-    let calls = || [&first, &second].map(|it| it.settings().quota().calls);
+    let shown = |limiter: &RateLimiter| Policy::new(SECOND).rate_limit(limiter).explain();
+    let assert_settings = |expected: [RateLimiter; 2]| {
+        assert_eq!([&first, &second].map(shown), expected.each_ref().map(shown));
+    };
     let policy = Policy::new(SECOND).rate_limit(&first).rate_limit(&second);
     policy.reload(Policy::new(SECOND).rate_limit(&new_first).rate_limit(&new_second)).unwrap();
-    assert_eq!(calls(), [3, 4]);
+    assert_settings([3, 4].map(|it| per_minute(it).build()));
+    assert_eq!(policy.settings().rate_limit.len(), 2);
     #[cfg(feature = "serde")]
     {
         policy.reload("total=1s rate_limit=9/m".parse().unwrap()).unwrap();
         policy.run(ok).await.unwrap();
-        assert_eq!((calls(), drain(&second)), ([9, 4], 3));
+        assert_settings([RateLimiter::new(9, MINUTE), per_minute(4).build()]);
+        assert_eq!(drain(&second), 3);
         policy.reload("total=1s rate_limit=off".parse().unwrap()).unwrap();
         assert_eq!(policy.run(ok).await, Ok(()));
     }

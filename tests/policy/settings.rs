@@ -96,7 +96,7 @@ async fn guards_from_a_file_can_be_watched() {
     let settings = policy.settings();
     assert_eq!((settings.total, settings.retries), (None, Some(2)));
     assert_eq!(settings.bulkhead.as_ref().map(Bulkhead::limit), Some(3));
-    assert!(settings.rate_limiter.is_some() && settings.breaker.is_none());
+    assert!(settings.rate_limit.len() == 1 && settings.breaker.is_none());
     assert_eq!(states(&settings.breakers.unwrap()), [("a".into(), State::Open)]);
     let again: Policy = persevere::config::to_line(&policy).unwrap().parse().unwrap();
     assert_eq!(again.explain(), policy.explain());

@@ -158,7 +158,7 @@ fn the_mean_wait_for_one_worker_is_that_of_queueing_theory() {
     // Pollaczek and Khinchine: at half the capacity, 1.5 of fixed work and 2 of exponential work.
     for (latency, expected) in [(secs(1).into(), 1.5), (Latency::exponential(secs(1)), 2.0)] {
         let report = plain(Load::open(0.5), secs(40_000), &Server::new(latency).workers(1));
-        let took: Duration = report.calls().iter().map(|call| call.took).sum();
+        let took: Duration = report.calls().iter().map(|call| call.elapsed).sum();
         assert_near(took.as_secs_f64() / report.calls().len() as f64, expected, 0.05);
     }
 }

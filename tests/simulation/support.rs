@@ -20,12 +20,12 @@ pub fn plain(load: Load, length: Duration, server: &Server) -> Report {
 
 /// When each call began, in milliseconds.
 pub fn starts(report: &Report) -> Vec<u128> {
-    report.calls().iter().map(|call| call.began.as_millis()).collect()
+    report.calls().iter().map(|call| call.start.as_millis()).collect()
 }
 
 /// When each call ended, in milliseconds.
 pub fn ends(report: &Report) -> Vec<u128> {
-    report.calls().iter().map(|call| (call.began + call.took).as_millis()).collect()
+    report.calls().iter().map(|call| (call.start + call.elapsed).as_millis()).collect()
 }
 
 #[track_caller]

@@ -360,8 +360,8 @@ impl<'a> Call<'a> {
 
     /// Says whose limits the call uses, among the policy's [`rate_limits`](persevere::Policy::rate_limits)
     /// and [`bulkheads`](persevere::Policy::bulkheads). By default they are those of the host.
-    pub fn limit_key(self, key: impl Into<String>) -> Self {
-        self.configure(|settings| settings.limit_key = Some(key.into()))
+    pub fn limit_key(self, key: impl AsRef<str>) -> Self {
+        self.configure(|settings| settings.limit_key = Some(key.as_ref().to_owned()))
     }
 
     /// Sets how much of the policy's quotas each attempt takes: a `u32`, or a [`Cost`] to settle

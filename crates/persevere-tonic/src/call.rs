@@ -283,13 +283,13 @@ impl<Res: Send + 'static> Call<Res> {
     }
 
     /// Gives the call the budget, the breaker and the limits of `key`, as [`persevere::Chain::key`] does.
-    pub fn key(self, key: impl Into<String>) -> Self {
-        self.configure(|settings| settings.key = key.into())
+    pub fn key(self, key: impl AsRef<str>) -> Self {
+        self.configure(|settings| settings.key = key.as_ref().to_owned())
     }
 
     /// Gives the call the limits of another key, as [`persevere::Chain::limit_key`] does.
-    pub fn limit_key(self, key: impl Into<String>) -> Self {
-        self.configure(|settings| settings.limit_key = Some(key.into()))
+    pub fn limit_key(self, key: impl AsRef<str>) -> Self {
+        self.configure(|settings| settings.limit_key = Some(key.as_ref().to_owned()))
     }
 
     /// Sets how much of the policy's quotas each attempt takes: a `u32`, or a [`Cost`] to settle

@@ -1,8 +1,4 @@
 //! A shared list of endpoints that can each serve the same calls, in order of preference.
-//!
-//! Give it to [`Policy::failover`](crate::Policy::failover) or
-//! [`Chain::failover`](crate::Chain::failover), which has the rules. The
-//! [manual](crate::manual::failover) shows both.
 
 mod limits;
 mod member;
@@ -27,7 +23,7 @@ pub(crate) fn default_breaker() -> CircuitBreakerBuilder {
 /// One place to send a call: a name, a value such as an address or a client, and its guards.
 ///
 /// ```
-/// use persevere::{RateLimiter, failover::Endpoint};
+/// use persevere::{Endpoint, RateLimiter};
 /// use std::time::Duration;
 ///
 /// let quota = RateLimiter::new(60, Duration::from_secs(60));
@@ -105,7 +101,9 @@ impl<T> fmt::Debug for Endpoint<T> {
 /// Endpoints in order of preference. Clones share what is known of their health, so make the list
 /// once and keep it.
 ///
-/// Index it with an [`Attempt`](crate::Attempt) for the value of the endpoint that was chosen.
+/// Give it to [`Policy::failover`](crate::Policy::failover) or to
+/// [`Chain::failover`](crate::Chain::failover), which has the rules. Index it with an
+/// [`Attempt`](crate::Attempt) for the value of the endpoint that was chosen.
 ///
 /// ```
 /// # #[tokio::main(flavor = "current_thread", start_paused = true)] async fn main() {

@@ -12,8 +12,8 @@ use super::Cost;
 /// Chains and policies make these. Make one yourself to ask one guard from within another.
 ///
 /// ```
-/// let claim = persevere::guard::Claim::new(None).with_key("north").with_cost(500);
-/// assert_eq!((claim.key(), claim.cost().amount(), claim.may_wait()), ("north", 500, true));
+/// let claim = persevere::guard::Claim::new(None).with_cost(500);
+/// assert_eq!((claim.key(), claim.cost().amount(), claim.may_wait()), ("", 500, true));
 /// ```
 #[derive(Clone)]
 #[must_use]
@@ -44,8 +44,7 @@ impl Claim {
         }
     }
 
-    /// Sets whose quota is asked for.
-    pub fn with_key(self, key: &str) -> Self {
+    pub(crate) fn with_key(self, key: &str) -> Self {
         Self { key: (!key.is_empty()).then(|| key.into()), ..self }
     }
 

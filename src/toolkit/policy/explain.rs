@@ -51,7 +51,6 @@ impl Plan {
             .map(|it| self.shared().settings_for_endpoints().unwrap_or_else(|| it.settings()));
         let breaker = settings.breaker.as_ref().filter(|_| endpoints.is_none());
         let breakers = settings.breakers.as_ref().filter(|_| endpoints.is_none());
-        let by_key = &self.shared().rate_limiters_by_key;
         let parts = [
             ("streams", describe_streams(&settings)),
             ("breaker", breaker.map(|it| describe_breaker(&it.settings()))),
@@ -61,8 +60,8 @@ impl Plan {
             ("budget", budget.map(|it| describe_budget(&it.settings()))),
             ("bulkhead", settings.bulkhead.map(|it| describe_bulkhead(&it.settings()))),
             ("bulkheads by key", settings.bulkheads.map(|it| describe_bulkhead(&it.settings()))),
-            ("rate limit", rates(self.shared().rate_limiters.iter().map(RateLimiter::settings))),
-            ("rate limits by key", rates(by_key.iter().map(RateLimiters::settings))),
+            ("rate limit", rates(settings.rate_limit.iter().map(RateLimiter::settings))),
+            ("rate limits by key", rates(settings.rate_limits.iter().map(RateLimiters::settings))),
             ("custom guards", NonZero::new(self.shared().guards.len()).map(|n| n.to_string())),
         ];
         Explanation {

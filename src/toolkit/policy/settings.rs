@@ -32,21 +32,21 @@ impl Plan {
             idle_timeout: self.idle_timeout,
             first_item_timeout: self.first_item_timeout,
             retries: Some(self.most_retries()).filter(|&retries| retries < u32::MAX),
-            propagates_deadline: self.propagates_deadline,
+            propagate_deadline: self.propagates_deadline,
             breaker: shared.breaker.clone(),
             breakers: shared.breakers.clone(),
             has_endpoints: shared.endpoints.is_some(),
             budget: self.budget.get().cloned(),
             bulkhead: shared.bulkhead.clone(),
             bulkheads: shared.bulkheads.clone(),
-            rate_limiter: shared.rate_limiters.first().cloned(),
-            rate_limiters: shared.rate_limiters_by_key.first().cloned(),
+            rate_limit: shared.rate_limiters.clone(),
+            rate_limits: shared.rate_limiters_by_key.clone(),
         }
     }
 }
 
-/// The settings and guards of a [`Policy`], from [`Policy::settings`]. `None` is no limit, or no
-/// such guard. [`Policy::explain`] gives the waits.
+/// The settings and guards of a [`Policy`], from [`Policy::settings`]. They have the names that
+/// they have in a file. `None` is no limit, or no such guard. [`Policy::explain`] gives the waits.
 #[derive(Debug, Clone)]
 #[non_exhaustive]
 pub struct Settings {
@@ -61,7 +61,7 @@ pub struct Settings {
     /// The most retries. The schedule and the total may allow fewer.
     pub retries: Option<u32>,
     /// Whether each attempt's deadline bounds the chains inside it.
-    pub propagates_deadline: bool,
+    pub propagate_deadline: bool,
     /// The circuit breaker.
     pub breaker: Option<CircuitBreaker>,
     /// The circuit breakers by [key](crate::Chain::key).
@@ -74,10 +74,10 @@ pub struct Settings {
     pub bulkhead: Option<Bulkhead>,
     /// The bulkheads by [key](crate::Chain::limit_key).
     pub bulkheads: Option<Bulkheads<String>>,
-    /// The rate limiter, or the first of several.
-    pub rate_limiter: Option<RateLimiter>,
-    /// The rate limiters by [key](crate::Chain::limit_key), or the first of several registries.
-    pub rate_limiters: Option<RateLimiters<String>>,
+    /// The rate limiters that all keys share, in the order that they were added.
+    pub rate_limit: Vec<RateLimiter>,
+    /// The rate limiters by [key](crate::Chain::limit_key), with a registry for each quota.
+    pub rate_limits: Vec<RateLimiters<String>>,
 }
 
 impl Settings {

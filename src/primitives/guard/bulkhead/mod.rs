@@ -152,8 +152,7 @@ impl Bulkhead {
         self.set_rules(Arc::new(Rules::new(settings)));
     }
 
-    /// The present settings, to change one of them for [`set_settings`](Self::set_settings).
-    pub fn settings(&self) -> BulkheadBuilder {
+    pub(crate) fn settings(&self) -> BulkheadBuilder {
         self.shared.rules.read(|rules| rules.settings.clone())
     }
 

@@ -50,8 +50,6 @@ pub struct Quota {
     pub max_pause: Duration,
     /// Whether every call counts as 1.
     pub is_per_call: bool,
-    /// The name in refusals. It may be empty.
-    pub name: Arc<str>,
 }
 
 /// Long enough for the bans that servers give, and short enough to get over a mistaken one.
@@ -136,8 +134,7 @@ impl RateLimiterBuilder {
     /// ```
     pub fn quota(&self) -> Quota {
         let &Self { calls, period, burst, max_wait, is_per_call, .. } = self;
-        let (max_pause, name) = (self.longest_pause(), self.name.clone());
-        Quota { calls, period, burst, max_wait, max_pause, is_per_call, name }
+        Quota { calls, period, burst, max_wait, max_pause: self.longest_pause(), is_per_call }
     }
 
     pub(super) fn longest_pause(&self) -> Duration {

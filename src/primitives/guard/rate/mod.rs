@@ -189,8 +189,7 @@ impl RateLimiter {
         self.shared.set_rules(Arc::new(Rules::new(settings)));
     }
 
-    /// The present settings, to change one of them for [`set_settings`](Self::set_settings).
-    pub fn settings(&self) -> RateLimiterBuilder {
+    pub(crate) fn settings(&self) -> RateLimiterBuilder {
         self.shared.rules.read(|rules| rules.settings.clone())
     }
 

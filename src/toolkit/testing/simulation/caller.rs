@@ -55,9 +55,9 @@ struct Entry {
 impl Entry {
     fn begin(client: u32) -> Self {
         world::with(|world| {
-            let (began, took) = (world.now(), Duration::ZERO);
+            let (start, elapsed) = (world.now(), Duration::ZERO);
             world.record.unfinished += 1;
-            world.record.calls.push(Call { began, took, succeeded: false, attempts: 0, client });
+            world.record.calls.push(Call { start, elapsed, succeeded: false, attempts: 0, client });
             Self { index: world.record.calls.len() - 1, succeeded: None }
         })
     }
@@ -67,7 +67,7 @@ impl Drop for Entry {
     fn drop(&mut self) {
         world::with(|world| {
             let (now, call) = (world.now(), &mut world.record.calls[self.index]);
-            (call.took, call.succeeded) = (now - call.began, self.succeeded == Some(true));
+            (call.elapsed, call.succeeded) = (now - call.start, self.succeeded == Some(true));
             world.record.unfinished -= usize::from(self.succeeded.is_some());
         });
     }

@@ -9,9 +9,9 @@ use super::pace::Period;
 #[non_exhaustive]
 pub struct Call {
     /// When it began, counted from the start of the run.
-    pub began: Duration,
+    pub start: Duration,
     /// How long it ran.
-    pub took: Duration,
+    pub elapsed: Duration,
     /// Whether it returned `Ok`.
     pub succeeded: bool,
     /// The requests that it sent to servers, without those from tasks that it spawned.
@@ -22,7 +22,7 @@ pub struct Call {
 
 impl Call {
     pub(super) fn ended(&self) -> Duration {
-        self.began + self.took
+        self.start + self.elapsed
     }
 }
 
@@ -61,7 +61,7 @@ pub(super) struct Record {
 
 impl Record {
     pub(super) fn calls_in(&self, period: &Period) -> &[Call] {
-        &self.calls[indices(&self.calls, period, |call| call.began)]
+        &self.calls[indices(&self.calls, period, |call| call.start)]
     }
 
     /// The requests to the layer of servers that got the most.
@@ -89,7 +89,7 @@ pub(super) fn percentile<'a>(
     calls: impl Iterator<Item = &'a Call>,
     quantile: f64,
 ) -> Option<Duration> {
-    let mut times = Vec::from_iter(calls.map(|call| call.took));
+    let mut times = Vec::from_iter(calls.map(|call| call.elapsed));
     let rank = ((times.len() as f64 * quantile).ceil() as usize).saturating_sub(1);
     (!times.is_empty()).then(|| *times.select_nth_unstable(rank).1)
 }

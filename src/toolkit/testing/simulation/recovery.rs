@@ -71,7 +71,7 @@ fn judge(record: &Record, from: Duration, within: Duration, share: f64) -> Outco
     // Later calls could succeed only because the load has stopped.
     let until = record.length - within.min((record.length - from) / 2);
     let latest = until - (until - from) / 10;
-    let has_failed = |call: &Call| !call.succeeded || call.took > within;
+    let has_failed = |call: &Call| !call.succeeded || call.elapsed > within;
     let is_bad = |call: &&Call| has_failed(call) || call.ended() > record.length;
     let is_too_few = |good: usize, all: usize| (good as f64 / all as f64) < share;
 
@@ -102,10 +102,10 @@ fn judge(record: &Record, from: Duration, within: Duration, share: f64) -> Outco
     let earlier = record.calls_in(&(Duration::ZERO..from)).iter().chain(&calls[..good]);
     let earlier = earlier.filter(is_bad);
     let mut healthy = earlier.clone().map(Call::ended).fold(from, Duration::max);
-    healthy = healthy.min(first_good.began);
+    healthy = healthy.min(first_good.start);
     if let Some(callers) = record.callers {
         // Callers who are stuck begin no call, so the good calls of the others would hide them.
-        let last = calls[good..].iter().filter(|it| it.began < latest && it.took > within);
+        let last = calls[good..].iter().filter(|it| it.start < latest && it.elapsed > within);
         let stuck = earlier.chain(last.filter(|call| call.ended() > record.length));
         let mut freed = Vec::from_iter(stuck.map(Call::ended));
         freed.sort_unstable();
@@ -120,8 +120,8 @@ fn judge(record: &Record, from: Duration, within: Duration, share: f64) -> Outco
 fn stretches(calls: &[Call]) -> impl Iterator<Item = Range<usize>> {
     let (least, mut end) = ((calls.len() / 10).clamp(1, LEAST_CALLS), calls.len());
     std::iter::from_fn(move || {
-        let newest = calls[..end].last()?.began;
-        let a_second_ago = calls.partition_point(|call| call.began + SECOND <= newest);
+        let newest = calls[..end].last()?.start;
+        let a_second_ago = calls.partition_point(|call| call.start + SECOND <= newest);
         let start = a_second_ago.min(end.saturating_sub(least));
         let stretch = if start < least { 0..end } else { start..end };
         end = stretch.start;
