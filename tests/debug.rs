@@ -25,17 +25,23 @@ fn assert_shows(value: impl Debug, parts: &[&str]) {
 async fn guards_show_their_settings_and_state() {
     let settings = CircuitBreaker::builder(Trip::consecutive(5)).name("orders");
     assert_shows(CircuitBreakers::<u8>::new(settings.clone()), &["orders", "10000"]);
-    assert_shows(settings.build(), &["orders", "5", "closed"]);
-    assert_shows(RetryBudget::default(), &["20", "remaining"]);
+    let breaker = settings.build();
+    assert_shows(&breaker, &["orders", "5"]);
+    let closed = format!("{breaker:?}");
+    (0..5).for_each(|_| breaker.try_acquire().unwrap().failure("down"));
+    assert_ne!(format!("{breaker:?}"), closed);
 
-    let bulkhead = Bulkhead::new(27);
-    let _permit = bulkhead.try_acquire().unwrap();
-    assert_shows(&bulkhead, &["27", "in_use: 1"]);
+    let budget = RetryBudget::default();
+    assert_shows(&budget, &["20", &budget.remaining().to_string()]);
 
-    let limiter = RateLimiter::new(1, 7 * SECOND);
+    let (bulkhead, limiter) = (Bulkhead::new(27), RateLimiter::new(1, 7 * SECOND));
+    let _permits = [(); 13].map(|()| bulkhead.try_acquire().unwrap());
+    assert_shows(&bulkhead, &["27", "13"]);
+
     limiter.try_acquire().unwrap();
-    assert_shows(&limiter, &["next_wait: 7s"]);
-    assert_shows(limiter.try_acquire().unwrap_err(), &["rate limiter", "7s"]);
+    tokio::time::advance(3 * SECOND).await;
+    assert_shows(&limiter, &["7s", "4s"]);
+    assert_shows(limiter.try_acquire().unwrap_err(), &["4s"]);
 }
 
 #[test]
@@ -55,7 +61,7 @@ fn a_policy_shows_its_settings_and_the_names_of_its_observers() {
 fn the_test_kit_shows_what_was_written() {
     let script = Script::<u8, u16>::new().succeed_after(SECOND, 42);
     assert_shows(&script, &["1s", "42"]);
-    assert_shows(Verifier::future(script.call()).expect_ok(42), &["expect_ok(42)"]);
+    assert_shows(Verifier::future(script.call()).expect_ok(43), &["43"]);
 }
 
 #[tokio::test(start_paused = true)]
