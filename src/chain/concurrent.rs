@@ -186,7 +186,9 @@ where
     /// stream above `map_concurrent`.
     ///
     /// An output that a filter below drops takes its checkpoint along, and a later one makes up for
-    /// it. A later `map_concurrent` needs `in_order`, or a checkpoint could overtake an output.
+    /// it. A later `map_concurrent` of the chain yields as with [`in_order`](Chain::in_order), so that
+    /// no checkpoint overtakes an output. An adapter of another crate, such as `map_ok`, ends the chain,
+    /// and what follows it must keep the order by itself.
     ///
     /// ```
     /// # use {persevere::prelude::*, std::time::Duration, tokio::time::sleep};

@@ -58,11 +58,20 @@ pub trait Operator {
         false
     }
 
-    /// Whether its items may overtake each other, so that no checkpoint can be told from them.
     #[doc(hidden)]
-    fn reorders(&self) -> bool {
-        false
+    fn sequence(&self) -> Sequence {
+        Sequence::Kept
     }
+}
+
+/// What the order of a stream's items means for checkpoints.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Sequence {
+    Kept,
+    /// They may overtake each other, so no checkpoint can be told from them.
+    Mixed,
+    /// They carry checkpoints, so none may overtake another from here on.
+    Checkpointed,
 }
 
 /// What an operator answers to a poll.

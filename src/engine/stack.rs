@@ -3,8 +3,8 @@ use std::pin::Pin;
 use pin_project::pin_project;
 
 use super::{
-    Cx, Forkable, Holder, Operator, Progress, Restartable, Same, Sealed, Shape, Signal, Stopping,
-    Values,
+    Cx, Forkable, Holder, Operator, Progress, Restartable, Same, Sealed, Sequence, Shape, Signal,
+    Stopping, Values,
 };
 use crate::base::Span;
 
@@ -105,8 +105,8 @@ impl<O: Operator, L: Layer<O>> Operator for Stack<O, L> {
         self.inner.runs_calls()
     }
 
-    fn reorders(&self) -> bool {
-        self.inner.reorders()
+    fn sequence(&self) -> Sequence {
+        self.inner.sequence()
     }
 }
 
@@ -165,8 +165,8 @@ impl<O: Operator + ?Sized> Operator for Pin<&mut O> {
         (**self).runs_calls()
     }
 
-    fn reorders(&self) -> bool {
-        (**self).reorders()
+    fn sequence(&self) -> Sequence {
+        (**self).sequence()
     }
 }
 

@@ -5,8 +5,8 @@ use std::thread;
 use pin_project::{pin_project, pinned_drop};
 
 use super::{
-    Cx, Forkable, NoTotal, Operator, Progress, Restart, Restartable, Sealed, Signal, SingleAttempt,
-    Stop, Stopping,
+    Cx, Forkable, NoTotal, Operator, Progress, Restart, Restartable, Sealed, Sequence, Signal,
+    SingleAttempt, Stop, Stopping,
 };
 use crate::base::Span;
 
@@ -76,8 +76,8 @@ impl<O: Operator> Operator for StopOnDrop<O> {
         self.inner.runs_calls()
     }
 
-    fn reorders(&self) -> bool {
-        self.inner.reorders()
+    fn sequence(&self) -> Sequence {
+        self.inner.sequence()
     }
 }
 

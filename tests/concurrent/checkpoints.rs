@@ -89,3 +89,22 @@ async fn a_later_stage_in_order_holds_it_back_until_its_own_calls_are_done() {
     let written = read.with_checkpoint(|&item| item).map_concurrent(2, write).in_order();
     assert_eq!(timed(written).await, [(900, Ok(Some(900))), (900, Ok(Some(10)))]);
 }
+
+#[tokio::test(start_paused = true)]
+async fn a_later_stage_lets_no_checkpoint_overtake_an_output_whatever_its_order() {
+    let read = || {
+        let outputs = stream::iter([900, 10, 20]).map_concurrent(3, ready).in_order();
+        outputs.with_checkpoint(|&item| item).filter_value(|_| true)
+    };
+    let write = |(item, checkpoint): (u64, Option<u64>)| wait(item).map(move |_| checkpoint);
+    let expected = [900, 10, 20].map(|item| (900, Ok(Some(item))));
+    assert_eq!(timed(read().map_concurrent(3, write)).await, expected);
+    let by_key = read().map_concurrent(3, write).in_order_by_key(|&(item, _)| item < 900);
+    assert_eq!(timed(by_key).await, expected);
+    assert_eq!(timed(read().map_concurrent(3, ready).map_concurrent(3, write)).await, expected);
+    assert_eq!(read().map_concurrent_scoped(3, write, timed).await, expected);
+
+    // The calls for 10 and 20 are done, and their checkpoints would pass the one that is cut.
+    let cut = timed(read().map_concurrent(3, write).timeout_total(ms(100))).await;
+    assert!(matches!(cut[..], [(100, Err(_))]), "{cut:?}");
+}

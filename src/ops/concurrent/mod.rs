@@ -19,6 +19,7 @@ use std::task::Poll;
 pub(crate) use call::Runner;
 use call::{Call, Ended};
 pub(crate) use checkpoint::{Checkpoints, Tag, Untagged};
+use order::Ordered;
 pub(crate) use order::{ByKey, InOrder, Order, Unordered};
 use pin_project::pin_project;
 pub(crate) use scoped::{InScope, Scope};
@@ -31,7 +32,7 @@ use super::stop_on;
 use crate::base::{Cause, Error, ErrorKind, Span, lock};
 use crate::deadline::Effect;
 use crate::engine::{
-    Cx, Holder, Many, NoTotal, Operator, Progress, Restart, Restartable, Sealed, Signal,
+    Cx, Holder, Many, NoTotal, Operator, Progress, Restart, Restartable, Sealed, Sequence, Signal,
     SingleAttempt, Stop, Stopping,
 };
 
@@ -46,7 +47,7 @@ pub struct MapConcurrent<O, F, R, U, E, S = Unordered, G = Untagged> {
     #[pin]
     inner: O,
     make: F,
-    order: S,
+    order: Ordered<S, U>,
     tag: G,
     pub(crate) window: Window,
     state: State<U, E>,
@@ -59,19 +60,20 @@ pub(crate) struct Window {
     pub(crate) read_ahead: Option<usize>,
 }
 
-impl<O, F, R, U, E> MapConcurrent<O, F, R, U, E> {
+impl<O: Operator, F, R, U, E> MapConcurrent<O, F, R, U, E> {
     #[track_caller]
     pub(crate) fn new(inner: O, limit: usize, make: F, runner: R) -> Self {
         assert!(limit > 0, "the `limit` of `map_concurrent` must be at least 1");
         let (window, state) = (Window { limit, read_ahead: None }, State::new());
-        Self { runner, inner, make, order: Unordered, tag: Untagged, window, state }
+        let order = Ordered::new(inner.sequence() == Sequence::Checkpointed);
+        Self { runner, inner, make, order, tag: Untagged, window, state }
     }
 }
 
 impl<O, F, R, U, E, S, G> MapConcurrent<O, F, R, U, E, S, G> {
-    pub(crate) fn with_order<N>(self, order: N) -> MapConcurrent<O, F, R, U, E, N, G> {
-        let Self { runner, inner, make, tag, window, state, .. } = self;
-        MapConcurrent { runner, inner, make, order, tag, window, state }
+    pub(crate) fn with_order<N>(self, new: N) -> MapConcurrent<O, F, R, U, E, N, G> {
+        let Self { runner, inner, make, order, tag, window, state } = self;
+        MapConcurrent { runner, inner, make, order: order.replace(new), tag, window, state }
     }
 
     #[track_caller]
@@ -80,7 +82,7 @@ impl<O, F, R, U, E, S, G> MapConcurrent<O, F, R, U, E, S, G> {
         O: Operator,
     {
         assert!(
-            !self.inner.reorders(),
+            self.inner.sequence() != Sequence::Mixed,
             "`with_checkpoint` would pass items that an earlier `map_concurrent` is still calling: \
              write `.in_order()` on that one"
         );
@@ -332,9 +334,12 @@ where
         !matches!(self.state.phase, Phase::Idle | Phase::Cut(_))
     }
 
-    fn reorders(&self) -> bool {
-        // With checkpoints, the outputs are in the order of those.
-        !G::HAS_POSITIONS && ((!S::KEEPS_ORDER && self.window.limit > 1) || self.inner.reorders())
+    fn sequence(&self) -> Sequence {
+        match self.inner.sequence() {
+            _ if G::HAS_POSITIONS => Sequence::Checkpointed,
+            Sequence::Kept if !S::KEEPS_ORDER && self.window.limit > 1 => Sequence::Mixed,
+            above => above,
+        }
     }
 }
 

@@ -40,6 +40,68 @@ pub trait Order<T, U> {
     fn clear(&mut self) {}
 }
 
+/// The order that is written, and that of the items too if they carry checkpoints.
+pub(super) struct Ordered<S, U> {
+    written: S,
+    of_checkpoints: Option<Box<InOrder<U>>>,
+}
+
+impl<U> Ordered<Unordered, U> {
+    pub(super) fn new(has_checkpoints: bool) -> Self {
+        Self {
+            written: Unordered,
+            of_checkpoints: has_checkpoints.then(|| Box::new(InOrder::new())),
+        }
+    }
+}
+
+impl<S, U> Ordered<S, U> {
+    pub(super) fn replace<N>(self, written: N) -> Ordered<N, U> {
+        Ordered { written, of_checkpoints: self.of_checkpoints }
+    }
+}
+
+impl<S: Order<T, U>, T, U> Order<T, U> for Ordered<S, U> {
+    #[inline]
+    fn admit(&mut self, number: u64, item: T) -> Option<T> {
+        self.written.admit(number, item)
+    }
+
+    #[inline]
+    fn next_item(&mut self) -> Option<(u64, T)> {
+        self.written.next_item()
+    }
+
+    #[inline]
+    fn finish(&mut self, number: u64, output: U) -> Option<U> {
+        let output = self.written.finish(number, output)?;
+        match self.of_checkpoints.as_deref_mut() {
+            Some(order) if !S::KEEPS_ORDER => Order::<T, U>::finish(order, number, output),
+            _ => Some(output),
+        }
+    }
+
+    #[inline]
+    fn next_output(&mut self) -> Option<(u64, U)> {
+        match self.of_checkpoints.as_deref_mut() {
+            Some(order) if !S::KEEPS_ORDER => Order::<T, U>::next_output(order),
+            _ => self.written.next_output(),
+        }
+    }
+
+    fn would_yield(&self, ended: impl Iterator<Item = u64>) -> bool {
+        match self.of_checkpoints.as_deref() {
+            Some(order) if !S::KEEPS_ORDER => Order::<T, U>::would_yield(order, ended),
+            _ => self.written.would_yield(ended),
+        }
+    }
+
+    fn clear(&mut self) {
+        self.written.clear();
+        self.of_checkpoints.as_deref_mut().into_iter().for_each(Order::<T, U>::clear);
+    }
+}
+
 pub struct Unordered;
 
 impl<T, U> Order<T, U> for Unordered {}
