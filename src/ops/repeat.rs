@@ -7,7 +7,7 @@ use std::time::Duration;
 use tokio::task::coop;
 
 use super::reset::Reset;
-use super::schedule_state::ScheduleState;
+use super::schedule_state::{Cursor, ScheduleState};
 use crate::base::{Deadline, Error, Span, Tick};
 use crate::engine::{
     Connection, Cx, Layer, Many, NoTotal, Operator, Same, Shape, Signal, Stack, Stop, Stopping,
@@ -158,19 +158,28 @@ impl<S: Schedule, C> Repeat<S, C> {
         if self.reset.take() {
             (self.waits, began) = (ScheduleState::default(), cx.state.now());
         }
-        let Ok(wait) =
-            self.waits.next_wait(&self.schedule, Duration::ZERO, began, cx.cutoff, cx.state)
+        // A period counts from when the round was due, so the schedule is asked as of then.
+        let from = if self.is_fixed_rate { began.plus(cx.state.now().since(due)) } else { began };
+        let Ok(own) =
+            self.waits.next_wait(&self.schedule, Duration::ZERO, from, cx.cutoff, cx.state)
         else {
             self.phase = Phase::Spent;
             return false;
         };
-        let (tick, wait) = if self.is_fixed_rate && wait != Span::ZERO {
+        let (tick, wait) = if self.is_fixed_rate && own != Span::ZERO {
             let now = cx.state.now();
-            let tick = self.next_tick(due, wait, now.plus(at_least));
+            let tick = self.next_tick(due, own, now.plus(at_least));
             (Some(tick), tick.since(now))
         } else {
-            (None, wait.max(at_least))
+            (None, own.max(at_least))
         };
+        if (self.is_fixed_rate || at_least > own)
+            && !(Cursor { schedule: &self.schedule, state: self.waits })
+                .allows(wait, began, cx.state)
+        {
+            self.phase = Phase::Spent;
+            return false;
+        }
         if !cx.is_stopping() {
             let wait = wait.duration();
             cx.emit(|error| Event::RepeatScheduled { wait, cause: error.view_if_failed() });

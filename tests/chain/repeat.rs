@@ -148,6 +148,28 @@ async fn at_a_fixed_rate_rounds_start_on_the_ticks_and_skip_those_that_they_outl
 }
 
 #[tokio::test(start_paused = true)]
+async fn at_a_fixed_rate_it_is_the_tick_that_must_fit_within() {
+    for (length, within, expected) in
+        [(3, 30, &[0, 10, 20, 30][..]), (3, 29, &[0, 10, 20]), (25, 30, &[0, 30]), (25, 29, &[0])]
+    {
+        let script = Script::new().succeed_after(ms(length), 7);
+        defer(|| script.call()).repeat(fixed(ms(10)).within(ms(within))).fixed_rate().count().await;
+        assert_eq!(starts(&script), expected, "{length} {within}");
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_demanded_wait_between_rounds_must_fit_within() {
+    for (within, expected) in [(50, &[0, 50][..]), (49, &[0])] {
+        let script = down();
+        let demand = |_: &_| persevere::Verdict::RetryAfter(ms(50));
+        let round = defer(|| script.call()).retry_when(demand, fixed(ms(1)).retries(0));
+        round.repeat(fixed(ms(10)).within(ms(within))).continue_when(always).count().await;
+        assert_eq!(starts(&script), expected);
+    }
+}
+
+#[tokio::test(start_paused = true)]
 async fn a_late_consumer_gets_one_round_and_then_the_ticks_again() {
     for (late, expected) in [(35, [0, 35, 40, 50]), (30, [0, 30, 40, 50])] {
         let script = Script::new().succeed_after(ZERO, 7);

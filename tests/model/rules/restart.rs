@@ -341,14 +341,21 @@ impl Repeat {
             }
             self.rounds += 1;
             let is_fixed_rate = settings(world, self.place).any(|op| matches!(op, Op::FixedRate));
-            self.phase = match delay(self.waits, self.rounds, world.now - self.began) {
+            let (due, started) = self.round;
+            let next_round = |wait| match wait {
+                1.. if is_fixed_rate => {
+                    let earliest = world.after(demand).max(started + 1);
+                    due + (earliest - due).next_multiple_of(wait)
+                }
+                _ => world.after(wait.max(demand)),
+            };
+            let from = if is_fixed_rate { due.max(self.began) } else { world.now };
+            let wait = delay(self.waits, self.rounds, from - self.began)
+                .filter(|&wait| next_round(wait) - self.began <= self.waits.within);
+            self.phase = match wait {
                 None if failure.is_some() => return answer,
                 None => Phase::NoMore,
-                Some(period @ 1..) if is_fixed_rate => {
-                    let (due, started) = self.round;
-                    let earliest = world.after(demand).max(started + 1);
-                    Phase::Due(due + (earliest - due).next_multiple_of(period))
-                }
+                Some(period @ 1..) if is_fixed_rate => Phase::Due(next_round(period)),
                 Some(0) if had_item && demand == 0 => Phase::Due(world.now),
                 Some(wait) => Phase::Due(restart_at(world, wait.max(demand))),
             };
