@@ -36,8 +36,8 @@ impl Bases {
         })
     }
 
-    /// Makes `request` ask the `index`th endpoint for the same resource.
-    pub(crate) fn rebase(&self, request: &mut Request, index: usize) -> Result<(), BoxError> {
+    /// Makes `request` ask the `index`th endpoint for the same resource. False if it did already.
+    pub(crate) fn rebase(&self, request: &mut Request, index: usize) -> Result<bool, BoxError> {
         let (url, to) = (request.url(), &self.urls[index]);
         let rests = self.urls.iter().filter_map(|base| Some((base, path_below(base, url)?)));
         let nearest = rests.min_by_key(|(_, rest)| rest.len());
@@ -45,17 +45,16 @@ impl Bases {
             nearest.ok_or("the request's URL is under none of the endpoints' URLs")?;
         let is_same_origin = from.origin() == to.origin();
         if is_same_origin && prefix(from) == prefix(to) {
-            return Ok(());
+            return Ok(false);
         }
         let mut moved = to.clone();
         moved.set_path(&[prefix(to), rest].concat());
         moved.set_query(url.query());
         *request.url_mut() = moved;
-        credentials::remove(request);
         if !is_same_origin {
             request.headers_mut().remove(HOST);
         }
-        Ok(())
+        Ok(true)
     }
 }
 
@@ -63,7 +62,7 @@ impl Bases {
 fn parse(text: &str) -> Result<Url, &'static str> {
     let url = Url::parse(text).ok().filter(|url| matches!(url.scheme(), "http" | "https"));
     let url = url.ok_or("is not a valid URL that begins with http:// or https://")?;
-    if !url.username().is_empty() || url.password().is_some() || url.query().is_some() {
+    if credentials::has_userinfo(&url) || url.query().is_some() {
         // A request written for this endpoint would take them along to the others.
         return Err("has credentials or a query: add those in `before_attempt`");
     }

@@ -202,8 +202,8 @@ impl CallSettings<'_> {
         match request.build_split() {
             (client, Ok(request)) => {
                 let settings = Settings { policy: &policy, idempotent, reading, limit_key, cost };
-                let source = Source::of(&request, &settings, || Some(resend_by(client.clone())));
-                let source = source.map(Box::new);
+                let resend = || Some(resend_by(client.clone()));
+                let source = Source::of(&request, &settings, Some(&client), resend).map(Box::new);
                 let response = exchange::run(&client, request, settings, cancel).await?;
                 Ok(download::resumable(response, source))
             }

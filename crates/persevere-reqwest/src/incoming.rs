@@ -137,6 +137,11 @@ pub(crate) fn map_body(response: Response, map: impl FnOnce(Body) -> Body) -> Re
     assemble(url, head, map(body))
 }
 
+pub(crate) fn with_url(response: Response, url: Url) -> Response {
+    let (head, body) = http::Response::from(response).into_parts();
+    assemble(url, head, body)
+}
+
 fn assemble(url: Url, mut head: Parts, body: Body) -> Response {
     // reqwest takes the URL from an extension that only its builder method can make.
     let mut with_url = http::Response::builder().url(url);

@@ -205,7 +205,7 @@ impl Middleware for HttpPolicy {
             let client = extensions.get::<Streamed>()?.client.clone()?;
             Some(resend_by(client, extensions.clone()))
         };
-        let source = Source::of(&request, &settings, resend).map(Box::new);
+        let source = Source::of(&request, &settings, None, resend).map(Box::new);
         let rest = RestOfStack { next, extensions: Mutex::new(extensions) };
         let result = exchange::run(&rest, request, settings, None).await;
         Ok(download::resumable(result.map_err(Error::middleware)?, source))

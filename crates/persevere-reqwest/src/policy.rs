@@ -44,6 +44,7 @@ pub struct HttpPolicy {
     pub(crate) bases: Option<Arc<Bases>>,
     pub(crate) assume_no_redirects: bool,
     pub(crate) assume_no_client_retries: bool,
+    pub(crate) assume_shared_credentials: bool,
 }
 
 impl HttpPolicy {
@@ -58,6 +59,7 @@ impl HttpPolicy {
             bases: None,
             assume_no_redirects: false,
             assume_no_client_retries: false,
+            assume_shared_credentials: false,
         }
     }
 
@@ -123,13 +125,16 @@ impl HttpPolicy {
     /// Write the request for any of them. Each attempt keeps the query and the part of the path below
     /// that base. A request that is under none of them fails.
     ///
-    /// The request's credentials go only to the endpoint that it was written for, and its `Host` header
-    /// only to that origin. Credentials are the headers that are marked
-    /// [sensitive](http::HeaderValue::set_sensitive), and the headers and query parameters whose names end
-    /// in `authorization`, `cookie`, `api-key`, `subscription-key`, `api-token`, `access-token`,
-    /// `auth-token`, `security-token`, `secret` or `password`, in any case and with any separators.
-    /// Set each endpoint's own in [`before_attempt`](Self::before_attempt), which can index the list with
-    /// its [`Attempt`]. A client's default headers are added later, so they go to every endpoint.
+    /// Credentials go only to the endpoint that the request was written for, and a `Host` header only to
+    /// that origin. Set each endpoint's own in [`before_attempt`](Self::before_attempt), which can index
+    /// the list with its [`Attempt`], or [share them](Self::assume_shared_credentials).
+    ///
+    /// | Credential | At another endpoint |
+    /// |---|---|
+    /// | A header that is marked [sensitive](http::HeaderValue::set_sensitive) | It is removed. |
+    /// | A header or query parameter whose name ends in `authorization`, `cookie`, `api-key`, `access-key`, `secret-key`, `subscription-key`, `api-token`, `access-token`, `auth-token`, `private-token`, `security-token`, `secret` or `password`, in any case and with any separators | It is removed. |
+    /// | The query parameter `key` or `token` | It is removed. It may as well name a record, so the call fails unsent unless the hook sets one. |
+    /// | A client's default header of either kind, or whose name ends in `key` or `token` | It is sent blank, since reqwest cannot leave it out. A middleware cannot see its client, so it does that for just `authorization`, `api-key`, `x-api-key` and `x-goog-api-key`, whether the client has them or not. |
     ///
     /// A write goes on only with proof that it was not carried out. An `Idempotency-Key` does not lift
     /// that rule here, since another server may not know the key. If all do, say so with
@@ -167,6 +172,21 @@ impl HttpPolicy {
     ) -> Self {
         self.bases = Some(Bases::of(endpoints));
         self.base = self.base.failover(endpoints);
+        self
+    }
+
+    /// Promises that the [endpoints](Self::failover) may all see the same credentials, as the regions of
+    /// one service may. A request then goes to each with its whole query and all its headers but `Host`.
+    ///
+    /// ```
+    /// use persevere::{Endpoint, Endpoints};
+    /// use persevere_reqwest::HttpPolicy;
+    ///
+    /// let regions = ["west", "east"].map(|it| Endpoint::new(it, format!("https://{it}.example.org")));
+    /// let policy = HttpPolicy::default().failover(&Endpoints::new(regions)).assume_shared_credentials();
+    /// ```
+    pub fn assume_shared_credentials(mut self) -> Self {
+        self.assume_shared_credentials = true;
         self
     }
 
@@ -299,6 +319,7 @@ impl fmt::Debug for HttpPolicy {
             .field("has_hook", &self.hook.is_some())
             .field("assume_no_redirects", &self.assume_no_redirects)
             .field("assume_no_client_retries", &self.assume_no_client_retries)
+            .field("assume_shared_credentials", &self.assume_shared_credentials)
             .finish_non_exhaustive()
     }
 }

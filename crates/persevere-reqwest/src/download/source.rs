@@ -3,7 +3,7 @@
 use std::{sync::Arc, time::Duration};
 
 use http::{Method, StatusCode};
-use reqwest::{Request, Response};
+use reqwest::{Client, Request, Response};
 use tokio::time::timeout_at;
 
 use super::place::Place;
@@ -24,6 +24,8 @@ pub(crate) type Resend =
 
 pub(crate) struct Source {
     resend: Resend,
+    /// The one that `resend` uses, unless middleware hides it.
+    client: Option<Client>,
     request: Request,
     policy: HttpPolicy,
     limit_key: Option<String>,
@@ -35,6 +37,7 @@ impl Source {
     pub(crate) fn of(
         request: &Request,
         settings: &Settings<'_>,
+        client: Option<&Client>,
         resend: impl FnOnce() -> Option<Resend>,
     ) -> Option<Self> {
         let Reading::Stream(silence) = settings.reading else { return None };
@@ -43,7 +46,8 @@ impl Source {
         }
         let (resend, policy) = (resend()?, settings.policy.clone());
         let limit_key = settings.limit_key.map(str::to_owned);
-        Some(Self { resend, request: request.try_clone()?, policy, limit_key, silence })
+        let (client, request) = (client.cloned(), request.try_clone()?);
+        Some(Self { resend, client, request, policy, limit_key, silence })
     }
 
     /// `None` if the policy makes one attempt only.
@@ -62,7 +66,8 @@ impl Source {
             StatusCode::PARTIAL_CONTENT => Decision::Accept,
             _ => callers.decide(answer),
         });
-        let transport = UpToFirstByte { resend: Arc::clone(&self.resend), silence: self.silence };
+        let (resend, client) = (Arc::clone(&self.resend), self.client.clone());
+        let transport = UpToFirstByte { resend, client, silence: self.silence };
         let key = self.limit_key.clone();
         Some(Box::pin(async move {
             let (reading, limit_key) = (Reading::Stream(transport.silence), key.as_deref());
@@ -76,6 +81,7 @@ impl Source {
 /// Fails an attempt that brings no new byte, so that the policy paces and ends a download that is stuck.
 struct UpToFirstByte {
     resend: Resend,
+    client: Option<Client>,
     silence: Duration,
 }
 
@@ -100,5 +106,9 @@ impl Transport for UpToFirstByte {
             Rest::Broken(error) => Err(Failure::Body { status, error: error.clone() }),
             _ => Ok(part.into_response(None)),
         }
+    }
+
+    fn client(&self) -> Option<&Client> {
+        self.client.as_ref()
     }
 }

@@ -15,6 +15,7 @@ use super::{
 use crate::{
     answer::{Answer, Circumstances},
     assessment::Assessment,
+    credentials,
     decision::Decision,
     drain::Drain,
     failure::Failure,
@@ -80,6 +81,7 @@ impl<'a> Exchange<'a> {
         let write = guard.write.as_ref();
         let response = result.map_err(|failure| self.receive_failure(failure, &sent, write))?;
         let head = self.receive_head(&response, &sent, write);
+        let response = credentials::conceal(response, &sent.url);
         if matches!(head.classified, Classified::As(decision) if decision.is_accepted)
             && !matches!(self.settings.reading, Reading::IntoMemory(_))
         {

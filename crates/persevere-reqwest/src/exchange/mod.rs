@@ -12,11 +12,12 @@ use std::{
 
 use attempt::Exchange;
 use persevere::{Attempt, ErrorKind, Verdict, deadline, defer};
-use reqwest::{Request, Response, Url};
+use reqwest::{Client, Request, Response, Url};
 pub(crate) use settings::{Reading, Settings};
 
 use crate::{
     assessment::Assessment,
+    credentials,
     error::Error,
     failure::{BoxError, Failure},
     incoming::map_body,
@@ -60,7 +61,7 @@ pub(crate) async fn run(
         chain
     };
     let outcome = if policy.hook.is_some() || has_endpoints {
-        let prepare = |attempt| exchange.prepare(attempt);
+        let prepare = |attempt| exchange.prepare(attempt, transport.client());
         // Boxed, so that a call without a hook is no larger for it.
         exchange.drive(Box::pin(chain().before_attempt(prepare).cancel_on(cancel))).await
     } else {
@@ -95,16 +96,24 @@ impl Exchange<'_> {
     }
 
     /// Makes the next request for its endpoint and through the hook, and gives the key of its host.
-    async fn prepare(&self, attempt: Attempt) -> Result<String, Failure> {
+    async fn prepare(&self, attempt: Attempt, client: Option<&Client>) -> Result<String, Failure> {
         self.history().begin(Assessment::NOT_STARTED);
         let (policy, mut request) = (self.settings.policy, self.outgoing.copy());
         let failed = |origin, error: BoxError| Failure::Foreign { origin, error: Box::new(error) };
+        let mut removed = None;
         if let Some(index) = attempt.endpoint() {
             let bases = policy.bases.as_ref().ok_or_else(|| failed("failover", NO_BASES.into()))?;
-            bases.rebase(&mut request, index).map_err(|it| failed("failover", it))?;
+            let is_moved =
+                bases.rebase(&mut request, index).map_err(|it| failed("failover", it))?;
+            if is_moved && !policy.assume_shared_credentials {
+                removed = Some(credentials::remove(&mut request));
+            }
         }
         if let Some(hook) = &policy.hook {
             request = hook(request, attempt).await.map_err(|it| failed("the hook", it))?;
+        }
+        if let Some(removed) = removed {
+            removed.finish(&mut request, client).map_err(|it| failed("failover", it))?;
         }
         let host = host_of(request.url()).into_owned();
         let mut history = self.history();

@@ -150,3 +150,35 @@ fn an_error_of_the_hook_that_holds_the_url_shows_no_secret() {
         }
     });
 }
+
+#[test]
+fn reqwests_own_errors_on_a_response_show_none_of_the_requests_credentials() {
+    on_a_held_clock(async {
+        // The last is the response of an error.
+        for step in [cut(200, "a"), cut(404, "a"), cut(503, "a")] {
+            let server = Server::start([step]);
+            let query = "key=SECRET&page=2&access_token=SECRET";
+            let url = format!("http://SECRET:SECRET@{}/a?{query}", server.address);
+            let request = Request::new(Method::GET, url.parse().unwrap());
+            let call = RequestBuilder::from_parts(http(), request).send_with(policy()).await;
+            let response = call.unwrap_or_else(|error| error.into_response().unwrap());
+
+            assert_eq!(response.url().as_str(), server.url() + "a?page=2");
+            let mut shown = format!("{response:?} {:?}", response.error_for_status_ref());
+            let error = response.text().await.unwrap_err();
+            write!(shown, "{error} {error:?}").unwrap();
+            assert!(!shown.contains("SECRET"), "{shown}");
+        }
+    });
+}
+
+#[test]
+fn a_response_keeps_the_credentials_that_a_redirect_has_given() {
+    on_a_held_clock(async {
+        let moved = reply_with(302, "location: /b?key=SECRET&token=given\r\n", "");
+        let server = Server::start([moved, reply(200, "ok")]);
+        let response = http().get(server.url() + "a?key=SECRET").send_with(policy()).await.unwrap();
+        assert_eq!(response.url().as_str(), server.url() + "b?token=given");
+        assert_eq!(response.content_length(), Some(2));
+    });
+}
