@@ -93,9 +93,7 @@ impl Change {
         let free_until = deadlines_from + settings.free_rejections_for;
         self.job.message = Some(setback.message.clone());
         let outcome = match setback.kind {
-            Kind::Defer | Kind::Unreadable => {
-                return self.defer(deferrals, deadlines_from + settings.defer_within, settings);
-            }
+            Kind::Defer | Kind::Unreadable => return self.defer(deferrals, settings),
             Kind::CircuitOpen if now < free_until => {
                 // A breaker that stays open until it is reset gives no time, so poll it.
                 let wait = if min_wait.is_zero() || now + min_wait == Time::NEVER {
@@ -122,7 +120,8 @@ impl Change {
         }
     }
 
-    fn defer(&mut self, deferrals: u32, deadline: Time, settings: &Settings) {
+    fn defer(&mut self, deferrals: u32, settings: &Settings) {
+        let deadline = self.job.rejected_at(deferrals, self.now, settings);
         if self.now >= deadline {
             return self.reject();
         }

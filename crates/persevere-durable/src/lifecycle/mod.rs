@@ -19,6 +19,7 @@ pub(crate) struct State {
     pub revision: i64,
     pub phase: Phase,
     pub received_at: Time,
+    pub was_given_receipt: bool,
     pub attempts: u32,
     /// Deferrals in a row. This outlasts a claim, which overwrites the status.
     pub deferrals: u32,
@@ -86,6 +87,20 @@ impl State {
         self.run.began_at.unwrap_or(self.received_at)
     }
 
+    /// When a job that has waited out this many `deferrals` by `now` is rejected.
+    ///
+    /// Retries, a backlog or a time with no worker may have used up its time, which says nothing of
+    /// the dependency. So it is owed half of that time in deferrals, unless its receipt was given.
+    fn rejected_at(&self, deferrals: u32, now: Time, settings: &Settings) -> Time {
+        let deadline = self.deadlines_from() + settings.defer_within;
+        if self.was_given_receipt && self.run.began_at.is_none() {
+            return deadline;
+        }
+        // No column holds the time of the first deferral.
+        let waited = settings.defer_every.max(settings.interval).saturating_mul(deferrals);
+        deadline.max(now + (settings.defer_within / 2).saturating_sub(waited))
+    }
+
     fn attempts_in_run(&self) -> u32 {
         self.attempts.saturating_sub(self.run.earlier_attempts)
     }
@@ -103,7 +118,7 @@ impl State {
         if self.attempts_in_run() > settings.retries() {
             Some(ClaimOutcome::NoAttemptsLeft)
         } else if self.deferrals > 0
-            && lease.started_at >= self.deadlines_from() + settings.defer_within
+            && lease.started_at >= self.rejected_at(self.deferrals, lease.started_at, settings)
         {
             Some(ClaimOutcome::PastDeadline)
         } else if !lease.attempt_id.starts_with(&lease.token) {

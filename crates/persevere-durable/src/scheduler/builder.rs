@@ -238,6 +238,9 @@ impl<T: DeserializeOwned + Send + 'static> Scheduler<T> {
 
     /// How long after its [receipt](crate::NewJob::received_at) a job that is still deferred is
     /// [rejected](crate::Status::Rejected). The default is 12 hours.
+    ///
+    /// A job that has grown old in retries or in a backlog is first deferred for half of that time,
+    /// unless you gave it its time of receipt.
     pub fn defer_within(mut self, deadline: Duration) -> Self {
         self.settings.defer_within = deadline;
         self

@@ -11,7 +11,7 @@ use crate::{Status, time};
 pub(super) const STATE: &str = "seq, id, status, revision, received_at, due_at, finished_at, \
     attempts, deferrals, run, replayed_at, replay_asked, earlier_attempts, first_attempt_at, \
     last_wait, lease, attempt_id, attempt_started_at, needs_confirmation, confirm_by, \
-    confirmation, hooked, message";
+    confirmation, hooked, message, enqueued_at";
 
 pub(crate) fn read_state(row: &Row) -> Result<State> {
     let phase = match row.parse("status", Status::from_name)? {
@@ -35,6 +35,7 @@ pub(crate) fn read_state(row: &Row) -> Result<State> {
         revision: row.int("revision")?,
         phase,
         received_at: row.time("received_at")?,
+        was_given_receipt: row.maybe_time("enqueued_at")?.is_some(),
         attempts: row.count("attempts")?,
         deferrals: row.count("deferrals")?,
         run: Run {

@@ -8,7 +8,9 @@ use crate::world::*;
 on_both_stores! {
     a_job_is_deferred_every_5_minutes_and_rejected_12_hours_after_its_receipt,
     the_deadline_counts_from_receipt_and_cuts_the_last_wait,
-    a_first_deferral_past_the_deadline_rejects_at_once,
+    an_old_job_is_deferred_for_half_of_the_time_before_it_is_rejected,
+    a_deferred_job_outlasts_a_time_with_no_worker,
+    a_first_deferral_past_the_deadline_of_a_given_receipt_rejects_at_once,
     a_job_that_gets_through_goes_on_where_it_stopped,
     an_endless_deadline_never_rejects,
 }
@@ -48,8 +50,30 @@ async fn the_deadline_counts_from_receipt_and_cuts_the_last_wait(w: &World) {
     assert_eq!(w.summary("a").await.finished_at, Some(at(100)));
 }
 
-async fn a_first_deferral_past_the_deadline_rejects_at_once(w: &World) {
+async fn an_old_job_is_deferred_for_half_of_the_time_before_it_is_rejected(w: &World) {
+    let mut now = 0;
+    for (id, age) in [("a", 11 * HOUR), ("b", 12 * HOUR), ("c", 100 * HOUR)] {
+        w.add(id).await;
+        w.clock.advance(secs(age));
+        let (scheduler, tries) = deferring(w);
+        scheduler.fast_forward(secs(6 * HOUR)).await.unwrap();
+        now += age + 6 * HOUR;
+
+        assert_eq!((tries.all().len(), w.standing(id).await), (72, (Status::Rejected, 0)));
+        assert_eq!(w.summary(id).await.finished_at, Some(at(now)));
+    }
+}
+
+async fn a_deferred_job_outlasts_a_time_with_no_worker(w: &World) {
     w.add("a").await;
+    deferring(w).0.run_due().await.unwrap();
+    w.clock.advance(secs(48 * HOUR));
+    w.scheduler(|_| Ok(())).run_due().await.unwrap();
+    assert_eq!(w.standing("a").await, (Status::Done, 1));
+}
+
+async fn a_first_deferral_past_the_deadline_of_a_given_receipt_rejects_at_once(w: &World) {
+    w.queue.job(&1).id("a").received_at(at(0)).enqueue().await.unwrap();
     w.clock.advance(secs(12 * HOUR));
     let (scheduler, tries) = deferring(w);
     scheduler.run_due().await.unwrap();
