@@ -15,7 +15,9 @@ use crate::schedule::Schedule;
 type Retrying<O, A, X, T, E, S> = Chain<Stack<O, Retry<A, E, X>>, T, E, S>;
 
 /// # Retries
-impl<O: Operator<Ok = T, Err = E, Shape = S>, T, E, S> Chain<O, T, E, S> {
+// With the bound on `O` here, a mistake in an earlier operator would hide `retry_when`, and the compiler
+// would go on to `PersevereExt`'s and say that this is no chain.
+impl<O, T, E, S> Chain<O, T, E, S> {
     /// Starts everything above again when it fails with an error that `filter` matches, after a
     /// wait from `schedule`.
     ///
@@ -49,7 +51,7 @@ impl<O: Operator<Ok = T, Err = E, Shape = S>, T, E, S> Chain<O, T, E, S> {
     ) -> Retrying<O, Rule<F, W>, S::Settings, T, E, S>
     where
         S: RetryDefaults<E>,
-        O: Restart + NoTotal,
+        O: Operator<Ok = T, Err = E, Shape = S> + Restart + NoTotal,
         F: FnMut(&Error<E>) -> V,
         V: Into<Verdict>,
         W: Schedule,
@@ -92,6 +94,7 @@ impl<O: Operator<Ok = T, Err = E, Shape = S>, T, E, S> Chain<O, T, E, S> {
     /// ```
     pub fn wake_on<M, I, F>(self, signal: M) -> Chain<Stack<O, WakeOn<M, F>>, T, E, S>
     where
+        O: Operator<Ok = T, Err = E, Shape = S>,
         M: FnMut() -> I,
         I: IntoFuture<IntoFuture = F>,
         F: Future,

@@ -9,7 +9,7 @@ async fn connect() -> Result<futures::stream::Empty<u8>, u16> {
 }
 
 fn main() {
-    let _ = defer_stream(|| connect());
+    let _ = defer_stream(|| connect()).retry_when(|_| true, immediate());
     let _ = (|| futures::stream::empty::<u8>()).retry_when(|_| true, immediate());
     let _ = defer(call).fallback(|_| true, 0u8);
     let _ = defer(call).fallback(|_| true, |_| 0u8);
