@@ -176,3 +176,31 @@ async fn a_second_key_replaces_the_first() {
     let of = |key| policy.settings().budget_for(key).unwrap().remaining();
     assert_eq!(["a", "b", ""].map(of), [100, 99, 99]);
 }
+
+/// Timed from its planned start, a woken retry would seem to take no time. All others would then
+/// look slow beside it, and earn nothing back.
+#[tokio::test(start_paused = true)]
+async fn a_woken_retry_is_timed_from_when_it_started() {
+    let policy = Policy::default().attempt_timeout(ms(100)).schedule(fixed(secs(1)));
+    let (began, mut takes) = (Instant::now(), [secs(1), ms(40)].into_iter());
+    let answer = |time| sleep(time).map(Ok::<(), u16>);
+    // After its timeout it pays at once, for a retry at 1.1 s that is woken at 0.2 s.
+    let woken = policy.run(|| answer(takes.next().unwrap()));
+    let woken = woken.wake_on(|| tokio::time::sleep_until(began + ms(200)));
+    let others = async {
+        sleep(ms(110)).await;
+        let policy = policy.clone().schedule(immediate());
+        let calls = (0..200).map(|_| {
+            let mut is_first = true;
+            policy.run(move || {
+                let fails = std::mem::take(&mut is_first);
+                sleep(ms(if fails { 100 - 1 } else { 40 }))
+                    .map(move |()| if fails { Err(503) } else { Ok(()) })
+            })
+        });
+        assert!(join_all(calls).await.iter().all(Result::is_ok));
+        began.elapsed()
+    };
+    let (woken, took) = tokio::join!(woken, others);
+    assert_eq!((woken, took), (Ok(()), ms(110 + 99 + 40 + 40)));
+}
