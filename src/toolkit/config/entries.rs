@@ -4,7 +4,7 @@ use super::{
     ConfigError, Result, Value,
     duration::UNITS,
     line,
-    scalar::folded,
+    scalar::{self, folded},
     schema::{Field, Type},
 };
 
@@ -22,6 +22,8 @@ pub(super) struct Entry {
     unit: Option<&'static str>,
     pub(super) key: String,
     pub(super) value: Value,
+    /// Whether it stands for the field's absence, as `default` and some nulls do.
+    pub(super) is_default: bool,
 }
 
 /// The entries of one table that have not been read yet.
@@ -30,6 +32,20 @@ pub(super) struct Entries(pub(super) Vec<Entry>);
 impl Entries {
     /// Refuses unknown fields first, since a misspelt one is why another is missing.
     pub(super) fn new<S>(value: Value, fields: &[Field<S>]) -> Result<Self> {
+        Self::as_written(value, fields)?.without_defaults()
+    }
+
+    pub(super) fn without_defaults(mut self) -> Result<Self> {
+        self.0.retain(|entry| !entry.is_default);
+        let named = |name| self.0.iter().find(|entry| entry.name == name);
+        match (named("max_attempts"), named("retries")) {
+            (Some(attempts), Some(retries)) => Err(attempts.repeats(retries)),
+            _ => Ok(self),
+        }
+    }
+
+    /// With the entries that only ask for the default.
+    pub(super) fn as_written<S>(value: Value, fields: &[Field<S>]) -> Result<Self> {
         let main = fields[0].0;
         let is_field = |key: &str| find_field(key, fields).is_some();
         let mut table = Vec::new();
@@ -40,13 +56,8 @@ impl Entries {
                 (_, value) => table.push((key, value)),
             }
         }
-        let entries = table.into_iter().filter_map(|(k, v)| Entry::new(k, v, fields).transpose());
-        let entries = Self(entries.collect::<Result<_>>()?);
-        let named = |name| entries.0.iter().find(|entry| entry.name == name);
-        match (named("max_attempts"), named("retries")) {
-            (Some(attempts), Some(retries)) => Err(attempts.repeats(retries)),
-            _ => Ok(entries),
-        }
+        let entries = table.into_iter().map(|(key, value)| Entry::new(key, value, fields));
+        entries.collect::<Result<_>>().map(Self)
     }
 
     pub(super) fn has(&self, name: &str) -> bool {
@@ -90,8 +101,7 @@ impl Entries {
 }
 
 impl Entry {
-    /// Gives `None` for a null that stands for the field's absence.
-    fn new<S>(key: String, value: Value, fields: &[Field<S>]) -> Result<Option<Self>> {
+    fn new<S>(key: String, value: Value, fields: &[Field<S>]) -> Result<Self> {
         let Some((&(name, ref ty), rest)) = find_field(&key, fields) else {
             let names: Vec<_> = fields.iter().map(|&(name, _)| name).collect();
             let is_misspelt_unit =
@@ -103,13 +113,19 @@ impl Entry {
             // The value may be a secret that was meant for something else.
             return Err(ConfigError::new(problem).under(&key));
         };
+        let is_default = match (&rest, &value, ty) {
+            (_, Value::Null, _) => ty.is_nullable(),
+            (Rest::InnerKey(_), ..) | (.., Type::Name(_)) => false,
+            // `breaker = "default"` would read as a breaker, and mean none.
+            (.., Type::Table(..)) if !matches!(name, "schedule" | "budget") => false,
+            _ => scalar::means_default(&value),
+        };
         let (unit, value) = match (rest, value) {
-            (_, Value::Null) if ty.is_nullable() => return Ok(None),
             (Rest::InnerKey(key), value) => (None, Value::Table(vec![(key.to_owned(), value)])),
             (Rest::Unit(unit), value) => (Some(unit), value),
             (Rest::Nothing, value) => (None, value),
         };
-        Ok(Some(Self { name, unit, key, value }))
+        Ok(Self { name, unit, key, value, is_default })
     }
 
     fn repeats(&self, Self { name, value, .. }: &Self) -> ConfigError {

@@ -136,7 +136,18 @@ impl Plan {
         }
         let lost = self.shared().parts() - kept - new.shared().parts() - new.stated;
         let first_lost = Parts::GUARDS.into_iter().find(|&(_, part)| lost.has(part));
-        first_lost.map_or(Ok(()), |(field, _)| Err(ReloadError::missing(field)))
+        if let Some((field, _)) = first_lost {
+            return Err(ReloadError::missing_guard(field));
+        }
+        let mut left_out = new.fields(false);
+        let reset = left_out.find(|path| self.fields(true).any(|set| set == *path));
+        reset.map_or(Ok(()), |path| Err(ReloadError::missing_field(path)))
+    }
+
+    /// The fields that its text has set, or has left out, unless code has changed them since.
+    fn fields(&self, is_set: bool) -> impl Iterator<Item = &str> {
+        let all = self.mentions.as_deref().unwrap_or_default().iter();
+        all.filter(move |it| it.is_set == is_set && self.read.has(it.part)).map(|it| &*it.path)
     }
 
     /// Whether its text states nothing, or its code if it has no text.
@@ -181,6 +192,7 @@ impl Plan {
             shared,
             read: other.read - kept,
             stated: (other.stated - kept) | (self.stated & kept),
+            mentions: other.mentions.clone(),
             times: self.times,
         };
         plan.update_times();

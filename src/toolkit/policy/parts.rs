@@ -5,6 +5,14 @@ use std::ops::{BitAnd, BitOr, Sub};
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(crate) struct Parts(u32);
 
+/// An optional field that a text has set, or has left out without a word.
+pub(crate) struct Mention {
+    pub(crate) part: Parts,
+    /// Such as `breaker.open_for`.
+    pub(crate) path: String,
+    pub(crate) is_set: bool,
+}
+
 impl Parts {
     pub(crate) const NONE: Self = Self(0);
     pub(super) const TOTAL: Self = Self(1);
@@ -38,6 +46,22 @@ impl Parts {
         ("rate_limit", Self::RATE_LIMIT),
         ("rate_limits", Self::RATE_LIMITS),
     ];
+
+    /// The part that a field of a file sets.
+    #[cfg(feature = "serde")]
+    pub(crate) fn of(field: &str) -> Self {
+        match field {
+            "total" => Self::TOTAL,
+            "attempt_timeout" => Self::ATTEMPT_TIMEOUT,
+            "idle_timeout" => Self::IDLE_TIMEOUT,
+            "first_item_timeout" => Self::FIRST_ITEM_TIMEOUT,
+            "schedule" => Self::SCHEDULE,
+            "retries" => Self::RETRIES,
+            "propagate_deadline" => Self::PROPAGATION,
+            "budget" => Self::BUDGET,
+            _ => Self::GUARDS.iter().find(|it| it.0 == field).expect("each field has a part").1,
+        }
+    }
 
     /// What a text states, if it has any field: the guards that it names, and all the rest.
     #[cfg(feature = "serde")]

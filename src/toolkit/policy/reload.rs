@@ -45,7 +45,11 @@ impl Policy {
     ///
     /// A file that is still being written often reads as valid settings with their end missing. So if
     /// either policy was read from text, `new` is refused when it leaves out a guard that is in use,
-    /// or when it sets nothing at all and the present settings do. Nothing has changed then.
+    /// or when it sets nothing at all and the present settings do. A text is also refused when it leaves
+    /// out a field that the present text sets; write `default` as that field's value. Nothing has
+    /// changed then.
+    ///
+    /// A text that ends within its last number cannot be told from a whole one.
     #[doc(alias("set_settings", "update", "reconfigure", "EnableReloads"))]
     pub fn reload(&self, new: Policy) -> Result<(), ReloadError> {
         self.lineage.reload(&new.plan())
@@ -54,26 +58,37 @@ impl Policy {
 
 /// [`Policy::reload`] has refused settings that look incomplete. The text says what is missing.
 #[derive(Debug, Clone, PartialEq, Eq)]
-pub struct ReloadError {
-    /// The guard's field, or `None` if all fields are missing.
-    missing: Option<&'static str>,
+pub struct ReloadError(Missing);
+
+#[derive(Debug, Clone, PartialEq, Eq)]
+enum Missing {
+    All,
+    Guard(&'static str),
+    Field(String),
 }
 
 impl ReloadError {
-    pub(super) const EMPTY: Self = Self { missing: None };
+    pub(super) const EMPTY: Self = Self(Missing::All);
 
-    pub(super) fn missing(field: &'static str) -> Self {
-        Self { missing: Some(field) }
+    pub(super) fn missing_guard(field: &'static str) -> Self {
+        Self(Missing::Guard(field))
+    }
+
+    pub(super) fn missing_field(path: &str) -> Self {
+        Self(Missing::Field(path.to_owned()))
     }
 }
 
 impl fmt::Display for ReloadError {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match self.missing {
-            Some(field) => {
+        match &self.0 {
+            Missing::All => f.write_str("the new settings are empty; write at least `total`"),
+            Missing::Guard(field) => {
                 write!(f, r#"`{field}`: missing, but in use; to remove it, write "off""#)
             }
-            None => f.write_str("the new settings are empty; write at least `total`"),
+            Missing::Field(path) => {
+                write!(f, r#"`{path}`: missing, but in use; to reset it, write "default""#)
+            }
         }
     }
 }
