@@ -16,12 +16,12 @@ pub const fn secs(seconds: u64) -> Duration {
 }
 
 pub fn breaker(trip: Trip) -> CircuitBreaker {
-    CircuitBreaker::builder(trip).build()
+    CircuitBreaker::builder(trip).open_for(secs(60)).build()
 }
 
-/// Settings that open on the first failure, for the default minute.
+/// Settings that open on the first failure, for a minute.
 pub fn touchy() -> CircuitBreakerBuilder {
-    CircuitBreaker::builder(Trip::consecutive(1))
+    CircuitBreaker::builder(Trip::consecutive(1)).open_for(secs(60))
 }
 
 /// A breaker that has just turned half-open, and stays open for a minute if a probe fails.

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use futures::future::join_all;
 use futures::{Stream, StreamExt, stream};
-use persevere::breaker::State;
+use persevere::breaker::{CircuitBreaker, State, Trip};
 use persevere::prelude::*;
 use persevere::schedule::{exponential, fixed};
 use persevere::{Bulkhead, Endpoint, Endpoints, RateLimiter, RateLimiters};
@@ -257,5 +257,17 @@ async fn each_connection_has_its_own_limit_on_the_first_item_in_place_of_that_on
         let script = script();
         let (seen, error, _) = play(&policy.first_item_timeout(secs(first)), &script).await;
         assert_eq!((seen, error, script.starts()), (items, None, starts.map(secs).into()));
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn with_a_default_breaker_a_feed_outlives_an_outage_that_opens_the_circuit() {
+    for outage in [5, 20, 40].map(secs) {
+        let breaker = CircuitBreaker::builder(Trip::consecutive(3)).build();
+        let began = Instant::now();
+        let answer = || if began.elapsed() < outage { Err(503) } else { Ok(7) };
+        let feed = defer_stream(|| stream::iter([answer()]));
+        let feed = Policy::default().circuit_breaker(&breaker).apply(feed, |_| true);
+        assert_eq!(feed.collect::<Vec<_>>().await, [Ok(7)], "{outage:?}");
     }
 }
