@@ -169,7 +169,7 @@ async fn settings_sit_in_a_users_own_struct_and_govern_calls() {
         per_host.failures = 1
         [billing]
         schedule.delays = ["1s", "5s", "9s"]
-        breaker.failures = 3
+        breaker = { failures = 3, open_for = "1m" }
         "#,
     )
     .unwrap();

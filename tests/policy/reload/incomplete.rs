@@ -34,7 +34,12 @@ async fn no_beginning_of_a_file_closes_a_circuit_or_refills_a_quota() {
     }
     for end in 0..file.len() {
         let Ok(new) = toml::from_str(&file[..end]) else { continue };
-        assert_eq!(policy.reload(new).is_ok(), file[..end].contains("hour"), "{}", &file[..end]);
+        assert_eq!(
+            policy.reload(new).is_ok(),
+            file[..end].contains("burst = 3"),
+            "{}",
+            &file[..end]
+        );
         for _ in 0..2 {
             assert_eq!(call("down", Ok(())).await, Err(ErrorKind::CircuitOpen), "{end}");
             assert_eq!(call("busy", Ok(())).await, Err(ErrorKind::Refused), "{end}");
