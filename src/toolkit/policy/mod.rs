@@ -231,6 +231,9 @@ impl Policy {
     /// There is a cut only if the filter would retry that timeout, an untried endpoint could take over,
     /// and recent answers have taken less than the cut leaves. There is none just after a cut has not
     /// saved its call. The filter may be asked about a timeout that then does not happen.
+    ///
+    /// A healthy call that is slower than this looks like a hang, so it is cut too. If calls may need
+    /// nearly all of the total, an `attempt_timeout` as long as the total rules that out.
     pub fn failover<T>(self, endpoints: &Endpoints<T>) -> Self {
         self.with_breakers(Parts::CODE, |it| it.endpoints = Some(endpoints.members.clone()))
     }

@@ -49,7 +49,8 @@ impl Policy {
     /// out a field that the present text sets; write `default` as that field's value. Nothing has
     /// changed then.
     ///
-    /// A text that ends within its last number cannot be told from a whole one.
+    /// A text that ends within its last number cannot be told from a whole one. Renaming a finished
+    /// file into place rules that out.
     #[doc(alias("set_settings", "update", "reconfigure", "EnableReloads"))]
     pub fn reload(&self, new: Policy) -> Result<(), ReloadError> {
         self.lineage.reload(&new.plan())
