@@ -51,7 +51,8 @@ impl<O, T, E, S> Chain<O, T, E, S> {
     ) -> Retrying<O, Rule<F, W>, S::Settings, T, E, S>
     where
         S: RetryDefaults<E>,
-        O: Operator<Ok = T, Err = E, Shape = S> + Restart + NoTotal,
+        O: Operator<Ok = T, Err = E, Shape = S>,
+        O: Restart + NoTotal,
         F: FnMut(&Error<E>) -> V,
         V: Into<Verdict>,
         W: Schedule,
