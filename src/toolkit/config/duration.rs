@@ -15,7 +15,7 @@ use crate::policy::Pretty;
 const MAX_DURATION: Duration = Duration::from_secs(500 * 365 * 86_400);
 const TOO_LONG: &str = "more than 500 years; for no limit write \"forever\"";
 const MALFORMED: &str =
-    "write a duration such as \"500ms\", \"1m30s\" or \"1d 12h\", of at most 500 years";
+    r#"write a duration such as "500ms", "1m30s" or "1d 12h", of at most 500 years, or "forever""#;
 const MAX_BYTES: usize = 128;
 const EXPECTED: &str = "a duration such as \"500ms\", \"1m30s\" or \"PT30S\"";
 

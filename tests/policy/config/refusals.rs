@@ -21,8 +21,7 @@ fn assert_refused(settings: serde_json::Value, expected: &str) {
 #[test]
 fn a_bad_duration_is_refused_with_its_fix() {
     const TOO_LONG: &str = r#"more than 500 years; for no limit write "forever""#;
-    const MALFORMED: &str =
-        r#"write a duration such as "500ms", "1m30s" or "1d 12h", of at most 500 years"#;
+    const MALFORMED: &str = r#"write a duration such as "500ms", "1m30s" or "1d 12h", of at most 500 years, or "forever""#;
     for (values, problem) in [
         (&["30"][..], r#"a bare number is ambiguous; write "30s" or "30ms""#),
         (&["", "  ", "''"], "the value is empty; write a duration"),
