@@ -121,39 +121,29 @@ impl Tick {
     }
 }
 
-/// One moment as both an instant and a tick, from which either follows from the other.
+/// The instant of [`Tick::ORIGIN`], by which ticks and instants follow from each other.
 #[derive(Clone, Copy)]
-pub(crate) struct Anchor {
-    pub(crate) instant: Instant,
-    pub(crate) tick: Tick,
-}
+pub(crate) struct Origin(pub(crate) Instant);
 
-impl Anchor {
+impl Origin {
     /// An instant before the origin counts as the origin.
     #[inline]
     pub(crate) fn tick_at(self, instant: Instant) -> Tick {
-        if instant >= self.instant {
-            return self.tick.plus(Span::between(self.instant, instant));
-        }
-        let Span(earlier) = Span::between(instant, self.instant);
-        Tick::ORIGIN.plus(Span(self.tick.since(Tick::ORIGIN).0.saturating_sub(earlier)))
+        Tick::ORIGIN.plus(Span::between(self.0, instant))
     }
 
     /// `None` if `tick` never comes, or lies beyond what this platform's `Instant` can hold.
     #[inline]
     pub(crate) fn instant_of(self, tick: Tick) -> Option<Instant> {
-        if tick == self.tick { Some(self.instant) } else { shift(self.instant, self.tick, tick) }
+        if tick == Tick::ORIGIN { Some(self.0) } else { shift(self.0, tick) }
     }
 }
 
 /// Out of line, or the compiler hoists its divisions onto the path of a call that needs none.
 #[inline(never)]
-fn shift(instant: Instant, from: Tick, to: Tick) -> Option<Instant> {
-    match to {
-        Tick::NEVER => None,
-        _ if to < from => instant.checked_sub(from.since(to).duration()),
-        _ => instant.checked_add(to.since(from).duration()),
-    }
+fn shift(origin: Instant, to: Tick) -> Option<Instant> {
+    let span = (to != Tick::NEVER).then(|| to.since(Tick::ORIGIN))?;
+    origin.into_std().checked_add(span.duration()).map(Instant::from_std)
 }
 
 /// A `Duration` without its padding, for settings that must stay exact at any size.
@@ -176,6 +166,11 @@ impl PackedDuration {
     #[inline]
     pub(crate) const fn get(self) -> Duration {
         Duration::new(self.secs, self.nanos)
+    }
+
+    #[inline]
+    pub(crate) const fn is_zero(self) -> bool {
+        self.secs | self.nanos as u64 == 0
     }
 
     #[inline]

@@ -61,6 +61,27 @@ impl<'a, 'b, 'c, E> Cx<'a, 'b, 'c, E> {
         Cx { state: self.state, error: self.error, ..*self }
     }
 
+    /// Whether the operators below have set nothing but the time of a deadline. For most chains the
+    /// compiler knows, so that [`plain`](Self::plain) can stand in for the whole context.
+    #[cfg_attr(not(debug_assertions), inline(always))]
+    pub(crate) fn is_plain(&self) -> bool {
+        (self.cutoff, self.began) == (self.deadline.due, Tick::ORIGIN)
+            && self.budgets.is_empty()
+            && self.requests.is_empty()
+            && self.observers.is_empty()
+            && self.reports.is_empty()
+    }
+
+    /// It serves to decide a wait, but not to poll an operator, since it has no limits.
+    #[cfg_attr(not(debug_assertions), inline(always))]
+    pub(crate) fn plain(
+        state: &'a mut PollState<'b, 'c>,
+        error: &'a mut ErrorSlot<E>,
+        due: Tick,
+    ) -> Self {
+        Self { deadline: Limit { due, ..Limit::NONE }, cutoff: due, ..Self::root(state, error) }
+    }
+
     /// The context above a limit, which has been prepended to `limits`.
     #[cfg_attr(not(debug_assertions), inline(always))]
     pub(crate) fn within<'s>(&'s mut self, limit: &'s Node<'s, Limit>) -> Cx<'s, 'b, 'c, E> {
@@ -114,8 +135,7 @@ impl<'a, 'b, 'c, E> Cx<'a, 'b, 'c, E> {
     /// for a deadline further down.
     #[inline]
     pub(crate) fn error_is_final(&mut self) -> bool {
-        let is_below =
-            |due| due == self.deadline.due || self.state.inherited.is_some_and(|it| it.due == due);
+        let is_below = |due| due == self.deadline.due || due == self.state.inherited;
         // A cancellation can come from a chain within the chain.
         self.state.timed_out_by.is_some_and(is_below)
             || matches!(self.error.get().cause, Cause::Cancelled)

@@ -3,12 +3,12 @@ use std::pin::Pin;
 use std::task::Context;
 
 use pin_project::pin_project;
-use tokio::time::Instant;
 
 use super::spin_guard::SpinGuard;
-use super::timer::{Phase, Timer};
+use super::timer::{Found, Timer};
 use super::{LatestInherited, PollState, Shape};
 use crate::base::{Span, Tick};
+use crate::deadline::Effects;
 
 /// What a chain's operators share from one poll to the next.
 #[pin_project]
@@ -25,7 +25,7 @@ impl Driver {
     #[inline]
     pub(crate) fn new() -> Self {
         Self {
-            timer: Timer::Unarmed(Phase::Unpolled),
+            timer: Timer::new(),
             spin_guard: SpinGuard::default(),
             attempts: 0,
             nested_attempts: 0,
@@ -35,7 +35,7 @@ impl Driver {
 
     #[inline]
     pub(crate) fn is_finished(&self) -> bool {
-        matches!(self.timer, Timer::Unarmed(Phase::Finished))
+        self.timer.is_finished()
     }
 }
 
@@ -43,56 +43,48 @@ impl Driver {
 impl<'a, 'b> PollState<'a, 'b> {
     #[inline]
     pub(crate) fn new(driver: Pin<&'a mut Driver>, cx: &'a mut Context<'b>) -> Self {
-        let (now, reached, fired_by, wake_at) = (None, None, None, None);
-        let (inherited, timed_out_by, blamed, endpoint) = (None, None, None, None);
         Self {
             cx,
             driver,
-            now,
-            reached,
-            fired_by,
-            wake_at,
-            inherited,
-            timed_out_by,
-            blamed,
-            endpoint,
+            wake_at: Tick::NEVER,
+            inherited: Tick::NEVER,
+            now: None,
+            reached: None,
+            fired_by: None,
+            seen: Effects::default(),
+            timed_out_by: None,
+            blamed: None,
             demanded: Span::ZERO,
+            endpoint: None,
         }
     }
 
     /// False if the chain has finished.
     #[inline]
     pub(crate) fn begin<S: Shape>(&mut self) -> bool {
-        // What is usual is inline: a future's first poll, a stream's next item, and an answer in time.
-        match self.driver.timer {
-            Timer::Unarmed(Phase::Idle { .. }) if S::MANY => {}
-            Timer::Unarmed(Phase::Unpolled) if !S::MANY => self.start_clock(),
-            Timer::Armed { ref sleep, .. } if !sleep.is_elapsed() => {}
-            _ => return self.check_timer(),
+        match self.driver.as_mut().project().timer.glance::<S>() {
+            Some(found) => self.take_in(found),
+            None => self.check_timer(),
         }
-        true
-    }
-
-    #[inline]
-    fn start_clock(&mut self) {
-        let origin = Phase::Idle { instant: Instant::now(), tick: Tick::ORIGIN };
-        self.driver.as_mut().project().timer.set_unarmed(origin);
-        self.now = Some(Tick::ORIGIN);
     }
 
     #[cold]
     fn check_timer(&mut self) -> bool {
-        self.driver.as_mut().project().timer.follow_shared();
-        match self.driver.timer {
-            Timer::Unarmed(Phase::Unpolled) => self.start_clock(),
-            Timer::Unarmed(Phase::Finished) => return false,
-            Timer::Armed { at, .. } if self.driver.timer.has_fired() => {
-                self.driver.as_mut().project().timer.disarm();
+        let found = self.driver.as_mut().project().timer.look(self.cx.waker());
+        self.take_in(found)
+    }
+
+    #[inline]
+    fn take_in(&mut self, found: Found) -> bool {
+        match found {
+            Found::Nothing => {}
+            Found::FirstPoll => self.now = Some(Tick::ORIGIN),
+            Found::Fired(at) => {
                 self.fired_by = Some(self.now());
                 // The timer of a runtime that has shut down fires early.
                 self.reached = self.fired_by.min(Some(at));
             }
-            _ => {}
+            Found::Finished => return false,
         }
         true
     }
@@ -101,15 +93,16 @@ impl<'a, 'b> PollState<'a, 'b> {
     /// deadline has passed instead.
     #[inline(never)]
     pub(crate) fn end_pending(&mut self, shape: &mut impl Shape) -> bool {
-        if self.inherited.is_some() && self.has_passed_inherited() {
+        if self.inherited == Tick::NEVER {
+            *self.driver.as_mut().project().latest_inherited = LatestInherited::NEVER;
+        } else if self.has_passed_inherited() {
             return false;
         }
         let driver = self.driver.as_mut().project();
         driver.spin_guard.note_pending();
-        if self.inherited.is_none() {
-            *driver.latest_inherited = LatestInherited::NEVER;
+        if !driver.timer.serves(self.wake_at, shape, self.cx.waker()) {
+            driver.timer.arm(self.wake_at, shape, self.cx);
         }
-        driver.timer.arm(self.wake_at.unwrap_or(Tick::NEVER), shape, self.cx);
         true
     }
 
@@ -120,7 +113,7 @@ impl<'a, 'b> PollState<'a, 'b> {
 
     #[inline]
     pub(crate) fn end_finished(&mut self) {
-        self.driver.as_mut().project().timer.set_unarmed(Phase::Finished);
+        self.driver.as_mut().project().timer.finish();
     }
 }
 

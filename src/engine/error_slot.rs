@@ -8,6 +8,7 @@ use crate::observe::Failure;
 /// Where an error stays while its signal travels down the chain.
 ///
 /// An error is large. Inside the signal it would be copied by every operator, also on success.
+#[repr(C)] // The fields that start as zero are set together.
 pub struct ErrorSlot<E> {
     error: Option<Error<E>>,
     /// The errors of the hedged attempts that failed before it, which may have demanded a wait.
@@ -40,6 +41,16 @@ impl<E> ErrorSlot<E> {
         began: Tick,
         reports: Reports,
     ) {
+        // The usual case calls nothing, and so saves no registers.
+        if began == Tick::ORIGIN && reports.is_empty() && self.attempts_of.is_none() && !self.is_set() {
+            self.raise(|| Cause::Failed, Some(failure), state, began);
+        } else {
+            self.report_failure(failure, state, began, reports);
+        }
+    }
+
+    #[inline(never)]
+    fn report_failure(&mut self, failure: E, state: &mut PollState, began: Tick, reports: Reports) {
         reports.update(|report| report.failed = true);
         if let Some(attempts_of) = self.attempts_of {
             let nested = state.nested_attempts();
@@ -81,8 +92,8 @@ impl<E> ErrorSlot<E> {
         // User code has led to every error, if only a destructor.
         state.user_code_ran();
         state.timed_out_by = None;
-        let anchor = state.anchor();
-        let began = anchor.instant_of(began).unwrap_or(anchor.instant);
+        let origin = state.origin();
+        let began = origin.instant_of(began).unwrap_or(origin.0);
         // With nothing left that can unwind, the error is written straight into its place.
         self.error = None;
         let attempts = { *state.attempts() }.saturating_add_signed(*state.nested_attempts());
@@ -132,7 +143,12 @@ impl<E> ErrorSlot<E> {
     #[cfg_attr(not(debug_assertions), inline(always))]
     pub(crate) fn recover(&mut self, reports: Reports) -> Option<E> {
         self.report_recovery(reports);
-        let last_failure = self.get().last_failure.take();
+        let error = self.get();
+        let last_failure = error.last_failure.take();
+        if error.trail.is_none() && error.refusal().is_none() {
+            // It owns nothing more, and its destructor would be a call.
+            mem::forget(self.error.take());
+        }
         self.error = None;
         last_failure
     }

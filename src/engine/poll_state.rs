@@ -2,14 +2,20 @@ use std::pin::Pin;
 use std::task::{Context, Waker};
 
 use super::timer::runtime_has_passed;
-use super::{Driver, Inherited, Observers, Operator};
-use crate::base::{Anchor, Span, Tick};
+use super::{Driver, Observers, Operator};
+use crate::base::{Origin, Span, Tick};
+use crate::deadline::Effects;
 use crate::observe::Event;
 
 /// What all the operators of a chain share during one poll: the task, the clock and the timer.
+#[repr(C)] // Fields that start alike lie together, and are set together.
 pub struct PollState<'a, 'b> {
     pub(super) cx: &'a mut Context<'b>,
     pub(super) driver: Pin<&'a mut Driver>,
+    /// The earliest time that an operator is waiting for.
+    pub(super) wake_at: Tick,
+    /// The deadline that an enclosing chain has propagated to this one, or `NEVER`.
+    pub(super) inherited: Tick,
     /// The latest reading of the clock, until user code runs: that may block.
     pub(super) now: Option<Tick>,
     /// Deadlines and waits up to here are over.
@@ -20,23 +26,22 @@ pub struct PollState<'a, 'b> {
     /// The time at which this poll found the timer fired. After a late poll, the runtime may or may
     /// not have got through the stretch from `reached` to here.
     pub(super) fired_by: Option<Tick>,
-    /// The earliest time that an operator is waiting for.
-    pub(super) wake_at: Option<Tick>,
-    pub(super) inherited: Option<Inherited>,
     /// Set if the error on its way down is an attempt's failure that stands for this deadline.
     pub(crate) timed_out_by: Option<Tick>,
     /// The latest deadline that any error of this poll has stood for.
     pub(super) blamed: Option<Tick>,
-    /// What the nearest failover has chosen, while it polls the operators above it.
-    pub(crate) endpoint: Option<u32>,
     /// The longest wait that a filter has demanded in this poll, for a failure of the operation.
     pub(crate) demanded: Span,
+    /// The effects of the inherited deadline, up to the attempt that is being polled.
+    pub(super) seen: Effects,
+    /// What the nearest failover has chosen, while it polls the operators above it.
+    pub(crate) endpoint: Option<u32>,
 }
 
 impl PollState<'_, '_> {
     #[inline]
-    pub(crate) fn anchor(&self) -> Anchor {
-        self.driver.timer.anchor()
+    pub(crate) fn origin(&self) -> Origin {
+        self.driver.timer.origin()
     }
 
     /// What the chains inside failed attempts have made beyond one attempt each. Errors add it.
@@ -114,7 +119,7 @@ impl PollState<'_, '_> {
     #[cold]
     #[inline(never)]
     fn runtime_has_reached(&mut self, time: Tick) -> bool {
-        let reached = self.anchor().instant_of(time).is_some_and(runtime_has_passed);
+        let reached = self.origin().instant_of(time).is_some_and(runtime_has_passed);
         if !reached {
             self.wake_by(time);
         }
@@ -123,13 +128,13 @@ impl PollState<'_, '_> {
 
     #[inline]
     fn wake_by(&mut self, time: Tick) {
-        self.wake_at = Some(self.wake_at.map_or(time, |earlier| earlier.min(time)));
+        self.wake_at = self.wake_at.min(time);
     }
 
     /// The nearer of `time` and the inherited deadline.
     #[inline]
     pub(crate) fn or_inherited(&self, time: Tick) -> Tick {
-        self.inherited.map_or(time, |inherited| inherited.due.min(time))
+        self.inherited.min(time)
     }
 
     #[inline]

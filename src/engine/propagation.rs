@@ -7,14 +7,6 @@ use super::{Cut, Cx, ErrorSlot, Limit, PollState, Reports, Shape, Signal, Stop, 
 use crate::base::{Cause, Span, Tick, saturate};
 use crate::deadline::{self, Effect, Effects, Scope};
 
-/// The deadline that an enclosing chain has propagated to this one.
-#[derive(Clone, Copy)]
-pub(super) struct Inherited {
-    pub(super) due: Tick,
-    /// Its effects up to the attempt that is being polled.
-    seen: Effects,
-}
-
 /// The latest deadline that any poller has had, in whole milliseconds to keep a chain small.
 ///
 /// Several callers may await one chain, as through `shared()`. Each is cut by its own deadline, so
@@ -55,9 +47,9 @@ impl PollState<'_, '_> {
 
     #[cold]
     fn read_inherited(&mut self, is_stream: bool) -> bool {
-        let current = deadline::current().map_or(Tick::NEVER, |at| self.anchor().tick_at(at));
+        let current = deadline::current().map_or(Tick::NEVER, |at| self.origin().tick_at(at));
         let due = self.driver.as_mut().project().latest_inherited.raise_to(current);
-        self.inherited = (due != Tick::NEVER).then(|| Inherited { due, seen: deadline::effects() });
+        (self.inherited, self.seen) = (due, deadline::effects());
         // As under a total of its own, a stream's item may come late only if it was awaited.
         !is_stream || self.was_pending() || self.may_start(Tick::NEVER)
     }
@@ -65,7 +57,7 @@ impl PollState<'_, '_> {
     /// The inherited deadline as a total, which never ends if there is none.
     #[inline]
     pub(crate) fn inherited_limit(&self) -> Limit {
-        Limit::until(self.or_inherited(Tick::NEVER), Tick::ORIGIN)
+        Limit::until(self.inherited, Tick::ORIGIN)
     }
 
     /// Tells the enclosing attempt that its deadline has ended this chain.
@@ -77,15 +69,17 @@ impl PollState<'_, '_> {
 
     /// Gives the effect that the inherited deadline has had since it was last asked for.
     fn catch_up(&mut self) -> Effect {
-        let Some(Inherited { seen, .. }) = &mut self.inherited else { return Effect::None };
+        if self.inherited == Tick::NEVER {
+            return Effect::None;
+        }
         let effects = deadline::effects();
-        effects.since(std::mem::replace(seen, effects))
+        effects.since(std::mem::replace(&mut self.seen, effects))
     }
 
     /// If the inherited deadline has not passed, the chain is woken when it does.
     #[cold]
     pub(super) fn has_passed_inherited(&mut self) -> bool {
-        self.inherited.is_some_and(|it| self.has_reached(it.due))
+        self.has_reached(self.inherited)
     }
 
     /// Ends a chain whose inherited deadline has passed. `stop` stops its operators.
@@ -112,7 +106,7 @@ impl PollState<'_, '_> {
 
     #[inline(never)]
     fn publish(&mut self, own: Tick, propagation: &Propagation) {
-        propagation.set(Scope::enter(self.anchor().instant_of(self.or_inherited(own))));
+        propagation.set(Scope::enter(self.origin().instant_of(self.or_inherited(own))));
     }
 
     #[cold]
@@ -150,7 +144,7 @@ impl<E> Cx<'_, '_, '_, E> {
             self.state.publish(self.deadline.due, propagation);
         }
         let answer = self.call_user(run);
-        if propagation.is_some() || self.state.inherited.is_some() {
+        if propagation.is_some() || self.state.inherited != Tick::NEVER {
             self.state.withdraw(propagation, effect);
         }
         answer

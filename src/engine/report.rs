@@ -22,6 +22,7 @@ impl Reports<'_> {
         self.iter().any(|cell| cell.get().is_some_and(|report| report.is_extra))
     }
 
+    #[cfg_attr(not(debug_assertions), inline(always))]
     pub(crate) fn update(self, mut write: impl FnMut(&mut Report)) {
         for cell in self.iter() {
             let mut report = cell.get().unwrap_or_default();

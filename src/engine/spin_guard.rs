@@ -20,9 +20,9 @@ pub(super) struct SpinGuard {
 #[derive(Clone, Copy, Default, PartialEq)]
 enum Pending {
     #[default]
-    NotSinceRestart,
-    SinceRestart,
-    LastPoll,
+    NotSinceRestart = 0,
+    SinceRestart = 1,
+    LastPoll = 3,
 }
 
 impl SpinGuard {
@@ -46,9 +46,9 @@ impl SpinGuard {
 
     #[inline]
     pub(super) fn note_item(&mut self) {
-        if self.was_pending() {
-            self.pending = Pending::SinceRestart;
-        }
+        // With these numbers, it is one instruction.
+        self.pending =
+            if self.pending as u8 & 1 == 0 { Pending::NotSinceRestart } else { Pending::SinceRestart };
     }
 
     #[inline]

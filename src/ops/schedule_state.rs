@@ -23,15 +23,22 @@ impl ScheduleState {
         cutoff: Tick,
         state: &mut PollState,
     ) -> Result<Span, StopReason> {
-        self.waits += 1;
-        self.previous =
-            if self.waits <= schedule.instant_retries(Internal).into() && at_least.is_zero() {
-                Span::ZERO
-            } else {
-                let elapsed = state.now().since(began);
-                self.ask(schedule, at_least, elapsed, cutoff, state)?
-            };
+        if !(at_least.is_zero() && self.skip_instant(schedule)) {
+            self.waits += 1;
+            let elapsed = state.now().since(began);
+            self.previous = self.ask(schedule, at_least, elapsed, cutoff, state)?;
+        }
         Ok(self.previous)
+    }
+
+    /// Takes the next wait if it is known to be zero.
+    #[inline]
+    pub(super) fn skip_instant(&mut self, schedule: &impl Schedule) -> bool {
+        let is_instant = schedule.is_instant(self.waits + 1, Internal);
+        if is_instant {
+            *self = Self { waits: self.waits + 1, previous: Span::ZERO };
+        }
+        is_instant
     }
 
     /// Counts `wait` in place of the schedule's own, if the schedule has a retry and the time for it.

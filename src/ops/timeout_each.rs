@@ -60,15 +60,15 @@ impl TimeoutEach {
             self.due = self.due.map(|due| due.plus(cx.consumer_took));
         }
         // A stream's limit begins only once a poll finds nothing, but a zero limit runs nothing.
-        let due = if O::Shape::MANY && self.limit != Span::ZERO {
-            self.due.unwrap_or(Tick::NEVER)
-        } else {
-            let due = self.due(cx.reborrow());
-            if O::Shape::MANY {
+        let due = if O::Shape::MANY {
+            if self.limit == Span::ZERO {
                 // It has passed already, also for a connection that `timeout_first` has let start.
+                let due = self.due(cx.reborrow());
                 cx.state.is_before(due);
             }
-            due
+            self.due.unwrap_or(Tick::NEVER)
+        } else {
+            self.due(cx.reborrow())
         };
         let limit = cx.limits.prepend(Limit { kind, length: self.limit, due });
         let signal = loop {

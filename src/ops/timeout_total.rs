@@ -37,7 +37,7 @@ impl Setting for Span {
 
 impl Setting for Option<Instant> {
     fn due(self, state: &mut PollState) -> Tick {
-        self.map_or(Tick::NEVER, |instant| state.anchor().tick_at(instant))
+        self.map_or(Tick::NEVER, |instant| state.origin().tick_at(instant))
     }
 
     #[inline]

@@ -10,147 +10,241 @@ use tokio::task::coop;
 use tokio::time::{Instant, Sleep, sleep_until};
 
 use super::Shape;
-use crate::base::{Anchor, Span, Tick};
+use crate::base::{Origin, Span, Tick};
 use crate::deadline;
 
-/// A chain's one timer. While it is not armed, its room holds the chain's phase.
-#[pin_project(project = TimerProjection)]
-pub(super) enum Timer {
-    Unarmed(Phase),
-    /// The sleep's deadline and `at` are the anchor, so it takes no room of its own.
-    Armed {
-        #[pin]
-        sleep: Sleep,
-        at: Tick,
-    },
-    /// It waits for its thread's timer, which fires at `instant` or before, and then becomes `Armed`.
-    Shared {
-        registration: Registration,
-        instant: Instant,
-        at: Tick,
-    },
+/// A chain's clock and its one timer.
+#[pin_project]
+pub(super) struct Timer {
+    #[pin]
+    state: State,
+    /// `None` until the first poll.
+    origin: Option<Origin>,
+    /// `None` unless it is armed or shared.
+    at: Option<Tick>,
 }
 
-/// Apart from [`Timer`], since two short branches cost a poll less than one four-way jump.
-/// A tag of its own is quicker to read than one hidden in the instant.
+/// While the timer is not armed, its room holds the chain's phase.
+#[pin_project(project = StateProjection)]
+enum State {
+    Armed(#[pin] Sleep),
+    Unarmed(Phase),
+}
+
+/// Apart from [`State`], since two short branches cost a poll less than one jump of many ways.
 #[repr(u8)]
-pub(super) enum Phase {
+enum Phase {
     Unpolled,
-    Idle { instant: Instant, tick: Tick },
+    Idle {
+        has_waited: bool,
+    },
+    Finished,
+    /// It waits for its thread's timer, which fires in time or before, and then becomes armed.
+    Shared(Registration),
+}
+
+/// What a poll finds when it begins.
+pub(super) enum Found {
+    Nothing,
+    /// The clock starts now.
+    FirstPoll,
+    Fired(Tick),
     Finished,
 }
 
 impl Timer {
-    /// Whether the timer has fired, and the poll that is beginning may act on that.
-    ///
-    /// With no cooperative budget left, an answered call would look pending and time out.
     #[inline]
-    pub(super) fn has_fired(&self) -> bool {
-        matches!(self, Self::Armed { sleep, .. } if sleep.is_elapsed())
-            && coop::has_budget_remaining()
+    pub(super) fn new() -> Self {
+        Self { state: State::Unarmed(Phase::Unpolled), origin: None, at: None }
     }
 
     #[inline]
-    pub(super) fn set_unarmed(mut self: Pin<&mut Self>, phase: Phase) {
-        if !matches!(*self, Self::Unarmed(_)) {
-            self.as_mut().drop_sleep();
+    pub(super) fn is_finished(&self) -> bool {
+        matches!(self.state, State::Unarmed(Phase::Finished))
+    }
+
+    /// Answers for what is usual: a future's first poll, a stream's next item, and an answer in time.
+    /// For `None`, ask [`look`](Self::look).
+    #[inline]
+    pub(super) fn glance<S: Shape>(self: Pin<&mut Self>) -> Option<Found> {
+        match self.state {
+            State::Unarmed(Phase::Idle { .. }) if S::MANY => Some(Found::Nothing),
+            State::Unarmed(Phase::Unpolled) if !S::MANY => Some(self.start()),
+            State::Armed(ref sleep) if !sleep.is_elapsed() => Some(Found::Nothing),
+            _ => None,
         }
-        if let TimerProjection::Unarmed(before) = self.project() {
-            *before = phase;
+    }
+
+    #[inline]
+    pub(super) fn look(mut self: Pin<&mut Self>, waker: &Waker) -> Found {
+        if let State::Unarmed(Phase::Shared(registration)) = &self.state
+            // An outer chain's timer may be about to drop this one, which must meet their deadline first.
+            && (registration.has_fired()
+                || (deadline::may_be_set() && Some(self.read_clock()) >= self.at))
+        {
+            self.as_mut().stop_sharing();
+        }
+        match (&self.state, self.at) {
+            (State::Unarmed(Phase::Unpolled), _) => self.start(),
+            (State::Unarmed(Phase::Finished), _) => Found::Finished,
+            (State::Armed(sleep), Some(at)) if sleep.is_elapsed() => {
+                // With no cooperative budget left, an answered call would look pending and time out.
+                if !coop::has_budget_remaining() {
+                    waker.wake_by_ref();
+                    return Found::Nothing;
+                }
+                self.disarm();
+                Found::Fired(at)
+            }
+            _ => Found::Nothing,
+        }
+    }
+
+    #[inline]
+    fn start(self: Pin<&mut Self>) -> Found {
+        let this = self.project();
+        if let StateProjection::Unarmed(phase @ Phase::Unpolled) = this.state.project() {
+            *phase = Phase::Idle { has_waited: false };
+        }
+        *this.origin = Some(Origin(Instant::now()));
+        Found::FirstPoll
+    }
+
+    #[inline]
+    pub(super) fn finish(mut self: Pin<&mut Self>) {
+        match self.as_mut().project().state.project() {
+            StateProjection::Unarmed(phase @ Phase::Idle { .. }) => *phase = Phase::Finished,
+            _ => self.drop_and_finish(),
         }
     }
 
     /// Out of line, to keep tokio's destructor out of every chain's poll.
     #[inline(never)]
-    fn drop_sleep(mut self: Pin<&mut Self>) {
-        self.set(Self::Unarmed(Phase::Finished));
+    fn drop_and_finish(self: Pin<&mut Self>) {
+        self.project().state.set(State::Unarmed(Phase::Finished));
     }
 
-    pub(super) fn disarm(self: Pin<&mut Self>) {
-        let Anchor { instant, tick } = self.anchor();
-        self.set_unarmed(Phase::Idle { instant, tick });
+    fn disarm(self: Pin<&mut Self>) {
+        let mut this = self.project();
+        *this.at = None;
+        this.state.set(State::Unarmed(Phase::Idle { has_waited: true }));
     }
 
     #[inline]
-    pub(super) fn anchor(&self) -> Anchor {
-        match *self {
-            Self::Armed { ref sleep, at } => Anchor { instant: sleep.deadline(), tick: at },
-            Self::Shared { instant, at, .. } => Anchor { instant, tick: at },
-            Self::Unarmed(Phase::Idle { instant, tick }) => Anchor { instant, tick },
-            Self::Unarmed(_) => unreachable!("operators run between the first poll and the end"),
-        }
+    pub(super) fn origin(&self) -> Origin {
+        self.origin.expect("operators run only once the chain is polled")
     }
 
     /// Out of line, since every operator asks.
     #[inline(never)]
     pub(super) fn read_clock(&self) -> Tick {
         let now = Instant::now();
-        self.anchor().tick_at(now)
+        self.origin().tick_at(now)
+    }
+
+    /// Whether it will wake this task in time as it is. Too early is left alone: one idle wake-up
+    /// costs less than a move for each stream item.
+    #[inline]
+    pub(super) fn serves<S: Shape>(&self, wake_at: Tick, shape: &S, waker: &Waker) -> bool {
+        match self.at {
+            None => wake_at == Tick::NEVER,
+            Some(at) => at <= wake_at && wake_at != Tick::NEVER && shape.has_registered(waker),
+        }
     }
 
     /// Has the task woken at `wake_at` or before.
     #[inline]
     pub(super) fn arm<S: Shape>(
+        self: Pin<&mut Self>,
+        wake_at: Tick,
+        shape: &mut S,
+        cx: &mut Context<'_>,
+    ) {
+        match self.at {
+            None => self.arm_anew(wake_at, shape, cx),
+            Some(at) => self.rearm(at, wake_at, shape, cx),
+        }
+    }
+
+    #[inline(never)]
+    fn arm_anew<S: Shape>(
         mut self: Pin<&mut Self>,
         wake_at: Tick,
         shape: &mut S,
         cx: &mut Context<'_>,
     ) {
-        match &*self {
-            Self::Unarmed(_) if wake_at == Tick::NEVER => return,
-            // Too early is left alone: one idle wake-up costs less than a move for each stream item.
-            Self::Armed { sleep, at }
-                if wake_at != Tick::NEVER
-                    && (*at == wake_at || *at < wake_at && may_wake_early::<S>()) =>
-            {
-                if shape.has_registered(cx.waker()) && !sleep.is_elapsed() {
-                    return;
-                }
-            }
-            Self::Shared { registration, at, .. } if !S::MANY => {
-                if *at > wake_at || !registration.set_waker(cx.waker()) {
-                    self.as_mut().stop_sharing();
-                    self.arm(wake_at, shape, cx);
-                }
-                return;
-            }
-            _ => {
-                let (at, anchor) = (self.at_most_a_year_ahead(wake_at), self.anchor());
-                let Some(instant) = anchor.instant_of(at) else { return self.disarm() };
-                // Only a first timer is shared, so no chain is woken early twice. A stream keeps its
-                // timer from item to item, and has nothing to gain.
-                if !S::MANY
-                    && anchor.tick == Tick::ORIGIN
-                    && let Some(registration) =
-                        Registration::new(instant, at.since(Tick::ORIGIN), cx.waker())
-                {
-                    return self.set(Self::Shared { registration, instant, at });
-                }
-                self.as_mut().move_to(instant, at);
-            }
+        let Some((at, instant)) = self.as_mut().aim_at(wake_at) else { return };
+        let mut state = self.project().state;
+        // Only a first timer is shared, so no chain is woken early twice. A stream keeps its timer
+        // from item to item, and has nothing to gain.
+        if !S::MANY
+            && let StateProjection::Unarmed(phase @ Phase::Idle { has_waited: false }) =
+                state.as_mut().project()
+            && let Some(registration) = Registration::new(instant, at, cx.waker())
+        {
+            return *phase = Phase::Shared(registration);
         }
-        shape.note_registered(cx.waker());
-        self.register(cx);
+        state.set(State::Armed(sleep_until(instant)));
+        if let StateProjection::Armed(sleep) = state.project() {
+            shape.note_registered(cx.waker());
+            register(sleep, cx);
+        }
     }
 
-    /// Call before [`has_fired`](Self::has_fired), which only a chain's own timer can answer.
-    #[inline]
-    pub(super) fn follow_shared(self: Pin<&mut Self>) {
-        // An outer chain's timer may be about to drop this one, which must meet their deadline first.
-        if let Self::Shared { ref registration, instant, .. } = *self
-            && (registration.has_fired() || (deadline::may_be_set() && Instant::now() >= instant))
-        {
-            self.stop_sharing();
+    #[inline(never)]
+    fn rearm<S: Shape>(
+        mut self: Pin<&mut Self>,
+        at: Tick,
+        wake_at: Tick,
+        shape: &mut S,
+        cx: &mut Context<'_>,
+    ) {
+        if let State::Unarmed(Phase::Shared(registration)) = &self.state {
+            if at <= wake_at && registration.set_waker(cx.waker()) {
+                return;
+            }
+            self.as_mut().stop_sharing();
         }
+        let stays = at == wake_at || at < wake_at && wake_at != Tick::NEVER && may_wake_early::<S>();
+        let moved = if stays { None } else { self.as_mut().aim_at(wake_at) };
+        let StateProjection::Armed(mut sleep) = self.project().state.project() else { return };
+        if let Some((_, instant)) = moved {
+            sleep.as_mut().reset(instant);
+        }
+        shape.note_registered(cx.waker());
+        if sleep.is_elapsed() {
+            // Its runtime may have shut down, and a poll would then panic.
+            return cx.waker().wake_by_ref();
+        }
+        register(sleep, cx);
+    }
+
+    /// Notes when the timer is to fire, or disarms it if that is never.
+    #[inline(always)]
+    fn aim_at(self: Pin<&mut Self>, wake_at: Tick) -> Option<(Tick, Instant)> {
+        let at = self.at_most_a_year_ahead(wake_at);
+        let Some(instant) = self.origin().instant_of(at) else {
+            self.disarm();
+            return None;
+        };
+        *self.project().at = Some(at);
+        Some((at, instant))
     }
 
     #[cold]
-    fn stop_sharing(mut self: Pin<&mut Self>) {
-        let Self::Shared { ref registration, instant, at } = *self else { return };
+    fn stop_sharing(self: Pin<&mut Self>) {
+        let instant = self.at.and_then(|at| self.origin().instant_of(at));
+        let (State::Unarmed(Phase::Shared(registration)), Some(instant)) = (&self.state, instant)
+        else {
+            return;
+        };
         let sleep = registration.own_sleep(instant);
-        self.set(Self::Armed { sleep, at });
+        let mut state = self.project().state;
+        state.set(State::Armed(sleep));
         // Unlike a poll, this arms it without a panic if its runtime has shut down.
-        self.move_to(instant, at);
+        if let StateProjection::Armed(sleep) = state.project() {
+            sleep.reset(instant);
+        }
     }
 
     #[inline]
@@ -160,31 +254,18 @@ impl Timer {
         }
         time.min(self.read_clock().plus(Span::LONGEST_SLEEP))
     }
+}
 
-    #[inline]
-    fn register(self: Pin<&mut Self>, cx: &mut Context<'_>) {
-        let TimerProjection::Armed { sleep, .. } = self.project() else { return };
-        let fired = if sleep.is_elapsed() {
-            // Its runtime may have shut down, and a poll would then panic.
-            Poll::Ready(())
-        } else if coop::has_budget_remaining() {
-            sleep.poll(cx)
-        } else {
-            // An operation that uses up the budget must not hold off its own deadline.
-            pin!(coop::unconstrained(sleep)).poll(cx)
-        };
-        if fired.is_ready() {
-            cx.waker().wake_by_ref();
-        }
-    }
-
-    fn move_to(mut self: Pin<&mut Self>, instant: Instant, tick: Tick) {
-        if let TimerProjection::Armed { sleep, at } = self.as_mut().project() {
-            *at = tick;
-            sleep.reset(instant);
-        } else {
-            self.set(Self::Armed { sleep: sleep_until(instant), at: tick });
-        }
+#[inline(always)]
+fn register(sleep: Pin<&mut Sleep>, cx: &mut Context<'_>) {
+    let fired = if coop::has_budget_remaining() {
+        sleep.poll(cx)
+    } else {
+        // An operation that uses up the budget must not hold off its own deadline.
+        pin!(coop::unconstrained(sleep)).poll(cx)
+    };
+    if fired.is_ready() {
+        cx.waker().wake_by_ref();
     }
 }
 

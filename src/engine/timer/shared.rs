@@ -17,7 +17,7 @@ use tokio::task::{self, coop};
 use tokio::time::{Instant, Sleep, sleep_until};
 
 use super::waiters::{Key, Waiters};
-use crate::base::{Mutex, Span, lock};
+use crate::base::{Mutex, Span, Tick, lock};
 
 /// Short limits must not wake long ones, so each class of limits has a timer: from 1 ms, from 4 ms, and
 /// so on. The last has all from 16 s up.
@@ -60,10 +60,10 @@ impl Registration {
     /// Has `waker` woken at `deadline`, which is about `limit` away, or before. `None` if the chain
     /// needs a timer of its own.
     #[inline]
-    pub(super) fn new(deadline: Instant, limit: Span, waker: &Waker) -> Option<Self> {
+    pub(super) fn new(deadline: Instant, at: Tick, waker: &Waker) -> Option<Self> {
         // A thread that only calls `block_on` would keep the runtime's handle after its shutdown.
         task::try_id()?;
-        Self::in_task(deadline, limit, waker)
+        Self::in_task(deadline, at.since(Tick::ORIGIN), waker)
     }
 
     fn in_task(deadline: Instant, limit: Span, waker: &Waker) -> Option<Self> {

@@ -61,7 +61,7 @@ impl Call {
     }
 
     fn resume(&mut self, woken_at: Option<Instant>, consumer_took: Span, state: &mut PollState) {
-        let woken_at = woken_at.map(|instant| state.anchor().tick_at(instant));
+        let woken_at = woken_at.map(|instant| state.origin().tick_at(instant));
         let wait_ended_at =
             Some(self.wait_ends_at).filter(|&end| end != Tick::NEVER && end <= state.now());
         if let Some(since) = woken_at.into_iter().chain(wait_ended_at).min() {

@@ -47,7 +47,7 @@ impl<U, E> State<U, E> {
         // A total that is further off than a timer can be is left to the chain.
         let due = Some(cx.deadline.due).filter(|&due| due != Tick::NEVER);
         let due = due.filter(|due| due.since(cx.state.now()) <= Span::LONGEST_SLEEP);
-        self.total = due.and_then(|due| cx.state.anchor().instant_of(due));
+        self.total = due.and_then(|due| cx.state.origin().instant_of(due));
         self.phase = Phase::Reading;
     }
 

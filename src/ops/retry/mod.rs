@@ -21,7 +21,7 @@ pub(crate) use wake_on::WakeOn;
 
 use crate::base::{Cause, Error, Span, StopReason, Tick};
 use crate::engine::{
-    Connection, Cx, Forkable, Layer, Limits, Operator, PollState, Same, Shape, Signal, Stop,
+    Connection, Cx, ErrorSlot, Forkable, Layer, Limits, Operator, PollState, Same, Shape, Signal, Stop,
     Stopping, inherit,
 };
 
@@ -132,8 +132,40 @@ impl<E> Progress<E> {
 
     /// Takes the error and begins the wait before the next attempt. If there is to be none, it
     /// gives false, and leaves the error with the reason.
+    #[cfg_attr(not(debug_assertions), inline(always))]
+    fn retry<S: Shape, X: Settings<E>>(
+        &mut self,
+        rules: &mut dyn Rules<E>,
+        settings: &mut X,
+        mut cx: Cx<E>,
+    ) -> bool {
+        // Both are compiled once for all call sites, and in the first most of the work folds away.
+        if !S::MANY && cx.is_plain() {
+            self.retry_plainly(rules, cx.state, cx.error, cx.cutoff, settings)
+        } else {
+            self.retry_in_full(rules, settings, for_wait::<S, E>(&mut cx))
+        }
+    }
+
     #[inline(never)]
-    fn retry<X: Settings<E>>(
+    fn retry_plainly(
+        &mut self,
+        rules: &mut dyn Rules<E>,
+        state: &mut PollState,
+        error: &mut ErrorSlot<E>,
+        due: Tick,
+        settings: &mut impl Settings<E>,
+    ) -> bool {
+        self.decide(rules, settings, Cx::plain(state, error, due))
+    }
+
+    #[inline(never)]
+    fn retry_in_full(&mut self, rules: &mut dyn Rules<E>, settings: &mut impl Settings<E>, cx: Cx<E>) -> bool {
+        self.decide(rules, settings, cx)
+    }
+
+    #[cfg_attr(not(debug_assertions), inline(always))]
+    fn decide<X: Settings<E>>(
         &mut self,
         rules: &mut dyn Rules<E>,
         settings: &mut X,
@@ -192,18 +224,22 @@ impl<E> Progress<E> {
     }
 
     #[cfg_attr(not(debug_assertions), inline(always))]
-    fn begin_wait(&mut self, wait: Result<Span, StopReason>, cx: Cx<E>) -> bool {
-        match wait {
-            Ok(wait) => {
-                let until = *self.waiting_until.insert(cx.state.restart_after(wait));
-                if !cx.requests.is_empty() && cx.error.get().retry_after.is_some() {
-                    wake_on::note_demand(until, cx.requests);
-                }
-                self.last_failure = cx.error.recover(cx.reports);
+    fn begin_wait(&mut self, wait: Result<Span, StopReason>, mut cx: Cx<E>) -> bool {
+        let wait = match wait {
+            Ok(wait) => wait,
+            Err(reason) => {
+                cx.error.get().stop_reason = Some(reason);
+                return false;
             }
-            Err(reason) => cx.error.get().stop_reason = Some(reason),
+        };
+        let until = cx.state.restart_after(wait);
+        let is_over = until == Tick::ORIGIN && cx.requests.is_empty() && cx.may_start();
+        self.waiting_until = (!is_over).then_some(until);
+        if !cx.requests.is_empty() && cx.error.get().retry_after.is_some() {
+            wake_on::note_demand(until, cx.requests);
         }
-        self.waiting_until.is_some()
+        self.last_failure = cx.error.recover(cx.reports);
+        true
     }
 
     #[inline]
@@ -274,7 +310,7 @@ impl<O: Operator<Err = E>, A: Rules<E> + ?Sized, E, X: Settings<E>> Layer<O> for
             }
             if let Signal::Failed = signal {
                 let goes_on =
-                    progress.retry(rules.as_dyn(), settings, for_wait::<O::Shape, E>(&mut cx));
+                    progress.retry::<O::Shape, X>(rules.as_dyn(), settings, cx.reborrow());
                 cx.state.pass_demand_to(inner.as_mut());
                 if goes_on {
                     continue;

@@ -100,6 +100,26 @@ fn wait_after<E>(
     timing: Option<&Timing>,
     state: &mut PollState,
 ) -> Option<Result<Span, StopReason>> {
+    // Only a retry that sets no timer is quick enough for the cost of the rest to show.
+    if matches!((verdict, timing), (Verdict::Retry, Some(Timing { open_for: Span::ZERO, .. })))
+        && error.trail.is_none()
+        && error.retry_after.is_none()
+        && waits.skip_instant(schedule)
+    {
+        return Some(Ok(Span::ZERO));
+    }
+    wait_after_any(verdict, schedule, waits, error, timing, state)
+}
+
+#[inline(never)]
+fn wait_after_any<E>(
+    verdict: Verdict,
+    schedule: &impl Schedule,
+    waits: &mut ScheduleState,
+    error: &mut Error<E>,
+    timing: Option<&Timing>,
+    state: &mut PollState,
+) -> Option<Result<Span, StopReason>> {
     verdict.note_demand(error, state);
     match verdict {
         Verdict::Pass | Verdict::NotBefore(_) => {

@@ -21,7 +21,7 @@ pub struct Attempt {
 impl Attempt {
     pub(super) fn new(state: &mut PollState, deadline: Tick) -> Self {
         let deadline = state.or_inherited(deadline);
-        let instant = state.anchor().instant_of(deadline);
+        let instant = state.origin().instant_of(deadline);
         let remaining = instant.map(|_| deadline.since(state.now()).duration());
         Self { number: *state.attempts(), remaining, deadline: instant, endpoint: state.endpoint }
     }

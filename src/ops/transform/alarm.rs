@@ -94,7 +94,7 @@ impl Alarm {
         let due = match self.0 {
             Setting::Off => return false,
             Setting::At(time) => {
-                let due = cx.state.anchor().tick_at(time);
+                let due = cx.state.origin().tick_at(time);
                 return cx.is_due(due);
             }
             Setting::Paused { left } => cx.state.now().plus(left),

@@ -241,9 +241,11 @@ impl<S: Schedule> Schedule for Backoff<S> {
     }
 
     #[inline]
-    fn instant_retries(&self, internal: Internal) -> u32 {
-        let plain = self.min_delay == PackedDuration::ZERO && self.within == PackedDuration::MAX;
-        if plain { self.shape.instant_retries(internal).min(self.retries) } else { 0 }
+    fn is_instant(&self, retry: u64, internal: Internal) -> bool {
+        self.shape.is_instant(retry, internal)
+            && retry <= self.retries.into()
+            && self.min_delay.is_zero()
+            && self.within == PackedDuration::MAX
     }
 
     fn spread_of_demand(&self, demand: Duration, step: &Step, internal: Internal) -> Spread {

@@ -178,12 +178,8 @@ impl Schedule for Curve {
     }
 
     #[inline]
-    fn instant_retries(&self, _: Internal) -> u32 {
-        if self.growth == Growth::Fixed && self.first == PackedDuration::ZERO {
-            u32::MAX
-        } else {
-            0
-        }
+    fn is_instant(&self, _: u64, _: Internal) -> bool {
+        self.growth == Growth::Fixed && self.first.is_zero()
     }
 
     fn spread_of_demand(&self, demand: Duration, step: &Step, _: Internal) -> Spread {

@@ -97,8 +97,8 @@ pub trait Schedule {
     ///
     /// A chain skips building a step for these retries, where that cost would be noticeable.
     #[doc(hidden)]
-    fn instant_retries(&self, _: Internal) -> u32 {
-        0
+    fn is_instant(&self, _retry: u64, _: Internal) -> bool {
+        false
     }
 
     /// What the schedule's jitter adds to a wait that is demanded.
@@ -122,8 +122,8 @@ macro_rules! forward {
                 (**self).runs_user_code(internal)
             }
 
-            fn instant_retries(&self, internal: Internal) -> u32 {
-                (**self).instant_retries(internal)
+            fn is_instant(&self, retry: u64, internal: Internal) -> bool {
+                (**self).is_instant(retry, internal)
             }
 
             fn spread_of_demand(

@@ -69,10 +69,9 @@ impl Schedule for Waits {
         self.given.as_ref().is_some_and(|schedule| schedule.runs_user_code(internal))
     }
 
-    fn instant_retries(&self, internal: Internal) -> u32 {
-        self.given
-            .as_ref()
-            .map_or(0, |schedule| schedule.instant_retries(internal).min(self.retries))
+    fn is_instant(&self, retry: u64, internal: Internal) -> bool {
+        retry <= self.retries.into()
+            && self.given.as_ref().is_some_and(|schedule| schedule.is_instant(retry, internal))
     }
 
     fn spread_of_demand(&self, demand: Duration, step: &Step, internal: Internal) -> Spread {
