@@ -135,15 +135,20 @@ impl Origin {
     /// `None` if `tick` never comes, or lies beyond what this platform's `Instant` can hold.
     #[inline]
     pub(crate) fn instant_of(self, tick: Tick) -> Option<Instant> {
-        if tick == Tick::ORIGIN { Some(self.0) } else { shift(self.0, tick) }
+        /// Or the compiler hoists its division onto the path of a call that needs none.
+        #[inline(never)]
+        fn out_of_line(origin: Origin, tick: Tick) -> Option<Instant> {
+            origin.plus(tick)
+        }
+        if tick == Tick::ORIGIN { Some(self.0) } else { out_of_line(self, tick) }
     }
-}
 
-/// Out of line, or the compiler hoists its divisions onto the path of a call that needs none.
-#[inline(never)]
-fn shift(origin: Instant, to: Tick) -> Option<Instant> {
-    let span = (to != Tick::NEVER).then(|| to.since(Tick::ORIGIN))?;
-    origin.into_std().checked_add(span.duration()).map(Instant::from_std)
+    /// [`instant_of`](Self::instant_of) for a tick that is known to be later.
+    #[inline]
+    pub(crate) fn plus(self, tick: Tick) -> Option<Instant> {
+        let span = (tick != Tick::NEVER).then(|| tick.since(Tick::ORIGIN))?;
+        self.0.into_std().checked_add(span.duration()).map(Instant::from_std)
+    }
 }
 
 /// A `Duration` without its padding, for settings that must stay exact at any size.

@@ -48,9 +48,9 @@ impl<'a, 'b> PollState<'a, 'b> {
             driver,
             wake_at: Tick::NEVER,
             inherited: Tick::NEVER,
+            reached: Tick::ORIGIN,
+            horizon: Tick::ORIGIN,
             now: None,
-            reached: None,
-            fired_by: None,
             seen: Effects::default(),
             timed_out_by: None,
             blamed: None,
@@ -80,9 +80,9 @@ impl<'a, 'b> PollState<'a, 'b> {
             Found::Nothing => {}
             Found::FirstPoll => self.now = Some(Tick::ORIGIN),
             Found::Fired(at) => {
-                self.fired_by = Some(self.now());
+                self.horizon = self.now();
                 // The timer of a runtime that has shut down fires early.
-                self.reached = self.fired_by.min(Some(at));
+                self.reached = self.horizon.min(at);
             }
             Found::Finished => return false,
         }
@@ -93,17 +93,29 @@ impl<'a, 'b> PollState<'a, 'b> {
     /// deadline has passed instead.
     #[inline(never)]
     pub(crate) fn end_pending(&mut self, shape: &mut impl Shape) -> bool {
-        if self.inherited == Tick::NEVER {
-            *self.driver.as_mut().project().latest_inherited = LatestInherited::NEVER;
-        } else if self.has_passed_inherited() {
-            return false;
+        if self.inherited != Tick::NEVER {
+            return self.end_pending_under_inherited(shape);
         }
+        *self.driver.as_mut().project().latest_inherited = LatestInherited::NEVER;
+        self.wait(shape);
+        true
+    }
+
+    #[cold]
+    #[inline(never)]
+    fn end_pending_under_inherited(&mut self, shape: &mut impl Shape) -> bool {
+        let has_time = !self.has_reached(self.inherited);
+        if has_time {
+            self.wait(shape);
+        }
+        has_time
+    }
+
+    #[inline(always)]
+    fn wait(&mut self, shape: &mut impl Shape) {
         let driver = self.driver.as_mut().project();
         driver.spin_guard.note_pending();
-        if !driver.timer.serves(self.wake_at, shape, self.cx.waker()) {
-            driver.timer.arm(self.wake_at, shape, self.cx);
-        }
-        true
+        driver.timer.arm(self.wake_at, shape, self.cx);
     }
 
     #[inline]

@@ -42,7 +42,11 @@ impl<E> ErrorSlot<E> {
         reports: Reports,
     ) {
         // The usual case calls nothing, and so saves no registers.
-        if began == Tick::ORIGIN && reports.is_empty() && self.attempts_of.is_none() && !self.is_set() {
+        if began == Tick::ORIGIN
+            && reports.is_empty()
+            && self.attempts_of.is_none()
+            && !self.is_set()
+        {
             self.raise(|| Cause::Failed, Some(failure), state, began);
         } else {
             self.report_failure(failure, state, began, reports);
@@ -161,15 +165,17 @@ impl<E> ErrorSlot<E> {
 
     #[cfg_attr(not(debug_assertions), inline(always))]
     fn report_recovery(&mut self, reports: Reports) {
-        let error = self.get();
-        reports.update(|report| {
-            report.recovered_from_timeout |= error.is_timeout();
-            report.recovered_from.get_or_insert(match error.cause {
-                Cause::Failed => Ending::Failure,
-                Cause::Timeout(deadline) => Ending::Timeout(deadline),
-                _ => Ending::Other,
+        if !reports.is_empty() {
+            let error = self.get();
+            reports.update(|report| {
+                report.recovered_from_timeout |= error.is_timeout();
+                report.recovered_from.get_or_insert(match error.cause {
+                    Cause::Failed => Ending::Failure,
+                    Cause::Timeout(deadline) => Ending::Timeout(deadline),
+                    _ => Ending::Other,
+                });
             });
-        });
+        }
         self.clear_earlier();
     }
 

@@ -16,6 +16,15 @@ impl<'a, T> List<'a, T> {
         Node { value, next: self }
     }
 
+    pub(crate) fn prepend_any(self, value: Option<T>) -> Option<Node<'a, T>> {
+        value.map(|value| self.prepend(value))
+    }
+
+    /// The list that [`prepend_any`](Self::prepend_any) has made of this one.
+    pub(crate) fn or_longer(self, node: &'a Option<Node<'a, T>>) -> Self {
+        node.as_ref().map_or(self, Node::list)
+    }
+
     pub(crate) fn is_empty(self) -> bool {
         self.0.is_none()
     }

@@ -16,16 +16,16 @@ pub struct PollState<'a, 'b> {
     pub(super) wake_at: Tick,
     /// The deadline that an enclosing chain has propagated to this one, or `NEVER`.
     pub(super) inherited: Tick,
-    /// The latest reading of the clock, until user code runs: that may block.
-    pub(super) now: Option<Tick>,
     /// Deadlines and waits up to here are over.
     ///
     /// It moves when the timer fires, not whenever the clock is read, because only then has the
     /// runtime also delivered the answers that arrived in time.
-    pub(super) reached: Option<Tick>,
-    /// The time at which this poll found the timer fired. After a late poll, the runtime may or may
-    /// not have got through the stretch from `reached` to here.
-    pub(super) fired_by: Option<Tick>,
+    pub(super) reached: Tick,
+    /// No time after this has come. After a late poll, the runtime may or may not have got through
+    /// the stretch from `reached` to here.
+    pub(super) horizon: Tick,
+    /// The latest reading of the clock, until user code runs: that may block.
+    pub(super) now: Option<Tick>,
     /// Set if the error on its way down is an attempt's failure that stands for this deadline.
     pub(crate) timed_out_by: Option<Tick>,
     /// The latest deadline that any error of this poll has stood for.
@@ -105,30 +105,28 @@ impl PollState<'_, '_> {
     /// Whether `time` has come. If not, the chain is woken when it does.
     #[inline]
     pub(crate) fn has_reached(&mut self, time: Tick) -> bool {
-        if time <= self.reached.unwrap_or(Tick::ORIGIN) {
-            return true;
-        }
-        if Some(time) <= self.fired_by {
-            return self.runtime_has_reached(time);
-        }
-        self.wake_by(time);
-        false
+        !self.waits_for(time) && self.is_over(time)
     }
 
-    /// [`has_reached`](Self::has_reached) for a time that has passed since the timer fired.
-    #[cold]
-    #[inline(never)]
-    fn runtime_has_reached(&mut self, time: Tick) -> bool {
-        let reached = self.origin().instant_of(time).is_some_and(runtime_has_passed);
-        if !reached {
-            self.wake_by(time);
-        }
-        reached
-    }
-
+    /// Has the chain woken at `time`, if that is certain not to have come.
     #[inline]
-    fn wake_by(&mut self, time: Tick) {
-        self.wake_at = self.wake_at.min(time);
+    fn waits_for(&mut self, time: Tick) -> bool {
+        let is_ahead = time > self.horizon;
+        if is_ahead {
+            self.wake_at = self.wake_at.min(time);
+        }
+        is_ahead
+    }
+
+    /// [`has_reached`](Self::has_reached) for a time up to the horizon.
+    #[inline(never)]
+    fn is_over(&mut self, time: Tick) -> bool {
+        let is_over =
+            time <= self.reached || self.origin().instant_of(time).is_some_and(runtime_has_passed);
+        if !is_over {
+            self.wake_at = self.wake_at.min(time);
+        }
+        is_over
     }
 
     /// The nearer of `time` and the inherited deadline.
@@ -142,16 +140,18 @@ impl PollState<'_, '_> {
         self.is_before(self.or_inherited(cutoff))
     }
 
-    /// Whether `time` has come, and `cutoff` has not. Out of line, since every operator asks.
-    #[inline(never)]
+    /// Whether `time` has come, and `cutoff` has not.
+    #[inline]
     pub(super) fn comes_first(&mut self, time: Tick, cutoff: Tick) -> bool {
-        self.has_reached(time) && self.is_short_of(self.or_inherited(cutoff))
+        !self.waits_for(time) && self.is_over_before(time, cutoff)
     }
 
-    /// Out of line, so that a time that has not come costs no saving of registers.
+    /// Out of line, since every operator asks.
+    #[cold]
     #[inline(never)]
-    fn is_short_of(&mut self, cutoff: Tick) -> bool {
-        cutoff == Tick::NEVER || self.now() < cutoff
+    fn is_over_before(&mut self, time: Tick, cutoff: Tick) -> bool {
+        let cutoff = self.or_inherited(cutoff);
+        self.is_over(time) && (cutoff == Tick::NEVER || self.now() < cutoff)
     }
 
     /// Asks the clock itself, not the timer, so it is for when no answer can be on its way.
@@ -162,7 +162,7 @@ impl PollState<'_, '_> {
         }
         let now = self.now();
         if now >= time {
-            self.reached = Some(now);
+            (self.reached, self.horizon) = (now, now);
         }
         now < time
     }

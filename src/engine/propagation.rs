@@ -76,12 +76,6 @@ impl PollState<'_, '_> {
         effects.since(std::mem::replace(&mut self.seen, effects))
     }
 
-    /// If the inherited deadline has not passed, the chain is woken when it does.
-    #[cold]
-    pub(super) fn has_passed_inherited(&mut self) -> bool {
-        self.has_reached(self.inherited)
-    }
-
     /// Ends a chain whose inherited deadline has passed. `stop` stops its operators.
     #[cold]
     #[inline(never)]

@@ -22,7 +22,19 @@ impl Reports<'_> {
         self.iter().any(|cell| cell.get().is_some_and(|report| report.is_extra))
     }
 
-    #[cfg_attr(not(debug_assertions), inline(always))]
+    /// A method, as is the next, since a closure in a layer's poll is compiled for each call site.
+    #[inline]
+    pub(crate) fn note_limit_on_silence(self) {
+        if !self.is_empty() {
+            self.update(|report| report.limits_silence = true);
+        }
+    }
+
+    #[inline]
+    pub(crate) fn note_connected(self) {
+        self.update(|report| report.connection = Some(Connection::Up));
+    }
+
     pub(crate) fn update(self, mut write: impl FnMut(&mut Report)) {
         for cell in self.iter() {
             let mut report = cell.get().unwrap_or_default();

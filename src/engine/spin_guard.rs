@@ -47,8 +47,11 @@ impl SpinGuard {
     #[inline]
     pub(super) fn note_item(&mut self) {
         // With these numbers, it is one instruction.
-        self.pending =
-            if self.pending as u8 & 1 == 0 { Pending::NotSinceRestart } else { Pending::SinceRestart };
+        self.pending = if self.pending as u8 & 1 == 0 {
+            Pending::NotSinceRestart
+        } else {
+            Pending::SinceRestart
+        };
     }
 
     #[inline]

@@ -28,7 +28,19 @@ pub(crate) fn expire<O: Operator>(
     deadline: Deadline,
     mut cx: Cx<O::Err>,
 ) -> Signal<O::Ok> {
-    cx.emit(|_| Event::DeadlinePassed { kind: deadline.kind() });
+    announce_passing(deadline, cx.reborrow());
     let last_failure = inner.stop(cx.interrupting(Stop::TimedOut(deadline)));
     cx.interrupt(Cause::Timeout(deadline), last_failure)
+}
+
+#[cfg_attr(not(debug_assertions), inline(always))]
+fn announce_passing<E>(deadline: Deadline, cx: Cx<E>) {
+    #[cold]
+    #[inline(never)]
+    fn emit(deadline: Deadline, state: &mut PollState, observers: Observers) {
+        state.emit(observers, &Event::DeadlinePassed { kind: deadline.kind() });
+    }
+    if !cx.observers.is_empty() {
+        emit(deadline, cx.state, cx.observers);
+    }
 }

@@ -89,7 +89,7 @@ impl TimeoutEach {
             }
             let due = self.due(cx.reborrow());
             if !cx.is_due(due) {
-                cx.reports.update(|report| report.limits_silence = true);
+                cx.reports.note_limit_on_silence();
                 return signal;
             }
             if !(O::Shape::MANY && inner.as_mut().drain()) {

@@ -1,8 +1,9 @@
 mod shared;
 mod waiters;
 
+use std::mem;
 use std::pin::{Pin, pin};
-use std::task::{Context, Poll, Waker};
+use std::task::{Context, Waker};
 
 use pin_project::pin_project;
 use shared::Registration;
@@ -25,7 +26,7 @@ pub(super) struct Timer {
 }
 
 /// While the timer is not armed, its room holds the chain's phase.
-#[pin_project(project = StateProjection)]
+#[pin_project(project = StateProjection, project_replace = Replaced)]
 enum State {
     Armed(#[pin] Sleep),
     Unarmed(Phase),
@@ -142,18 +143,8 @@ impl Timer {
         self.origin().tick_at(now)
     }
 
-    /// Whether it will wake this task in time as it is. Too early is left alone: one idle wake-up
-    /// costs less than a move for each stream item.
-    #[inline]
-    pub(super) fn serves<S: Shape>(&self, wake_at: Tick, shape: &S, waker: &Waker) -> bool {
-        match self.at {
-            None => wake_at == Tick::NEVER,
-            Some(at) => at <= wake_at && wake_at != Tick::NEVER && shape.has_registered(waker),
-        }
-    }
-
     /// Has the task woken at `wake_at` or before.
-    #[inline]
+    #[inline(always)]
     pub(super) fn arm<S: Shape>(
         self: Pin<&mut Self>,
         wake_at: Tick,
@@ -161,12 +152,16 @@ impl Timer {
         cx: &mut Context<'_>,
     ) {
         match self.at {
+            None if wake_at == Tick::NEVER => {}
             None => self.arm_anew(wake_at, shape, cx),
+            // Too early is left alone: one idle wake-up costs less than a move for each stream item.
+            Some(at)
+                if at <= wake_at && wake_at != Tick::NEVER && shape.has_registered(cx.waker()) => {}
             Some(at) => self.rearm(at, wake_at, shape, cx),
         }
     }
 
-    #[inline(never)]
+    #[inline(always)]
     fn arm_anew<S: Shape>(
         mut self: Pin<&mut Self>,
         wake_at: Tick,
@@ -184,7 +179,8 @@ impl Timer {
         {
             return *phase = Phase::Shared(registration);
         }
-        state.set(State::Armed(sleep_until(instant)));
+        // What it replaces is idle, and its destructor would be a call.
+        mem::forget(state.as_mut().project_replace(State::Armed(sleep_until(instant))));
         if let StateProjection::Armed(sleep) = state.project() {
             shape.note_registered(cx.waker());
             register(sleep, cx);
@@ -205,7 +201,8 @@ impl Timer {
             }
             self.as_mut().stop_sharing();
         }
-        let stays = at == wake_at || at < wake_at && wake_at != Tick::NEVER && may_wake_early::<S>();
+        let stays =
+            at == wake_at || at < wake_at && wake_at != Tick::NEVER && may_wake_early::<S>();
         let moved = if stays { None } else { self.as_mut().aim_at(wake_at) };
         let StateProjection::Armed(mut sleep) = self.project().state.project() else { return };
         if let Some((_, instant)) = moved {
@@ -223,7 +220,7 @@ impl Timer {
     #[inline(always)]
     fn aim_at(self: Pin<&mut Self>, wake_at: Tick) -> Option<(Tick, Instant)> {
         let at = self.at_most_a_year_ahead(wake_at);
-        let Some(instant) = self.origin().instant_of(at) else {
+        let Some(instant) = self.origin().plus(at) else {
             self.disarm();
             return None;
         };

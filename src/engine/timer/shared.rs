@@ -57,9 +57,9 @@ impl Wake for Waiters {
 }
 
 impl Registration {
-    /// Has `waker` woken at `deadline`, which is about `limit` away, or before. `None` if the chain
+    /// Has `waker` woken at `deadline`, which the chain knows as `at`, or before. `None` if the chain
     /// needs a timer of its own.
-    #[inline]
+    #[inline(always)]
     pub(super) fn new(deadline: Instant, at: Tick, waker: &Waker) -> Option<Self> {
         // A thread that only calls `block_on` would keep the runtime's handle after its shutdown.
         task::try_id()?;

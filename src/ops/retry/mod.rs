@@ -21,8 +21,8 @@ pub(crate) use wake_on::WakeOn;
 
 use crate::base::{Cause, Error, Span, StopReason, Tick};
 use crate::engine::{
-    Connection, Cx, ErrorSlot, Forkable, Layer, Limits, Operator, PollState, Same, Shape, Signal, Stop,
-    Stopping, inherit,
+    Connection, Cx, ErrorSlot, Forkable, Layer, Limits, Operator, PollState, Same, Shape, Signal,
+    Stop, Stopping, inherit,
 };
 
 pub struct Retry<A: ?Sized, E, X = ()> {
@@ -160,7 +160,12 @@ impl<E> Progress<E> {
     }
 
     #[inline(never)]
-    fn retry_in_full(&mut self, rules: &mut dyn Rules<E>, settings: &mut impl Settings<E>, cx: Cx<E>) -> bool {
+    fn retry_in_full(
+        &mut self,
+        rules: &mut dyn Rules<E>,
+        settings: &mut impl Settings<E>,
+        cx: Cx<E>,
+    ) -> bool {
         self.decide(rules, settings, cx)
     }
 
@@ -232,9 +237,9 @@ impl<E> Progress<E> {
                 return false;
             }
         };
+        let may_skip = cx.requests.is_empty() && cx.may_start();
         let until = cx.state.restart_after(wait);
-        let is_over = until == Tick::ORIGIN && cx.requests.is_empty() && cx.may_start();
-        self.waiting_until = (!is_over).then_some(until);
+        self.waiting_until = (until != Tick::ORIGIN || !may_skip).then_some(until);
         if !cx.requests.is_empty() && cx.error.get().retry_after.is_some() {
             wake_on::note_demand(until, cx.requests);
         }
@@ -280,7 +285,8 @@ impl<O: Operator<Err = E>, A: Rules<E> + ?Sized, E, X: Settings<E>> Layer<O> for
             if !progress.is_ready(settings, cx.reborrow()) {
                 return Signal::Pending;
             }
-            if let Some(turn) = settings.turn().filter(|turn| turn.is_retrying())
+            if let Some(turn) = settings.turn()
+                && turn.is_retrying()
                 && let Some(signal) = progress.poll_turn(turn, rules.as_dyn(), cx.reborrow())
             {
                 if let Signal::Failed = signal {
@@ -291,9 +297,9 @@ impl<O: Operator<Err = E>, A: Rules<E> + ?Sized, E, X: Settings<E>> Layer<O> for
                 return signal;
             }
             let report = cx.reports.prepend(Cell::default());
-            let counted = settings.budget().map(|budget| cx.budgets.prepend(budget));
+            let counted = cx.budgets.prepend_any(settings.budget());
             let above = Cx {
-                budgets: counted.as_ref().map_or(cx.budgets, |node| node.list()),
+                budgets: cx.budgets.or_longer(&counted),
                 reports: if O::Shape::MANY { report.list() } else { cx.reports },
                 ..cx.reborrow()
             };

@@ -77,6 +77,9 @@ impl<F: FnMut(&Error<E>) -> V, V: Into<Verdict>, S: Schedule, E> Rules<E> for Ru
     ) -> Option<Result<Span, StopReason>> {
         let (filter, schedule) = self.closures.get();
         let verdict = state.call_user(|| filter(error).into());
+        if is_up_to_schedule(verdict, error, timing) && self.waits.skip_instant(schedule) {
+            return Some(Ok(Span::ZERO));
+        }
         wait_after(verdict, schedule, &mut self.waits, error, timing, state)
     }
 
@@ -93,26 +96,6 @@ impl<F: FnMut(&Error<E>) -> V, V: Into<Verdict>, S: Schedule, E> Rules<E> for Ru
 /// Out of line, so that it is compiled once and not for each filter.
 #[inline(never)]
 fn wait_after<E>(
-    verdict: Verdict,
-    schedule: &impl Schedule,
-    waits: &mut ScheduleState,
-    error: &mut Error<E>,
-    timing: Option<&Timing>,
-    state: &mut PollState,
-) -> Option<Result<Span, StopReason>> {
-    // Only a retry that sets no timer is quick enough for the cost of the rest to show.
-    if matches!((verdict, timing), (Verdict::Retry, Some(Timing { open_for: Span::ZERO, .. })))
-        && error.trail.is_none()
-        && error.retry_after.is_none()
-        && waits.skip_instant(schedule)
-    {
-        return Some(Ok(Span::ZERO));
-    }
-    wait_after_any(verdict, schedule, waits, error, timing, state)
-}
-
-#[inline(never)]
-fn wait_after_any<E>(
     verdict: Verdict,
     schedule: &impl Schedule,
     waits: &mut ScheduleState,
@@ -152,6 +135,14 @@ fn wait_after_any<E>(
         return Some(Ok(Span::ZERO));
     }
     Some(Ok(wait))
+}
+
+/// Whether no demand, endpoint or open circuit has a say in the wait.
+#[inline]
+fn is_up_to_schedule<E>(verdict: Verdict, error: &Error<E>, timing: Option<&Timing>) -> bool {
+    matches!((verdict, timing), (Verdict::Retry, Some(Timing { open_for: Span::ZERO, .. })))
+        && error.trail.is_none()
+        && error.retry_after.is_none()
 }
 
 impl<A: Rules<E>, B: Rules<E>, E> Rules<E> for (A, B) {

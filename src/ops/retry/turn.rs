@@ -71,6 +71,11 @@ impl Turn {
     }
 
     #[inline]
+    pub(crate) fn budget(&self) -> &RetryBudget {
+        &self.budget
+    }
+
+    #[inline]
     pub(super) fn is_retrying(&self) -> bool {
         self.retrying.is_some()
     }

@@ -89,7 +89,7 @@ impl<S: Shape> Slot<S> {
                         cx.poll_attempt(|task| running.as_mut().poll_connect(task))
                     }))?;
                     self.is_connecting = false;
-                    cx.reports.update(|report| report.connection = Some(Connection::Up));
+                    cx.reports.note_connected();
                     if B::CONNECTS {
                         cx.emit(|_| Event::Connected {});
                     }
@@ -110,7 +110,9 @@ impl<S: Shape> Slot<S> {
             Poll::Ready(None) => Signal::End,
         };
         set(body, || None);
-        if let Some(number) = self.number.take().filter(|_| !cx.observers.is_empty()) {
+        if let Some(number) = self.number.take()
+            && !cx.observers.is_empty()
+        {
             announce_end(number.get(), cx.error, cx.state, cx.observers);
         }
         signal
@@ -120,6 +122,11 @@ impl<S: Shape> Slot<S> {
     #[inline(never)]
     pub(crate) fn stop<B>(&mut self, body: Pin<&mut Option<B>>, stop: Stopping) {
         set(body, || None);
+        self.announce_stop(stop);
+    }
+
+    #[inline(never)]
+    fn announce_stop(&mut self, stop: Stopping) {
         if let Some(attempt) = self.number.take().map(NonZeroU32::get) {
             stop.observers.emit(&Event::AttemptEnded { attempt, outcome: stop.why.outcome() });
         }

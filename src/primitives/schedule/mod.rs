@@ -93,7 +93,7 @@ pub trait Schedule {
         true
     }
 
-    /// Up to which retry `delay` is known to be zero, whatever else the step says.
+    /// Whether `delay` is known to be zero for this retry, whatever else the step says.
     ///
     /// A chain skips building a step for these retries, where that cost would be noticeable.
     #[doc(hidden)]

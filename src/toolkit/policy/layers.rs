@@ -188,8 +188,8 @@ impl<R: ?Sized, E> Layers<R, E> {
         let total = cx.limits.prepend(limit(LimitKind::Total, self.total.limit()));
         let each = total.list().prepend(limit(LimitKind::Each, self.each.limit()));
         let ((_, (turn, _)), _) = &self.retry.settings;
-        let counted = turn.as_ref().map(|turn| cx.budgets.prepend(&turn.budget));
-        let budgets = counted.as_ref().map_or(cx.budgets, |node| node.list());
+        let counted = cx.budgets.prepend_any(turn.as_ref().map(Turn::budget));
+        let budgets = cx.budgets.or_longer(&counted);
         match call.poll_op(Cx { budgets, ..cx.within(&total).within(&each) }) {
             Signal::Pending if cx.state.has_reached(each.value.due.min(total.value.due)) => {
                 Err(Some(Replay::Pending))
@@ -198,7 +198,9 @@ impl<R: ?Sized, E> Layers<R, E> {
             Signal::Failed => Err(Some(Replay::Failed)),
             answer => {
                 *began = None;
-                turn.iter().for_each(|turn| turn.answered_unpaid(&cx));
+                if let Some(turn) = turn {
+                    turn.answered_unpaid(&cx);
+                }
                 Ok(answer)
             }
         }
