@@ -102,7 +102,7 @@ async fn every_way_to_end_is_counted_once_with_its_reason() {
     let down = Script::<(), _>::new().fail_after(secs(0), 503);
     let hung = Script::<(), u16>::new().succeed_after(secs(3600), ());
     let no_budget = persevere::RetryBudget::builder().percent(0).floor_per_second(0).build();
-    let open = CircuitBreaker::builder(Trip::consecutive(1)).build();
+    let open = CircuitBreaker::builder(Trip::consecutive(1)).open_for(secs(60)).build();
     open.try_acquire().unwrap().failure("down");
 
     policy.run(|| down.call()).await.unwrap_err();
@@ -134,7 +134,7 @@ async fn a_duration_has_an_error_type_only_if_the_call_ended_with_an_error() {
     let rig = Rig::new(10);
     let policy = Policy::new(secs(5)).no_retry().observe("db", rig.metrics.clone());
     let hang = || sleep(secs(3600));
-    let open = CircuitBreaker::builder(Trip::consecutive(1)).build();
+    let open = CircuitBreaker::builder(Trip::consecutive(1)).open_for(secs(60)).build();
     open.try_acquire().unwrap().failure("down");
     let full = persevere::Bulkhead::builder(1).max_queue(0).build();
     let _permit = full.try_acquire().unwrap();
