@@ -86,6 +86,26 @@ async fn errors_that_have_nothing_to_do_with_the_load_turn_nobody_away() {
 }
 
 #[tokio::test(start_paused = true)]
+async fn no_run_of_luck_among_stray_errors_keeps_the_limit_below_the_load() {
+    let mut bad = Vec::new();
+    for (seed, percent) in (0..120).zip([15, 25, 35].into_iter().cycle()) {
+        let (bulkhead, mut rng) = (adaptive(), Rng::with_seed(seed));
+        // A hundred callers, for the time of 40 calls.
+        for _ in 0..40 {
+            let permits = Vec::from_iter((0..100).map_while(|_| bulkhead.try_acquire().ok()));
+            sleep(ms(100)).await;
+            for permit in permits {
+                if rng.u8(..100) < percent { permit.overloaded() } else { permit.success() }
+            }
+        }
+        if bulkhead.limit() < 100 {
+            bad.push((seed, percent, bulkhead.limit()));
+        }
+    }
+    assert!(bad.is_empty(), "{bad:?}");
+}
+
+#[tokio::test(start_paused = true)]
 async fn hangs_that_have_nothing_to_do_with_the_load_turn_nobody_away() {
     let cases = [(5, 5), (12, 5), (30, 5), (50, 5), (12, 50), (30, 50), (50, 50)];
     let mut bad = Vec::new();

@@ -49,6 +49,43 @@ async fn after_a_cut_it_rises_in_small_steps_that_grow() {
 }
 
 #[tokio::test(start_paused = true)]
+async fn cuts_that_left_the_errors_are_undone_although_chance_ended_the_fall() {
+    /// The limits after rounds that use all of it, and in which every nth attempt fails.
+    async fn limits_with_errors(rounds: [usize; 5]) -> [u32; 5] {
+        let (bulkhead, mut limits) = (starting_from(100), [0; 5]);
+        for (limit, nth) in limits.iter_mut().zip(rounds) {
+            let permits = Vec::from_iter(std::iter::from_fn(|| bulkhead.try_acquire().ok()));
+            advance(ms(100)).await;
+            for (permit, count) in permits.into_iter().zip(1..) {
+                if count % nth == 0 { permit.overloaded() } else { permit.success() }
+            }
+            *limit = bulkhead.limit();
+        }
+        limits
+    }
+    assert_eq!(limits_with_errors([5, 5, 11, 5, 5]).await, [90, 72, 73, 147, 294]);
+    assert_eq!(limits_with_errors([5, 5, 11, 11, 11]).await, [90, 72, 73, 75, 78]);
+}
+
+#[tokio::test(start_paused = true)]
+async fn the_round_after_a_cut_is_no_measure_for_later_ones() {
+    let rounds = [(100, 200), (70, 0), (100, 0), (100, 0)];
+    assert_eq!(limits(&starting_from(1000), rounds).await, [900, 918, 942, 974]);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_round_that_happened_to_have_no_slow_call_is_not_taken_as_exact() {
+    let bulkhead = starting_from(20);
+    assert_eq!(round(&bulkhead, 20, 10, 0).await, 40);
+    let mut permits = Vec::from_iter((0..40).map(|_| bulkhead.try_acquire().unwrap()));
+    advance(ms(10)).await;
+    permits.drain(..31).for_each(|permit| permit.success());
+    advance(ms(2490)).await;
+    permits.into_iter().for_each(|permit| permit.success());
+    assert_eq!(bulkhead.limit(), 80);
+}
+
+#[tokio::test(start_paused = true)]
 async fn after_an_outage_it_doubles_up_to_half_of_where_it_was() {
     let bulkhead = starting_from(100);
     (0..100).for_each(|_| bulkhead.try_acquire().unwrap().overloaded());

@@ -2,7 +2,7 @@
 //!
 //! As in TCP, the limit rises while it is in use and falls on losses, in steps that grow while
 //! their direction stays. Two checks keep that from going wrong, and both ask what a change of the
-//! limit has done. Growth that only made calls slower is taken back. Losses that half the limit did
+//! limit has done. Growth that only made calls slower is taken back. Losses that cuts did
 //! not cure count as usual. No latency is too high in itself, so a slow service is not held back.
 
 use std::mem;
@@ -11,7 +11,7 @@ use std::time::Duration;
 use tokio::time::Instant;
 
 use super::hangs::Hangs;
-use super::losses::{FEWEST, Losses, UsualLosses};
+use super::losses::{FEWEST, Losses, Undo, UsualLosses};
 use super::round::{Level, Round, Start};
 use crate::guard::durations::End;
 
@@ -43,7 +43,7 @@ pub(super) struct Controller {
     threshold: f64,
     round: Round,
     /// The first round since the latest cut.
-    after_cut: u64,
+    after_cut: Option<u64>,
     /// What growth is compared with.
     reference: Option<Level>,
     usual_losses: UsualLosses,
@@ -73,7 +73,7 @@ impl Controller {
             trend: Trend::Rising(1.0),
             threshold: 0.0,
             round: Round::default(),
-            after_cut: 0,
+            after_cut: None,
             reference: None,
             usual_losses: UsualLosses::default(),
             hangs: Hangs::default(),
@@ -89,7 +89,7 @@ impl Controller {
     pub(super) fn record(&mut self, attempt: &Attempt, in_use: u32) -> Option<u32> {
         let is_loss = self.judge(attempt)?;
         // The cut has answered for the attempts that were running then.
-        if attempt.start.round < self.after_cut {
+        if Some(attempt.start.round) < self.after_cut {
             // Errors can come sooner than answers, and would look like all that there is.
             self.round.losses.ended += f64::from(!is_loss && self.round.losses.errors > 0.0);
             return None;
@@ -101,13 +101,17 @@ impl Controller {
         let is_falling = matches!(self.trend, Trend::Falling(_));
         if self.usual_losses.are_exceeded(self.round.losses, size, is_falling) {
             let losses = self.next_round().losses;
-            self.after_cut = self.round.number;
+            self.after_cut = Some(self.round.number);
             self.fall(losses);
         } else {
             let fewest = if self.limit < self.threshold { 0.0 } else { FEWEST };
             let level = self.round.level(size.max(fewest), limit)?;
             let round = self.next_round();
             self.rise(level, round.losses);
+            // It saw only the quick ones of its attempts, so any later round would look slower.
+            if Some(round.number) == self.after_cut {
+                self.reference = None;
+            }
         }
         self.limit = self.limit.clamp(self.min, self.max);
         Some(self.limit.round() as u32)
@@ -148,11 +152,8 @@ impl Controller {
             self.trend = Trend::Rising(1.0);
             return;
         }
-        if let Some(before) = self.usual_losses.after_overload(losses, self.limit.round(), self.min)
-        {
-            self.threshold = self.threshold.max(before);
-            // Overshooting costs more where calls time out than where they are turned away.
-            self.trend = Trend::Rising(if losses.errors < losses.lost { FIRST_RISE } else { 1.0 });
+        if let Some(undo) = self.usual_losses.after_overload(losses, self.limit.round(), self.min) {
+            self.undo_cuts(undo);
             return;
         }
         let step = match self.trend {
@@ -166,9 +167,17 @@ impl Controller {
         self.limit *= 1.0 - step;
     }
 
+    fn undo_cuts(&mut self, undo: Undo) {
+        self.threshold = self.threshold.max(undo.limit);
+        // Overshooting costs more where calls time out than where they are turned away.
+        self.trend = Trend::Rising(if undo.has_timeouts { FIRST_RISE } else { 1.0 });
+    }
+
     fn rise(&mut self, level: Level, losses: Losses) {
         let limit = self.limit.round();
-        self.usual_losses.after_calm_round(losses, limit, self.min);
+        if let Some(undo) = self.usual_losses.after_calm_round(losses, limit, self.min) {
+            self.undo_cuts(undo);
+        }
         let step = match self.trend {
             Trend::Rising(step) => step,
             // Calls are no quicker for it, so it was the service that had changed.
@@ -199,7 +208,7 @@ impl Controller {
         let before = *self.reference.get_or_insert(level);
         // Both are logarithms. They are equal if the service did no more than before.
         let (more, slower) = (level.load - before.load, level.latency - before.latency);
-        let noise = 3.0 * (level.variance + before.variance).sqrt();
+        let noise = 3.0 * level.error_beside(before);
         // Growth cannot slow calls by twice its own factor.
         let has_other_cause = more < -SLIGHT || slower > more + 2f64.ln() + noise;
         if !has_other_cause && slower > (more / 2.0).max(SLIGHT).max(noise) {

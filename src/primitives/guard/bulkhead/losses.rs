@@ -7,6 +7,8 @@ use std::ops::AddAssign;
 pub(super) const FEWEST: f64 = 20.0;
 /// The share of losses that means overload, on top of the usual share.
 const TOLERATED: f64 = 0.1;
+/// A smaller share is not worth learning.
+const NOTICEABLE: f64 = TOLERATED / 4.0;
 /// Two shares are alike unless one is less than this part of the other.
 const ALIKE: f64 = 0.75;
 
@@ -34,14 +36,31 @@ pub(super) struct UsualLosses {
 #[derive(Default)]
 struct Trouble {
     limit: f64,
-    /// In the rounds that ended in a cut, and in the others.
-    overloaded: Losses,
-    calm: Losses,
+    /// In the rounds that ended in a cut before the limit was halved, and in the others.
+    before: Losses,
+    after: Losses,
+}
+
+/// Cuts from this `limit` have cured nothing.
+pub(super) struct Undo {
+    pub(super) limit: f64,
+    pub(super) has_timeouts: bool,
+}
+
+impl Trouble {
+    /// Half the limit cures any overload that loses no more than half of the attempts.
+    fn is_halved(&self, limit: f64, min: f64) -> bool {
+        limit <= (self.limit / 2.0).max(min)
+    }
 }
 
 impl Losses {
     fn share(self) -> f64 {
         self.lost / self.ended
+    }
+
+    fn has_timeouts(self) -> bool {
+        self.errors < self.lost
     }
 }
 
@@ -58,7 +77,7 @@ impl UsualLosses {
     pub(super) fn are_exceeded(&self, losses: Losses, size: f64, is_falling: bool) -> bool {
         let attempts = size.max(losses.ended).max(FEWEST);
         // A fall goes on until it has cured the errors, or shown that it cannot.
-        let stray = if is_falling || losses.errors < losses.lost { 0.0 } else { self.stray };
+        let stray = if is_falling || losses.has_timeouts() { 0.0 } else { self.stray };
         // Without a bound, an overload that grew slowly would become usual step by step.
         let usual = attempts * stray.clamp(self.share, self.share + 2.0 * TOLERATED);
         losses.lost > usual + 2.0 * usual.sqrt() + attempts * TOLERATED
@@ -68,7 +87,12 @@ impl UsualLosses {
         self.stray = self.stray * ALIKE + losses.errors / losses.ended * (1.0 - ALIKE);
     }
 
-    pub(super) fn after_calm_round(&mut self, losses: Losses, limit: f64, min: f64) {
+    pub(super) fn after_calm_round(
+        &mut self,
+        losses: Losses,
+        limit: f64,
+        min: f64,
+    ) -> Option<Undo> {
         if losses.ended >= FEWEST && losses.share() < self.share / 2.0 {
             self.share *= ALIKE;
         }
@@ -78,9 +102,8 @@ impl UsualLosses {
             self.at_lowest = Losses::default();
         }
         self.trouble.take_if(|trouble| limit > trouble.limit);
-        if let Some(trouble) = &mut self.trouble {
-            trouble.calm += losses;
-        }
+        self.trouble.as_mut()?.after += losses;
+        self.judge_cuts(limit, min)
     }
 
     /// Whether the service still mixes errors with answers at the lowest limit, where no cut is left
@@ -98,27 +121,40 @@ impl UsualLosses {
         is_news
     }
 
-    /// Gives the limit to go back to if the cuts have not helped. Their losses are usual from then on.
-    ///
-    /// Half the limit cures any overload that loses no more than half of the attempts.
-    pub(super) fn after_overload(&mut self, losses: Losses, limit: f64, min: f64) -> Option<f64> {
-        let fresh = || Trouble { limit, ..Trouble::default() };
+    pub(super) fn after_overload(&mut self, losses: Losses, limit: f64, min: f64) -> Option<Undo> {
         // Losing nearly everything is an outage or a collapse, and shows nothing that is usual.
         if losses.share() > ALIKE {
-            self.trouble = Some(fresh());
+            self.trouble = Some(Trouble { limit, before: losses, ..Trouble::default() });
             return None;
         }
         self.note_errors(losses);
-        self.trouble.get_or_insert_with(fresh).overloaded += losses;
-        let Trouble { limit, overloaded, calm } = self.trouble.take_if(|it| {
-            limit <= (it.limit / 2.0).max(min) && it.overloaded.ended + it.calm.ended >= FEWEST
+        // Old rounds must not drown new losses, nor keep the limit where no cut is left.
+        self.trouble.take_if(|Trouble { after, .. }| {
+            after.ended >= FEWEST && (after.share() < self.share + NOTICEABLE || limit <= min)
+        });
+        let trouble = self.trouble.get_or_insert(Trouble { limit, ..Trouble::default() });
+        if trouble.is_halved(limit, min) {
+            trouble.after += losses;
+        } else {
+            trouble.before += losses;
+        }
+        self.judge_cuts(limit, min)
+    }
+
+    /// If the cuts have not helped, the losses that are left are usual from then on.
+    ///
+    /// Every round asks, since chance can end a fall at any point.
+    fn judge_cuts(&mut self, limit: f64, min: f64) -> Option<Undo> {
+        let Trouble { limit, after, .. } = self.trouble.take_if(|trouble| {
+            let Trouble { before, after, .. } = *trouble;
+            // Above half, overload can be what is left of a few losses.
+            let least = if trouble.is_halved(limit, min) { NOTICEABLE } else { TOLERATED };
+            let has_helped = after.share() * before.ended < before.lost / 2.0;
+            after.ended >= FEWEST
+                && (self.share + least..=0.5).contains(&after.share())
+                && !has_helped
         })?;
-        // Losses from overload come in bursts, so the rounds between show what is left without it.
-        let share = if calm.ended > 0.0 { calm.share() } else { overloaded.share() };
-        let is_news = share >= self.share + TOLERATED / 4.0;
-        (is_news && share <= 0.5 && losses.share() >= share * ALIKE).then(|| {
-            self.share = share;
-            limit
-        })
+        self.share = after.share();
+        Some(Undo { limit, has_timeouts: after.has_timeouts() })
     }
 }

@@ -39,14 +39,23 @@ pub(super) struct Level {
     /// The means of the logarithms. A call's latency follows from the load at its start.
     pub(super) load: f64,
     pub(super) latency: f64,
-    /// The square of the latency's standard error.
-    pub(super) variance: f64,
+    /// The variance of the logarithms of the latencies, and how many there were.
+    variance: f64,
+    answers: f64,
 }
 
 impl Level {
     /// Whether latency is lower by at least a quarter of what the number of attempts is.
     pub(super) fn is_quicker_than(self, other: Self) -> bool {
         other.latency - self.latency > (other.load - self.load).max(0.0) / 4.0
+    }
+
+    /// The standard error of the difference between two latencies.
+    ///
+    /// A round that happened to have no slow call only seems exact, so the larger variance counts.
+    pub(super) fn error_beside(self, other: Self) -> f64 {
+        let weight = 1.0 / (self.answers - 1.0) + 1.0 / (other.answers - 1.0);
+        (self.variance.max(other.variance) * weight).sqrt()
     }
 }
 
@@ -77,14 +86,13 @@ impl Round {
     pub(super) fn level(&self, size: f64, limit: f64) -> Option<Level> {
         (self.own >= size && self.answers >= 2.0).then(|| {
             let latency = self.sum / self.answers;
-            let spread = (self.squares / self.answers - latency * latency).max(0.0);
-            let variance = spread / (self.answers - 1.0);
             Level {
                 in_use: self.most_in_use.min(limit),
                 is_full: self.most_in_use >= limit,
                 load: self.load / self.answers,
                 latency,
-                variance,
+                variance: (self.squares / self.answers - latency * latency).max(0.0),
+                answers: self.answers,
             }
         })
     }
