@@ -98,26 +98,31 @@ impl BulkheadBuilder {
     /// | Growth has mostly made calls slower. | Goes back to 10% below where it helped. If calls get no quicker, the growth goes on. |
     /// | Anything else | Rises. It doubles at first; after a fall it rises by 2%, and by more in each round. |
     ///
-    /// After a deep fall, the limit doubles in shorter rounds up to half of where it was. If
-    /// halving the limit does not cure the losses, or errors still mix with answers at the lowest
-    /// limit, the bulkhead takes them as usual for this service, goes back, and counts only those
-    /// beyond them. A fall starts only on errors beyond their recent share, too, as long as that is
-    /// at most 20 percentage points above the usual one.
+    /// After a deep fall, the limit doubles in shorter rounds up to half of where it was. If a fall
+    /// has not halved the share of losses, and either the limit has been halved or over a tenth are
+    /// still lost, the bulkhead takes them as usual for this service, goes back, and counts only
+    /// those beyond them. It does the same with errors that still mix with answers at the lowest
+    /// limit. A fall starts only on errors beyond their recent share, too, as long as that is at
+    /// most 20 percentage points above the usual one.
     ///
     /// # Weak points
     ///
-    /// These figures are from simulations on a paused clock.
+    /// These figures are from simulations.
     ///
     /// - Clients do not see each other. When 50 shared 40 workers, with uneven calls and a total of
     ///   4 times the mean call, they got 63% to 71% of what a fixed limit did.
     /// - It needs some rounds to grow. When calls suddenly took 800 ms in place of 50, with a total
     ///   of 1 s, many were refused during the next 4 to 6 s.
     /// - Errors that have nothing to do with the load look like overload until a fall has failed to
-    ///   cure them. With 10% to 90% of errors in calls of 100 ms, refusals mostly ended within 5 s,
-    ///   and at worst after 18 s.
+    ///   cure them. From a cold start with 3% to 43% of errors, 3 of 2,000 healthy workloads got
+    ///   under 80% of what a fixed 500 did in the time of 150 calls, and 17 of 1,000 if the errors
+    ///   came at once. The worst got 1%.
+    /// - The reverse happens too: a server's refusals can be taken as usual. In one in ten
+    ///   overloaded workloads, the server itself had to refuse over 64% of the requests.
     /// - Hangs still look like overload if answers come close to the timeout, or if so many
-    ///   attempts hang that none overtakes them. With 5% to 50% of hangs, about 2 in 100 healthy
-    ///   workloads got under 80% of what no limit did, and the worst, with 50%, got 11%.
+    ///   attempts hang that none overtakes them. With 5% to 50% of hangs, 5 of 2,000 healthy
+    ///   workloads got under 80% of what a fixed 500 did. With a timeout of only 1.3 to 1.7 times
+    ///   the latency, 22 of 400 did, and the worst got 2%.
     /// - A service that ignores its excess requests and answers the others quickly looks healthy,
     ///   so the excess times out there and is not refused here.
     /// - With a loose deadline, the limit can stay at several times what the service needs, and
