@@ -63,7 +63,7 @@ async fn cuts_that_left_the_errors_are_undone_although_chance_ended_the_fall() {
         }
         limits
     }
-    assert_eq!(limits_with_errors([5, 5, 11, 5, 5]).await, [90, 72, 73, 147, 294]);
+    assert_eq!(limits_with_errors([5, 5, 11, 4, 5]).await, [90, 72, 73, 147, 294]);
     assert_eq!(limits_with_errors([5, 5, 11, 11, 11]).await, [90, 72, 73, 75, 78]);
 }
 

@@ -99,7 +99,7 @@ impl BulkheadBuilder {
     /// | Anything else | Rises. It doubles at first; after a fall it rises by 2%, and by more in each round. |
     ///
     /// After a deep fall, the limit doubles in shorter rounds up to half of where it was. If a fall
-    /// has not halved the share of losses, and either the limit has been halved or over a tenth are
+    /// has not halved the share of losses, and either it goes on at half the limit or 15% are
     /// still lost, the bulkhead takes them as usual for this service, goes back, and counts only
     /// those beyond them. It does the same with errors that still mix with answers at the lowest
     /// limit. A fall starts only on errors beyond their recent share, too, as long as that is at

@@ -7,8 +7,9 @@ use std::ops::AddAssign;
 pub(super) const FEWEST: f64 = 20.0;
 /// The share of losses that means overload, on top of the usual share.
 const TOLERATED: f64 = 0.1;
-/// A smaller share is not worth learning.
+/// The least share that becomes usual once half the limit has not ended the cuts, and otherwise.
 const NOTICEABLE: f64 = TOLERATED / 4.0;
+const OBVIOUS: f64 = TOLERATED * 1.5;
 /// Two shares are alike unless one is less than this part of the other.
 const ALIKE: f64 = 0.75;
 
@@ -45,13 +46,6 @@ struct Trouble {
 pub(super) struct Undo {
     pub(super) limit: f64,
     pub(super) has_timeouts: bool,
-}
-
-impl Trouble {
-    /// Half the limit cures any overload that loses no more than half of the attempts.
-    fn is_halved(&self, limit: f64, min: f64) -> bool {
-        limit <= (self.limit / 2.0).max(min)
-    }
 }
 
 impl Losses {
@@ -103,7 +97,7 @@ impl UsualLosses {
         }
         self.trouble.take_if(|trouble| limit > trouble.limit);
         self.trouble.as_mut()?.after += losses;
-        self.judge_cuts(limit, min)
+        self.judge_cuts(OBVIOUS)
     }
 
     /// Whether the service still mixes errors with answers at the lowest limit, where no cut is left
@@ -133,28 +127,28 @@ impl UsualLosses {
             after.ended >= FEWEST && (after.share() < self.share + NOTICEABLE || limit <= min)
         });
         let trouble = self.trouble.get_or_insert(Trouble { limit, ..Trouble::default() });
-        if trouble.is_halved(limit, min) {
+        // Half the limit cures any overload that loses no more than half of the attempts.
+        if limit <= (trouble.limit / 2.0).max(min) {
             trouble.after += losses;
+            self.judge_cuts(NOTICEABLE)
         } else {
             trouble.before += losses;
+            self.judge_cuts(OBVIOUS)
         }
-        self.judge_cuts(limit, min)
     }
 
-    /// If the cuts have not helped, the losses that are left are usual from then on.
+    /// If the cuts have not helped, and left at `least` this share of new losses, those are usual.
     ///
     /// Every round asks, since chance can end a fall at any point.
-    fn judge_cuts(&mut self, limit: f64, min: f64) -> Option<Undo> {
-        let Trouble { limit, after, .. } = self.trouble.take_if(|trouble| {
+    fn judge_cuts(&mut self, least: f64) -> Option<Undo> {
+        let Trouble { limit, before, after } = self.trouble.take_if(|trouble| {
             let Trouble { before, after, .. } = *trouble;
-            // Above half, overload can be what is left of a few losses.
-            let least = if trouble.is_halved(limit, min) { NOTICEABLE } else { TOLERATED };
             let has_helped = after.share() * before.ended < before.lost / 2.0;
             after.ended >= FEWEST
                 && (self.share + least..=0.5).contains(&after.share())
                 && !has_helped
         })?;
         self.share = after.share();
-        Some(Undo { limit, has_timeouts: after.has_timeouts() })
+        Some(Undo { limit, has_timeouts: before.has_timeouts() || after.has_timeouts() })
     }
 }
