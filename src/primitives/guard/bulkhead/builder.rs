@@ -114,13 +114,13 @@ impl BulkheadBuilder {
     /// - It needs some rounds to grow. When calls suddenly took 800 ms in place of 50, with a total
     ///   of 1 s, many were refused during the next 4 to 6 s.
     /// - Errors that have nothing to do with the load look like overload until a fall has failed to
-    ///   cure them. From a cold start with 3% to 43% of errors, 3 of 2,000 healthy workloads got
-    ///   under 80% of what a fixed 500 did in the time of 150 calls, and 17 of 1,000 if the errors
+    ///   cure them. From a cold start with 3% to 43% of errors, 8 of 2,000 healthy workloads got
+    ///   under 80% of what a fixed 500 did in the time of 150 calls, and 13 of 1,000 if the errors
     ///   came at once. The worst got 1%.
     /// - The reverse happens too: a server's refusals can be taken as usual. In one in ten
-    ///   overloaded workloads, the server itself had to refuse over 64% of the requests.
+    ///   overloaded workloads, the server itself had to refuse over 60% of the requests.
     /// - Hangs still look like overload if answers come close to the timeout, or if so many
-    ///   attempts hang that none overtakes them. With 5% to 50% of hangs, 5 of 2,000 healthy
+    ///   attempts hang that none overtakes them. With 5% to 50% of hangs, 3 of 2,000 healthy
     ///   workloads got under 80% of what a fixed 500 did. With a timeout of only 1.3 to 1.7 times
     ///   the latency, 22 of 400 did, and the worst got 2%.
     /// - A service that ignores its excess requests and answers the others quickly looks healthy,
