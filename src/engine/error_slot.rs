@@ -45,6 +45,7 @@ impl<E> ErrorSlot<E> {
         if began == Tick::ORIGIN
             && reports.is_empty()
             && self.attempts_of.is_none()
+            && *state.nested_attempts() == 0
             && !self.is_set()
         {
             self.raise(|| Cause::Failed, Some(failure), state, began);
@@ -93,6 +94,7 @@ impl<E> ErrorSlot<E> {
         state: &mut PollState,
         began: Tick,
     ) {
+        let attempts = { *state.attempts() }.saturating_add_signed(*state.nested_attempts());
         // User code has led to every error, if only a destructor.
         state.user_code_ran();
         state.timed_out_by = None;
@@ -100,7 +102,6 @@ impl<E> ErrorSlot<E> {
         let began = origin.instant_of(began).unwrap_or(origin.0);
         // With nothing left that can unwind, the error is written straight into its place.
         self.error = None;
-        let attempts = { *state.attempts() }.saturating_add_signed(*state.nested_attempts());
         self.set(Error::new(cause(), attempts, Elapsed::RunningSince(began), last_failure));
     }
 
@@ -147,14 +148,14 @@ impl<E> ErrorSlot<E> {
     #[cfg_attr(not(debug_assertions), inline(always))]
     pub(crate) fn recover(&mut self, reports: Reports) -> Option<E> {
         self.report_recovery(reports);
-        let error = self.get();
-        let last_failure = error.last_failure.take();
-        if error.trail.is_none() && error.refusal().is_none() {
+        if let Some(Error { cause: Cause::Failed, trail: None, last_failure, .. }) = &mut self.error
+        {
+            let last_failure = last_failure.take();
             // It owns nothing more, and its destructor would be a call.
             mem::forget(self.error.take());
+            return last_failure;
         }
-        self.error = None;
-        last_failure
+        self.take().last_failure
     }
 
     /// [`recover`](Self::recover) for an operator that still needs the whole error.

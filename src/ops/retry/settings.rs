@@ -18,6 +18,8 @@ use crate::ops::{BudgetAccount, Reset};
 pub trait Settings<E> {
     /// Whether there is a `before_retry`.
     const HAS_HOOKS: bool = false;
+    /// Whether [`before_wait`](Self::before_wait) does anything.
+    const HAS_LISTENER: bool = false;
 
     fn gives_up_early(&self) -> bool {
         false
@@ -71,6 +73,7 @@ impl<E> Settings<E> for () {}
 
 impl<A: Settings<E>, B: Settings<E>, E> Settings<E> for (A, B) {
     const HAS_HOOKS: bool = A::HAS_HOOKS || B::HAS_HOOKS;
+    const HAS_LISTENER: bool = A::HAS_LISTENER || B::HAS_LISTENER;
 
     fn postponed(&mut self) -> Option<&mut Option<Postponed<E>>> {
         self.0.postponed().or(self.1.postponed())
@@ -145,6 +148,8 @@ impl<E> Settings<E> for Option<CircuitBreaker> {
 pub struct OnRetry<F>(pub(crate) Closure<F>);
 
 impl<F: FnMut(&Error<E>, Duration), E> Settings<E> for OnRetry<F> {
+    const HAS_LISTENER: bool = true;
+
     fn before_wait(&mut self, error: &Error<E>, wait: Span, state: &mut PollState) {
         state.call_user(|| self.0.get()(error, wait.duration()));
     }

@@ -99,7 +99,6 @@ impl<S: Shape> Slot<S> {
         );
         let signal = match polled {
             Poll::Pending if S::MANY => return cx.streaming(),
-            Poll::Pending => return cx.running(),
             Poll::Ready(Some(Ok(item))) if S::MANY => {
                 // A stream that delivers again has got over whatever the deadline did.
                 self.effect = Effect::None;
@@ -107,7 +106,9 @@ impl<S: Shape> Slot<S> {
             }
             Poll::Ready(Some(Ok(value))) => Signal::Value(value),
             Poll::Ready(Some(Err(failure))) => cx.fail_after(self.effect, failure),
-            Poll::Ready(None) => Signal::End,
+            Poll::Ready(None) if S::MANY => Signal::End,
+            // A future never gives `None`. With no arm for that, no match below is a jump table.
+            Poll::Pending | Poll::Ready(None) => return cx.running(),
         };
         set(body, || None);
         if let Some(number) = self.number.take()
