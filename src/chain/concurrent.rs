@@ -54,6 +54,9 @@ impl<O: Operator<Ok = T, Err = E, Shape = Many>, T, E> Chain<O, T, E, Many> {
     /// If a retry below follows the loss of items, a [`resume_stream`](crate::resume_stream) goes
     /// back to the first of them. The items that had overtaken it are then called again.
     ///
+    /// To end the calls on a signal while the consumer is busy, cancel the consumer, which drops the
+    /// stream: `outputs.for_each(handle).into_chain().cancel_on(signal)`.
+    ///
     /// # Panics
     ///
     /// If `limit` is zero; `usize::MAX` is no limit. A call's panic is resumed in the consumer.

@@ -1,4 +1,4 @@
-//! What is known of one attempt, and what follows from it. The manual has the same table.
+//! What is known of one attempt, and what follows from it. `SendWith` documents the same table.
 
 use persevere::breaker::Class;
 

@@ -261,6 +261,8 @@ impl Policy {
     ///   answered promptly lets two more go, and a slow one none.
     /// - A waiter gives up with its last failure and `BudgetSpent` at the total. It does so sooner
     ///   if the retries of other calls are still failing after its own schedule would have run out.
+    ///   An empty budget tries the service only `floor_per_second` times a second, so a waiter can
+    ///   miss a recovery just before its total.
     /// - A demanded wait of a second or more costs nothing while the service is answering other
     ///   calls. Neither does an attempt that a guard refuses.
     ///

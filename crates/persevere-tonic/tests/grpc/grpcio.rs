@@ -193,7 +193,7 @@ async fn our_client_and_grpcios_meet_the_faults_of_a_transport_alike() {
     }
 }
 
-/// A6 allows this retry, and the manual states the difference.
+/// A6 allows this retry, and `ARCHITECTURE.md` states the difference.
 #[tokio::test]
 #[ignore = "needs grpcio: run it under .ci/grpcio"]
 async fn unlike_grpcio_we_need_no_retry_policy_to_resend_a_refused_stream() {
@@ -205,7 +205,7 @@ async fn unlike_grpcio_we_need_no_retry_policy_to_resend_a_refused_stream() {
     assert_eq!(ours_and_theirs(Mode::Retry, refusal).await, [(Code::Ok, 2); 2]);
 }
 
-/// The manual states this difference.
+/// The documentation of `call_with` states this difference.
 #[tokio::test]
 #[ignore = "needs grpcio: run it under .ci/grpcio"]
 async fn unlike_grpcio_we_retry_a_named_code_that_follows_headers() {

@@ -129,8 +129,10 @@ impl BulkheadBuilder {
     ///   calls then wait there.
     /// - Very uneven calls can hide that a queue is growing, so that the limit overshoots. With 10
     ///   workers and one call in ten taking 250 times as long, it rose to several hundred and got
-    ///   under 80% of what a fixed limit did in 5 of 200 seeds. The worst case of the [manual's
-    ///   survey](crate::manual::limits#an-adaptive-limit) is such a run.
+    ///   under 80% of what a fixed limit did in 5 of 200 seeds. The worst case of the survey in
+    ///   `ARCHITECTURE.md` is such a run.
+    /// - Quick answers from a cache hide a server's queue. With 30% to 70% of them, 19 of 100
+    ///   overloaded workloads got under 80% of what a fixed limit did.
     ///
     /// # Panics
     /// If `bounds` begin at zero, or do not hold the limit to start from.
