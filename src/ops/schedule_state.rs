@@ -119,6 +119,13 @@ impl Cursor<'_> {
         state.call_user(|| self.schedule.delay(&step.waiting_exactly(wait.duration()))).is_some()
     }
 
+    /// [`allows`](Self::allows) for the retry that comes next.
+    #[cold]
+    pub(super) fn allows_next(mut self, wait: Span, began: Tick, state: &mut PollState) -> bool {
+        self.state.waits += 1;
+        self.allows(wait, began, state)
+    }
+
     /// Whether the schedule has another retry.
     #[cold]
     pub(super) fn has_next(mut self, began: Tick, state: &mut PollState) -> bool {

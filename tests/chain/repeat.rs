@@ -237,3 +237,14 @@ async fn a_failure_that_was_gone_on_after_is_the_last_one_until_a_round_succeeds
     let (_, end) = drain(polls.continue_when(always).timeout_total(ms(250))).await;
     assert_eq!(summary(end), (TotalTimeout, 3, 250, Some(503)));
 }
+
+#[tokio::test(start_paused = true)]
+async fn at_a_fixed_rate_a_schedule_sees_the_same_steps() {
+    let doubling =
+        from_fn(|step| (step.previous() < ms(40)).then(|| ms(10).max(step.previous() * 2)));
+    for (length, expected) in [(3, [0, 10, 30, 70]), (45, [0, 50, 110, 190])] {
+        let script = Script::new().succeed_after(ms(length), 7);
+        defer(|| script.call()).repeat(doubling).fixed_rate().count().await;
+        assert_eq!(starts(&script), expected);
+    }
+}
