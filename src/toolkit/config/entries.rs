@@ -56,7 +56,7 @@ impl Entries {
                 (_, value) => table.push((key, value)),
             }
         }
-        let entries = table.into_iter().map(|(key, value)| Entry::new(key, value, fields));
+        let entries = table.into_iter().filter_map(|(k, v)| Entry::new(k, v, fields).transpose());
         entries.collect::<Result<_>>().map(Self)
     }
 
@@ -101,7 +101,8 @@ impl Entries {
 }
 
 impl Entry {
-    fn new<S>(key: String, value: Value, fields: &[Field<S>]) -> Result<Self> {
+    /// Gives `None` for a null in place of a table, as YAML that is cut after the table's name has.
+    fn new<S>(key: String, value: Value, fields: &[Field<S>]) -> Result<Option<Self>> {
         let Some((&(name, ref ty), rest)) = find_field(&key, fields) else {
             let names: Vec<_> = fields.iter().map(|&(name, _)| name).collect();
             let is_misspelt_unit =
@@ -114,10 +115,14 @@ impl Entry {
             return Err(ConfigError::new(problem).under(&key));
         };
         let is_default = match (&rest, &value, ty) {
+            (_, Value::Null, Type::Table(..)) => return Ok(None),
             (_, Value::Null, _) => ty.is_nullable(),
             (Rest::InnerKey(_), ..) | (.., Type::Name(_)) => false,
             // `breaker = "default"` would read as a breaker, and mean none.
             (.., Type::Table(..)) if !matches!(name, "schedule" | "budget") => false,
+            (_, Value::Text(text), Type::Table(..)) => {
+                scalar::means_default(&Value::Text(line::without_comments(text)))
+            }
             _ => scalar::means_default(&value),
         };
         let (unit, value) = match (rest, value) {
@@ -125,7 +130,7 @@ impl Entry {
             (Rest::Unit(unit), value) => (Some(unit), value),
             (Rest::Nothing, value) => (None, value),
         };
-        Ok(Self { name, unit, key, value, is_default })
+        Ok(Some(Self { name, unit, key, value, is_default }))
     }
 
     fn repeats(&self, Self { name, value, .. }: &Self) -> ConfigError {

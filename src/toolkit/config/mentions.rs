@@ -27,15 +27,11 @@ pub(super) fn of_policy(entries: &Entries) -> Vec<Mention> {
     let mut add = |table, written: Option<Entries>, optional| {
         all.extend(written.iter().flat_map(|entries| mentions(entries, optional, Some(table))));
     };
-    let of_schedule: Optional = &[
-        &["factor"],
-        RETRIES,
-        &["within"],
-        &["max_delay"],
-        &["min_delay"],
-        &["jitter", "jitter_around"],
-    ];
-    add("schedule", nested(entries, "schedule", schedule::SCHEDULE.fields), of_schedule);
+    let schedule = || nested(entries, "schedule", schedule::SCHEDULE.fields);
+    add("schedule", schedule().filter(is_exponential), &[&["factor"]]);
+    let of_schedule: Optional =
+        &[RETRIES, &["within"], &["max_delay"], &["min_delay"], &["jitter", "jitter_around"]];
+    add("schedule", schedule(), of_schedule);
     let of_budget: Optional = &[&["percent"], &["floor_per_second"], &["window"]];
     add("budget", nested(entries, "budget", guards::BUDGET), of_budget);
     for table in ["breaker", "breakers"] {
@@ -55,11 +51,16 @@ pub(super) fn of_policy(entries: &Entries) -> Vec<Mention> {
     all
 }
 
+fn is_exponential(schedule: &Entries) -> bool {
+    let mut shapes = schedule.0.iter().filter(|entry| entry.name == "shape");
+    shapes.any(|shape| scalar::one_of(&shape.value, &["exponential"]).is_ok())
+}
+
 /// `None` if the table is not there, or is switched off.
 fn nested<S>(entries: &Entries, table: &str, fields: &[Field<S>]) -> Option<Entries> {
-    let pieces = entries.0.iter().filter(|entry| entry.name == table && !entry.is_default);
-    let pieces = Vec::from_iter(pieces.flat_map(|entry| entry.value.clone().into_table()));
-    let is_there = !pieces.is_empty() && !pieces.iter().any(guards::switches_off);
+    let written = || entries.0.iter().filter(|entry| entry.name == table && !entry.is_default);
+    let pieces = Vec::from_iter(written().flat_map(|entry| entry.value.clone().into_table()));
+    let is_there = written().next().is_some() && !pieces.iter().any(guards::switches_off);
     is_there.then(|| Entries::as_written(Value::Table(pieces), fields).ok())?
 }
 
@@ -69,13 +70,15 @@ fn mentions(
     table: Option<&'static str>,
 ) -> impl Iterator<Item = Mention> {
     optional.iter().filter_map(move |names| {
-        let mut written = entries.0.iter().filter(|entry| names.contains(&entry.name)).peekable();
-        let is_set = written.peek().is_some();
-        if is_set && written.all(asks_for_default) {
-            return None;
-        }
-        let path = table.map_or(names[0].to_owned(), |table| format!("{table}.{}", names[0]));
-        Some(Mention { part: Parts::of(table.unwrap_or(names[0])), path, is_set })
+        let written = || entries.0.iter().filter(|entry| names.contains(&entry.name));
+        let set_as = written().find(|entry| !asks_for_default(entry)).map(|entry| entry.name);
+        let part = Parts::of(table.unwrap_or(names[0]));
+        (set_as.is_some() || written().next().is_none()).then_some(Mention {
+            part,
+            table,
+            setting: names[0],
+            set_as,
+        })
     })
 }
 

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use super::{Budget, Parts, Plan, ReloadError, Shared};
+use super::{Budget, Mention, Parts, Plan, ReloadError, Shared};
 use crate::breaker::{CircuitBreaker, CircuitBreakers};
 use crate::guard::{
     Bulkhead, BulkheadBuilder, Bulkheads, RateLimiter, RateLimiterBuilder, RateLimiters,
@@ -139,15 +139,15 @@ impl Plan {
         if let Some((field, _)) = first_lost {
             return Err(ReloadError::missing_guard(field));
         }
-        let mut left_out = new.fields(false);
-        let reset = left_out.find(|path| self.fields(true).any(|set| set == *path));
-        reset.map_or(Ok(()), |path| Err(ReloadError::missing_field(path)))
+        let path_if_lost = |old: &Mention| new.fields().find_map(|new| old.lost_in(new));
+        let paths = Vec::from_iter(self.fields().filter_map(path_if_lost));
+        if paths.is_empty() { Ok(()) } else { Err(ReloadError::missing_fields(paths)) }
     }
 
     /// The fields that its text has set, or has left out, unless code has changed them since.
-    fn fields(&self, is_set: bool) -> impl Iterator<Item = &str> {
+    fn fields(&self) -> impl Iterator<Item = &Mention> {
         let all = self.mentions.as_deref().unwrap_or_default().iter();
-        all.filter(move |it| it.is_set == is_set && self.read.has(it.part)).map(|it| &*it.path)
+        all.filter(|it| self.read.has(it.part))
     }
 
     /// Whether its text states nothing, or its code if it has no text.

@@ -8,9 +8,19 @@ pub(crate) struct Parts(u32);
 /// An optional field that a text has set, or has left out without a word.
 pub(crate) struct Mention {
     pub(crate) part: Parts,
-    /// Such as `breaker.open_for`.
-    pub(crate) path: String,
-    pub(crate) is_set: bool,
+    pub(crate) table: Option<&'static str>,
+    pub(crate) setting: &'static str,
+    /// The field that sets it, such as `max_attempts` for `retries`.
+    pub(crate) set_as: Option<&'static str>,
+}
+
+impl Mention {
+    /// The path of this field, such as `breaker.open_for`, if it is set here and left out in `new`.
+    pub(super) fn lost_in(&self, new: &Self) -> Option<String> {
+        let is_same = (self.table, self.setting) == (new.table, new.setting);
+        let field = self.set_as.filter(|_| is_same && new.set_as.is_none())?;
+        Some(self.table.map_or_else(|| field.to_owned(), |table| format!("{table}.{field}")))
+    }
 }
 
 impl Parts {

@@ -23,7 +23,7 @@ impl Policy {
     ///
     /// | Part | After the reload |
     /// |---|---|
-    /// | Timeouts, schedule, retries and propagation | Those of `new`, with the default for any that it does not set |
+    /// | Timeouts, schedule, retries and propagation | Those of `new`, with the default for any that it does not set. Text must say `default` for that. |
     /// | A guard or budget that both have | It takes the new settings and keeps its listeners and its state: open circuits, permits that are out, a spent quota, the budget's debt. If you share it with other policies or chains, it changes for them too. A breaker also keeps its name. |
     /// | Several rate limiters | They are paired in order. Text has room for one, so it changes the first and leaves the others, or switches all `off`. |
     /// | A guard that only `new` has | It is added. |
@@ -46,8 +46,8 @@ impl Policy {
     /// A file that is still being written often reads as valid settings with their end missing. So if
     /// either policy was read from text, `new` is refused when it leaves out a guard that is in use,
     /// or when it sets nothing at all and the present settings do. A text is also refused when it leaves
-    /// out a field that the present text sets; write `default` as that field's value. Nothing has
-    /// changed then.
+    /// out a field that the present text sets, other than a `name`; write `default` as that field's
+    /// value. Nothing has changed then.
     ///
     /// A text that ends within its last number cannot be told from a whole one. Renaming a finished
     /// file into place rules that out.
@@ -65,7 +65,7 @@ pub struct ReloadError(Missing);
 enum Missing {
     All,
     Guard(&'static str),
-    Field(String),
+    Fields(Vec<String>),
 }
 
 impl ReloadError {
@@ -75,8 +75,8 @@ impl ReloadError {
         Self(Missing::Guard(field))
     }
 
-    pub(super) fn missing_field(path: &str) -> Self {
-        Self(Missing::Field(path.to_owned()))
+    pub(super) fn missing_fields(paths: Vec<String>) -> Self {
+        Self(Missing::Fields(paths))
     }
 }
 
@@ -87,8 +87,9 @@ impl fmt::Display for ReloadError {
             Missing::Guard(field) => {
                 write!(f, r#"`{field}`: missing, but in use; to remove it, write "off""#)
             }
-            Missing::Field(path) => {
-                write!(f, r#"`{path}`: missing, but in use; to reset it, write "default""#)
+            Missing::Fields(paths) => {
+                let (all, them) = (paths.join("`, `"), if paths.len() > 1 { "them" } else { "it" });
+                write!(f, r#"`{all}`: missing, but in use; to reset {them}, write "default""#)
             }
         }
     }

@@ -170,3 +170,49 @@ fn another_spelling_or_variant_leaves_nothing_out() {
     assert_eq!(read("1s retries=2").no_retry().reload(read("2s")), Ok(()));
     assert_eq!(read("1s retries=2").reload(read("2s").no_retry()), Ok(()));
 }
+
+#[test]
+fn a_table_that_is_cut_after_its_name_resets_nothing() {
+    let policy = toml("total = '9s' \n [budget] \n percent = 5");
+    let error = policy.reload(toml("total = '9s' \n [budget]")).unwrap_err();
+    assert!(error.to_string().starts_with("`budget.percent`: missing"), "{error}");
+
+    // YAML reads `schedule:` as a null.
+    let json = |text: &str| serde_json::from_str::<Policy>(text).unwrap();
+    for (table, value) in [("schedule", "never"), ("budget", "5")] {
+        let cut = json(&format!(r#"{{"total": "9s", "{table}": null}}"#));
+        let error = read(&format!("9s {table}={value}")).reload(cut).unwrap_err();
+        assert!(error.to_string().starts_with(&format!("`{table}`: missing")), "{error}");
+    }
+    let error = Policy::new(secs(1)).reload(json(r#"{"breaker": null}"#)).unwrap_err();
+    assert_eq!(error.to_string(), EMPTY);
+    let whole = json(r#"{"total": "9s", "attempt_timeout": null}"#);
+    assert_eq!(read("9s attempt_timeout=1s").reload(whole), Ok(()));
+}
+
+#[test]
+fn a_shape_that_has_no_factor_leaves_none_out() {
+    let policy = read("schedule='exponential delay=1s factor=3'");
+    policy.reload(read("schedule='Exponential delay=1s'")).unwrap_err();
+    assert_eq!(policy.reload(read("schedule='fixed delay=1s'")), Ok(()));
+}
+
+#[test]
+fn a_refusal_names_every_field_as_the_present_text_has_it() {
+    let policy = read("9s max_attempts=2 breaker='failures=5 period=1m'");
+    assert_eq!(
+        policy.reload(read("9s breaker.failures=5")).unwrap_err().to_string(),
+        r#"`max_attempts`, `breaker.period`: missing, but in use; to reset them, write "default""#
+    );
+    policy.reload(read("9s max_attempts=default breaker='failures=5 period=default'")).unwrap();
+}
+
+#[test]
+fn default_is_read_as_people_type_it() {
+    for typed in ["Default", " DEFAULT\r", "'default'", "“default”", "default # as before"] {
+        let policy = read("9s budget=5 schedule=never");
+        let new = serde_json::json!({"total": "9s", "budget": typed, "schedule": typed});
+        policy.reload(serde_json::from_value(new).unwrap()).unwrap();
+        assert_eq!(line(&policy), "total=9s", "{typed}");
+    }
+}
