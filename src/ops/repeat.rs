@@ -160,7 +160,7 @@ impl<S: Schedule, C> Repeat<S, C> {
         }
         // A period counts from when the round was due, so the schedule is asked as of then.
         let from = if self.is_fixed_rate { began.plus(cx.state.now().since(due)) } else { began };
-        let before = Cursor { schedule: &self.schedule, state: self.waits };
+        let previous = self.waits.previous;
         let Ok(own) =
             self.waits.next_wait(&self.schedule, Duration::ZERO, from, cx.cutoff, cx.state)
         else {
@@ -176,7 +176,8 @@ impl<S: Schedule, C> Repeat<S, C> {
         };
         let is_put_off =
             wait > own || (self.is_fixed_rate && cx.state.now().plus(wait) > due.plus(own));
-        if is_put_off && !before.allows_next(wait, began, cx.state) {
+        let cursor = Cursor { schedule: &self.schedule, state: self.waits };
+        if is_put_off && !cursor.allows(wait, previous, began, cx.state) {
             self.phase = Phase::Spent;
             return false;
         }

@@ -9,7 +9,7 @@ use crate::schedule::{Internal, Schedule, Step, fresh_seed};
 pub(super) struct ScheduleState {
     /// Wider than a step's count, because padding here would make a chain slower to build.
     waits: u64,
-    previous: Span,
+    pub(super) previous: Span,
 }
 
 impl ScheduleState {
@@ -112,18 +112,18 @@ pub struct Cursor<'a> {
 }
 
 impl Cursor<'_> {
-    /// Whether a retry that has been held up may still be made, after `wait` from now.
+    /// Whether a retry that has been held up may still be made, after `wait` from now. The schedule
+    /// is shown the same `previous` wait as when it allowed that retry.
     #[cold]
-    pub(super) fn allows(&self, wait: Span, began: Tick, state: &mut PollState) -> bool {
-        let step = self.state.step(state.now().since(began));
+    pub(super) fn allows(
+        &self,
+        wait: Span,
+        previous: Span,
+        began: Tick,
+        state: &mut PollState,
+    ) -> bool {
+        let step = ScheduleState { previous, ..self.state }.step(state.now().since(began));
         state.call_user(|| self.schedule.delay(&step.waiting_exactly(wait.duration()))).is_some()
-    }
-
-    /// [`allows`](Self::allows) for the retry that comes next.
-    #[cold]
-    pub(super) fn allows_next(mut self, wait: Span, began: Tick, state: &mut PollState) -> bool {
-        self.state.waits += 1;
-        self.allows(wait, began, state)
     }
 
     /// Whether the schedule has another retry.

@@ -128,3 +128,13 @@ async fn the_time_of_a_hook_counts_towards_within() {
         assert_eq!((error.stop_reason(), error.elapsed()), (Some(ScheduleSpent), ms(ends)));
     }
 }
+
+#[tokio::test(start_paused = true)]
+async fn a_schedule_that_is_asked_again_after_a_hook_sees_the_same_previous_wait() {
+    let doubling =
+        from_fn(|step| (step.previous() < ms(40)).then(|| ms(10).max(step.previous() * 2)));
+    let script = down();
+    let call = defer(|| script.call()).retry_when(always, doubling);
+    call.before_retry(|_| takes(1, Ok(()))).await.unwrap_err();
+    assert_eq!(starts(&script), [0, 11, 32, 73]);
+}

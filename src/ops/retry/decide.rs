@@ -17,6 +17,8 @@ pub struct Wait {
     pub(super) must_fit: Option<Span>,
     /// Which rule set it, from 0.
     pub(super) rule: u32,
+    /// That rule's wait before this one, with which its schedule is asked again.
+    pub(super) previous: Span,
     /// Whether the retry is an endpoint's first attempt. That adds to no storm, so it costs no budget.
     pub(super) is_diverted: bool,
 }
@@ -44,17 +46,18 @@ pub(super) fn next_wait<E>(
         settings.breaker().filter(|_| !matches!(cx.error.get().cause, Cause::Rejected(_)));
     let wait = loop {
         let open_for = breaker.map_or(Span::ZERO, CircuitBreaker::stays_open_for);
-        let (passed, is_diverted) = Default::default();
-        let timing = Timing { began, cutoff, open_for, passed, is_diverted };
+        let (previous, passed, is_diverted) = Default::default();
+        let timing = Timing { began, cutoff, open_for, previous, passed, is_diverted };
         let matched = rules.next_wait(cx.error.get(), Some(&timing), cx.state);
         let wait = matched.unwrap_or(Err(StopReason::NotRetryable))?;
         let demand = cx.error.get().retry_after.map(Span::of);
         let must_fit = if settings.gives_up_early() { Some(wait) } else { demand };
         check_fit(must_fit, cx)?;
         let (rule, is_diverted) = (timing.passed.get(), timing.is_diverted.get());
+        let previous = timing.previous.get();
         match breaker.take() {
             Some(breaker) if wait < open_for => reject_now(breaker, cx),
-            _ => break Wait { length: wait, must_fit, rule, is_diverted },
+            _ => break Wait { length: wait, must_fit, rule, previous, is_diverted },
         }
     };
     if let Some(account) = settings.account()
@@ -108,7 +111,7 @@ pub(super) fn check_again<E>(
     cx: &mut Cx<E>,
 ) -> Result<(), StopReason> {
     check_fit(wait.must_fit, cx)?;
-    let is_allowed = rules.cursor_of(wait.rule).allows(wait.length, began, cx.state);
+    let is_allowed = rules.cursor_of(wait.rule).allows(wait.length, wait.previous, began, cx.state);
     is_allowed.then_some(()).ok_or(StopReason::ScheduleSpent)
 }
 

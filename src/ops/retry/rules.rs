@@ -40,6 +40,8 @@ pub struct Timing {
     pub(super) cutoff: Tick,
     /// How long a circuit stays open. A shorter wait is not made, so the schedule does not count it.
     pub(super) open_for: Span,
+    /// Set to the schedule's wait before this one.
+    pub(super) previous: Cell<Span>,
     /// Counts the rules that have passed the error on.
     pub(super) passed: Cell<u32>,
     /// Set if the wait is left out, because the retry goes to an endpoint that has not been tried.
@@ -117,10 +119,12 @@ fn wait_after<E>(
         Verdict::Retry => error.note_match(None),
         Verdict::RetryAfter(wait) | Verdict::RetryExactly(wait) => error.note_match(Some(wait)),
     }
-    let Some(&Timing { began, cutoff, open_for, ref is_diverted, .. }) = timing else {
+    let Some(&Timing { began, cutoff, open_for, ref previous, ref is_diverted, .. }) = timing
+    else {
         return Some(Ok(Span::ZERO));
     };
     let (before, demand) = (*waits, error.retry_after.unwrap_or_default());
+    previous.set(before.previous);
     let asked = if let Verdict::RetryExactly(_) = verdict {
         waits.exact_wait(schedule, demand, began, state)
     } else {

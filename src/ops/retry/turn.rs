@@ -33,10 +33,10 @@ struct Retrying {
 enum State {
     /// The next attempt, or the running one, costs nothing.
     Free,
-    /// It must be paid for once the wait that this rule set is over. A callee that has demanded the
-    /// wait and is answering others since this news is managing its own load, so that is free.
+    /// It must be paid for once this wait is over. A callee that has demanded the wait and is
+    /// answering others since this news is managing its own load, so that is free.
     Due {
-        rule: u32,
+        wait: Wait,
         excused_after: Option<News>,
     },
     Queued(Queued),
@@ -49,7 +49,7 @@ enum State {
 
 struct Queued {
     place: Place,
-    rule: u32,
+    wait: Wait,
     since: Tick,
     /// When the call would have spent its schedule, had each of its retries been made and failed.
     schedule_ends: Tick,
@@ -142,10 +142,8 @@ impl Turn {
                 if let Some(Retrying { state: state @ State::Paid { .. }, .. }) =
                     self.retrying.as_deref_mut()
                 {
-                    *state = decided.map_or(State::Free, |wait| State::Due {
-                        rule: wait.rule,
-                        excused_after: None,
-                    });
+                    *state = decided
+                        .map_or(State::Free, |wait| State::Due { wait, excused_after: None });
                     self.budget.give_back();
                 }
                 return decided;
@@ -160,9 +158,7 @@ impl Turn {
         let wait = decided?;
         let state = match terms {
             Terms::Free => State::Free,
-            Terms::PayLater => {
-                State::Due { rule: wait.rule, excused_after: is_demanded.then_some(news) }
-            }
+            Terms::PayLater => State::Due { wait, excused_after: is_demanded.then_some(news) },
             Terms::PayNow => State::Paid {
                 seen: self.budget.take(is_timeout).ok_or(StopReason::BudgetSpent)?,
                 at: cx.state.now().plus(wait.length),
@@ -194,25 +190,25 @@ impl Turn {
         {
             *state = State::Free;
         }
-        if let State::Due { rule, .. } = *state {
+        if let State::Due { wait, .. } = *state {
             let since = cx.state.now();
             *state = match self.budget.take(false) {
                 Some(seen) => State::Paid { at: since, seen },
                 None => {
-                    let schedule_ends = rules.cursor_of(rule).ends(began, cx.cutoff, cx.state);
+                    let schedule_ends = rules.cursor_of(wait.rule).ends(began, cx.cutoff, cx.state);
                     let place = self.budget.join_queue(cx.state.waker());
-                    State::Queued(Queued { place, rule, since, schedule_ends, seen: None })
+                    State::Queued(Queued { place, wait, since, schedule_ends, seen: None })
                 }
             };
         }
         let State::Queued(queued) = state else { return Poll::Ready(Ok(())) };
         let Poll::Ready(turn) = queued.poll(&mut cx) else { return Poll::Pending };
-        let (rule, at) = (queued.rule, cx.state.now());
+        let (Wait { rule, previous, .. }, at) = (queued.wait, cx.state.now());
         let waited = at.since(queued.since).duration();
         *state = turn.map_or(State::Free, |seen| State::Paid { at, seen });
         cx.emit(|_| Event::BudgetWaited { waited });
         let is_allowed =
-            turn.is_some() && rules.cursor_of(rule).allows(Span::ZERO, began, cx.state);
+            turn.is_some() && rules.cursor_of(rule).allows(Span::ZERO, previous, began, cx.state);
         Poll::Ready(if is_allowed { Ok(()) } else { Err(StopReason::BudgetSpent) })
     }
 
