@@ -29,6 +29,9 @@ const DOUBTFUL: [&str; 2] = ["key", "token"];
 /// The default headers to withhold where the client cannot be seen.
 const USUAL: [&str; 4] = ["authorization", "api-key", "x-api-key", "x-goog-api-key"];
 
+/// Stands for a credential's value in a response's URL.
+const HIDDEN: &str = "hidden-by-persevere";
+
 /// A request has lost its credentials on the way to another endpoint.
 pub(crate) struct Removed {
     /// The doubtful parameters that it had.
@@ -43,7 +46,7 @@ pub(crate) fn remove(request: &mut Request) -> Removed {
         headers.remove(name);
     }
     let doubtful = DOUBTFUL.into_iter().filter(|name| has_parameter(request.url(), name)).collect();
-    remove_pairs(request.url_mut(), may_be_secret);
+    edit_pairs(request.url_mut(), |pair| (!may_be_secret(pair)).then(|| pair.to_owned()));
     Removed { doubtful }
 }
 
@@ -85,8 +88,10 @@ fn secret_defaults(client: &Client) -> Option<Vec<HeaderName>> {
     Some(secret.collect())
 }
 
-/// Takes the credentials that were `sent` out of the URL that reqwest shows in a response's errors.
-/// Those that a redirect has given stay, since the caller has no other way to them.
+/// Hides the credentials that were `sent` in the URL that reqwest shows in a response's errors.
+/// Parameters that a redirect has given stay, since the caller has no other way to them.
+///
+/// The names stay too. Without its `key` or `token`, the URL would ask for another record or page.
 #[inline]
 pub(crate) fn conceal(response: Response, sent: &Url) -> Response {
     let query = sent.query().unwrap_or_default();
@@ -96,18 +101,33 @@ pub(crate) fn conceal(response: Response, sent: &Url) -> Response {
     let mut url = response.url().clone();
     // That fails only for a URL which can have neither.
     let _ = url.set_username("").and(url.set_password(None));
-    remove_pairs(&mut url, |pair| may_be_secret(pair) && query.split('&').any(|own| own == pair));
+    let own = Vec::from_iter(query.split('&').filter(|pair| may_be_secret(pair)));
+    edit_pairs(&mut url, |pair| match pair.split_once('=') {
+        Some((name, value)) if !value.is_empty() && own.contains(&pair) => {
+            Some(format!("{name}={HIDDEN}"))
+        }
+        _ => Some(pair.to_owned()),
+    });
     with_url(response, url)
+}
+
+/// Refuses a URL that was taken from a response, and still lacks a value that [`conceal`] hid.
+pub(crate) fn check_restored(url: &Url) -> Result<(), BoxError> {
+    let mut pairs = url.query().unwrap_or_default().split('&');
+    let Some(name) = pairs.find_map(|pair| pair.strip_suffix(HIDDEN)?.strip_suffix('=')) else {
+        return Ok(());
+    };
+    Err(format!("a response's URL hides the value of `{name}`: set it again").into())
 }
 
 pub(crate) fn has_userinfo(url: &Url) -> bool {
     !url.username().is_empty() || url.password().is_some()
 }
 
-/// The other pairs keep their bytes, which decoding and encoding them would change.
-fn remove_pairs(url: &mut Url, is_removed: impl Fn(&str) -> bool) {
+/// It works on the pairs' bytes, which decoding and encoding them would change.
+fn edit_pairs(url: &mut Url, edit: impl Fn(&str) -> Option<String>) {
     let Some(query) = url.query() else { return };
-    let kept = Vec::from_iter(query.split('&').filter(|pair| !is_removed(pair)));
+    let kept = Vec::from_iter(query.split('&').filter_map(edit));
     let query = (!kept.is_empty()).then(|| kept.join("&"));
     url.set_query(query.as_deref());
 }

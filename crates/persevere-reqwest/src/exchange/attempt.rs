@@ -69,6 +69,10 @@ impl<'a> Exchange<'a> {
 
     pub(super) async fn attempt(&self, transport: &impl Transport) -> Result<Response, Failure> {
         let (request, sent) = self.begin_attempt();
+        if let Err(error) = credentials::check_restored(&sent.url) {
+            self.history().assess(Assessment::NOT_STARTED);
+            return Err(Failure::Foreign { origin: "the request", error: Box::new(error) });
+        }
         let mut guard = WriteGuard { exchange: self, write: None };
         let result = if sent.may_write {
             let write = Write::new(transport, self.settings.policy);

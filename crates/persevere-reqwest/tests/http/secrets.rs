@@ -163,7 +163,8 @@ fn reqwests_own_errors_on_a_response_show_none_of_the_requests_credentials() {
             let call = RequestBuilder::from_parts(http(), request).send_with(policy()).await;
             let response = call.unwrap_or_else(|error| error.into_response().unwrap());
 
-            assert_eq!(response.url().as_str(), server.url() + "a?page=2");
+            let hidden = "a?key=hidden-by-persevere&page=2&access_token=hidden-by-persevere";
+            assert_eq!(response.url().as_str(), server.url() + hidden);
             let mut shown = format!("{response:?} {:?}", response.error_for_status_ref());
             let error = response.text().await.unwrap_err();
             write!(shown, "{error} {error:?}").unwrap();
@@ -178,7 +179,32 @@ fn a_response_keeps_the_credentials_that_a_redirect_has_given() {
         let moved = reply_with(302, "location: /b?key=SECRET&token=given\r\n", "");
         let server = Server::start([moved, reply(200, "ok")]);
         let response = http().get(server.url() + "a?key=SECRET").send_with(policy()).await.unwrap();
-        assert_eq!(response.url().as_str(), server.url() + "b?token=given");
+        assert_eq!(response.url().as_str(), server.url() + "b?key=hidden-by-persevere&token=given");
         assert_eq!(response.content_length(), Some(2));
+    });
+}
+
+#[test]
+fn a_responses_url_is_requested_again_only_with_its_hidden_values() {
+    on_a_held_clock(async {
+        for name in ["key", "token", "api_key"] {
+            let server = Server::start([reply(200, "")]);
+            let read = http().get(format!("{}cache?{name}=a", server.url())).send_with(policy());
+            let url = read.await.unwrap().url().clone();
+
+            // Without the parameter, this would delete the whole cache.
+            let delete = || http().delete(url.clone());
+            let error = delete().send_with(policy()).await.unwrap_err();
+            assert!(error.to_string().contains(&format!("the value of `{name}`")), "{error}");
+            assert_eq!((server.count(), error.attempts(), error.outcome_unknown()), (1, 1, false));
+
+            let restoring = HttpPolicy::new(policy());
+            let restoring = restoring.before_attempt(move |mut request, _| async move {
+                request.url_mut().query_pairs_mut().clear().append_pair(name, "a");
+                Ok(request)
+            });
+            delete().send_with(restoring).await.unwrap();
+            assert!(server.requests()[1].head.starts_with(&format!("DELETE /cache?{name}=a ")));
+        }
     });
 }
