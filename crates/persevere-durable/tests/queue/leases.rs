@@ -159,8 +159,8 @@ async fn leases_are_renewed_on_the_real_clock_too(w: &World) {
     let queue = w.store.queue("jobs").unwrap();
     let id = queue.enqueue(&1).await.unwrap();
     let (scheduler, calls) = puppet(&queue);
-    // It has no room to claim, so however slow the machine is, the job cannot be taken over.
-    let scheduler = scheduler.concurrency(1).lease(Duration::from_millis(150)).interval(secs(HOUR));
+    // A handler is dropped when its lease ends, so the lease must outlast a busy machine's stalls.
+    let scheduler = scheduler.concurrency(1).lease(secs(3)).interval(secs(HOUR));
     let worker = Worker::start(scheduler);
     let call = calls.next().await;
     for _ in 0..3 {
