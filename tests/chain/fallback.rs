@@ -47,3 +47,13 @@ async fn the_answers_failure_is_the_chains_and_a_retry_starts_from_the_top() {
         .retry_when(is(410), fixed(ms(10)));
     assert_eq!(summary(chain.timeout_total(ms(100)).await), (TotalTimeout, 2, 100, Some(410)));
 }
+
+#[tokio::test(start_paused = true)]
+async fn an_error_says_whether_it_is_the_fallbacks_also_from_a_nested_chain() {
+    for (status, expected) in [(503, true), (404, false)] {
+        let script = Script::new().fail_after(ZERO, status);
+        let call = || defer(|| script.call()).fallback(is(503), |_| ready(Err(500)));
+        assert_eq!(call().await.unwrap_err().is_from_fallback(), expected);
+        assert_eq!(defer(call).flatten_errors().await.unwrap_err().is_from_fallback(), expected);
+    }
+}

@@ -93,3 +93,11 @@ async fn it_is_repeated_with_a_summary_of_each_round() {
     let round = Request::<false>::new(&script).timeout_each(HOUR).with_summary();
     assert_eq!(drain(round.repeat(immediate().retries(1))).await, (vec![5, 10], Ok(())));
 }
+
+#[tokio::test(start_paused = true)]
+async fn a_stream_is_subscribed_to_again_through_concurrent_calls() {
+    let script = down().item_after(ZERO, 7).end_after(ZERO);
+    let outputs = Request::<true>::new(&script).map_concurrent(2, ready);
+    let (times, end) = drain(outputs.retry_when(always, fixed(ms(10)))).await;
+    assert_eq!((times, end), (vec![10], Ok(())));
+}

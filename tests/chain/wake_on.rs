@@ -168,3 +168,24 @@ async fn a_signal_that_flaps_takes_a_crowd_no_further_than_its_policys_budget() 
     let (quiet, flapping) = (attempts(&[]).await, attempts(&signals).await);
     assert!(flapping <= quiet + 5, "{flapping} attempts, against {quiet} with no signal");
 }
+
+#[tokio::test(start_paused = true)]
+async fn a_signal_in_one_round_ends_no_wait_of_the_next() {
+    let (script, online) =
+        (Script::new().succeed_after(ms(10), 1).fail_after(ZERO, 503), Notify::new());
+    let round = defer(|| script.call()).retry_when(always, fixed(ms(900)).retries(1));
+    let rounds = round.wake_on(|| online.notified()).repeat(fixed(ms(100)));
+    signalled(&online, &[5], drain(rounds)).await.1.unwrap_err();
+    assert_eq!(starts(&script), [0, 110, 1010]);
+}
+
+#[tokio::test(start_paused = true)]
+async fn with_no_signal_a_failed_endpoint_rests_for_the_wait_that_was_left_out() {
+    let endpoints = Endpoints::new([Endpoint::new("a", ()), Endpoint::new("b", ())]);
+    let scripts = [down().succeed_after(ZERO, 1), down().succeed_after(ZERO, 2)];
+    let call = defer_with(|attempt| scripts[attempt.endpoint().unwrap()].call())
+        .failover(&endpoints)
+        .retry_when(always, delays([ms(900), ms(10)]))
+        .wake_on(pending::<()>);
+    assert_eq!(call.await, Ok(2));
+}

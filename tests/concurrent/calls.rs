@@ -208,3 +208,11 @@ async fn a_timeline_shows_each_output_also_after_the_source_has_failed() {
         assert!(text.contains(part), "{part} is not in\n{text}");
     }
 }
+
+#[tokio::test(start_paused = true)]
+async fn the_sources_connection_can_be_reached_through_the_calls() {
+    let script = Script::new().item_after(ms(1), 7).hang();
+    let mut outputs = pin!(defer_connect(|| ready(Ok(script.stream()))).map_concurrent(2, ready));
+    assert_eq!(outputs.next().await, Some(Ok(7)));
+    assert!(outputs.as_mut().connection().is_some());
+}

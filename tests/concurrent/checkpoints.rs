@@ -108,3 +108,14 @@ async fn a_later_stage_lets_no_checkpoint_overtake_an_output_whatever_its_order(
     let cut = timed(read().map_concurrent(3, write).timeout_total(ms(100))).await;
     assert!(matches!(cut[..], [(100, Err(_))]), "{cut:?}");
 }
+
+#[test]
+fn an_observer_neither_hides_an_overtaking_stage_nor_makes_one_up() {
+    let checkpoints = |limit| {
+        let fetched = stream::iter([900, 10]).map_concurrent(limit, wait).map_value(|item| item);
+        let seen = fetched.observe("fetch", ignore);
+        drop(seen.map_concurrent(2, wait).with_checkpoint(|&item| item));
+    };
+    checkpoints(1);
+    assert!(std::panic::catch_unwind(|| checkpoints(2)).is_err());
+}

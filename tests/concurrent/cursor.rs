@@ -99,3 +99,35 @@ async fn a_checkpoint_never_passes_a_call_that_was_dropped() {
         assert_eq!(timed(outputs).await, [(50, Ok(batch)), (50, Err(TotalTimeout))]);
     });
 }
+
+#[tokio::test(start_paused = true)]
+async fn a_cursor_is_repaired_through_the_calls_and_an_observer() {
+    let connect = async |from: u64| match from {
+        0 => Err(410),
+        _ => Ok(stream::iter(from..from + 2).map(Ok::<_, u16>)),
+    };
+    let outputs = resume_stream(0, connect, |cursor, entry| *cursor = entry + 1)
+        .map_concurrent(2, wait)
+        .observe("log", ignore)
+        .repair_cursor(|cursor: &mut u64, _| *cursor = 10)
+        .retry_when(always, immediate().retries(1));
+    assert_eq!(sorted(outputs).await, [10, 11]);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_restart_of_one_stage_repeats_no_item_that_a_later_one_holds() {
+    for seed in 0..10 {
+        let first = log().map_concurrent(3, calls(seed)).in_order().check(flaky(seed));
+        let first = first.retry_when(always, fixed(ms(5)));
+        assert_eq!(sorted(first.map_concurrent(3, calls(!seed))).await, all(), "{seed}");
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn no_key_stays_blocked_by_a_call_that_a_restart_has_dropped() {
+    let mut is_first = true;
+    let call =
+        move |entry| wait(if std::mem::take(&mut is_first) { 900 } else { 1 }).map(move |_| entry);
+    let outputs = log().map_concurrent(3, call).in_order_by_key(|_| ()).timeout_each(ms(100));
+    assert_eq!(sorted(outputs.retry_when(always, fixed(ms(5))).timeout_total(HOUR)).await, all());
+}

@@ -182,3 +182,22 @@ async fn a_cancellation_of_the_consumer_ends_the_calls_while_it_is_busy() {
         assert_eq!((error.kind(), error.elapsed(), alive.count()), (Cancelled, ms(50), 0));
     });
 }
+
+#[tokio::test(start_paused = true)]
+async fn a_stop_waits_for_the_calls_through_an_observer() {
+    let source = || stream::iter([10, 20]).chain(stream::pending());
+    in_both_forms!(source(), 3, wait, |outputs| {
+        let outputs = outputs.observe("calls", ignore);
+        let seen = timed(outputs.stop_on(sleep(ms(5)))).await;
+        assert_eq!(seen, [(10, Ok(10)), (20, Ok(20)), (20, Err(Cancelled))]);
+    });
+}
+
+#[tokio::test(start_paused = true)]
+async fn in_order_a_cut_yields_the_finished_outputs_up_to_the_first_gap() {
+    for second in [5, 20] {
+        let outputs = stream::iter([10, second, 900, 1]).map_concurrent(4, wait).in_order();
+        let seen = paced(outputs.timeout_total(ms(50)), 100).await;
+        assert_eq!(seen, [(10, Ok(10)), (110, Ok(second)), (210, Err(TotalTimeout))]);
+    }
+}

@@ -13,6 +13,7 @@ mod threads;
 
 use std::sync::Arc;
 
+use persevere::observe::Event;
 use support::*;
 
 /// Runs `$body` on the chain of each form, named `$outputs`. `$source` and `$call` are made afresh.
@@ -29,6 +30,9 @@ use in_both_forms;
 fn wait(millis: u64) -> impl Future<Output = u64> {
     sleep(ms(millis)).map(move |()| millis)
 }
+
+/// An observer that does nothing.
+fn ignore(_: &str, _: &Event) {}
 
 type Seen<T> = Vec<(u128, Result<T, ErrorKind>)>;
 

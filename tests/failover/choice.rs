@@ -200,3 +200,28 @@ async fn an_attempt_without_failover_has_no_endpoint() {
     let servers = Servers::new(&[UP]);
     let _ = defer_with(|attempt| servers.send(attempt)).await;
 }
+
+#[tokio::test(start_paused = true)]
+async fn an_endpoint_stays_untried_if_a_guard_above_refuses_the_attempt() {
+    let limiter = RateLimiter::builder(1, ms(500)).max_wait(secs(0)).build();
+    limiter.try_acquire().unwrap();
+    let servers = Servers::new(&[UP, UP]);
+    let call = || {
+        defer_with(|attempt| servers.send(attempt))
+            .rate_limit(&limiter)
+            .failover(&servers.endpoints)
+    };
+    assert_eq!(call().await.unwrap_err().endpoints().count(), 0);
+    assert_eq!(call().retry_when(|_| true, fixed(secs(1))).await, Ok('a'));
+    assert_eq!((servers.log(), servers.failures(0)), ("a1000".into(), 0));
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_cancelled_call_drops_its_attempt_at_once() {
+    let (servers, script) =
+        (Servers::new(&[UP, UP]), persevere::testing::Script::<(), u16>::new().hang());
+    let call = servers.policy(secs(10)).run(|| script.call()).cancel_on(sleep(secs(1)));
+    let mut call = std::pin::pin!(call);
+    call.as_mut().await.unwrap_err();
+    assert_eq!(script.drops(), [secs(1)]);
+}

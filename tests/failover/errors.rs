@@ -87,3 +87,24 @@ fn the_tower_layer_refuses_endpoints() {
     let policy = Policy::default().failover(&Endpoints::new([Endpoint::new("a", ())]));
     let _ = persevere::tower::PolicyLayer::new(policy, |request: &u8| Some(*request));
 }
+
+#[tokio::test(start_paused = true)]
+async fn errors_are_equal_only_if_each_endpoints_reason_is() {
+    let error = async |first| {
+        let servers = Servers::new(&[first, DOWN]);
+        servers.under(&servers.policy(secs(10)).retries(1)).await.unwrap_err()
+    };
+    assert_eq!(error(DOWN).await, error(DOWN).await);
+    assert_ne!(error(DOWN).await, error((0, 502)).await);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_refusal_after_an_attempt_is_the_endpoints_reason() {
+    let limiter = RateLimiter::builder(1, secs(60)).max_wait(secs(0)).name("quota").build();
+    let servers = Servers::new(&[DOWN]);
+    let call = defer_with(|attempt| servers.send(attempt)).rate_limit(&limiter);
+    let call = call.retry_when(retriable, immediate()).as_attempt().failover(&servers.endpoints);
+    let error = call.await.unwrap_err();
+    let reason = error.refusal().unwrap().to_string();
+    assert_eq!(Vec::from_iter(error.endpoints()), [("a", &*reason)]);
+}

@@ -138,3 +138,10 @@ async fn a_silent_endpoint_is_not_passed_over_if_it_is_the_last() {
     };
     tokio::join!(together(5, || servers.call()), later);
 }
+
+#[tokio::test(start_paused = true)]
+async fn the_last_attempt_of_a_schedule_is_not_cut_for_an_untried_endpoint() {
+    let servers = Servers::new(&[DOWN, (9500, 200), UP]);
+    let policy = servers.policy(secs(10)).schedule(fixed(secs(1)).retries(1));
+    assert_eq!((servers.under(&policy).await, servers.now()), (Ok('b'), 9500));
+}

@@ -124,3 +124,49 @@ async fn with_no_circuit_closed_a_probes_first_item_lets_the_other_calls_in() {
     let states = tokens.failover(&servers.endpoints).map(|_| servers.breaker(0).state());
     assert_eq!(states.take(1).collect::<Vec<_>>().await, [State::Closed]);
 }
+
+#[tokio::test(start_paused = true)]
+async fn a_long_wait_for_a_refusal_is_no_long_connection() {
+    let servers = Servers::new(&[(20_000, 503), (20_000, 503), UP]);
+    let items = defer_connect(|| with_attempt(|it| feed(&servers, it, 0..1, ms(1))));
+    let items = items.failover(&servers.endpoints).retry_when(retriable, fixed(secs(1)).retries(2));
+    assert_eq!(items.take(1).collect::<Vec<_>>().await, [Ok((0, 'c'))]);
+    assert_eq!(servers.log(), "a0 b20000 c40000");
+}
+
+#[tokio::test(start_paused = true)]
+async fn an_endpoint_is_silent_if_it_leaves_streams_unconnected_and_not_if_they_are_quiet() {
+    for (answer, expected) in [(UP, 'a'), (HUNG, 'b')] {
+        let servers = &Servers::new(&[UP, UP]);
+        servers.call().await.unwrap();
+        servers.set(0, answer);
+        let quiet = || {
+            let items = defer_connect(|| with_attempt(|it| feed(servers, it, 0..1, secs(100))));
+            items.failover(&servers.endpoints).timeout_total(secs(3)).count()
+        };
+        let later = async {
+            sleep(secs(2)).await;
+            servers.call().await
+        };
+        assert_eq!(tokio::join!(join_all((0..5).map(|_| quiet())), later).1, Ok(expected));
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_long_connection_with_no_item_leaves_the_others_untried_too() {
+    let servers = &Servers::new(&[(0, 200), (0, 200), (0, 200)]);
+    let connect = async |attempt| {
+        servers.send(attempt).await?;
+        Ok(stream::once(sleep(secs(20))).map(|()| Err::<(), u16>(502)))
+    };
+    let items = defer_connect(|| with_attempt(connect)).failover(&servers.endpoints);
+    items.retry_when(retriable, fixed(secs(1))).timeout_total(secs(50)).count().await;
+    assert_eq!(servers.log(), "a0 b20000 a40000");
+}
+
+#[tokio::test(start_paused = true)]
+async fn breaking_off_counts_although_the_greeting_was_ready_at_once() {
+    let servers = Servers::new(&[UP, UP]);
+    let items = defer_stream(|| stream::iter([Ok(1), Err(502)])).failover(&servers.endpoints);
+    assert_eq!((items.count().await, servers.failures(0)), (2, 1));
+}

@@ -114,3 +114,28 @@ async fn a_budget_remembers_its_retries_for_the_new_window() {
     advance(secs(2)).await;
     assert_eq!(budget.remaining(), 20);
 }
+
+#[test]
+fn failures_that_a_new_window_has_taken_over_slide_out_of_it() {
+    let breaker = breaker(Trip::rate_in_last(75, 4, 4));
+    for _ in 0..20 {
+        fail(&breaker, 1);
+        succeed(&breaker, 1);
+    }
+    breaker.set_settings(CircuitBreaker::builder(Trip::rate_in_last(75, 4, 8)));
+    succeed(&breaker, 8);
+    assert_eq!(failures_until_open(&breaker), 6);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_trip_of_another_kind_neither_closes_a_circuit_nor_counts_a_stale_result() {
+    let breaker = touchy().build();
+    let stale = breaker.try_acquire().unwrap();
+    fail(&breaker, 1);
+    breaker.set_settings(CircuitBreaker::builder(Trip::in_last(1, 10)));
+    assert!(breaker.try_acquire().is_err());
+    breaker.reset();
+    breaker.set_settings(touchy());
+    stale.failure("boom");
+    assert_eq!(breaker.state(), State::Closed);
+}

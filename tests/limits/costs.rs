@@ -163,3 +163,50 @@ async fn extreme_costs_neither_panic_nor_wrap() {
         assert!(limiter.try_acquire().is_err());
     }
 }
+
+#[tokio::test(start_paused = true)]
+async fn a_quota_of_bytes_keeps_its_times_past_four_billion() {
+    let times = async |unit: u32| {
+        let limiter = RateLimiter::builder(3 * unit, 3 * SECOND).burst(3 * unit).build();
+        let (began, mut times) = (Instant::now(), Vec::new());
+        let mut rng = fastrand::Rng::with_seed(0);
+        for _ in 0..200 {
+            limiter.acquire_many(rng.u32(1..3) * unit).await.unwrap();
+            times.push(began.elapsed());
+            sleep(ms(rng.u64(..2500))).await;
+        }
+        times
+    };
+    assert_eq!(times(1_000_000_000).await, times(1).await);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_first_large_cost_does_not_take_a_pause_for_calls() {
+    let limiter = RateLimiter::new(10, 10 * SECOND);
+    advance(SECOND).await;
+    limiter.pause(3 * SECOND);
+    assert_eq!(ends([limiter.acquire_many(8)]).await, [3000]);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_waiter_is_refused_once_an_overdraft_puts_its_slot_past_max_wait() {
+    let limiter = RateLimiter::builder(60, MINUTE).max_wait(5 * SECOND).build();
+    let cost = Cost::estimate(1);
+    limiter.try_acquire_many(&cost).unwrap();
+    let waiter = tokio::spawn(async move { timed(limiter.acquire()).await });
+    sleep(ms(500)).await;
+    cost.settle(50);
+    let (answer, took) = waiter.await.unwrap();
+    assert_eq!((answer.unwrap_err().retry_after(), took), (Some(49 * SECOND), 1000));
+}
+
+#[tokio::test(start_paused = true)]
+async fn the_wait_behind_more_than_a_quota_is_foreseen_exactly() {
+    let limiter = per_minute(10).build();
+    limiter.try_acquire_many(5).unwrap();
+    advance(50 * SECOND).await;
+    limiter.try_acquire_many(5).unwrap();
+    let waiters = ends((0..18).map(|_| limiter.acquire()).collect::<Vec<_>>());
+    let (ended, foreseen) = tokio::join!(biased; waiters, async { limiter.next_wait() });
+    assert_eq!((ended[17], foreseen), (120_000, 120 * SECOND));
+}

@@ -144,3 +144,48 @@ async fn a_tenant_that_waits_for_its_own_bulkhead_holds_no_shared_permit() {
     assert_eq!(ends(calls(&policy)).await, [1000, 2000, 1000, 1000]);
     assert_eq!(ends(calls(&policy.bulkhead(&Bulkhead::new(2)))).await, [1000, 2000, 1000, 2000]);
 }
+
+#[tokio::test(start_paused = true)]
+async fn a_hook_that_chooses_no_key_leaves_the_calls_own() {
+    let tenants = RateLimiters::new(per_minute(5));
+    let policy = Policy::default().rate_limits(&tenants);
+    policy.run(ok).key("call").before_attempt(|_| ok()).await.unwrap();
+    assert_eq!(["", "call"].map(|key| drain(&tenants.get(key))), [5, 4]);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_keys_adaptive_limit_learns_how_its_own_calls_end() {
+    let tenants = Bulkheads::new(Bulkhead::builder(20).adaptive(1..=100));
+    for _ in 0..3 {
+        let call = || defer(pending::<()>).timeout_each(SECOND).guard(&tenants).limit_key("slow");
+        join_all((0..20).map(|_| call())).await;
+    }
+    assert!(tenants.get("slow").limit() < 20);
+    assert_eq!(tenants.get("other").limit(), 20);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_limiter_whose_handle_is_kept_stays_that_of_its_key() {
+    let tenants = RateLimiters::with_limit(per_minute(5), 4);
+    let kept = tenants.get("kept");
+    (0..20).for_each(|key| drop(tenants.get(&key.to_string())));
+    assert_eq!((drain(&kept), drain(&tenants.get("kept"))), (5, 0));
+}
+
+#[tokio::test(start_paused = true)]
+async fn the_key_that_has_spent_least_makes_room() {
+    let tenants = RateLimiters::<u8>::with_limit(per_minute(60), 3);
+    for (key, cost) in [(0, 50), (1, 2), (2, 40)] {
+        tenants.get(&key).try_acquire_many(cost).unwrap();
+    }
+    // A new key starts as if it had spent as much as the one that was forgotten.
+    assert_eq!(drain(&tenants.get(&3)), 58);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_key_that_has_come_twice_is_spared_although_it_has_spent_least() {
+    let tenants = RateLimiters::<u8>::with_limit(per_minute(60), 4);
+    (0..2).for_each(|_| tenants.get(&0).try_acquire().unwrap());
+    (1..20).for_each(|key| _ = tenants.get(&key).try_acquire_many(10));
+    assert_eq!(drain(&tenants.get(&0)), 58);
+}

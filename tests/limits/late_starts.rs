@@ -117,3 +117,37 @@ async fn a_crowd_passes_neither_of_two_stacked_quotas_in_either_order() {
         assert!(used >= 8000, "seed {seed}: {used}");
     }
 }
+
+#[tokio::test(start_paused = true)]
+async fn a_policys_slot_obeys_a_ban_that_comes_while_its_call_waits_for_a_guard() {
+    let (limiter, bulkhead) = (per_minute(60).build(), Bulkhead::new(1));
+    let (policy, busy) = (Policy::new(MINUTE).rate_limit(&limiter), bulkhead.try_acquire());
+    let mut call = pin!(policy.apply(defer(ok).bulkhead(&bulkhead).as_attempt(), obey));
+    assert!(poll!(&mut call).is_pending());
+    limiter.pause(BAN);
+    drop(busy);
+    assert_eq!(timed(call).await, (Ok(()), 30_000));
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_policy_gives_back_the_slot_of_a_call_that_never_started() {
+    let (limiter, bulkhead) = (per_minute(60).build(), Bulkhead::new(1));
+    let (policy, _busy) = (Policy::new(MINUTE).rate_limit(&limiter), bulkhead.try_acquire());
+    let call = policy.apply(defer(ok).bulkhead(&bulkhead).as_attempt(), obey);
+    call.cancel_on(sleep(ms(10))).await.unwrap_err();
+    assert_eq!(drain(&limiter), 60);
+}
+
+#[tokio::test(start_paused = true)]
+async fn those_whom_a_ban_sends_back_all_count_as_waiting() {
+    let (limiter, bulkhead) = (per_minute(60).build(), Bulkhead::new(1));
+    let busy = bulkhead.try_acquire().unwrap();
+    let calls = ends((0..3).map(|_| defer(ok).bulkhead(&bulkhead).rate_limit(&limiter)));
+    let ban = async {
+        limiter.pause(BAN);
+        drop(busy);
+        sleep(SECOND).await;
+        limiter.waiting()
+    };
+    assert_eq!(tokio::join!(biased; calls, ban), (vec![30_000, 31_000, 32_000], 3));
+}

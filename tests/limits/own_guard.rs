@@ -1,7 +1,10 @@
 use std::panic::AssertUnwindSafe;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
 
 use futures::future::LocalBoxFuture;
-use persevere::{Guard, Refusal, guard::Outcome};
+use persevere::guard::{Claim, Outcome};
+use persevere::{Guard, Refusal};
 
 use crate::support::*;
 
@@ -79,4 +82,97 @@ async fn it_is_not_asked_past_the_deadline_and_not_told_of_a_permit_that_it_neve
 fn a_refusals_text_stays_on_one_line() {
     let refusal = Refusal::new("quota\r\nforged", "x".repeat(999));
     assert_eq!((refusal.guard(), refusal.reason().len()), (r"quota\r\nforged", 256));
+}
+
+/// Stands for a guard at a server, which takes 10 ms to say what its limiter says.
+struct Remote {
+    limiter: RateLimiter,
+    says_so: bool,
+}
+
+impl Guard<u16> for Remote {
+    type Permit = ();
+    type Admit = LocalBoxFuture<'static, Result<(), Refusal>>;
+
+    fn admit(&self, deadline: Option<Instant>) -> Self::Admit {
+        self.admit_claim(&Claim::new(deadline))
+    }
+
+    fn admit_claim(&self, claim: &Claim) -> Self::Admit {
+        let answer = Guard::<u16>::admit_claim(&self.limiter, claim);
+        Box::pin(sleep(ms(10)).then(|()| answer).map(|answer| answer.map(drop)))
+    }
+
+    fn finish(&self, (): (), _: Outcome<'_, u16>) {}
+
+    fn is_remote(&self) -> bool {
+        self.says_so
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_hedge_waits_for_the_answer_of_a_remote_guard_but_not_for_its_queue() {
+    for (says_so, burst, hedge) in [(true, 2, Some(30)), (true, 1, None), (false, 2, None)] {
+        let limiter = RateLimiter::builder(1, ms(200)).burst(burst).build();
+        let (guard, script) = (Remote { limiter, says_so }, Script::new().succeed_after(SECOND, 1));
+        defer(|| script.call()).guard(&guard).limit_key("north").hedge(ms(20), 1).await.unwrap();
+        assert_eq!(starts(&script).get(1).copied(), hedge, "{says_so}, {burst}");
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_permit_outlasts_a_wait_for_another_guard_without_being_asked_for_again() {
+    for is_policy in [false, true] {
+        let (asked, bulkhead) = (Arc::new(Counter::default()), Bulkhead::new(1));
+        let (busy, call) = (bulkhead.try_acquire(), defer(ok).bulkhead(&bulkhead));
+        let call = async {
+            match is_policy {
+                true => {
+                    Policy::default().guard(asked.clone()).apply(call.as_attempt(), |_| false).await
+                }
+                false => call.guard(&asked).limit_key("north").await,
+            }
+        };
+        tokio::join!(call, sleep(SECOND).map(|()| drop(busy))).0.unwrap();
+        assert_eq!(asked.0.load(Relaxed), 1);
+    }
+}
+
+/// Admits at once, and counts how often it is asked.
+#[derive(Default)]
+struct Counter(AtomicU32);
+
+impl<E> Guard<E> for Counter {
+    type Permit = ();
+    type Admit = std::future::Ready<Result<(), Refusal>>;
+
+    fn admit(&self, _: Option<Instant>) -> Self::Admit {
+        self.0.fetch_add(1, Relaxed);
+        std::future::ready(Ok(()))
+    }
+
+    fn finish(&self, (): (), _: Outcome<'_, E>) {}
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_claim_gives_its_deadline_and_says_whether_it_may_wait() {
+    let deadline = Some(Instant::now() + SECOND);
+    let claim = Claim::new(deadline);
+    assert_eq!((claim.deadline(), claim.may_wait()), (deadline, true));
+    assert!(!claim.at_once().may_wait());
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_hedges_first_attempt_may_wait_in_a_remote_guards_queue() {
+    let guard = Remote { limiter: RateLimiter::new(1, ms(200)), says_so: true };
+    drain(&guard.limiter);
+    assert_eq!(timed(defer(ok).guard(&guard).hedge(SECOND, 1)).await, (Ok(()), 200));
+}
+
+#[tokio::test(start_paused = true)]
+async fn by_default_a_permit_that_was_never_used_is_finished() {
+    let (spy, bulkhead) = (Spy::default(), Bulkhead::new(1));
+    let _busy = bulkhead.try_acquire().unwrap();
+    defer(ok).bulkhead(&bulkhead).guard(&spy).cancel_on(sleep(ms(15))).await.unwrap_err();
+    assert_eq!(spy.0.take(), ["None left", "Interrupted(Cancelled) after 5ms"]);
 }

@@ -221,3 +221,10 @@ fn in_a_crowd_only_the_calls_in_flight_reach_a_server_during_its_ban() {
     let (during, together, _) = sent_and_served(settings.max_pause(ms(0)));
     assert!(during > 400 && together > 10, "{during}, {together}");
 }
+
+#[tokio::test(start_paused = true)]
+async fn with_no_limit_key_a_policys_own_guard_learns_the_calls_key() {
+    let guard = Recorder::default();
+    Policy::default().guard(guard.clone()).run(ok).key("host").await.unwrap();
+    assert_eq!(*guard.0.lock().unwrap(), ["host asks 1", "finished"]);
+}

@@ -187,3 +187,10 @@ fn with_endpoints_the_breaker_is_described_and_checked_as_theirs() {
     let brief = Policy::default().circuit_breaker(&crate::support::breaker(1, secs(0)));
     assert_eq!(brief.failover(&hosts).explain().warnings().len(), 1);
 }
+
+#[test]
+fn a_budget_with_no_reserve_is_explained_by_what_it_earns() {
+    let budget = RetryBudget::builder().floor_per_second(0).percent(10).build();
+    let text = Policy::default().budget(&budget).explain().to_string();
+    assert!(text.contains("retries for 10% of answered calls"), "{text}");
+}

@@ -269,3 +269,11 @@ async fn a_certain_rejection_that_is_retried_takes_the_place_of_the_failure() {
     assert_eq!(script.starts(), [ZERO, secs(10)]);
     assert_eq!(asked[..2], [(ErrorKind::Failed, ZERO), (ErrorKind::CircuitOpen, ZERO)]);
 }
+
+#[tokio::test(start_paused = true)]
+async fn a_hook_runs_before_the_first_attempt_under_a_policy_with_no_guards() {
+    let script = Calls::new().succeed_after(ZERO, "ok");
+    let hook = |_| async { Err::<(), _>(401) };
+    let error = Policy::default().no_retry().run(|| script.call()).before_attempt(hook).await;
+    assert_eq!((error.unwrap_err().last_failure(), script.starts().len()), (Some(&401), 0));
+}

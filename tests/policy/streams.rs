@@ -271,3 +271,22 @@ async fn with_a_default_breaker_a_feed_outlives_an_outage_that_opens_the_circuit
         assert_eq!(feed.collect::<Vec<_>>().await, [Ok(7)], "{outage:?}");
     }
 }
+
+#[tokio::test(start_paused = true)]
+async fn a_cancelled_stream_drops_a_connection_that_has_given_no_item() {
+    let script = Calls::new().hang();
+    let feed = policy().apply(defer_stream(|| script.stream()), |_| true);
+    let mut feed = std::pin::pin!(feed.cancel_on(sleep(secs(1))));
+    assert_eq!(feed.next().await.unwrap().unwrap_err().kind(), ErrorKind::Cancelled);
+    assert_eq!(script.drops(), [secs(1)]);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_connection_earns_the_budget_one_answer_whenever_its_first_item_comes() {
+    for first in [ZERO, secs(2)] {
+        let budget = persevere::RetryBudget::builder().floor_per_second(0).percent(100).build();
+        let script = Calls::new().item_after(first, "a").item_after(ZERO, "b").hang();
+        let feed = policy().budget(&budget).apply(defer_stream(|| script.stream()), |_| true);
+        assert_eq!((feed.take(2).count().await, budget.remaining()), (2, 1), "{first:?}");
+    }
+}

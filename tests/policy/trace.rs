@@ -234,3 +234,27 @@ fn a_failed_round_that_is_not_yielded_is_a_warning() {
         );
     });
 }
+
+#[tokio::test(start_paused = true)]
+async fn only_a_later_endpoint_is_logged_as_failing_over() {
+    let endpoints =
+        persevere::Endpoints::new(["a", "b"].map(|it| persevere::Endpoint::new(it, ())));
+    let script = down().succeed_after(ZERO, "ok");
+    let call = house().failover(&endpoints).run(|| script.call());
+    let mut lines = logged(LevelFilter::DEBUG, call).await;
+    lines.retain(|line| line.contains("failing over"));
+    assert_eq!(lines, [r#"DEBUG persevere: failing over name="billing" endpoint="b""#]);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_wait_for_the_budget_is_info_with_its_length() {
+    let policy = house().schedule(fixed(ZERO)).retries(1);
+    let scripts = [(); 101].map(|()| down());
+    let calls = futures::future::join_all(scripts.iter().map(|it| policy.run(|| it.call())));
+    let mut lines = logged(LevelFilter::INFO, calls).await;
+    lines.retain(|line| line.contains("waited"));
+    assert_eq!(
+        lines,
+        [r#"INFO persevere: waited for the retry budget name="billing" waited_ms=500"#]
+    );
+}

@@ -187,3 +187,12 @@ fn a_budget_that_other_calls_or_time_refill_does_not_keep_one_call_from_opening_
         |budget: RetryBudgetBuilder| tripping(Trip::consecutive(10)).budget(&budget.build());
     assert_warns("one call", [earned, renewed].map(spending));
 }
+
+#[cfg(feature = "serde")]
+#[test]
+fn a_zero_total_in_text_is_named_beside_any_one_setting_of_retries() {
+    let zero = || "total=0s".parse::<Policy>().unwrap();
+    let budget = RetryBudget::builder().build();
+    let policies = [zero().retries(3), zero().schedule(fixed(secs(1))), zero().budget(&budget)];
+    assert_warns("means one attempt", policies);
+}

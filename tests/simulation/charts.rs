@@ -57,3 +57,27 @@ fn figures_stay_short_and_true_at_any_size() {
     let empty = plain(Load::open(1e-30), secs(9), &Server::new(ms(1))).to_string();
     assert!(!empty.contains("succeeded"), "{empty}");
 }
+
+#[test]
+fn a_picture_lays_out_its_reports_and_their_faults() {
+    let run = |server: Server| {
+        let simulation = Simulation::new(Load::even(5), secs(20)).mark("deploy", secs(3)..secs(4));
+        simulation.mark("last", secs(19)..secs(20)).run(async |_| server.call().await)
+    };
+    let down = run(Server::new(ms(10)).outage(secs(2)..secs(6)));
+    let svg = Report::side_by_side([("down", &down), ("up", &run(Server::new(ms(30))))]);
+    assert!(svg == include_str!("picture.svg"), "picture.svg should be:\n{svg}");
+}
+
+#[test]
+fn a_servers_error_says_what_happened() {
+    let errors = [ServerError::Down, ServerError::RateLimited(secs(2))];
+    let texts = ["the server is down", "the server demands a wait of 2s"];
+    assert_eq!(errors.map(|error| error.to_string()), texts);
+}
+
+#[test]
+fn a_run_with_no_server_has_no_rows_for_requests() {
+    let chart = Simulation::new(Load::even(5), secs(9)).run(async |_| Ok::<_, ()>(())).to_string();
+    assert!(chart.contains("calls/s") && !chart.contains("requests/s"), "{chart}");
+}

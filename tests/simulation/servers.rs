@@ -176,3 +176,13 @@ fn each_spread_has_its_median_and_its_tail() {
         assert_near(report.latency(0.99).unwrap().as_secs_f64(), p99, 0.08);
     }
 }
+
+#[test]
+fn a_changed_clone_is_another_server() {
+    let up = Server::new(ms(10));
+    let down = up.clone().outage(..);
+    Simulation::new(Load::batch(1), secs(1)).run(async |_| {
+        assert_eq!((up.call().await, down.call().await), (Ok(()), Err(ServerError::Down)));
+        Ok::<_, ()>(())
+    });
+}

@@ -32,3 +32,11 @@ async fn it_sees_what_a_check_refuses_and_no_batch_undoes_it() {
     let batches: Vec<_> = feed.take(1).try_collect().await.unwrap();
     assert_eq!(batches, [[vec![0, 1], vec![2], vec![3], vec![100, 101]]]);
 }
+
+#[tokio::test(start_paused = true)]
+async fn a_timeout_below_it_ends_the_connection_and_keeps_the_cursor() {
+    let connect = async |from| Ok(stream::iter([Ok::<u32, u16>(from)]).chain(stream::pending()));
+    let feed = resume_stream(0, connect, next).repair_cursor(skip_to_100).timeout_each(ms(10));
+    let feed = feed.retry_when(always, immediate().retries(3));
+    assert_eq!(feed.take(3).try_collect().await, Ok(vec![0, 1, 2]));
+}

@@ -92,3 +92,21 @@ async fn an_attempt_left_over_from_one_run_stays_out_of_the_next() {
     let explorer = explorer.also("cache", cache).always("alone", |run| *run.output() == 1);
     assert!(explorer.explore().await.unwrap().is_exhaustive());
 }
+
+#[tokio::test(start_paused = true)]
+async fn two_more_scripts_are_explored_in_every_combination() {
+    let answers = || Script::new().succeed_after(ms(1), 1).fail_after(ms(2), 503);
+    let (first, second) = (&answers(), &answers());
+    let explorer =
+        Explorer::new(|_: Script, _| async move { (first.call().await, second.call().await) });
+    let report = explorer.also("first", first).also("second", second).explore().await.unwrap();
+    assert_says(&report.to_string(), &["4 runs; worst case 4ms"]);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_counterexample_draws_another_scripts_success_as_one() {
+    let cache = &Script::new().succeed_after(ms(5), 1);
+    let explorer = Explorer::new(|_: Script, _| cache.call()).also("cache", cache);
+    let found = counterexample(explorer.never_longer_than(ms(1)).explore().await);
+    assert_says(&found.to_string(), &["✓"]);
+}

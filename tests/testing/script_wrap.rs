@@ -77,3 +77,10 @@ async fn misuse_of_a_real_call_is_named() {
     let wrapped = async { stream.wrap(async || Ok(1)).await };
     assert_says(&panic_of(wrapped).await, &["in place of `wrap()`"]);
 }
+
+#[tokio::test(start_paused = true)]
+async fn a_scripted_success_stands_in_for_the_real_call() {
+    let real = Script::new().succeed_after(ms(0), 1);
+    assert_eq!(Script::new().succeed_after(ms(5), 7).wrap(|| real.call()).await, Ok(7));
+    assert!(real.starts().is_empty());
+}

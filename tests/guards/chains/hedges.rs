@@ -63,3 +63,19 @@ async fn a_rejected_hedge_leaves_the_probe_running() {
     let result = defer(|| service.call()).circuit_breaker(&breaker).hedge(ms(100), 2).await;
     assert_eq!((ending(result), breaker.state()), ((Failed, 1, ms(500)), State::Open));
 }
+
+#[tokio::test(start_paused = true)]
+async fn a_hedge_that_is_left_out_costs_the_budget_nothing_now_or_later() {
+    let (budget, bulkhead) = (budget_of(4), persevere::Bulkhead::new(1));
+    assert!(budget.try_retry());
+    tokio::time::sleep(ms(500)).await;
+    let service = Service::new([(150, Ok(()))]);
+    defer(|| service.call()).bulkhead(&bulkhead).hedge(ms(100), 1).budget(&budget).await.unwrap();
+    assert_eq!((service.starts().len(), budget.remaining()), (1, 3));
+    // The earlier retry has left the window by now, and the hedge's would not have.
+    tokio::time::sleep(ms(600)).await;
+    assert_eq!(budget.remaining(), 4);
+    assert!(budget.try_retry());
+    tokio::time::sleep(secs(60)).await;
+    assert_eq!(budget.remaining(), 4);
+}

@@ -171,3 +171,15 @@ fn a_borrowed_breaker_outlives_its_removal_and_asking_again_allocates_nothing() 
     policy.reload(read("breaker.failures=2")).unwrap();
     assert_eq!(allocation_counter::measure(|| assert!(policy.breaker().is_some())).count_total, 0);
 }
+
+#[tokio::test(start_paused = true)]
+async fn a_guard_or_a_budget_that_a_reload_adds_in_code_is_shared_with_its_handle() {
+    let (bulkhead, budget) = (Bulkhead::new(1), persevere::RetryBudget::builder().build());
+    let policy = Policy::default();
+    policy.reload(Policy::default().bulkhead(&bulkhead).budget(&budget)).unwrap();
+    let _held = bulkhead.try_acquire().unwrap();
+    assert!(budget.try_retry());
+    let settings = policy.settings();
+    assert_eq!(settings.bulkhead.unwrap().in_use(), 1);
+    assert_eq!(settings.budget.unwrap().remaining(), budget.remaining());
+}

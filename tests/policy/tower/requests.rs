@@ -94,3 +94,11 @@ async fn a_stack_with_boxed_errors_can_be_spawned() {
     assert_eq!(task.await.unwrap(), 3);
     assert_eq!(tokio::spawn(boxed.oneshot("key".to_owned())).await.unwrap().unwrap(), 3);
 }
+
+#[tokio::test(start_paused = true)]
+async fn a_request_with_no_copy_earns_retries_for_a_budget_that_was_given() {
+    let budget = persevere::RetryBudget::builder().floor_per_second(0).percent(100).build();
+    let layer = PolicyLayer::new(Policy::default().budget(&budget), |()| None);
+    layer.layer(playing(&Calls::new().succeed_after(ZERO, "ok"))).oneshot(()).await.unwrap();
+    assert_eq!(budget.remaining(), 1);
+}
