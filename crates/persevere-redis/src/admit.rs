@@ -79,10 +79,11 @@ async fn wait_for_slot(shared: &Arc<Shared>, key: Key, claim: &Claim) -> Result<
         state.arrivals += 1;
         let (quota, now) = (&state.rules.quota, shared.clock.now());
         let max_wait = if claim.may_wait() { quota.max_wait.map_or(FOREVER, nanos) } else { 0 };
-        let deadline = claim.deadline().map_or(FOREVER, |it| shared.clock.reading_at(it));
+        let [deadline, start_by] = [claim.deadline(), claim.start_by()]
+            .map(|time| time.map_or(FOREVER, |it| shared.clock.reading_at(it)));
         let patience = Patience {
             by_max_wait: now + max_wait,
-            by_deadline: last_start(deadline, state.attempt_time, now),
+            by_deadline: last_start(deadline, state.attempt_time, now).min(start_by - MILLISECOND),
         };
         let cost = state.rules.charge_for(claim.cost().amount())?;
         let is_estimate = claim.cost().is_estimate() && !quota.is_per_call;

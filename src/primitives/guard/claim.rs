@@ -59,9 +59,15 @@ impl Claim {
         Self { may_wait: false, ..self }
     }
 
-    /// The nearest deadline that is written below the guard, or inherited. For a stream under a
-    /// policy, that includes the time at which its total would end the outage.
+    /// When the attempt must have finished: the nearest deadline that is written below the guard,
+    /// or inherited.
     pub fn deadline(&self) -> Option<Instant> {
+        self.deadline
+    }
+
+    /// When it is too late to start the attempt. That is the [`deadline`](Self::deadline), except
+    /// for a stream under a policy: it must start within the total, and may then run for any time.
+    pub fn start_by(&self) -> Option<Instant> {
         self.start_by.or(self.deadline)
     }
 
@@ -86,7 +92,8 @@ impl Claim {
 impl fmt::Debug for Claim {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_struct("Claim")
-            .field("deadline", &self.deadline())
+            .field("deadline", &self.deadline)
+            .field("start_by", &self.start_by())
             .field("cost", self.cost())
             .field("may_wait", &self.may_wait)
             .finish_non_exhaustive()

@@ -3,8 +3,9 @@
 use std::future::ready;
 use std::sync::Mutex;
 
+use futures::{StreamExt, future::join_all, stream};
 use persevere::schedule::immediate;
-use persevere::{Cost, Policy, RateLimiter, Verdict, prelude::*};
+use persevere::{Cost, ErrorKind, Policy, RateLimiter, Verdict, prelude::*};
 use tokio::time::sleep;
 
 use crate::world::*;
@@ -21,6 +22,25 @@ async fn a_wait_past_the_deadline_is_refused_at_once() {
     assert!(error.refusal().unwrap().is_for_deadline());
     assert_eq!((error.retry_after(), world.now()), (Some(secs(1)), 0));
     assert_eq!(call(ms(1001)).await, Ok(1000));
+}
+
+#[tokio::test(start_paused = true)]
+#[ignore = "needs Redis: run it under .ci/redis"]
+async fn a_policys_stream_needs_time_only_to_start() {
+    let world = World::new();
+    let [limiter] = world.processes(RateLimiter::builder(1, secs(3)));
+    let policy = Policy::new(secs(10)).no_retry().guard(limiter);
+    let play = async || {
+        let source = defer_stream(|| stream::once(sleep(secs(8))).map(Ok::<_, u16>));
+        let (began, all) = (world.now(), policy.apply(source, |_| false).collect::<Vec<_>>().await);
+        (all[0].as_ref().err().map(|error| error.kind()), world.now() - began)
+    };
+    for _ in 0..20 {
+        // Their slots come after 0, 3, 6, 9 and 12 s of the 10.
+        let all = join_all((0..5).map(|_| play())).await;
+        assert_eq!(all[..4], [8_000, 11_000, 14_000, 17_000].map(|took| (None, took)));
+        assert_eq!(all[4], (Some(ErrorKind::Refused), 0));
+    }
 }
 
 #[tokio::test(start_paused = true)]

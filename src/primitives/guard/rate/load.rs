@@ -34,7 +34,7 @@ impl Load {
         claim: &Claim,
         is_first: bool,
     ) -> Result<(), Refusal> {
-        let Some(deadline) = claim.deadline().filter(|_| !wait.is_zero()) else { return Ok(()) };
+        let Some(deadline) = claim.start_by().filter(|_| !wait.is_zero()) else { return Ok(()) };
         let now = Instant::now();
         let (whole, estimate) = (deadline.duration_since(now), self.durations.estimate(now));
         let left = left_after(wait, whole);

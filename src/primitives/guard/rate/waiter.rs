@@ -61,7 +61,7 @@ impl Waiter {
         if let Some(refused) = refusals.into_iter().max_by_key(wait) {
             return Err(refused);
         }
-        let (cost, deadline) = (claim.cost().clone(), claim.deadline());
+        let (cost, deadline) = (claim.cost().clone(), claim.start_by());
         Ok(Self { places, cost, deadline, alarm: Alarm::default() })
     }
 
