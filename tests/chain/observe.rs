@@ -119,7 +119,7 @@ async fn a_rejection_and_a_fallback_are_events() {
     assert_eq!(chain.observe("", log.clone()).await, Ok(()));
     assert_eq!(
         log.lines(),
-        ["0 rejected for 5s", "0 falls back, hint Some(5s)", "0 finished, 0 in 0ns: Succeeded"]
+        ["0 rejected for 60s", "0 falls back, hint Some(60s)", "0 finished, 0 in 0ns: Succeeded"]
     );
 }
 

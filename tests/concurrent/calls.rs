@@ -132,10 +132,10 @@ async fn calls_that_wait_out_an_open_circuit_pause_the_batch() {
     }
 }
 
-/// Only a call that was sent and got no answer fails: the 64 that were running, and four probes.
+/// Only a call that was sent and got no answer fails: the 64 that were running, and two probes.
 #[tokio::test(start_paused = true)]
 async fn so_they_do_in_a_crowd_under_the_default_policy() {
-    for (failure_takes, expected) in [(ms(100), vec![]), (HOUR, vec![TotalTimeout; 68])] {
+    for (failure_takes, expected) in [(ms(100), vec![]), (HOUR, vec![TotalTimeout; 66])] {
         let breaker = CircuitBreaker::builder(Trip::consecutive(5)).build();
         let (policy, began) = (Policy::default().circuit_breaker(&breaker), Instant::now());
         let send = move || async move {

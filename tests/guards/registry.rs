@@ -65,8 +65,7 @@ fn threads_that_meet_a_new_key_together_share_its_breaker() {
 
 #[tokio::test(start_paused = true)]
 async fn list_gives_the_story_of_each_key() {
-    let settings = CircuitBreaker::builder(Trip::consecutive(2)).open_for(secs(60));
-    let registry = CircuitBreakers::<u32>::new(settings);
+    let registry = CircuitBreakers::<u32>::new(CircuitBreaker::builder(Trip::consecutive(2)));
     fail(&registry.get(&3), 2);
     advance(secs(50)).await;
     fail(&registry.get(&2), 2);

@@ -33,8 +33,7 @@ fn rejection_after(cause: impl fmt::Display) -> Refusal {
 
 #[tokio::test(start_paused = true)]
 async fn the_message_tells_the_whole_story() {
-    let settings = CircuitBreaker::builder(Trip::consecutive(5)).open_for(secs(60));
-    let breaker = settings.name("smp.example.org").build();
+    let breaker = CircuitBreaker::builder(Trip::consecutive(5)).name("smp.example.org").build();
     fail(&breaker, 4);
     breaker.try_acquire().unwrap().failure("read timed out");
     advance(secs(18)).await;

@@ -16,12 +16,12 @@ pub const fn secs(seconds: u64) -> Duration {
 }
 
 pub fn breaker(trip: Trip) -> CircuitBreaker {
-    CircuitBreaker::builder(trip).open_for(secs(60)).build()
+    CircuitBreaker::builder(trip).build()
 }
 
-/// Settings that open on the first failure, for a minute.
+/// Settings that open on the first failure, for the default minute.
 pub fn touchy() -> CircuitBreakerBuilder {
-    CircuitBreaker::builder(Trip::consecutive(1)).open_for(secs(60))
+    CircuitBreaker::builder(Trip::consecutive(1))
 }
 
 /// A breaker that has just turned half-open, and stays open for a minute if a probe fails.

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use futures::future::join_all;
 use futures::{Stream, StreamExt, stream};
-use persevere::breaker::{CircuitBreaker, State, Trip};
+use persevere::breaker::{CircuitBreaker, CircuitBreakers, State, Trip};
 use persevere::prelude::*;
 use persevere::schedule::{exponential, fixed};
 use persevere::{Bulkhead, Endpoint, Endpoints, RateLimiter, RateLimiters};
@@ -288,5 +288,25 @@ async fn a_connection_earns_the_budget_one_answer_whenever_its_first_item_comes(
         let script = Calls::new().item_after(first, "a").item_after(ZERO, "b").hang();
         let feed = policy().budget(&budget).apply(defer_stream(|| script.stream()), |_| true);
         assert_eq!((feed.take(2).count().await, budget.remaining()), (2, 1), "{first:?}");
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn only_a_default_total_makes_room_for_a_probe() {
+    let read = |line: &str| line.parse::<Policy>().unwrap();
+    let by_key = CircuitBreakers::new(CircuitBreaker::builder(Trip::consecutive(1)));
+    let breaker = || CircuitBreaker::builder(Trip::consecutive(1)).build();
+    for (policy, attempts, took) in [
+        (Policy::default().circuit_breaker(&breaker()), 2, 60..=90),
+        (Policy::default().circuit_breakers(&by_key), 2, 60..=90),
+        (read("breaker.trip=consecutive, breaker.failures=1"), 2, 60..=90),
+        (Policy::new(secs(60)).circuit_breaker(&breaker()), 1, 0..=0),
+        (read("total_ms=60000, breaker.trip=consecutive, breaker.failures=1"), 1, 0..=0),
+    ] {
+        let feed = policy.apply(defer_stream(|| stream::iter([Err::<(), u16>(503)])), |_| true);
+        let all = feed.collect::<Vec<_>>().await;
+        let [Err(error)] = &all[..] else { panic!("{all:?}") };
+        assert_eq!((error.kind(), error.attempts()), (ErrorKind::CircuitOpen, attempts));
+        assert!(took.contains(&error.elapsed().as_secs()), "{error:?}");
     }
 }

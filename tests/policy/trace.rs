@@ -115,7 +115,7 @@ async fn opening_is_warn_with_the_last_failure_and_recovery_is_info() {
         logged(LevelFilter::DEBUG, life).await,
         [
             r#"WARN persevere: circuit opened key="a" from="closed" last_failure="read timed out""#,
-            r#"DEBUG persevere: call rejected key="a" retry_after_ms=5000"#,
+            r#"DEBUG persevere: call rejected key="a" retry_after_ms=60000"#,
             r#"INFO persevere: circuit half-open key="a" from="open""#,
             r#"INFO persevere: circuit closed key="a" from="half-open""#,
         ]

@@ -3,7 +3,7 @@ use persevere::breaker::{CircuitBreaker, Class, State, Trip};
 use crate::support::*;
 
 fn breaker(failures: u32) -> CircuitBreaker {
-    CircuitBreaker::builder(Trip::consecutive(failures)).open_for(ms(60_000)).build()
+    CircuitBreaker::builder(Trip::consecutive(failures)).build()
 }
 
 async fn half_open() -> CircuitBreaker {

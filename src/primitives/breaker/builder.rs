@@ -25,7 +25,7 @@ impl CircuitBreakerBuilder {
     pub(super) fn new(trip: Trip) -> Self {
         Self {
             trip,
-            open_for: Duration::from_secs(5),
+            open_for: Duration::from_secs(60),
             probes: 1,
             slow_after: None,
             name: Arc::default(),
@@ -33,8 +33,8 @@ impl CircuitBreakerBuilder {
         }
     }
 
-    /// How long an open circuit rejects calls before it lets probes through. The default is 5
-    /// seconds. With [`Duration::MAX`] it stays open until it is reset.
+    /// How long an open circuit rejects calls before it lets probes through. The default is one
+    /// minute. With [`Duration::MAX`] it stays open until it is reset.
     #[doc(alias("BreakDuration", "durationOfBreak"))]
     pub fn open_for(mut self, period: Duration) -> Self {
         self.open_for = period;

@@ -65,7 +65,7 @@ pub(super) struct RegistryShared {
 }
 
 impl CircuitBreaker {
-    /// Starts the settings of a breaker that opens on `trip`, for 5 seconds, and closes after one
+    /// Starts the settings of a breaker that opens on `trip`, for one minute, and closes after one
     /// successful probe.
     pub fn builder(trip: Trip) -> CircuitBreakerBuilder {
         CircuitBreakerBuilder::new(trip)

@@ -6,6 +6,7 @@ mod pulse;
 
 use std::fmt;
 use std::sync::Arc;
+use std::time::Duration;
 
 pub(crate) use limits::{Limits, Permit};
 pub(crate) use member::{Member, Members, Symptom};
@@ -14,8 +15,9 @@ use crate::base::one_line;
 use crate::breaker::{CircuitBreaker, CircuitBreakerBuilder, Trip};
 use crate::guard::{Bulkhead, RateLimiter};
 
+/// It opens briefly, because a probe that fails only sends its call on to the next endpoint.
 pub(crate) fn default_breaker() -> CircuitBreakerBuilder {
-    CircuitBreaker::builder(Trip::consecutive(5))
+    CircuitBreaker::builder(Trip::consecutive(5)).open_for(Duration::from_secs(5))
 }
 
 /// One place to send a call: a name, a value such as an address or a client, and its guards.

@@ -48,7 +48,7 @@ impl Plan {
         let budget = self.budget.get().filter(|_| !forecast.waits.is_empty());
         let endpoints = self.shared().endpoints.as_deref();
         let of_endpoints = (endpoints.and_then(|it| it.default_breakers().next()))
-            .map(|it| self.shared().settings_for_endpoints().unwrap_or_else(|| it.settings()));
+            .map(|it| self.shared().breaker_settings().unwrap_or_else(|| it.settings()));
         let breaker = settings.breaker.as_ref().filter(|_| endpoints.is_none());
         let breakers = settings.breakers.as_ref().filter(|_| endpoints.is_none());
         let parts = [

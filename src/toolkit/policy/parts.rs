@@ -73,10 +73,11 @@ impl Parts {
         }
     }
 
-    /// What a text states, if it has any field: the guards that it names, and all the rest.
+    /// What a text states, if it has any field: the guards and the total that it names, and all the rest.
     #[cfg(feature = "serde")]
     pub(crate) fn stated_by(has_field: impl Fn(&str) -> bool) -> Self {
-        let left_out = Self::GUARDS.into_iter().filter(|(field, _)| !has_field(field));
+        let named = Self::GUARDS.into_iter().chain([("total", Self::TOTAL)]);
+        let left_out = named.filter(|(field, _)| !has_field(field));
         left_out.fold(Self::ALL - Self::CODE, |stated, (_, part)| stated - part)
     }
 

@@ -72,23 +72,23 @@ impl Shared {
         }
     }
 
-    /// What the policy says of its endpoints' breakers.
-    pub(super) fn settings_for_endpoints(&self) -> Option<CircuitBreakerBuilder> {
+    /// Those of its breaker or breakers, which its endpoints take too.
+    pub(super) fn breaker_settings(&self) -> Option<CircuitBreakerBuilder> {
         let by_key = || self.breakers.as_ref().map(CircuitBreakers::settings);
         self.breaker.as_ref().map(CircuitBreaker::settings).or_else(by_key)
     }
 
     /// For a call. Merely building a policy must not change a list that another is using.
     pub(super) fn update_endpoints_once(&self) {
-        self.endpoints_updated.get_or_init(|| self.give_endpoints(self.settings_for_endpoints()));
+        self.endpoints_updated.get_or_init(|| self.give_endpoints(self.breaker_settings()));
     }
 
     /// For a reload, in which this takes the place of `before`.
     pub(super) fn update_endpoints(&self, before: Option<&Self>) {
         // A call that was made before must not bring the old settings back.
         before.iter().for_each(|before| *before.endpoints_updated.get_or_init(|| ()));
-        let once_removed = || before?.settings_for_endpoints().map(|_| default_breaker());
-        self.give_endpoints(self.settings_for_endpoints().or_else(once_removed));
+        let once_removed = || before?.breaker_settings().map(|_| default_breaker());
+        self.give_endpoints(self.breaker_settings().or_else(once_removed));
     }
 
     fn give_endpoints(&self, settings: Option<CircuitBreakerBuilder>) {
@@ -147,6 +147,7 @@ pub(crate) struct Terms {
     pub(super) schedule: Option<Arc<dyn AnySchedule>>,
     pub(super) budget: Option<RetryBudget>,
     pub(super) propagates_deadline: bool,
+    pub(super) has_default_total: bool,
     pub(super) shared: Option<Arc<Shared>>,
 }
 
@@ -209,6 +210,7 @@ impl Plan {
             retries,
             schedule: self.schedule.clone(),
             propagates_deadline: self.propagates_deadline,
+            has_default_total: !self.stated.has(Parts::TOTAL),
             shared: self.shared.clone(),
         }
     }

@@ -69,7 +69,7 @@ fn a_bare_number_is_taken_if_it_is_zero_or_its_field_gives_the_unit() {
 fn every_format_and_spelling_gives_one_policy() {
     let clean = "total=30s, attempt_timeout=2s, retries=4, \
         schedule.shape=exponential, schedule.delay=100ms, schedule.factor=1.5, schedule.jitter=0.5, \
-        breaker.trip=rate, breaker.percent=50, breaker.min_calls=10, breaker.period=1m, breaker.open_for=5s, breaker.probes=1, \
+        breaker.trip=rate, breaker.percent=50, breaker.min_calls=10, breaker.period=1m, breaker.open_for=1m, breaker.probes=1, \
         budget.percent=10, budget.floor_per_second=10, budget.window=10s";
     let toml = r#"
         total = "30s"
@@ -169,7 +169,7 @@ async fn settings_sit_in_a_users_own_struct_and_govern_calls() {
         per_host.failures = 1
         [billing]
         schedule.delays = ["1s", "5s", "9s"]
-        breaker = { failures = 3, open_for = "1m" }
+        breaker.failures = 3
         "#,
     )
     .unwrap();

@@ -103,7 +103,7 @@ fn a_percent_of_calls_is_a_rate_of_the_last_calls() {
 fn a_rate_of_the_last_calls_and_slow_after_come_back() {
     for limit in ["1.5s", "forever"] {
         let line = format!(
-            "trip=rate_in_last, percent=50, min_calls=5, calls=10, open_for=5s, probes=1, slow_after={limit}"
+            "trip=rate_in_last, percent=50, min_calls=5, calls=10, open_for=1m, probes=1, slow_after={limit}"
         );
         assert_eq!(to_line(&line.parse::<CircuitBreakerBuilder>().unwrap()).unwrap(), line);
     }

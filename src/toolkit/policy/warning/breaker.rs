@@ -9,7 +9,7 @@ use crate::breaker::{CircuitBreaker, CircuitBreakerBuilder, CircuitBreakers, tri
 pub(super) fn all(plan: &Plan, forecast: &Forecast) -> Vec<Warning> {
     let shared = plan.shared();
     if shared.endpoints.is_some() {
-        let settings = shared.settings_for_endpoints();
+        let settings = shared.breaker_settings();
         return settings.map_or_else(Vec::new, |settings| about(&settings, plan, forecast));
     }
     let own = shared.breaker.iter().map(CircuitBreaker::settings);
