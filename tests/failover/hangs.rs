@@ -1,5 +1,10 @@
 //! An endpoint that does not answer, under a policy with no attempt timeout.
 
+use futures::future::BoxFuture;
+use persevere::{Guard, Refusal, guard::Outcome};
+use std::sync::atomic::AtomicU32;
+use std::sync::atomic::Ordering::Relaxed;
+
 use crate::support::*;
 
 #[tokio::test(start_paused = true)]
@@ -144,4 +149,40 @@ async fn the_last_attempt_of_a_schedule_is_not_cut_for_an_untried_endpoint() {
     let servers = Servers::new(&[DOWN, (9500, 200), UP]);
     let policy = servers.policy(secs(10)).schedule(fixed(secs(1)).retries(1));
     assert_eq!((servers.under(&policy).await, servers.now()), (Ok('b'), 9500));
+}
+
+#[tokio::test(start_paused = true)]
+async fn one_slow_call_is_not_cut_early_to_leave_time_for_a_slow_standby() {
+    let servers = Servers::new(&[(2000, 200), (2000, 200)]);
+    let policy = servers.policy(secs(10));
+    servers.under(&policy).await.unwrap();
+    servers.set(0, (8900, 200));
+    assert_eq!(servers.under(&policy).await, Ok('a'));
+    assert_eq!(servers.log(), "a0 a2000");
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_total_that_ends_in_a_queue_after_a_cut_does_not_spare_the_hung_endpoint() {
+    /// Keeps the second attempt waiting, whatever its deadline.
+    struct Queue(AtomicU32);
+
+    impl<E> Guard<E> for Queue {
+        type Permit = ();
+        type Admit = BoxFuture<'static, Result<(), Refusal>>;
+
+        fn admit(&self, _: Option<Instant>) -> Self::Admit {
+            match self.0.fetch_add(1, Relaxed) {
+                1 => Box::pin(std::future::pending()),
+                _ => Box::pin(std::future::ready(Ok(()))),
+            }
+        }
+
+        fn finish(&self, (): (), _: Outcome<'_, E>) {}
+    }
+
+    let servers = Servers::new(&[HUNG, UP]);
+    let policy = servers.policy(secs(10)).guard(Queue(0.into()));
+    assert_eq!(servers.under(&policy).await.unwrap_err().kind(), ErrorKind::TotalTimeout);
+    assert_eq!(servers.under(&policy).await, Ok('b'));
+    assert_eq!(servers.log(), "a0 a10000 b15000");
 }

@@ -135,3 +135,36 @@ async fn time_in_its_own_queue_is_not_held_against_the_service() {
     assert!(results.into_iter().all(|it| it.is_err_and(|error| error.attempts() == 1)));
     assert_eq!(bulkhead.limit(), 20);
 }
+
+#[tokio::test(start_paused = true)]
+async fn calls_that_get_slower_while_fewer_run_do_not_lower_it() {
+    let bulkhead = Bulkhead::builder(100).adaptive(1..=100).build();
+    assert_eq!(round(&bulkhead, 100, 1000, 0).await, 100);
+    assert_eq!(round(&bulkhead, 80, 1300, 0).await, 100);
+}
+
+#[tokio::test(start_paused = true)]
+async fn errors_that_go_on_at_the_lowest_limit_become_usual_but_an_outage_still_cuts_it() {
+    let bulkhead = starting_from(1);
+    for lost in [1, 0, 1, 0, 1].repeat(40) {
+        round(&bulkhead, 1, 10, lost).await;
+    }
+    assert_eq!(bulkhead.limit(), 2);
+    (0..200).for_each(|_| bulkhead.try_acquire().unwrap().overloaded());
+    assert_eq!(bulkhead.limit(), 1);
+}
+
+#[tokio::test(start_paused = true)]
+async fn quick_errors_after_a_cut_are_weighed_against_the_answers_to_earlier_attempts() {
+    for (errors, limit) in [(99, 900), (100, 720)] {
+        let bulkhead = starting_from(1000);
+        let mut earlier = Vec::from_iter((0..1000).map(|_| bulkhead.try_acquire().unwrap()));
+        advance(ms(100)).await;
+        earlier.drain(..101).for_each(|permit| permit.overloaded());
+        let fail = || bulkhead.try_acquire().unwrap().overloaded();
+        fail();
+        earlier.into_iter().for_each(|permit| permit.success());
+        (1..errors).for_each(|_| fail());
+        assert_eq!(bulkhead.limit(), limit, "{errors} errors");
+    }
+}

@@ -177,3 +177,15 @@ async fn a_rate_limiter_below_a_bulkhead_leaves_it_idle_and_keeps_the_rate() {
     let ends = join_all((0..14).map(|_| defer(work).bulkhead(&bulkhead).rate_limit(&limiter)));
     assert_eq!(ends.await, (0..14).map(|nth| Ok(ms(200 * nth + 10))).collect::<Vec<_>>());
 }
+
+#[tokio::test(start_paused = true)]
+async fn a_max_wait_below_the_deadline_is_waited_out_however_long_the_queue_is() {
+    for (max_wait, refused_after) in [(950, 950), (1050, 1)] {
+        let bulkhead = Bulkhead::builder(10).max_wait(ms(max_wait)).build();
+        let call = || defer(|| sleep(ms(100))).bulkhead(&bulkhead).timeout_total(ms(1050));
+        // The first batch shows it how long the calls take.
+        join_all((0..120).map(|_| call())).await;
+        let last = join_all((0..120).map(|_| call())).await.pop().unwrap().unwrap_err();
+        assert_eq!((last.kind(), last.elapsed()), (Refused, ms(refused_after)));
+    }
+}

@@ -189,3 +189,16 @@ async fn a_key_that_has_come_twice_is_spared_although_it_has_spent_least() {
     (1..20).for_each(|key| _ = tenants.get(&key).try_acquire_many(10));
     assert_eq!(drain(&tenants.get(&0)), 58);
 }
+
+#[tokio::test(start_paused = true)]
+async fn a_flood_of_keys_leaves_the_idle_bulkhead_of_a_regular_key_alone() {
+    let tenants = Bulkheads::<u32>::with_limit(Bulkhead::builder(1), 10);
+    let (regular, visitor) = (0, 1);
+    for key in [regular, visitor, regular] {
+        tenants.get(&key);
+    }
+    (2..100).for_each(|key| drop(tenants.get(&key)));
+    let is_built_again =
+        |key| allocation_counter::measure(|| drop(tenants.get(&key))).count_total > 0;
+    assert_eq!([regular, visitor].map(is_built_again), [false, true]);
+}

@@ -1,6 +1,8 @@
 //! A call that has its slot and then waits for another guard still keeps to the quota and to a pause.
 
 use fastrand::Rng;
+use futures::future::BoxFuture;
+use persevere::{Guard, Refusal, guard::Outcome};
 
 use crate::support::*;
 
@@ -150,4 +152,58 @@ async fn those_whom_a_ban_sends_back_all_count_as_waiting() {
         limiter.waiting()
     };
     assert_eq!(tokio::join!(biased; calls, ban), (vec![30_000, 31_000, 32_000], 3));
+}
+
+#[tokio::test(start_paused = true)]
+async fn one_whose_slot_has_lapsed_goes_first_even_if_the_queue_is_full() {
+    for form in 0..3 {
+        let limiter = RateLimiter::builder(1, SECOND).max_wait(3 * SECOND).build();
+        let bulkhead = Bulkhead::new(1);
+        let policy = Policy::new(MINUTE).bulkhead(&bulkhead).guard(limiter.clone());
+        let busy = bulkhead.try_acquire().unwrap();
+        let held_up = async {
+            match form {
+                0 => defer(ok).bulkhead(&bulkhead).rate_limit(&limiter).await,
+                1 => policy.run(ok).await,
+                _ => policy.run(ok).limit_key("north").await,
+            }
+        };
+        let others = async {
+            sleep(10 * SECOND).await;
+            let mut queue = pin!(ends((0..4).map(|_| limiter.acquire())));
+            assert!(poll!(&mut queue).is_pending());
+            limiter.acquire().await.unwrap_err();
+            drop(busy);
+            queue.await
+        };
+        let expected = (vec![11_000], vec![0, 2000, 3000, 4000]);
+        assert_eq!(tokio::join!(ends([held_up]), others), expected, "form {form}");
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_permit_that_has_expired_during_a_ban_is_asked_for_again_before_the_start() {
+    /// Takes ten seconds to grant a permit that is good for one.
+    struct Lease;
+
+    impl<E> Guard<E> for Lease {
+        type Permit = Instant;
+        type Admit = BoxFuture<'static, Result<Instant, Refusal>>;
+
+        fn admit(&self, _: Option<Instant>) -> Self::Admit {
+            let granted = Instant::now() + 10 * SECOND;
+            tokio::time::sleep_until(granted).map(move |()| Ok(granted)).boxed()
+        }
+
+        fn finish(&self, _: Instant, _: Outcome<'_, E>) {}
+
+        fn renew(&self, granted: &mut Instant) -> bool {
+            granted.elapsed() < SECOND
+        }
+    }
+
+    let limiter = per_minute(60).build();
+    let call = ends([defer(ok).guard(Lease).rate_limit(&limiter)]);
+    let ban = sleep(SECOND).map(|()| limiter.pause(BAN));
+    assert_eq!(tokio::join!(call, ban).0, [1000 + 30_000 + 10_000]);
 }

@@ -179,3 +179,18 @@ async fn a_reload_pairs_quotas_in_order_and_text_reaches_only_the_first() {
         assert_eq!(policy.run(ok).await, Ok(()));
     }
 }
+
+#[tokio::test(start_paused = true)]
+async fn a_tenant_that_is_paused_gives_up_its_place_in_the_shared_queue() {
+    let both = [per_minute(60).build(), RateLimiter::new(1, SECOND)];
+    let [own, shared] = &both;
+    drain(shared);
+    let ban = async {
+        sleep(ms(100)).await;
+        own.pause(MINUTE);
+        sleep(ms(100)).await;
+        shared.waiting()
+    };
+    let (paused, other) = (ends([defer(ok).guard(&both)]), ends([shared.acquire()]));
+    assert_eq!(tokio::join!(biased; paused, other, ban), (vec![60_100], vec![1000], 1));
+}

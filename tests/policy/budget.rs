@@ -204,3 +204,47 @@ async fn a_woken_retry_is_timed_from_when_it_started() {
     let (woken, took) = tokio::join!(woken, others);
     assert_eq!((woken, took), (Ok(()), ms(110 + 99 + 40 + 40)));
 }
+
+#[tokio::test(start_paused = true)]
+async fn idle_keys_are_searched_for_only_when_the_number_of_keys_has_doubled() {
+    let policy = Policy::default();
+    let settings = policy.settings();
+    let of = |key: &str| settings.budget_for(key).unwrap();
+    // A search forgets this key, so that its budget has to be made again.
+    let has_searched = || allocation_counter::measure(|| drop(of("idle"))).count_total > 0;
+    of("idle");
+    let (mut in_use, mut searches) = (Vec::new(), Vec::new());
+    for key in 1..=1000 {
+        in_use.push(of(&key.to_string()));
+        searches.extend(has_searched().then_some(key));
+    }
+    assert_eq!(searches, [64, 126, 250, 498, 994]);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_slower_answer_lets_no_more_retries_start_if_it_took_over_a_quarter_of_its_limit() {
+    for (limit, expected) in
+        [(399, &[500, 510, 510][..]), (400, &[500, 510, 510, 610, 610, 610, 610])]
+    {
+        let policy = Policy::default().schedule(immediate()).attempt_timeout(ms(limit));
+        drain(&policy).await;
+        let (began, retries) = (Instant::now(), &Mutex::new(Vec::new()));
+        let call = |_| {
+            let mut has_failed = false;
+            policy.run(move || {
+                let is_retry = std::mem::replace(&mut has_failed, true);
+                async move {
+                    if !is_retry {
+                        return down().await;
+                    }
+                    let at = began.elapsed().as_millis();
+                    retries.lock().unwrap().push(at);
+                    sleep(ms(if at == 500 { 10 } else { 100 })).await;
+                    Ok(())
+                }
+            })
+        };
+        tokio::time::timeout(ms(650), join_all((0..20).map(call))).await.unwrap_err();
+        assert_eq!(*retries.lock().unwrap(), expected, "{limit} ms");
+    }
+}

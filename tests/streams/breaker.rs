@@ -233,3 +233,15 @@ async fn a_beat_or_an_event_above_it_is_not_an_item() {
     feed().connection_events().circuit_breaker(&breakers[1]).count().await;
     assert_eq!(breakers.map(|breaker| breaker.state()), [State::Open; 2]);
 }
+
+#[tokio::test(start_paused = true)]
+async fn a_timeout_of_a_later_item_counts_although_the_consumer_was_late_for_the_first() {
+    let (script, breaker) = (Script::new().item_after(ms(10), 1).hang(), breaker(1));
+    let feed = defer_stream(|| script.stream()).timeout_each(ms(1000));
+    let mut feed = pin!(feed.circuit_breaker(&breaker).healthy_after(HOUR));
+    assert!(poll!(feed.next()).is_pending());
+    sleep(ms(900)).await;
+    assert_eq!(feed.next().await, Some(Ok(1)));
+    assert!(feed.next().await.unwrap().unwrap_err().is_timeout());
+    assert_eq!(breaker.state(), State::Open);
+}

@@ -78,3 +78,12 @@ async fn a_wait_that_ends_while_the_consumer_has_an_event_counts_towards_slow_af
         assert_eq!(breaker.state(), state);
     }
 }
+
+#[tokio::test(start_paused = true)]
+async fn the_time_that_a_repeated_call_spends_in_its_fallback_is_no_uptime() {
+    let breaker = CircuitBreaker::builder(Trip::consecutive(1)).build();
+    let fails_after = |wait| sleep(wait).map(|()| Err::<u32, u16>(503));
+    let call = defer(|| fails_after(ms(10))).fallback(always, |_| fails_after(HOUR));
+    call.repeat(fixed(ms(10))).circuit_breaker(&breaker).count().await;
+    assert_eq!(breaker.state(), State::Open);
+}

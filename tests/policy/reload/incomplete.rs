@@ -216,3 +216,22 @@ fn default_is_read_as_people_type_it() {
         assert_eq!(line(&policy), "total=9s", "{typed}");
     }
 }
+
+#[test]
+fn empty_settings_are_still_refused_after_a_reload() {
+    let policy = read("retries=0");
+    policy.reload(read("retries=1")).unwrap();
+    assert_eq!(policy.reload(toml("")).unwrap_err().to_string(), EMPTY);
+    assert_eq!(line(&policy), "total=1m, retries=1");
+}
+
+#[test]
+fn a_reloaded_policy_switches_off_only_what_its_latest_text_does() {
+    let (policy, source) = (read("total=9s bulkhead=5"), read("total=1s bulkhead=off"));
+    source.reload(read("total=2s")).unwrap();
+    let error = policy.reload(source.clone()).unwrap_err();
+    assert_eq!(error.to_string(), r#"`bulkhead`: missing, but in use; to remove it, write "off""#);
+    source.reload(read("total=3s bulkhead=off")).unwrap();
+    policy.reload(source).unwrap();
+    assert_eq!(line(&policy), "total=3s");
+}
