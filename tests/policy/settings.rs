@@ -112,7 +112,9 @@ async fn a_tower_layer_takes_the_key_from_each_request() {
     let policy = Policy::default().circuit_breakers(&hosts);
     let service = persevere::tower::PolicyLayer::new(policy, |_: &u16| None)
         .key(|status: &u16| status.to_string())
-        .layer(service_fn(async |status| if status == 200 { Ok(()) } else { Err(status) }));
+        .layer(service_fn(
+            |status| async move { if status == 200 { Ok(()) } else { Err(status) } },
+        ));
     service.clone().oneshot(503).await.unwrap_err();
     service.oneshot(200).await.unwrap();
     assert_eq!(states(&hosts), [("200".into(), State::Closed), ("503".into(), State::Open)]);

@@ -4,7 +4,7 @@ use super::{
     ConfigError, Result, Value,
     duration::UNITS,
     line,
-    scalar::{self, folded},
+    scalar::folded,
     schema::{Field, Type},
 };
 
@@ -22,8 +22,6 @@ pub(super) struct Entry {
     unit: Option<&'static str>,
     pub(super) key: String,
     pub(super) value: Value,
-    /// Whether it stands for the field's absence, as `default` and some nulls do.
-    pub(super) is_default: bool,
 }
 
 /// The entries of one table that have not been read yet.
@@ -32,20 +30,6 @@ pub(super) struct Entries(pub(super) Vec<Entry>);
 impl Entries {
     /// Refuses unknown fields first, since a misspelt one is why another is missing.
     pub(super) fn new<S>(value: Value, fields: &[Field<S>]) -> Result<Self> {
-        Self::as_written(value, fields)?.without_defaults()
-    }
-
-    pub(super) fn without_defaults(mut self) -> Result<Self> {
-        self.0.retain(|entry| !entry.is_default);
-        let named = |name| self.0.iter().find(|entry| entry.name == name);
-        match (named("max_attempts"), named("retries")) {
-            (Some(attempts), Some(retries)) => Err(attempts.repeats(retries)),
-            _ => Ok(self),
-        }
-    }
-
-    /// With the entries that only ask for the default.
-    pub(super) fn as_written<S>(value: Value, fields: &[Field<S>]) -> Result<Self> {
         let main = fields[0].0;
         let is_field = |key: &str| find_field(key, fields).is_some();
         let mut table = Vec::new();
@@ -57,7 +41,12 @@ impl Entries {
             }
         }
         let entries = table.into_iter().filter_map(|(k, v)| Entry::new(k, v, fields).transpose());
-        entries.collect::<Result<_>>().map(Self)
+        let entries = Self(entries.collect::<Result<_>>()?);
+        let named = |name| entries.0.iter().find(|entry| entry.name == name);
+        match (named("max_attempts"), named("retries")) {
+            (Some(attempts), Some(retries)) => Err(attempts.repeats(retries)),
+            _ => Ok(entries),
+        }
     }
 
     pub(super) fn has(&self, name: &str) -> bool {
@@ -101,7 +90,7 @@ impl Entries {
 }
 
 impl Entry {
-    /// Gives `None` for a null in place of a table, as YAML that is cut after the table's name has.
+    /// Gives `None` for a null that stands for the field's absence.
     fn new<S>(key: String, value: Value, fields: &[Field<S>]) -> Result<Option<Self>> {
         let Some((&(name, ref ty), rest)) = find_field(&key, fields) else {
             let names: Vec<_> = fields.iter().map(|&(name, _)| name).collect();
@@ -114,23 +103,13 @@ impl Entry {
             // The value may be a secret that was meant for something else.
             return Err(ConfigError::new(problem).under(&key));
         };
-        let is_default = match (&rest, &value, ty) {
-            (_, Value::Null, Type::Table(..)) => return Ok(None),
-            (_, Value::Null, _) => ty.is_nullable(),
-            (Rest::InnerKey(_), ..) | (.., Type::Name(_)) => false,
-            // `breaker = "default"` would read as a breaker, and mean none.
-            (.., Type::Table(..)) if !matches!(name, "schedule" | "budget") => false,
-            (_, Value::Text(text), Type::Table(..)) => {
-                scalar::means_default(&Value::Text(line::without_comments(text)))
-            }
-            _ => scalar::means_default(&value),
-        };
         let (unit, value) = match (rest, value) {
+            (_, Value::Null) if ty.is_nullable() => return Ok(None),
             (Rest::InnerKey(key), value) => (None, Value::Table(vec![(key.to_owned(), value)])),
             (Rest::Unit(unit), value) => (Some(unit), value),
             (Rest::Nothing, value) => (None, value),
         };
-        Ok(Some(Self { name, unit, key, value, is_default }))
+        Ok(Some(Self { name, unit, key, value }))
     }
 
     fn repeats(&self, Self { name, value, .. }: &Self) -> ConfigError {

@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use super::{
-    ConfigError, Result, Section, Value, entries, line, scalar,
+    ConfigError, Result, Section, Value, entries,
     schema::{self, Field, Type},
     variant::Tagged,
 };
@@ -12,17 +12,8 @@ use crate::{
     budget::RetryBudgetBuilder,
 };
 
-/// Whether this piece of a guard's table is a lone `off`.
-pub(super) fn switches_off((key, value): &(String, Value)) -> bool {
-    match value {
-        _ if !key.is_empty() => false,
-        Value::Text(text) => scalar::means_off(&Value::Text(line::without_comments(text))),
-        other => scalar::means_off(other),
-    }
-}
-
 /// A breaker's settings, with the arguments of every kind of trip side by side.
-pub(super) struct Parts {
+struct Parts {
     failures: u32,
     calls: u32,
     period: Duration,
@@ -31,7 +22,7 @@ pub(super) struct Parts {
     builder: CircuitBreakerBuilder,
 }
 
-pub(super) const BREAKER: Tagged<Parts, Rule> = Tagged {
+const BREAKER: Tagged<Parts, Rule> = Tagged {
     fields: &[
         ("trip", Type::Tag),
         ("failures", Type::Count(|it| &mut it.failures)),
@@ -99,7 +90,7 @@ impl Section for CircuitBreakerBuilder {
     }
 }
 
-pub(super) const BUDGET: &[Field<RetryBudgetBuilder>] = &[
+const BUDGET: &[Field<RetryBudgetBuilder>] = &[
     ("percent", Type::Percent(|it| &mut it.percent)),
     ("floor_per_second", Type::Count(|it| &mut it.floor_per_second)),
     ("window", Type::Time(|it| &mut it.window)),

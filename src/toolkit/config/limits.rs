@@ -11,13 +11,13 @@ use super::{
 use crate::guard::{Bulkhead, BulkheadBuilder, RateLimiter, RateLimiterBuilder};
 
 #[derive(Clone)]
-pub(super) struct BulkheadParts {
+struct BulkheadParts {
     min_limit: u32,
     max_limit: u32,
     builder: BulkheadBuilder,
 }
 
-pub(super) const BULKHEAD: &[Field<BulkheadParts>] = &[
+const BULKHEAD: &[Field<BulkheadParts>] = &[
     ("limit", Type::Count(|it| &mut it.builder.limit)),
     ("min_limit", Type::Count(|it| &mut it.min_limit)),
     ("max_limit", Type::Count(|it| &mut it.max_limit)),
@@ -52,7 +52,7 @@ impl Section for BulkheadBuilder {
     }
 }
 
-pub(super) const RATE_LIMIT: &[Field<RateLimiterBuilder>] = &[
+const RATE_LIMIT: &[Field<RateLimiterBuilder>] = &[
     ("calls", Type::Count(|it| &mut it.calls)),
     ("period", Type::Time(|it| &mut it.period)),
     ("burst", Type::Count(|it| &mut it.burst)),

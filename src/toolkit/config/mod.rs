@@ -50,9 +50,6 @@
 //! is accepted only where leaving the field out means none. For `attempt_timeout`, `idle_timeout`
 //! and `first_item_timeout`, `0` means none too.
 //!
-//! `default` is the same as leaving a field out, which a [reload](Policy::reload) may not do silently.
-//! It is no value for a whole breaker or limit, and a `name` takes it as text.
-//!
 //! Any other spelling, such as `yes` for `true`, is an error that gives the fix. It is also an error
 //! to set a field twice, to set both `retries` and `max_attempts`, to set `max_attempts` to 0, or to
 //! give more than 64 KiB of text or 1,000 entries in a list or table.
@@ -118,7 +115,6 @@ mod limits;
 mod line;
 #[cfg(feature = "tracing")]
 mod log;
-mod mentions;
 mod policy;
 mod scalar;
 mod schedule;

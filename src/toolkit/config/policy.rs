@@ -5,8 +5,7 @@ use std::sync::Arc;
 use super::{
     ConfigError, Result, ScheduleConfig, Section, Value,
     entries::Entries,
-    guards::switches_off,
-    mentions,
+    line, scalar,
     schema::{self, Field, Type},
 };
 use crate::guard::{BulkheadBuilder, Bulkheads, RateLimiterBuilder, RateLimiters};
@@ -100,8 +99,13 @@ const RATE_LIMITS: Type<Plan> = Type::Table(
 
 /// Gives `None` for a guard that is switched off.
 fn read_guard<S: Section>(table: Value) -> Result<Option<S>> {
+    let is_off = |(key, value): &(String, Value)| match value {
+        _ if !key.is_empty() => false,
+        Value::Text(text) => scalar::means_off(&Value::Text(line::without_comments(text))),
+        other => scalar::means_off(other),
+    };
     let pieces = table.into_table();
-    match pieces.iter().find(|piece| switches_off(piece)) {
+    match pieces.iter().find(|piece| is_off(piece)) {
         None => S::read(Value::Table(pieces)).map(Some),
         Some(_) if pieces.len() == 1 => Ok(None),
         Some((_, off)) => {
@@ -122,15 +126,13 @@ fn write_schedule(plan: &Plan) -> Option<Result<Value>> {
 
 impl Section for Policy {
     fn read(value: Value) -> Result<Self> {
-        let written = Entries::as_written(value, FIELDS)?;
-        let (is_empty, mentions) = (written.0.is_empty(), mentions::of_policy(&written));
-        let entries = written.without_defaults()?;
-        let stated = match is_empty {
+        let entries = Entries::new(value, FIELDS)?;
+        let stated = match entries.0.is_empty() {
             true => Parts::NONE,
             false => Parts::stated_by(|field| entries.has(field)),
         };
         let mut plan = entries.read_all(FIELDS, Plan::default())?;
-        (plan.read, plan.stated, plan.mentions) = (Parts::ALL, stated, Some(mentions.into()));
+        (plan.read, plan.stated) = (Parts::ALL, stated);
         plan.attempt_timeout = plan.attempt_timeout.and_then(as_limit);
         plan.idle_timeout = plan.idle_timeout.and_then(as_limit);
         plan.first_item_timeout = plan.first_item_timeout.and_then(as_limit);

@@ -46,10 +46,6 @@ pub(super) fn means_off(value: &Value) -> bool {
     }
 }
 
-pub(super) fn means_default(value: &Value) -> bool {
-    matches!(value, Value::Text(text) if unquoted(text).eq_ignore_ascii_case("default"))
-}
-
 pub(super) fn switch(value: &Value) -> Result<bool> {
     const EXPECTED: &str = "true or false";
     if let Value::Bool(is_on) = value {

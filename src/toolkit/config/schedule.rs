@@ -9,7 +9,7 @@ use crate::schedule::{
     parts::Parts,
 };
 
-pub(super) const SCHEDULE: Tagged<Parts, ScheduleConfig> = Tagged {
+const SCHEDULE: Tagged<Parts, ScheduleConfig> = Tagged {
     fields: &[
         ("shape", Type::Tag),
         ("delay", Type::Time(|it| &mut it.delay)),

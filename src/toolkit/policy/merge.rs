@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use super::{Budget, Mention, Parts, Plan, ReloadError, Shared};
+use super::{Budget, Parts, Plan, ReloadError, Shared};
 use crate::breaker::{CircuitBreaker, CircuitBreakers};
 use crate::guard::{
     Bulkhead, BulkheadBuilder, Bulkheads, RateLimiter, RateLimiterBuilder, RateLimiters,
@@ -136,18 +136,7 @@ impl Plan {
         }
         let lost = self.shared().parts() - kept - new.shared().parts() - new.stated;
         let first_lost = Parts::GUARDS.into_iter().find(|&(_, part)| lost.has(part));
-        if let Some((field, _)) = first_lost {
-            return Err(ReloadError::missing_guard(field));
-        }
-        let path_if_lost = |old: &Mention| new.fields().find_map(|new| old.lost_in(new));
-        let paths = Vec::from_iter(self.fields().filter_map(path_if_lost));
-        if paths.is_empty() { Ok(()) } else { Err(ReloadError::missing_fields(paths)) }
-    }
-
-    /// The fields that its text has set, or has left out, unless code has changed them since.
-    fn fields(&self) -> impl Iterator<Item = &Mention> {
-        let all = self.mentions.as_deref().unwrap_or_default().iter();
-        all.filter(|it| self.read.has(it.part))
+        first_lost.map_or(Ok(()), |(field, _)| Err(ReloadError::missing(field)))
     }
 
     /// Whether its text states nothing, or its code if it has no text.
@@ -192,7 +181,6 @@ impl Plan {
             shared,
             read: other.read - kept,
             stated: (other.stated - kept) | (self.stated & kept),
-            mentions: other.mentions.clone(),
             times: self.times,
         };
         plan.update_times();

@@ -49,7 +49,7 @@ pub(crate) use callbacks::Callbacks;
 pub use explain::Explanation;
 pub(crate) use layers::{Layers, WithPolicy, under_policy};
 use lineage::Lineage;
-pub(crate) use parts::{Mention, Parts};
+pub(crate) use parts::Parts;
 pub(crate) use plan::{Plan, Shared, Terms, as_limit};
 pub(crate) use pretty::Pretty;
 pub use reload::ReloadError;

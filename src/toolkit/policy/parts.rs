@@ -5,24 +5,6 @@ use std::ops::{BitAnd, BitOr, Sub};
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(crate) struct Parts(u32);
 
-/// An optional field that a text has set, or has left out without a word.
-pub(crate) struct Mention {
-    pub(crate) part: Parts,
-    pub(crate) table: Option<&'static str>,
-    pub(crate) setting: &'static str,
-    /// The field that sets it, such as `max_attempts` for `retries`.
-    pub(crate) set_as: Option<&'static str>,
-}
-
-impl Mention {
-    /// The path of this field, such as `breaker.open_for`, if it is set here and left out in `new`.
-    pub(super) fn lost_in(&self, new: &Self) -> Option<String> {
-        let is_same = (self.table, self.setting) == (new.table, new.setting);
-        let field = self.set_as.filter(|_| is_same && new.set_as.is_none())?;
-        Some(self.table.map_or_else(|| field.to_owned(), |table| format!("{table}.{field}")))
-    }
-}
-
 impl Parts {
     pub(crate) const NONE: Self = Self(0);
     pub(super) const TOTAL: Self = Self(1);
@@ -56,22 +38,6 @@ impl Parts {
         ("rate_limit", Self::RATE_LIMIT),
         ("rate_limits", Self::RATE_LIMITS),
     ];
-
-    /// The part that a field of a file sets.
-    #[cfg(feature = "serde")]
-    pub(crate) fn of(field: &str) -> Self {
-        match field {
-            "total" => Self::TOTAL,
-            "attempt_timeout" => Self::ATTEMPT_TIMEOUT,
-            "idle_timeout" => Self::IDLE_TIMEOUT,
-            "first_item_timeout" => Self::FIRST_ITEM_TIMEOUT,
-            "schedule" => Self::SCHEDULE,
-            "retries" => Self::RETRIES,
-            "propagate_deadline" => Self::PROPAGATION,
-            "budget" => Self::BUDGET,
-            _ => Self::GUARDS.iter().find(|it| it.0 == field).expect("each field has a part").1,
-        }
-    }
 
     /// What a text states, if it has any field: the guards and the total that it names, and all the rest.
     #[cfg(feature = "serde")]

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use super::custom::AnyGuard;
 use super::waits::AnySchedule;
-use super::{Budget, Mention, Parts};
+use super::{Budget, Parts};
 use crate::base::Span;
 use crate::breaker::{CircuitBreaker, CircuitBreakerBuilder, CircuitBreakers};
 use crate::budget::RetryBudget;
@@ -32,8 +32,6 @@ pub(crate) struct Plan {
     pub(crate) read: Parts,
     /// The parts that text or code has stated. The others may be missing by accident.
     pub(crate) stated: Parts,
-    /// What its text says of each field, if it has a text.
-    pub(crate) mentions: Option<Arc<[Mention]>>,
     pub(super) times: Times,
 }
 
@@ -174,7 +172,6 @@ impl Plan {
             shared: None,
             read: Parts::NONE,
             stated: Parts::TOTAL,
-            mentions: None,
             times: Times {
                 total: Span::of(total),
                 attempt: Span::FOREVER,

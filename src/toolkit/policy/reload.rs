@@ -23,7 +23,7 @@ impl Policy {
     ///
     /// | Part | After the reload |
     /// |---|---|
-    /// | Timeouts, schedule, retries and propagation | Those of `new`, with the default for any that it does not set. Text must say `default` for that. |
+    /// | Timeouts, schedule, retries and propagation | Those of `new`, with the default for any that it does not set |
     /// | A guard or budget that both have | It takes the new settings and keeps its listeners and its state: open circuits, permits that are out, a spent quota, the budget's debt. If you share it with other policies or chains, it changes for them too. A breaker also keeps its name. |
     /// | Several rate limiters | They are paired in order. Text has room for one, so it changes the first and leaves the others, or switches all `off`. |
     /// | A guard that only `new` has | It is added. |
@@ -45,12 +45,11 @@ impl Policy {
     ///
     /// A file that is still being written often reads as valid settings with their end missing. So if
     /// either policy was read from text, `new` is refused when it leaves out a guard that is in use,
-    /// or when it sets nothing at all and the present settings do. A text is also refused when it leaves
-    /// out a field that the present text sets, other than a `name`; write `default` as that field's
-    /// value. Nothing has changed then.
+    /// or when it sets nothing at all and the present settings do. Nothing has changed then.
     ///
-    /// A text that ends within its last number cannot be told from a whole one. Renaming a finished
-    /// file into place rules that out.
+    /// Any other field that is left out takes its default, as it would at a start, so that an earlier
+    /// version of a file can be brought back. Rename a finished file into place, since one that is
+    /// only half written may look the same.
     #[doc(alias("set_settings", "update", "reconfigure", "EnableReloads"))]
     pub fn reload(&self, new: Policy) -> Result<(), ReloadError> {
         self.lineage.reload(&new.plan())
@@ -59,38 +58,26 @@ impl Policy {
 
 /// [`Policy::reload`] has refused settings that look incomplete. The text says what is missing.
 #[derive(Debug, Clone, PartialEq, Eq)]
-pub struct ReloadError(Missing);
-
-#[derive(Debug, Clone, PartialEq, Eq)]
-enum Missing {
-    All,
-    Guard(&'static str),
-    Fields(Vec<String>),
+pub struct ReloadError {
+    /// The guard's field, or `None` if all fields are missing.
+    missing: Option<&'static str>,
 }
 
 impl ReloadError {
-    pub(super) const EMPTY: Self = Self(Missing::All);
+    pub(super) const EMPTY: Self = Self { missing: None };
 
-    pub(super) fn missing_guard(field: &'static str) -> Self {
-        Self(Missing::Guard(field))
-    }
-
-    pub(super) fn missing_fields(paths: Vec<String>) -> Self {
-        Self(Missing::Fields(paths))
+    pub(super) fn missing(field: &'static str) -> Self {
+        Self { missing: Some(field) }
     }
 }
 
 impl fmt::Display for ReloadError {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match &self.0 {
-            Missing::All => f.write_str("the new settings are empty; write at least `total`"),
-            Missing::Guard(field) => {
+        match self.missing {
+            Some(field) => {
                 write!(f, r#"`{field}`: missing, but in use; to remove it, write "off""#)
             }
-            Missing::Fields(paths) => {
-                let (all, them) = (paths.join("`, `"), if paths.len() > 1 { "them" } else { "it" });
-                write!(f, r#"`{all}`: missing, but in use; to reset {them}, write "default""#)
-            }
+            None => f.write_str("the new settings are empty; write at least `total`"),
         }
     }
 }

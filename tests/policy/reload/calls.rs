@@ -97,7 +97,7 @@ async fn a_reload_reaches_a_tower_service() {
 
     let policy = read("retries=0");
     let service = persevere::tower::PolicyLayer::new(policy.clone(), |()| Some(()))
-        .layer(service_fn(async |()| Err::<(), _>(503)));
+        .layer(service_fn(|()| async { Err::<(), _>(503) }));
     assert_eq!(service.clone().oneshot(()).await.unwrap_err().attempts(), 1);
     policy.reload(read("retries=2")).unwrap();
     assert_eq!(service.oneshot(()).await.unwrap_err().attempts(), 3);

@@ -11,21 +11,14 @@ const EVERYTHING: &str = "total=9s attempt_timeout=2s idle_timeout=3s retries=4 
     breaker.failures=5 breakers.failures=6 budget=7 bulkhead=8 rate_limit=9/s propagate_deadline=true \
     first_item_timeout=4s bulkheads=9 rate_limits=9/m";
 
-const NO_GUARDS: &str = "total=2s breaker=off breakers=off bulkhead=off bulkheads=off rate_limit=off \
-    rate_limits=off attempt_timeout=off idle_timeout=off first_item_timeout=off retries=default \
-    schedule=default budget=default propagate_deadline=false";
+const NO_GUARDS: &str =
+    "total=2s breaker=off breakers=off bulkhead=off bulkheads=off rate_limit=off rate_limits=off";
 
 #[test]
 fn new_settings_replace_the_old_ones_whole() {
     let policy = Policy::new(secs(1)).retries(1).bulkhead(&Bulkhead::new(1));
     let clone = policy.clone();
-    for text in [
-        EVERYTHING,
-        NO_GUARDS,
-        "total=default budget=off",
-        EVERYTHING,
-        &EVERYTHING.replace('9', "1"),
-    ] {
+    for text in [EVERYTHING, NO_GUARDS, "budget=off", EVERYTHING, &EVERYTHING.replace('9', "1")] {
         clone.reload(read(text)).unwrap();
         assert_eq!((line(&policy), policy.explain()), (line(&read(text)), read(text).explain()));
     }

@@ -47,7 +47,7 @@ async fn endpoints_take_the_settings_however_the_policy_has_got_them() {
 #[tokio::test(start_paused = true)]
 async fn they_follow_reloads_also_in_a_clone_and_their_circuits_stay_open() {
     for is_clone in [false, true] {
-        let (hosts, mut original) = (hosts(), read("total=default"));
+        let (hosts, mut original) = (hosts(), read("total=9s"));
         let policy = original.clone().failover(&hosts);
         if !is_clone {
             original = policy.clone();

@@ -29,13 +29,13 @@ async fn open_circuits_stay_open_also_by_key() {
     for key in ["", "down"] {
         policy.run(down).key(key).await.unwrap_err();
     }
-    sleep(secs(4)).await;
+    sleep(secs(10)).await;
     let breaker = |table| format!("{table}.failures=5 {table}.open_for=30s");
     policy
-        .reload(read(&format!("retries=1 {} {}", breaker("breaker"), breaker("breakers"))))
+        .reload(read(&format!("total=1s {} {}", breaker("breaker"), breaker("breakers"))))
         .unwrap();
 
-    sleep(secs(26) - ms(1)).await;
+    sleep(secs(20) - ms(1)).await;
     for key in ["", "down"] {
         assert_eq!(start(&policy, key).await, Err(ErrorKind::CircuitOpen));
     }
@@ -136,7 +136,7 @@ async fn endpoints_stay_with_their_open_circuits() {
 #[tokio::test(start_paused = true)]
 async fn the_debt_of_a_budget_stays_whichever_budget_follows() {
     let of = |floor| format!("budget.floor_per_second={floor} budget.percent=0");
-    let own = String::from("budget=default");
+    let own = String::from("total=1m");
     for (before, after, left) in [
         (&own, &own, 100 - 30),
         (&own, &of(5), 50 - 30),
