@@ -163,7 +163,8 @@ fn the_error_names_each_endpoint_and_no_secret() {
         let (primary, standby) = (Server::refusing(), Server::start([reply(502, "")]));
         let list = bases(primary.url() + "secret1", standby.url() + "secret2");
         let request = http().get(primary.url() + "secret1/secret3?key=secret4");
-        let error = request.send_with(HttpPolicy::new(policy()).failover(&list)).await.unwrap_err();
+        let policy = HttpPolicy::new(policy()).failover(&list).assume_shared_credentials();
+        let error = request.send_with(policy).await.unwrap_err();
 
         assert_eq!(Vec::from_iter(error.endpoints().map(|it| it.0)), ["primary", "standby"]);
         assert!(error.to_string().ends_with("; standby: HTTP 502 Bad Gateway]"), "{error}");
