@@ -129,7 +129,12 @@ impl Origin {
     /// An instant before the origin counts as the origin.
     #[inline]
     pub(crate) fn tick_at(self, instant: Instant) -> Tick {
-        Tick::ORIGIN.plus(Span::between(self.0, instant))
+        let since = instant.into_std().duration_since(self.0.into_std());
+        // With this known, nothing below can saturate, and the result is there sooner.
+        if since.as_secs() >= u64::MAX / u64::from(NANOS_PER_SEC) {
+            return Tick::NEVER;
+        }
+        Tick::ORIGIN.plus(Span::of(since))
     }
 
     /// `None` if `tick` never comes, or lies beyond what this platform's `Instant` can hold.

@@ -153,12 +153,24 @@ impl Timer {
     ) {
         match self.at {
             None if wake_at == Tick::NEVER => {}
+            // Seldom, and in place it would have each pending item save registers.
+            None if S::MANY => self.arm_seldom(wake_at, shape, cx),
             None => self.arm_anew(wake_at, shape, cx),
             // Too early is left alone: one idle wake-up costs less than a move for each stream item.
             Some(at)
                 if at <= wake_at && wake_at != Tick::NEVER && shape.has_registered(cx.waker()) => {}
             Some(at) => self.rearm(at, wake_at, shape, cx),
         }
+    }
+
+    #[inline(never)]
+    fn arm_seldom(
+        self: Pin<&mut Self>,
+        wake_at: Tick,
+        shape: &mut impl Shape,
+        cx: &mut Context<'_>,
+    ) {
+        self.arm_anew(wake_at, shape, cx);
     }
 
     #[inline(always)]
