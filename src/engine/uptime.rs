@@ -116,6 +116,7 @@ impl Uptime {
         }
     }
 
+    /// Takes in a change of the connection, or the start of an attempt.
     #[inline(never)]
     fn with(self, report: &Report, needed: Span, state: &mut PollState) -> Self {
         let mut up =
@@ -126,7 +127,7 @@ impl Uptime {
             (_, Some(Connection::Down)) => Self::Down,
             (_, None) if report.recovered_from.is_some() => Self::Down,
             // A repeated future has no connection to make, so it is up once it runs.
-            (Self::Down, None) if report.started > 0 => up(),
+            (Self::Down, None) => up(),
             (_, None) => self,
         }
     }
