@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use futures::future::join_all;
 use futures::{Stream, StreamExt, stream};
-use persevere::breaker::{CircuitBreaker, CircuitBreakers, State, Trip};
+use persevere::breaker::{CircuitBreaker, State, Trip};
 use persevere::prelude::*;
 use persevere::schedule::{exponential, fixed};
 use persevere::{Bulkhead, Endpoint, Endpoints, RateLimiter, RateLimiters};
@@ -291,10 +291,12 @@ async fn a_connection_earns_the_budget_one_answer_whenever_its_first_item_comes(
     }
 }
 
+#[cfg(feature = "serde")]
 #[tokio::test(start_paused = true)]
 async fn only_a_default_total_makes_room_for_a_probe() {
     let read = |line: &str| line.parse::<Policy>().unwrap();
-    let by_key = CircuitBreakers::new(CircuitBreaker::builder(Trip::consecutive(1)));
+    let by_key =
+        persevere::breaker::CircuitBreakers::new(CircuitBreaker::builder(Trip::consecutive(1)));
     let breaker = || CircuitBreaker::builder(Trip::consecutive(1)).build();
     for (policy, attempts, took) in [
         (Policy::default().circuit_breaker(&breaker()), 2, 60..=90),
