@@ -293,18 +293,42 @@ async fn a_connection_earns_the_budget_one_answer_whenever_its_first_item_comes(
 
 #[cfg(feature = "serde")]
 #[tokio::test(start_paused = true)]
-async fn only_a_default_total_makes_room_for_a_probe() {
-    let read = |line: &str| line.parse::<Policy>().unwrap();
-    let by_key =
-        persevere::breaker::CircuitBreakers::new(CircuitBreaker::builder(Trip::consecutive(1)));
-    let breaker = || CircuitBreaker::builder(Trip::consecutive(1)).build();
-    for (policy, attempts, took) in [
-        (Policy::default().circuit_breaker(&breaker()), 2, 60..=90),
-        (Policy::default().circuit_breakers(&by_key), 2, 60..=90),
-        (read("breaker.trip=consecutive, breaker.failures=1"), 2, 60..=90),
-        (Policy::new(secs(60)).circuit_breaker(&breaker()), 1, 0..=0),
-        (read("total_ms=60000, breaker.trip=consecutive, breaker.failures=1"), 1, 0..=0),
+async fn a_breaker_doubles_only_the_default_total_also_when_it_is_written_and_read_back() {
+    let parse = |line: &str| line.parse::<Policy>().unwrap();
+    let settings = CircuitBreaker::builder(Trip::consecutive(1));
+    let by_key = persevere::breaker::CircuitBreakers::new(settings.clone());
+    let reloaded = |old, new| {
+        let policy = parse(old);
+        policy.reload(parse(new)).map(|()| policy).unwrap()
+    };
+    for (policy, minutes) in [
+        (Policy::default().circuit_breaker(&settings.clone().build()), 2),
+        (Policy::default().circuit_breakers(&by_key), 2),
+        (parse("breaker.failures=1"), 2),
+        (reloaded("total=9s", "breaker.failures=1"), 2),
+        (Policy::default(), 1),
+        (Policy::new(secs(60)).circuit_breaker(&settings.build()), 1),
+        (parse("total_ms=60000, breaker.failures=1"), 1),
+        (parse("1m, breaker.failures=1"), 1),
+        (reloaded("breaker.failures=1", "breaker=off"), 1),
     ] {
+        let line = persevere::config::to_line(&policy).unwrap();
+        for policy in [policy, parse(&line)] {
+            let outage = (0, Some(ErrorKind::TotalTimeout), secs(60 * minutes));
+            assert_eq!(play(&policy, &Calls::new().hang()).await, outage, "{line}");
+            assert_eq!(policy.settings().total, Some(secs(60)));
+            let text = policy.idle_timeout(secs(1)).explain().to_string();
+            assert!(text.contains(&format!("each outage up to {minutes}m")), "{text}");
+        }
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn an_open_circuit_is_probed_only_within_the_total() {
+    for (policy, attempts, took) in
+        [(Policy::default(), 2, 60..=90), (Policy::new(secs(60)), 1, 0..=0)]
+    {
+        let policy = policy.circuit_breaker(&CircuitBreaker::builder(Trip::consecutive(1)).build());
         let feed = policy.apply(defer_stream(|| stream::iter([Err::<(), u16>(503)])), |_| true);
         let all = feed.collect::<Vec<_>>().await;
         let [Err(error)] = &all[..] else { panic!("{all:?}") };

@@ -147,6 +147,9 @@ impl Section for Policy {
                 "a total of zero runs nothing, but as a setting it would mean one attempt";
             return Err(ConfigError::new(problem).under("total"));
         }
-        schema::write(FIELDS, plan).map(Value::Table)
+        // A total that is written holds for calls and streams alike, so it cannot stand for two defaults.
+        let has_one_total = plan.longest_outage() == plan.deadline();
+        let fields = FIELDS.iter().filter(|(name, _)| has_one_total || *name != "total");
+        schema::write(fields, plan).map(Value::Table)
     }
 }

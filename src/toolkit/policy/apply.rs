@@ -86,8 +86,8 @@ impl Policy {
     /// - The uptime that ends an outage also starts the schedule and `retries` again. An item alone
     ///   does not, so a server that greets and disconnects meets growing waits.
     /// - A connection holds its permit of a bulkhead for as long as it is up.
-    /// - If the filter retries an open circuit, the stream waits for it within the total. If you have
-    ///   set no total, the breaker's `open_for` is added to it, up to a minute, so that a probe fits.
+    /// - If the filter retries an open circuit, the stream waits for it within the total. So a total
+    ///   that you set must be longer than the breaker's `open_for` for a feed to outlast it.
     /// - Reconnects draw on the [retry budget](Self::budget). A connection gives its cost back at its
     ///   first item, or once it has lasted a second, or a sixtieth of the total if that is less. A
     ///   timeout waits for its turn like any other failure.
@@ -104,7 +104,8 @@ impl Policy {
         E: Display,
     {
         call.op.expect_restarts();
-        let layers = Layers::new::<S>(self.terms(), filter);
+        let terms = if S::MANY { self.terms_of_stream() } else { self.terms() };
+        let layers = Layers::new::<S>(terms, filter);
         under_policy!(into_op!(call), layers, AllFailures)
     }
 }

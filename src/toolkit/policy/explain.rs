@@ -1,7 +1,7 @@
 use std::{fmt, num::NonZero, ops::RangeInclusive, time::Duration};
 
 use super::{
-    Plan, Policy, Pretty, Settings, Warning,
+    Plan, Policy, Pretty, Warning,
     forecast::{End, Forecast},
 };
 use crate::failover::Members;
@@ -52,7 +52,7 @@ impl Plan {
         let breaker = settings.breaker.as_ref().filter(|_| endpoints.is_none());
         let breakers = settings.breakers.as_ref().filter(|_| endpoints.is_none());
         let parts = [
-            ("streams", describe_streams(&settings)),
+            ("streams", describe_streams(self)),
             ("breaker", breaker.map(|it| describe_breaker(&it.settings()))),
             ("breakers by key", breakers.map(|it| describe_breaker(&it.settings()))),
             ("breakers by endpoint", of_endpoints.as_ref().map(describe_breaker)),
@@ -166,13 +166,13 @@ impl fmt::Display for Explanation {
     }
 }
 
-fn describe_streams(settings: &Settings) -> Option<String> {
-    settings.idle_timeout.or(settings.first_item_timeout)?;
+fn describe_streams(plan: &Plan) -> Option<String> {
+    plan.idle_timeout.or(plan.first_item_timeout)?;
     let limits = [
-        ("connecting", settings.attempt_timeout),
-        ("first item", settings.first_item_timeout),
-        ("silence", settings.idle_timeout),
-        ("each outage", settings.total),
+        ("connecting", plan.attempt_timeout),
+        ("first item", plan.first_item_timeout),
+        ("silence", plan.idle_timeout),
+        ("each outage", Some(plan.longest_outage()).filter(|&limit| limit < Duration::MAX)),
     ];
     let describe = |(name, limit): (_, Option<_>)| Some(format!("{name} up to {}", Pretty(limit?)));
     Some(Vec::from_iter(limits.into_iter().filter_map(describe)).join(", "))

@@ -88,7 +88,6 @@ struct Feed {
     connect: TimeoutConnect,
     first: Option<TimeoutFirst>,
     outage: Outage,
-    has_default_total: bool,
 }
 
 /// A chain is moved while it is built, so the guards' large state is made in place by the first poll.
@@ -118,24 +117,14 @@ impl<F, E: Display> Layers<Rule<F, Waits>, E> {
     /// The layers for one call under the `terms` of a policy.
     #[cfg_attr(not(debug_assertions), inline(always))]
     pub(crate) fn new<S: Shape>(terms: Terms, filter: F) -> Self {
-        let Terms {
-            times,
-            retries,
-            schedule,
-            budget,
-            propagates_deadline,
-            has_default_total,
-            shared,
-        } = terms;
+        let Terms { times, retries, schedule, budget, propagates_deadline, shared } = terms;
         let Times { total, attempt, idle, first_item } = times;
         let reset = S::MANY.then(|| Box::new(Reset::after(Outage::uptime_needed(total))));
         let connect = TimeoutConnect::new(attempt);
         let first = (first_item != Span::FOREVER).then(|| TimeoutFirst::new(first_item));
         let turn = budget.map(|budget| Turn::new(budget, attempt));
         Self {
-            feed: S::MANY.then(|| {
-                Box::new(Feed { connect, first, outage: Outage::new(total), has_default_total })
-            }),
+            feed: S::MANY.then(|| Box::new(Feed { connect, first, outage: Outage::new(total) })),
             each: TimeoutEach::new(if S::MANY { idle } else { attempt }),
             retry: Retry::new(
                 Rule::new(filter, Waits::new(retries, total, schedule)),
@@ -268,11 +257,6 @@ impl<E: Display> Layers<dyn Rules<E> + '_, E> {
         below!(call, replay);
         if let Stage::Unpolled { shared, key, claim } = &mut self.guards {
             let shared = shared.take().unwrap_or_default();
-            if let Some(Feed { outage, has_default_total: true, .. }) = self.feed.as_deref_mut()
-                && let Some(breaker) = shared.breaker_settings()
-            {
-                outage.make_room_for_probe(Span::of(breaker.open_for));
-            }
             let own_key = key.as_deref().unwrap_or_default();
             let key = (!callbacks.hook().chooses_key()).then_some(own_key);
             let breaker = key.and_then(|key| shared.breaker_for(key));
@@ -333,7 +317,7 @@ impl<E: Display> Layers<dyn Rules<E> + '_, E> {
     ) {
         let Self { each, feed, guards, total, propagate, retry } = self;
         let (connect, first, outage) = match feed.as_deref_mut() {
-            Some(Feed { connect, first, outage, .. }) => {
+            Some(Feed { connect, first, outage }) => {
                 (Some(connect), first.as_mut(), Some(&*outage))
             }
             None => (None, None, None),

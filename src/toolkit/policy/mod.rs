@@ -80,7 +80,7 @@ use crate::{budget::RetryBudget, observe::Observer, schedule::Schedule};
 ///
 /// | Part | Unless it is set |
 /// |---|---|
-/// | [`total`](Self::total) | 60 s |
+/// | [`total`](Self::total) | 60 s. For a stream under a policy with a breaker it is 120 s, to outlast a circuit that is open for a minute. |
 /// | [`attempt_timeout`](Self::attempt_timeout) | An attempt may take whatever is left of the total. |
 /// | [`idle_timeout`](Self::idle_timeout), [`first_item_timeout`](Self::first_item_timeout) | A stream may be silent for any time. |
 /// | [`schedule`](Self::schedule) | Waits double from a twentieth of the total (at most 250 ms) to a fifth of it (at most a minute). Jitter takes up to half off each. |
@@ -432,6 +432,11 @@ impl Policy {
     #[inline(never)]
     pub(crate) fn terms(&self) -> Terms {
         self.lineage.read(Plan::terms)
+    }
+
+    #[inline(never)]
+    fn terms_of_stream(&self) -> Terms {
+        self.lineage.read(Plan::terms_of_stream)
     }
 
     fn with_timeout(mut self, part: Parts, set: impl FnOnce(&mut Plan)) -> Self {

@@ -50,11 +50,6 @@ impl Outage {
         Self { limit, phase: Cell::new(Phase::Idle), is_answered, wait_ends_at }
     }
 
-    /// A circuit stays open for as long as the default total, and would end every feed that opens it.
-    pub(super) fn make_room_for_probe(&mut self, open_for: Span) {
-        self.limit = self.limit.plus(open_for.min(self.limit));
-    }
-
     /// The uptime that ends an outage without an item, and starts the schedule again.
     pub(super) fn uptime_needed(limit: Span) -> Span {
         Span::of(Duration::from_secs(10)).min(limit.half())

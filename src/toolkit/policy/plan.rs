@@ -17,6 +17,9 @@ use crate::observe::Observer;
 
 const DEFAULT_TOTAL: Duration = Duration::from_secs(60);
 
+/// By default a circuit stays open for all of `DEFAULT_TOTAL`, and would end every feed that opens it.
+const DEFAULT_OUTAGE_WITH_BREAKER: Duration = Duration::from_secs(120);
+
 #[derive(Clone)]
 pub(crate) struct Plan {
     pub(crate) total: Duration,
@@ -145,7 +148,6 @@ pub(crate) struct Terms {
     pub(super) schedule: Option<Arc<dyn AnySchedule>>,
     pub(super) budget: Option<RetryBudget>,
     pub(super) propagates_deadline: bool,
-    pub(super) has_default_total: bool,
     pub(super) shared: Option<Arc<Shared>>,
 }
 
@@ -207,8 +209,21 @@ impl Plan {
             retries,
             schedule: self.schedule.clone(),
             propagates_deadline: self.propagates_deadline,
-            has_default_total: !self.stated.has(Parts::TOTAL),
             shared: self.shared.clone(),
+        }
+    }
+
+    pub(super) fn terms_of_stream(&self) -> Terms {
+        let times = Times { total: Span::of(self.longest_outage()), ..self.times };
+        Terms { times, ..self.terms() }
+    }
+
+    /// The total of a stream.
+    pub(crate) fn longest_outage(&self) -> Duration {
+        let has_breaker = self.shared().parts().has(Parts::BREAKER | Parts::BREAKERS);
+        match has_breaker && !self.stated.has(Parts::TOTAL) {
+            true => DEFAULT_OUTAGE_WITH_BREAKER,
+            false => self.deadline(),
         }
     }
 
@@ -236,7 +251,7 @@ impl Plan {
 
     /// A single attempt has its own limit if there is one, and the default total for all the rest.
     #[inline]
-    pub(super) fn deadline(&self) -> Duration {
+    pub(crate) fn deadline(&self) -> Duration {
         match self.is_one_attempt() {
             true => self.attempt_timeout.unwrap_or_default().saturating_add(DEFAULT_TOTAL),
             false => self.total,

@@ -50,7 +50,8 @@ impl Plan {
 #[derive(Debug, Clone)]
 #[non_exhaustive]
 pub struct Settings {
-    /// The longest that a call, or a stream's outage, may take.
+    /// The longest that a call may take. It also bounds a stream's outage, except where that has
+    /// [a default of its own](Policy).
     pub total: Option<Duration>,
     /// The longest that an attempt, or a stream's connecting, may take.
     pub attempt_timeout: Option<Duration>,
