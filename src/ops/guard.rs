@@ -137,8 +137,7 @@ fn deadline_of<E>(cx: &mut Cx<E>) -> Option<Instant> {
 
 /// A claim with the times of `cx`.
 pub(super) fn claim_of<E>(cx: &mut Cx<E>) -> Claim {
-    let is_nearer = cx.cutoff < cx.state.or_inherited(cx.deadline.due);
-    let start_by = if is_nearer { cx.state.origin().instant_of(cx.cutoff) } else { None };
+    let start_by = cx.state.origin().instant_of(cx.state.or_inherited(cx.cutoff));
     Claim { start_by, ..Claim::new(deadline_of(cx)) }
 }
 

@@ -176,3 +176,42 @@ async fn by_default_a_permit_that_was_never_used_is_finished() {
     defer(ok).bulkhead(&bulkhead).guard(&spy).cancel_on(sleep(ms(15))).await.unwrap_err();
     assert_eq!(spy.0.take(), ["None left", "Interrupted(Cancelled) after 5ms"]);
 }
+
+/// Admits at once, and notes in how many seconds each attempt must start and finish.
+#[derive(Default)]
+struct Times(std::sync::Mutex<Vec<[Option<u64>; 2]>>);
+
+impl<E> Guard<E> for Times {
+    type Permit = ();
+    type Admit = std::future::Ready<Result<(), Refusal>>;
+
+    fn admit(&self, deadline: Option<Instant>) -> Self::Admit {
+        Guard::<E>::admit_claim(self, &Claim::new(deadline))
+    }
+
+    fn admit_claim(&self, claim: &Claim) -> Self::Admit {
+        let left = |time: Option<Instant>| Some((time? - Instant::now()).as_secs());
+        self.0.lock().unwrap().push([claim.start_by(), claim.deadline()].map(left));
+        std::future::ready(Ok(()))
+    }
+
+    fn finish(&self, (): (), _: Outcome<'_, E>) {}
+}
+
+#[tokio::test(start_paused = true)]
+async fn only_a_stream_must_start_sooner_than_it_must_finish() {
+    let times = Arc::new(Times::default());
+    let policy = Policy::new(9 * SECOND).guard(times.clone());
+    let feed = || defer_stream(|| futures::stream::once(ok()));
+
+    defer(ok).guard(&times).await.unwrap();
+    policy.run(ok).await.unwrap();
+    feed().guard(&times).timeout_total(9 * SECOND).count().await;
+    policy.apply(feed(), |_| true).count().await;
+    policy.apply(feed(), |_| true).as_attempt().timeout_total(MINUTE).count().await;
+    let (soon, late) = (Some(9), Some(60));
+    assert_eq!(
+        *times.0.lock().unwrap(),
+        [[None, None], [soon, soon], [soon, soon], [soon, None], [soon, late]]
+    );
+}

@@ -20,7 +20,7 @@ use super::Cost;
 pub struct Claim {
     /// When the attempt must have finished.
     pub(crate) deadline: Option<Instant>,
-    /// A nearer time by which a stream must have started. It may then run for as long as it likes.
+    /// When it must have started. That is never after the deadline.
     pub(crate) start_by: Option<Instant>,
     pub(crate) key: Option<Arc<str>>,
     /// `None` if the call has set none.
@@ -36,7 +36,7 @@ impl Claim {
     pub fn new(deadline: Option<Instant>) -> Self {
         Self {
             deadline,
-            start_by: None,
+            start_by: deadline,
             key: None,
             cost: None,
             may_wait: true,
@@ -68,7 +68,7 @@ impl Claim {
     /// When it is too late to start the attempt. That is the [`deadline`](Self::deadline), except
     /// for a stream under a policy: it must start within the total, and may then run for any time.
     pub fn start_by(&self) -> Option<Instant> {
-        self.start_by.or(self.deadline)
+        self.start_by
     }
 
     /// The call's key for its limits. It is empty if the call has none.
@@ -93,7 +93,7 @@ impl fmt::Debug for Claim {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_struct("Claim")
             .field("deadline", &self.deadline)
-            .field("start_by", &self.start_by())
+            .field("start_by", &self.start_by)
             .field("cost", self.cost())
             .field("may_wait", &self.may_wait)
             .finish_non_exhaustive()

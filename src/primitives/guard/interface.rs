@@ -91,8 +91,9 @@ pub trait Guard<E> {
     /// not watch the time. It can use `deadline` to refuse a wait that it knows to be too long.
     fn admit(&self, deadline: Option<Instant>) -> Self::Admit;
 
-    /// Takes the place of [`admit`](Self::admit) for a call that has a key or a cost. A guard that
-    /// uses either implements this, and writes `admit` as `self.admit_claim(&Claim::new(deadline))`.
+    /// Takes the place of [`admit`](Self::admit) where there is more to tell than a deadline, such as
+    /// a key or a cost. A guard that uses any of that implements this, and writes `admit` as
+    /// `self.admit_claim(&Claim::new(deadline))`.
     fn admit_claim(&self, claim: &Claim) -> Self::Admit {
         self.admit(claim.deadline())
     }

@@ -34,14 +34,15 @@ impl Load {
         claim: &Claim,
         is_first: bool,
     ) -> Result<(), Refusal> {
-        let Some(deadline) = claim.start_by().filter(|_| !wait.is_zero()) else { return Ok(()) };
+        let Some(start_by) = claim.start_by.filter(|_| !wait.is_zero()) else { return Ok(()) };
         let now = Instant::now();
-        let (whole, estimate) = (deadline.duration_since(now), self.durations.estimate(now));
+        let (whole, estimate) = (start_by.duration_since(now), self.durations.estimate(now));
         let left = left_after(wait, whole);
         self.is_overloaded &= !is_first;
         let needed = if self.is_overloaded { estimate.needed(whole) } else { estimate.shortest };
+        let must_finish_by_then = claim.deadline == Some(start_by);
         // A call that never had that much time may be of a quicker kind, which must get to show it.
-        let is_short = claim.start_by.is_none() && left < needed && needed <= whole;
+        let is_short = must_finish_by_then && left < needed && needed <= whole;
         let refusal = if left.is_zero() {
             &rules.past_deadline
         } else if is_short {

@@ -28,7 +28,7 @@ pub(crate) enum Refused {
 pub(crate) struct Waiter {
     places: Vec<Place>,
     cost: Cost,
-    deadline: Option<Instant>,
+    start_by: Option<Instant>,
     alarm: Alarm,
 }
 
@@ -61,8 +61,8 @@ impl Waiter {
         if let Some(refused) = refusals.into_iter().max_by_key(wait) {
             return Err(refused);
         }
-        let (cost, deadline) = (claim.cost().clone(), claim.start_by());
-        Ok(Self { places, cost, deadline, alarm: Alarm::default() })
+        let (cost, start_by) = (claim.cost().clone(), claim.start_by);
+        Ok(Self { places, cost, start_by, alarm: Alarm::default() })
     }
 
     /// Waits for the slots, and then calls `start`. If that gives nothing, the start is put off:
@@ -104,7 +104,7 @@ impl Waiter {
     fn first_to_wait_for(&mut self, waker: &Waker) -> Result<Option<NotYet>, Refusal> {
         let mut places = self.places.iter_mut();
         while let Some(place) = places.next() {
-            if let Some(not_yet) = place.poll(self.deadline, waker)? {
+            if let Some(not_yet) = place.poll(self.start_by, waker)? {
                 places.filter(|_| !not_yet.is_next).for_each(Place::step_out);
                 return Ok(Some(not_yet));
             }
@@ -156,7 +156,7 @@ impl Place {
 
     fn poll(
         &mut self,
-        deadline: Option<Instant>,
+        start_by: Option<Instant>,
         waker: &Waker,
     ) -> Result<Option<NotYet>, Refusal> {
         let Self { shared, ticket, joined, is_in_queue } = self;
@@ -166,7 +166,7 @@ impl Place {
             let due = queue.wait(ticket, now, Some(waker));
             // Others may have come to this queue while it waited in an earlier one.
             if is_set_back || (!has_entered && ticket.stage == Stage::Waiting) {
-                check_again(queue, *ticket, wait(now, due), wait(*joined, now), deadline)?;
+                check_again(queue, *ticket, wait(now, due), wait(*joined, now), start_by)?;
             }
             let is_next = !is_set_back && !queue.has_any_ahead_of(*ticket);
             Ok((due > now).then(|| NotYet { due: shared.clock.instant_of(due), is_next }))
@@ -195,7 +195,7 @@ fn check_again(
     ticket: Ticket,
     wait: Duration,
     waited: Duration,
-    deadline: Option<Instant>,
+    start_by: Option<Instant>,
 ) -> Result<(), Refusal> {
     let rules = queue.ledger.rules();
     rules.charge_for(ticket.cost)?;
@@ -203,7 +203,7 @@ fn check_again(
         rules.check_rest_of_wait(wait, waited, Duration::ZERO)?;
     }
     let is_too_late = |it: Instant| left_after(wait, it.duration_since(Instant::now())).is_zero();
-    if !wait.is_zero() && deadline.is_some_and(is_too_late) {
+    if !wait.is_zero() && start_by.is_some_and(is_too_late) {
         return Err(rules.past_deadline.clone().with_retry_after(wait));
     }
     Ok(())
