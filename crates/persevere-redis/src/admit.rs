@@ -25,6 +25,7 @@ pub struct Permit {
     fresh_until: Nanos,
     /// It could not be renewed at once, so its caller gives it back and asks again.
     is_returning: bool,
+    has_deadline: bool,
     /// For an estimate. Only the first of its true cost and a refund counts.
     is_settled: Option<Arc<AtomicBool>>,
 }
@@ -32,6 +33,10 @@ pub struct Permit {
 impl Permit {
     /// Learns how much time a waiter must have left. The figure rises at once, and falls slowly.
     pub(crate) fn finish(self, shared: &Shared, was_cut_short: bool) {
+        // Such an attempt may be a stream that ran for hours, and says nothing of those in a hurry.
+        if !self.has_deadline {
+            return;
+        }
         let took = shared.clock.now() - self.held.grant.start;
         let needed = if was_cut_short { took * 2 } else { took };
         let usual = &mut shared.lock().attempt_time;
@@ -114,7 +119,8 @@ async fn wait_for_slot(shared: &Arc<Shared>, key: Key, claim: &Claim) -> Result<
             place.stage = Stage::Over;
             let is_settled = is_estimate.then(|| await_true_cost(shared, key, grant, claim.cost()));
             let held = Held { id, grant, since: now };
-            return Ok(Permit { key, held, fresh_until, is_returning: false, is_settled });
+            let (is_returning, has_deadline) = (false, claim.deadline().is_some());
+            return Ok(Permit { key, held, fresh_until, is_returning, has_deadline, is_settled });
         }
     }
 }

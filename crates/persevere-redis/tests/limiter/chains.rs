@@ -45,6 +45,24 @@ async fn a_policys_stream_needs_time_only_to_start() {
 
 #[tokio::test(start_paused = true)]
 #[ignore = "needs Redis: run it under .ci/redis"]
+async fn a_long_stream_does_not_shorten_the_wait_of_the_calls_after_it() {
+    let world = World::new();
+    let settings = RateLimiter::builder(1, secs(3));
+    let [shared] = world.processes(settings.clone());
+    let policy = Policy::new(secs(10)).no_retry();
+    for policy in [policy.clone().rate_limit(&settings.build()), policy.guard(shared)] {
+        // The second has to wait, and a local limiter times only those.
+        let source = || defer_stream(|| stream::once(sleep(secs(3600))).map(Ok::<_, u16>));
+        join_all([0, 1].map(|_| policy.apply(source(), |_| false).count())).await;
+
+        let began = world.now();
+        let calls = (0..4).map(|_| policy.run(|| async { Ok::<_, u16>(world.now() - began) }));
+        assert_eq!(join_all(calls).await, [0, 3000, 6000, 9000].map(Ok));
+    }
+}
+
+#[tokio::test(start_paused = true)]
+#[ignore = "needs Redis: run it under .ci/redis"]
 async fn a_wait_demanded_of_one_policy_pauses_the_other_process() {
     let world = World::new();
     let [a, b] = world.processes(per_second(10)).map(|limiter| Policy::default().guard(limiter));
