@@ -107,32 +107,26 @@ impl BulkheadBuilder {
     ///
     /// # Weak points
     ///
-    /// These figures are from simulations.
+    /// These were seen in simulations. `ARCHITECTURE.md` has a survey of 200 workloads, with its command.
     ///
-    /// - Clients do not see each other. When 50 shared 40 workers, with uneven calls and a total of
-    ///   4 times the mean call, they got 63% to 71% of what a fixed limit did.
-    /// - It needs some rounds to grow. When calls suddenly took 800 ms in place of 50, with a total
-    ///   of 1 s, many were refused during the next 4 to 6 s.
+    /// - Clients do not see each other. If there are more of them than the service has workers, and
+    ///   deadlines are tight, they can get far less done than with a fixed limit.
+    /// - It needs some rounds to grow. When 200 calls a second suddenly take 800 ms in place of 50,
+    ///   with a total of 1 s, many fail for up to 6 s. `cargo test --test limits rises_for_good` runs that.
     /// - Errors that have nothing to do with the load look like overload until a fall has failed to
-    ///   cure them. From a cold start with 3% to 43% of errors, 8 of 2,000 healthy workloads got
-    ///   under 80% of what a fixed 500 did in the time of 150 calls, and 13 of 1,000 if the errors
-    ///   came at once. The worst got 1%.
-    /// - The reverse happens too: a server's refusals can be taken as usual. In one in ten
-    ///   overloaded workloads, the server itself had to refuse over 60% of the requests.
+    ///   cure them. After a cold start, a healthy service with many errors can be held back, and in
+    ///   rare runs almost shut out.
+    /// - The reverse happens too: a server's refusals can be taken as usual, and the server then has
+    ///   to refuse most requests itself.
     /// - Hangs still look like overload if answers come close to the timeout, or if so many
-    ///   attempts hang that none overtakes them. With 5% to 50% of hangs, 3 of 2,000 healthy
-    ///   workloads got under 80% of what a fixed 500 did. With a timeout of only 1.3 to 1.7 times
-    ///   the latency, 22 of 400 did, and the worst got 2%.
+    ///   attempts hang that none overtakes them. That too can almost shut out a healthy service.
     /// - A service that ignores its excess requests and answers the others quickly looks healthy,
     ///   so the excess times out there and is not refused here.
     /// - With a loose deadline, the limit can stay at several times what the service needs, and
     ///   calls then wait there.
-    /// - Very uneven calls can hide that a queue is growing, so that the limit overshoots. With 10
-    ///   workers and one call in ten taking 250 times as long, it rose to several hundred and got
-    ///   under 80% of what a fixed limit did in 5 of 200 seeds. The worst case of the survey in
-    ///   `ARCHITECTURE.md` is such a run.
-    /// - Quick answers from a cache hide a server's queue. With 30% to 70% of them, 19 of 100
-    ///   overloaded workloads got under 80% of what a fixed limit did.
+    /// - Very uneven calls can hide that a queue is growing, so that the limit overshoots. In the
+    ///   survey's worst case, one call in ten takes 250 times as long as the others.
+    /// - Quick answers from a cache hide a server's queue, so an overload can be missed.
     ///
     /// # Panics
     /// If `bounds` begin at zero, or do not hold the limit to start from.
