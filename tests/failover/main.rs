@@ -8,5 +8,6 @@ mod crowd;
 mod errors;
 mod hangs;
 mod hedges;
+mod left_out;
 mod retries;
 mod streams;

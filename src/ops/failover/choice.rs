@@ -63,7 +63,7 @@ impl Search<'_> {
             let member = &self.members.list[index];
             let is_barred = (is_hedge && record.running > 0)
                 || !self.held_for(member, record).is_zero()
-                || self.members.is_passed_over(member, self.now);
+                || self.passes_over(member);
             let ticket = (!is_barred).then(|| member.breaker.admit().ok())??;
             choose(member, index, ticket, member.limits.try_acquire(self.claim))
         };
@@ -80,15 +80,16 @@ impl Search<'_> {
         seats: &mut [Seat],
         task: &mut Context<'_>,
     ) -> Result<Choice, Prospect> {
+        let order = tour.order();
         let mut prospect = Prospect {
             soonest: Span::FOREVER,
             refused_for: Span::FOREVER,
             is_queued: false,
             is_probing: false,
             has_stall: false,
-            only_circuits: true,
+            only_circuits: !order.is_empty(),
         };
-        for (index, record) in tour.order() {
+        for (index, record) in order {
             let (member, seat) = (&self.members.list[index], &mut seats[index]);
             member.breaker.wake_on_change(
                 member.breaker.generation(),
@@ -129,7 +130,7 @@ impl Search<'_> {
         let wait = if !held_for.is_zero() {
             prospect.only_circuits = false;
             held_for.max(member.out_for(self.now))
-        } else if self.members.is_passed_over(member, self.now) {
+        } else if self.passes_over(member) {
             (prospect.only_circuits, prospect.has_stall) = (false, true);
             return None;
         } else {
@@ -144,6 +145,13 @@ impl Search<'_> {
         };
         prospect.soonest = prospect.soonest.min(Span::of(wait));
         None
+    }
+
+    fn passes_over(&self, member: &Member) -> bool {
+        match self.tour {
+            Some(tour) => tour.passes_over(member, self.now),
+            None => self.members.is_passed_over(member, &self.members.list, self.now),
+        }
     }
 
     /// What is left of a wait that the endpoint has demanded, or that this call owes it.

@@ -14,6 +14,7 @@ use std::mem;
 use std::pin::Pin;
 
 pub(crate) use route::Route;
+pub(crate) use tour::LeftOut;
 
 use super::{AllFailures, Classifier};
 use crate::engine::{Closure, Cx, Forkable, Layer, Operator, Same, Signal, Stopping, inherit};

@@ -10,7 +10,7 @@ use tokio::time::Instant;
 
 use super::choice::{Choice, LOOK_AGAIN, Prospect, Search, Seat};
 use super::setback::Failed;
-use super::tour::Tour;
+use super::tour::{LeftOut, Tour};
 use super::visit::Visit;
 use crate::base::{Cause, Outcome, Refusal, Setback, Span, one_line};
 use crate::engine::{Cx, Observers, Operator, Shape, Signal, Stop, Stopping};
@@ -52,6 +52,11 @@ impl Route {
         Self { members, tour: None, round: 0, cost: None, state: State::Idle }
     }
 
+    /// Call it before the first poll.
+    pub(crate) fn leave_out(&mut self, endpoints: LeftOut) {
+        self.tour = (!endpoints.is_empty()).then(|| Tour::new(&self.members, endpoints));
+    }
+
     pub(super) fn fork(&mut self) -> Self {
         let (members, tour) = (self.members.clone(), Some(self.tour().clone()));
         Self { members, tour, round: self.round, cost: self.cost.clone(), state: State::Forked }
@@ -74,7 +79,7 @@ impl Route {
 
     fn tour(&mut self) -> &Arc<Tour> {
         self.tour.get_or_insert_with(|| {
-            let tour = Tour::new(&self.members);
+            let tour = Tour::new(&self.members, LeftOut::new());
             if let State::Visiting(visit) = &self.state {
                 let record = &mut tour.records()[visit.index];
                 (record.tries, record.running) = (1, 1);
@@ -149,7 +154,7 @@ impl Route {
             return Some(Signal::Pending);
         }
         if mem::replace(&mut self.round, cx.round) != cx.round {
-            self.tour = None;
+            self.tour = self.tour.as_ref().and_then(|tour| tour.next_round());
         }
         if let Some(tour) = &self.tour
             && cx.requests.wakings().any(|waking| waking.has_woken())

@@ -10,8 +10,12 @@ use crate::base::{Mutex, MutexGuard, Setback, Span, Trail, lock};
 use crate::breaker::State;
 use crate::failover::{Member, Members};
 
+/// The endpoints that a call must not go to, each with its index and the reason.
+pub(crate) type LeftOut = Vec<(usize, Arc<str>)>;
+
 pub(super) struct Tour {
     members: Arc<Members>,
+    left_out: LeftOut,
     /// One for each endpoint.
     records: Mutex<Box<[Record]>>,
 }
@@ -26,9 +30,28 @@ pub(super) struct Record {
 }
 
 impl Tour {
-    pub(super) fn new(members: &Arc<Members>) -> Arc<Self> {
+    pub(super) fn new(members: &Arc<Members>, left_out: LeftOut) -> Arc<Self> {
         let records = vec![Record::default(); members.list.len()].into();
-        Arc::new(Self { members: members.clone(), records: Mutex::new(records) })
+        Arc::new(Self { members: members.clone(), left_out, records: Mutex::new(records) })
+    }
+
+    /// The tour that the call's next round must begin with, if any.
+    pub(super) fn next_round(&self) -> Option<Arc<Self>> {
+        (!self.left_out.is_empty()).then(|| Self::new(&self.members, self.left_out.clone()))
+    }
+
+    fn why_left_out(&self, index: usize) -> Option<&Arc<str>> {
+        self.left_out.iter().find(|it| it.0 == index).map(|(_, reason)| reason)
+    }
+
+    /// The endpoints that the call may go to.
+    fn allowed(&self) -> impl Iterator<Item = &Member> {
+        let members = self.members.list.iter().enumerate();
+        members.filter_map(|(index, member)| self.why_left_out(index).is_none().then_some(member))
+    }
+
+    pub(super) fn passes_over(&self, member: &Member, now: Instant) -> bool {
+        self.members.is_passed_over(member, self.allowed(), now)
     }
 
     pub(super) fn records(&self) -> MutexGuard<'_, Box<[Record]>> {
@@ -55,23 +78,25 @@ impl Tour {
     /// The endpoints in the order in which to ask them: those that were tried least come first.
     pub(super) fn order(&self) -> Vec<(usize, Record)> {
         let mut order = Vec::from_iter(self.records().iter().cloned().enumerate());
+        order.retain(|&(index, _)| self.why_left_out(index).is_none());
         order.sort_by_key(|(_, record)| record.tries);
         order
     }
 
     /// Whether an endpoint that has not been tried may take the call, if only after its queue.
     pub(super) fn has_untried(&self, now: Instant) -> bool {
-        let members = &self.members;
         self.order().iter().take_while(|(_, record)| record.tries == 0).any(|&(index, _)| {
-            let member = &members.list[index];
-            member.out_for(now).is_zero() && !members.is_passed_over(member, now)
+            let member = &self.members.list[index];
+            member.out_for(now).is_zero() && !self.passes_over(member, now)
         })
     }
 
     pub(super) fn trail(&self, setback: Option<Box<dyn Setback>>) -> Box<Trail> {
         let (records, now) = (self.records().clone(), Instant::now());
-        let reasons = self.members.list.iter().zip(records).filter_map(|(member, record)| {
-            let reason = record.reason.or_else(|| Some(self.obstacle(member, now)?.into()))?;
+        let reasons = records.into_iter().enumerate().filter_map(|(index, record)| {
+            let member = &self.members.list[index];
+            let reason = record.reason.or_else(|| self.why_left_out(index).cloned());
+            let reason = reason.or_else(|| Some(self.obstacle(member, now)?.into()))?;
             Some((member.name.clone(), reason))
         });
         Box::new(Trail { reasons: reasons.collect(), setback: setback.map(AssertUnwindSafe) })
@@ -88,8 +113,9 @@ impl Tour {
             }
             State::Open => Some(format!("its circuit is open, after {after}")),
             State::HalfOpen => Some(format!("its circuit is half-open, after {after}")),
-            State::Closed => (self.members.is_passed_over(member, now))
-                .then(|| "it has stopped answering".into()),
+            State::Closed => {
+                self.passes_over(member, now).then(|| "it has stopped answering".into())
+            }
         }
     }
 
@@ -97,7 +123,9 @@ impl Tour {
         self.members.list[index].pause(from, wait);
     }
 
+    /// The time until the first endpoint is neither paused nor behind an open circuit.
     pub(super) fn all_out_for(&self) -> Option<Duration> {
-        Some(self.members.all_out_for(Instant::now())).filter(|wait| !wait.is_zero())
+        let now = Instant::now();
+        self.allowed().map(|member| member.out_for(now)).min().filter(|wait| !wait.is_zero())
     }
 }

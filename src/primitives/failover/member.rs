@@ -75,10 +75,15 @@ impl Members {
         self.set_slowest(took.max(slowest.minus(slowest.half().half())));
     }
 
-    /// Whether the endpoint has stopped answering, and another is there to take its calls.
-    pub(crate) fn is_passed_over(&self, member: &Member, now: Instant) -> bool {
+    /// Whether the endpoint has stopped answering, and one of `others` is there to take its calls.
+    pub(crate) fn is_passed_over<'a>(
+        &self,
+        member: &Member,
+        others: impl IntoIterator<Item = &'a Member>,
+        now: Instant,
+    ) -> bool {
         let is_well = |other: &Member| !self.is_stalled(other, now) && other.out_for(now).is_zero();
-        self.is_stalled(member, now) && self.list.iter().any(is_well)
+        self.is_stalled(member, now) && others.into_iter().any(is_well)
     }
 
     fn is_stalled(&self, member: &Member, now: Instant) -> bool {
@@ -105,11 +110,6 @@ impl Members {
 
     pub(crate) fn has_closed_circuit(&self) -> bool {
         self.list.iter().any(|member| member.breaker.state() == State::Closed)
-    }
-
-    /// The time until the first endpoint is neither paused nor behind an open circuit.
-    pub(crate) fn all_out_for(&self, now: Instant) -> Duration {
-        self.list.iter().map(|member| member.out_for(now)).min().unwrap_or_default()
     }
 }
 

@@ -6,7 +6,7 @@ use std::fmt::Display;
 
 use super::callbacks::{BeforeAttempt, Callbacks, Choice, Hook};
 use super::{Layers, Policy, WithPolicy, under_policy};
-use crate::base::Error;
+use crate::base::{Error, one_line};
 use crate::breaker::Class;
 use crate::chain::{Chain, into_op};
 use crate::engine::{Many, NoTotal, One, Operator, Restart, Shape, SingleAttempt};
@@ -161,6 +161,27 @@ where
     /// afterwards. A [`per_call`](crate::guard::RateLimiterBuilder::per_call) limiter still counts 1.
     pub fn cost(mut self, cost: impl Into<Cost>) -> Self {
         self.op.inner.inner.layer.change_claim(|claim| claim.with_cost(cost));
+        self
+    }
+
+    /// Keeps the call from the endpoint at `index` in the list of the policy's
+    /// [`failover`](Policy::failover), if it has such an endpoint. An error gives `reason` for it.
+    ///
+    /// The call waits and is retried as if the list had only the others. With none left, it is refused.
+    ///
+    /// ```
+    /// # #[tokio::main(flavor = "current_thread", start_paused = true)] async fn main() {
+    /// use persevere::{Endpoint, Endpoints, Policy, with_attempt};
+    ///
+    /// let ports = Endpoints::new([Endpoint::new("replica", 5433), Endpoint::new("primary", 5432)]);
+    /// let policy = Policy::default().failover(&ports);
+    ///
+    /// let write = policy.run(|| with_attempt(|attempt| std::future::ready(Ok::<_, &str>(ports[attempt]))));
+    /// assert_eq!(write.without_endpoint(0, "it takes no writes").await, Ok(5432));
+    /// # }
+    /// ```
+    pub fn without_endpoint(mut self, index: usize, reason: impl Display) -> Self {
+        self.op.inner.inner.layer.leave_out(index, one_line(&reason));
         self
     }
 

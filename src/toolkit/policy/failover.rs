@@ -18,7 +18,7 @@ use crate::engine::{
 };
 use crate::failover::{Members, Symptom};
 use crate::guard::Cost;
-use crate::ops::{Classifier, Route, expire};
+use crate::ops::{Classifier, LeftOut, Route, expire};
 
 /// A breaker counts a cut after half of an attempt's limit. A caller in a hurry must not bring that
 /// below half of this, or a quarter of the total.
@@ -64,9 +64,15 @@ impl Watch {
 }
 
 impl Failover {
-    pub(super) fn new(members: &Arc<Members>, total: Option<Span>, cost: Option<Cost>) -> Self {
+    pub(super) fn new(
+        members: &Arc<Members>,
+        total: Option<Span>,
+        cost: Option<Cost>,
+        left_out: LeftOut,
+    ) -> Self {
         let mut route = Route::new(members.clone());
         route.cost = cost;
+        route.leave_out(left_out);
         let half = Half { total, phase: Phase::Idle, longest_cut: Span::ZERO };
         Self { route, half }
     }

@@ -18,7 +18,7 @@ use crate::breaker::{CircuitBreaker, Class};
 use crate::engine::{Cx, Layer, Operator, Same, Shape, Signal, Stopping};
 use crate::guard::Claim;
 use crate::observe::{Event, Observer};
-use crate::ops::{Admission, AllFailures, Breaker, Classifier, GuardState, Observe};
+use crate::ops::{Admission, AllFailures, Breaker, Classifier, GuardState, LeftOut, Observe};
 
 pub(super) struct Guards {
     pub(super) attempt: AttemptGuards,
@@ -78,16 +78,18 @@ impl Extras {
         asked: Option<Claim>,
         key: Option<&str>,
         total_to_share: Option<Span>,
+        left_out: LeftOut,
     ) -> Box<Self> {
         shared.update_endpoints_once();
         let choice = Choice::new(shared, asked, key);
         let cost = choice.as_ref().and_then(Choice::cost);
         let has_two_bulkheads = shared.bulkhead.is_some() && shared.bulkheads.is_some();
+        let failover = |it| Failover::new(it, total_to_share, cost, left_out);
         Box::new(Self {
             choice,
             of_key: has_two_bulkheads.then_some(GuardState::Idle),
             custom: Mutex::new(shared.guards.iter().map(Custom::new).collect()),
-            failover: shared.endpoints.as_ref().map(|it| Failover::new(it, total_to_share, cost)),
+            failover: shared.endpoints.as_ref().map(failover),
         })
     }
 }

@@ -19,7 +19,7 @@ use crate::engine::{
 };
 use crate::guard::Claim;
 use crate::ops::{
-    GiveUpEarly, PropagateDeadline, Reset, Retry, Rule, Rules, Settings, TimeoutConnect,
+    GiveUpEarly, LeftOut, PropagateDeadline, Reset, Retry, Rule, Rules, Settings, TimeoutConnect,
     TimeoutEach, TimeoutFirst, TimeoutTotal, Turn,
 };
 
@@ -103,6 +103,7 @@ enum Stage {
         key: Option<Box<str>>,
         /// What the call has set for its limits.
         claim: Option<Claim>,
+        left_out: LeftOut,
     },
     Polled(Guards),
 }
@@ -133,7 +134,7 @@ impl<F, E: Display> Layers<Rule<F, Waits>, E> {
             total: TimeoutTotal::new(total),
             propagate: PropagateDeadline { is_on: propagates_deadline },
             guards: match shared {
-                Some(_) => Stage::Unpolled { shared, key: None, claim: None },
+                Some(_) => Stage::Unpolled { shared, key: None, claim: None, left_out: Vec::new() },
                 None if S::MANY || propagates_deadline => Stage::Unguarded,
                 None => Stage::Direct { began: None },
             },
@@ -158,6 +159,12 @@ impl<R: ?Sized, E> Layers<R, E> {
         }
     }
 
+    pub(super) fn leave_out(&mut self, endpoint: usize, reason: Arc<str>) {
+        if let Stage::Unpolled { left_out, .. } = &mut self.guards {
+            left_out.push((endpoint, reason));
+        }
+    }
+
     pub(super) fn retry_until_first_item(&mut self) {
         if let Some(reset) = Settings::<E>::reset(&mut self.retry.settings) {
             reset.until_first_item = true;
@@ -167,7 +174,8 @@ impl<R: ?Sized, E> Layers<R, E> {
     /// A hook runs among the guards.
     pub(super) fn expect_hook(&mut self) {
         if let Stage::Unguarded | Stage::Direct { .. } = self.guards {
-            self.guards = Stage::Unpolled { shared: None, key: None, claim: None };
+            self.guards =
+                Stage::Unpolled { shared: None, key: None, claim: None, left_out: Vec::new() };
         }
     }
 
@@ -255,7 +263,7 @@ impl<E: Display> Layers<dyn Rules<E> + '_, E> {
     ) -> Signal<T> {
         self.catch_up();
         below!(call, replay);
-        if let Stage::Unpolled { shared, key, claim } = &mut self.guards {
+        if let Stage::Unpolled { shared, key, claim, left_out } = &mut self.guards {
             let shared = shared.take().unwrap_or_default();
             let own_key = key.as_deref().unwrap_or_default();
             let key = (!callbacks.hook().chooses_key()).then_some(own_key);
@@ -266,7 +274,7 @@ impl<E: Display> Layers<dyn Rules<E> + '_, E> {
                 let key = key.or(shared.endpoints.as_ref().map(|_| own_key));
                 let limit = self.feed.as_ref().map_or(self.each.limit(), |it| it.connect.limit());
                 let total = (limit == Span::FOREVER).then(|| self.total.limit());
-                Extras::new(&shared, claim.take(), key, total)
+                Extras::new(&shared, claim.take(), key, total, mem::take(left_out))
             });
             self.guards = Stage::Polled(Guards::new(shared, breaker, extras, attempt_limit));
         }
