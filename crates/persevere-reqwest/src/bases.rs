@@ -36,25 +36,34 @@ impl Bases {
         })
     }
 
-    /// Makes `request` ask the `index`th endpoint for the same resource. False if it did already.
-    pub(crate) fn rebase(&self, request: &mut Request, index: usize) -> Result<bool, BoxError> {
-        let (url, to) = (request.url(), &self.urls[index]);
+    /// The base that `url` was written for, and its path below that.
+    fn split<'a>(&self, url: &'a Url) -> Option<(&Url, &'a str)> {
         let rests = self.urls.iter().filter_map(|base| Some((base, path_below(base, url)?)));
-        let nearest = rests.min_by_key(|(_, rest)| rest.len());
+        rests.min_by_key(|(_, rest)| rest.len())
+    }
+
+    /// The indices of the endpoints that `url` was not written for, if it is under any.
+    pub(crate) fn others(&self, url: &Url) -> Vec<usize> {
+        let Some((own, _)) = self.split(url) else { return Vec::new() };
+        (0..self.urls.len()).filter(|&index| !is_same(own, &self.urls[index])).collect()
+    }
+
+    /// Makes `request` ask the `index`th endpoint for the same resource.
+    pub(crate) fn rebase(&self, request: &mut Request, index: usize) -> Result<(), BoxError> {
+        let (url, to) = (request.url(), &self.urls[index]);
         let (from, rest) =
-            nearest.ok_or("the request's URL is under none of the endpoints' URLs")?;
-        let is_same_origin = from.origin() == to.origin();
-        if is_same_origin && prefix(from) == prefix(to) {
-            return Ok(false);
+            self.split(url).ok_or("the request's URL is under none of the endpoints' URLs")?;
+        if is_same(from, to) {
+            return Ok(());
         }
         let mut moved = to.clone();
         moved.set_path(&[prefix(to), rest].concat());
         moved.set_query(url.query());
         *request.url_mut() = moved;
-        if !is_same_origin {
+        if from.origin() != to.origin() {
             request.headers_mut().remove(HOST);
         }
-        Ok(true)
+        Ok(())
     }
 }
 
@@ -67,6 +76,10 @@ fn parse(text: &str) -> Result<Url, &'static str> {
         return Err("has credentials or a query: add those in `before_attempt`");
     }
     Ok(url)
+}
+
+fn is_same(base: &Url, other: &Url) -> bool {
+    base.origin() == other.origin() && prefix(base) == prefix(other)
 }
 
 fn prefix(base: &Url) -> &str {

@@ -100,6 +100,14 @@ use crate::{
 /// | A failure to connect | It may have followed a redirect, so the outcome is unknown. | It is retried if the request never left. |
 /// | Inner middleware | It gets the body as a stream, so `as_bytes()` and `try_clone()` give `None`. [The hook](HttpPolicy::before_attempt) and outer middleware get the bytes. | |
 ///
+/// # Credentials in a response's URL
+///
+/// reqwest's own errors show a response's `url()`, so that hides the
+/// values of some of the request's query parameters. They are `key`, `token`, and those whose names
+/// end in `authorization`, `cookie`, `api-key`, `access-key`, `secret-key`, `subscription-key`,
+/// `api-token`, `access-token`, `auth-token`, `private-token`, `security-token`, `secret` or
+/// `password`, in any case and with any separators.
+///
 /// # A failed response during the wait
 ///
 /// An unread response holds its connection. So while a call waits to retry, it reads up to 64 KiB

@@ -42,6 +42,7 @@ pub struct HttpPolicy {
     peek: Option<(Arc<StatusFilter>, u32)>,
     pub(crate) hook: Option<Arc<Hook>>,
     pub(crate) bases: Option<Arc<Bases>>,
+    pub(crate) public_names: Option<Arc<[String]>>,
     pub(crate) assume_no_redirects: bool,
     pub(crate) assume_no_client_retries: bool,
     pub(crate) assume_shared_credentials: bool,
@@ -57,6 +58,7 @@ impl HttpPolicy {
             peek: None,
             hook: None,
             bases: None,
+            public_names: None,
             assume_no_redirects: false,
             assume_no_client_retries: false,
             assume_shared_credentials: false,
@@ -125,16 +127,17 @@ impl HttpPolicy {
     /// Write the request for any of them. Each attempt keeps the query and the part of the path below
     /// that base. A request that is under none of them fails.
     ///
-    /// Credentials go only to the endpoint that the request was written for, and a `Host` header only to
-    /// that origin. Set each endpoint's own in [`before_attempt`](Self::before_attempt), which can index
-    /// the list with its [`Attempt`], or [share them](Self::assume_shared_credentials).
+    /// Any header or query parameter may be a credential, and a request without it may mean something
+    /// else. So a request goes to another endpoint only if all of those, and its client's default
+    /// headers, are [public](Self::assume_public) or [shared](Self::assume_shared_credentials).
+    /// Otherwise it is retried at the endpoint that it was written for, and its error says why. The
+    /// path and the body count as public, and a request's `Host` header stays with its origin.
     ///
-    /// | Credential | At another endpoint |
-    /// |---|---|
-    /// | A header that is marked [sensitive](http::HeaderValue::set_sensitive) | It is removed. |
-    /// | A header or query parameter whose name ends in `authorization`, `cookie`, `api-key`, `access-key`, `secret-key`, `subscription-key`, `api-token`, `access-token`, `auth-token`, `private-token`, `security-token`, `secret` or `password`, in any case and with any separators | It is removed. |
-    /// | The query parameter `key` or `token` | It is removed. It may as well name a record, so the call fails unsent unless the hook sets one. |
-    /// | A client's default header of either kind, or whose name ends in `key` or `token` | It is sent blank, since reqwest cannot leave it out. A middleware cannot see its client, so it does that for just `authorization`, `api-key`, `x-api-key` and `x-goog-api-key`, whether the client has them or not. |
+    /// Set each endpoint's own credentials in [`before_attempt`](Self::before_attempt), which can index
+    /// the list with its [`Attempt`]. What that hook adds does not keep a request from any endpoint.
+    ///
+    /// A middleware cannot see what its client adds, so there each call fails unsent unless the policy
+    /// has `assume_shared_credentials`.
     ///
     /// A write goes on only with proof that it was not carried out. An `Idempotency-Key` does not lift
     /// that rule here, since another server may not know the key. If all do, say so with
@@ -175,8 +178,40 @@ impl HttpPolicy {
         self
     }
 
-    /// Promises that the [endpoints](Self::failover) may all see the same credentials, as the regions of
-    /// one service may. A request then goes to each with its whole query and all its headers but `Host`.
+    /// Promises that the headers and query parameters with these names hold no secret, so that any
+    /// [endpoint](Self::failover) may see them. Each call adds to the names.
+    ///
+    /// Case, `-` and `_` make no difference. A value that is marked
+    /// [sensitive](http::HeaderValue::set_sensitive) is never public. These are public already:
+    ///
+    /// - The headers `accept`, `accept-charset`, `accept-encoding`, `accept-language`, `cache-control`,
+    ///   `connection`, `content-digest`, `content-disposition`, `content-encoding`, `content-language`,
+    ///   `content-length`, `content-md5`, `content-range`, `content-type`, `date`, `expect`,
+    ///   `idempotency-key`, the five `if-` conditions, `last-event-id`, `origin`, `pragma`, `prefer`,
+    ///   `priority`, `range`, `te`, `traceparent`, `tracestate`, `transfer-encoding`, `user-agent`,
+    ///   `x-correlation-id` and `x-request-id`.
+    /// - The parameters `api-version`, `count`, `end`, `fields`, `filter`, `format`, `from`, `id`, `ids`,
+    ///   `lang`, `limit`, `locale`, `name`, `offset`, `order`, `order-by`, `page`, `page-size`,
+    ///   `per-page`, `q`, `query`, `search`, `since`, `size`, `sort`, `sort-by`, `start`, `status`, `to`,
+    ///   `type`, `until`, `v` and `version`.
+    ///
+    /// ```
+    /// use persevere::{Endpoint, Endpoints};
+    /// use persevere_reqwest::HttpPolicy;
+    ///
+    /// let mirrors = ["org", "net"].map(|it| Endpoint::new(it, format!("https://example.{it}")));
+    /// let policy = HttpPolicy::default().failover(&Endpoints::new(mirrors)).assume_public(["currency", "x-tenant"]);
+    /// ```
+    pub fn assume_public(mut self, names: impl IntoIterator<Item: AsRef<str>>) -> Self {
+        let earlier = self.public_names.as_deref().unwrap_or_default().iter().cloned();
+        let names = names.into_iter().map(|name| name.as_ref().to_owned());
+        self.public_names = Some(earlier.chain(names).collect());
+        self
+    }
+
+    /// Promises that the [endpoints](Self::failover) may all see whatever a request and its client
+    /// carry, as the regions of one service may. What the [hook](Self::before_attempt) adds for one
+    /// endpoint still goes to no other.
     ///
     /// ```
     /// use persevere::{Endpoint, Endpoints};
@@ -319,6 +354,7 @@ impl fmt::Debug for HttpPolicy {
             .field("has_hook", &self.hook.is_some())
             .field("assume_no_redirects", &self.assume_no_redirects)
             .field("assume_no_client_retries", &self.assume_no_client_retries)
+            .field("assume_public", &self.public_names.as_deref().unwrap_or_default())
             .field("assume_shared_credentials", &self.assume_shared_credentials)
             .finish_non_exhaustive()
     }

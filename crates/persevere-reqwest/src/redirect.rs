@@ -3,6 +3,8 @@
 use http::{HeaderName, HeaderValue, header};
 use reqwest::{Client, Request, Response, Url};
 
+use crate::default_headers;
+
 /// That of reqwest's default policy.
 const USUAL_LIMIT: usize = 10;
 
@@ -53,7 +55,7 @@ impl Redirects {
     /// reqwest shows these settings only in `Debug`. Should that text change, they are `Custom`.
     pub(crate) fn of(client: &Client) -> Self {
         let text = format!("{client:?}");
-        let Some((settings, default_headers)) = text.split_once("default_headers:") else {
+        let Some((settings, default_headers)) = text.split_once(default_headers::LABEL) else {
             return Self::Custom;
         };
         let limit = match settings.split_once("redirect").map(|(_, policy)| policy) {
@@ -108,10 +110,11 @@ impl Follower {
     }
 
     fn withhold_credentials(&self, request: &mut Request) {
+        let defaults = default_headers::parse(&self.default_headers);
         for name in
             ["authorization", "cookie", "cookie2", "proxy-authorization", "www-authenticate"]
         {
-            if self.default_headers.contains(&format!("\"{name}\"")) {
+            if defaults.as_ref().is_none_or(|all| all.iter().any(|header| header.name == name)) {
                 // The client would put its default in the place of a header that is missing.
                 let blank = HeaderValue::from_static("");
                 request.headers_mut().insert(HeaderName::from_static(name), blank);

@@ -16,6 +16,8 @@ pub(super) struct History {
     pub(super) must_not_repeat: bool,
     /// Whether each attempt may go to another server.
     pub(super) fails_over: bool,
+    /// Whether the request may hold a secret, which keeps it from the other endpoints.
+    pub(super) stays_at_its_endpoint: bool,
     /// Of the write that is running.
     pub(super) witness: Option<Arc<Witness>>,
     /// What the hook has made for the next attempt.

@@ -17,11 +17,11 @@ pub(crate) use settings::{Reading, Settings};
 
 use crate::{
     assessment::Assessment,
-    credentials,
     error::Error,
     failure::{BoxError, Failure},
     incoming::map_body,
     policy::BoxFuture,
+    privacy,
     redact::Target,
     time_limit::{TimeLimit, from_now},
     transport::Transport,
@@ -30,6 +30,8 @@ use crate::{
 type Outcome = Result<Response, persevere::Error<Failure>>;
 
 const NO_BASES: &str = "give the endpoints to `HttpPolicy::failover`, and not to its `Policy`";
+const HIDDEN_CLIENT: &str = "a middleware cannot see which credentials its client adds: give each \
+    endpoint its own in `before_attempt`, if any, and add `assume_shared_credentials()`";
 
 pub(crate) async fn run(
     transport: &impl Transport,
@@ -57,6 +59,15 @@ pub(crate) async fn run(
         }
         if let Some(cost) = exchange.settings.cost {
             chain = chain.cost(cost);
+        }
+        if let Some((others, private)) = exchange.endpoints_to_avoid(transport.client()) {
+            let reason = format!(
+                "{private} may be secret, so it needs `assume_public` or `assume_shared_credentials`"
+            );
+            for index in others {
+                chain = chain.without_endpoint(index, &reason);
+            }
+            exchange.history().stays_at_its_endpoint = true;
         }
         chain
     };
@@ -95,31 +106,36 @@ impl Exchange<'_> {
         })
     }
 
+    /// The endpoints that must not see the request, and what it is that they must not see.
+    fn endpoints_to_avoid(&self, client: Option<&Client>) -> Option<(Vec<usize>, String)> {
+        let (policy, request) = (self.settings.policy, self.outgoing.request());
+        let bases = policy.bases.as_ref().filter(|_| !policy.assume_shared_credentials)?;
+        let public = policy.public_names.as_deref().unwrap_or_default();
+        let private = privacy::first_private(request, client?, public)?;
+        Some((bases.others(request.url()), private))
+    }
+
     /// Makes the next request for its endpoint and through the hook, and gives the key of its host.
     async fn prepare(&self, attempt: Attempt, client: Option<&Client>) -> Result<String, Failure> {
         self.history().begin(Assessment::NOT_STARTED);
         let (policy, mut request) = (self.settings.policy, self.outgoing.copy());
         let failed = |origin, error: BoxError| Failure::Foreign { origin, error: Box::new(error) };
-        let mut removed = None;
         if let Some(index) = attempt.endpoint() {
             let bases = policy.bases.as_ref().ok_or_else(|| failed("failover", NO_BASES.into()))?;
-            let is_moved =
-                bases.rebase(&mut request, index).map_err(|it| failed("failover", it))?;
-            if is_moved && !policy.assume_shared_credentials {
-                removed = Some(credentials::remove(&mut request));
+            // Said at the first call, and not in the first outage.
+            if client.is_none() && !policy.assume_shared_credentials {
+                return Err(failed("failover", HIDDEN_CLIENT.into()));
             }
+            bases.rebase(&mut request, index).map_err(|it| failed("failover", it))?;
         }
         if let Some(hook) = &policy.hook {
             request = hook(request, attempt).await.map_err(|it| failed("the hook", it))?;
-        }
-        if let Some(removed) = removed {
-            removed.finish(&mut request, client).map_err(|it| failed("failover", it))?;
         }
         let host = host_of(request.url()).into_owned();
         let mut history = self.history();
         history.target = Some(Box::new(Target::of(&request)));
         history.prepared = Some(Box::new(request));
-        history.fails_over = attempt.endpoint().is_some();
+        history.fails_over = attempt.endpoint().is_some() && !history.stays_at_its_endpoint;
         Ok(host)
     }
 

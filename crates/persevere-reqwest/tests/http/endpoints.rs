@@ -8,15 +8,15 @@ use crate::{
     support::{http, http_without_redirects, on_a_held_clock, policy, secs},
 };
 
-fn bases(primary: String, standby: String) -> Endpoints<String> {
+pub fn bases(primary: String, standby: String) -> Endpoints<String> {
     Endpoints::new([Endpoint::new("primary", primary), Endpoint::new("standby", standby)])
 }
 
-fn over(primary: &Server, standby: &Server) -> HttpPolicy {
+pub fn over(primary: &Server, standby: &Server) -> HttpPolicy {
     HttpPolicy::new(policy()).failover(&bases(primary.url(), standby.url()))
 }
 
-fn healthy() -> Server {
+pub fn healthy() -> Server {
     Server::start([reply(200, "standby")])
 }
 
@@ -189,141 +189,10 @@ fn a_bad_base_is_refused_without_being_quoted() {
 fn the_middleware_keeps_its_endpoints_under_a_requests_own_policy() {
     on_a_held_clock(async {
         let (primary, standby) = (Server::start([reply(503, "")]), healthy());
-        let client = reqwest_middleware::ClientBuilder::new(http()).with(over(&primary, &standby));
+        let shared = over(&primary, &standby).assume_shared_credentials();
+        let client = reqwest_middleware::ClientBuilder::new(http()).with(shared);
         let response = client.build().get(primary.url()).with_extension(policy()).send().await;
         assert_eq!(response.unwrap().text().await.unwrap(), "standby");
-    });
-}
-
-#[test]
-fn credentials_and_the_host_header_go_only_where_the_request_was_written_for() {
-    on_a_held_clock(async {
-        let (primary, standby) = (Server::start([reply(503, "")]), healthy());
-        let mut marked = http::HeaderValue::from_static("mine");
-        marked.set_sensitive(true);
-        let request = http()
-            .get(primary.url() + "a?sort_key=a+b%20c&API_KEY=mine&flag&access_token=mine")
-            .bearer_auth("mine")
-            .header("host", "mine.example")
-            .header("cookie", "id=mine")
-            .header("x-goog-api-key", "mine")
-            .header("x-pass", marked)
-            .header("idempotency-key", "7");
-        request.send_with(over(&primary, &standby)).await.unwrap();
-
-        assert_eq!(primary.requests()[0].head.matches("mine").count(), 7);
-        let head = &standby.requests()[0].head;
-        assert!(
-            head.starts_with("GET /a?sort_key=a+b%20c&flag ") && !head.contains("mine"),
-            "{head}"
-        );
-        assert!(head.contains("idempotency-key: 7"), "{head}");
-    });
-}
-
-#[test]
-fn a_request_for_the_standby_takes_no_credentials_to_the_primary_behind_the_same_proxy() {
-    on_a_held_clock(async {
-        let proxy = Server::start([reply(503, ""), reply(200, "")]);
-        let policy =
-            HttpPolicy::new(policy()).failover(&bases(proxy.url() + "a", proxy.url() + "b"));
-        let request = http().get(proxy.url() + "b//c?api-key=mine").basic_auth("me", Some("pw"));
-        request.header("host", "proxy.example").send_with(policy).await.unwrap();
-
-        let [first, second] = [0, 1].map(|index| proxy.requests()[index].head.clone());
-        assert!(first.starts_with("GET /a//c ") && !first.contains("authorization"), "{first}");
-        assert!(first.contains("host: proxy.example"), "{first}");
-        assert!(second.starts_with("GET /b//c?api-key=mine ") && second.contains("authorization"));
-    });
-}
-
-fn client_with_defaults(names: &[&'static str]) -> reqwest::Client {
-    let mine = |name: &&str| (name.parse().unwrap(), "mine".parse().unwrap());
-    let mut headers = http::HeaderMap::from_iter(names.iter().map(mine));
-    headers.insert("x-version", r#"7", "x-key": "7"#.parse().unwrap());
-    reqwest::Client::builder().no_proxy().default_headers(headers).build().unwrap()
-}
-
-#[test]
-fn a_clients_default_credentials_go_only_where_the_request_was_written_for() {
-    on_a_held_clock(async {
-        let (primary, standby) = (Server::start([reply(503, "")]), healthy());
-        let policy = over(&primary, &standby).before_attempt(|mut request, attempt| {
-            if attempt.endpoint() == Some(1) {
-                request.headers_mut().append("x-api-key", "theirs".parse().unwrap());
-            }
-            async { Ok(request) }
-        });
-        let client = client_with_defaults(&["authorization", "x-api-key", "private-token"]);
-        client.get(primary.url()).send_with(policy).await.unwrap();
-
-        assert_eq!(primary.requests()[0].head.matches("mine").count(), 3);
-        let head = &standby.requests()[0].head;
-        assert!(!head.contains("mine") && head.contains("x-version: 7"), "{head}");
-        assert!(head.contains("x-api-key: theirs"), "{head}");
-        assert_eq!((head.matches("x-api-key").count(), head.matches("x-key").count()), (1, 1));
-    });
-}
-
-#[test]
-fn the_rest_of_a_download_takes_no_default_credentials_along() {
-    on_a_held_clock(async {
-        let start = "HTTP/1.1 200 OK\r\netag: \"1\"\r\ncontent-length: 4\r\n\r\nab";
-        let primary = Server::start([Step::SendAndClose(start.into()), reply(503, "")]);
-        let rest = reply_with(206, "etag: \"1\"\r\ncontent-range: bytes 2-3/4\r\n", "cd");
-        let standby = Server::start([rest]);
-        let request = client_with_defaults(&["private-token"]).get(primary.url());
-        let response = request.send_with(over(&primary, &standby)).stream_body(secs(9)).await;
-        assert_eq!(response.unwrap().text().await.unwrap(), "abcd");
-        assert!(!standby.requests()[0].head.contains("mine"));
-    });
-}
-
-#[cfg(feature = "middleware")]
-#[test]
-fn the_middleware_withholds_the_usual_default_credentials() {
-    on_a_held_clock(async {
-        let (primary, standby) = (Server::start([reply(503, "")]), healthy());
-        let client = client_with_defaults(&["authorization", "x-api-key"]);
-        let client = reqwest_middleware::ClientBuilder::new(client).with(over(&primary, &standby));
-        client.build().get(primary.url()).send().await.unwrap();
-        assert_eq!(primary.requests()[0].head.matches("mine").count(), 2);
-        assert!(!standby.requests()[0].head.contains("mine"));
-    });
-}
-
-#[test]
-fn a_bare_key_is_neither_passed_on_nor_silently_left_out() {
-    on_a_held_clock(async {
-        for name in ["key", "Token"] {
-            let (primary, standby) = (Server::start([reply(503, "")]), healthy());
-            let request = || http().delete(format!("{}a?{name}=mine&b=1", primary.url()));
-            let error = request().send_with(over(&primary, &standby)).await.unwrap_err();
-            let text = error.to_string();
-            assert!(text.contains("may be a credential") && !text.contains("mine"), "{text}");
-            assert_eq!(standby.count(), 0);
-
-            let policy = over(&primary, &standby).before_attempt(move |mut request, attempt| {
-                if attempt.endpoint() == Some(1) {
-                    request.url_mut().query_pairs_mut().append_pair(name, "theirs");
-                }
-                async { Ok(request) }
-            });
-            request().send_with(policy).await.unwrap();
-            let head = &standby.requests()[0].head;
-            assert!(head.starts_with(&format!("DELETE /a?b=1&{name}=theirs ")), "{head}");
-        }
-    });
-}
-
-#[test]
-fn the_endpoints_of_one_service_can_share_all_credentials() {
-    on_a_held_clock(async {
-        let (primary, standby) = (Server::start([reply(503, "")]), healthy());
-        let request = client_with_defaults(&["x-api-key"]).get(primary.url() + "?key=mine");
-        let policy = over(&primary, &standby).assume_shared_credentials();
-        request.header("cookie", "mine").send_with(policy).await.unwrap();
-        assert_eq!(standby.requests()[0].head.matches("mine").count(), 3);
     });
 }
 

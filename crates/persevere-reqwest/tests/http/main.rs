@@ -27,6 +27,7 @@ mod limits;
 #[cfg(feature = "middleware")]
 mod middleware;
 mod one_shot;
+mod private_requests;
 mod proofs;
 mod redirects;
 mod reload;
