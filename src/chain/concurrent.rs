@@ -189,9 +189,12 @@ where
     /// stream above `map_concurrent`.
     ///
     /// An output that a filter below drops takes its checkpoint along, and a later one makes up for
-    /// it. A later `map_concurrent` of the chain yields as with [`in_order`](Chain::in_order), so that
-    /// no checkpoint overtakes an output. An adapter of another crate, such as `map_ok`, ends the chain,
-    /// and what follows it must keep the order by itself.
+    /// it.
+    ///
+    /// Every other `map_concurrent` that polls this one, or is polled by its source, yields as with
+    /// [`in_order`](Chain::in_order), so that no checkpoint overtakes an item. That holds across
+    /// adapters of other crates, such as `map_ok` and `boxed`. It cannot hold across a channel, where
+    /// neither polls the other, or for an adapter that reorders by itself, such as `buffer_unordered`.
     ///
     /// ```
     /// # use {persevere::prelude::*, std::time::Duration, tokio::time::sleep};
@@ -206,13 +209,7 @@ where
     /// assert_eq!(seen, [(101, None), (100, Some(101)), (102, Some(102))]);
     /// # }
     /// ```
-    ///
-    /// # Panics
-    ///
-    /// If an earlier `map_concurrent` of the chain lets items overtake each other, since the
-    /// checkpoint would pass those that are still there. Write `in_order` on that one.
     #[doc(alias("watermark", "commit", "offset"))]
-    #[track_caller]
     pub fn with_checkpoint<H: FnMut(&T) -> P, P>(
         self,
         position: H,

@@ -57,21 +57,6 @@ pub trait Operator {
     fn runs_calls(&self) -> bool {
         false
     }
-
-    #[doc(hidden)]
-    fn sequence(&self) -> Sequence {
-        Sequence::Kept
-    }
-}
-
-/// What the order of a stream's items means for checkpoints.
-#[derive(Clone, Copy, PartialEq)]
-pub enum Sequence {
-    Kept,
-    /// They may overtake each other, so no checkpoint can be told from them.
-    Mixed,
-    /// They carry checkpoints, so none may overtake another from here on.
-    Checkpointed,
 }
 
 /// What an operator answers to a poll.

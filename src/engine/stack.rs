@@ -3,8 +3,8 @@ use std::pin::Pin;
 use pin_project::pin_project;
 
 use super::{
-    Cx, Forkable, Holder, Operator, Progress, Restartable, Same, Sealed, Sequence, Shape, Signal,
-    Stopping, Values,
+    Cx, Forkable, Holder, Operator, Progress, Restartable, Same, Sealed, Shape, Signal, Stopping,
+    Values,
 };
 use crate::base::Span;
 
@@ -104,10 +104,6 @@ impl<O: Operator, L: Layer<O>> Operator for Stack<O, L> {
     fn runs_calls(&self) -> bool {
         self.inner.runs_calls()
     }
-
-    fn sequence(&self) -> Sequence {
-        self.inner.sequence()
-    }
 }
 
 impl<O, L> Sealed for Stack<O, L> {}
@@ -163,10 +159,6 @@ impl<O: Operator + ?Sized> Operator for Pin<&mut O> {
     #[inline]
     fn runs_calls(&self) -> bool {
         (**self).runs_calls()
-    }
-
-    fn sequence(&self) -> Sequence {
-        (**self).sequence()
     }
 }
 

@@ -5,8 +5,8 @@ use std::thread;
 use pin_project::{pin_project, pinned_drop};
 
 use super::{
-    Cx, Forkable, NoTotal, Operator, Progress, Restart, Restartable, Sealed, Sequence, Signal,
-    SingleAttempt, Stop, Stopping,
+    Cx, Forkable, NoTotal, Operator, Progress, Restart, Restartable, Sealed, Signal, SingleAttempt,
+    Stop, Stopping,
 };
 use crate::base::Span;
 
@@ -74,10 +74,6 @@ impl<O: Operator> Operator for StopOnDrop<O> {
     #[inline]
     fn runs_calls(&self) -> bool {
         self.inner.runs_calls()
-    }
-
-    fn sequence(&self) -> Sequence {
-        self.inner.sequence()
     }
 }
 

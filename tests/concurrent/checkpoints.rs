@@ -65,11 +65,16 @@ async fn by_key_and_above_a_filter_and_a_batch_however_the_stream_ends() {
     }
 }
 
-#[test]
-#[should_panic = "write `.in_order()` on that one"]
-fn it_is_refused_below_a_stage_whose_items_overtake_each_other() {
-    let fetched = stream::iter([900, 10]).map_concurrent(2, wait).map_value(|item| item);
-    let _ = fetched.map_concurrent(2, wait).in_order().with_checkpoint(|&item| item);
+#[tokio::test(start_paused = true)]
+async fn it_passes_no_item_that_an_earlier_stage_is_still_calling() {
+    let fetched = || stream::iter([900, 10]).map_concurrent(2, wait);
+    let expected = [900, 10].map(|item| (900, Ok((item, Some(item)))));
+    let direct = fetched().observe("fetch", ignore).map_concurrent(1, ready);
+    assert_eq!(timed(direct.with_checkpoint(|&item| item)).await, expected);
+    let adapted = fetched().map(Result::unwrap).map_concurrent(1, ready);
+    assert_eq!(timed(adapted.with_checkpoint(|&item| item)).await, expected);
+    let two_above = fetched().map(Result::unwrap).map_concurrent(1, ready).map_concurrent(1, ready);
+    assert_eq!(timed(two_above.with_checkpoint(|&item| item)).await, expected);
 }
 
 #[tokio::test(start_paused = true)]
@@ -109,13 +114,66 @@ async fn a_later_stage_lets_no_checkpoint_overtake_an_output_whatever_its_order(
     assert!(matches!(cut[..], [(100, Err(_))]), "{cut:?}");
 }
 
-#[test]
-fn an_observer_neither_hides_an_overtaking_stage_nor_makes_one_up() {
-    let checkpoints = |limit| {
-        let fetched = stream::iter([900, 10]).map_concurrent(limit, wait).map_value(|item| item);
-        let seen = fetched.observe("fetch", ignore);
-        drop(seen.map_concurrent(2, wait).with_checkpoint(|&item| item));
+fn checkpointed<const N: usize>(items: [u64; N]) -> impl Stream<Item = (u64, Option<u64>)> + Send {
+    let outputs = stream::iter(items).map_concurrent(1, ready);
+    outputs.with_checkpoint(|&item| item).map(Result::unwrap)
+}
+
+fn write((item, checkpoint): (u64, Option<u64>)) -> impl Future<Output = Option<u64>> {
+    wait(item).map(move |_| checkpoint)
+}
+
+#[tokio::test(start_paused = true)]
+async fn no_checkpoint_overtakes_an_output_across_adapters_of_other_crates() {
+    let read = || checkpointed([900, 10, 20]);
+    let expected = [900, 10, 20].map(|item| (900, Ok(Some(item))));
+    in_both_forms!(read().map(Ok::<_, u16>).map_ok(|it| it), 3, write, |outputs| {
+        assert_eq!(timed(outputs).await, expected)
+    });
+    let by_key = read().boxed().map_concurrent(3, write).in_order_by_key(|it| it.0 < 900);
+    assert_eq!(tokio::spawn(timed(by_key)).await.unwrap(), expected);
+    let held_back = read().chunks(3).flat_map(stream::iter).map_concurrent(3, write);
+    assert_eq!(timed(held_back).await, expected);
+    let twice = read().map_concurrent(3, ready).map(Result::unwrap).map_concurrent(3, write);
+    assert_eq!(timed(twice).await, expected);
+    let mut peeked = pin!(read().map_concurrent(9, ready).map(Result::unwrap).peekable());
+    peeked.as_mut().peek().await;
+    assert_eq!(timed(peeked.map_concurrent(3, write)).await, expected);
+
+    let cut = timed(read().map_concurrent(3, write).timeout_total(ms(100))).await;
+    assert!(matches!(cut[..], [(100, Err(_))]), "{cut:?}");
+}
+
+#[tokio::test(start_paused = true)]
+async fn checkpoints_that_begin_in_the_middle_wait_for_the_calls_before_them() {
+    let outputs = || {
+        let backlog = stream::iter([(900, None), (30, None)]);
+        backlog.chain(checkpointed([20, 10])).map_concurrent(4, write)
     };
-    checkpoints(1);
-    assert!(std::panic::catch_unwind(|| checkpoints(2)).is_err());
+    let expected = [(30, Ok(None)), (900, Ok(None)), (900, Ok(Some(20))), (900, Ok(Some(10)))];
+    assert_eq!(timed(outputs()).await, expected);
+
+    let cut = paced(outputs().timeout_total(ms(100)), 200).await;
+    assert!(matches!(cut[..], [(30, Ok(None)), (230, Err(_))]), "{cut:?}");
+}
+
+#[tokio::test(start_paused = true)]
+async fn checkpoints_order_neither_the_calls_within_a_stage_nor_other_streams() {
+    let race = || timed(stream::iter([900, 10]).map_concurrent(2, wait));
+    let unordered = [(10, Ok(10)), (900, Ok(900))];
+    in_both_forms!(stream::iter([0]), 1, |_| race(), |outputs| {
+        let mut outputs = pin!(outputs.with_checkpoint(|&item| item));
+        assert_eq!(outputs.next().await.unwrap().unwrap().0, unordered);
+        assert_eq!(race().await, unordered);
+    });
+
+    let partition = |millis| checkpointed([1, 2]).count().map(move |_| millis);
+    in_both_forms!(stream::iter([900, 10]), 1, partition, |outputs| {
+        assert_eq!(timed(outputs.map_concurrent(2, wait)).await, unordered)
+    });
+
+    let broken = stream::iter([0]).inspect(|_| panic!("the source"));
+    let broken = broken.map_concurrent(1, ready).with_checkpoint(|&item| item).count();
+    assert!(std::panic::AssertUnwindSafe(broken).catch_unwind().await.is_err());
+    assert_eq!(race().await, unordered);
 }

@@ -5,6 +5,7 @@
 
 mod call;
 mod checkpoint;
+mod neighbours;
 mod order;
 mod scoped;
 mod spawned;
@@ -19,6 +20,7 @@ use std::task::Poll;
 pub(crate) use call::Runner;
 use call::{Call, Ended};
 pub(crate) use checkpoint::{Checkpoints, Tag, Untagged};
+use neighbours::Neighbours;
 use order::Ordered;
 pub(crate) use order::{ByKey, InOrder, Order, Unordered};
 use pin_project::pin_project;
@@ -32,7 +34,7 @@ use super::stop_on;
 use crate::base::{Cause, Error, ErrorKind, Span, lock};
 use crate::deadline::Effect;
 use crate::engine::{
-    Cx, Holder, Many, NoTotal, Operator, Progress, Restart, Restartable, Sealed, Sequence, Signal,
+    Cx, Holder, Many, NoTotal, Operator, Progress, Restart, Restartable, Sealed, Signal,
     SingleAttempt, Stop, Stopping,
 };
 
@@ -65,27 +67,17 @@ impl<O: Operator, F, R, U, E> MapConcurrent<O, F, R, U, E> {
     pub(crate) fn new(inner: O, limit: usize, make: F, runner: R) -> Self {
         assert!(limit > 0, "the `limit` of `map_concurrent` must be at least 1");
         let (window, state) = (Window { limit, read_ahead: None }, State::new());
-        let order = Ordered::new(inner.sequence() == Sequence::Checkpointed);
-        Self { runner, inner, make, order, tag: Untagged, window, state }
+        Self { runner, inner, make, order: Ordered::new(Unordered), tag: Untagged, window, state }
     }
 }
 
 impl<O, F, R, U, E, S, G> MapConcurrent<O, F, R, U, E, S, G> {
     pub(crate) fn with_order<N>(self, new: N) -> MapConcurrent<O, F, R, U, E, N, G> {
-        let Self { runner, inner, make, order, tag, window, state } = self;
-        MapConcurrent { runner, inner, make, order: order.replace(new), tag, window, state }
+        let Self { runner, inner, make, tag, window, state, .. } = self;
+        MapConcurrent { runner, inner, make, order: Ordered::new(new), tag, window, state }
     }
 
-    #[track_caller]
-    pub(crate) fn with_tag<N>(self, tag: N) -> MapConcurrent<O, F, R, U, E, S, N>
-    where
-        O: Operator,
-    {
-        assert!(
-            self.inner.sequence() != Sequence::Mixed,
-            "`with_checkpoint` would pass items that an earlier `map_concurrent` is still calling: \
-             write `.in_order()` on that one"
-        );
+    pub(crate) fn with_tag<N>(self, tag: N) -> MapConcurrent<O, F, R, U, E, S, N> {
         let Self { runner, inner, make, order, window, state, .. } = self;
         MapConcurrent { runner, inner, make, order, tag, window, state }
     }
@@ -126,7 +118,7 @@ where
 
     /// Starts calls while there is room, with at most `reads` more items.
     #[cfg_attr(not(debug_assertions), inline(always))]
-    fn fill(&mut self, reads: &mut Reads, mut cx: Cx<E>) {
+    fn fill(&mut self, reads: &mut Reads, neighbours: &mut Neighbours, mut cx: Cx<E>) {
         let Window { limit, read_ahead } = *self.window;
         let most_held = limit.saturating_add(read_ahead.unwrap_or(0));
         // This is `may_start`, except that an item which has been read outlasts a `stop_on`.
@@ -135,7 +127,7 @@ where
             let (number, item) = match self.order.next_item() {
                 Some(released) => released,
                 None if self.state.held < most_held && reads.take() => {
-                    let Some(item) = self.read(cx.reborrow()) else {
+                    let Some(item) = self.read(neighbours, cx.reborrow()) else {
                         return *reads = Reads::NoItem;
                     };
                     cx.consumer_took = Span::ZERO;
@@ -154,7 +146,7 @@ where
     }
 
     #[cfg_attr(not(debug_assertions), inline(always))]
-    fn read(&mut self, mut cx: Cx<E>) -> Option<O::Ok> {
+    fn read(&mut self, neighbours: &mut Neighbours, mut cx: Cx<E>) -> Option<O::Ok> {
         match self.state.phase {
             // The chain has not been waiting for the source, so a total above must ask the clock.
             Phase::Idle | Phase::Reading => cx.state.note_item(),
@@ -162,7 +154,13 @@ where
             Phase::Ahead { since } => cx.note_consumer_since(since),
             Phase::Finishing(_) | Phase::Cut(_) => return None,
         }
-        match stop_on::poll_source(self.inner.as_mut(), cx.reborrow()) {
+        let (signal, checkpoints) =
+            neighbours.around(|| stop_on::poll_source(self.inner.as_mut(), cx.reborrow()));
+        self.order.has_checkpoints_above |= checkpoints.above;
+        if (checkpoints.above || checkpoints.below) && !S::KEEPS_ORDER {
+            self.order.keep_from(self.state.read, self.state.held);
+        }
+        match signal {
             Signal::Value(item) => {
                 self.state.phase = Phase::Reading;
                 cx.reports.update(|report| report.is_made_up = false);
@@ -267,6 +265,7 @@ where
     #[cfg_attr(not(debug_assertions), inline(always))]
     fn poll_op(self: Pin<&mut Self>, mut cx: Cx<E>) -> Signal<G::Tagged> {
         let mut this = self.project();
+        let mut neighbours = Neighbours::meet(G::HAS_POSITIONS, this.order.has_checkpoints_above);
         match this.state.phase {
             Phase::Idle => this.state.begin(cx.reborrow()),
             // Calls that are ready at once must not keep those that wait from being polled.
@@ -279,7 +278,7 @@ where
         let mut reads = this.reads(cx.reborrow());
         loop {
             if !matches!(this.state.phase, Phase::Cut(_)) {
-                this.fill(&mut reads, cx.reborrow());
+                this.fill(&mut reads, &mut neighbours, cx.reborrow());
             }
             if let Some((number, output)) = this.order.next_output() {
                 return this.deliver(number, output, cx);
@@ -332,14 +331,6 @@ where
 
     fn runs_calls(&self) -> bool {
         !matches!(self.state.phase, Phase::Idle | Phase::Cut(_))
-    }
-
-    fn sequence(&self) -> Sequence {
-        match self.inner.sequence() {
-            _ if G::HAS_POSITIONS => Sequence::Checkpointed,
-            Sequence::Kept if !S::KEEPS_ORDER && self.window.limit > 1 => Sequence::Mixed,
-            above => above,
-        }
     }
 }
 

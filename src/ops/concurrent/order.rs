@@ -40,24 +40,22 @@ pub trait Order<T, U> {
     fn clear(&mut self) {}
 }
 
-/// The order that is written, and that of the items too if they carry checkpoints.
+/// The order that is written, and that of the items too once the pipeline has checkpoints.
 pub(super) struct Ordered<S, U> {
     written: S,
-    of_checkpoints: Option<Box<InOrder<U>>>,
-}
-
-impl<U> Ordered<Unordered, U> {
-    pub(super) fn new(has_checkpoints: bool) -> Self {
-        Self {
-            written: Unordered,
-            of_checkpoints: has_checkpoints.then(|| Box::new(InOrder::new())),
-        }
-    }
+    of_checkpoints: Option<Box<InOrderFrom<U>>>,
+    /// For a stage below that is added once the source is over.
+    pub(super) has_checkpoints_above: bool,
 }
 
 impl<S, U> Ordered<S, U> {
-    pub(super) fn replace<N>(self, written: N) -> Ordered<N, U> {
-        Ordered { written, of_checkpoints: self.of_checkpoints }
+    pub(super) const fn new(written: S) -> Self {
+        Self { written, of_checkpoints: None, has_checkpoints_above: false }
+    }
+
+    /// Keeps the order from item `number` on, behind the `earlier` items that are still held.
+    pub(super) fn keep_from(&mut self, number: u64, earlier: usize) {
+        self.of_checkpoints.get_or_insert_with(|| Box::new(InOrderFrom::new(number, earlier)));
     }
 }
 
@@ -76,29 +74,67 @@ impl<S: Order<T, U>, T, U> Order<T, U> for Ordered<S, U> {
     fn finish(&mut self, number: u64, output: U) -> Option<U> {
         let output = self.written.finish(number, output)?;
         match self.of_checkpoints.as_deref_mut() {
-            Some(order) if !S::KEEPS_ORDER => Order::<T, U>::finish(order, number, output),
-            _ => Some(output),
+            Some(order) => order.finish(number, output),
+            None => Some(output),
         }
     }
 
     #[inline]
     fn next_output(&mut self) -> Option<(u64, U)> {
         match self.of_checkpoints.as_deref_mut() {
-            Some(order) if !S::KEEPS_ORDER => Order::<T, U>::next_output(order),
-            _ => self.written.next_output(),
+            Some(order) => order.next_output(),
+            None => self.written.next_output(),
         }
     }
 
     fn would_yield(&self, ended: impl Iterator<Item = u64>) -> bool {
         match self.of_checkpoints.as_deref() {
-            Some(order) if !S::KEEPS_ORDER => Order::<T, U>::would_yield(order, ended),
-            _ => self.written.would_yield(ended),
+            Some(order) => order.would_yield(ended),
+            None => self.written.would_yield(ended),
         }
     }
 
     fn clear(&mut self) {
         self.written.clear();
-        self.of_checkpoints.as_deref_mut().into_iter().for_each(Order::<T, U>::clear);
+        self.of_checkpoints.iter_mut().for_each(|order| **order = InOrderFrom::new(0, 0));
+    }
+}
+
+/// An order that may begin in the middle of a stream.
+struct InOrderFrom<U> {
+    /// How many items from before that are still held. They go first, as their calls end.
+    earlier: usize,
+    later: InOrder<U>,
+}
+
+impl<U> InOrderFrom<U> {
+    const fn new(next: u64, earlier: usize) -> Self {
+        Self { earlier, later: InOrder { next, outputs: VecDeque::new() } }
+    }
+}
+
+impl<U> Order<(), U> for InOrderFrom<U> {
+    fn finish(&mut self, number: u64, output: U) -> Option<U> {
+        if self.earlier == 0 {
+            Order::<(), U>::finish(&mut self.later, number, output)
+        } else if number < self.later.next {
+            self.earlier -= 1;
+            Some(output)
+        } else {
+            self.later.hold(number, output);
+            None
+        }
+    }
+
+    fn next_output(&mut self) -> Option<(u64, U)> {
+        (self.earlier == 0).then(|| Order::<(), U>::next_output(&mut self.later))?
+    }
+
+    fn would_yield(&self, mut ended: impl Iterator<Item = u64>) -> bool {
+        match self.earlier {
+            0 => Order::<(), U>::would_yield(&self.later, ended),
+            _ => ended.any(|number| number < self.later.next),
+        }
     }
 }
 
@@ -116,6 +152,14 @@ impl<U> InOrder<U> {
     pub(crate) const fn new() -> Self {
         Self { next: 0, outputs: VecDeque::new() }
     }
+
+    fn hold(&mut self, number: u64, output: U) {
+        let place = (number - self.next) as usize;
+        if self.outputs.len() <= place {
+            self.outputs.resize_with(place + 1, || None);
+        }
+        self.outputs[place] = Some(output);
+    }
 }
 
 impl<T, U> Order<T, U> for InOrder<U> {
@@ -127,11 +171,7 @@ impl<T, U> Order<T, U> for InOrder<U> {
             self.outputs.pop_front();
             return Some(output);
         }
-        let place = (number - self.next) as usize;
-        if self.outputs.len() <= place {
-            self.outputs.resize_with(place + 1, || None);
-        }
-        self.outputs[place] = Some(output);
+        self.hold(number, output);
         None
     }
 
