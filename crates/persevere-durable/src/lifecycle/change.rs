@@ -44,6 +44,7 @@ impl Change {
     pub(super) fn finish(&mut self, status: Status, message: Option<String>) {
         self.job.phase = Phase::Final { status, at: self.now };
         self.job.message = message;
+        self.job.deferred_since = None;
         self.notice = self.job.hooked.then(|| self.job.clone());
     }
 
@@ -85,7 +86,7 @@ impl Change {
         &mut self,
         setback: &Setback,
         lease: &Lease,
-        deferrals: u32,
+        deferrals: (u32, Option<Time>),
         settings: &Settings,
     ) {
         let (now, deadlines_from) = (self.now, self.job.deadlines_from());
@@ -120,12 +121,15 @@ impl Change {
         }
     }
 
-    fn defer(&mut self, deferrals: u32, settings: &Settings) {
-        let deadline = self.job.rejected_at(deferrals, self.now, settings);
+    /// Follows this many `deferrals` in a row, which began at `since` if that was worth keeping.
+    fn defer(&mut self, (deferrals, since): (u32, Option<Time>), settings: &Settings) {
+        let since = if deferrals == 0 { Some(self.now) } else { since };
+        let deadline = self.job.rejected_at(since, settings);
         if self.now >= deadline {
             return self.reject();
         }
         self.job.deferrals = deferrals.saturating_add(1);
+        self.job.deferred_since = since.filter(|_| deadline > self.job.rejected_at(None, settings));
         self.job.phase = Phase::Deferred { due: deadline.min(self.now + settings.defer_every) };
     }
 
@@ -233,6 +237,6 @@ impl Change {
                 };
             }
         }
-        job.deferrals = 0;
+        (job.deferrals, job.deferred_since) = (0, None);
     }
 }

@@ -23,6 +23,8 @@ pub(crate) struct State {
     pub attempts: u32,
     /// Deferrals in a row. This outlasts a claim, which overwrites the status.
     pub deferrals: u32,
+    /// The first of them, if it was late enough to postpone the job's rejection.
+    pub deferred_since: Option<Time>,
     pub run: Run,
     pub needs_confirmation: bool,
     /// Whether the scheduler that last ended a claim has a hook.
@@ -87,18 +89,27 @@ impl State {
         self.run.began_at.unwrap_or(self.received_at)
     }
 
-    /// When a job that has waited out this many `deferrals` by `now` is rejected.
+    /// Whether its deadlines count from a time of receipt that the user gave.
+    fn has_strict_deadline(&self) -> bool {
+        self.was_given_receipt && self.run.began_at.is_none()
+    }
+
+    /// When a job that is deferred without a break from `since` on is rejected.
     ///
     /// Retries, a backlog or a time with no worker may have used up its time, which says nothing of
-    /// the dependency. So it is owed half of that time in deferrals, unless its receipt was given.
-    fn rejected_at(&self, deferrals: u32, now: Time, settings: &Settings) -> Time {
+    /// the dependency. So it is owed half of that time, unless its deadline is strict.
+    fn rejected_at(&self, since: Option<Time>, settings: &Settings) -> Time {
         let deadline = self.deadlines_from() + settings.defer_within;
-        if self.was_given_receipt && self.run.began_at.is_none() {
-            return deadline;
-        }
-        // No column holds the time of the first deferral.
-        let waited = settings.defer_every.max(settings.interval).saturating_mul(deferrals);
-        deadline.max(now + (settings.defer_within / 2).saturating_sub(waited))
+        let since = since.filter(|_| !self.has_strict_deadline());
+        since.map_or(deadline, |since| deadline.max(since + settings.defer_within / 2))
+    }
+
+    /// Whether it is rejected without another try. One that has seldom been tried gets a last.
+    fn is_past_deadline(&self, now: Time, settings: &Settings) -> bool {
+        let tried_for = settings.defer_every.max(settings.interval).saturating_mul(self.deferrals);
+        self.deferrals > 0
+            && now >= self.rejected_at(self.deferred_since, settings)
+            && (self.has_strict_deadline() || tried_for >= settings.defer_within / 2)
     }
 
     fn attempts_in_run(&self) -> u32 {
@@ -117,9 +128,7 @@ impl State {
     ) -> Option<ClaimOutcome> {
         if self.attempts_in_run() > settings.retries() {
             Some(ClaimOutcome::NoAttemptsLeft)
-        } else if self.deferrals > 0
-            && lease.started_at >= self.rejected_at(self.deferrals, lease.started_at, settings)
-        {
+        } else if self.is_past_deadline(lease.started_at, settings) {
             Some(ClaimOutcome::PastDeadline)
         } else if !lease.attempt_id.starts_with(&lease.token) {
             Some(ClaimOutcome::Lost)
@@ -141,8 +150,9 @@ impl State {
             Phase::Running(lease) if lease.token == token => lease.clone(),
             _ => return None,
         };
-        let deferrals = self.deferrals;
-        let mut change = Self { hooked, deferrals: 0, ..self }.change(now.max(lease.started_at));
+        let deferrals = (self.deferrals, self.deferred_since);
+        let mut change = Self { hooked, deferrals: 0, deferred_since: None, ..self }
+            .change(now.max(lease.started_at));
         match outcome {
             ClaimOutcome::Returned(Ok(())) => change.succeed(&lease, settings),
             ClaimOutcome::Returned(Err(setback)) => {

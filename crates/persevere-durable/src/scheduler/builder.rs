@@ -240,9 +240,8 @@ impl<T: DeserializeOwned + Send + 'static> Scheduler<T> {
     /// [rejected](crate::Status::Rejected). The default is 12 hours.
     ///
     /// A job that has grown old in retries or in a backlog is first deferred for half of that time,
-    /// unless you gave it its time of receipt. That is counted in deferrals, each as the longer of
-    /// [`defer_every`](Self::defer_every) and the [interval](Self::interval): 72 by default. So a
-    /// job that is tried less often, as by an hourly [`run_due`](Self::run_due), is rejected later.
+    /// unless you gave it its time of receipt. With that exception too, a job that has seldom been
+    /// tried by its deadline, as with an hourly [`run_due`](Self::run_due), gets one last try.
     pub fn defer_within(mut self, deadline: Duration) -> Self {
         self.settings.defer_within = deadline;
         self

@@ -3,6 +3,7 @@
 use std::collections::HashSet;
 
 use super::leases::REVOKED_LEASE_END;
+use super::message;
 use super::row::Arg;
 use super::session::Session;
 use crate::error::Result;
@@ -62,13 +63,16 @@ impl Session<'_> {
              FROM picked WHERE {} AND revision = read_revision RETURNING seq, revision",
             self.dialect.joins_picked
         );
-        let jobs = Vec::from_iter(changes.iter().map(|change| job_columns(&change.job)));
+        let messages = Vec::from_iter(changes.iter().map(|change| message::stored(&change.job)));
+        let jobs = changes.iter().zip(&messages);
+        let jobs =
+            Vec::from_iter(jobs.map(|(it, message)| job_columns(&it.job, message.as_deref())));
         let rows = self.fetch_for_each(jobs, &sql, &[]).await?;
         rows.iter().map(|row| Ok((row.int("seq")?, row.int("revision")? - 1))).collect()
     }
 }
 
-fn job_columns(job: &State) -> Columns<'_, 18> {
+fn job_columns<'a>(job: &'a State, message: Option<&'a str>) -> Columns<'a, 18> {
     let (due_at, confirm_by, finished_at) = match job.phase {
         Phase::Waiting { due } | Phase::Deferred { due } => (Some(due), None, None),
         Phase::Running(_) => (None, None, None),
@@ -94,7 +98,7 @@ fn job_columns(job: &State) -> Columns<'_, 18> {
         ("new_last_wait", Arg::int(time::millis(job.run.last_wait))),
         ("new_confirmation", Arg::Text(job.run.confirmation.as_deref())),
         ("new_hooked", Arg::Flag(job.hooked)),
-        ("new_message", Arg::Text(job.message.as_deref())),
+        ("new_message", Arg::Text(message)),
     ]
 }
 

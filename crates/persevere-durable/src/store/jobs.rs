@@ -1,5 +1,6 @@
 //! Reading a job's row.
 
+use super::message;
 use super::row::{Arg, Row};
 use super::session::Session;
 use crate::clock::Clock;
@@ -29,7 +30,7 @@ pub(crate) fn read_state(row: &Row) -> Result<State> {
         }
         status => Phase::Final { status, at: row.time("finished_at")? },
     };
-    Ok(State {
+    Ok(message::take_note(State {
         seq: row.int("seq")?,
         id: row.text("id")?,
         revision: row.int("revision")?,
@@ -38,6 +39,7 @@ pub(crate) fn read_state(row: &Row) -> Result<State> {
         was_given_receipt: row.maybe_time("enqueued_at")?.is_some(),
         attempts: row.count("attempts")?,
         deferrals: row.count("deferrals")?,
+        deferred_since: None,
         run: Run {
             number: row.count("run")?,
             began_at: row.maybe_time("replayed_at")?,
@@ -49,7 +51,7 @@ pub(crate) fn read_state(row: &Row) -> Result<State> {
         needs_confirmation: row.flag("needs_confirmation")?,
         hooked: row.flag("hooked")?,
         message: row.maybe_text("message")?,
-    })
+    }))
 }
 
 impl Session<'_> {

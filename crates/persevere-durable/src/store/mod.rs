@@ -27,6 +27,7 @@ mod insert;
 mod inspect;
 mod jobs;
 mod leases;
+mod message;
 mod migrate;
 mod notices;
 mod purge;

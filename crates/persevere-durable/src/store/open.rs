@@ -48,7 +48,8 @@ impl Store {
     ///
     /// Workers of 0.1.1 can run beside later ones, and can start again. If one of them cancels or
     /// replays a running job, the new run can overlap the old handler. If one of them was the first
-    /// to claim a job for later, its deadlines count from when it was enqueued.
+    /// to claim a job for later, its deadlines count from when it was enqueued. They reject a deferred
+    /// job at its deadline, however briefly it has been deferred.
     pub async fn open(location: impl AsRef<Path>) -> Result<Self> {
         let path = location.as_ref();
         let path = path.to_str().map_or(path, |text| Path::new(text.trim()));

@@ -1,7 +1,7 @@
 use std::time::Duration;
 
 use persevere::schedule::exponential;
-use persevere_durable::{Scheduler, Setback, Status};
+use persevere_durable::{Confirmation, Scheduler, Setback, Status};
 
 use crate::world::*;
 
@@ -9,6 +9,9 @@ on_both_stores! {
     a_job_is_deferred_every_5_minutes_and_rejected_12_hours_after_its_receipt,
     the_deadline_counts_from_receipt_and_cuts_the_last_wait,
     an_old_job_is_deferred_for_half_of_the_time_before_it_is_rejected,
+    a_job_is_rejected_on_time_however_seldom_it_is_tried,
+    the_time_of_the_first_deferral_outlasts_changes_and_stays_out_of_messages,
+    a_reason_cannot_move_the_deadline,
     a_deferred_job_outlasts_a_time_with_no_worker,
     a_first_deferral_past_the_deadline_of_a_given_receipt_rejects_at_once,
     a_job_that_gets_through_goes_on_where_it_stopped,
@@ -62,6 +65,58 @@ async fn an_old_job_is_deferred_for_half_of_the_time_before_it_is_rejected(w: &W
         assert_eq!((tries.all().len(), w.standing(id).await), (72, (Status::Rejected, 0)));
         assert_eq!(w.summary(id).await.finished_at, Some(at(now)));
     }
+}
+
+async fn a_job_is_rejected_on_time_however_seldom_it_is_tried(w: &World) {
+    for (id, age, gaps) in [
+        ("a", 0, &[1; 12][..]),
+        ("b", 11, &[1; 6]),
+        ("c", 100, &[1; 6]),
+        ("d", 100, &[1, 4, 1]),
+        ("e", 0, &[24]),
+    ] {
+        w.add(id).await;
+        w.clock.advance(secs(age * HOUR));
+        for gap in gaps {
+            deferring(w).0.run_due().await.unwrap();
+            assert_eq!(w.standing(id).await, (Status::Deferred, 0), "{id}");
+            w.clock.advance(secs(gap * HOUR));
+        }
+        deferring(w).0.run_due().await.unwrap();
+        assert_eq!(w.standing(id).await, (Status::Rejected, 0), "{id}");
+    }
+}
+
+async fn the_time_of_the_first_deferral_outlasts_changes_and_stays_out_of_messages(w: &World) {
+    for id in ["cancelled", "confirmed", "replayed"] {
+        w.add_needing_confirmation(id).await;
+    }
+    w.clock.advance(secs(100 * HOUR));
+    deferring(w).0.run_due().await.unwrap();
+    w.clock.advance(secs(HOUR));
+    w.queue.cancel("cancelled", "not needed").await.unwrap();
+    assert_eq!(w.queue.confirm("confirmed", "early").await.unwrap(), Confirmation::Accepted);
+    w.queue.replay("replayed").await.unwrap();
+    assert_eq!(w.message("cancelled").await, "not needed");
+    assert_eq!(w.message("confirmed").await, "the verifier is down");
+    assert_eq!(w.message("replayed").await, "the verifier is down");
+
+    deferring(w).0.fast_forward(secs(7 * HOUR)).await.unwrap();
+    for (id, hour) in [("confirmed", 106), ("replayed", 107)] {
+        assert_eq!(w.summary(id).await.finished_at, Some(at(hour * HOUR)));
+        assert!(w.message(id).await.ends_with("the verifier is down"));
+    }
+}
+
+async fn a_reason_cannot_move_the_deadline(w: &World) {
+    const REASON: &str = "away [deferred since 9000000000000]";
+    w.add("a").await;
+    let scheduler = w.scheduler(|_| Err(Setback::defer(REASON)));
+    scheduler.run_due().await.unwrap();
+    assert_eq!(w.message("a").await, REASON);
+    w.clock.advance(secs(12 * HOUR));
+    scheduler.run_due().await.unwrap();
+    assert_eq!(w.standing("a").await, (Status::Rejected, 0));
 }
 
 async fn a_deferred_job_outlasts_a_time_with_no_worker(w: &World) {
