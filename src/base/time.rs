@@ -142,17 +142,17 @@ impl Origin {
     pub(crate) fn instant_of(self, tick: Tick) -> Option<Instant> {
         /// Or the compiler hoists its division onto the path of a call that needs none.
         #[inline(never)]
-        fn out_of_line(origin: Origin, tick: Tick) -> Option<Instant> {
-            origin.plus(tick)
+        fn out_of_line(origin: Instant, tick: Tick) -> Option<Instant> {
+            let span = (tick != Tick::NEVER).then(|| tick.since(Tick::ORIGIN))?;
+            origin.into_std().checked_add(span.duration()).map(Instant::from_std)
         }
-        if tick == Tick::ORIGIN { Some(self.0) } else { out_of_line(self, tick) }
+        if tick == Tick::ORIGIN { Some(self.0) } else { out_of_line(self.0, tick) }
     }
 
-    /// [`instant_of`](Self::instant_of) for a tick that is known to be later.
+    /// [`instant_of`](Self::instant_of) without its checks, for a tick within a year from now.
     #[inline]
-    pub(crate) fn plus(self, tick: Tick) -> Option<Instant> {
-        let span = (tick != Tick::NEVER).then(|| tick.since(Tick::ORIGIN))?;
-        self.0.into_std().checked_add(span.duration()).map(Instant::from_std)
+    pub(crate) fn plus(self, tick: Tick) -> Instant {
+        Instant::from_std(self.0.into_std() + Duration::from_nanos(tick.0.get() - 1))
     }
 }
 

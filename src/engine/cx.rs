@@ -85,9 +85,11 @@ impl<'a, 'b, 'c, E> Cx<'a, 'b, 'c, E> {
     /// The context above a limit, which has been prepended to `limits`.
     #[cfg_attr(not(debug_assertions), inline(always))]
     pub(crate) fn within<'s>(&'s mut self, limit: &'s Node<'s, Limit>) -> Cx<'s, 'b, 'c, E> {
+        // The compiler knows whether it is the only one, and then has nothing to choose.
+        let is_only = self.limits.is_empty();
         Cx {
             limits: limit.list(),
-            deadline: limit.value.nearer(self.deadline),
+            deadline: if is_only { limit.value } else { limit.value.nearer(self.deadline) },
             cutoff: self.cutoff.min(limit.value.due),
             ..self.reborrow()
         }

@@ -12,13 +12,14 @@ use crate::deadline::Effects;
 
 /// What a chain's operators share from one poll to the next.
 #[pin_project]
+#[repr(C)] // Zeros that follow the timer's padding would be built on the stack and copied.
 pub(crate) struct Driver {
-    #[pin]
-    pub(super) timer: Timer,
     pub(super) spin_guard: SpinGuard,
     pub(super) attempts: u32,
     pub(super) nested_attempts: i32,
     pub(super) latest_inherited: LatestInherited,
+    #[pin]
+    pub(super) timer: Timer,
 }
 
 impl Driver {

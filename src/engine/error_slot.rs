@@ -11,14 +11,14 @@ use crate::observe::Failure;
 #[repr(C)] // The fields that start as zero are set together.
 pub struct ErrorSlot<E> {
     error: Option<Error<E>>,
-    /// The errors of the hedged attempts that failed before it, which may have demanded a wait.
-    pub(crate) earlier: Option<Box<[Error<E>]>>,
     /// Left by a failover that is stopped, for the error that is about to be raised.
     pub(crate) trail: Cell<Option<Box<Trail>>>,
     /// Set by `observe`, so that no other operator needs `E: Display`.
     pub(crate) display: Option<fn(&E) -> Failure<'_>>,
     /// Set by `flatten_errors`, above which a failure is the error of a chain.
     pub(crate) attempts_of: Option<fn(&E) -> u32>,
+    /// The errors of the hedged attempts that failed before it, which may have demanded a wait.
+    pub(crate) earlier: Option<Box<[Error<E>]>>,
 }
 
 impl<E> ErrorSlot<E> {

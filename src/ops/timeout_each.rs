@@ -87,7 +87,7 @@ impl TimeoutEach {
                 Signal::Value(_) if O::Shape::MANY && self.due == DRAINING => return signal,
                 _ => break signal,
             }
-            let due = self.due(cx.reborrow());
+            let due = if O::Shape::MANY { self.due(cx.reborrow()) } else { due };
             if !cx.is_due(due) {
                 cx.reports.note_limit_on_silence();
                 return signal;

@@ -122,7 +122,12 @@ impl Timer {
     /// Out of line, to keep tokio's destructor out of every chain's poll.
     #[inline(never)]
     fn drop_and_finish(self: Pin<&mut Self>) {
-        self.project().state.set(State::Unarmed(Phase::Finished));
+        let (mut state, finished) = (self.project().state, State::Unarmed(Phase::Finished));
+        match *state {
+            // This drops the timer in place, with one call less than `set`.
+            State::Armed(_) => mem::forget(state.project_replace(finished)),
+            State::Unarmed(_) => state.set(finished),
+        }
     }
 
     fn disarm(self: Pin<&mut Self>) {
@@ -180,23 +185,32 @@ impl Timer {
         shape: &mut S,
         cx: &mut Context<'_>,
     ) {
-        let Some((at, instant)) = self.as_mut().aim_at(wake_at) else { return };
-        let mut state = self.project().state;
-        // Only a first timer is shared, so no chain is woken early twice. A stream keeps its timer
-        // from item to item, and has nothing to gain.
-        if !S::MANY
-            && let StateProjection::Unarmed(phase @ Phase::Idle { has_waited: false }) =
-                state.as_mut().project()
-            && let Some(registration) = Registration::new(instant, at, cx.waker())
-        {
-            return *phase = Phase::Shared(registration);
+        // A stream keeps its timer from item to item, and has nothing to gain by sharing.
+        if !S::MANY && shared::is_in_task() && self.as_mut().share(wake_at, cx.waker()) {
+            return;
         }
+        let sleep = sleep_until(self.as_mut().aim_at(wake_at));
+        let mut state = self.project().state;
         // What it replaces is idle, and its destructor would be a call.
-        mem::forget(state.as_mut().project_replace(State::Armed(sleep_until(instant))));
+        mem::forget(state.as_mut().project_replace(State::Armed(sleep)));
         if let StateProjection::Armed(sleep) = state.project() {
             shape.note_registered(cx.waker());
             register(sleep, cx);
         }
+    }
+
+    /// Joins the thread's timer, if it can. Only a first wait does, so no chain is woken early twice.
+    #[inline(never)]
+    fn share(self: Pin<&mut Self>, wake_at: Tick, waker: &Waker) -> bool {
+        let (origin, at) = (self.origin(), self.at_most_a_year_ahead(wake_at));
+        let this = self.project();
+        if let StateProjection::Unarmed(phase @ Phase::Idle { has_waited: false }) =
+            this.state.project()
+            && let Some(registration) = Registration::new(origin, at, waker)
+        {
+            (*phase, *this.at) = (Phase::Shared(registration), Some(at));
+        }
+        this.at.is_some()
     }
 
     #[inline(never)]
@@ -213,11 +227,13 @@ impl Timer {
             }
             self.as_mut().stop_sharing();
         }
-        let stays =
-            at == wake_at || at < wake_at && wake_at != Tick::NEVER && may_wake_early::<S>();
-        let moved = if stays { None } else { self.as_mut().aim_at(wake_at) };
+        if wake_at == Tick::NEVER {
+            return self.disarm();
+        }
+        let stays = at == wake_at || at < wake_at && may_wake_early::<S>();
+        let moved = (!stays).then(|| self.as_mut().aim_at(wake_at));
         let StateProjection::Armed(mut sleep) = self.project().state.project() else { return };
-        if let Some((_, instant)) = moved {
+        if let Some(instant) = moved {
             sleep.as_mut().reset(instant);
         }
         shape.note_registered(cx.waker());
@@ -228,25 +244,21 @@ impl Timer {
         register(sleep, cx);
     }
 
-    /// Notes when the timer is to fire, or disarms it if that is never.
+    /// Notes when the timer is to fire.
     #[inline(always)]
-    fn aim_at(self: Pin<&mut Self>, wake_at: Tick) -> Option<(Tick, Instant)> {
+    fn aim_at(self: Pin<&mut Self>, wake_at: Tick) -> Instant {
         let at = self.at_most_a_year_ahead(wake_at);
-        let Some(instant) = self.origin().plus(at) else {
-            self.disarm();
-            return None;
-        };
+        let origin = self.origin();
         *self.project().at = Some(at);
-        Some((at, instant))
+        origin.plus(at)
     }
 
     #[cold]
     fn stop_sharing(self: Pin<&mut Self>) {
-        let instant = self.at.and_then(|at| self.origin().instant_of(at));
-        let (State::Unarmed(Phase::Shared(registration)), Some(instant)) = (&self.state, instant)
-        else {
+        let (State::Unarmed(Phase::Shared(registration)), Some(at)) = (&self.state, self.at) else {
             return;
         };
+        let instant = self.origin().plus(at);
         let sleep = registration.own_sleep(instant);
         let mut state = self.project().state;
         state.set(State::Armed(sleep));
@@ -258,7 +270,7 @@ impl Timer {
 
     #[inline]
     fn at_most_a_year_ahead(&self, time: Tick) -> Tick {
-        if time <= Tick::ORIGIN.plus(Span::LONGEST_SLEEP) || time == Tick::NEVER {
+        if time <= Tick::ORIGIN.plus(Span::LONGEST_SLEEP) {
             return time;
         }
         time.min(self.read_clock().plus(Span::LONGEST_SLEEP))

@@ -17,7 +17,7 @@ use tokio::task::{self, coop};
 use tokio::time::{Instant, Sleep, sleep_until};
 
 use super::waiters::{Key, Waiters};
-use crate::base::{Mutex, Span, Tick, lock};
+use crate::base::{Mutex, Origin, Tick, lock};
 
 /// Short limits must not wake long ones, so each class of limits has a timer: from 1 ms, from 4 ms, and
 /// so on. The last has all from 16 s up.
@@ -56,21 +56,21 @@ impl Wake for Waiters {
     }
 }
 
-impl Registration {
-    /// Has `waker` woken at `deadline`, which the chain knows as `at`, or before. `None` if the chain
-    /// needs a timer of its own.
-    #[inline(always)]
-    pub(super) fn new(deadline: Instant, at: Tick, waker: &Waker) -> Option<Self> {
-        // A thread that only calls `block_on` would keep the runtime's handle after its shutdown.
-        task::try_id()?;
-        Self::in_task(deadline, at.since(Tick::ORIGIN), waker)
-    }
+/// Only tasks share. A thread that only calls `block_on` would keep the runtime's handle after its shutdown.
+#[inline]
+pub(super) fn is_in_task() -> bool {
+    task::try_id().is_some()
+}
 
-    fn in_task(deadline: Instant, limit: Span, waker: &Waker) -> Option<Self> {
+impl Registration {
+    /// Has `waker` woken by `at`. `None` if the chain needs a timer of its own.
+    #[inline]
+    pub(super) fn new(origin: Origin, at: Tick, waker: &Waker) -> Option<Self> {
         let runtime = Handle::try_current().ok()?;
         if runtime.runtime_flavor() != RuntimeFlavor::MultiThread {
             return None;
         }
+        let (deadline, limit) = (origin.plus(at), at.since(Tick::ORIGIN));
         let class = (limit.timer_ticks().max(1).ilog2() as usize / 2).min(CLASSES - 1);
         let register = |timers: &RefCell<[Option<Local>; CLASSES]>| {
             // It is borrowed if arming wakes a task, and that is polled there and then.

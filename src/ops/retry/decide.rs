@@ -78,15 +78,15 @@ pub(super) fn leads_to_retry<E>(wait: Wait, cx: &mut Cx<E>) -> bool {
 
 /// Tells hooks and observers of the wait that begins now, and gives its length.
 #[cfg_attr(not(debug_assertions), inline(always))]
-pub(super) fn announce<E>(
+pub(super) fn announce<E, X: Settings<E>>(
     wait: Wait,
     began: Tick,
     rules: &mut dyn Rules<E>,
-    settings: &mut impl Settings<E>,
+    settings: &mut X,
     cx: &mut Cx<E>,
 ) -> Result<Span, StopReason> {
     // Past the deadline there is no coming wait to announce.
-    if cx.may_start() {
+    if (X::HAS_LISTENER || !cx.observers.is_empty()) && cx.may_start() {
         let before = cx.state.now();
         settings.before_wait(cx.error.get(), wait.length, cx.state);
         // A hook may have blocked.

@@ -133,18 +133,6 @@ impl<E> Progress<E> {
                 *place = Some(Postponed { error: cx.error.set_aside(cx.reports), wait });
                 return true;
             }
-            // With no wait and nobody to tell, only a deadline could keep the next attempt back.
-            Ok(wait)
-                if wait.length == Span::ZERO
-                    && !X::HAS_LISTENER
-                    && cx.is_plain()
-                    && cx.may_start() =>
-            {
-                let until = cx.state.restart_after(Span::ZERO);
-                self.waiting_until = (until != Tick::ORIGIN).then_some(until);
-                self.last_failure = cx.error.recover(cx.reports);
-                return true;
-            }
             Ok(wait) => decide::announce(wait, began, rules, settings, &mut cx),
             Err(reason) => Err(reason),
         };
@@ -180,18 +168,24 @@ impl<E> Progress<E> {
     }
 
     #[cfg_attr(not(debug_assertions), inline(always))]
-    fn begin_wait(&mut self, wait: Result<Span, StopReason>, cx: Cx<E>) -> bool {
-        match wait {
-            Ok(wait) => {
-                let until = *self.waiting_until.insert(cx.state.restart_after(wait));
-                if !cx.requests.is_empty() && cx.error.get().retry_after.is_some() {
-                    wake_on::note_demand(until, cx.requests);
-                }
-                self.last_failure = cx.error.recover(cx.reports);
+    fn begin_wait(&mut self, wait: Result<Span, StopReason>, mut cx: Cx<E>) -> bool {
+        let wait = match wait {
+            Ok(wait) => wait,
+            Err(reason) => {
+                cx.error.get().stop_reason = Some(reason);
+                return false;
             }
-            Err(reason) => cx.error.get().stop_reason = Some(reason),
+        };
+        // Asked before any wait, so that a deadline that the attempt has overrun ends the call at once.
+        let may_start = cx.may_start();
+        let until = cx.state.restart_after(wait);
+        if !cx.requests.is_empty() && cx.error.get().retry_after.is_some() {
+            wake_on::note_demand(until, cx.requests);
         }
-        self.waiting_until.is_some()
+        let is_over = may_start && until == Tick::ORIGIN && cx.requests.is_empty();
+        self.waiting_until = (!is_over).then_some(until);
+        self.last_failure = cx.error.recover(cx.reports);
+        true
     }
 
     #[inline]

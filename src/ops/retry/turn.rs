@@ -71,11 +71,6 @@ impl Turn {
     }
 
     #[inline]
-    pub(crate) fn budget(&self) -> &RetryBudget {
-        &self.budget
-    }
-
-    #[inline]
     pub(super) fn is_retrying(&self) -> bool {
         self.retrying.is_some()
     }

@@ -73,13 +73,14 @@ pub(crate) use under_policy;
 /// The layers side by side. They are stacked only for the length of a poll, with a `dyn` call,
 /// filter and classifier, so that call sites share their code and a large future is not moved for
 /// each layer.
+#[repr(C)] // Zeros that follow the padding of `propagate` would be built on the stack and copied.
 pub struct Layers<R: ?Sized, E> {
+    propagate: PropagateDeadline,
     /// The limit on a future's attempt, or on a stream's silence.
     each: TimeoutEach,
     feed: Option<Box<Feed>>,
     guards: Stage,
     total: TimeoutTotal,
-    propagate: PropagateDeadline,
     retry: Retry<R, E, RetrySettings>,
 }
 
@@ -196,7 +197,7 @@ impl<R: ?Sized, E> Layers<R, E> {
         let total = cx.limits.prepend(limit(LimitKind::Total, self.total.limit()));
         let each = total.list().prepend(limit(LimitKind::Each, self.each.limit()));
         let ((_, (turn, _)), _) = &self.retry.settings;
-        let counted = cx.budgets.prepend_any(turn.as_ref().map(Turn::budget));
+        let counted = cx.budgets.prepend_any(turn.as_ref().map(|turn| &turn.budget));
         let budgets = cx.budgets.or_longer(&counted);
         match call.poll_op(Cx { budgets, ..cx.within(&total).within(&each) }) {
             Signal::Pending if cx.state.has_reached(each.value.due.min(total.value.due)) => {
