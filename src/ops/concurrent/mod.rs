@@ -154,11 +154,13 @@ where
             Phase::Ahead { since } => cx.note_consumer_since(since),
             Phase::Finishing(_) | Phase::Cut(_) => return None,
         }
-        let (signal, checkpoints) =
-            neighbours.around(|| stop_on::poll_source(self.inner.as_mut(), cx.reborrow()));
-        self.order.has_checkpoints_above |= checkpoints.above;
-        if (checkpoints.above || checkpoints.below) && !S::KEEPS_ORDER {
-            self.order.keep_from(self.state.read, self.state.held);
+        neighbours.ask(G::HAS_POSITIONS);
+        let signal = stop_on::poll_source(self.inner.as_mut(), cx.reborrow());
+        if let Some(are_above) = neighbours.hear() {
+            self.order.has_checkpoints_above |= are_above;
+            if !S::KEEPS_ORDER {
+                self.order.keep_from(self.state.read, self.state.held);
+            }
         }
         match signal {
             Signal::Value(item) => {
@@ -265,7 +267,7 @@ where
     #[cfg_attr(not(debug_assertions), inline(always))]
     fn poll_op(self: Pin<&mut Self>, mut cx: Cx<E>) -> Signal<G::Tagged> {
         let mut this = self.project();
-        let mut neighbours = Neighbours::meet(G::HAS_POSITIONS, this.order.has_checkpoints_above);
+        let mut neighbours = Neighbours::meet(G::HAS_POSITIONS || this.order.has_checkpoints_above);
         match this.state.phase {
             Phase::Idle => this.state.begin(cx.reborrow()),
             // Calls that are ready at once must not keep those that wait from being polled.

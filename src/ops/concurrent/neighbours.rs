@@ -5,41 +5,39 @@
 
 use std::cell::Cell;
 
-/// Where checkpoints are made, as seen from between two stages.
-#[derive(Clone, Copy)]
-pub(super) struct Note {
-    pub(super) above: bool,
-    pub(super) below: bool,
-}
+/// The bits of a note. They say where checkpoints are made, as seen from between two stages.
+const ABOVE: u8 = 1;
+const BELOW: u8 = 2;
 
-const BLANK: Note = Note { above: false, below: false };
-
-thread_local!(static NOTE: Cell<Note> = const { Cell::new(BLANK) });
+thread_local!(static NOTE: Cell<u8> = const { Cell::new(0) });
 
 /// Lasts for one poll of a stage. It keeps the note from the stage's calls, whose own stages are no
 /// part of this pipeline.
 pub(super) struct Neighbours {
     /// Between this stage and the one that polls it.
-    note: Note,
-    makes_checkpoints: bool,
+    note: u8,
 }
 
 impl Neighbours {
     #[inline]
-    pub(super) fn meet(makes_checkpoints: bool, has_some_above: bool) -> Self {
-        let mut note = NOTE.replace(BLANK);
-        note.above |= makes_checkpoints || has_some_above;
-        Self { note, makes_checkpoints }
+    pub(super) fn meet(yields_checkpoints: bool) -> Self {
+        Self { note: NOTE.replace(0) | if yields_checkpoints { ABOVE } else { 0 } }
     }
 
-    /// Polls the source, and tells where other stages of the pipeline make checkpoints.
+    /// Call just before polling the source.
     #[inline]
-    pub(super) fn around<T>(&mut self, poll_source: impl FnOnce() -> T) -> (T, Note) {
-        NOTE.set(Note { above: false, below: self.note.below || self.makes_checkpoints });
-        let signal = poll_source();
-        let above = NOTE.replace(BLANK).above;
-        self.note.above |= above;
-        (signal, Note { above, ..self.note })
+    pub(super) fn ask(&self, makes_checkpoints: bool) {
+        NOTE.set(if makes_checkpoints { BELOW } else { self.note & BELOW });
+    }
+
+    /// Call just after. `None` unless another stage makes checkpoints, or else whether one above does.
+    #[inline]
+    pub(super) fn hear(&mut self) -> Option<bool> {
+        let heard = NOTE.replace(0) & ABOVE | self.note & BELOW;
+        (heard != 0).then(|| {
+            self.note |= heard;
+            heard & ABOVE != 0
+        })
     }
 }
 

@@ -54,6 +54,7 @@ impl<S, U> Ordered<S, U> {
     }
 
     /// Keeps the order from item `number` on, behind the `earlier` items that are still held.
+    #[cold]
     pub(super) fn keep_from(&mut self, number: u64, earlier: usize) {
         self.of_checkpoints.get_or_insert_with(|| Box::new(InOrderFrom::new(number, earlier)));
     }
