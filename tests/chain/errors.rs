@@ -1,5 +1,6 @@
 use std::{error::Error as _, io};
 
+use persevere::delivery::Deliveries;
 use persevere::{Interrupted, StopReason};
 
 use crate::support::*;
@@ -221,4 +222,22 @@ async fn a_refusal_can_be_read_from_the_operations_own_error_type() {
     let interrupted = error.into_inner().downcast::<Interrupted>().unwrap();
     let refusal = interrupted.refusal().unwrap();
     assert_eq!((refusal.guard(), refusal.retry_after()), ("rate limiter", Some(HOUR)));
+}
+
+#[test]
+fn deliveries_count_the_attempts_that_are_not_ruled_out() {
+    for (sent, ruled_out, may_have_run, may_repeat) in [
+        (0, 0, false, false),
+        (1, 0, true, false),
+        (1, 1, false, false),
+        (2, 0, true, true),
+        (2, 1, true, false),
+        (3, 1, true, true),
+    ] {
+        let mut deliveries = Deliveries::default();
+        (0..sent).for_each(|_| deliveries.sent());
+        (0..ruled_out).for_each(|_| deliveries.rule_out());
+        let found = (deliveries.may_have_run(), deliveries.possible_repeat().is_some());
+        assert_eq!(found, (may_have_run, may_repeat), "{sent} sent, {ruled_out} ruled out");
+    }
 }

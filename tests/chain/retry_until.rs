@@ -88,3 +88,11 @@ async fn each_wait_is_announced_unless_a_stop_has_come() {
     assert_eq!(summary(polls.stop_on(sleep(ms(325))).await), (Cancelled, 3, 330, None));
     assert_eq!(waits.take(), [100, 200].map(ms));
 }
+
+#[tokio::test(start_paused = true)]
+async fn a_retry_below_starts_its_schedule_afresh() {
+    let script = Script::new().succeed_after(ZERO, 30);
+    let polls = defer(|| script.call()).retry_until(|_| false, fixed(ms(10)).retries(1));
+    polls.retry_when(always, fixed(ms(100)).retries(1)).await.unwrap_err();
+    assert_eq!(starts(&script), [0, 10, 110, 120]);
+}

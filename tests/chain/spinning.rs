@@ -154,3 +154,20 @@ async fn a_demanded_wait_lengthens_a_zero_wait() {
         defer(|| script.call()).retry_when(|_| Verdict::RetryAfter(ms(7)), immediate().retries(2));
     assert_eq!(summary(chain.await), (Failed, 3, 14, Some(503)));
 }
+
+#[tokio::test(start_paused = true)]
+async fn a_stream_that_blocks_for_each_item_is_paced() {
+    let connect = || {
+        block(ms(1));
+        stream::iter([Ok(1), Err(503)])
+    };
+    let (items, _) = drain(defer_stream(connect).retry_when(always, immediate().retries(34))).await;
+    assert_eq!(items[31..], [32, 33, 35, 36]);
+}
+
+#[tokio::test(start_paused = true)]
+async fn no_minimum_of_a_zero_wait_is_taken_for_zero() {
+    let (script, waits) = (down(), immediate().min_delay(Duration::new(1, 1)).retries(1));
+    defer(|| script.call()).retry_when(always, waits).await.unwrap_err();
+    assert_eq!(starts(&script), [0, 1001]);
+}

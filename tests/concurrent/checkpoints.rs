@@ -177,3 +177,23 @@ async fn checkpoints_order_neither_the_calls_within_a_stage_nor_other_streams() 
     assert!(std::panic::AssertUnwindSafe(broken).catch_unwind().await.is_err());
     assert_eq!(race().await, unordered);
 }
+
+#[tokio::test(start_paused = true)]
+async fn a_later_stage_yields_all_that_is_done_in_order_before_a_total() {
+    let read = |items: [u64; 4]| {
+        stream::iter(items).map_concurrent(4, ready).in_order().with_checkpoint(|&item| item)
+    };
+    let write = |(item, _): (u64, Option<u64>)| wait(item);
+    for (items, done) in [([20, 10, 30, 900], 3), ([10, 20, 900, 30], 2), ([10, 900, 20, 30], 1)] {
+        let expected = items[..done].iter().map(|&item| Ok(item)).chain([Err(TotalTimeout)]);
+        let expected = Vec::from_iter(expected);
+        let outputs = || read(items).map_concurrent(4, write);
+        for pace in [0, 100] {
+            let results = |seen: Seen<u64>| Vec::from_iter(seen.into_iter().map(|it| it.1));
+            let in_order = paced(outputs().in_order().timeout_total(ms(50)), pace).await;
+            assert_eq!(results(in_order), expected, "{items:?}, {pace}");
+            let as_written = paced(outputs().timeout_total(ms(50)), pace).await;
+            assert_eq!(results(as_written), expected, "{items:?}, {pace}");
+        }
+    }
+}

@@ -201,3 +201,14 @@ async fn in_order_a_cut_yields_the_finished_outputs_up_to_the_first_gap() {
         assert_eq!(seen, [(10, Ok(10)), (110, Ok(second)), (210, Err(TotalTimeout))]);
     }
 }
+
+#[tokio::test(start_paused = true)]
+async fn a_stream_that_leaves_its_scope_still_yields_the_calls_that_were_done() {
+    let escaped = stream::iter([10, 20]).map_concurrent_scoped(2, wait, |outputs| async {
+        let mut outputs = Box::pin(outputs);
+        assert!(poll!(outputs.next()).is_pending());
+        sleep(ms(50)).await;
+        outputs
+    });
+    assert_eq!(timed(escaped.await).await, [(0, Ok(10)), (0, Ok(20))]);
+}

@@ -69,3 +69,41 @@ async fn with_no_limit_each_output_that_has_waited_makes_room_for_one_item() {
         assert_eq!((outputs.take(100).count().await, read.get()), (100, 100));
     });
 }
+
+#[tokio::test(start_paused = true)]
+async fn the_lanes_of_a_scoped_burst_are_freed_once_the_feed_is_quiet() {
+    let source = stream::repeat(10).take(1000).chain(stream::pending());
+    let freed = source.map_concurrent_scoped(1000, wait, |outputs| async {
+        let mut outputs = pin!(outputs);
+        assert_eq!(outputs.as_mut().take(1000).count().await, 1000);
+        -allocation_counter::measure(|| assert!(outputs.next().now_or_never().is_none()))
+            .count_current
+    });
+    assert!(freed.await >= 1000);
+}
+
+#[tokio::test(start_paused = true)]
+async fn outputs_that_wait_hold_back_new_calls_only_under_a_high_limit() {
+    for (burst, limit, expected) in [(2, 10, 9), (1000, usize::MAX, 1)] {
+        let read = Cell::new(0);
+        let source = || {
+            let later = stream::repeat(10).inspect(|_| read.set(read.get() + 1));
+            stream::repeat(10)
+                .take(burst)
+                .chain(sleep(ms(20)).map(move |()| later).flatten_stream())
+        };
+        in_both_forms!(source(), limit, wait, |outputs| {
+            let mut outputs = pin!(outputs);
+            outputs.next().await;
+            sleep(ms(50)).await;
+            outputs.next().await;
+            assert_eq!(read.take(), expected, "after a burst of {burst}");
+        });
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn no_idle_task_is_left_when_the_stream_ends() {
+    let source = stream::iter([10, 20]).chain(stream::pending()).take_until(sleep(ms(50)));
+    assert_eq!((source.map_concurrent(3, wait).count().await, tasks()), (2, 0));
+}

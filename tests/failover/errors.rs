@@ -108,3 +108,21 @@ async fn a_refusal_after_an_attempt_is_the_endpoints_reason() {
     let reason = error.refusal().unwrap().to_string();
     assert_eq!(Vec::from_iter(error.endpoints()), [("a", &*reason)]);
 }
+
+#[tokio::test(start_paused = true)]
+async fn a_propagated_deadline_keeps_the_reasons() {
+    let servers = Servers::new(&[DOWN, HUNG]);
+    let call = defer(|| servers.call()).timeout_total(ms(500)).propagate_deadline();
+    let error = call.await.unwrap_err();
+    let names = error.last_failure().unwrap().endpoints().map(|(name, _)| name);
+    assert_eq!(Vec::from_iter(names), ["a", "b"]);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_guard_above_that_refuses_after_a_wait_ends_the_call() {
+    let (servers, full) = (Servers::new(&[UP, UP]), Bulkhead::builder(1).max_wait(ms(100)).build());
+    let _held = full.try_acquire().unwrap();
+    let call = defer_with(|attempt| servers.send(attempt)).bulkhead(&full);
+    let error = call.failover(&servers.endpoints).timeout_total(secs(1)).await.unwrap_err();
+    assert_eq!((error.kind(), error.elapsed()), (ErrorKind::Refused, ms(100)));
+}

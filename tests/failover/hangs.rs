@@ -186,3 +186,10 @@ async fn a_total_that_ends_in_a_queue_after_a_cut_does_not_spare_the_hung_endpoi
     assert_eq!(servers.under(&policy).await, Ok('b'));
     assert_eq!(servers.log(), "a0 a10000 b15000");
 }
+
+#[tokio::test(start_paused = true)]
+async fn a_cut_counts_although_the_attempt_had_less_than_half_of_the_total() {
+    let servers = Servers::new(&[(6000, 503), HUNG, UP]);
+    assert_eq!(servers.under(&servers.policy(secs(10))).await, Ok('c'));
+    assert_eq!((servers.log(), servers.failures(1)), ("a0 b6000 c9600".into(), 1));
+}

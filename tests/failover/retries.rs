@@ -1,5 +1,8 @@
 //! What follows a failure.
 
+use std::sync::Arc;
+use std::task::{Context, Wake};
+
 use futures::StreamExt;
 use persevere::RetryBudget;
 
@@ -195,4 +198,47 @@ async fn the_endpoints_breakers_replace_the_policys() {
     let (servers, own) = (Servers::new(&[DOWN, UP]), CircuitBreaker::builder(Trip::consecutive(1)));
     let policy = servers.policy(secs(10)).circuit_breaker(&own.build());
     assert_eq!(servers.under(&policy).await, Ok('b'));
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_total_counts_against_the_endpoint_that_it_cuts() {
+    let servers = Servers::new(&[HUNG]);
+    servers.call().await.unwrap_err();
+    assert_eq!(servers.failures(0), 1);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_call_that_leaves_an_endpoints_queue_leaves_no_waker_behind() {
+    struct Task;
+    impl Wake for Task {
+        fn wake(self: Arc<Self>) {}
+    }
+    let (bulkhead, task) = (Bulkhead::new(1), Arc::new(Task));
+    let (servers, _held) =
+        (Servers::with(&[UP], |it| it.bulkhead(&bulkhead)), bulkhead.try_acquire());
+    let mut call =
+        Box::pin(defer_with(|attempt| servers.send(attempt)).failover(&servers.endpoints));
+    let polled = call.as_mut().poll(&mut Context::from_waker(&task.clone().into()));
+    drop(call);
+    assert_eq!((polled.is_pending(), Arc::strong_count(&task)), (true, 1));
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_failure_counts_if_any_of_two_retries_takes_it() {
+    let servers = Servers::new(&[DOWN]);
+    let call = defer_with(|attempt| servers.send(attempt)).failover(&servers.endpoints);
+    let call =
+        call.retry_when(|_| false, immediate()).retry_when(retriable, immediate().retries(1));
+    call.await.unwrap_err();
+    assert_eq!(servers.failures(0), 2);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_policys_open_breaker_has_no_say_in_the_retries_of_its_endpoints() {
+    let (servers, breaker) =
+        (Servers::new(&[DOWN]), CircuitBreaker::builder(Trip::consecutive(3)).build());
+    (0..3).for_each(|_| breaker.try_acquire().unwrap().failure("down"));
+    let policy = servers.policy(secs(10)).schedule(fixed(secs(1))).retries(1);
+    servers.under(&policy.circuit_breaker(&breaker)).await.unwrap_err();
+    assert_eq!(servers.log(), "a0 a1000");
 }

@@ -170,3 +170,14 @@ async fn breaking_off_counts_although_the_greeting_was_ready_at_once() {
     let items = defer_stream(|| stream::iter([Ok(1), Err(502)])).failover(&servers.endpoints);
     assert_eq!((items.count().await, servers.failures(0)), (2, 1));
 }
+
+#[tokio::test(start_paused = true)]
+async fn a_stream_that_has_connected_is_neither_a_slow_answer_nor_a_hang() {
+    let servers = &Servers::new(&[UP, UP]);
+    let quiet = defer_connect(|| with_attempt(|it| feed(servers, it, 0..1, secs(100))));
+    quiet.timeout_each(secs(60)).failover(&servers.endpoints).count().await;
+    // After a hang it would be cut at half of the total, and after a slow answer not at all.
+    servers.set(0, HUNG);
+    assert_eq!(servers.under(&servers.policy(secs(10))).await, Ok('b'));
+    assert_eq!(servers.log(), "a0 a60000 b69000");
+}

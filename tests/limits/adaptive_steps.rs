@@ -168,3 +168,168 @@ async fn quick_errors_after_a_cut_are_weighed_against_the_answers_to_earlier_att
         assert_eq!(bulkhead.limit(), limit, "{errors} errors");
     }
 }
+
+/// Whether twenty attempts that hang until `timeout`, and that an answer overtakes, cut the limit.
+async fn hangs_cut(bulkhead: &Bulkhead, timeout: u64) -> bool {
+    let hang = |_| defer(pending::<()>).timeout_each(ms(timeout)).bulkhead(bulkhead);
+    let before = bulkhead.limit();
+    tokio::join!(biased; join_all((0..20).map(hang)), round(bulkhead, 1, 10, 0));
+    bulkhead.limit() < before
+}
+
+/// A bulkhead that has had these many answers, each in these many milliseconds, and room for more.
+async fn after_answers(answers: &[(u32, u64)]) -> Bulkhead {
+    let bulkhead = starting_from(100);
+    for &(count, millis) in answers {
+        for first in (0..count).step_by(20) {
+            round(&bulkhead, (count - first).min(20), millis, 0).await;
+        }
+    }
+    bulkhead
+}
+
+#[tokio::test(start_paused = true)]
+async fn overtaken_timeouts_cut_it_only_if_answers_have_lately_come_near_their_limit() {
+    let queued = [(100, 10), (60, 8000), (200, 10)];
+    for (answers, quiet, timeout, cuts) in [
+        (&[(200, 100)][..], 0, 1000, false),
+        (&[(200, 100)], 0, 140, true),
+        (&[(200, 100), (1, 900), (19, 100)], 0, 1000, false),
+        (&queued, 60, 10_000, true),
+        (&queued, 600, 10_000, false),
+    ] {
+        let bulkhead = after_answers(answers).await;
+        advance(quiet * SECOND).await;
+        assert_eq!(
+            hangs_cut(&bulkhead, timeout).await,
+            cuts,
+            "{answers:?}, {quiet} s, {timeout} ms"
+        );
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_caller_is_in_a_hurry_by_the_latency_of_many_answers() {
+    for (total, cuts) in [(100, false), (300, true)] {
+        let bulkhead = after_answers(&[(1, 10), (98, 200), (1, 10)]).await;
+        let hang = |_| defer(pending::<()>).bulkhead(&bulkhead).timeout_total(ms(total));
+        join_all((0..20).map(hang)).await;
+        assert_eq!(bulkhead.limit() < 100, cuts, "{total} ms");
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn growth_that_was_taken_back_returns_unless_calls_have_become_clearly_quicker() {
+    for (latency, returns) in [(1000, false), (1500, false), (1750, true), (2000, true)] {
+        let steps = limits(&starting_from(100), [(1000, 0), (2000, 0), (latency, 0)]).await;
+        assert_eq!(steps, [200, 90, if returns { 400 } else { 92 }], "{latency} ms");
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn growth_is_taken_back_if_either_round_has_used_the_whole_limit() {
+    for (first, second) in [(99, 200), (100, 199)] {
+        let bulkhead = starting_from(100);
+        round(&bulkhead, first, 1000, 0).await;
+        assert!(round(&bulkhead, second, 2000, 0).await < 100, "{first}, {second}");
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn latency_is_compared_with_that_before_the_latest_growth() {
+    let rounds = [(1000, 0), (1000, 0), (1000, 0), (2000, 0)];
+    assert_eq!(limits(&starting_from(100), rounds).await, [200, 400, 800, 360]);
+    let small_steps = [(100, 200), (100, 0), (100, 0), (130, 0)];
+    let [.., before, after] = limits(&starting_from(1000), small_steps).await;
+    assert!(after < before, "{before}, {after}");
+}
+
+#[tokio::test(start_paused = true)]
+async fn uneven_calls_must_get_slower_by_more_than_chance_would_make_them() {
+    for (factor, is_taken_back) in [(2, false), (3, true)] {
+        let bulkhead = starting_from(20);
+        for unit in [ms(100), ms(100) * factor] {
+            let mut permits = Vec::from_iter(std::iter::from_fn(|| bulkhead.try_acquire().ok()));
+            advance(unit).await;
+            permits.drain(..permits.len() / 2).for_each(|permit| permit.success());
+            advance(unit * 8).await;
+            permits.into_iter().for_each(|permit| permit.success());
+        }
+        assert_eq!(bulkhead.limit() < 40, is_taken_back, "{factor}");
+    }
+}
+
+/// Whether a hundred callers find the limit cut, in rounds in which these percents of them fail.
+async fn cuts(bulkhead: &Bulkhead, percents: impl IntoIterator<Item = u32>) -> bool {
+    let mut has_cut = false;
+    for percent in percents {
+        let before = bulkhead.limit();
+        let permits = Vec::from_iter((0..100).map_while(|_| bulkhead.try_acquire().ok()));
+        advance(ms(100)).await;
+        for (permit, nth) in permits.into_iter().zip(0..) {
+            if nth * percent % 100 < percent { permit.overloaded() } else { permit.success() }
+        }
+        has_cut |= bulkhead.limit() < before;
+    }
+    has_cut
+}
+
+#[tokio::test(start_paused = true)]
+async fn errors_stay_usual_while_they_go_on_and_are_forgotten_when_they_stop() {
+    let bulkhead = starting_from(100);
+    assert!(cuts(&bulkhead, [45; 20]).await);
+    assert!(!cuts(&bulkhead, [45; 30]).await);
+    assert!(!cuts(&bulkhead, [0; 20]).await);
+    assert!(cuts(&bulkhead, [45]).await);
+}
+
+#[tokio::test(start_paused = true)]
+async fn errors_that_grow_slowly_cut_it_in_the_end() {
+    let bulkhead = starting_from(100);
+    assert!(!cuts(&bulkhead, 0..25).await);
+    assert!(cuts(&bulkhead, 25..60).await);
+}
+
+#[tokio::test(start_paused = true)]
+async fn stray_errors_excuse_no_timeouts() {
+    let bulkhead = starting_from(100);
+    assert!(!cuts(&bulkhead, [9; 20]).await);
+    let before = bulkhead.limit();
+    let hang = |_| defer(pending::<()>).timeout_each(ms(100)).bulkhead(&bulkhead);
+    join_all((0..4).map(hang)).await;
+    assert!(bulkhead.limit() < before);
+}
+
+#[tokio::test(start_paused = true)]
+async fn cuts_go_on_below_half_of_the_limit_only_if_they_have_helped() {
+    for (earlier, last, goes_on) in [
+        (&[60, 60, 60][..], 20, true),
+        (&[12, 12, 12], 12, false),
+        // The calm rounds of an earlier fall say nothing of this one.
+        (&[12, 0, 0, 0, 0, 20, 20, 20], 20, false),
+    ] {
+        let bulkhead = Bulkhead::builder(100).adaptive(1..=100).build();
+        cuts(&bulkhead, earlier.iter().copied()).await;
+        assert_eq!(cuts(&bulkhead, [last]).await, goes_on, "{earlier:?}");
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn cuts_that_have_left_only_a_few_errors_are_not_undone() {
+    let bulkhead = starting_from(100);
+    cuts(&bulkhead, [12, 12, 12, 5, 5, 5]).await;
+    assert!(bulkhead.limit() < 60, "{}", bulkhead.limit());
+}
+
+#[tokio::test(start_paused = true)]
+async fn cuts_that_cured_nothing_are_undone_in_small_steps_if_calls_had_timed_out() {
+    for (begins_with_timeouts, is_back) in [(false, true), (true, false)] {
+        let bulkhead = starting_from(100);
+        if begins_with_timeouts {
+            let call = |nth| defer(move || sleep(ms(if nth < 80 { 90 } else { 200 })));
+            join_all((0..100).map(|nth| call(nth).timeout_each(ms(100)).bulkhead(&bulkhead))).await;
+        }
+        cuts(&bulkhead, [20; 10]).await;
+        assert_eq!(bulkhead.limit() >= 200, is_back, "{}", bulkhead.limit());
+    }
+}

@@ -1,6 +1,7 @@
 //! A queue starts no call that has too little time left to finish.
 
 use fastrand::Rng;
+use persevere::{Endpoint, Endpoints};
 
 use crate::support::*;
 
@@ -187,5 +188,120 @@ async fn a_max_wait_below_the_deadline_is_waited_out_however_long_the_queue_is()
         join_all((0..120).map(|_| call())).await;
         let last = join_all((0..120).map(|_| call())).await.pop().unwrap().unwrap_err();
         assert_eq!((last.kind(), last.elapsed()), (Refused, ms(refused_after)));
+    }
+}
+
+/// A bulkhead of one that has timed calls of these many milliseconds.
+async fn having_seen(calls: &[u64]) -> Bulkhead {
+    let bulkhead = Bulkhead::new(1);
+    for &work in calls {
+        defer(|| sleep(ms(work))).bulkhead(&bulkhead).timeout_total(MINUTE).await.unwrap();
+    }
+    bulkhead
+}
+
+/// One call in sixteen takes five times as long as the others.
+fn uneven() -> Vec<u64> {
+    [[100; 15].as_slice(), &[500]].concat().repeat(3)
+}
+
+/// Whether a caller with a second starts if its turn comes with `left`, before one with `total`.
+async fn starts_before(bulkhead: &Bulkhead, left: u64, total: Duration) -> bool {
+    let busy = bulkhead.try_acquire().unwrap();
+    let call = |total| defer(ok).bulkhead(bulkhead).timeout_total(total);
+    let turn = sleep(SECOND - ms(left)).map(|()| drop(busy));
+    tokio::join!(biased; call(SECOND), call(total), turn).0.is_ok()
+}
+
+/// How many of twenty callers with a second each are let into the queue.
+async fn let_in(bulkhead: &Bulkhead) -> u32 {
+    let waiting = bulkhead.waiting();
+    let call = |_| defer(ok).bulkhead(bulkhead).timeout_total(SECOND);
+    let mut calls = pin!(join_all((0..20).map(call)));
+    assert!(poll!(&mut calls).is_pending());
+    bulkhead.waiting() - waiting
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_waiter_gives_way_if_it_has_less_time_left_than_nearly_all_calls_take() {
+    // With very uneven calls, it may still wait for a part of its time.
+    for (calls, too_little, enough) in [
+        (vec![100; 3], 99, 100),
+        (uneven(), 380, 450),
+        (vec![100, 900], 700, 800),
+        (vec![500, 1500], 850, 950),
+    ] {
+        for (left, starts) in [(too_little, false), (enough, true)] {
+            let bulkhead = having_seen(&calls).await;
+            assert_eq!(starts_before(&bulkhead, left, MINUTE).await, starts, "{left} of {calls:?}");
+        }
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_waiter_who_may_yet_finish_gives_way_only_to_one_with_clearly_more_time() {
+    for (other, starts) in [(1020, true), (1500, false)] {
+        assert_eq!(starts_before(&having_seen(&uneven()).await, 300, ms(other)).await, starts);
+    }
+    // That may be a newcomer for whom the queue was too long.
+    let bulkhead = having_seen(&uneven()).await;
+    let busy = bulkhead.try_acquire().unwrap();
+    let call = |total| defer(ok).bulkhead(&bulkhead).timeout_total(ms(total));
+    let newcomer = async {
+        sleep(ms(700)).await;
+        call(600).await.unwrap_err();
+        drop(busy);
+    };
+    let (queue, ()) = tokio::join!(join_all([1000; 10].map(call)), newcomer);
+    assert_eq!(queue[0].as_ref().map_err(Error::kind), Err(Refused));
+}
+
+#[tokio::test(start_paused = true)]
+async fn an_attempt_that_a_total_has_cut_counts_as_longer_than_it_ran() {
+    for is_above in [false, true] {
+        let (bulkhead, hang) = (having_seen(&[10]).await, defer(pending::<()>));
+        match is_above {
+            true => hang.timeout_total(ms(200)).bulkhead(&bulkhead).timeout_total(MINUTE).await,
+            false => hang.bulkhead(&bulkhead).timeout_total(ms(200)).await,
+        }
+        .unwrap_err();
+        assert!(!starts_before(&bulkhead, 300, MINUTE).await, "{is_above}");
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn newcomers_have_the_benefit_of_the_doubt_until_a_waiter_has_run_short_of_time() {
+    for (calls, expected) in [(vec![100; 3], 20), (vec![100; 20], 10), (uneven(), 11)] {
+        let bulkhead = having_seen(&calls).await;
+        let _busy = bulkhead.try_acquire().unwrap();
+        assert_eq!(let_in(&bulkhead).await, expected, "{calls:?}");
+    }
+    let bulkhead = having_seen(&uneven()).await;
+    let busy = bulkhead.try_acquire().unwrap();
+    let call = |total| defer(pending::<()>).bulkhead(&bulkhead).timeout_total(total);
+    let mut queue = pin!(join_all([SECOND, MINUTE, MINUTE].map(call)));
+    assert!(poll!(&mut queue).is_pending());
+    sleep(ms(700)).await;
+    drop(busy);
+    assert_eq!(let_in(&bulkhead).await, 4);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_rate_limiter_asks_for_the_time_of_slow_calls_only_after_it_has_refused_one() {
+    for is_of_endpoint in [false, true] {
+        let limiter = RateLimiter::new(10, SECOND);
+        let endpoints = Endpoints::new([Endpoint::new("only", ()).rate_limit(&limiter)]);
+        let call = async |work| {
+            let call = defer(move || sleep(ms(work)));
+            match is_of_endpoint {
+                true => call.failover(&endpoints).timeout_total(SECOND).await,
+                false => call.rate_limit(&limiter).timeout_total(SECOND).await,
+            }
+        };
+        ends([10, 10, 10, 400].map(call)).await;
+        let (batch, late) =
+            tokio::join!(join_all([10; 11].map(call)), sleep(ms(250)).then(|()| call(10)));
+        assert_eq!(batch.iter().filter(|result| result.is_ok()).count(), 10);
+        assert_eq!(late.map_err(|error| error.kind()), Err(Refused), "{is_of_endpoint}");
     }
 }

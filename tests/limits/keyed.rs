@@ -202,3 +202,35 @@ async fn a_flood_of_keys_leaves_the_idle_bulkhead_of_a_regular_key_alone() {
         |key| allocation_counter::measure(|| drop(tenants.get(&key))).count_total > 0;
     assert_eq!([regular, visitor].map(is_built_again), [false, true]);
 }
+
+#[tokio::test(start_paused = true)]
+async fn where_most_keys_have_come_twice_the_one_that_has_spent_least_makes_room() {
+    for (regulars, visitor) in [(2, 40), (40, 2)] {
+        let tenants = RateLimiters::<u8>::with_limit(per_minute(60), 3);
+        for (key, cost) in [(0, 1), (0, regulars - 1), (1, 1), (1, regulars - 1), (2, visitor)] {
+            tenants.get(&key).try_acquire_many(cost).unwrap();
+        }
+        assert_eq!(drain(&tenants.get(&3)), 58, "{regulars}, {visitor}");
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_new_key_is_charged_no_more_than_the_forgotten_one_has_spent() {
+    let tenants = RateLimiters::<u8>::with_limit(per_minute(60), 1);
+    for _ in 0..2 {
+        tenants.get(&0).try_acquire_many(10).unwrap();
+        advance(20 * SECOND).await;
+    }
+    assert_eq!(drain(&tenants.get(&1)), 40);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_keys_permit_outlasts_a_wait_for_another_guard() {
+    let (tenants, shared) = (Bulkheads::new(Bulkhead::builder(1)), Bulkhead::new(1));
+    let busy = shared.try_acquire().unwrap();
+    let call = || defer(|| sleep(SECOND)).bulkhead(&shared).guard(&tenants).limit_key("north");
+    let (mut first, mut second) = (pin!(call()), pin!(call()));
+    assert!(poll!(&mut first).is_pending() && poll!(&mut second).is_pending());
+    drop(busy);
+    assert_eq!(timed(first.timeout_total(MINUTE)).await.1, 1000);
+}

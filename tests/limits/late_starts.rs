@@ -207,3 +207,24 @@ async fn a_permit_that_has_expired_during_a_ban_is_asked_for_again_before_the_st
     let ban = sleep(SECOND).map(|()| limiter.pause(BAN));
     assert_eq!(tokio::join!(call, ban).0, [1000 + 30_000 + 10_000]);
 }
+
+#[tokio::test(start_paused = true)]
+async fn a_slot_that_came_at_the_end_of_a_ban_stays_good() {
+    let (limiter, bulkhead) = (RateLimiter::new(60, MINUTE), Bulkhead::new(1));
+    let busy = bulkhead.try_acquire().unwrap();
+    limiter.pause(BAN);
+    let calls = ends((0..2).map(|_| defer(ok).bulkhead(&bulkhead).rate_limit(&limiter)));
+    assert_eq!(tokio::join!(calls, sleep(ms(31_500)).map(|()| drop(busy))).0, [31_500; 2]);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_slot_lapses_in_the_instant_in_which_others_can_have_its_room() {
+    let (limiter, bulkhead) = (per_minute(2).build(), Bulkhead::new(1));
+    let busy = bulkhead.try_acquire().unwrap();
+    let mut call = pin!(defer(ok).bulkhead(&bulkhead).rate_limit(&limiter));
+    assert!(poll!(&mut call).is_pending());
+    sleep(MINUTE).await;
+    assert_eq!(drain(&limiter), 2);
+    drop(busy);
+    assert_eq!(timed(call).await, (Ok(()), 60_000));
+}

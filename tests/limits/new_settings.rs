@@ -115,3 +115,12 @@ async fn a_reload_keeps_what_each_key_has_spent_and_holds() {
     assert_eq!((bulkhead.limit(), bulkhead.in_use()), (3, 1));
     assert_eq!(drain(&settings.rate_limits[0].get("north")), 15);
 }
+
+#[tokio::test(start_paused = true)]
+async fn a_new_quota_counts_the_burst_that_was_spent_before() {
+    let limiter = RateLimiter::builder(1, 6 * SECOND).burst(10).build();
+    limiter.try_acquire_many(5).unwrap();
+    limiter.set_settings(per_minute(10));
+    sleep(30 * SECOND).await;
+    assert_eq!(drain(&limiter), 5);
+}

@@ -4,7 +4,7 @@ use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
 
 use futures::future::LocalBoxFuture;
 use persevere::guard::{Claim, Outcome};
-use persevere::{Guard, Refusal};
+use persevere::{Guard, Refusal, RetryBudget};
 
 use crate::support::*;
 
@@ -214,4 +214,23 @@ async fn only_a_stream_must_start_sooner_than_it_must_finish() {
         *times.0.lock().unwrap(),
         [[None, None], [soon, soon], [soon, soon], [soon, None], [soon, late]]
     );
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_hedge_that_asks_a_remote_guard_is_paid_for_only_if_it_starts() {
+    // The answer comes 10 ms after the hedge is due, and in another part of the budget's window.
+    for (burst, takes, hedges) in [(2, 200, 1), (1, 200, 0), (2, 90, 0)] {
+        let budget = RetryBudget::builder().percent(0).floor_per_second(4);
+        let budget = budget.window(SECOND).build();
+        assert!(budget.try_retry());
+        sleep(ms(500)).await;
+        let guard =
+            Remote { limiter: RateLimiter::builder(1, MINUTE).burst(burst).build(), says_so: true };
+        let script = Script::new().succeed_after(ms(takes), 1);
+        defer(|| script.call()).guard(&guard).hedge(ms(85), 1).budget(&budget).await.unwrap();
+        assert_eq!((starts(&script).len() as u32 - 1, budget.remaining()), (hedges, 3 - hedges));
+        // Only the earlier retry has left the window by then.
+        sleep(ms(600)).await;
+        assert_eq!(budget.remaining(), 4 - hedges, "{burst}, {takes}");
+    }
 }

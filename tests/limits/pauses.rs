@@ -228,3 +228,12 @@ async fn with_no_limit_key_a_policys_own_guard_learns_the_calls_key() {
     Policy::default().guard(guard.clone()).run(ok).key("host").await.unwrap();
     assert_eq!(*guard.0.lock().unwrap(), ["host asks 1", "finished"]);
 }
+
+#[tokio::test(start_paused = true)]
+async fn a_pause_does_not_count_as_calls_against_a_first_large_cost() {
+    let limiter = RateLimiter::new(60, MINUTE);
+    limiter.try_acquire().unwrap();
+    sleep(SECOND).await;
+    limiter.pause(BAN);
+    assert_eq!(ends([defer(ok).rate_limit(&limiter).cost(55)]).await, [30_000]);
+}

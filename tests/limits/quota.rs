@@ -143,3 +143,22 @@ async fn a_waiter_for_the_whole_quota_that_is_not_polled_holds_others_up_for_one
     assert_eq!(ends([limiter.acquire()]).await, [120_000]);
     assert_eq!(timed(stuck).await.1, 60_000);
 }
+
+#[tokio::test(start_paused = true)]
+async fn the_wait_behind_a_whole_quota_counts_from_the_oldest_call() {
+    let limiter = per_minute(4).build();
+    limiter.try_acquire().unwrap();
+    advance(30 * SECOND).await;
+    assert_eq!(drain(&limiter), 3);
+    let mut queue = pin!(ends((0..4).map(|_| limiter.acquire())));
+    assert!(poll!(&mut queue).is_pending());
+    assert_eq!(limiter.next_wait(), 90 * SECOND);
+}
+
+#[tokio::test(start_paused = true)]
+async fn with_no_burst_a_large_cost_still_leaves_room_for_the_calls_before_it() {
+    let limiter = RateLimiter::new(10, SECOND);
+    limiter.try_acquire().unwrap();
+    advance(ms(100)).await;
+    assert_eq!(limiter.try_acquire_many(10).unwrap_err().retry_after(), Some(ms(900)));
+}

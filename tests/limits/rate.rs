@@ -277,3 +277,16 @@ async fn after_a_stall_a_queue_drains_at_the_rate_with_a_few_polls_for_each_wait
         assert!(polls <= 4 * waiters, "{polls} polls for {waiters}");
     }
 }
+
+#[tokio::test(start_paused = true)]
+async fn a_waiter_that_is_not_polled_keeps_its_part_of_a_quota_only_for_a_moment() {
+    for (late, is_kept) in [(1, true), (1000, false)] {
+        let limiter = per_minute(60).build();
+        drain(&limiter);
+        let _unpolled = queued(&limiter, 1);
+        advance(MINUTE + ms(late)).await;
+        limiter.try_acquire_many(59).unwrap();
+        let found = (limiter.waiting() == 1, !limiter.next_wait().is_zero());
+        assert_eq!(found, (is_kept, is_kept), "{late} ms late");
+    }
+}

@@ -194,3 +194,30 @@ async fn a_tenant_that_is_paused_gives_up_its_place_in_the_shared_queue() {
     let (paused, other) = (ends([defer(ok).guard(&both)]), ends([shared.acquire()]));
     assert_eq!(tokio::join!(biased; paused, other, ban), (vec![60_100], vec![1000], 1));
 }
+
+#[tokio::test(start_paused = true)]
+async fn a_caller_is_refused_if_the_second_quota_is_spent_while_it_waits_for_the_first() {
+    let both = [RateLimiter::new(1, SECOND), per_minute(60).build()];
+    drain(&both[0]);
+    let call = defer(ok).guard(&both).timeout_total(10 * SECOND);
+    let error = tokio::join!(call, sleep(ms(500)).map(|()| drain(&both[1]))).0.unwrap_err();
+    assert_eq!((error.kind(), error.elapsed()), (Refused, SECOND));
+}
+
+#[tokio::test(start_paused = true)]
+async fn only_the_first_in_line_keeps_its_place_in_the_second_queue_if_its_first_slot_has_passed() {
+    for ahead in [0, 1] {
+        let both = [RateLimiter::new(1, SECOND), RateLimiter::new(1, MINUTE)];
+        both.iter().for_each(|limiter| _ = drain(limiter));
+        let mut calls = Vec::from_iter((0..=ahead).map(|_| Box::pin(defer(ok).guard(&both))));
+        // They join the first queue, then the second, and then others pass them in the first.
+        for wait in [ms(0), 5 * SECOND] {
+            sleep(wait).await;
+            calls.iter_mut().for_each(|call| assert!(call.now_or_never().is_none()));
+        }
+        assert_eq!(both[1].waiting(), 1 + ahead);
+        both[0].try_acquire().unwrap();
+        calls.iter_mut().for_each(|call| assert!(call.now_or_never().is_none()));
+        assert_eq!(both[1].waiting(), 1, "{ahead}");
+    }
+}

@@ -5,7 +5,7 @@ use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use crate::base::LOCKS_TAKEN;
-use crate::breaker::{BreakerEvent, CircuitBreaker, Permit, State, Trip};
+use crate::breaker::{BreakerEvent, CircuitBreaker, CircuitBreakers, Permit, State, Trip};
 use crate::budget::RetryBudget;
 
 /// Asserts that the interleavings of `model` end in exactly these outcomes: none that is wrong,
@@ -313,5 +313,21 @@ fn a_call_that_races_a_retry_is_never_lost() {
         let clone = budget.clone();
         let ((), spent) = race.run(move || clone.record_call(), || budget.try_retry());
         (spent, budget.remaining())
+    });
+}
+
+#[test]
+fn of_two_settings_that_race_for_a_registry_the_same_holds_for_old_and_new_keys() {
+    outcomes([[false; 2], [true; 2]], |race| {
+        let opening_at =
+            |failures| CircuitBreaker::builder(Trip::consecutive(failures)).open_for(Duration::MAX);
+        let hosts = CircuitBreakers::<u8>::with_limit(opening_at(9), 2);
+        hosts.get(&0);
+        let shared = hosts.clone();
+        race.run(move || shared.set_settings(opening_at(1)), || hosts.set_settings(opening_at(2)));
+        [0, 1].map(|key| {
+            permit(&hosts.get(&key)).failure("down");
+            hosts.get(&key).state() == State::Open
+        })
     });
 }

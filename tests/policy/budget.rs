@@ -8,7 +8,7 @@ use futures::{FutureExt, poll};
 use persevere::breaker::{CircuitBreaker, Trip};
 use persevere::observe::Event;
 use persevere::schedule::{fixed, immediate};
-use persevere::{Error, ErrorKind, Policy, StopReason};
+use persevere::{Error, ErrorKind, Policy, RetryBudget, StopReason, Verdict, defer};
 use tokio::time::{Instant, sleep};
 
 use crate::support::{ms, secs};
@@ -247,4 +247,121 @@ async fn a_slower_answer_lets_no_more_retries_start_if_it_took_over_a_quarter_of
         tokio::time::timeout(ms(650), join_all((0..20).map(call))).await.unwrap_err();
         assert_eq!(*retries.lock().unwrap(), expected, "{limit} ms");
     }
+}
+
+#[tokio::test(start_paused = true)]
+async fn answers_to_calls_that_cannot_retry_give_nothing() {
+    let policy = Policy::default();
+    drain(&policy).await;
+    join_all((0..10).map(|_| policy.clone().no_retry().run(|| async {}))).await;
+    assert_eq!(left(&policy), (0, 0));
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_retry_is_free_after_a_demand_of_a_second_if_the_callee_has_answered_others() {
+    for (demand, has_answered, remaining) in [(1000, true, 4), (1000, false, 3), (999, true, 3)] {
+        let policy = Policy::default().schedule(fixed(secs(2))).retries(1);
+        drain(&policy).await;
+        let filter = |_: &Error<u16>| Verdict::RetryAfter(ms(demand));
+        let other = async {
+            if has_answered {
+                policy.run(|| async {}).await.unwrap();
+            }
+        };
+        let (result, ()) = tokio::join!(biased; policy.apply(defer(down), filter), other);
+        let found = (result.unwrap_err().attempts(), left(&policy).0);
+        assert_eq!(found, (2, remaining), "{demand} ms, {has_answered}");
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_waiter_whose_schedule_is_over_gives_up_only_if_the_retries_of_others_fail() {
+    for (retry_takes, all_retry) in [(secs(30), true), (secs(0), false)] {
+        let policy = Policy::default().schedule(immediate()).retries(1);
+        drain(&policy).await;
+        let call = |_| {
+            let mut waits = [secs(0), retry_takes].into_iter();
+            policy.run(move || sleep(waits.next().unwrap()).then(|()| down()))
+        };
+        let results = join_all((0..20).map(call)).await;
+        assert_eq!(results.into_iter().all(|it| it.unwrap_err().attempts() == 2), all_retry);
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn nobody_waits_for_a_budget_that_time_does_not_refill() {
+    let budget = RetryBudget::builder().floor_per_second(0).build();
+    let error = Policy::default().budget(&budget).run(down).await.unwrap_err();
+    assert_eq!((error.elapsed(), error.stop_reason()), (ms(0), Some(StopReason::BudgetSpent)));
+}
+
+#[tokio::test(start_paused = true)]
+async fn an_answered_retry_lets_two_more_start_unless_an_attempt_has_failed_meanwhile() {
+    for (has_failed, expected) in [(false, &[500, 510, 510][..]), (true, &[500, 510])] {
+        let policy = Policy::default().schedule(immediate());
+        drain(&policy).await;
+        let (began, retries) = (Instant::now(), &Mutex::new(Vec::new()));
+        let call = async |fails_at| {
+            let mut is_retry = false;
+            let attempt = || {
+                let is_retry = std::mem::replace(&mut is_retry, true);
+                retries.lock().unwrap().extend(is_retry.then(|| began.elapsed().as_millis()));
+                sleep(ms(if is_retry { 10 } else { fails_at }))
+                    .map(move |()| if is_retry { Ok(()) } else { Err(503) })
+            };
+            policy.run(attempt).await
+        };
+        let calls = [0, 0, 0, if has_failed { 505 } else { 0 }].map(call);
+        tokio::time::timeout(ms(515), join_all(calls)).await.unwrap_err();
+        assert_eq!(*retries.lock().unwrap(), expected);
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn answered_retries_never_raise_it_above_its_reserve() {
+    let policy = Policy::default().schedule(immediate());
+    for _ in 0..10 {
+        second_try(&policy).await.unwrap();
+    }
+    assert_eq!(left(&policy), (100, 0));
+}
+
+#[tokio::test(start_paused = true)]
+async fn once_a_timeout_has_found_no_retry_none_gets_one_until_the_callee_answers() {
+    // The first to time out is alone at that moment, so its retry is free.
+    for (has_answered, retries) in [(false, 1), (true, 4)] {
+        let policy = Policy::default().schedule(immediate()).retries(1).attempt_timeout(ms(100));
+        let hang = async || policy.run(pending::<Result<(), u16>>).await.unwrap_err().attempts();
+        drain(&policy).await;
+        tokio::join!(hang(), hang());
+        sleep(secs(2)).await;
+        if has_answered {
+            policy.run(|| async {}).await.unwrap();
+        }
+        let attempts: u32 = join_all((0..4).map(|_| hang())).await.iter().sum();
+        assert_eq!(attempts - 4, retries);
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_lone_callers_first_retry_is_paid_for_if_it_can_be_and_is_else_free() {
+    let policy = Policy::default().schedule(fixed(ms(1))).retries(1);
+    drain(&policy).await;
+    sleep(ms(100)).await;
+    assert_eq!(second_try(&policy).await, Ok(ms(1)));
+    sleep(secs(1)).await;
+    policy.run(down).await.unwrap_err();
+    assert_eq!(left(&policy), (1, 0));
+}
+
+#[tokio::test(start_paused = true)]
+async fn the_waiter_behind_one_that_leaves_has_the_next_turn_on_time() {
+    let policy = Policy::default().schedule(immediate());
+    drain(&policy).await;
+    let oldest = tokio::spawn(second_try(&policy));
+    let [leaves, _newest] = [(); 2].map(|()| tokio::spawn(policy.clone().retries(1).run(down)));
+    // The newest has had the first turn by now.
+    sleep(ms(600)).await;
+    leaves.abort();
+    assert_eq!(oldest.await.unwrap(), Ok(secs(1)));
 }

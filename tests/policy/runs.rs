@@ -277,3 +277,10 @@ async fn a_hook_runs_before_the_first_attempt_under_a_policy_with_no_guards() {
     let error = Policy::default().no_retry().run(|| script.call()).before_attempt(hook).await;
     assert_eq!((error.unwrap_err().last_failure(), script.starts().len()), (Some(&401), 0));
 }
+
+#[tokio::test(start_paused = true)]
+async fn a_schedules_within_counts_from_the_start_of_the_first_attempt() {
+    let policy = Policy::default().schedule(fixed(ms(100)).within(ms(250)));
+    let error = failure(&policy, &Calls::new().fail_after(ms(200), 503)).await;
+    assert_eq!((error.attempts(), error.elapsed()), (1, ms(200)));
+}

@@ -119,3 +119,9 @@ async fn a_tower_layer_takes_the_key_from_each_request() {
     service.oneshot(200).await.unwrap();
     assert_eq!(states(&hosts), [("200".into(), State::Closed), ("503".into(), State::Open)]);
 }
+
+#[test]
+fn the_settings_show_no_number_for_retries_that_have_no_limit() {
+    let retries = |policy: Policy| policy.settings().retries;
+    assert_eq!([Policy::default(), Policy::default().retries(3)].map(retries), [None, Some(3)]);
+}

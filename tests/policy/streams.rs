@@ -336,3 +336,11 @@ async fn an_open_circuit_is_probed_only_within_the_total() {
         assert!(took.contains(&error.elapsed().as_secs()), "{error:?}");
     }
 }
+
+#[tokio::test(start_paused = true)]
+async fn a_late_slot_is_refused_at_once_for_a_stream_with_no_key_too() {
+    let limiter = RateLimiter::new(1, secs(60));
+    limiter.try_acquire().unwrap();
+    let ending = play(&policy().rate_limit(&limiter), &down()).await;
+    assert_eq!(ending, (0, Some(ErrorKind::Refused), secs(0)));
+}

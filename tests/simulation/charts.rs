@@ -81,3 +81,13 @@ fn a_run_with_no_server_has_no_rows_for_requests() {
     let chart = Simulation::new(Load::even(5), secs(9)).run(async |_| Ok::<_, ()>(())).to_string();
     assert!(chart.contains("calls/s") && !chart.contains("requests/s"), "{chart}");
 }
+
+#[test]
+fn a_fault_that_is_short_or_late_still_shows_in_the_chart() {
+    for (period, column) in [(ms(0)..ms(1), 0), (ms(59_999)..secs(60), 59)] {
+        let simulation = Simulation::new(Load::even(1), secs(60)).mark("blip", period);
+        let chart = simulation.run(async |_| Ok::<_, ()>(())).to_string();
+        let row = format!("\n{:15}{}━\n", "blip", " ".repeat(column));
+        assert!(chart.contains(&row), "{chart}");
+    }
+}

@@ -199,3 +199,79 @@ fn the_search_finds_the_load_that_a_backlog_allows() {
     assert_eq!(highest(1..=30, secs(3)), Some(30));
     assert_eq!(highest(60..=200, secs(3)), None);
 }
+
+#[test]
+fn a_fault_that_lasts_exactly_to_the_end_counts_from_its_start() {
+    let report = Simulation::new(Load::even(10), secs(30))
+        .mark("move", secs(10)..secs(30))
+        .run(async |_| if (secs(10)..=secs(13)).contains(&elapsed()) { Err(()) } else { Ok(()) });
+    assert_eq!(report.recovery(), Some(secs(3)));
+}
+
+#[test]
+fn a_fault_that_begins_as_the_run_ends_is_not_one_of_its_faults() {
+    let server = Server::new(ms(1)).outage(secs(2)..secs(3)).outage(secs(30)..secs(40));
+    assert_eq!(plain(Load::even(10), secs(30), &server).recovery(), Some(secs(0)));
+}
+
+#[test]
+fn stuck_callers_count_by_their_share_of_all() {
+    // Of 10 callers, 2 may be stuck. The first five calls from 10 s on end at 25, 26, ... 29 s.
+    let left = Cell::new(5);
+    let simulation = Simulation::new(Load::closed(10, ms(0)), secs(60)).healthy(0.8, secs(1));
+    let report = simulation.mark("deploy", secs(10)..secs(20)).run(async |_| {
+        let sticks = elapsed() >= secs(10) && left.get() > 0;
+        left.set(left.get() - u64::from(sticks));
+        sleep(if sticks { secs(15 + left.get()) } else { ms(500) }).await;
+        Ok::<_, ()>(())
+    });
+    assert_eq!(report.recovery(), Some(secs(7)));
+}
+
+#[test]
+fn a_fault_that_lasts_is_judged_although_the_run_missed_a_later_one() {
+    let simulation = Simulation::new(Load::even(10), secs(30)).mark("move", secs(10)..);
+    let report = simulation.mark("deploy", secs(60)..secs(70)).run(async |_| Ok::<_, ()>(()));
+    assert_eq!(report.recovery(), Some(secs(0)));
+}
+
+#[test]
+fn errors_for_all_of_a_run_are_a_fault_to_adapt_to() {
+    let server = Server::new(ms(1)).errors(.., 0.001);
+    assert_eq!(plain(Load::even(10), secs(10), &server).recovery(), Some(secs(0)));
+}
+
+#[test]
+fn calls_that_the_fault_has_held_up_do_not_set_the_usual_latency() {
+    let simulation = Simulation::new(Load::even(10), secs(80)).mark("stall", secs(10)..secs(20));
+    let report = simulation.run(async |_| {
+        sleep(if (secs(8)..=secs(30)).contains(&elapsed()) { secs(14) } else { secs(2) }).await;
+        Ok::<_, ()>(())
+    });
+    assert_eq!(report.recovery(), Some(ms(10_100)));
+}
+
+#[test]
+fn a_recovery_in_the_last_tenth_of_the_time_is_none() {
+    assert_eq!(failing(100, |at| (10_000..=55_000).contains(&at)).recovery(), Some(secs(35)));
+    assert_eq!(failing(100, |at| (10_000..=56_000).contains(&at)).recovery(), None);
+}
+
+#[test]
+fn one_stray_failure_does_not_count_at_a_low_rate_either() {
+    assert_eq!(failing(10, |at| at == 40_000).recovery(), Some(secs(0)));
+    assert_eq!(failing(7, |at| (20_100..20_200).contains(&at)).recovery(), Some(secs(0)));
+}
+
+#[test]
+fn callers_who_get_stuck_in_the_last_moments_do_not_undo_a_recovery() {
+    let left = Cell::new(2);
+    let simulation = Simulation::new(Load::closed(20, ms(0)), secs(30));
+    let report = simulation.mark("deploy", secs(1)..secs(2)).run(async |_| {
+        let sticks = elapsed() >= secs(28) && left.get() > 0;
+        left.set(left.get() - u32::from(sticks));
+        sleep(if sticks { secs(99) } else { ms(200) }).await;
+        Ok::<_, ()>(())
+    });
+    assert_eq!(report.recovery(), Some(secs(0)));
+}

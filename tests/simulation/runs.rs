@@ -116,3 +116,19 @@ fn a_setting_that_makes_no_sense_is_named() {
         assert!(message.contains(expected), "{message}");
     }
 }
+
+#[test]
+fn a_run_that_panics_leaves_no_simulation_on_its_thread() {
+    let broken = async |_: &()| -> Result<(), ()> { panic!("boom") };
+    assert_eq!(panic_message(|| Simulation::new(Load::batch(1), secs(1)).run(broken)), "boom");
+    assert!(panic_message(elapsed).contains("only inside `Simulation::run`"));
+}
+
+#[test]
+fn a_large_batch_is_not_taken_for_a_loop() {
+    let report = Simulation::new(Load::batch(12_000), secs(1)).run(async |_| {
+        sleep(ms(1)).await;
+        Ok::<_, ()>(())
+    });
+    assert_eq!(report.success_rate(), 1.0);
+}

@@ -186,3 +186,20 @@ fn a_changed_clone_is_another_server() {
         Ok::<_, ()>(())
     });
 }
+
+#[test]
+fn a_rate_limits_windows_count_from_its_start_and_not_from_a_request() {
+    let server = Server::new(ms(0)).rate_limit(ms(50).., 1, ms(400));
+    let limited = Err(ServerError::RateLimited(ms(250)));
+    assert_eq!(answers(Load::even(10), ms(300), &server), [Ok(()), Ok(()), limited]);
+}
+
+#[test]
+fn a_sample_of_a_latency_is_drawn_from_it() {
+    let delay = Latency::uniform(ms(7)..=ms(7));
+    let report = Simulation::new(Load::batch(1), secs(1)).run(async |_| {
+        sleep(delay.sample()).await;
+        Ok::<_, ()>(())
+    });
+    assert_eq!(ends(&report), [7]);
+}

@@ -245,3 +245,34 @@ async fn a_timeout_of_a_later_item_counts_although_the_consumer_was_late_for_the
     assert!(feed.next().await.unwrap().unwrap_err().is_timeout());
     assert_eq!(breaker.state(), State::Open);
 }
+
+#[tokio::test(start_paused = true)]
+async fn a_drop_while_a_repeat_above_waits_is_no_success() {
+    let (breaker, script) = (half_open().await, Script::new().item_after(ZERO, 1).end_after(ZERO));
+    let feed = defer_stream(|| script.stream()).repeat(fixed(HOUR));
+    feed.circuit_breaker(&breaker).healthy_after(HOUR).take_until(sleep(ms(50))).count().await;
+    assert_eq!(breaker.state(), State::HalfOpen);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_connection_that_follows_a_healthy_one_is_judged_by_itself() {
+    let breaker = breaker(1);
+    let script = Script::new().item_after(ZERO, 1).fail_after(ZERO, 503).fail_after(ZERO, 503);
+    let feed = defer_stream(|| script.stream()).circuit_breaker(&breaker);
+    let feed = feed.retry_when(unless_rejected, immediate().retries(9));
+    assert_eq!(summary(drain(feed).await.1), (CircuitOpen, 2, 0, Some(503)));
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_total_that_the_consumer_has_used_up_on_a_beat_is_no_failure() {
+    for (pause, state) in [(400, State::Open), (600, State::Closed)] {
+        let breaker = CircuitBreaker::builder(Trip::consecutive(1)).slow_after(ms(100)).build();
+        let script = Script::new().connect_after(ms(15)).hang();
+        let feed = defer_connect(|| script.connect()).timeout_each(HOUR).timeout_total(ms(1000));
+        let mut feed = pin!(feed.circuit_breaker(&breaker).heartbeat(ms(10), || 0));
+        feed.next().await;
+        sleep(ms(pause)).await;
+        feed.count().await;
+        assert_eq!(breaker.state(), state, "{pause} ms");
+    }
+}

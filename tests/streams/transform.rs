@@ -341,3 +341,47 @@ async fn what_is_kept_beside_an_emitted_value_is_flushed_and_never_repeated() {
     assert_eq!(timed(feed().cancel_on(sleep(ms(10)))).await, cut(Cancelled));
     assert_eq!(timed(feed().timeout_each(ms(10))).await, cut(AttemptTimeout));
 }
+
+#[tokio::test(start_paused = true)]
+async fn an_alarm_that_answers_for_a_future_drops_its_attempt() {
+    struct Stale;
+    impl Transform<u8, u16> for Stale {
+        type Output = u8;
+
+        fn on_start(&mut self, alarm: &mut Alarm) {
+            alarm.set_after_waiting(ms(10));
+        }
+
+        fn on_value(&mut self, value: u8, _: &mut Alarm) -> Action<u8, u16> {
+            Action::Emit(value)
+        }
+
+        fn on_alarm(&mut self, _: &mut Alarm) -> Action<u8, u16> {
+            Action::Emit(0)
+        }
+    }
+    let script = Script::new().hang().succeed_after(ZERO, 1);
+    let polls = defer(|| script.call()).transform(Stale).repeat(fixed(ms(5)).retries(1));
+    assert_eq!((timed(polls).await, drops(&script)), (vec![(10, Ok(0)), (15, Ok(1))], vec![10]));
+}
+
+#[tokio::test(start_paused = true)]
+async fn what_a_machine_still_holds_after_a_futures_value_does_not_reach_the_next_round() {
+    struct Twice(Vec<u8>);
+    impl Transform<u8, u16> for Twice {
+        type Output = u8;
+
+        fn on_value(&mut self, value: u8, _: &mut Alarm) -> Action<u8, u16> {
+            self.0.splice(..0, [value; 2]);
+            Action::Hold
+        }
+
+        fn flush(&mut self) -> Option<u8> {
+            self.0.pop()
+        }
+    }
+    let script = Script::new().succeed_after(ZERO, 1).succeed_after(ZERO, 2);
+    let polls =
+        defer(|| script.call()).transform(Twice(Vec::new())).repeat(fixed(ms(5)).retries(1));
+    assert_eq!(timed(polls).await, [(0, Ok(1)), (5, Ok(2))]);
+}

@@ -87,3 +87,70 @@ async fn the_time_that_a_repeated_call_spends_in_its_fallback_is_no_uptime() {
     call.repeat(fixed(ms(10))).circuit_breaker(&breaker).count().await;
     assert_eq!(breaker.state(), State::Open);
 }
+
+fn touchy() -> CircuitBreaker {
+    CircuitBreaker::builder(Trip::consecutive(1)).open_for(Duration::MAX).build()
+}
+
+#[tokio::test(start_paused = true)]
+async fn an_item_directly_after_a_beat_makes_uptime_of_the_silence_before_it() {
+    let (breaker, script) = (touchy(), Script::new().item_after(ms(1200), 1).hang());
+    let feed = defer_stream(|| script.stream()).timeout_each(ms(5000)).heartbeat(ms(1000), || 0);
+    feed.circuit_breaker(&breaker).healthy_after(ms(1000)).for_each(|_| sleep(ms(500))).await;
+    assert_eq!(breaker.state(), State::Closed);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_silence_counts_once_it_ends_in_a_failure_that_is_retried_above() {
+    for (silence, state) in [(999, State::Open), (1000, State::Closed)] {
+        let script = Script::new().connect_after(ZERO).fail_after(ms(silence), 503);
+        let (breaker, script) = (touchy(), script.fail_after(ZERO, 503));
+        let feed = defer_connect(|| script.connect()).timeout_each(HOUR);
+        let feed = feed.retry_when(always, fixed(ms(10)).retries(1));
+        feed.circuit_breaker(&breaker).healthy_after(ms(1000)).count().await;
+        assert_eq!(breaker.state(), state, "{silence} ms");
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn an_item_that_was_held_makes_no_uptime_of_a_silence_that_ends_in_a_timeout() {
+    let (breakers, script) = ([touchy(), touchy()], Script::new().item_after(ZERO, 1).hang());
+    let feed = || defer_stream(|| script.stream()).timeout_each(ms(5000));
+    feed().batch(9, HOUR).circuit_breaker(&breakers[0]).healthy_after(ms(2000)).count().await;
+    let calls = feed().map_concurrent(2, |_| sleep(HOUR));
+    calls.circuit_breaker(&breakers[1]).healthy_after(ms(2000)).count().await;
+    assert_eq!(breakers.map(|breaker| breaker.state()), [State::Open; 2]);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_batch_that_its_alarm_sends_is_an_item() {
+    let (breaker, script) = (touchy(), Script::new().item_after(ZERO, 1).fail_after(ms(50), 503));
+    defer_stream(|| script.stream()).batch(9, ms(10)).circuit_breaker(&breaker).count().await;
+    assert_eq!(breaker.state(), State::Closed);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_failure_of_a_repeated_call_ends_its_uptime_although_the_retry_comes_at_once() {
+    let (breaker, calls) = (touchy(), Cell::new(0));
+    let call = || {
+        let fails = calls.replace(calls.get() + 1) % 2 == 1;
+        sleep(ms(100)).map(move |()| if fails { Err(503) } else { Ok(()) })
+    };
+    let polls = defer(call).retry_when(|_| calls.get() < 20, immediate()).repeat(fixed(ms(100)));
+    polls.circuit_breaker(&breaker).healthy_after(ms(1000)).count().await;
+    assert_eq!(breaker.state(), State::Open);
+}
+
+#[tokio::test(start_paused = true)]
+async fn the_wait_between_rounds_is_uptime_for_calls_and_not_for_connections() {
+    let waits = fixed(HOUR).retries(1);
+    let breakers = [touchy(), touchy()];
+    let script = Script::new().connect_after(ZERO).end_after(ZERO).fail_after(ZERO, 503);
+    let outputs = defer_connect(|| script.connect()).map_concurrent(2, ready).repeat(waits);
+    outputs.circuit_breaker(&breakers[0]).healthy_after(ms(1000)).count().await;
+    let script = Script::new().succeed_after(ZERO, 1).fail_after(ZERO, 503);
+    let polls = defer(|| script.call()).repeat(immediate().retries(0));
+    let outputs = polls.map_concurrent(1, ready).repeat(waits);
+    outputs.circuit_breaker(&breakers[1]).healthy_after(ms(1000)).count().await;
+    assert_eq!(breakers.map(|breaker| breaker.state()), [State::Open, State::Closed]);
+}

@@ -1,7 +1,8 @@
 //! Proofs about random waits.
 
-use std::time::Duration;
+use std::{cell::Cell, future::pending, time::Duration};
 
+use futures::{StreamExt, stream};
 use persevere::{
     Endpoint, Endpoints, Policy,
     guard::Bulkhead,
@@ -301,4 +302,104 @@ async fn explorers_in_one_task_keep_their_draws_apart_and_leave_the_thread_rando
 
     assert!(failing(schedule(1), ms(3), secs(9)).timeout_total(ms(1)).await.is_err());
     assert!(schedule(1000).preview().ne(schedule(1000).preview()));
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_replay_has_the_shortest_number_that_gives_its_wait() {
+    for (wait, share) in [(623, "0.246"), (999, "0.997")] {
+        let explorer = Explorer::new(|script: Script, _| async move {
+            one_wait(&script, fixed(secs(1)).jitter(0.5)).await;
+        });
+        let explorer = explorer.fail_after([ms(0)], 503);
+        let result = explorer.always("avoids it", move |run| run.elapsed() != ms(wait)).explore();
+        assert_says(&counterexample(result.await).to_string(), &[&format!("replay([{share}])")]);
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_worst_case_between_the_extremes_is_proved_although_the_order_is_the_same() {
+    let explorer = Explorer::new(|script: Script, _| async move {
+        let began = Instant::now();
+        one_wait(&script, fixed(secs(100)).full_jitter()).await;
+        sleep(ms(1) + 2 * (3 * began.elapsed()).min(secs(100) - began.elapsed())).await;
+    });
+    assert_proves(explorer.fail_after([ms(0)], 503).explore().await, ms(175_001));
+}
+
+#[tokio::test(start_paused = true)]
+async fn waits_that_cannot_follow_each_other_break_no_property_but_can_spoil_the_proof() {
+    // The second wait is at most three times the first, and a short first one is punished.
+    let explorer = || {
+        let explorer = Explorer::new(|_: Script, _| async {
+            let mut first = None;
+            for wait in decorrelated(secs(1), secs(20)).retries(2).preview() {
+                first.get_or_insert(wait);
+                sleep(wait).await;
+            }
+            sleep(ms(1) + 10 * (secs(3) - first.unwrap())).await;
+        });
+        explorer.hang()
+    };
+    let report = explorer().explore().await.unwrap();
+    assert_eq!((report.worst_case(), report.is_exhaustive()), (ms(24_001), false));
+    assert_no_proof(explorer().never_longer_than(secs(25)).explore().await, "more ways");
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_property_is_checked_in_the_repeats_of_a_run_too() {
+    let runs = Cell::new(0);
+    let explorer =
+        Explorer::new(|_: Script, _| sleep(secs(u64::from(runs.replace(runs.get() + 1) == 9))));
+    let result = explorer.hang().never_longer_than(ms(1)).explore().await;
+    assert_says(&counterexample(result).to_string(), &["took 1s"]);
+}
+
+#[tokio::test(start_paused = true)]
+async fn an_attempt_that_is_cut_before_its_failure_has_no_error() {
+    let explorer =
+        Explorer::new(|script: Script, _| defer(move || script.call()).timeout_each(ms(10)));
+    let explorer = explorer.fail_after([ms(20)], 503);
+    assert_proves(
+        explorer.always("has no error", |run| run.error_of(0).is_none()).explore().await,
+        ms(10),
+    );
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_collision_with_a_timer_that_only_its_wake_up_shows_is_found() {
+    let explorer = Explorer::new(|script: Script, _| async move {
+        let lock = tokio::sync::Mutex::new(());
+        let holder = async {
+            sleep(secs(40)).await;
+            let held = lock.lock().await;
+            sleep(ms(2)).await;
+            drop(held);
+            pending().await
+        };
+        let caller = async {
+            one_wait(&script, fixed(secs(100)).full_jitter()).await;
+            sleep(secs(if lock.try_lock().is_ok() { 0 } else { 500 })).await;
+        };
+        tokio::select! { biased; () = holder => {}, () = caller => {} }
+    });
+    let result = explorer.fail_after([ms(0)], 503).never_longer_than(secs(100)).explore().await;
+    assert_says(&counterexample(result).to_string(), &["it took 540"]);
+}
+
+#[tokio::test(start_paused = true)]
+async fn waits_that_cannot_follow_each_other_spoil_the_proof_by_their_silence_too() {
+    let explorer = Explorer::stream(|_: Script, _| {
+        let began = Instant::now();
+        let first_item = async {
+            let mut first = None;
+            for wait in decorrelated(secs(1), secs(20)).retries(2).preview() {
+                first.get_or_insert(wait);
+                sleep(wait).await;
+            }
+            sleep(ms(1) + 10 * (secs(3) - first.unwrap())).await;
+        };
+        let rest = stream::once(sleep_until(began + secs(31)));
+        stream::once(first_item).chain(rest)
+    });
+    assert_no_proof(explorer.hang().explore().await, "more ways");
 }

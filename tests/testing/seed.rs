@@ -179,3 +179,17 @@ fn a_replay_overrides_seeds_until_it_is_dropped_or_used_up() {
 fn a_replay_refuses_what_is_no_share() {
     let _jitter = replay([0.5, f64::NAN]);
 }
+
+#[test]
+fn a_replayed_share_of_one_is_the_highest_random_number_below_one() {
+    let _jitter = replay([1.0]);
+    let gap = from_fn(|step| Some(secs(1).mul_f64(f64::from(step.random() < 1.0) * step.random())));
+    assert_eq!(gap.preview().next(), Some(secs(1)));
+}
+
+#[test]
+fn a_wait_that_can_have_only_one_length_uses_up_no_replayed_share() {
+    let _jitter = replay([1.0, 0.0]);
+    let waits = [ms(0), secs(1)].map(|wait| fixed(wait).full_jitter().preview().next());
+    assert_eq!(waits, [Some(ms(0)), Some(secs(1))]);
+}

@@ -1,11 +1,11 @@
 //! What a chain does when its breaker refuses.
 
-use futures::future::join_all;
+use futures::{future::join_all, poll};
 use persevere::ErrorKind::{CircuitOpen, Failed, TotalTimeout};
-use persevere::StopReason;
 use persevere::breaker::{State, Trip};
 use persevere::prelude::*;
 use persevere::schedule::{fixed, immediate};
+use persevere::{Bulkhead, StopReason};
 use tokio::time::advance;
 
 use super::*;
@@ -149,4 +149,33 @@ async fn a_fallback_answers_while_the_circuit_is_open() {
         .await
         .unwrap();
     assert_eq!((service.starts(), cache.starts(), breaker.state()), (vec![], vec![0], State::Open));
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_queued_call_leaves_its_queue_when_the_circuit_opens() {
+    for (passed, kind) in [(0, CircuitOpen), (100, TotalTimeout)] {
+        let (breaker, bulkhead) = (touchy().build(), Bulkhead::new(1));
+        let (_busy, service) = (bulkhead.try_acquire(), Service::new([OK]));
+        let call = defer(|| service.call()).bulkhead(&bulkhead).circuit_breaker(&breaker);
+        let mut call = Box::pin(call.timeout_total(ms(100)));
+        assert!(poll!(&mut call).is_pending());
+        fail(&breaker, 1);
+        advance(ms(passed)).await;
+        assert_eq!((ending(call.as_mut().await), bulkhead.waiting()), ((kind, 0, ms(passed)), 0));
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_call_that_spent_most_of_its_own_total_in_a_queue_is_no_failure() {
+    for (queued, counted) in [(29, 1), (31, 0)] {
+        let (breaker, bulkhead) = (breaker(Trip::consecutive(9)), Bulkhead::new(1));
+        let (busy, service) = (bulkhead.try_acquire(), Service::new([HANG]));
+        let call = defer(|| service.call()).bulkhead(&bulkhead).circuit_breaker(&breaker);
+        let turn = async move {
+            sleep(secs(queued)).await;
+            drop(busy);
+        };
+        tokio::join!(call.timeout_total(secs(60)), turn).0.unwrap_err();
+        assert_eq!(failures(&breaker), counted, "after {queued} s");
+    }
 }

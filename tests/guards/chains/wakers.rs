@@ -1,5 +1,6 @@
 //! The waker that a breaker lends to a call.
 
+use std::cell::Cell;
 use std::future::poll_fn;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use std::sync::{Arc, mpsc};
@@ -98,4 +99,22 @@ fn nor_do_calls_that_start_on_one_thread_and_end_on_another() {
         let later: u64 = made[2000..].iter().sum();
         assert!(later < 1000, "{later}");
     });
+}
+
+#[test]
+fn a_call_that_ends_without_a_wake_up_keeps_no_hold_on_its_task() {
+    let (task, held) = (Arc::<Task>::default(), &Cell::new(None));
+    let answer = |cx: &mut Context<'_>| match held.take() {
+        Some(_) => Poll::Ready(Ok::<_, u16>(())),
+        None => {
+            held.set(Some(cx.waker().clone()));
+            Poll::Pending
+        }
+    };
+    let mut call = Box::pin(defer(|| poll_fn(answer)).circuit_breaker(&breaker()));
+    let mut is_ready =
+        || call.poll_unpin(&mut Context::from_waker(&task.clone().into())).is_ready();
+    assert_eq!([is_ready(), is_ready()], [false, true]);
+    drop(call);
+    assert_eq!(Arc::strong_count(&task), 1);
 }

@@ -217,3 +217,8 @@ fn a_spelling_that_the_manual_does_not_show_is_refused_with_one_that_it_does() {
         assert!(error.to_string().contains(fix), "{error}");
     }
 }
+
+#[test]
+fn a_comma_with_no_digit_before_it_is_not_taken_for_one_between_thousands() {
+    assert_refused(json!({ "total": ",500s" }), r#"`total` = ",500s": write a duration such as"#);
+}

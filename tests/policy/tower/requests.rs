@@ -5,6 +5,7 @@ use std::cell::{Cell, RefCell};
 use persevere::{
     Error, ErrorKind, Policy, Verdict,
     breaker::{Class, State},
+    schedule::immediate,
     tower::PolicyLayer,
 };
 use tower::{BoxError, Layer, ServiceBuilder, ServiceExt, service_fn};
@@ -101,4 +102,15 @@ async fn a_request_with_no_copy_earns_retries_for_a_budget_that_was_given() {
     let layer = PolicyLayer::new(Policy::default().budget(&budget), |()| None);
     layer.layer(playing(&Calls::new().succeed_after(ZERO, "ok"))).oneshot(()).await.unwrap();
     assert_eq!(budget.remaining(), 1);
+}
+
+#[tokio::test(start_paused = true)]
+async fn only_requests_that_can_be_sent_again_have_a_part_in_the_policys_budget() {
+    let (policy, up) = (Policy::default(), Calls::new().succeed_after(ZERO, "up"));
+    let once = policy.clone().schedule(immediate()).retries(1);
+    repeatable(once).layer(playing(&down())).oneshot(()).await.unwrap_err();
+    for _ in 0..5 {
+        PolicyLayer::new(policy.clone(), |()| None).layer(playing(&up)).oneshot(()).await.unwrap();
+    }
+    assert_eq!(policy.settings().budget.unwrap().remaining(), 99);
 }
