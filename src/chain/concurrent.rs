@@ -194,7 +194,11 @@ where
     /// Every other `map_concurrent` that polls this one, or is polled by its source, yields as with
     /// [`in_order`](Chain::in_order), so that no checkpoint overtakes an item. That holds across
     /// adapters of other crates, such as `map_ok` and `boxed`. It cannot hold across a channel, where
-    /// neither polls the other, or for an adapter that reorders by itself, such as `buffer_unordered`.
+    /// neither polls the other, for an adapter that reorders by itself, such as `buffer_unordered`, or
+    /// for items that an earlier stage had read before this one first polled it.
+    ///
+    /// A `map_concurrent` within a call keeps its own order. So to race several calls for each item,
+    /// do that in the call of a `map_concurrent`, and not in a `then` above.
     ///
     /// ```
     /// # use {persevere::prelude::*, std::time::Duration, tokio::time::sleep};

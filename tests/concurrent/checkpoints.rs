@@ -197,3 +197,25 @@ async fn a_later_stage_yields_all_that_is_done_in_order_before_a_total() {
         }
     }
 }
+
+#[tokio::test(start_paused = true)]
+async fn checkpoints_do_not_reach_the_calls_of_a_scope_in_the_source_or_come_from_them() {
+    let race = |_| wait(1).then(|_| timed(stream::iter([900, 10]).map_concurrent(2, wait)));
+    let scope = stream::iter([0]).map_concurrent_scoped(1, race, timed);
+    let outputs = stream::once(scope).map_concurrent(1, ready).with_checkpoint(|_| ());
+    let (raced, _) = pin!(outputs).next().await.unwrap().unwrap();
+    assert_eq!(raced, [(901, Ok(vec![(10, Ok(10)), (900, Ok(900))]))]);
+
+    let partition = |_| wait(1).then(|_| checkpointed([1, 2]).count());
+    let scope = stream::iter([0]).map_concurrent_scoped(1, partition, timed);
+    let outputs = stream::once(scope).flat_map(|_| stream::iter([900, 10])).map_concurrent(2, wait);
+    assert_eq!(timed(outputs).await, [(11, Ok(10)), (901, Ok(900))]);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_stream_beside_one_with_checkpoints_keeps_its_own_order() {
+    let race = stream::iter([900, 10]).map_concurrent(2, wait);
+    let beside = checkpointed([1]).filter_map(|_| ready(None)).chain(stream::pending());
+    let both = stream::select(beside, race).take(2);
+    assert_eq!(timed(both).await, [(10, Ok(10)), (900, Ok(900))]);
+}

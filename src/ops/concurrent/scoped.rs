@@ -11,6 +11,7 @@ use pin_project::pin_project;
 use tokio::task::coop;
 
 use super::call::{Call, Ended, Lane, Runner, is_registered, register};
+use super::neighbours::Neighbours;
 use crate::base::{Mutex, MutexGuard, lock};
 
 /// The calls of one scope. The stream has one of these and the scope another, and the calls are
@@ -206,6 +207,8 @@ impl<F: Future<Output = U>, U> Shared<F, U> {
         if due.is_empty() {
             return;
         }
+        // The scope may be polled by the source of another stage, to which its calls are nothing.
+        let _apart = Neighbours::meet(false);
         let mut pool = lock(&self.pool);
         while !due.is_empty()
             && coop::has_budget_remaining()
