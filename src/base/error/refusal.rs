@@ -30,6 +30,8 @@ struct Text {
     guard: Arc<str>,
     reason: Arc<str>,
     is_for_deadline: bool,
+    /// Whether it only keeps the call from the endpoint that was chosen.
+    is_for_endpoint: bool,
     opening: Option<Opening>,
 }
 
@@ -46,8 +48,19 @@ impl Refusal {
         Self::of(guard.into(), format!("it opened {opening}").into(), Some(opening))
     }
 
+    /// With it, a hook keeps its call from the endpoint that was chosen.
+    pub(crate) fn of_endpoint(reason: &str) -> Self {
+        let mut refusal = Self::new("the hook", reason);
+        Arc::make_mut(&mut refusal.text).is_for_endpoint = true;
+        refusal
+    }
+
+    pub(crate) fn reason_against_endpoint(&self) -> Option<Arc<str>> {
+        self.text.is_for_endpoint.then(|| self.text.reason.clone())
+    }
+
     fn of(guard: Arc<str>, reason: Arc<str>, opening: Option<Opening>) -> Self {
-        let text = Text { guard, reason, is_for_deadline: false, opening };
+        let text = Text { guard, reason, is_for_deadline: false, is_for_endpoint: false, opening };
         Self { text: Arc::new(text), retry_after: Span::ZERO }
     }
 

@@ -54,7 +54,9 @@ impl Route {
 
     /// Call it before the first poll.
     pub(crate) fn leave_out(&mut self, endpoints: LeftOut) {
-        self.tour = (!endpoints.is_empty()).then(|| Tour::new(&self.members, endpoints));
+        for (index, reason) in endpoints {
+            self.tour().leave_out(index, reason);
+        }
     }
 
     pub(super) fn fork(&mut self) -> Self {
@@ -79,7 +81,7 @@ impl Route {
 
     fn tour(&mut self) -> &Arc<Tour> {
         self.tour.get_or_insert_with(|| {
-            let tour = Tour::new(&self.members, LeftOut::new());
+            let tour = Tour::new(&self.members);
             if let State::Visiting(visit) = &self.state {
                 let record = &mut tour.records()[visit.index];
                 (record.tries, record.running) = (1, 1);
@@ -111,6 +113,17 @@ impl Route {
                 classifier,
                 cx.reborrow(),
             );
+            if matches!(signal, Signal::Failed)
+                && !visit.has_started()
+                && let Cause::Refused(refusal) = &cx.error.get().cause
+                && let Some(reason) = refusal.reason_against_endpoint()
+            {
+                self.turn_down(reason, was_visiting, classifier, cx.reborrow());
+                continue;
+            }
+            if !was_visiting {
+                self.members.list[visit.index].note_start(visit.began);
+            }
             if visit.take_connection::<O::Shape>() {
                 self.members.note_answer(visit.index, visit.age());
             }
@@ -206,7 +219,6 @@ impl Route {
             (record.tries, record.running) = (record.tries.saturating_add(1), record.running + 1);
         }
         let member = &self.members.list[index];
-        member.note_start(now);
         cx.emit(|_| Event::EndpointChosen { endpoint: &member.name, index });
         None
     }
@@ -251,6 +263,27 @@ impl Route {
         }
         visit.finish(member, classifier, Outcome::Succeeded);
         self.tour.iter().for_each(|tour| tour.forget());
+    }
+
+    /// Ends a visit that the hook has refused, and keeps the call from that endpoint.
+    #[cold]
+    fn turn_down<E>(
+        &mut self,
+        reason: Arc<str>,
+        has_noted_start: bool,
+        classifier: &mut dyn Classifier<E>,
+        mut cx: Cx<E>,
+    ) {
+        let tour = self.tour().clone();
+        let Some(mut visit) = self.enter(State::Idle, cx.observers) else { return };
+        let member = &self.members.list[visit.index];
+        tour.leave_out(visit.index, reason);
+        // It must not pass for an unanswered attempt, and if it can be helped, not for an answer.
+        if has_noted_start {
+            member.note_end(Duration::ZERO);
+        }
+        cx.call_user(|cx| visit.finish(member, classifier, Outcome::Failed(cx.error.get())));
+        cx.error.take();
     }
 
     fn fail<E: Display>(

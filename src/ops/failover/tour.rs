@@ -1,7 +1,7 @@
 //! Where one call has been, and what came of it. The attempts of a hedge share one tour.
 
 use std::panic::AssertUnwindSafe;
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
 use tokio::time::Instant;
@@ -15,7 +15,8 @@ pub(crate) type LeftOut = Vec<(usize, Arc<str>)>;
 
 pub(super) struct Tour {
     members: Arc<Members>,
-    left_out: LeftOut,
+    /// For each endpoint, the reason that the call must not go there.
+    left_out: Box<[OnceLock<Arc<str>>]>,
     /// One for each endpoint.
     records: Mutex<Box<[Record]>>,
 }
@@ -30,18 +31,30 @@ pub(super) struct Record {
 }
 
 impl Tour {
-    pub(super) fn new(members: &Arc<Members>, left_out: LeftOut) -> Arc<Self> {
+    pub(super) fn new(members: &Arc<Members>) -> Arc<Self> {
+        let left_out = vec![OnceLock::new(); members.list.len()].into();
+        Self::without(members, left_out)
+    }
+
+    fn without(members: &Arc<Members>, left_out: Box<[OnceLock<Arc<str>>]>) -> Arc<Self> {
         let records = vec![Record::default(); members.list.len()].into();
         Arc::new(Self { members: members.clone(), left_out, records: Mutex::new(records) })
     }
 
     /// The tour that the call's next round must begin with, if any.
     pub(super) fn next_round(&self) -> Option<Arc<Self>> {
-        (!self.left_out.is_empty()).then(|| Self::new(&self.members, self.left_out.clone()))
+        let leaves_any_out = self.left_out.iter().any(|reason| reason.get().is_some());
+        leaves_any_out.then(|| Self::without(&self.members, self.left_out.clone()))
+    }
+
+    pub(super) fn leave_out(&self, index: usize, reason: Arc<str>) {
+        if let Some(place) = self.left_out.get(index) {
+            place.get_or_init(|| reason);
+        }
     }
 
     fn why_left_out(&self, index: usize) -> Option<&Arc<str>> {
-        self.left_out.iter().find(|it| it.0 == index).map(|(_, reason)| reason)
+        self.left_out[index].get()
     }
 
     /// The endpoints that the call may go to.

@@ -164,22 +164,11 @@ where
         self
     }
 
-    /// Keeps the call from the endpoint at `index` in the list of the policy's
-    /// [`failover`](Policy::failover), if it has such an endpoint. An error gives `reason` for it.
+    /// For `persevere-reqwest`, and no part of the public API. Keeps the call from the policy's
+    /// endpoint at `index`, for which an error gives `reason`.
     ///
     /// The call waits and is retried as if the list had only the others. With none left, it is refused.
-    ///
-    /// ```
-    /// # #[tokio::main(flavor = "current_thread", start_paused = true)] async fn main() {
-    /// use persevere::{Endpoint, Endpoints, Policy, with_attempt};
-    ///
-    /// let ports = Endpoints::new([Endpoint::new("replica", 5433), Endpoint::new("primary", 5432)]);
-    /// let policy = Policy::default().failover(&ports);
-    ///
-    /// let write = policy.run(|| with_attempt(|attempt| std::future::ready(Ok::<_, &str>(ports[attempt]))));
-    /// assert_eq!(write.without_endpoint(0, "it takes no writes").await, Ok(5432));
-    /// # }
-    /// ```
+    #[doc(hidden)]
     pub fn without_endpoint(mut self, index: usize, reason: impl Display) -> Self {
         self.op.inner.inner.layer.leave_out(index, one_line(&reason));
         self

@@ -1,10 +1,11 @@
 //! The classifier and the hook of one call.
 
 use std::fmt::Display;
+use std::ops::ControlFlow;
 use std::pin::Pin;
 
 use super::layers::{Layers, erase};
-use crate::base::{Error, Span};
+use crate::base::{Cause, Error, Refusal, Span};
 use crate::breaker::Class;
 use crate::engine::{Cx, Layer, Operator, Same, Signal, Stack, StopOnDrop, Stopping, inherit};
 use crate::ops::source::Attempt;
@@ -124,13 +125,13 @@ impl<E> Hook<E> for () {}
 pub trait Choice {
     const IS_KEY: bool;
 
-    fn into_signal(self) -> Signal<String>;
+    fn into_signal<E>(self, cx: Cx<E>) -> Signal<String>;
 }
 
 impl Choice for () {
     const IS_KEY: bool = false;
 
-    fn into_signal(self) -> Signal<String> {
+    fn into_signal<E>(self, _: Cx<E>) -> Signal<String> {
         Signal::End
     }
 }
@@ -138,8 +139,21 @@ impl Choice for () {
 impl Choice for String {
     const IS_KEY: bool = true;
 
-    fn into_signal(self) -> Signal<String> {
+    fn into_signal<E>(self, _: Cx<E>) -> Signal<String> {
         Signal::Value(self)
+    }
+}
+
+/// For `persevere-reqwest`, like `without_endpoint`. `Break` has the reason for leaving out the
+/// endpoint that was chosen, and `Continue` the key.
+impl Choice for ControlFlow<String, String> {
+    const IS_KEY: bool = true;
+
+    fn into_signal<E>(self, mut cx: Cx<E>) -> Signal<String> {
+        match self {
+            Self::Continue(key) => Signal::Value(key),
+            Self::Break(why) => cx.interrupt(Cause::Refused(Refusal::of_endpoint(&why)), None),
+        }
     }
 }
 
@@ -157,13 +171,13 @@ where
         K::IS_KEY
     }
 
-    fn poll(&mut self, attempt_limit: Span, cx: Cx<E>) -> Signal<String> {
-        let signal = self.run.poll(cx, |cx| {
+    fn poll(&mut self, attempt_limit: Span, mut cx: Cx<E>) -> Signal<String> {
+        let signal = self.run.poll(cx.reborrow(), |cx| {
             let deadline = cx.deadline.due.min(cx.state.now().plus(attempt_limit));
             (self.hook)(Attempt::upcoming(cx.state, deadline))
         });
         match signal {
-            Signal::Value(choice) => choice.into_signal(),
+            Signal::Value(choice) => choice.into_signal(cx),
             Signal::Pending => Signal::Pending,
             Signal::Failed => Signal::Failed,
             Signal::End => Signal::End,
