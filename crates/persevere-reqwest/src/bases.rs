@@ -6,11 +6,12 @@ use http::header::HOST;
 use persevere::Endpoints;
 use reqwest::{Request, Url};
 
-use crate::{credentials, failure::BoxError};
+use crate::{credentials, failure::BoxError, privacy::Warnings};
 
 pub(crate) struct Bases {
     /// In the order of the endpoints.
     urls: Box<[Url]>,
+    pub(crate) warnings: Warnings,
     /// Gives the same endpoints to a policy that replaces the first.
     #[cfg(feature = "middleware")]
     pub(crate) attach: Box<dyn Fn(persevere::Policy) -> persevere::Policy + Send + Sync>,
@@ -28,6 +29,7 @@ impl Bases {
         }
         Arc::new(Self {
             urls: urls.into(),
+            warnings: Warnings::default(),
             #[cfg(feature = "middleware")]
             attach: {
                 let endpoints = endpoints.clone();

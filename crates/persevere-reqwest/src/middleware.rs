@@ -31,7 +31,7 @@
 //!
 //! A middleware cannot see its client. If that follows no redirects, say so with
 //! [`HttpPolicy::assume_no_redirects`], and a POST is retried after a failure to connect. For the
-//! same reason, failover needs [`HttpPolicy::assume_shared_credentials`].
+//! same reason, failover needs [`HttpPolicy::assume_no_client_credentials`].
 //!
 //! A write that is not idempotent reaches inner middleware with its body as a stream, so that reqwest
 //! cannot send it again by itself. To sign or copy the bytes there, see

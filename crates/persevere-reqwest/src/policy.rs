@@ -45,6 +45,7 @@ pub struct HttpPolicy {
     pub(crate) public_names: Option<Arc<[String]>>,
     pub(crate) assume_no_redirects: bool,
     pub(crate) assume_no_client_retries: bool,
+    pub(crate) assume_no_client_credentials: bool,
     pub(crate) assume_shared_credentials: bool,
 }
 
@@ -61,6 +62,7 @@ impl HttpPolicy {
             public_names: None,
             assume_no_redirects: false,
             assume_no_client_retries: false,
+            assume_no_client_credentials: false,
             assume_shared_credentials: false,
         }
     }
@@ -130,14 +132,17 @@ impl HttpPolicy {
     /// Any header or query parameter may be a credential, and a request without it may mean something
     /// else. So a request goes to another endpoint only if all of those, and its client's default
     /// headers, are [public](Self::assume_public) or [shared](Self::assume_shared_credentials).
-    /// Otherwise it is retried at the endpoint that it was written for, and its error says why. The
-    /// path and the body count as public, and a request's `Host` header stays with its origin.
+    /// Otherwise it is retried at the endpoint that it was written for, and its error says why. So does
+    /// a `tracing` warning at the first call, for up to 16 names. The path and the body count as public,
+    /// and a request's `Host` header stays with its origin.
     ///
     /// Set each endpoint's own credentials in [`before_attempt`](Self::before_attempt), which can index
-    /// the list with its [`Attempt`]. What that hook adds does not keep a request from any endpoint.
+    /// the list with its [`Attempt`]. What that hook adds, removes or gives another value does not keep
+    /// a request from an endpoint. That shows only once the hook has run for the endpoint, so until
+    /// then the call is treated as one that can go there.
     ///
     /// A middleware cannot see what its client adds, so there each call fails unsent unless the policy
-    /// has `assume_shared_credentials`.
+    /// has [`assume_no_client_credentials`](Self::assume_no_client_credentials) or shares them all.
     ///
     /// A write goes on only with proof that it was not carried out. An `Idempotency-Key` does not lift
     /// that rule here, since another server may not know the key. If all do, say so with
@@ -303,6 +308,24 @@ impl HttpPolicy {
         self
     }
 
+    /// Promises that neither the client's default headers nor inner middleware add a secret that
+    /// only one [endpoint](Self::failover) may see. A request's own headers and parameters are still
+    /// checked.
+    ///
+    /// It matters only for the middleware, which cannot see those.
+    ///
+    /// ```
+    /// use persevere::{Endpoint, Endpoints};
+    /// use persevere_reqwest::HttpPolicy;
+    ///
+    /// let mirrors = ["org", "net"].map(|it| Endpoint::new(it, format!("https://example.{it}")));
+    /// let policy = HttpPolicy::default().failover(&Endpoints::new(mirrors)).assume_no_client_credentials();
+    /// ```
+    pub fn assume_no_client_credentials(mut self) -> Self {
+        self.assume_no_client_credentials = true;
+        self
+    }
+
     pub(crate) fn decide(&self, answer: &Answer<'_>) -> Decision {
         match &self.classifier {
             Some(classifier) => classifier(answer),
@@ -354,6 +377,7 @@ impl fmt::Debug for HttpPolicy {
             .field("has_hook", &self.hook.is_some())
             .field("assume_no_redirects", &self.assume_no_redirects)
             .field("assume_no_client_retries", &self.assume_no_client_retries)
+            .field("assume_no_client_credentials", &self.assume_no_client_credentials)
             .field("assume_public", &self.public_names.as_deref().unwrap_or_default())
             .field("assume_shared_credentials", &self.assume_shared_credentials)
             .finish_non_exhaustive()

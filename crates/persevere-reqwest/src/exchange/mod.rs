@@ -7,6 +7,7 @@ mod settings;
 use std::{
     borrow::Cow,
     future::{pending, poll_fn},
+    ops::ControlFlow,
     pin::{Pin, pin},
 };
 
@@ -21,7 +22,7 @@ use crate::{
     failure::{BoxError, Failure},
     incoming::map_body,
     policy::BoxFuture,
-    privacy,
+    privacy::{self, Promises},
     redact::Target,
     time_limit::{TimeLimit, from_now},
     transport::Transport,
@@ -30,8 +31,8 @@ use crate::{
 type Outcome = Result<Response, persevere::Error<Failure>>;
 
 const NO_BASES: &str = "give the endpoints to `HttpPolicy::failover`, and not to its `Policy`";
-const HIDDEN_CLIENT: &str = "a middleware cannot see which credentials its client adds: give each \
-    endpoint its own in `before_attempt`, if any, and add `assume_shared_credentials()`";
+const HIDDEN_CLIENT: &str = "a middleware cannot see whether its client adds credentials: if it \
+    does not, add `assume_no_client_credentials()`";
 
 pub(crate) async fn run(
     transport: &impl Transport,
@@ -60,10 +61,11 @@ pub(crate) async fn run(
         if let Some(cost) = exchange.settings.cost {
             chain = chain.cost(cost);
         }
-        if let Some((others, private)) = exchange.endpoints_to_avoid(transport.client()) {
-            let reason = format!(
-                "{private} may be secret, so it needs `assume_public` or `assume_shared_credentials`"
-            );
+        // A hook may replace what is private, so then each attempt is judged as the hook leaves it.
+        if policy.hook.is_none()
+            && let Some((others, reason)) =
+                exchange.endpoints_to_avoid(exchange.outgoing.request(), transport.client())
+        {
             for index in others {
                 chain = chain.without_endpoint(index, &reason);
             }
@@ -106,37 +108,58 @@ impl Exchange<'_> {
         })
     }
 
-    /// The endpoints that must not see the request, and what it is that they must not see.
-    fn endpoints_to_avoid(&self, client: Option<&Client>) -> Option<(Vec<usize>, String)> {
-        let (policy, request) = (self.settings.policy, self.outgoing.request());
+    /// The endpoints that must not see the request as it is `sent`, and the reason.
+    fn endpoints_to_avoid(
+        &self,
+        sent: &Request,
+        client: Option<&Client>,
+    ) -> Option<(Vec<usize>, String)> {
+        let (policy, written) = (self.settings.policy, self.outgoing.request());
         let bases = policy.bases.as_ref().filter(|_| !policy.assume_shared_credentials)?;
-        let public = policy.public_names.as_deref().unwrap_or_default();
-        let private = privacy::first_private(request, client?, public)?;
-        Some((bases.others(request.url()), private))
+        let promises = Promises {
+            public_names: policy.public_names.as_deref().unwrap_or_default(),
+            no_client_credentials: policy.assume_no_client_credentials,
+        };
+        let private = privacy::first_private(written, sent, client, promises)?;
+        let others = Some(bases.others(written.url())).filter(|others| !others.is_empty())?;
+        bases.warnings.add(&private, policy.hook.is_some());
+        Some((others, privacy::reason(&private)))
     }
 
-    /// Makes the next request for its endpoint and through the hook, and gives the key of its host.
-    async fn prepare(&self, attempt: Attempt, client: Option<&Client>) -> Result<String, Failure> {
+    /// Makes the next request for its endpoint and through the hook. Gives the key of its host, or
+    /// else the reason that it must not go to that endpoint.
+    async fn prepare(
+        &self,
+        attempt: Attempt,
+        client: Option<&Client>,
+    ) -> Result<ControlFlow<String, String>, Failure> {
         self.history().begin(Assessment::NOT_STARTED);
         let (policy, mut request) = (self.settings.policy, self.outgoing.copy());
         let failed = |origin, error: BoxError| Failure::Foreign { origin, error: Box::new(error) };
         if let Some(index) = attempt.endpoint() {
             let bases = policy.bases.as_ref().ok_or_else(|| failed("failover", NO_BASES.into()))?;
             // Said at the first call, and not in the first outage.
-            if client.is_none() && !policy.assume_shared_credentials {
+            if client.is_none()
+                && !(policy.assume_no_client_credentials || policy.assume_shared_credentials)
+            {
                 return Err(failed("failover", HIDDEN_CLIENT.into()));
             }
             bases.rebase(&mut request, index).map_err(|it| failed("failover", it))?;
         }
         if let Some(hook) = &policy.hook {
             request = hook(request, attempt).await.map_err(|it| failed("the hook", it))?;
+            if let Some((others, reason)) = self.endpoints_to_avoid(&request, client)
+                && attempt.endpoint().is_some_and(|index| others.contains(&index))
+            {
+                return Ok(ControlFlow::Break(reason));
+            }
         }
         let host = host_of(request.url()).into_owned();
         let mut history = self.history();
         history.target = Some(Box::new(Target::of(&request)));
         history.prepared = Some(Box::new(request));
         history.fails_over = attempt.endpoint().is_some() && !history.stays_at_its_endpoint;
-        Ok(host)
+        Ok(ControlFlow::Continue(host))
     }
 
     fn verdict(&self, error: &persevere::Error<Failure>) -> Verdict {
