@@ -12,6 +12,7 @@ on_both_stores! {
     a_job_is_rejected_on_time_however_seldom_it_is_tried,
     the_time_of_the_first_deferral_outlasts_changes_and_stays_out_of_messages,
     a_reason_cannot_move_the_deadline,
+    a_late_deferral_changes_no_text_that_a_user_sees,
     a_deferred_job_outlasts_a_time_with_no_worker,
     a_first_deferral_past_the_deadline_of_a_given_receipt_rejects_at_once,
     a_job_that_gets_through_goes_on_where_it_stopped,
@@ -117,6 +118,25 @@ async fn a_reason_cannot_move_the_deadline(w: &World) {
     w.clock.advance(secs(12 * HOUR));
     scheduler.run_due().await.unwrap();
     assert_eq!(w.standing("a").await, (Status::Rejected, 0));
+}
+
+async fn a_late_deferral_changes_no_text_that_a_user_sees(w: &World) {
+    let longest = "é".repeat(1000);
+    for (id, reason) in [("a", &*longest), ("b", ""), ("c", "x [deferred since -1]")] {
+        w.add(id).await;
+        w.clock.advance(secs(100 * HOUR));
+        let setback = reason.to_owned();
+        let scheduler = w.scheduler(move |_| Err(Setback::defer(&setback)));
+        scheduler.fast_forward(secs(6 * HOUR - 1)).await.unwrap();
+        assert_eq!(w.standing(id).await, (Status::Deferred, 0));
+        assert_eq!(w.message(id).await, reason);
+
+        scheduler.fast_forward(secs(1)).await.unwrap();
+        let (message, heard) = (w.message(id).await, w.heard.all().pop().unwrap());
+        let notes = |text: &str| text.matches("[deferred since").count();
+        assert_eq!((heard.status, notes(&message)), (Status::Rejected, notes(reason)));
+        assert!(message.len() <= 2000 && heard.message == Some(message));
+    }
 }
 
 async fn a_deferred_job_outlasts_a_time_with_no_worker(w: &World) {
