@@ -219,3 +219,32 @@ async fn a_stream_beside_one_with_checkpoints_keeps_its_own_order() {
     let both = stream::select(beside, race).take(2);
     assert_eq!(timed(both).await, [(10, Ok(10)), (900, Ok(900))]);
 }
+
+/// These items, from a stage that makes checkpoints and whose type is hidden.
+fn boxed_stage(items: impl Stream<Item = u64> + Send + 'static) -> stream::BoxStream<'static, u64> {
+    let outputs = items.map_concurrent(9, ready).in_order().with_checkpoint(|&item| item);
+    outputs.map(|output| output.unwrap().0).boxed()
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_stage_below_two_merged_ones_with_checkpoints_keeps_the_order() {
+    let (quiet, busy) = (boxed_stage(stream::pending()), boxed_stage(stream::iter([900, 10])));
+    let merged = stream::select_with_strategy(quiet, busy, |(): &mut ()| stream::PollNext::Left);
+    let outputs = merged.map_concurrent(2, wait).take(2);
+    assert_eq!(timed(outputs).await, [(900, Ok(900)), (900, Ok(10))]);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_stage_that_is_added_after_the_one_above_has_read_all_its_items_keeps_the_order() {
+    let mut middle = boxed_stage(stream::iter([1, 900, 10])).map_concurrent(9, ready).boxed();
+    assert_eq!(middle.next().await, Some(Ok(1)));
+    let outputs = middle.map(Result::unwrap).map_concurrent(2, wait);
+    assert_eq!(timed(outputs).await, [(900, Ok(900)), (900, Ok(10))]);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_total_yields_the_finished_calls_from_before_the_first_checkpoint() {
+    let items = stream::iter([10, 20]).chain(boxed_stage(stream::iter([900])));
+    let outputs = items.map_concurrent(3, wait).timeout_total(ms(50));
+    assert_eq!(paced(outputs, 100).await, [(10, Ok(10)), (110, Ok(20)), (210, Err(TotalTimeout))]);
+}

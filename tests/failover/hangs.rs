@@ -193,3 +193,20 @@ async fn a_cut_counts_although_the_attempt_had_less_than_half_of_the_total() {
     assert_eq!(servers.under(&servers.policy(secs(10))).await, Ok('c'));
     assert_eq!((servers.log(), servers.failures(1)), ("a0 b6000 c9600".into(), 1));
 }
+
+#[tokio::test(start_paused = true)]
+async fn a_retry_passes_over_a_silent_endpoint_too() {
+    let lax = || CircuitBreaker::builder(Trip::consecutive(u32::MAX)).build();
+    let servers = Servers::with(&[DOWN, UP, UP], |it| it.circuit_breaker(&lax()));
+    let policy = servers.policy(secs(60));
+    // It takes an answer to know how long a silence is too long.
+    servers.under(&policy).await.unwrap();
+    servers.set(1, HUNG);
+    let late = async {
+        sleep(secs(2)).await;
+        servers.log();
+        (servers.under(&policy).await, servers.log())
+    };
+    let (_, late) = tokio::join!(together(5, || servers.under(&policy)), late);
+    assert_eq!(late, (Ok('c'), "a2010 c2010".into()));
+}

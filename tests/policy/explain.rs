@@ -194,3 +194,9 @@ fn a_budget_with_no_reserve_is_explained_by_what_it_earns() {
     let text = Policy::default().budget(&budget).explain().to_string();
     assert!(text.contains("retries for 10% of answered calls"), "{text}");
 }
+
+#[test]
+fn it_names_no_limit_on_an_outage_if_there_is_no_total() {
+    let text = Policy::new(Duration::MAX).idle_timeout(secs(5)).explain().to_string();
+    assert!(text.contains("silence up to 5s") && !text.contains("each outage"), "{text}");
+}
