@@ -29,6 +29,8 @@ fn main() {
     }
 }
 
+/// Inlined, as an `.await` is. A call would add the time of copying the future.
+#[inline(always)]
 fn at_once<F: Future>(future: F) -> F::Output {
     match pin!(future).poll(&mut Context::from_waker(Waker::noop())) {
         Poll::Ready(output) => output,
