@@ -218,6 +218,22 @@ async fn each_observer_hears_under_its_own_name_and_the_original_gains_none() {
     );
 }
 
+#[tokio::test(start_paused = true)]
+async fn an_observer_below_a_call_hears_the_deadlines_of_a_first_attempt() {
+    let heard = Mutex::new(Vec::new());
+    let policy = Policy::new(secs(5)).attempt_timeout(secs(2));
+    let call = policy.run(|| async { 7 }).observe("db", |_: &str, event: &Event| {
+        if let Event::DeadlineSet { kind, remaining, .. } = *event {
+            heard.lock().unwrap().push((kind, remaining));
+        }
+    });
+    assert_eq!(call.await, Ok(7));
+    assert_eq!(
+        *heard.lock().unwrap(),
+        [(ErrorKind::TotalTimeout, secs(5)), (ErrorKind::AttemptTimeout, secs(2))]
+    );
+}
+
 #[test]
 fn cloning_a_full_policy_and_running_a_ready_call_allocate_nothing() {
     let policy = Policy::default()
