@@ -110,6 +110,21 @@ async fn a_total_that_an_attempt_stands_for_passes_every_retry_and_fallback_abov
 }
 
 #[tokio::test(start_paused = true)]
+async fn so_does_a_nearer_total_of_a_chain_in_between() {
+    let script = down();
+    let attempt = defer(|| thrifty_client(&script));
+    let middle = attempt.retry_when(|_| -> bool { panic!("asked") }, immediate());
+    let answer = async {
+        let error = middle.timeout_total(ms(40)).await.unwrap_err();
+        (error.kind(), error.attempts(), error.elapsed())
+    };
+    assert_eq!(
+        answer.timeout_total(ms(50)).propagate_deadline().await,
+        Ok((TotalTimeout, 1, ms(30)))
+    );
+}
+
+#[tokio::test(start_paused = true)]
 async fn a_cut_shows_through_a_chain_in_between() {
     let script = down();
     let middle = || defer(|| thrifty_client(&script)).timeout_each(HOUR);
